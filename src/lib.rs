@@ -1,0 +1,1 @@
+//! Moves tensors losslessly between formats.
