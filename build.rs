@@ -45,7 +45,9 @@ fn find_flatc() -> Option<OsString> {
         String::from_utf8_lossy(&output.stdout).split_whitespace().last() == Some(FLATC_VERSION)
     });
     if !matches && named.is_some() {
-        println!("cargo::warning=TENSORWIRE_FLATC is not flatc {FLATC_VERSION}; using {CHECKED_IN}");
+        println!(
+            "cargo::warning=TENSORWIRE_FLATC is not flatc {FLATC_VERSION}; using {CHECKED_IN}"
+        );
     }
     matches.then_some(flatc)
 }

@@ -1,0 +1,59 @@
+//! Choosing between the two dialects of media tags, which the format doesn't mark.
+
+use crate::cells::{VariableCells, varint};
+use crate::error::{Quoted, Remedy, Result, error};
+use crate::layout::Layout;
+use crate::notice::Notice;
+use crate::options::{DecodeOptions, EncodeOptions, MediaTags};
+
+/// The dialect that a tensor's first cell shows, unless it could be either.
+fn detect(cell: &[u8]) -> Option<MediaTags> {
+    let Some((&first, rest)) = cell.split_first() else { return Some(MediaTags::Fixed) };
+    if first < b' ' {
+        return Some(MediaTags::Prefixed);
+    }
+    // A tag of 32 bytes or more, such as a MIME type, has a length that is also a letter.
+    let could_be_long_tag = rest.get(..first.into()).is_some_and(|tag| {
+        tag.iter().all(|byte| (b' '..=b'~').contains(byte))
+            && tag.iter().take(4).all(|byte| byte.is_ascii_alphanumeric() || b".+-/".contains(byte))
+    });
+    (!could_be_long_tag).then_some(MediaTags::Fixed)
+}
+
+/// `cells` are not validated yet.
+pub(super) fn for_reading(cells: &[u8], options: &DecodeOptions) -> Result<MediaTags> {
+    let first_cell = varint::split(cells).and_then(|(len, rest)| rest.get(..len.try_into().ok()?));
+    options.media_tags.or_else(|| detect(first_cell.unwrap_or_default())).ok_or_else(|| {
+        error!(Malformed, "the first media tag could be of the fixed or the prefixed dialect")
+            .at_byte(0)
+            .with_remedy(Remedy::StateMediaTags)
+    })
+}
+
+pub(super) fn for_writing(
+    cells: &VariableCells<'_>,
+    layout: &Layout,
+    options: &EncodeOptions,
+) -> Result<(MediaTags, Vec<Notice>)> {
+    let known = options.media_tags.or(cells.compact_dialect());
+    let tags = known.unwrap_or(MediaTags::Fixed);
+    if tags == MediaTags::Fixed
+        && let Some((position, cell)) =
+            cells.iter().enumerate().find(|(_, cell)| cell.tag.len() != 3)
+    {
+        let tag = String::from_utf8_lossy(cell.tag);
+        let error =
+            error!(WouldLoseData, "the fixed dialect has 3-byte tags, not {}", Quoted(&tag));
+        return Err(error.at_cell(layout.index_of(position)).with_remedy(Remedy::PrefixMediaTags));
+    }
+
+    let mut notices = Vec::new();
+    if let Some(first) = cells.iter().next() {
+        let length = (tags == MediaTags::Prefixed).then_some(first.tag.len() as u8);
+        let packed = length.iter().chain(first.tag).chain(first.data);
+        let start: Vec<u8> = packed.copied().take(1 + usize::from(u8::MAX)).collect();
+        notices.extend(known.is_none().then_some(Notice::FixedMediaTagsAssumed));
+        notices.extend((detect(&start) != Some(tags)).then_some(Notice::MediaTagsAmbiguous));
+    }
+    Ok((tags, notices))
+}

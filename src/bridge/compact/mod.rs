@@ -1,0 +1,145 @@
+//! The compact wire format of Decthings: a type tag, a rank, a varint for each dimension, and the
+//! cells in row-major order.
+//!
+//! It has the ten common number types, bool, strings, binary and [media](crate::MediaTags), and no
+//! place for any name. Its cells are often misaligned, so read them with
+//! [`to_array`](Tensor::to_array), or through a [`stream`](crate::stream), which aligns them.
+//!
+//! ```
+//! use tensorwire::{Tensor, bridge::compact, ndarray::array};
+//!
+//! let bytes = compact::encode(&Tensor::try_from(array![1u16, 2])?)?.to_vec()?;
+//! assert_eq!(bytes, [8, 1, 2, 1, 0, 2, 0]);
+//! assert_eq!(compact::decode(&bytes)?.to_array::<u16>()?, array![1, 2].into_dyn());
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
+
+mod dialect;
+
+use super::shared::wire::{self, Description, Header, Step};
+use super::shared::{Spec, loss};
+use crate::cells::{Payload, VariableCells, varint};
+use crate::dtype::DType;
+use crate::error::{Result, error};
+use crate::frame::{Frame, Head};
+use crate::layout::{Layout, PerAxis};
+use crate::limits::Limits;
+use crate::options::{DecodeOptions, EncodeOptions};
+use crate::storage::Storage;
+use crate::tensor::Tensor;
+
+pub(crate) const SPEC: Spec = Spec {
+    name: "compact",
+    extensions: &["compact"],
+    has_signature: |_| false,
+    parse_header: Some(parse_header),
+};
+
+const TAGS: &[(DType, u8)] = &[
+    (DType::F32, 1),
+    (DType::F64, 2),
+    (DType::I8, 3),
+    (DType::I16, 4),
+    (DType::I32, 5),
+    (DType::I64, 6),
+    (DType::U8, 7),
+    (DType::U16, 8),
+    (DType::U32, 9),
+    (DType::U64, 10),
+    (DType::String, 11),
+    (DType::Binary, 12),
+    (DType::Bool, 13),
+    (DType::Image, 14),
+    (DType::Audio, 15),
+    (DType::Video, 16),
+];
+
+wire::verbs!();
+
+#[inline(always)]
+fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
+    let [tag, rank, rest @ ..] = bytes else { return Ok(Step::Need(2)) };
+    let dtype = DType::with_code(tag, TAGS)
+        .ok_or_else(|| error!(Malformed, "unknown type tag {tag}").at_byte(0))?;
+    let rank = usize::from(*rank);
+    limits.check_rank(rank)?;
+
+    // The dimensions, and then the total of variable-length cells.
+    let varints = rank + usize::from(dtype.width().is_none());
+    let (mut rest, mut shape, mut total) = (rest, PerAxis::new(), None);
+    for index in 0..varints {
+        let start = bytes.len() - rest.len();
+        let Some((value, after)) = varint::split(rest) else {
+            let this_one = rest.first().map_or(1, |first| varint::len_from_marker(*first));
+            return Ok(Step::Need(start + this_one + (varints - index - 1)));
+        };
+        // What a usize can't hold overflows the shape or a limit.
+        let value = usize::try_from(value).unwrap_or(usize::MAX);
+        if index < rank {
+            shape.push(value)
+        } else {
+            total = Some(value)
+        }
+        rest = after;
+    }
+    let len = bytes.len() - rest.len();
+    limits.check_header(len)?;
+
+    let layout = Layout::row_major(shape, dtype.width().unwrap_or(1))?;
+    let body_len = total.unwrap_or(layout.byte_len());
+    if body_len < layout.cells() {
+        let cells = layout.cells();
+        return Err(
+            error!(Malformed, "{cells} cells can't fit a total of {body_len} bytes").at_byte(len)
+        );
+    }
+    limits.check_tensor(body_len)?;
+    let description = Description { dtype, layout, labels: None, data: 0..body_len, unpack };
+    Ok(Step::Header(Header { len, body_len, padding: 0, description }))
+}
+
+fn unpack<'a>(
+    data: Storage<'a>,
+    layout: &Layout,
+    dtype: DType,
+    options: &DecodeOptions,
+) -> Result<VariableCells<'a>> {
+    let tags = dtype.is_media().then(|| dialect::for_reading(data.bytes(), options)).transpose()?;
+    VariableCells::from_lengths(data, layout, dtype, tags)
+}
+
+#[inline(always)]
+fn encode_one<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
+    let dtype = tensor.dtype();
+    let tag = dtype.code_in(TAGS).ok_or_else(|| loss::no_such_dtype(SPEC.name, dtype))?;
+    loss::refuse_dim_names(SPEC.name, tensor)?;
+
+    let mut head = Head::new();
+    head.push(tag);
+    head.push(tensor.rank() as u8);
+    tensor.shape().iter().for_each(|len| push_varint(&mut head, *len));
+    let (body, notices) = match tensor.payload() {
+        Payload::Fixed(storage) => (tensor.row_major(storage, options)?, Vec::new()),
+        Payload::Variable(cells) => {
+            let media =
+                dtype.is_media().then(|| dialect::for_writing(cells, tensor.layout(), options));
+            let (tags, notices) = media.transpose()?.unzip();
+            let body = cells.to_lengths(tags);
+            push_varint(&mut head, body.len());
+            (body, notices.unwrap_or_default())
+        }
+    };
+    let mut frame = Frame::new(head);
+    frame.push(body);
+    notices.into_iter().for_each(|notice| frame.note(notice));
+    loss::note_labels_left_out(tensor, &mut frame);
+    Ok(frame)
+}
+
+#[inline]
+fn push_varint(head: &mut Head, value: usize) {
+    let mut bytes = [0; 9];
+    let (varint, _) = bytes.split_at_mut(varint::len(value));
+    varint::write(value, varint);
+    varint.iter().for_each(|byte| head.push(*byte));
+}

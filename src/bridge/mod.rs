@@ -1,0 +1,45 @@
+//! One module for each format, and [`ndarray`] for arrays.
+//!
+//! Every format has the same four verbs, which [`Format`](crate::Format) also offers for a format
+//! that is chosen at run time:
+//!
+//! | verb | takes | gives |
+//! |---|---|---|
+//! | `decode` | bytes that hold exactly one tensor | a [`Tensor`](crate::Tensor) |
+//! | `decode_all` | bytes and [`DecodeOptions`](crate::DecodeOptions) | [`Tensors`](crate::Tensors) |
+//! | `encode` | a tensor | a [`Frame`](crate::Frame) |
+//! | `encode_all` | tensors and [`EncodeOptions`](crate::EncodeOptions) | a [`Frame`](crate::Frame) |
+//!
+//! # Errors
+//!
+//! Decoding fails with [`Truncated`], [`Malformed`], [`Unsupported`] or [`LimitExceeded`], as the
+//! input is; and with [`InvalidArgument`] if a selector matches nothing. Encoding fails with
+//! [`WouldLoseData`] if the format has no place for a dtype, for dimension names or for that many
+//! tensors, and with [`LimitExceeded`]. Whatever copies may fail with [`OutOfMemory`].
+//!
+//! [`Truncated`]: crate::ErrorKind::Truncated
+//! [`Malformed`]: crate::ErrorKind::Malformed
+//! [`Unsupported`]: crate::ErrorKind::Unsupported
+//! [`LimitExceeded`]: crate::ErrorKind::LimitExceeded
+//! [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+//! [`WouldLoseData`]: crate::ErrorKind::WouldLoseData
+//! [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
+#![cfg_attr(not(test), warn(clippy::indexing_slicing))]
+
+#[cfg(feature = "arrow-60")]
+pub mod arrow_60;
+#[cfg(feature = "arrow-60")]
+pub mod arrow_file;
+#[cfg(feature = "arrow-60")]
+pub mod arrow_stream;
+pub mod arrow_tensor;
+pub mod compact;
+pub mod flatbuffer;
+pub mod ndarray;
+#[cfg(feature = "npy")]
+pub mod npy;
+#[cfg(feature = "onnx")]
+pub mod onnx;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
+pub(crate) mod shared;

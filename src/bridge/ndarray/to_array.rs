@@ -1,0 +1,211 @@
+//! From tensors to arrays and items.
+
+use ndarray::{ArrayD, ArrayViewD, CowArray, IxDyn, ShapeBuilder, ShapeError};
+
+use crate::cells::{Cells, Payload, RawCell, VariableCells};
+use crate::dtype::{DType, Element};
+use crate::error::{Error, Result, error};
+use crate::gather::Strided;
+use crate::layout::{MemoryOrder, PerAxis};
+use crate::media::Media;
+use crate::storage::reserved_vec;
+use crate::tensor::Tensor;
+
+/// What a cell of a tensor that lives for `'t` can be read as: an [`Element`], `&str` for strings,
+/// `&[u8]` for binary, and [`Media`] for images, audio and video.
+///
+/// The trait is sealed.
+pub trait Cell<'t>: sealed::Cell<'t> + Copy {}
+
+impl<'t, T: sealed::Cell<'t> + Copy> Cell<'t> for T {}
+
+mod sealed {
+    use super::*;
+
+    pub trait Cell<'t>: Sized + 't {
+        fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>>;
+    }
+}
+
+impl<'t, T: Element> sealed::Cell<'t> for T {
+    #[inline]
+    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, T, IxDyn>> {
+        let bytes = fixed_bytes::<T>(tensor)?;
+        if let Some(view) = aligned_view(tensor) {
+            return Ok(view.into());
+        }
+        let source = Strided::new(bytes, tensor.layout());
+        owned(tensor, T::filled(tensor.len(), |out| source.gather(out))?)
+    }
+}
+
+impl<'t> sealed::Cell<'t> for &'t str {
+    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>> {
+        let cells = variable_cells(tensor, tensor.dtype() == DType::String, "string")?;
+        collected(tensor, cells.strings())
+    }
+}
+
+impl<'t> sealed::Cell<'t> for &'t [u8] {
+    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>> {
+        let cells = variable_cells(tensor, tensor.dtype() == DType::Binary, "binary")?;
+        collected(tensor, cells.iter().map(|cell| cell.data))
+    }
+}
+
+impl<'t> sealed::Cell<'t> for Media<'t> {
+    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>> {
+        let cells = variable_cells(tensor, tensor.dtype().is_media(), "media")?;
+        let media = |cell: RawCell<'t>| Media {
+            tag: str::from_utf8(cell.tag).unwrap_or_default(),
+            payload: cell.data,
+        };
+        collected(tensor, cells.iter().map(media))
+    }
+}
+
+impl Tensor<'_> {
+    /// The cells as a view, in place. It succeeds if and only if `T` is the dtype's element and the
+    /// cells are aligned for it.
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch), or
+    /// [`NotViewable`](crate::ErrorKind::NotViewable) if the cells are misaligned.
+    #[inline]
+    pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        fixed_bytes::<T>(self)?;
+        aligned_view(self).ok_or_else(|| {
+            let dtype = self.dtype();
+            error!(
+                NotViewable,
+                "the cells or strides are misaligned for {dtype}; Tensor::to_array copies them"
+            )
+        })
+    }
+
+    /// The cells as an array: a view if there can be one, else one row-major copy. Strings, binary
+    /// and media give a new array whose cells borrow their bytes.
+    ///
+    /// ```
+    /// use tensorwire::{bridge::compact, ndarray::{Array2, array}};
+    ///
+    /// let tensor = compact::decode(&[4, 2, 1, 2, 5, 0, 6, 0])?;
+    /// let matrix: Array2<i16> = tensor.to_array()?.into_owned().into_dimensionality()?;
+    /// assert_eq!(matrix, array![[5, 6]]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless `T` is the dtype's [`Cell`];
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    #[inline]
+    pub fn to_array<'t, T: Cell<'t>>(&'t self) -> Result<CowArray<'t, T, IxDyn>> {
+        T::array(self)
+    }
+
+    /// The cell of a tensor that has exactly one, at any rank.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for another number of cells;
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless `T` is the dtype's [`Cell`].
+    pub fn item<'t, T: Cell<'t>>(&'t self) -> Result<T> {
+        self.one_cell()?.to_array()?.first().copied().ok_or_else(|| not_one_cell(self))
+    }
+
+    /// The only cell as `T`, exactly, whichever real dtype it has.
+    ///
+    /// ```
+    /// use tensorwire::{Tensor, ndarray::arr0};
+    ///
+    /// assert_eq!(Tensor::try_from(arr0(3u8))?.item_as::<f64>()?, 3.0);
+    /// assert!(Tensor::try_from(arr0(2.7f32))?.item_as::<i64>().is_err());
+    /// assert_eq!(Tensor::try_from(arr0(2.7f32))?.item_as_lossy::<i64>()?, 3);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`item`](Self::item) and [`cast`](Self::cast).
+    pub fn item_as<T: Element>(&self) -> Result<T> {
+        self.one_cell()?.cast(T::DTYPE)?.item()
+    }
+
+    /// The only cell as the nearest `T`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`item`](Self::item) and [`cast_lossy`](Self::cast_lossy).
+    pub fn item_as_lossy<T: Element>(&self) -> Result<T> {
+        self.one_cell()?.cast_lossy(T::DTYPE)?.item()
+    }
+
+    fn one_cell(&self) -> Result<&Self> {
+        if self.len() == 1 { Ok(self) } else { Err(not_one_cell(self)) }
+    }
+}
+
+fn not_one_cell(tensor: &Tensor<'_>) -> Error {
+    error!(InvalidArgument, "the tensor has {} cells, not one", tensor.len())
+}
+
+#[cold]
+fn mismatch(tensor: &Tensor<'_>, wanted: &str) -> Error {
+    error!(TypeMismatch, "the tensor's dtype is {}, not {wanted}", tensor.dtype())
+}
+
+#[inline]
+fn fixed_bytes<'t, T: Element>(tensor: &'t Tensor<'_>) -> Result<&'t [u8]> {
+    match tensor.payload() {
+        Payload::Fixed(storage) if tensor.dtype() == T::DTYPE => Ok(storage.bytes()),
+        _ => Err(mismatch(tensor, T::DTYPE.name())),
+    }
+}
+
+fn variable_cells<'t>(
+    tensor: &'t Tensor<'_>,
+    fits: bool,
+    wanted: &str,
+) -> Result<&'t VariableCells<'t>> {
+    match tensor.payload() {
+        Payload::Variable(cells) if fits => Ok(cells),
+        _ => Err(mismatch(tensor, wanted)),
+    }
+}
+
+#[inline]
+fn aligned_view<'t, T: Element>(tensor: &'t Tensor<'_>) -> Option<ArrayViewD<'t, T>> {
+    let elements = match tensor.cells() {
+        // No bytes are aligned for anything, wherever they lie.
+        _ if tensor.is_empty() => &[],
+        Cells::Plain(storage) => T::from_plain(storage.bytes())?,
+        Cells::Bools(bools) => T::from_bools(bools.as_slice())?,
+        Cells::Variable(_) => return None,
+    };
+    let shape = IxDyn(tensor.shape());
+    if tensor.memory_order() == MemoryOrder::RowMajor {
+        return ArrayViewD::from_shape(shape, elements).ok();
+    }
+    // ndarray takes a negative stride as its two's complement.
+    let width = size_of::<T>() as isize;
+    let in_elements = |bytes: &isize| (bytes % width == 0).then_some((bytes / width) as usize);
+    let strides: PerAxis<usize> =
+        tensor.strides()?.iter().map(in_elements).collect::<Option<_>>()?;
+    ArrayViewD::from_shape(shape.strides(IxDyn(&strides)), elements).ok()
+}
+
+fn collected<'t, T>(
+    tensor: &Tensor<'_>,
+    cells: impl Iterator<Item = T>,
+) -> Result<CowArray<'t, T, IxDyn>> {
+    let mut all = reserved_vec(tensor.len())?;
+    all.extend(cells);
+    owned(tensor, all)
+}
+
+fn owned<'t, T>(tensor: &Tensor<'_>, cells: Vec<T>) -> Result<CowArray<'t, T, IxDyn>> {
+    let refused = |cause: ShapeError| error!(Unsupported, "ndarray refuses the shape: {cause}");
+    Ok(ArrayD::from_shape_vec(tensor.shape(), cells).map_err(refused)?.into())
+}

@@ -1,0 +1,193 @@
+//! The formats whose tensors simply follow one another, each a header and then a body.
+//!
+//! Such a format supplies only a [`ParseHeader`]. That serves both the decoding of bytes that are
+//! all there, here, and the incremental decoder.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::cells::VariableCells;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::frame::{Frame, Head};
+use crate::labels::Labels;
+use crate::layout::Layout;
+use crate::limits::Limits;
+use crate::options::{DecodeOptions, EncodeOptions};
+use crate::storage::{Storage, truncated};
+use crate::tensor::Tensor;
+use crate::tensors::Tensors;
+
+/// Looks at the bytes from a tensor's start, however many have arrived.
+pub(crate) type ParseHeader = fn(&[u8], &Limits) -> Result<Step>;
+
+pub(crate) type Unpack =
+    for<'a> fn(Storage<'a>, &Layout, DType, &DecodeOptions) -> Result<VariableCells<'a>>;
+
+pub(crate) enum Step {
+    /// The header has at least this many bytes, which is more than were given.
+    Need(usize),
+    /// This many bytes hold no tensor.
+    Skip(usize),
+    Header(Header),
+}
+
+pub(crate) struct Header {
+    /// The bytes before the body.
+    pub len: usize,
+    pub body_len: usize,
+    /// The bytes after the body, which the end of the input may cut off.
+    pub padding: usize,
+    pub description: Description,
+}
+
+/// All of a tensor but its cells.
+pub(crate) struct Description {
+    pub dtype: DType,
+    pub layout: Layout,
+    pub labels: Option<Arc<Labels>>,
+    /// The part of the body that holds the cells; for fixed-width ones, the layout's span.
+    pub data: Range<usize>,
+    /// Validates cells of variable length.
+    pub unpack: Unpack,
+}
+
+impl Description {
+    /// The tensor whose body starts at byte `body_start` of `input`.
+    #[inline]
+    pub fn into_tensor<'a>(
+        self,
+        input: Storage<'a>,
+        body_start: usize,
+        options: &DecodeOptions,
+    ) -> Result<Tensor<'a>> {
+        let Self { dtype, layout, labels, data, unpack } = self;
+        let start = body_start.saturating_add(data.start);
+        let data = input.claim(start, data.len())?;
+        let tensor = if dtype.width().is_some() {
+            Tensor::fixed(dtype, layout, data)?
+        } else {
+            let cells = unpack(data, &layout, dtype, options);
+            Tensor::variable(dtype, layout, cells.map_err(|error| error.shifted(start as u64))?)?
+        };
+        Ok(tensor.with_labels(labels))
+    }
+}
+
+/// Decodes an input of exactly one tensor, with no allocation of its own.
+#[inline(always)]
+pub(crate) fn decode(input: Storage<'_>, parse: ParseHeader) -> Result<Tensor<'_>> {
+    static OPTIONS: DecodeOptions = DecodeOptions::new();
+    match parse(input.bytes(), &OPTIONS.limits)? {
+        Step::Header(header)
+            if (input.len() - header.len)
+                .checked_sub(header.body_len)
+                .is_some_and(|rest| rest <= header.padding) =>
+        {
+            header.description.into_tensor(input, header.len, &OPTIONS)
+        }
+        _ => decode_all(input, parse, &OPTIONS).single(),
+    }
+}
+
+pub(crate) fn decode_all<'a>(
+    input: Storage<'a>,
+    parse: ParseHeader,
+    options: &DecodeOptions,
+) -> Tensors<'a> {
+    let (own_options, mut position, mut index) = (options.clone(), 0, 0);
+    let tensors = std::iter::from_fn(move || {
+        let tensor = decode_next(&input, &mut position, parse, &own_options).transpose()?;
+        index += 1;
+        Some(tensor.map_err(|error| error.in_tensor(index - 1, None)))
+    });
+    Tensors::new(tensors, options)
+}
+
+fn decode_next<'a>(
+    input: &Storage<'a>,
+    position: &mut usize,
+    parse: ParseHeader,
+    options: &DecodeOptions,
+) -> Result<Option<Tensor<'a>>> {
+    while let Some(rest) = input.bytes().get(*position..).filter(|rest| !rest.is_empty()) {
+        match parse(rest, &options.limits).map_err(|error| error.shifted(*position as u64))? {
+            Step::Need(len) => return Err(truncated(input.len(), position.saturating_add(len))),
+            Step::Skip(len) => *position += len,
+            Step::Header(header) => {
+                let body_start = *position + header.len;
+                let body_end = body_start.saturating_add(header.body_len);
+                let through_body = input.clone().claim(0, body_end)?;
+                *position = body_end + header.padding;
+                return header.description.into_tensor(through_body, body_start, options).map(Some);
+            }
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn encode_all<'a>(
+    tensors: &[Tensor<'a>],
+    options: &EncodeOptions,
+    encode: fn(&Tensor<'a>, &EncodeOptions) -> Result<Frame<'a>>,
+) -> Result<Frame<'a>> {
+    let mut frames = tensors.iter().enumerate().map(|(index, tensor)| {
+        encode(tensor, options).map_err(|error| error.in_tensor(index, tensor.name()))
+    });
+    let mut all = frames.next().unwrap_or_else(|| Ok(Frame::new(Head::new())))?;
+    for frame in frames {
+        all.append(frame?);
+    }
+    Ok(all)
+}
+
+/// Defines the four verbs by the module's `parse_header` and `encode_one`.
+macro_rules! verbs {
+    () => {
+        /// Decodes an input that holds exactly one tensor, with the default options.
+        ///
+        /// # Errors
+        ///
+        /// Those of [decoding](crate::bridge#errors) and of [`Tensors::single`](crate::Tensors::single).
+        #[inline]
+        pub fn decode<'a>(input: impl Into<Storage<'a>>) -> Result<Tensor<'a>> {
+            wire::decode(input.into(), parse_header)
+        }
+
+        /// Decodes the tensors that follow one another in the input; an empty one has none. They
+        /// share its bytes.
+        ///
+        /// # Errors
+        ///
+        /// The iterator gives those of [decoding](crate::bridge#errors).
+        pub fn decode_all<'a>(
+            input: impl Into<Storage<'a>>,
+            options: &DecodeOptions,
+        ) -> crate::Tensors<'a> {
+            wire::decode_all(input.into(), parse_header, options)
+        }
+
+        /// Encodes one tensor with the default options.
+        ///
+        /// # Errors
+        ///
+        /// Those of [encoding](crate::bridge#errors).
+        #[inline]
+        pub fn encode<'a>(tensor: &Tensor<'a>) -> Result<Frame<'a>> {
+            encode_one(tensor, &const { EncodeOptions::new() })
+        }
+
+        /// Encodes tensors one after another.
+        ///
+        /// # Errors
+        ///
+        /// Those of [encoding](crate::bridge#errors).
+        pub fn encode_all<'a>(
+            tensors: &[Tensor<'a>],
+            options: &EncodeOptions,
+        ) -> Result<Frame<'a>> {
+            wire::encode_all(tensors, options, encode_one)
+        }
+    };
+}
+pub(crate) use verbs;

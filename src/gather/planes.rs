@@ -1,0 +1,77 @@
+//! Portable kernels for two axes at once.
+
+use multiversion::multiversion;
+
+use super::{Axis, lines};
+
+/// Two axes of a source. Its cell `(row, column)` belongs at `row * pitch + column` of the output.
+#[derive(Clone, Copy)]
+pub(super) struct Plane<'s> {
+    pub bytes: &'s [u8],
+    pub origin: usize,
+    pub rows: Axis,
+    pub columns: Axis,
+    pub pitch: usize,
+}
+
+impl Plane<'_> {
+    #[inline(always)]
+    pub fn offset(&self, row: usize, column: usize) -> usize {
+        self.columns.step(self.rows.step(self.origin, row), column)
+    }
+}
+
+/// Any plane, in tiles whose source and output both stay in the cache.
+pub(super) fn tiles<const W: usize>(plane: &Plane<'_>, out: &mut [[u8; W]]) {
+    const TILE_ROWS: usize = 256;
+    const TILE_COLUMNS: usize = 64;
+    const NARROW: usize = 8;
+    let Plane { bytes, rows, columns, pitch, .. } = *plane;
+    for top in (0..rows.len).step_by(TILE_ROWS) {
+        let height = TILE_ROWS.min(rows.len - top);
+        for left in (0..columns.len).step_by(TILE_COLUMNS) {
+            let width = TILE_COLUMNS.min(columns.len - left);
+            if width < NARROW {
+                for column in left..left + width {
+                    let cells = out[top * pitch + column..].iter_mut().step_by(pitch).take(height);
+                    lines::one_by_one(bytes, plane.offset(top, column), rows, cells);
+                }
+            } else {
+                for row in top..top + height {
+                    let cells = out[row * pitch + left..][..width].iter_mut();
+                    lines::one_by_one(bytes, plane.offset(row, left), columns, cells);
+                }
+            }
+        }
+    }
+}
+
+/// `K` contiguous columns to rows that lie end to end: planar channels to pixels.
+#[multiversion(targets("x86_64+avx2", "x86_64+sse4.1"))]
+pub(super) fn interleave<const W: usize, const K: usize>(plane: &Plane<'_>, out: &mut [[u8; W]]) {
+    let len = plane.rows.len;
+    let channels: [&[[u8; W]]; K] = std::array::from_fn(|channel| {
+        &plane.bytes[plane.offset(0, channel)..].as_chunks().0[..len]
+    });
+    let pixels = &mut out.as_chunks_mut::<K>().0[..len];
+    for at in 0..len {
+        for channel in 0..K {
+            pixels[at][channel] = channels[channel][at];
+        }
+    }
+}
+
+/// Columns of `K` cells that lie end to end, to `K` rows: pixels to planar channels.
+#[multiversion(targets("x86_64+avx2", "x86_64+sse4.1"))]
+pub(super) fn deinterleave<const W: usize, const K: usize>(plane: &Plane<'_>, out: &mut [[u8; W]]) {
+    let len = plane.columns.len;
+    let pixels = &plane.bytes[plane.origin..].as_chunks::<W>().0.as_chunks::<K>().0[..len];
+    let mut rows = out.chunks_mut(plane.pitch);
+    let channels: [&mut [[u8; W]]; K] =
+        std::array::from_fn(|_| &mut rows.next().unwrap_or_default()[..len]);
+    for at in 0..len {
+        for channel in 0..K {
+            channels[channel][at] = pixels[at][channel];
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Reduces a layout to as few axes as it has, and picks the kernel for the innermost one or two.
+
+use super::planes::{self, Plane};
+use super::{Axis, Offsets, Strided, lines};
+use crate::layout::PerAxis;
+
+/// A last axis shorter than this is too short to be a kernel's inner loop.
+const SHORT_LINE: usize = 16;
+
+/// The same bytes in the same order: unit axes are dropped, neighbours that step as one axis are
+/// one, and a contiguous last axis becomes one wide cell.
+pub(super) fn merged<'s>(source: &Strided<'s>) -> Strided<'s> {
+    let mut axes = PerAxis::<Axis>::new();
+    for &axis in source.axes.iter().filter(|axis| axis.len != 1) {
+        match axes.last_mut() {
+            Some(outer) if axis.stride.checked_mul(axis.len as isize) == Some(outer.stride) => {
+                *outer = Axis { len: outer.len * axis.len, stride: axis.stride };
+            }
+            _ => axes.push(axis),
+        }
+    }
+    let mut width = source.width;
+    if let Some(run) = axes.last().filter(|axis| axis.stride == width as isize) {
+        width *= run.len;
+        axes.pop();
+    }
+    Strided { axes, width, ..*source }
+}
+
+/// `whole_len` is the size of the output that `out` is a piece of.
+pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
+    if out.is_empty() {
+        return;
+    }
+    let source = merged(source);
+    match source.width {
+        1 => gather_cells::<1>(&source, out, whole_len),
+        2 => gather_cells::<2>(&source, out, whole_len),
+        3 => gather_cells::<3>(&source, out, whole_len),
+        4 => gather_cells::<4>(&source, out, whole_len),
+        8 => gather_cells::<8>(&source, out, whole_len),
+        16 => gather_cells::<16>(&source, out, whole_len),
+        _ => copy_rows(&source, out),
+    }
+}
+
+fn copy_rows(source: &Strided<'_>, out: &mut [u8]) {
+    let offsets = Offsets::new(source.origin, &source.axes);
+    for (offset, row) in offsets.zip(out.chunks_exact_mut(source.width)) {
+        row.copy_from_slice(&source.bytes[offset..][..source.width]);
+    }
+}
+
+fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
+    let Some((&columns, outer)) = source.axes.split_last() else {
+        return copy_rows(source, out);
+    };
+    let out = out.as_chunks_mut::<W>().0;
+    let Some(row_axis) = row_axis(outer, columns) else {
+        let offsets = Offsets::new(source.origin, outer);
+        for (origin, line) in offsets.zip(out.chunks_exact_mut(columns.len)) {
+            lines::gather(source.bytes, origin, columns, line);
+        }
+        return;
+    };
+
+    // The same axes in the output, with strides in cells.
+    let (mut source_axes, mut out_axes) = (PerAxis::from(outer), PerAxis::from(outer));
+    let mut cells = columns.len;
+    for axis in out_axes.iter_mut().rev() {
+        (axis.stride, cells) = (cells as isize, cells * axis.len);
+    }
+    let (rows, pitch) = (source_axes.remove(row_axis), out_axes.remove(row_axis).stride as usize);
+    let first = Plane { bytes: source.bytes, origin: source.origin, rows, columns, pitch };
+    let mut kernel = plane_kernel::<W>(&first, whole_len);
+    for (origin, start) in Offsets::new(source.origin, &source_axes).zip(Offsets::new(0, &out_axes))
+    {
+        kernel(&Plane { origin, ..first }, &mut out[start..]);
+    }
+}
+
+/// The axis to copy together with the last, if copying line by line would be slow: the one along
+/// which the source's cells lie closest, or any beside a short line.
+fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
+    let distance = |axis: &Axis| axis.stride.unsigned_abs();
+    let closer =
+        (0..outer.len()).filter(|&at| (1..distance(&columns)).contains(&distance(&outer[at])));
+    let beside_short_line = outer.len().checked_sub(1).filter(|_| columns.len < SHORT_LINE);
+    closer.min_by_key(|&at| distance(&outer[at])).or(beside_short_line)
+}
+
+type PlaneKernel<const W: usize> = Box<dyn FnMut(&Plane<'_>, &mut [[u8; W]])>;
+
+#[cfg_attr(any(not(target_arch = "x86_64"), tensorwire_portable), expect(unused_variables))]
+fn plane_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> PlaneKernel<W> {
+    let Plane { rows, columns, pitch, .. } = *plane;
+    if rows.stride != W as isize {
+        return Box::new(planes::tiles);
+    }
+    let channels_in_source = (columns.stride == (rows.len * W) as isize).then_some(rows.len);
+    let channels_in_output = (pitch == columns.len).then_some(columns.len);
+    match (channels_in_source, channels_in_output) {
+        (_, Some(2)) => return Box::new(planes::interleave::<W, 2>),
+        (_, Some(3)) => return Box::new(planes::interleave::<W, 3>),
+        (_, Some(4)) => return Box::new(planes::interleave::<W, 4>),
+        (Some(2), _) => return Box::new(planes::deinterleave::<W, 2>),
+        (Some(3), _) => return Box::new(planes::deinterleave::<W, 3>),
+        (Some(4), _) => return Box::new(planes::deinterleave::<W, 4>),
+        _ => {}
+    }
+    #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+    if let Some(mut transposer) = super::avx2::Transposer::<W>::new(plane, whole_len) {
+        return Box::new(move |plane, out| transposer.transpose(plane, out));
+    }
+    Box::new(planes::tiles)
+}

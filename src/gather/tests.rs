@@ -1,0 +1,138 @@
+//! Every kernel against the plain loop, at every alignment.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+fn noise(len: usize) -> Vec<u8> {
+    (0..len).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 13) as u8).collect()
+}
+
+fn plain_loop(bytes: &[u8], layout: &Layout) -> Vec<u8> {
+    let mut out = Vec::new();
+    for position in 0..layout.cells() {
+        let index = layout.index_of(position);
+        let steps = index.iter().zip(layout.strides()).map(|(at, stride)| *at as isize * stride);
+        let offset = layout.origin().checked_add_signed(steps.sum()).unwrap();
+        out.extend_from_slice(&bytes[offset..][..layout.width()]);
+    }
+    out
+}
+
+/// Runs `gather` into each of these offsets from a cache line, and checks the bytes around it too.
+fn check(
+    layout: &Layout,
+    shifts: impl IntoIterator<Item = usize>,
+    gather: impl Fn(&Strided<'_>, &mut [u8]),
+) {
+    let cells = noise(layout.span());
+    let expected = plain_loop(&cells, layout);
+    for shift in shifts {
+        let source = [&vec![0; shift % 17], &cells[..]].concat();
+        let mut buffer = vec![0xaa; expected.len() + 192];
+        let start = buffer.as_ptr().align_offset(64) + shift;
+        let place = start..start + expected.len();
+        gather(&Strided::new(&source[shift % 17..], layout), &mut buffer[place.clone()]);
+        assert!(buffer[place.clone()] == expected, "{layout:?} at {shift}");
+        buffer.drain(place);
+        assert_eq!(buffer, [0xaa; 192]);
+    }
+}
+
+fn layout(shape: &[usize], cell_strides: &[isize], width: usize) -> Layout {
+    let strides = cell_strides.iter().map(|stride| stride * width as isize);
+    Layout::row_major(shape.into(), width).unwrap().with_strides(strides).unwrap()
+}
+
+/// Dense arrays that are then permuted, stepped, reversed and broadcast.
+fn layouts() -> impl Strategy<Value = Layout> {
+    let len = prop_oneof![3 => 1..5usize, 3 => 5..40usize, 1 => 60..140usize];
+    let step = prop_oneof![8 => Just(1), 4 => -2..=5isize];
+    let axes = prop::collection::vec((len, step, any::<u8>()), 0..5);
+    (axes, prop::sample::select(vec![1, 2, 4, 8, 16]))
+        .prop_filter("small", |(axes, _)| axes.iter().map(|a| a.0).product::<usize>() < 20_000)
+        .prop_map(|(mut axes, width)| {
+            let mut cells = 1;
+            for (len, step, _) in axes.iter_mut().rev() {
+                (*step, cells) = (*step * cells, cells * *len as isize * step.abs().max(1));
+            }
+            axes.sort_by_key(|(_, _, rank)| *rank);
+            let (shape, strides): (Vec<_>, Vec<_>) = axes.iter().map(|a| (a.0, a.1)).unzip();
+            layout(&shape, &strides, width)
+        })
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(600) })]
+
+    #[test]
+    fn any_layout_gathers_like_the_plain_loop(layout in layouts(), shift in 0..64usize) {
+        check(&layout, [shift], |source, out| source.gather(out));
+    }
+
+    #[test]
+    fn blocks_join_to_the_whole(layout in layouts(), max_bytes in 16..5000usize) {
+        check(&layout, [0], |source, mut out| {
+            for block in source.blocks(max_bytes) {
+                assert!(block.byte_len() <= max_bytes);
+                std::io::Write::write_all(&mut out, block.row_major(&mut Vec::new())).unwrap();
+            }
+        });
+    }
+
+    #[cfg(feature = "rayon")]
+    #[test]
+    fn pieces_on_threads_join_to_the_whole(layout in layouts(), pieces in 1..9usize) {
+        check(&layout, [3], |source, out| source.gather_in_pieces(pieces, out));
+    }
+
+    #[test]
+    fn strides_need_not_be_multiples_of_the_width(strides in [-40..40isize, -40..40isize]) {
+        let layout = Layout::row_major([9, 21][..].into(), 4).unwrap();
+        check(&layout.with_strides(strides.into_iter()).unwrap(), [1], |source, out| source.gather(out));
+    }
+}
+
+#[test]
+fn channels_and_steps_gather_at_every_alignment() {
+    for width in [1, 2, 4, 8, 16] {
+        for channels in 2..=5 {
+            let apart = channels as isize;
+            for layout in [
+                layout(&[channels, 131], &[1, apart], width),
+                layout(&[131, channels], &[1, 131], width),
+                layout(&[131, channels], &[apart, -1], width),
+                layout(&[131], &[apart], width),
+                layout(&[channels, 131], &[131, -1], width),
+            ] {
+                check(&layout, 0..64, |source, out| source.gather(out));
+            }
+        }
+    }
+}
+
+#[test]
+fn streamed_transpositions_equal_their_safe_twin_at_every_alignment() {
+    fn twin<const W: usize>(source: &Strided<'_>, out: &mut [u8]) {
+        let (rows, columns) = (source.axes[0], source.axes[1]);
+        let (bytes, origin) = (source.bytes, source.origin);
+        let plane = planes::Plane { bytes, origin, rows, columns, pitch: columns.len };
+        planes::tiles::<W>(&plane, out.as_chunks_mut().0);
+    }
+    type Gather = fn(&Strided<'_>, &mut [u8]);
+    let twins: [(usize, Gather); 4] =
+        [(1, twin::<1>), (2, twin::<2>), (4, twin::<4>), (8, twin::<8>)];
+    for (width, twin) in twins {
+        // Around the edges of a register, a tile and a tile's overlap.
+        for (rows, row_bytes) in
+            [(17, 512), (19, 576), (16, 584), (18, 1096), (513, 600), (530, 40)]
+        {
+            let columns = row_bytes / width + usize::from(rows % 2 == 1);
+            let layout = layout(&[rows, columns], &[1, rows as isize], width);
+            let shifts = (0..64).step_by(if rows > 100 { 21 } else { 1 });
+            check(&layout, shifts, |source, out| planner::gather(source, out, usize::MAX));
+            check(&layout, [5], twin);
+        }
+    }
+}
