@@ -1,0 +1,94 @@
+//! The npy header. npyz parses it, after the checks that it lacks: it allocates whatever length is
+//! claimed, multiplies the shape unchecked, and takes exponential time on nested brackets.
+
+use byteorder::{ByteOrder, LittleEndian};
+use npyz::{NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
+
+use crate::error::{Result, error};
+use crate::layout::{Layout, PerAxis, claimed_shape};
+use crate::limits::Limits;
+use crate::storage::{Storage, truncated};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+const VERSION_END: usize = MAGIC.len() + 2;
+/// Without padding. Rank 255 takes under 6000.
+const MAX_TEXT_LEN: usize = 10_000;
+
+pub(super) struct Header {
+    pub len: usize,
+    pub descr: TypeStr,
+    pub shape: PerAxis<usize>,
+    pub order: Order,
+}
+
+pub(super) fn read(bytes: &[u8], limits: &Limits) -> Result<Header> {
+    if !bytes.iter().zip(MAGIC).all(|(byte, magic)| byte == magic) {
+        let archive =
+            if bytes.starts_with(b"PK") { ": this is an npz archive, so unzip it" } else { "" };
+        return Err(error!(Malformed, "the npy signature is missing{archive}").at_byte(0));
+    }
+    let start = match bytes.get(MAGIC.len()..VERSION_END) {
+        Some([2 | 3, 0]) => VERSION_END + 4,
+        Some([1, 0]) | None => VERSION_END + 2,
+        Some(version) => return Err(error!(Unsupported, "unknown npy version {version:?}")),
+    };
+    let claimed = bytes.get(VERSION_END..start).ok_or_else(|| truncated(bytes.len(), start))?;
+    let text_len = LittleEndian::read_uint(claimed, claimed.len()) as usize;
+    limits.check_header(text_len)?;
+    let text = Storage::from(bytes).claim(start, text_len)?;
+    let text = checked_text(text.bytes().trim_ascii_end(), limits)?;
+
+    let rebuilt = [MAGIC, &[1, 0], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat();
+    let header = NpyHeader::from_reader(rebuilt.as_slice())
+        .map_err(|cause| error!(Malformed, "the npy header is wrong: {cause}").at_byte(start))?;
+    match header.dtype() {
+        npyz::DType::Plain(descr) if !descr.uses_pickled_array() => {
+            let shape = claimed_shape(header.shape().iter().copied(), limits)?;
+            Ok(Header { len: start + text_len, descr, shape, order: header.order() })
+        }
+        _ => Err(error!(Unsupported, "the numpy dtype object is pickled, which is not supported")),
+    }
+}
+
+/// Lets through only a dict whose one nested value is a tuple of sizes that don't overflow.
+fn checked_text(text: &[u8], limits: &Limits) -> Result<String> {
+    let text = String::from_utf8_lossy(text);
+    if let Some((before, _)) = text.split_once('[')
+        && before.trim_end_matches([' ', ':', '\'', '"']).ends_with("descr")
+    {
+        return Err(error!(
+            Unsupported,
+            "a structured numpy dtype is not supported; save each field"
+        ));
+    }
+    let wrong =
+        || error!(Malformed, "the npy header is not a dict of descr, fortran_order and shape");
+    if text.len() > MAX_TEXT_LEN || text.matches(['{', '[', '(']).ne(["{", "("]) {
+        return Err(wrong());
+    }
+    let (before, rest) = text.split_once('(').ok_or_else(wrong)?;
+    let (sizes, after) = rest.split_once(')').ok_or_else(wrong)?;
+    // Python 2 wrote long integers as `3L`.
+    let sizes = sizes.replace('L', "");
+    let numbers = sizes.split(',').map(str::trim).filter(|size| !size.is_empty()).map(str::parse);
+    let numbers: Vec<i128> = numbers.collect::<Result<_, _>>().map_err(|_| wrong())?;
+    Layout::row_major(claimed_shape(numbers.into_iter(), limits)?, 1)?;
+    Ok(format!("{before}({sizes}){after}"))
+}
+
+/// `size` is the number in the dtype: bytes, or characters for a string.
+pub(super) fn write(
+    letter: TypeChar,
+    size: usize,
+    shape: &[usize],
+    order: Order,
+) -> Result<Vec<u8>> {
+    let has_byte_order =
+        letter == TypeChar::UnicodeStr || (letter != TypeChar::ByteStr && size > 1);
+    let descr = format!("{}{}{size}", if has_byte_order { '<' } else { '|' }, letter.to_str());
+    let descr =
+        descr.parse().map_err(|cause| error!(Unsupported, "npy has no '{descr}': {cause}"))?;
+    let shape: Vec<u64> = shape.iter().map(|len| *len as u64).collect();
+    let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(descr));
+    Ok(options.shape(&shape).order(order).writer(Vec::new()).write_header_only()?)
+}
