@@ -75,6 +75,7 @@ impl DecodeOptions {
 pub struct EncodeOptions {
     pub(crate) limits: Limits,
     pub(crate) media_tags: Option<MediaTags>,
+    #[cfg_attr(not(feature = "arrow-60"), allow(dead_code))]
     pub(crate) rows: Option<Rows>,
     pub(crate) parallel: bool,
 }
