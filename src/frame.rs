@@ -15,8 +15,23 @@ use crate::storage::{Storage, zeroed_vec};
 /// The most memory that writing a frame takes. A transposition reads longer runs the larger it is.
 const SCRATCH_BYTES: usize = 16 << 20;
 
-/// A header; those of the compact format need no allocation up to rank 4.
-pub(crate) type Head = SmallVec<[u8; 48]>;
+/// A header that is short enough to be built in a register, which spares an allocation.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ShortHead {
+    little_endian: u128,
+    len: usize,
+}
+
+impl ShortHead {
+    /// With the `len` low bytes of `little_endian`, whose others are 0, if they fit.
+    #[inline(always)]
+    pub fn then(self, little_endian: u128, len: usize) -> Option<Self> {
+        (self.len + len <= size_of::<u128>()).then(|| Self {
+            little_endian: self.little_endian | little_endian << (8 * self.len),
+            len: self.len + len,
+        })
+    }
+}
 
 /// Encoded tensors: headers, and payloads that are still the tensors' own.
 ///
@@ -45,8 +60,12 @@ pub(crate) type Head = SmallVec<[u8; 48]>;
 /// ```
 #[must_use]
 pub struct Frame<'a> {
-    head: Head,
-    parts: SmallVec<[Part<'a>; 2]>,
+    /// At most one of the two heads has any bytes.
+    short_head: ([u8; 16], u8),
+    head: Vec<u8>,
+    /// Most frames have one part, and then need no allocation for it.
+    first: Option<Part<'a>>,
+    rest: Vec<Part<'a>>,
     len: usize,
     notices: Notices,
 }
@@ -81,12 +100,17 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// Writes the part to `out`, which has its length.
-    #[inline]
-    pub fn fill(&self, out: &mut [u8]) -> Result<()> {
-        match self {
-            Self::Ready(storage) => out.copy_from_slice(storage.bytes()),
-            Self::Deferred(_, make) => make(&mut Sink::in_place(out))?,
+    /// Writes the parts end to end to `out`, which has their length.
+    pub fn fill_all<'p>(parts: impl IntoIterator<Item = &'p Self>, mut out: &mut [u8]) -> Result<()>
+    where
+        'a: 'p,
+    {
+        for part in parts {
+            let place = out.split_off_mut(..part.len()).unwrap_or_default();
+            match part {
+                Self::Ready(storage) => place.copy_from_slice(storage.bytes()),
+                Self::Deferred(_, make) => make(&mut Sink::in_place(place))?,
+            }
         }
         Ok(())
     }
@@ -94,7 +118,7 @@ impl<'a> Part<'a> {
     pub fn into_storage(self) -> Result<Storage<'a>> {
         match self {
             Self::Ready(storage) => Ok(storage),
-            Self::Deferred(len, _) => Storage::filled(len, |out| self.fill(out)),
+            Self::Deferred(len, _) => Storage::filled(len, |out| Self::fill_all([&self], out)),
         }
     }
 }
@@ -122,18 +146,22 @@ impl<'a> Frame<'a> {
     /// # Errors
     ///
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the buffer is too short.
-    #[inline]
+    #[inline(always)]
     pub fn copy_to_slice(&self, buffer: &mut [u8]) -> Result<usize> {
         let have = buffer.len();
         let Some(out) = buffer.get_mut(..self.len) else {
-            return Err(error!(InvalidArgument, "the buffer has {have} bytes of {}", self.len));
+            let need = self.len;
+            return Err(error!(InvalidArgument, "the buffer has {have} bytes of {need}"));
         };
-        let (head, mut rest) = out.split_at_mut(self.head.len());
-        head.copy_from_slice(&self.head);
-        for part in &self.parts {
-            let (place, after) = rest.split_at_mut(part.len());
-            part.fill(place)?;
-            rest = after;
+        match (&self.first, out.first_chunk_mut()) {
+            // Copying a whole word, and then the cells over its end, spares a call.
+            (Some(Part::Ready(cells)), Some(start))
+                if self.rest.is_empty() && (1..=8).contains(&self.short_head.1) =>
+            {
+                *start = *self.short_head.0.first_chunk().unwrap_or(&[0; 8]);
+                out[self.short_head.1.into()..].copy_from_slice(cells.bytes());
+            }
+            _ => self.fill(out)?,
         }
         Ok(self.len)
     }
@@ -168,35 +196,75 @@ impl<'a> Frame<'a> {
     ///
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn into_buf(self) -> Result<FrameBuf<'a>> {
-        let head = (!self.head.is_empty()).then(|| Part::Ready(self.head.into_vec().into()));
-        let chunks = head.into_iter().chain(self.parts).map(Part::into_storage);
-        Ok(FrameBuf { chunks: chunks.collect::<Result<_>>()?, consumed: 0, remaining: self.len })
+        let remaining = self.len;
+        let chunks = self.into_parts().map(Part::into_storage).collect::<Result<_>>()?;
+        Ok(FrameBuf { chunks, consumed: 0, remaining })
     }
 
-    #[inline]
-    pub(crate) fn new(head: Head) -> Self {
-        Self { len: head.len(), head, parts: SmallVec::new(), notices: Notices::default() }
+    /// A frame with no bytes yet.
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        let (short_head, head, first, rest, len, notices) = Default::default();
+        Self { short_head, head, first, rest, len, notices }
+    }
+
+    #[inline(always)]
+    pub(crate) fn short(head: ShortHead, cells: Storage<'a>) -> Self {
+        let (short_head, len) =
+            ((head.little_endian.to_le_bytes(), head.len as u8), head.len + cells.len());
+        let (head, rest, notices) = Default::default();
+        Self { short_head, head, first: Some(Part::Ready(cells)), rest, len, notices }
+    }
+
+    fn head(&self) -> &[u8] {
+        if self.head.is_empty() {
+            &self.short_head.0[..self.short_head.1.into()]
+        } else {
+            &self.head
+        }
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part<'a>> {
+        self.first.iter().chain(&self.rest)
+    }
+
+    /// The head too, and none that is empty.
+    fn into_parts(self) -> impl Iterator<Item = Part<'a>> {
+        let head = if self.head.is_empty() { self.head().to_vec() } else { self.head };
+        [Part::Ready(head.into())]
+            .into_iter()
+            .chain(self.first)
+            .chain(self.rest)
+            .filter(|part| part.len() > 0)
+    }
+
+    fn fill(&self, out: &mut [u8]) -> Result<()> {
+        let (head, rest) = out.split_at_mut(self.head().len());
+        head.copy_from_slice(self.head());
+        Part::fill_all(self.parts(), rest)
     }
 
     /// Puts a header before a frame that has none.
     #[inline]
     pub(crate) fn set_head(&mut self, head: Vec<u8>) {
         self.len = self.len.saturating_add(head.len());
-        self.head = Head::from_vec(head);
+        self.head = head;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, part: Part<'a>) {
         if part.len() > 0 {
             self.len = self.len.saturating_add(part.len());
-            self.parts.push(part);
+            match self.first {
+                None => self.first = Some(part),
+                Some(_) => self.rest.push(part),
+            }
         }
     }
 
     pub(crate) fn append(&mut self, other: Self) {
-        self.push(Part::Ready(other.head.into_vec().into()));
-        other.parts.into_iter().for_each(|part| self.push(part));
-        self.notices.extend(other.notices.as_slice());
+        self.notices.extend(other.notices());
+        other.into_parts().for_each(|part| self.push(part));
     }
 
     pub(crate) fn note(&mut self, notice: Notice) {
@@ -206,8 +274,8 @@ impl<'a> Frame<'a> {
     /// As [`write_to`](Self::write_to), with a buffer that the caller keeps for the next frame.
     pub(crate) fn write_through(&self, out: &mut dyn Write, scratch: &mut Vec<u8>) -> Result<()> {
         let mut ready: SmallVec<[IoSlice<'_>; 4]> = SmallVec::new();
-        ready.push(IoSlice::new(&self.head));
-        for part in &self.parts {
+        ready.push(IoSlice::new(self.head()));
+        for part in self.parts() {
             match part {
                 Part::Ready(storage) => ready.push(IoSlice::new(storage.bytes())),
                 Part::Deferred(len, make) => {

@@ -28,90 +28,95 @@ pub enum MemoryOrder {
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
     shape: PerAxis<usize>,
-    strides: PerAxis<isize>,
     cells: usize,
+    width: usize,
+    /// None if it is row-major. That keeps a tensor small enough to move in a few instructions.
+    custom: Option<Box<Custom>>,
+}
+
+#[derive(Clone, Debug)]
+struct Custom {
+    strides: PerAxis<isize>,
     span: usize,
-    width: u8,
     order: MemoryOrder,
 }
 
 impl Layout {
-    #[inline]
+    #[inline(always)]
     pub fn row_major(shape: PerAxis<usize>, width: usize) -> Result<Self> {
         Limits::new().check_rank(shape.len())?;
-        let mut strides: PerAxis<isize> = smallvec![0; shape.len()];
-        let (mut bytes, mut cells) = (width as isize, 1);
-        for (axis, (&len, stride)) in shape.iter().zip(&mut strides).enumerate().rev() {
-            *stride = bytes;
-            // Like numpy and ndarray, refuse an empty shape whose other axes overflow.
-            let factor = isize::try_from(len.max(1)).ok();
-            bytes = factor.and_then(|len| bytes.checked_mul(len)).ok_or_else(|| overflow(axis))?;
-            cells *= len;
-        }
-        let (span, width) = (cells * width, width as u8);
-        Ok(Self { shape, strides, cells, span, width, order: MemoryOrder::RowMajor })
+        let cells = count_cells(&shape, width).map_err(overflow)?;
+        Ok(Self { shape, cells, width, custom: None })
     }
 
-    /// The same shape with these strides, in bytes. Those of axes shorter than 2 mean nothing.
+    /// As [`row_major`](Self::row_major), for the first `rank` of `lens`, whose others are 1. An
+    /// array of a fixed size can stay in registers.
+    #[inline(always)]
+    pub fn low_rank(lens: [usize; 4], rank: usize, width: usize) -> Option<Self> {
+        let cells = count_cells(&lens, width).ok().filter(|_| rank <= lens.len())?;
+        Some(Self { shape: PerAxis::from_buf_and_len(lens, rank), cells, width, custom: None })
+    }
+
+    /// A row-major layout's shape with these strides, in bytes. Those of axes shorter than 2 mean
+    /// nothing.
     #[inline]
-    pub fn with_strides(mut self, strides: impl ExactSizeIterator<Item = isize>) -> Result<Self> {
+    pub fn with_strides(
+        self,
+        strides: impl ExactSizeIterator<Item = isize> + DoubleEndedIterator + Clone,
+    ) -> Result<Self> {
         if strides.len() != self.shape.len() {
             let (strides, axes) = (strides.len(), self.shape.len());
             return Err(error!(Malformed, "{strides} strides are given for {axes} axes"));
         }
-        if self.cells == 0 {
+        if self.cells == 0 || self.is_dense(self.shape.iter().copied().zip(strides.clone()).rev()) {
             return Ok(self);
         }
-        let mut changed = false;
-        for ((own, stride), &len) in self.strides.iter_mut().zip(strides).zip(&self.shape) {
-            if len > 1 && *own != stride {
-                (*own, changed) = (stride, true);
-            }
-        }
-        if changed {
-            self.span = self.measure_span()?;
-            self.classify();
-        }
-        Ok(self)
+        let custom = Some(Box::new(self.customised(strides.collect())?));
+        Ok(Self { custom, ..self })
     }
 
     /// Axis `i` of the result is axis `order[i]` of this layout. `order` must be a permutation.
     #[cfg(any(feature = "arrow-60", feature = "npy"))]
     pub fn permuted(&self, order: &[usize]) -> Result<Self> {
-        Self::row_major(order.iter().map(|&axis| self.shape[axis]).collect(), self.width())?
-            .with_strides(order.iter().map(|&axis| self.strides[axis]))
+        let strides = self.strides();
+        Self::row_major(order.iter().map(|&axis| self.shape[axis]).collect(), self.width)?
+            .with_strides(order.iter().map(|&axis| strides[axis]))
     }
 
-    fn measure_span(&self) -> Result<usize> {
-        let mut span = self.width as isize;
-        for (axis, (&len, stride)) in self.shape.iter().zip(&self.strides).enumerate() {
+    /// Whether axes of these lengths and strides leave no gaps, with the fastest first.
+    #[inline]
+    fn is_dense(&self, axes: impl Iterator<Item = (usize, isize)>) -> bool {
+        let step = |bytes: isize, (len, stride)| {
+            (len == 1 || stride == bytes).then(|| bytes * len as isize)
+        };
+        { axes }.try_fold(self.width as isize, step).is_some()
+    }
+
+    fn customised(&self, mut strides: PerAxis<isize>) -> Result<Custom> {
+        let (mut span, mut column_major) = (self.width as isize, self.width as isize);
+        for (axis, (&len, stride)) in self.shape.iter().zip(&mut strides).enumerate() {
+            if len == 1 {
+                // Arrow only calls a tensor column-major if its unit axes agree.
+                *stride = column_major;
+            }
+            column_major *= len as isize;
             span = (stride.checked_abs())
                 .and_then(|stride| stride.checked_mul(len as isize - 1)?.checked_add(span))
                 .ok_or_else(|| error!(Malformed, "the strides overflow").at_axis(axis))?;
         }
-        Ok(span as usize)
-    }
-
-    /// Finds the order of a layout that is not row-major.
-    fn classify(&mut self) {
-        let mut fastest_first: PerAxis<usize> =
-            (0..self.shape.len()).filter(|&axis| self.shape[axis] > 1).collect();
-        fastest_first.sort_by_key(|&axis| self.strides[axis]);
-        let dense = fastest_first.iter().try_fold(self.width as isize, |expected, &axis| {
-            (self.strides[axis] == expected).then(|| expected * self.shape[axis] as isize)
-        });
-        self.order = match dense {
-            None => MemoryOrder::Strided,
-            Some(_) if fastest_first.is_sorted() => MemoryOrder::ColumnMajor,
-            Some(_) => MemoryOrder::Permuted,
-        };
-        if self.order == MemoryOrder::ColumnMajor {
-            // Arrow only calls a tensor column-major if its unit axes have these strides too.
-            let mut bytes = self.width as isize;
-            for (stride, &len) in self.strides.iter_mut().zip(&self.shape) {
-                (*stride, bytes) = (bytes, bytes * len as isize);
+        let mut axes: PerAxis<_> =
+            self.shape.iter().copied().zip(strides.iter().copied()).collect();
+        let order = if self.is_dense(axes.iter().copied()) {
+            MemoryOrder::ColumnMajor
+        } else {
+            axes.sort_by_key(|(_, stride)| *stride);
+            if self.is_dense(axes.into_iter()) {
+                MemoryOrder::Permuted
+            } else {
+                MemoryOrder::Strided
             }
-        }
+        };
+        Ok(Custom { strides, span: span as usize, order })
     }
 
     #[inline]
@@ -119,9 +124,21 @@ impl Layout {
         &self.shape
     }
 
+    pub fn strides(&self) -> PerAxis<isize> {
+        self.custom
+            .as_ref()
+            .map_or_else(|| self.row_major_strides(), |custom| custom.strides.clone())
+    }
+
+    /// The strides that the cells have once they are gathered.
     #[inline]
-    pub fn strides(&self) -> &[isize] {
-        &self.strides
+    pub fn row_major_strides(&self) -> PerAxis<isize> {
+        let mut strides: PerAxis<isize> = smallvec![0; self.shape.len()];
+        let mut bytes = self.width as isize;
+        for (stride, &len) in strides.iter_mut().zip(&self.shape).rev() {
+            (*stride, bytes) = (bytes, bytes * len.max(1) as isize);
+        }
+        strides
     }
 
     #[inline]
@@ -131,29 +148,29 @@ impl Layout {
 
     #[inline]
     pub fn width(&self) -> usize {
-        self.width.into()
+        self.width
     }
 
     #[inline]
     pub fn order(&self) -> MemoryOrder {
-        self.order
+        self.custom.as_ref().map_or(MemoryOrder::RowMajor, |custom| custom.order)
     }
 
     /// The bytes of the cells, laid side by side.
     #[inline]
     pub fn byte_len(&self) -> usize {
-        self.cells * self.width()
+        self.cells * self.width
     }
 
     /// The bytes from the lowest cell to the end of the highest.
     #[inline]
     pub fn span(&self) -> usize {
-        self.span
+        self.custom.as_ref().map_or(self.byte_len(), |custom| custom.span)
     }
 
     /// Where in the span the cell `[0, 0, …]` lies: past 0 if an axis is reversed.
     pub fn origin(&self) -> usize {
-        let reversed = self.shape.iter().zip(&self.strides).filter(|(_, stride)| **stride < 0);
+        let reversed = self.shape.iter().zip(self.strides()).filter(|(_, stride)| *stride < 0);
         reversed.map(|(len, stride)| (len - 1) * stride.unsigned_abs()).sum()
     }
 
@@ -169,6 +186,19 @@ pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Vec<usize> {
         (*entry, position) = (position % len.max(1), position / len.max(1));
     }
     index
+}
+
+/// Fails with the axis at which the bytes overflow. Like numpy and ndarray, it refuses an empty
+/// shape whose other axes do.
+#[inline(always)]
+fn count_cells(shape: &[usize], width: usize) -> Result<usize, usize> {
+    let (mut bytes, mut cells) = (width as isize, 1);
+    for (axis, &len) in shape.iter().enumerate() {
+        bytes =
+            isize::try_from(len.max(1)).ok().and_then(|len| bytes.checked_mul(len)).ok_or(axis)?;
+        cells *= len;
+    }
+    Ok(cells)
 }
 
 #[cold]

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use smallvec::SmallVec;
-
 /// Something about a successful conversion that its user may want to know. No cell, shape, dtype
 /// or dimension name is ever lost with only a notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,22 +21,22 @@ pub enum Notice {
     NonUtf8Strings,
 }
 
-/// Notices, each once, with no allocation.
+/// Notices, each once. Most frames have none, and stay small.
 #[derive(Default)]
-pub(crate) struct Notices(SmallVec<[Notice; 8]>);
+#[expect(clippy::box_collection)]
+pub(crate) struct Notices(Option<Box<Vec<Notice>>>);
 
 impl Notices {
-    #[inline]
     pub fn extend(&mut self, notices: &[Notice]) {
         for notice in notices {
-            if !self.0.contains(notice) {
-                self.0.push(*notice);
+            if !self.as_slice().contains(notice) {
+                self.0.get_or_insert_default().push(*notice);
             }
         }
     }
 
     pub fn as_slice(&self) -> &[Notice] {
-        &self.0
+        self.0.as_deref().map_or(&[], Vec::as_slice)
     }
 }
 

@@ -39,7 +39,7 @@ impl<'a> Storage<'a> {
     }
 
     /// Only this range of the bytes, if they have it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn narrow(self, range: Range<usize>) -> Option<Self> {
         self.bytes().get(range.clone())?;
         Some(Self(match self.0 {
@@ -53,8 +53,21 @@ impl<'a> Storage<'a> {
         }))
     }
 
+    /// The last `len` bytes, or all if there are fewer.
+    #[inline(always)]
+    pub(crate) fn last(self, len: usize) -> Self {
+        let start = self.len().saturating_sub(len);
+        Self(match self.0 {
+            Owner::Borrowed(bytes) => Owner::Borrowed(&bytes[start..]),
+            Owner::Shared(mut bytes) => {
+                bytes.advance(start);
+                Owner::Shared(bytes)
+            }
+        })
+    }
+
     /// As [`narrow`](Self::narrow), for a range that an input claims to have.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(self, start: usize, len: usize) -> Result<Self> {
         let (have, end) = (self.len(), start.saturating_add(len));
         self.narrow(start..end).ok_or_else(|| truncated(have, end))

@@ -45,6 +45,12 @@ fn bools(table: &Table) -> Result<()> {
 
 /// A million words of 3 to 12 letters.
 fn strings(table: &Table, kind: &str, alphabet: &str) -> Result<()> {
+    let work = |what| format!("1M short strings, {kind}: {what}");
+    let works = ["validate and decode to a tensor", "validate and decode to an ndarray", "encode"]
+        .map(work);
+    if !works.iter().any(|work| table.wants(work)) {
+        return Ok(());
+    }
     let letters: Vec<char> = alphabet.chars().collect();
     let letter = |index| letters[noise(index) as usize % letters.len()];
     let word = |index| {
@@ -53,26 +59,20 @@ fn strings(table: &Table, kind: &str, alphabet: &str) -> Result<()> {
     let words = Array1::from_shape_fn(1_000_000, word);
 
     let ours = Tensor::from_strings(&words)?;
-    let theirs =
-        decthings_api::ndarray::Array::from_iter(words.iter().map(|word| word.as_str()));
+    let theirs = decthings_api::ndarray::Array::from_iter(words.iter().map(|word| word.as_str()));
     let theirs = DecthingsTensor::String(theirs.into_dyn().into());
     let encoded = Bytes::from(theirs.serialize());
     ensure!(compact::encode(&ours)?.to_vec()? == encoded);
     ensure!(compact::decode(encoded.clone())?.to_array::<&str>()?.iter().eq(&words));
 
-    let work = |what| format!("1M short strings, {kind}: {what}");
     let decode = || compact::decode(black_box(&encoded).clone());
     let their_decode = || OwnedDecthingsTensor::from_bytes(black_box(&encoded).clone());
     let peer = "`decthings-api`";
+    table.compare(&works[0], peer, Target::Faster(8.0), decode, || {
+        their_decode().map(|owned| drop(black_box(owned.tensor())))
+    });
     table.compare(
-        &work("validate and decode to a tensor"),
-        peer,
-        Target::Faster(8.0),
-        decode,
-        || their_decode().map(|owned| drop(black_box(owned.tensor()))),
-    );
-    table.compare(
-        &work("validate and decode to an ndarray"),
+        &works[1],
         peer,
         Target::Faster(8.0),
         || decode()?.to_array::<&str>().map(|array| drop(black_box(array))),
@@ -80,7 +80,7 @@ fn strings(table: &Table, kind: &str, alphabet: &str) -> Result<()> {
     );
     let mut buffer = vec![1; encoded.len()];
     table.compare(
-        &work("encode"),
+        &works[2],
         peer,
         Target::Faster(1.5),
         || compact::encode(black_box(&ours))?.copy_to_slice(black_box(&mut buffer)),

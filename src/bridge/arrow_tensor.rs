@@ -36,6 +36,7 @@ pub(crate) const SPEC: Spec = Spec {
 
 wire::verbs!();
 
+#[inline]
 fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
     let (flatbuffer, start) = match ipc::split(bytes, limits)? {
         Framed::Need(len) => return Ok(Step::Need(len)),

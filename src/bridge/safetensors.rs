@@ -23,7 +23,7 @@ use super::shared::{Spec, keys, loss, single_tensor_verbs};
 use crate::cells::Payload;
 use crate::dtype::DType;
 use crate::error::{Result, error};
-use crate::frame::{Frame, Head, Part};
+use crate::frame::{Frame, Part};
 use crate::labels::Labels;
 use crate::layout::{Layout, claimed_shape};
 use crate::limits::Limits;
@@ -161,7 +161,7 @@ fn key_of(key: &str, stored: &str) -> String {
 /// Those of [encoding](crate::bridge#errors).
 pub fn encode_all<'a>(tensors: &[Tensor<'a>], options: &EncodeOptions) -> Result<Frame<'a>> {
     let names = keys::distinct_names(tensors, METADATA);
-    let mut frame = Frame::new(Head::new());
+    let mut frame = Frame::new();
     let mut metadata = common_metadata(tensors);
     if tensors.iter().any(|tensor| tensor.metadata().len() > metadata.len()) {
         frame.note(Notice::MetadataLeftOut);

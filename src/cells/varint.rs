@@ -3,6 +3,8 @@
 
 use byteorder::{BigEndian, ByteOrder};
 
+pub(crate) const MAX_LEN: usize = 9;
+
 const U16: u8 = 253;
 const U32: u8 = 254;
 const U64: u8 = 255;
@@ -13,7 +15,7 @@ pub(crate) fn len_from_marker(first: u8) -> usize {
     match first {
         U16 => 3,
         U32 => 5,
-        U64 => 9,
+        U64 => MAX_LEN,
         _ => 1,
     }
 }
@@ -29,29 +31,22 @@ pub(crate) fn split(bytes: &[u8]) -> Option<(u64, &[u8])> {
     Some((BigEndian::read_uint(digits, digits.len()), rest))
 }
 
-#[inline]
-fn marker(value: usize) -> u8 {
-    match value as u64 {
-        0..253 => value as u8,
+/// The shortest form: its bytes, the first one lowest, and their number.
+#[inline(always)]
+pub(crate) fn encode(value: usize) -> (u128, usize) {
+    let marker = match value as u64 {
+        0..253 => return (value as u128, 1),
         253..=0xffff => U16,
         0x1_0000..=0xffff_ffff => U32,
         _ => U64,
-    }
+    };
+    let len = len_from_marker(marker);
+    let digits = (value as u64).swap_bytes() >> (8 * (MAX_LEN - len));
+    (u128::from(digits) << 8 | u128::from(marker), len)
 }
 
 /// The length of the shortest form.
 #[inline]
 pub(crate) fn len(value: usize) -> usize {
-    if value < U16.into() { 1 } else { len_from_marker(marker(value)) }
-}
-
-/// Writes the shortest form to `out`, which has its [`len`].
-#[inline]
-pub(crate) fn write(value: usize, out: &mut [u8]) {
-    if let [first, digits @ ..] = out {
-        *first = marker(value);
-        if !digits.is_empty() {
-            BigEndian::write_uint(digits, value as u64, digits.len());
-        }
-    }
+    encode(value).1
 }

@@ -4,19 +4,6 @@ use multiversion::multiversion;
 
 use super::Axis;
 
-pub(super) fn gather<const W: usize>(bytes: &[u8], origin: usize, axis: Axis, out: &mut [[u8; W]]) {
-    let cells_apart = (axis.stride % W as isize == 0).then_some(axis.stride / W as isize);
-    let from_origin = || bytes[origin..].as_chunks().0;
-    match cells_apart {
-        Some(-1) => reversed(bytes[..origin + W].as_rchunks().1, out),
-        Some(0) => out.fill(from_origin()[0]),
-        Some(2) => stepped::<W, 2>(from_origin(), out),
-        Some(3) => stepped::<W, 3>(from_origin(), out),
-        Some(4) => stepped::<W, 4>(from_origin(), out),
-        _ => one_by_one(bytes, origin, axis, out.iter_mut()),
-    }
-}
-
 #[inline(always)]
 pub(super) fn one_by_one<'o, const W: usize>(
     bytes: &[u8],
@@ -30,21 +17,54 @@ pub(super) fn one_by_one<'o, const W: usize>(
     }
 }
 
-/// From the end of `cells` backwards.
-#[multiversion(targets("x86_64+avx2", "x86_64+sse4.1"))]
-fn reversed<const W: usize>(cells: &[[u8; W]], out: &mut [[u8; W]]) {
-    let cells = &cells[cells.len() - out.len()..];
-    for (out, cell) in out.iter_mut().zip(cells.iter().rev()) {
-        *out = *cell;
+/// Cells that lie `STEP` cells apart, which is -1 or 2 and more.
+#[derive(Clone, Copy)]
+pub(super) struct Line<'s, const W: usize, const STEP: isize> {
+    /// The line starts with the first of these; or, if it is reversed, with the last.
+    cells: &'s [[u8; W]],
+}
+
+impl<'s, const W: usize, const STEP: isize> Line<'s, W, STEP> {
+    pub fn new(bytes: &'s [u8], origin: usize) -> Self {
+        Self {
+            cells: if STEP < 0 {
+                bytes[..origin + W].as_rchunks().1
+            } else {
+                bytes[origin..].as_chunks().0
+            },
+        }
+    }
+
+    /// Copies the line's cells from the `first` on.
+    #[inline(always)]
+    pub fn copy(self, first: usize, out: &mut [[u8; W]]) {
+        if STEP < 0 {
+            return self.copy_before_last(first, out);
+        }
+        // The source may end with the last cell, before its step does.
+        let Some((last, out)) = out.split_last_mut() else { return };
+        *last = self.cells[(first + out.len()) * STEP as usize];
+        self.copy_before_last(first, out);
+    }
+
+    /// As [`copy`](Self::copy), if the line goes on after these cells.
+    #[inline(always)]
+    pub fn copy_before_last(self, first: usize, out: &mut [[u8; W]]) {
+        let (step, len) = (STEP.unsigned_abs(), out.len());
+        if STEP < 0 {
+            let cells = &self.cells[self.cells.len() - first - len..][..len];
+            out.iter_mut().zip(cells.iter().rev()).for_each(|(out, cell)| *out = *cell);
+        } else {
+            let steps = self.cells[first * step..][..len * step].chunks_exact(step);
+            out.iter_mut().zip(steps).for_each(|(out, cells)| *out = cells[0]);
+        }
     }
 }
 
 #[multiversion(targets("x86_64+avx2", "x86_64+sse4.1"))]
-fn stepped<const W: usize, const STEP: usize>(cells: &[[u8; W]], out: &mut [[u8; W]]) {
-    // The source may end with the last cell, before its group does.
-    let Some((last, out)) = out.split_last_mut() else { return };
-    *last = cells[out.len() * STEP];
-    for (out, group) in out.iter_mut().zip(cells.as_chunks::<STEP>().0) {
-        *out = group[0];
-    }
+pub(super) fn stepped<const W: usize, const STEP: isize>(
+    line: Line<'_, W, STEP>,
+    out: &mut [[u8; W]],
+) {
+    line.copy(0, out);
 }

@@ -25,7 +25,7 @@ struct Axis {
 impl Axis {
     fn all_of(layout: &Layout) -> PerAxis<Self> {
         let axes = layout.shape().iter().zip(layout.strides());
-        axes.map(|(&len, &stride)| Self { len, stride }).collect()
+        axes.map(|(&len, stride)| Self { len, stride }).collect()
     }
 
     /// The offset that lies `steps` along the axis from `offset`.

@@ -7,6 +7,17 @@ use crate::layout::PerAxis;
 /// A last axis shorter than this is too short to be a kernel's inner loop.
 const SHORT_LINE: usize = 16;
 
+/// Calls a method of `Avx2` that gives an `Option`; it is `None` too where there is no AVX2.
+macro_rules! with_avx2 {
+    ($output_bytes:expr, $($call:tt)*) => {{
+        #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+        let outcome = super::avx2::Avx2::detect($output_bytes).and_then(|avx2| avx2.$($call)*);
+        #[cfg(not(all(target_arch = "x86_64", not(tensorwire_portable))))]
+        let (outcome, _) = (None, $output_bytes);
+        outcome
+    }};
+}
+
 /// The same bytes in the same order: unit axes are dropped, neighbours that step as one axis are
 /// one, and a contiguous last axis becomes one wide cell.
 pub(super) fn merged<'s>(source: &Strided<'s>) -> Strided<'s> {
@@ -57,9 +68,11 @@ fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len:
     };
     let out = out.as_chunks_mut::<W>().0;
     let Some(row_axis) = row_axis(outer, columns) else {
-        let offsets = Offsets::new(source.origin, outer);
-        for (origin, line) in offsets.zip(out.chunks_exact_mut(columns.len)) {
-            lines::gather(source.bytes, origin, columns, line);
+        let kernel = line_kernel::<W>(columns, whole_len);
+        for (origin, line) in
+            Offsets::new(source.origin, outer).zip(out.chunks_exact_mut(columns.len))
+        {
+            kernel(source.bytes, origin, line);
         }
         return;
     };
@@ -79,6 +92,29 @@ fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len:
     }
 }
 
+/// Takes the source, the offset in it of a line's first cell, and the line's place in the output.
+type LineKernel<const W: usize> = Box<dyn Fn(&[u8], usize, &mut [[u8; W]])>;
+
+fn line_kernel<const W: usize>(axis: Axis, whole_len: usize) -> LineKernel<W> {
+    match (axis.stride % W as isize == 0).then_some(axis.stride / W as isize) {
+        Some(-1) => stepper::<W, -1>(whole_len),
+        Some(0) => Box::new(|bytes, origin, out| out.fill(bytes[origin..].as_chunks().0[0])),
+        Some(2) => stepper::<W, 2>(whole_len),
+        Some(3) => stepper::<W, 3>(whole_len),
+        Some(4) => stepper::<W, 4>(whole_len),
+        _ => Box::new(move |bytes, origin, out| {
+            lines::one_by_one(bytes, origin, axis, out.iter_mut())
+        }),
+    }
+}
+
+fn stepper<const W: usize, const STEP: isize>(whole_len: usize) -> LineKernel<W> {
+    Box::new(move |bytes, origin, out| {
+        let line = lines::Line::<W, STEP>::new(bytes, origin);
+        with_avx2!(whole_len, stream_line(line, out)).unwrap_or_else(|| lines::stepped(line, out));
+    })
+}
+
 /// The axis to copy together with the last, if copying line by line would be slow: the one along
 /// which the source's cells lie closest, or any beside a short line.
 fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
@@ -89,9 +125,8 @@ fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
     closer.min_by_key(|&at| distance(&outer[at])).or(beside_short_line)
 }
 
-type PlaneKernel<const W: usize> = Box<dyn FnMut(&Plane<'_>, &mut [[u8; W]])>;
+pub(super) type PlaneKernel<const W: usize> = Box<dyn FnMut(&Plane<'_>, &mut [[u8; W]])>;
 
-#[cfg_attr(any(not(target_arch = "x86_64"), tensorwire_portable), expect(unused_variables))]
 fn plane_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> PlaneKernel<W> {
     let Plane { rows, columns, pitch, .. } = *plane;
     if rows.stride != W as isize {
@@ -100,17 +135,17 @@ fn plane_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> PlaneKer
     let channels_in_source = (columns.stride == (rows.len * W) as isize).then_some(rows.len);
     let channels_in_output = (pitch == columns.len).then_some(columns.len);
     match (channels_in_source, channels_in_output) {
-        (_, Some(2)) => return Box::new(planes::interleave::<W, 2>),
-        (_, Some(3)) => return Box::new(planes::interleave::<W, 3>),
-        (_, Some(4)) => return Box::new(planes::interleave::<W, 4>),
-        (Some(2), _) => return Box::new(planes::deinterleave::<W, 2>),
-        (Some(3), _) => return Box::new(planes::deinterleave::<W, 3>),
-        (Some(4), _) => return Box::new(planes::deinterleave::<W, 4>),
-        _ => {}
+        (_, Some(2)) => Box::new(planes::interleave::<W, 2>),
+        (_, Some(3)) => Box::new(planes::interleave::<W, 3>),
+        (_, Some(4)) => Box::new(planes::interleave::<W, 4>),
+        (Some(2), _) => deinterleaver::<W, 2>(whole_len),
+        (Some(3), _) => deinterleaver::<W, 3>(whole_len),
+        (Some(4), _) => deinterleaver::<W, 4>(whole_len),
+        _ => with_avx2!(whole_len, transposer(plane)).unwrap_or_else(|| Box::new(planes::tiles)),
     }
-    #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
-    if let Some(mut transposer) = super::avx2::Transposer::<W>::new(plane, whole_len) {
-        return Box::new(move |plane, out| transposer.transpose(plane, out));
-    }
-    Box::new(planes::tiles)
+}
+
+fn deinterleaver<const W: usize, const K: usize>(whole_len: usize) -> PlaneKernel<W> {
+    with_avx2!(whole_len, deinterleaver::<W, K>())
+        .unwrap_or_else(|| Box::new(planes::deinterleave::<W, K>))
 }

@@ -124,15 +124,24 @@ fn streamed_transpositions_equal_their_safe_twin_at_every_alignment() {
     let twins: [(usize, Gather); 4] =
         [(1, twin::<1>), (2, twin::<2>), (4, twin::<4>), (8, twin::<8>)];
     for (width, twin) in twins {
-        // Around the edges of a register, a tile and a tile's overlap.
-        for (rows, row_bytes) in
-            [(17, 512), (19, 576), (16, 584), (18, 1096), (513, 600), (530, 40)]
+        // Around the edges of a block, a tile and a tile's overlap.
+        for (column_bytes, row_bytes) in
+            [(16, 512), (24, 576), (16, 584), (40, 1096), (2056, 600), (1032, 40)]
         {
-            let columns = row_bytes / width + usize::from(rows % 2 == 1);
+            let (rows, columns) = (column_bytes / width, row_bytes / width + column_bytes % 3 % 2);
             let layout = layout(&[rows, columns], &[1, rows as isize], width);
-            let shifts = (0..64).step_by(if rows > 100 { 21 } else { 1 });
+            let shifts = (0..64).step_by(if column_bytes > 1000 { 45 } else { 1 });
             check(&layout, shifts, |source, out| planner::gather(source, out, usize::MAX));
             check(&layout, [5], twin);
         }
+    }
+}
+
+#[test]
+fn streamed_lines_gather_at_every_alignment() {
+    for (width, stride) in [(1, 2), (2, 4), (4, 2), (8, 3), (16, 2), (1, -1), (4, -1)] {
+        let len = 4200 / width;
+        let layout = layout(&[2, len], &[8 * len as isize, stride], width);
+        check(&layout, 0..64, |source, out| planner::gather(source, out, usize::MAX));
     }
 }

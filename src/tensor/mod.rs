@@ -14,10 +14,11 @@ pub use compare::Difference;
 use crate::cells::{Bools, Cells, Payload, VariableCells};
 use crate::dtype::DType;
 use crate::error::{Quoted, Result, error};
-use crate::frame::{Frame, Head, Part};
+use crate::frame::{Frame, Part};
 use crate::gather::Strided;
 use crate::labels::{DimNames, Labels, RESERVED_PREFIX};
 use crate::layout::{Layout, MemoryOrder};
+use crate::limits::Limits;
 use crate::options::EncodeOptions;
 use crate::storage::Storage;
 
@@ -77,8 +78,9 @@ impl<'a> Tensor<'a> {
         let Payload::Fixed(storage) = self.payload() else {
             return Err(no_fixed_width(self.dtype));
         };
-        let mut frame = Frame::new(Head::new());
-        frame.push(self.gathered(storage, false));
+        let mut frame = Frame::new();
+        let unlimited = EncodeOptions::new().limits(Limits::new().expansion_bytes(u64::MAX));
+        frame.push(self.row_major(storage, &unlimited)?);
         Ok(frame)
     }
 
@@ -121,8 +123,8 @@ impl<'a> Tensor<'a> {
 
     /// The step along each axis, in bytes, or `None` if the cells vary in length. The stride of an
     /// axis shorter than 2 means nothing.
-    pub fn strides(&self) -> Option<&[isize]> {
-        self.dtype.width().map(|_| self.layout.strides())
+    pub fn strides(&self) -> Option<Vec<isize>> {
+        self.dtype.width().map(|_| self.layout.strides().into_vec())
     }
 
     /// How the cells lie in memory.
@@ -218,7 +220,7 @@ impl<'a> Tensor<'a> {
 /// What the formats build on.
 impl<'a> Tensor<'a> {
     /// Fixed-width cells, whose `storage` must be exactly the layout's span.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fixed(dtype: DType, layout: Layout, storage: Storage<'a>) -> Result<Self> {
         if storage.len() != layout.span() {
             let (shape, need, have) = (layout.shape(), layout.span(), storage.len());
@@ -229,6 +231,12 @@ impl<'a> Tensor<'a> {
             _ => Cells::Plain(storage),
         };
         Ok(Self { dtype, layout, cells, labels: None })
+    }
+
+    /// As [`fixed`](Self::fixed), for any dtype but bool, and `storage` that is known to fit.
+    #[inline(always)]
+    pub(crate) fn plain(dtype: DType, layout: Layout, storage: Storage<'a>) -> Self {
+        Self { dtype, layout, cells: Cells::Plain(storage), labels: None }
     }
 
     /// Cells of variable length, which lie as `layout` says: in any order, without gaps.
@@ -262,6 +270,12 @@ impl<'a> Tensor<'a> {
         self.cells.payload()
     }
 
+    /// Whether it has any dimension name, name or metadata.
+    #[inline]
+    pub(crate) fn has_text(&self) -> bool {
+        self.labels.is_some()
+    }
+
     #[inline]
     pub(crate) fn has_dim_names(&self) -> bool {
         self.labels.as_ref().is_some_and(|labels| !labels.dim_names.is_empty())
@@ -281,17 +295,15 @@ impl<'a> Tensor<'a> {
         storage: &Storage<'a>,
         options: &EncodeOptions,
     ) -> Result<Part<'a>> {
+        if self.layout.order() == MemoryOrder::RowMajor {
+            return Ok(Part::Ready(storage.clone()));
+        }
         options.limits.check_expansion(self.layout.span(), self.layout.byte_len())?;
         Ok(self.gathered(storage, options.parallel))
     }
 
-    #[inline]
     fn gathered(&self, storage: &Storage<'a>, parallel: bool) -> Part<'a> {
-        let storage = storage.clone();
-        if self.layout.order() == MemoryOrder::RowMajor {
-            return Part::Ready(storage);
-        }
-        let layout = self.layout.clone();
+        let (storage, layout) = (storage.clone(), self.layout.clone());
         Part::deferred(layout.byte_len(), move |sink| {
             for block in Strided::new(storage.bytes(), &layout).blocks(sink.capacity()) {
                 block.gather_on(parallel, sink.reserve(block.byte_len())?);

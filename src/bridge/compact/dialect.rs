@@ -2,6 +2,7 @@
 
 use crate::cells::{VariableCells, varint};
 use crate::error::{Quoted, Remedy, Result, error};
+use crate::frame::Frame;
 use crate::layout::Layout;
 use crate::notice::Notice;
 use crate::options::{DecodeOptions, EncodeOptions, MediaTags};
@@ -34,7 +35,8 @@ pub(super) fn for_writing(
     cells: &VariableCells<'_>,
     layout: &Layout,
     options: &EncodeOptions,
-) -> Result<(MediaTags, Vec<Notice>)> {
+    frame: &mut Frame<'_>,
+) -> Result<MediaTags> {
     let known = options.media_tags.or(cells.compact_dialect());
     let tags = known.unwrap_or(MediaTags::Fixed);
     if tags == MediaTags::Fixed
@@ -47,13 +49,16 @@ pub(super) fn for_writing(
         return Err(error.at_cell(layout.index_of(position)).with_remedy(Remedy::PrefixMediaTags));
     }
 
-    let mut notices = Vec::new();
     if let Some(first) = cells.iter().next() {
         let length = (tags == MediaTags::Prefixed).then_some(first.tag.len() as u8);
         let packed = length.iter().chain(first.tag).chain(first.data);
         let start: Vec<u8> = packed.copied().take(1 + usize::from(u8::MAX)).collect();
-        notices.extend(known.is_none().then_some(Notice::FixedMediaTagsAssumed));
-        notices.extend((detect(&start) != Some(tags)).then_some(Notice::MediaTagsAmbiguous));
+        if known.is_none() {
+            frame.note(Notice::FixedMediaTagsAssumed);
+        }
+        if detect(&start) != Some(tags) {
+            frame.note(Notice::MediaTagsAmbiguous);
+        }
     }
-    Ok((tags, notices))
+    Ok(tags)
 }

@@ -15,13 +15,14 @@
 //! ```
 
 mod dialect;
+mod shortcut;
 
 use super::shared::wire::{self, Description, Header, Step};
 use super::shared::{Spec, loss};
 use crate::cells::{Payload, VariableCells, varint};
 use crate::dtype::DType;
 use crate::error::{Result, error};
-use crate::frame::{Frame, Head};
+use crate::frame::Frame;
 use crate::layout::{Layout, PerAxis};
 use crate::limits::Limits;
 use crate::options::{DecodeOptions, EncodeOptions};
@@ -54,9 +55,8 @@ const TAGS: &[(DType, u8)] = &[
     (DType::Video, 16),
 ];
 
-wire::verbs!();
+wire::verbs!(shortcut::decode, shortcut::encode);
 
-#[inline(always)]
 fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
     let [tag, rank, rest @ ..] = bytes else { return Ok(Step::Need(2)) };
     let dtype = DType::with_code(tag, TAGS)
@@ -108,38 +108,30 @@ fn unpack<'a>(
     VariableCells::from_lengths(data, layout, dtype, tags)
 }
 
-#[inline(always)]
 fn encode_one<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     let dtype = tensor.dtype();
     let tag = dtype.code_in(TAGS).ok_or_else(|| loss::no_such_dtype(SPEC.name, dtype))?;
     loss::refuse_dim_names(SPEC.name, tensor)?;
 
-    let mut head = Head::new();
-    head.push(tag);
-    head.push(tensor.rank() as u8);
-    tensor.shape().iter().for_each(|len| push_varint(&mut head, *len));
-    let (body, notices) = match tensor.payload() {
-        Payload::Fixed(storage) => (tensor.row_major(storage, options)?, Vec::new()),
+    let mut frame = Frame::new();
+    let cells = match tensor.payload() {
+        Payload::Fixed(storage) => tensor.row_major(storage, options)?,
         Payload::Variable(cells) => {
-            let media =
-                dtype.is_media().then(|| dialect::for_writing(cells, tensor.layout(), options));
-            let (tags, notices) = media.transpose()?.unzip();
-            let body = cells.to_lengths(tags);
-            push_varint(&mut head, body.len());
-            (body, notices.unwrap_or_default())
+            let tags = dtype
+                .is_media()
+                .then(|| dialect::for_writing(cells, tensor.layout(), options, &mut frame));
+            cells.to_lengths(tags.transpose()?)
         }
     };
-    let mut frame = Frame::new(head);
-    frame.push(body);
-    notices.into_iter().for_each(|notice| frame.note(notice));
+    let total = dtype.width().is_none().then_some(cells.len());
+    let mut head = Vec::with_capacity(2 + varint::MAX_LEN * (tensor.rank() + 1));
+    head.extend([tag, tensor.rank() as u8]);
+    for value in tensor.shape().iter().chain(&total) {
+        let (bytes, len) = varint::encode(*value);
+        head.extend(bytes.to_le_bytes().iter().take(len));
+    }
+    frame.set_head(head);
+    frame.push(cells);
     loss::note_labels_left_out(tensor, &mut frame);
     Ok(frame)
-}
-
-#[inline]
-fn push_varint(head: &mut Head, value: usize) {
-    let mut bytes = [0; 9];
-    let (varint, _) = bytes.split_at_mut(varint::len(value));
-    varint::write(value, varint);
-    varint.iter().for_each(|byte| head.push(*byte));
 }

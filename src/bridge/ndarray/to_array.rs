@@ -1,6 +1,8 @@
 //! From tensors to arrays and items.
 
-use ndarray::{ArrayD, ArrayViewD, CowArray, IxDyn, ShapeBuilder, ShapeError};
+use ndarray::{
+    ArrayD, ArrayView, ArrayViewD, CowArray, IntoDimension, IxDyn, ShapeBuilder, ShapeError,
+};
 
 use crate::cells::{Cells, Payload, RawCell, VariableCells};
 use crate::dtype::{DType, Element};
@@ -28,7 +30,7 @@ mod sealed {
 }
 
 impl<'t, T: Element> sealed::Cell<'t> for T {
-    #[inline]
+    #[inline(always)]
     fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, T, IxDyn>> {
         let bytes = fixed_bytes::<T>(tensor)?;
         if let Some(view) = aligned_view(tensor) {
@@ -42,7 +44,7 @@ impl<'t, T: Element> sealed::Cell<'t> for T {
 impl<'t> sealed::Cell<'t> for &'t str {
     fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>> {
         let cells = variable_cells(tensor, tensor.dtype() == DType::String, "string")?;
-        collected(tensor, cells.strings())
+        owned(tensor, cells.strings()?)
     }
 }
 
@@ -72,7 +74,7 @@ impl Tensor<'_> {
     ///
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch), or
     /// [`NotViewable`](crate::ErrorKind::NotViewable) if the cells are misaligned.
-    #[inline]
+    #[inline(always)]
     pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
         fixed_bytes::<T>(self)?;
         aligned_view(self).ok_or_else(|| {
@@ -100,7 +102,7 @@ impl Tensor<'_> {
     ///
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless `T` is the dtype's [`Cell`];
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
-    #[inline]
+    #[inline(always)]
     pub fn to_array<'t, T: Cell<'t>>(&'t self) -> Result<CowArray<'t, T, IxDyn>> {
         T::array(self)
     }
@@ -175,7 +177,7 @@ fn variable_cells<'t>(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn aligned_view<'t, T: Element>(tensor: &'t Tensor<'_>) -> Option<ArrayViewD<'t, T>> {
     let elements = match tensor.cells() {
         // No bytes are aligned for anything, wherever they lie.
@@ -184,16 +186,29 @@ fn aligned_view<'t, T: Element>(tensor: &'t Tensor<'_>) -> Option<ArrayViewD<'t,
         Cells::Bools(bools) => T::from_bools(bools.as_slice())?,
         Cells::Variable(_) => return None,
     };
-    let shape = IxDyn(tensor.shape());
-    if tensor.memory_order() == MemoryOrder::RowMajor {
-        return ArrayViewD::from_shape(shape, elements).ok();
+    match (tensor.memory_order(), tensor.shape()) {
+        // ndarray checks a shape of a fixed rank faster.
+        (MemoryOrder::RowMajor, &[a]) => row_major_view([a], elements),
+        (MemoryOrder::RowMajor, &[a, b]) => row_major_view([a, b], elements),
+        (MemoryOrder::RowMajor, &[a, b, c]) => row_major_view([a, b, c], elements),
+        (MemoryOrder::RowMajor, &[a, b, c, d]) => row_major_view([a, b, c, d], elements),
+        (MemoryOrder::RowMajor, shape) => row_major_view(shape, elements),
+        _ => strided_view(tensor, elements),
     }
+}
+
+#[inline(always)]
+fn row_major_view<T>(shape: impl IntoDimension, elements: &[T]) -> Option<ArrayViewD<'_, T>> {
+    Some(ArrayView::from(elements).into_shape_with_order(shape).ok()?.into_dyn())
+}
+
+fn strided_view<'t, T>(tensor: &Tensor<'_>, elements: &'t [T]) -> Option<ArrayViewD<'t, T>> {
     // ndarray takes a negative stride as its two's complement.
     let width = size_of::<T>() as isize;
     let in_elements = |bytes: &isize| (bytes % width == 0).then_some((bytes / width) as usize);
     let strides: PerAxis<usize> =
-        tensor.strides()?.iter().map(in_elements).collect::<Option<_>>()?;
-    ArrayViewD::from_shape(shape.strides(IxDyn(&strides)), elements).ok()
+        tensor.layout().strides().iter().map(in_elements).collect::<Option<_>>()?;
+    ArrayViewD::from_shape(IxDyn(tensor.shape()).strides(IxDyn(&strides)), elements).ok()
 }
 
 fn collected<'t, T>(

@@ -20,7 +20,7 @@ use super::shared::{Spec, loss, single_tensor_verbs};
 use crate::cells::Payload;
 use crate::dtype::DType;
 use crate::error::{Result, error};
-use crate::frame::{Frame, Head, Part};
+use crate::frame::{Frame, Part};
 use crate::layout::{Layout, MemoryOrder};
 use crate::limits::Limits;
 use crate::options::{DecodeOptions, EncodeOptions};
@@ -139,8 +139,8 @@ pub fn encode_all<'a>(tensors: &[Tensor<'a>], options: &EncodeOptions) -> Result
             Payload::Fixed(storage) => (width, tensor.row_major(storage, options)?),
             Payload::Variable(cells) => text::pad(cells, tensor, &options.limits)?,
         };
-        let mut frame =
-            Frame::new(Head::from_vec(header::write(letter, size, tensor.shape(), order)?));
+        let mut frame = Frame::new();
+        frame.set_head(header::write(letter, size, tensor.shape(), order)?);
         frame.push(cells);
         loss::note_labels_left_out(tensor, &mut frame);
         Ok(frame)

@@ -64,7 +64,7 @@ pub(super) fn pad<'a>(
     }
     let is_text = tensor.dtype() == DType::String;
     let (longest, unit) = match is_text {
-        true => (cells.strings().map(|text| text.chars().count()).max(), size_of::<char>()),
+        true => (cells.strings()?.iter().map(|text| text.chars().count()).max(), size_of::<char>()),
         false => (cells.iter().map(|cell| cell.data.len()).max(), 1),
     };
     // numpy has no width of 0.

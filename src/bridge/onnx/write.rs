@@ -10,7 +10,7 @@ use crate::bridge::shared::{keys, loss};
 use crate::cells::{Payload, VariableCells};
 use crate::dtype::DType;
 use crate::error::{Result, error};
-use crate::frame::{Frame, Head, Part};
+use crate::frame::{Frame, Part};
 use crate::notice::Notice;
 use crate::options::EncodeOptions;
 use crate::tensor::Tensor;
@@ -18,7 +18,7 @@ use crate::tensor::Tensor;
 pub(super) fn write<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     let mut head = describe(tensor)?.encode_to_vec();
     options.limits.check_header(head.len())?;
-    let mut frame = Frame::new(Head::new());
+    let mut frame = Frame::new();
     match tensor.payload() {
         Payload::Fixed(storage) => {
             frame.push(tensor.row_major(storage, options)?);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::cells::VariableCells;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::frame::{Frame, Head};
+use crate::frame::Frame;
 use crate::labels::Labels;
 use crate::layout::Layout;
 use crate::limits::Limits;
@@ -54,7 +54,7 @@ pub(crate) struct Description {
 
 impl Description {
     /// The tensor whose body starts at byte `body_start` of `input`.
-    #[inline]
+    #[inline(always)]
     pub fn into_tensor<'a>(
         self,
         input: Storage<'a>,
@@ -134,24 +134,31 @@ pub(crate) fn encode_all<'a>(
     let mut frames = tensors.iter().enumerate().map(|(index, tensor)| {
         encode(tensor, options).map_err(|error| error.in_tensor(index, tensor.name()))
     });
-    let mut all = frames.next().unwrap_or_else(|| Ok(Frame::new(Head::new())))?;
+    let mut all = frames.next().unwrap_or_else(|| Ok(Frame::new()))?;
     for frame in frames {
         all.append(frame?);
     }
     Ok(all)
 }
 
-/// Defines the four verbs by the module's `parse_header` and `encode_one`.
+/// Defines the four verbs by the module's `parse_header` and `encode_one`. A format may name its
+/// own functions for `decode` and `encode`.
 macro_rules! verbs {
     () => {
+        wire::verbs!(|input| wire::decode(input, parse_header), |tensor| encode_one(
+            tensor,
+            &EncodeOptions::new()
+        ));
+    };
+    ($decode:expr, $encode:expr) => {
         /// Decodes an input that holds exactly one tensor, with the default options.
         ///
         /// # Errors
         ///
         /// Those of [decoding](crate::bridge#errors) and of [`Tensors::single`](crate::Tensors::single).
-        #[inline]
+        #[inline(always)]
         pub fn decode<'a>(input: impl Into<Storage<'a>>) -> Result<Tensor<'a>> {
-            wire::decode(input.into(), parse_header)
+            $decode(input.into())
         }
 
         /// Decodes the tensors that follow one another in the input; an empty one has none. They
@@ -172,9 +179,9 @@ macro_rules! verbs {
         /// # Errors
         ///
         /// Those of [encoding](crate::bridge#errors).
-        #[inline]
+        #[inline(always)]
         pub fn encode<'a>(tensor: &Tensor<'a>) -> Result<Frame<'a>> {
-            encode_one(tensor, &const { EncodeOptions::new() })
+            $encode(tensor)
         }
 
         /// Encodes tensors one after another.

@@ -1,14 +1,16 @@
 //! The compact format's packing: each cell after its length.
 
+use std::io;
 use std::sync::Arc;
 
-use super::{Packing, RawCell, VariableCells, check_cell, is_utf8};
+use super::{MAX_SHORT, Packing, RawCell, VariableCells, check_cell, is_utf8};
 use crate::cells::varint;
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::frame::Part;
 use crate::layout::Layout;
 use crate::options::MediaTags;
+use crate::sink::Sink;
 use crate::storage::Storage;
 
 #[inline(always)]
@@ -25,11 +27,13 @@ struct Survey {
     /// The bytes of all the varints.
     length_bytes: usize,
     has_long_form: bool,
+    longest: usize,
 }
 
 impl Survey {
     fn count(&mut self, varint_len: usize, cell_len: usize) {
         self.length_bytes += varint_len;
+        self.longest = self.longest.max(cell_len);
         self.has_long_form |= varint_len != varint::len(cell_len);
     }
 }
@@ -99,12 +103,14 @@ impl<'a> VariableCells<'a> {
         };
         let tag_lengths = if tags == Some(MediaTags::Prefixed) { count } else { 0 };
         let content_len = bytes.len() - survey.length_bytes - tag_lengths;
-        let cells = Self { packing: Packing::Lengths(bytes), count, tags, content_len };
+        let all_are_short = survey.longest <= MAX_SHORT;
+        let cells =
+            Self { packing: Packing::Lengths(bytes), count, tags, content_len, all_are_short };
         if !survey.has_long_form {
             return Ok(cells);
         }
         let shortest = Arc::new(cells).repack_lengths(tags).into_storage()?;
-        Ok(Self { packing: Packing::Lengths(shortest), count, tags, content_len })
+        Ok(Self { packing: Packing::Lengths(shortest), count, tags, content_len, all_are_short })
     }
 
     /// The dialect of media that was read in this packing.
@@ -123,13 +129,57 @@ impl<'a> VariableCells<'a> {
     fn repack_lengths(self: Arc<Self>, tags: Option<MediaTags>) -> Part<'a> {
         let with_length =
             |cell: RawCell<'_>| cell.packed_len(tags) + varint::len(cell.packed_len(tags));
-        Part::deferred(self.iter().map(with_length).sum(), move |sink| {
-            for cell in self.iter() {
-                let len = cell.packed_len(tags);
-                varint::write(len, sink.reserve(varint::len(len))?);
-                cell.pack(tags, |bytes| sink.put(bytes))?;
+        let len = match tags {
+            None if self.all_are_short => self.count + self.content_len,
+            _ => self.iter().map(with_length).sum(),
+        };
+        Part::deferred(len, move |sink| match (&self.packing, tags) {
+            (Packing::Slices(cells), None) => {
+                cells.iter().try_for_each(|data| put_untagged(data, sink))
             }
-            Ok(())
+            (_, None) => self.iter().try_for_each(|cell| put_untagged(cell.data, sink)),
+            _ => self.iter().try_for_each(|cell| put_any(cell, tags, sink)),
         })
     }
+
+    /// The cells of a string tensor, if they are in this packing and all short. The lengths are
+    /// then ASCII, so all the bytes are checked at once.
+    pub(super) fn short_strings(&self) -> Option<impl Iterator<Item = &str>> {
+        let Packing::Lengths(bytes) = &self.packing else { return None };
+        let text = simdutf8::basic::from_utf8(self.all_are_short.then(|| bytes.bytes())?).ok()?;
+        let mut start = 1;
+        Some((0..self.count).map(move |_| {
+            let len = text.as_bytes().get(start - 1).map_or(0, |len| usize::from(*len));
+            let cell = text.get(start..start + len).unwrap_or_default();
+            start += 1 + len;
+            cell
+        }))
+    }
+}
+
+#[inline(never)]
+fn put_any(cell: RawCell<'_>, tags: Option<MediaTags>, sink: &mut Sink<'_>) -> io::Result<()> {
+    let (length, length_len) = varint::encode(cell.packed_len(tags));
+    sink.put(&length.to_le_bytes()[..length_len])?;
+    cell.pack(tags, |bytes| sink.put(bytes))
+}
+
+#[inline(always)]
+fn put_untagged(data: &[u8], sink: &mut Sink<'_>) -> io::Result<()> {
+    let len = data.len();
+    if len > MAX_SHORT {
+        return put_any(RawCell { tag: &[], data }, None, sink);
+    }
+    let (length, out) = sink.reserve(1 + len)?.split_at_mut(1);
+    length[0] = len as u8;
+    // memcpy branches on the length, and with words it guesses wrong half the time. Copies that
+    // overlap as needed don't branch.
+    if (4..=16).contains(&len) {
+        for start in [0, 4, 8, 12].map(|start| start.min(len - 4)) {
+            out[start..start + 4].copy_from_slice(&data[start..start + 4]);
+        }
+    } else {
+        out.copy_from_slice(data);
+    }
+    Ok(())
 }

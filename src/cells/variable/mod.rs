@@ -18,7 +18,12 @@ pub(crate) struct VariableCells<'a> {
     tags: Option<MediaTags>,
     /// The bytes of all tags and payloads, without any lengths.
     content_len: usize,
+    /// Whether no cell has over [`MAX_SHORT`] bytes. It means nothing for media.
+    all_are_short: bool,
 }
+
+/// The longest cell whose length, as a varint, is an ASCII character.
+const MAX_SHORT: usize = 127;
 
 enum Packing<'a> {
     /// The compact format's: each cell after its length, a varint in its shortest form.
@@ -99,9 +104,10 @@ impl<'a> VariableCells<'a> {
         let count = cells.len();
         let tags = dtype.is_media().then_some(MediaTags::Prefixed);
         let mut slices = reserved_vec(count.saturating_mul(1 + usize::from(tags.is_some())))?;
-        let mut content_len = 0usize;
+        let (mut content_len, mut all_are_short) = (0usize, true);
         cells.for_each(|cell| {
             content_len = content_len.saturating_add(cell.packed_len(None));
+            all_are_short &= cell.data.len() <= MAX_SHORT;
             slices.extend(tags.map(|_| cell.tag));
             slices.push(cell.data);
         });
@@ -109,7 +115,7 @@ impl<'a> VariableCells<'a> {
         if content_len > isize::MAX as usize {
             return Err(error!(OutOfMemory, "the cells have more bytes than any memory"));
         }
-        Ok(Self { packing: Packing::Slices(slices), count, tags, content_len })
+        Ok(Self { packing: Packing::Slices(slices), count, tags, content_len, all_are_short })
     }
 
     pub fn content_len(&self) -> usize {
@@ -131,17 +137,23 @@ impl<'a> VariableCells<'a> {
 
     /// The cells of a string tensor. Checking all their bytes at once and slicing the result is
     /// several times faster than checking each.
-    pub fn strings(&self) -> impl Iterator<Item = &str> {
-        let whole = match &self.packing {
-            Packing::Lengths(bytes) | Packing::Offsets { values: bytes, .. } => bytes.bytes(),
-            Packing::Slices(_) => &[],
-        };
-        let text = simdutf8::basic::from_utf8(whole).unwrap_or_default();
-        self.iter().map(move |cell| {
-            let start = cell.data.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
-            (text.get(start..start.wrapping_add(cell.data.len())))
-                .unwrap_or_else(|| str::from_utf8(cell.data).unwrap_or_default())
-        })
+    pub fn strings(&self) -> Result<Vec<&str>> {
+        let mut strings = reserved_vec(self.count)?;
+        if let Some(short) = self.short_strings() {
+            strings.extend(short);
+        } else if let Packing::Offsets { values, .. } = &self.packing {
+            let mut rest = simdutf8::basic::from_utf8(values.bytes()).unwrap_or_default();
+            strings.extend(self.iter().map(|cell| {
+                let string;
+                (string, rest) = rest.split_at_checked(cell.data.len()).unwrap_or_default();
+                string
+            }));
+        } else {
+            strings.extend(
+                self.iter().map(|cell| simdutf8::basic::from_utf8(cell.data).unwrap_or_default()),
+            );
+        }
+        Ok(strings)
     }
 
     pub fn owned(&self) -> VariableCells<'static> {
@@ -153,7 +165,8 @@ impl<'a> VariableCells<'a> {
             },
             Packing::Slices(_) => offsets::pack(self.iter(), self.tags),
         };
-        VariableCells { packing, count: self.count, tags: self.tags, content_len: self.content_len }
+        let Self { count, tags, content_len, all_are_short, .. } = *self;
+        VariableCells { packing, count, tags, content_len, all_are_short }
     }
 
     /// The cells that `layout`, whose width is 1, picks from these, in its row-major order.

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::{Packing, RawCell, VariableCells, check_cell};
+use super::{MAX_SHORT, Packing, RawCell, VariableCells, check_cell};
 use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::frame::Part;
@@ -53,10 +53,11 @@ impl<'a> VariableCells<'a> {
         }
         let used = rest.last().and_then(read).and_then(|end| values.bytes().get(..end));
         let text = used.filter(|_| dtype == DType::String).map(simdutf8::basic::from_utf8);
-        let mut end = 0;
+        let (mut end, mut all_are_short) = (0, true);
         for position in 0..count {
             let checked = take_cell(&mut rest, values.bytes()).map(|cell| {
                 end += cell.len();
+                all_are_short &= cell.len() <= MAX_SHORT;
                 match text {
                     Some(Ok(text)) if text.is_char_boundary(end) => Ok(()),
                     _ => check_cell(cell, dtype, tags),
@@ -70,7 +71,7 @@ impl<'a> VariableCells<'a> {
         }
         let content_len = end - tags.map_or(0, |_| count);
         let packing = Packing::Offsets { offsets, values: values.claim(0, end)? };
-        Ok(Self { packing, count, tags, content_len })
+        Ok(Self { packing, count, tags, content_len, all_are_short })
     }
 
     /// The offsets and the values.

@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::too_large;
 use crate::error::Result;
-use crate::frame::{Frame, Head, Part};
+use crate::frame::{Frame, Part};
 use crate::options::EncodeOptions;
 use crate::tensor::Tensor;
 
@@ -29,8 +29,7 @@ pub(crate) fn encode<'a>(
     options: &EncodeOptions,
 ) -> Result<Frame<'a>> {
     let batch = super::write(tensors, options)?;
-    let mut out =
-        Sharing { buffers: BTreeMap::new(), copied: Vec::new(), frame: Frame::new(Head::new()) };
+    let mut out = Sharing { buffers: BTreeMap::new(), copied: Vec::new(), frame: Frame::new() };
     batch.columns().iter().for_each(|column| out.learn(&column.to_data()));
     write_ipc(&batch, container, &mut out).map_err(too_large)?;
     out.end_copied();

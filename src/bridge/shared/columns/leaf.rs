@@ -65,11 +65,8 @@ fn joined(mut parts: Vec<Part<'_>>) -> Result<Storage<'_>> {
     if parts.len() == 1 {
         return parts.remove(0).into_storage();
     }
-    Storage::filled(parts.iter().map(Part::len).fold(0, usize::saturating_add), |mut out| {
-        parts
-            .iter()
-            .try_for_each(|part| part.fill(out.split_off_mut(..part.len()).unwrap_or_default()))
-    })
+    let len = parts.iter().map(Part::len).fold(0, usize::saturating_add);
+    Storage::filled(len, |out| Part::fill_all(&parts, out))
 }
 
 fn shared(buffer: &Buffer, start: usize, len: usize) -> Result<Part<'static>> {

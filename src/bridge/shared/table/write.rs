@@ -8,8 +8,8 @@ use super::{ArrowType, NATIVE, arrow_type};
 use crate::bridge::shared::schema;
 use crate::cells::Payload;
 use crate::error::{Result, error};
-use crate::frame::{Frame, Head, Part};
-use crate::layout::{Layout, MemoryOrder, PerAxis};
+use crate::frame::{Frame, Part};
+use crate::layout::{MemoryOrder, PerAxis};
 use crate::options::EncodeOptions;
 use crate::tensor::Tensor;
 
@@ -29,7 +29,7 @@ thread_local! {
 /// The cells, as a frame with no header yet. Dense layouts go as they lie.
 #[inline]
 pub(crate) fn body<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
-    let mut body = Frame::new(Head::new());
+    let mut body = Frame::new();
     match tensor.payload() {
         Payload::Fixed(storage) if tensor.memory_order() == MemoryOrder::Strided => {
             body.push(tensor.row_major(storage, options)?);
@@ -53,7 +53,7 @@ pub(crate) fn build_head(
         return Err(error!(LimitExceeded, "the names and metadata are too large for a FlatBuffer"));
     }
     let mut builder = SPARE_BUILDER.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let table = build_table(&mut builder, tensor, data_len)?;
+    let table = build_table(&mut builder, tensor, data_len);
     let head = envelop(&mut builder, table);
     if head.len() <= MAX_KEPT_BUILDER_BYTES {
         builder.reset();
@@ -68,7 +68,7 @@ fn build_table(
     builder: &mut Builder,
     tensor: &Tensor<'_>,
     data_len: usize,
-) -> Result<WIPOffset<schema::Tensor<'static>>> {
+) -> WIPOffset<schema::Tensor<'static>> {
     let (type_type, type_) = build_type(builder, arrow_type(tensor.dtype()));
     let mut dims = PerAxis::new();
     for (&size, name) in tensor.shape().iter().zip(tensor.dim_names()) {
@@ -80,24 +80,21 @@ fn build_table(
     }
     let shape = Some(builder.create_vector(&dims));
 
-    let mut build_strides = |strides: &[isize]| {
+    let strides = tensor.dtype().width().map(|_| {
+        let strides = match tensor.memory_order() {
+            MemoryOrder::RowMajor | MemoryOrder::Strided => tensor.layout().row_major_strides(),
+            _ => tensor.layout().strides(),
+        };
         builder
             .create_vector_from_iter(strides.iter().map(|bytes| schema::Stride::new(*bytes as i64)))
-    };
-    let strides = match tensor.memory_order() {
-        MemoryOrder::Strided => {
-            let gathered = Layout::row_major(tensor.shape().into(), tensor.layout().width())?;
-            Some(build_strides(gathered.strides()))
-        }
-        _ => tensor.strides().map(build_strides),
-    };
+    });
 
     let extension = build_extension(builder, tensor);
     // pyarrow ignores the offset, so it is always 0.
     let data = Some(&schema::Buffer::new(0, data_len as i64));
     let args =
         schema::TensorArgs { type_type, type_: Some(type_), shape, strides, data, extension };
-    Ok(schema::Tensor::create(builder, &args))
+    schema::Tensor::create(builder, &args)
 }
 
 fn build_type(

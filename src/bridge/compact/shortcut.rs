@@ -1,0 +1,76 @@
+//! `decode` and `encode` for the commonest message: numbers of a low rank, in row-major order.
+//!
+//! Most of a small message's time would go to moving half-built values through memory. These stay
+//! in registers, and leave all else, every error too, to the general path. That hands its result
+//! over in a box, because a value that either path may return in memory stays there for both.
+
+use super::{TAGS, encode_one, parse_header, wire};
+use crate::cells::{Payload, varint};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::frame::{Frame, ShortHead};
+use crate::layout::{Layout, MemoryOrder};
+use crate::limits::Limits;
+use crate::options::EncodeOptions;
+use crate::storage::Storage;
+use crate::tensor::Tensor;
+
+#[inline(always)]
+pub(super) fn decode(input: Storage<'_>) -> Result<Tensor<'_>> {
+    #[inline(never)]
+    fn general(input: Storage<'_>) -> Result<Box<Tensor<'_>>> {
+        wire::decode(input, parse_header).map(Box::new)
+    }
+    match parse_low_rank(input.bytes()) {
+        Some((dtype, layout)) => {
+            let cells = input.last(layout.byte_len());
+            Ok(Tensor::plain(dtype, layout, cells))
+        }
+        None => Ok(*general(input)?),
+    }
+}
+
+/// The header of an input that is exactly one tensor of numbers, up to rank 4.
+#[inline(always)]
+fn parse_low_rank(bytes: &[u8]) -> Option<(DType, Layout)> {
+    let [tag, rank, rest @ ..] = bytes else { return None };
+    let dtype = DType::with_code(tag, TAGS).filter(|dtype| *dtype != DType::Bool)?;
+    let (rank, mut rest, mut lens) = (usize::from(*rank), rest, [1; 4]);
+    for (axis, len) in lens.iter_mut().enumerate() {
+        if axis < rank {
+            let value;
+            (value, rest) = varint::split(rest)?;
+            *len = value.try_into().ok()?;
+        }
+    }
+    let layout = Layout::low_rank(lens, rank, dtype.width()?)?;
+    (layout.byte_len() == rest.len() && Limits::new().check_tensor(rest.len()).is_ok())
+        .then_some((dtype, layout))
+}
+
+#[inline(always)]
+pub(super) fn encode<'a>(tensor: &Tensor<'a>) -> Result<Frame<'a>> {
+    #[inline(never)]
+    fn general<'a>(tensor: &Tensor<'a>) -> Result<Box<Frame<'a>>> {
+        encode_one(tensor, &EncodeOptions::new()).map(Box::new)
+    }
+    match (tensor.payload(), short_head(tensor)) {
+        (Payload::Fixed(cells), Some(head)) => Ok(Frame::short(head, cells.clone())),
+        _ => Ok(*general(tensor)?),
+    }
+}
+
+/// Up to rank 4, the header of any tensor of under 2^48 cells is short.
+#[inline(always)]
+fn short_head(tensor: &Tensor<'_>) -> Option<ShortHead> {
+    if tensor.has_text() || tensor.memory_order() != MemoryOrder::RowMajor {
+        return None;
+    }
+    let tag_and_rank = u128::from(tensor.dtype().code_in(TAGS)?) | (tensor.rank() as u128) << 8;
+    let mut head = ShortHead::default().then(tag_and_rank, 2)?;
+    for len in tensor.shape() {
+        let (bytes, len) = varint::encode(*len);
+        head = head.then(bytes, len)?;
+    }
+    Some(head)
+}

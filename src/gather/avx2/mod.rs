@@ -1,0 +1,131 @@
+//! The kernels in which AVX2 intrinsics beat what the compiler makes of a plain loop. Their safe
+//! twins are in [`planes`](super::planes) and [`lines`](super::lines); docs/performance.md has the figures of both.
+#![allow(unsafe_code)]
+
+mod channels;
+mod transpose;
+
+use std::arch::x86_64::*;
+
+use super::lines::Line;
+use super::planes::Plane;
+use super::planner::PlaneKernel;
+
+const LINE: usize = 64;
+const LANE: usize = 16;
+/// A smaller output is better left in the cache.
+const LARGE_BYTES: usize = 8 << 20;
+
+/// There is one only if the processor has AVX2.
+#[derive(Clone, Copy)]
+pub(super) struct Avx2 {
+    is_large: bool,
+}
+
+impl Avx2 {
+    pub fn detect(output_bytes: usize) -> Option<Self> {
+        is_x86_feature_detected!("avx2").then_some(Self { is_large: output_bytes >= LARGE_BYTES })
+    }
+
+    /// For planes with the axes of this one, whose rows are one cell apart.
+    pub fn transposer<const W: usize>(self, plane: &Plane<'_>) -> Option<PlaneKernel<W>> {
+        let mut transposer = transpose::Transposer::<W>::new(plane, self.is_large)?;
+        // SAFETY: it needs only AVX2, which `detect` found.
+        Some(Box::new(move |plane, out| unsafe { transposer.run(plane, out.as_flattened_mut()) }))
+    }
+
+    /// For the planes of [`deinterleave`](super::planes::deinterleave).
+    pub fn deinterleaver<const W: usize, const K: usize>(self) -> Option<PlaneKernel<W>> {
+        matches!(W, 1 | 2 | 4).then_some(())?;
+        // SAFETY: it needs only AVX2, which `detect` found.
+        Some(Box::new(move |plane, out| unsafe {
+            channels::deinterleave::<W, K>(plane, out, self.is_large)
+        }))
+    }
+
+    /// Gathers a long line past the cache, if the output is large; else it does nothing.
+    pub fn stream_line<const W: usize, const STEP: isize>(
+        self,
+        line: Line<'_, W, STEP>,
+        out: &mut [[u8; W]],
+    ) -> Option<()> {
+        // SAFETY: it needs only AVX2, which `detect` found.
+        (self.is_large && out.len() * W >= 8 * PIECE).then(|| unsafe { stream_line(line, out) })
+    }
+}
+
+/// The bytes of a line that are staged at a time.
+const PIECE: usize = 512;
+
+#[target_feature(enable = "avx2")]
+fn stream_line<const W: usize, const STEP: isize>(line: Line<'_, W, STEP>, out: &mut [[u8; W]]) {
+    let _fence = Fence;
+    let out = out.as_flattened_mut();
+    // Pieces start at cache lines, which may split a cell, so one line more is staged.
+    let mut stage = [0; PIECE + LINE];
+    let mut start = out.as_ptr().addr().wrapping_neg() % LINE;
+    line.copy(0, stage[..LINE].as_chunks_mut().0);
+    out[..start].copy_from_slice(&stage[..start]);
+    while start + stage.len() + W < out.len() {
+        line.copy_before_last(start / W, stage.as_chunks_mut().0);
+        stream(&stage[start % W..][..PIECE], &mut out[start..][..PIECE]);
+        start += PIECE;
+    }
+    let whole = start.div_ceil(W);
+    line.copy(start / W, stage[..W].as_chunks_mut().0);
+    out[start..whole * W].copy_from_slice(&stage[start % W..][..whole * W - start]);
+    line.copy(whole, out[whole * W..].as_chunks_mut().0);
+}
+
+/// Copies to whole, aligned cache lines past the cache, which spares reading them first. The caller
+/// holds a [`Fence`], and doesn't touch `to` again before that drops.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn stream(from: &[u8], to: &mut [u8]) {
+    let lines: &mut [[__m256i; 2]] = bytemuck::cast_slice_mut(to);
+    for (line, from) in lines.iter_mut().zip(from.as_chunks::<LINE>().0) {
+        for (to, vector) in line.iter_mut().zip(bytemuck::cast::<_, [__m256i; 2]>(*from)) {
+            // SAFETY: `to` is a reference, so it is aligned and writable. Both callers hold the
+            // whole output and a `Fence` until they end, read none of it, and write each byte once.
+            unsafe { _mm256_stream_si256(to, vector) };
+        }
+    }
+}
+
+/// Orders streamed stores before all later accesses, also if a panic unwinds.
+struct Fence;
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { _mm_sfence() };
+    }
+}
+
+/// Only a hint, so the lines may lie past the source.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn prefetch(start: *const u8, lines: usize) {
+    for line in 0..lines {
+        _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(line * LINE).cast());
+    }
+}
+
+/// Transposes the `N` by `N` cells of `W` bytes that each lane holds, by riffling the two halves of
+/// the vectors log2(N) times.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transpose_lanes<const W: usize, const N: usize>(vectors: &mut [__m256i; N]) {
+    for _ in 0..N.ilog2() {
+        let before = *vectors;
+        for at in 0..N / 2 {
+            let (a, b) = (before[at], before[at + N / 2]);
+            [vectors[2 * at], vectors[2 * at + 1]] = match W {
+                1 => [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)],
+                2 => [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)],
+                4 => [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)],
+                _ => [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)],
+            };
+        }
+    }
+}
