@@ -9,6 +9,7 @@ use num_complex::Complex;
 use crate::error::{Error, Quoted, Result, error};
 use crate::float8::{F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0};
 use crate::storage::zeroed_vec;
+use sealed::Private;
 
 /// The Rust type of a fixed-width [`DType`]. Its bytes in memory are the cell's bytes on the wire.
 ///
@@ -21,18 +22,22 @@ pub trait Element: sealed::Element + Copy + fmt::Debug + Send + Sync + 'static {
 pub(crate) mod sealed {
     use crate::Result;
 
+    /// A sealed trait's methods can be called through its subtrait, unless they ask for this.
+    #[derive(Debug)]
+    pub struct Private;
+
     pub trait Element: bytemuck::NoUninit {
         /// The bytes as elements, if they are aligned and any bits are a valid element.
-        fn from_plain(_bytes: &[u8]) -> Option<&[Self]> {
+        fn from_plain(_bytes: &[u8], _: Private) -> Option<&[Self]> {
             None
         }
 
-        fn from_bools(_bools: &[bool]) -> Option<&[Self]> {
+        fn from_bools(_bools: &[bool], _: Private) -> Option<&[Self]> {
             None
         }
 
         /// A new vector of `len` elements, whose bytes `fill` writes.
-        fn filled(len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Vec<Self>>;
+        fn filled(_: Private, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Vec<Self>>;
     }
 }
 
@@ -41,12 +46,12 @@ impl Element for bool {
 }
 
 impl sealed::Element for bool {
-    fn from_bools(bools: &[bool]) -> Option<&[Self]> {
+    fn from_bools(bools: &[bool], _: Private) -> Option<&[Self]> {
         Some(bools)
     }
 
-    fn filled(len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Vec<Self>> {
-        Ok(u8::filled(len, fill)?.into_iter().map(|byte| byte != 0).collect())
+    fn filled(_: Private, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Vec<Self>> {
+        Ok(u8::filled(Private, len, fill)?.into_iter().map(|byte| byte != 0).collect())
     }
 }
 
@@ -101,11 +106,11 @@ macro_rules! dtypes {
 
             impl sealed::Element for $element {
                 #[inline]
-                fn from_plain(bytes: &[u8]) -> Option<&[Self]> {
+                fn from_plain(bytes: &[u8], _: Private) -> Option<&[Self]> {
                     bytemuck::try_cast_slice(bytes).ok()
                 }
 
-                fn filled(len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Vec<Self>> {
+                fn filled(_: Private, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Vec<Self>> {
                     let mut elements = zeroed_vec(len)?;
                     fill(bytemuck::cast_slice_mut(&mut elements));
                     Ok(elements)

@@ -216,7 +216,7 @@ impl<'a> Frame<'a> {
         Self { short_head, head, first: Some(Part::Ready(cells)), rest, len, notices }
     }
 
-    fn head(&self) -> &[u8] {
+    pub(crate) fn head(&self) -> &[u8] {
         if self.head.is_empty() {
             &self.short_head.0[..self.short_head.1.into()]
         } else {

@@ -8,6 +8,11 @@ use crate::layout::PerAxis;
 /// Metadata keys that start with this are ours.
 pub(crate) const RESERVED_PREFIX: &str = "tensorwire:";
 
+/// More than a metadata entry takes in a header, besides its text.
+pub(crate) const ENTRY_OVERHEAD: usize = 48;
+/// The most labels to give a FlatBuffers builder, which panics at 2 GiB.
+pub(crate) const MAX_FLATBUFFER_TEXT: usize = 1 << 30;
+
 pub(crate) type Metadata = BTreeMap<String, String>;
 
 #[derive(Clone, Default)]
@@ -66,7 +71,7 @@ impl DimNames {
         self.ends.len()
     }
 
-    #[cfg(feature = "arrow-60")]
+    #[inline]
     pub fn byte_len(&self) -> usize {
         self.text.len()
     }

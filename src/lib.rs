@@ -41,3 +41,8 @@ pub use storage::Storage;
 pub use tensor::{Difference, Tensor};
 pub use tensors::Tensors;
 pub use {bytes, half, ndarray, num_complex};
+
+#[cfg(all(doctest, feature = "arrow-60"))]
+#[doc = include_str!("../docs/columns.md")]
+#[doc = include_str!("../docs/embedding.md")]
+struct Manual;

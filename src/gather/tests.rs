@@ -139,6 +139,10 @@ fn streamed_transpositions_equal_their_safe_twin_at_every_alignment() {
 
 #[test]
 fn streamed_lines_gather_at_every_alignment() {
+    for mirrored_or_halved_pixels in [-3, 6] {
+        let layout = layout(&[1500, 3], &[mirrored_or_halved_pixels, 1], 1);
+        check(&layout, 0..64, |source, out| planner::gather(source, out, usize::MAX));
+    }
     for (width, stride) in [(1, 2), (2, 4), (4, 2), (8, 3), (16, 2), (1, -1), (4, -1)] {
         let len = 4200 / width;
         let layout = layout(&[2, len], &[8 * len as isize, stride], width);

@@ -16,7 +16,7 @@ use crate::dtype::DType;
 use crate::error::{Quoted, Result, error};
 use crate::frame::{Frame, Part};
 use crate::gather::Strided;
-use crate::labels::{DimNames, Labels, RESERVED_PREFIX};
+use crate::labels::{DimNames, ENTRY_OVERHEAD, Labels, RESERVED_PREFIX};
 use crate::layout::{Layout, MemoryOrder};
 use crate::limits::Limits;
 use crate::options::EncodeOptions;
@@ -281,11 +281,13 @@ impl<'a> Tensor<'a> {
         self.labels.as_ref().is_some_and(|labels| !labels.dim_names.is_empty())
     }
 
-    /// The bytes of all the tensor's text, with a generous `overhead` for each metadata entry.
-    pub(crate) fn label_bytes(&self, overhead: usize) -> usize {
-        let names = self.dim_names().chain([self.name()]).flatten().map(str::len);
-        let entries = self.metadata().iter().map(|(key, value)| key.len() + value.len() + overhead);
-        names.chain(entries).sum()
+    /// About the bytes that the dimension names and labels take in a header.
+    #[inline]
+    pub(crate) fn label_bytes(&self) -> usize {
+        let dim_names = self.labels.as_ref().map_or(0, |labels| labels.dim_names.byte_len());
+        let entries =
+            self.metadata().iter().map(|(key, value)| ENTRY_OVERHEAD + key.len() + value.len());
+        dim_names + self.name().map_or(0, str::len) + entries.sum::<usize>()
     }
 
     /// The tensor's fixed-width cells, `storage`, in row-major order: shared if they lie so.

@@ -53,7 +53,8 @@ impl Display for ShownCell<'_> {
 }
 
 fn show_complex<T: fmt::Debug>(value: Complex<T>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    write!(f, "{:?}{:+?}i", value.re, value.im)
+    let imaginary = format!("{:?}", value.im);
+    write!(f, "{:?}{}{imaginary}i", value.re, if imaginary.starts_with('-') { "" } else { "+" })
 }
 
 impl Tensor<'_> {

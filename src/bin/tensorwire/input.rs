@@ -87,8 +87,10 @@ impl Input {
 /// Reads no more than it must, since a pipe's next bytes may be long in coming.
 fn read_signature(source: &mut dyn Read, start: &mut Vec<u8>) -> io::Result<Option<Format>> {
     while start.len() < SIGNATURE_BYTES && source.take(8).read_to_end(start)? > 0 {
-        if let Some(format) = Format::from_signature(start) {
-            return Ok(Some(format));
+        let format = Format::from_signature(start);
+        // Only an Arrow message, which starts with this marker, takes more than 8 bytes to tell.
+        if format.is_some() || !start.starts_with(&[0xff; 4]) {
+            return Ok(format);
         }
     }
     Ok(None)

@@ -41,7 +41,7 @@ fn in_flags(remedy: Remedy) -> Option<&'static str> {
         Remedy::Cast => "pass --cast f32, which keeps every value",
         Remedy::StateMediaTags => "say which with --input-media-tags fixed|prefixed",
         Remedy::PrefixMediaTags => "pass --media-tags prefixed",
-        Remedy::Select => "choose one with --select",
+        Remedy::Select => "choose with --select",
         Remedy::ChangeRows => "choose another --rows, or --to arrow-tensor",
         Remedy::RaiseTensorBytes => "raise it with --max-tensor-bytes",
         Remedy::RaiseHeaderBytes => "raise it with --max-header-bytes",

@@ -5,6 +5,7 @@ use ndarray::{
 };
 
 use crate::cells::{Cells, Payload, RawCell, VariableCells};
+use crate::dtype::sealed::Private;
 use crate::dtype::{DType, Element};
 use crate::error::{Error, Result, error};
 use crate::gather::Strided;
@@ -25,38 +26,38 @@ mod sealed {
     use super::*;
 
     pub trait Cell<'t>: Sized + 't {
-        fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>>;
+        fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>>;
     }
 }
 
 impl<'t, T: Element> sealed::Cell<'t> for T {
     #[inline(always)]
-    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, T, IxDyn>> {
+    fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, T, IxDyn>> {
         let bytes = fixed_bytes::<T>(tensor)?;
         if let Some(view) = aligned_view(tensor) {
             return Ok(view.into());
         }
         let source = Strided::new(bytes, tensor.layout());
-        owned(tensor, T::filled(tensor.len(), |out| source.gather(out))?)
+        owned(tensor, T::filled(Private, tensor.len(), |out| source.gather(out))?)
     }
 }
 
 impl<'t> sealed::Cell<'t> for &'t str {
-    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>> {
+    fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>> {
         let cells = variable_cells(tensor, tensor.dtype() == DType::String, "string")?;
         owned(tensor, cells.strings()?)
     }
 }
 
 impl<'t> sealed::Cell<'t> for &'t [u8] {
-    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>> {
+    fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>> {
         let cells = variable_cells(tensor, tensor.dtype() == DType::Binary, "binary")?;
         collected(tensor, cells.iter().map(|cell| cell.data))
     }
 }
 
 impl<'t> sealed::Cell<'t> for Media<'t> {
-    fn array(tensor: &'t Tensor<'_>) -> Result<CowArray<'t, Self, IxDyn>> {
+    fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>> {
         let cells = variable_cells(tensor, tensor.dtype().is_media(), "media")?;
         let media = |cell: RawCell<'t>| Media {
             tag: str::from_utf8(cell.tag).unwrap_or_default(),
@@ -104,7 +105,7 @@ impl Tensor<'_> {
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     #[inline(always)]
     pub fn to_array<'t, T: Cell<'t>>(&'t self) -> Result<CowArray<'t, T, IxDyn>> {
-        T::array(self)
+        T::array(self, Private)
     }
 
     /// The cell of a tensor that has exactly one, at any rank.
@@ -182,8 +183,8 @@ fn aligned_view<'t, T: Element>(tensor: &'t Tensor<'_>) -> Option<ArrayViewD<'t,
     let elements = match tensor.cells() {
         // No bytes are aligned for anything, wherever they lie.
         _ if tensor.is_empty() => &[],
-        Cells::Plain(storage) => T::from_plain(storage.bytes())?,
-        Cells::Bools(bools) => T::from_bools(bools.as_slice())?,
+        Cells::Plain(storage) => T::from_plain(storage.bytes(), Private)?,
+        Cells::Bools(bools) => T::from_bools(bools.as_slice(), Private)?,
         Cells::Variable(_) => return None,
     };
     match (tensor.memory_order(), tensor.shape()) {

@@ -53,13 +53,15 @@ pub(super) fn read(bytes: &[u8], limits: &Limits) -> Result<Header> {
 /// Lets through only a dict whose one nested value is a tuple of sizes that don't overflow.
 fn checked_text(text: &[u8], limits: &Limits) -> Result<String> {
     let text = String::from_utf8_lossy(text);
-    if let Some((before, _)) = text.split_once('[')
-        && before.trim_end_matches([' ', ':', '\'', '"']).ends_with("descr")
-    {
-        return Err(error!(
-            Unsupported,
-            "a structured numpy dtype is not supported; save each field"
-        ));
+    let before_bracket = text.split_once('[').map_or("", |(before, _)| before);
+    let bracketed = [
+        ("descr", "a structured numpy dtype"),
+        ("M8", "the numpy dtype datetime64"),
+        ("m8", "the numpy dtype timedelta64"),
+    ];
+    let before_bracket = before_bracket.trim_end_matches([' ', ':', '\'', '"']);
+    if let Some((_, what)) = bracketed.iter().find(|(mark, _)| before_bracket.ends_with(mark)) {
+        return Err(error!(Unsupported, "{what} is not supported"));
     }
     let wrong =
         || error!(Malformed, "the npy header is not a dict of descr, fortran_order and shape");

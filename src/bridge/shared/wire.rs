@@ -18,6 +18,8 @@ use crate::storage::{Storage, truncated};
 use crate::tensor::Tensor;
 use crate::tensors::Tensors;
 
+const ORDINARY_HEADER_BYTES: usize = 4096;
+
 /// Looks at the bytes from a tensor's start, however many have arrived.
 pub(crate) type ParseHeader = fn(&[u8], &Limits) -> Result<Step>;
 
@@ -131,12 +133,18 @@ pub(crate) fn encode_all<'a>(
     options: &EncodeOptions,
     encode: fn(&Tensor<'a>, &EncodeOptions) -> Result<Frame<'a>>,
 ) -> Result<Frame<'a>> {
-    let mut frames = tensors.iter().enumerate().map(|(index, tensor)| {
-        encode(tensor, options).map_err(|error| error.in_tensor(index, tensor.name()))
-    });
-    let mut all = frames.next().unwrap_or_else(|| Ok(Frame::new()))?;
-    for frame in frames {
-        all.append(frame?);
+    let (mut all, mut header_bytes) = (Frame::new(), 0usize);
+    for (index, tensor) in tensors.iter().enumerate() {
+        let frame =
+            encode(tensor, options).map_err(|error| error.in_tensor(index, tensor.name()))?;
+        if index == 0 {
+            all = frame;
+            continue;
+        }
+        // Metadata that the tensors share is repeated in each header, and all are in memory.
+        header_bytes = header_bytes.saturating_add(frame.head().len());
+        options.limits.check_expansion(index * ORDINARY_HEADER_BYTES, header_bytes)?;
+        all.append(frame);
     }
     Ok(all)
 }

@@ -52,7 +52,7 @@ fn data_type(dtype: DType) -> DataType {
 pub(super) fn dtype(leaf: &DataType, stated: Option<DType>) -> Result<DType> {
     let native = DType::with_code(leaf, NATIVE);
     match stated {
-        None => native.ok_or_else(|| error!(Unsupported, "the type {leaf} is no tensor's")),
+        None => native.ok_or_else(|| error!(Unsupported, "a tensor can't have the type {leaf}")),
         Some(dtype) if *leaf == data_type(dtype) || native == Some(dtype) => Ok(dtype),
         Some(dtype) if dtype.is_media() && native == Some(DType::Binary) => Ok(dtype),
         Some(dtype) => Err(error!(Malformed, "the dtype {dtype} doesn't fit the type {leaf}")),

@@ -1,10 +1,12 @@
 //! Tensors as Arrow columns, on arrow-rs: in memory, and in the two IPC containers.
 
 mod column;
+mod column_type;
 mod decode;
 mod encode;
 mod extension;
 mod leaf;
+mod lists;
 mod read;
 mod write;
 

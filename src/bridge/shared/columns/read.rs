@@ -9,8 +9,9 @@ use arrow_schema::{Field, Schema};
 
 use super::Expansion;
 use super::column::Column;
+use super::column_type::ColumnType;
 use crate::bridge::shared::keys;
-use crate::error::{Quoted, Result, error};
+use crate::error::{Quoted, Remedy, Result, error};
 use crate::notice::Notice;
 use crate::options::DecodeOptions;
 use crate::select::Inventory;
@@ -99,11 +100,21 @@ fn open(
     load: impl FnOnce(&[usize]) -> Result<Vec<Vec<ArrayRef>>>,
 ) -> Result<Vec<Opened>> {
     let wanted: BTreeSet<usize> = picks.iter().map(|pick| pick.column).collect();
-    let mut columns = BTreeMap::new();
-    let wanted_fields = fields.iter().zip(0..).filter(|(_, index)| wanted.contains(index));
-    for ((field, index), chunks) in wanted_fields.zip(load(&Vec::from_iter(wanted.clone()))?) {
+    let mut typed = Vec::new();
+    for (field, index) in fields.iter().zip(0..).filter(|(_, index)| wanted.contains(index)) {
         let name = format!("column {}", Quoted(field.name()));
-        let column = Column::new(field, chunks).map_err(|error| error.within(&name))?;
+        let column_type = ColumnType::of(field).map_err(|error| match wanted.len() {
+            1 => error.within(&name),
+            _ => error.within(&name).with_remedy(Remedy::Select),
+        })?;
+        typed.push((index, name, field, column_type));
+    }
+    let mut columns = BTreeMap::new();
+    for ((index, name, field, column_type), chunks) in
+        typed.into_iter().zip(load(&Vec::from_iter(wanted))?)
+    {
+        let column =
+            Column::new(field, column_type, chunks).map_err(|error| error.within(&name))?;
         columns.insert(index, Arc::new((name, column)));
     }
 

@@ -15,17 +15,13 @@ use super::extension::{self, FIXED_SHAPE, VARIABLE_SHAPE};
 use super::{EXTENSION_PREFIX, ONE_ROW, ROWS_ARE_TENSORS, leaf, too_large};
 use crate::bridge::shared::keys;
 use crate::error::{Error, Remedy, Result, error};
-use crate::labels::Metadata;
+use crate::labels::{ENTRY_OVERHEAD, MAX_FLATBUFFER_TEXT, Metadata};
+use crate::limits::Limits;
 use crate::options::{EncodeOptions, Rows};
 use crate::tensor::Tensor;
 
-/// arrow-ipc writes a validity bit for each row, which no cells would pay for.
-const MAX_EMPTY_ROWS: usize = 1 << 24;
-/// A schema is one FlatBuffer, whose builder panics at 2 GiB.
-const MAX_SCHEMA_BYTES: usize = 1 << 30;
-/// More than a field or a metadata entry takes in a schema, besides its text.
+/// More than a field takes in a schema, besides its text.
 const FIELD_OVERHEAD: usize = 512;
-const ENTRY_OVERHEAD: usize = 48;
 
 pub(crate) fn write(tensors: &[Tensor<'_>], options: &EncodeOptions) -> Result<RecordBatch> {
     let rows = options.rows.unwrap_or_else(|| default_rows(tensors));
@@ -44,13 +40,13 @@ pub(crate) fn write(tensors: &[Tensor<'_>], options: &EncodeOptions) -> Result<R
     let (mut fields, mut arrays, mut schema_bytes) = (Vec::new(), Vec::new(), 0);
     for ((index, group), name) in groups.enumerate().zip(names) {
         let Some(first) = group.first() else { continue };
-        let mut metadata = labels(group, first, &name);
+        let mut metadata = labels(group, first, &name, &options.limits)?;
         let array = array(group, first, rows, &mut metadata, options)
             .map_err(|error| error.in_tensor(index, first.name()))?;
         let entries = metadata.iter().map(|(key, value)| ENTRY_OVERHEAD + key.len() + value.len());
         schema_bytes += FIELD_OVERHEAD + name.len() + entries.sum::<usize>();
         options.limits.check_header(schema_bytes)?;
-        if schema_bytes > MAX_SCHEMA_BYTES {
+        if schema_bytes > MAX_FLATBUFFER_TEXT {
             return Err(error!(LimitExceeded, "the names and metadata are too large for a schema"));
         }
         fields.push(Field::new(name, array.data_type().clone(), false).with_metadata(metadata));
@@ -98,9 +94,6 @@ fn check_first_axes(tensors: &[Tensor<'_>]) -> Result<()> {
                 InvalidArgument,
                 "its first axis has {len} rows, and the first tensor's {rows}"
             )),
-            Some(_) if tensor.is_empty() && rows > MAX_EMPTY_ROWS => {
-                Err(error!(LimitExceeded, "{rows} rows without cells are too many"))
-            }
             Some((_, row)) => to_i32(row.iter().product(), "cells in a row").map(drop),
         };
         checked.map_err(|error| {
@@ -118,24 +111,37 @@ fn to_i32(count: usize, what: &str) -> Result<i32> {
 }
 
 /// The field metadata that gives back the dtype and the labels of `group`.
-fn labels(group: &[Tensor<'_>], first: &Tensor<'_>, column_name: &str) -> Metadata {
-    let has_one_metadata =
-        group.iter().map(Tensor::metadata).all(|other| other == first.metadata());
+fn labels(
+    group: &[Tensor<'_>],
+    first: &Tensor<'_>,
+    column_name: &str,
+    limits: &Limits,
+) -> Result<Metadata> {
+    // The tensors of one input may share one large map.
+    let is_firsts =
+        |other: &Metadata| std::ptr::eq(other, first.metadata()) || other == first.metadata();
     let is_arrows_own = |key: &String| key.starts_with(EXTENSION_PREFIX);
     let mut metadata = Metadata::new();
-    if has_one_name(group) && has_one_metadata && !first.metadata().keys().any(is_arrows_own) {
+    if has_one_name(group)
+        && group.iter().map(Tensor::metadata).all(is_firsts)
+        && !first.metadata().keys().any(is_arrows_own)
+    {
         metadata.clone_from(first.metadata());
     } else {
-        let each: Value =
-            group.iter().map(|tensor| json!([tensor.name(), tensor.metadata()])).collect();
-        metadata.insert(keys::LABELS.into(), each.to_string());
+        let (mut each, mut bytes) = (Vec::new(), 0);
+        for tensor in group {
+            bytes += tensor.label_bytes();
+            limits.check_header(bytes)?;
+            each.push(json!([tensor.name(), tensor.metadata()]));
+        }
+        metadata.insert(keys::LABELS.into(), Value::from(each).to_string());
     }
     let name = keys::name_to_json(first, column_name).filter(|_| has_one_name(group));
     metadata.extend(name.map(|json| (keys::NAME.into(), json)));
     if !leaf::is_native(first.dtype()) {
         metadata.insert(keys::DTYPE.into(), first.dtype().to_string());
     }
-    metadata
+    Ok(metadata)
 }
 
 /// The column of `group`; what says how to read it goes to `metadata`.

@@ -9,16 +9,13 @@ use crate::bridge::shared::schema;
 use crate::cells::Payload;
 use crate::error::{Result, error};
 use crate::frame::{Frame, Part};
+use crate::labels::MAX_FLATBUFFER_TEXT;
 use crate::layout::{MemoryOrder, PerAxis};
 use crate::options::EncodeOptions;
 use crate::tensor::Tensor;
 
 type Builder = FlatBufferBuilder<'static>;
 
-/// The builder panics at 2 GiB.
-const MAX_LABEL_BYTES: usize = 1 << 30;
-/// More than a metadata entry takes besides its text.
-const ENTRY_OVERHEAD: usize = 48;
 const MAX_KEPT_BUILDER_BYTES: usize = 64 << 10;
 
 thread_local! {
@@ -49,7 +46,7 @@ pub(crate) fn build_head(
     options: &EncodeOptions,
     envelop: impl FnOnce(&mut Builder, WIPOffset<schema::Tensor<'static>>) -> Vec<u8>,
 ) -> Result<Vec<u8>> {
-    if tensor.label_bytes(ENTRY_OVERHEAD) > MAX_LABEL_BYTES {
+    if tensor.label_bytes() > MAX_FLATBUFFER_TEXT {
         return Err(error!(LimitExceeded, "the names and metadata are too large for a FlatBuffer"));
     }
     let mut builder = SPARE_BUILDER.try_with(Cell::take).ok().flatten().unwrap_or_default();
