@@ -1,0 +1,71 @@
+//! What a release wrote must open in every later one. The files under tests/frozen/ are never
+//! regenerated: a new stored form gets new files, and the cases here stay as they are.
+
+use std::collections::BTreeSet;
+
+use tensorwire::*;
+
+use crate::support::*;
+
+const FAMILIES: [(&str, &[&str]); 7] = [
+    ("numbers", &["f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]),
+    ("bool", &["bool"]),
+    ("narrow-floats", &["f16", "bf16", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0"]),
+    ("complex", &["complex64", "complex128"]),
+    ("string", &["string"]),
+    ("binary", &["binary"]),
+    ("media", &["image", "audio", "video"]),
+];
+
+/// The tensors of `CASE.EXTENSION`.
+fn expected(case: &str, format: Format) -> Vec<Tensor<'static>> {
+    let labelled = |shape: &[usize], name: &str, unit: &str| {
+        let tensor =
+            counting(DType::I16, shape).with_name(name).with_metadata("unit", unit).unwrap();
+        tensor.with_dim_names(["first", ""].into_iter().take(shape.len())).unwrap()
+    };
+    let mut tensors = match case {
+        "labelled" => vec![labelled(&[2, 3], "x", "m")],
+        "column-major" => {
+            vec![Tensor::try_from(ndarray::array![[1u8, 2, 3], [4, 5, 6]].reversed_axes()).unwrap()]
+        }
+        "checkpoint" => vec![
+            labelled(&[], "", "m"),
+            labelled(&[2, 0], "x", "m"),
+            labelled(&[3], "x", "m").cast(DType::F64).unwrap(),
+        ],
+        "frames" => vec![labelled(&[2, 3], "", "m"), labelled(&[2, 3], "", "m")],
+        "ragged-frames" => vec![labelled(&[2, 3], "x", "m"), labelled(&[1, 2], "x", "km")],
+        "prefixed" => vec![sample(DType::Image)],
+        family => {
+            let names = FAMILIES.iter().find(|(name, _)| *name == family).unwrap().1;
+            names
+                .iter()
+                .map(|name| name.parse().unwrap())
+                .filter(|dtype| holds(format, *dtype))
+                .map(sample)
+                .collect()
+        }
+    };
+    if matches!(format, Format::Npy | Format::Onnx) {
+        tensors.truncate(1);
+    }
+    tensors
+}
+
+#[test]
+fn every_frozen_file_reads_to_the_same_tensors() {
+    let mut formats = BTreeSet::new();
+    let files =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/0.1")).unwrap();
+    let files: Vec<String> =
+        files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    for file in &files {
+        let (case, extension) = file.split_once('.').unwrap();
+        let format = Format::from_extension(extension).unwrap();
+        let tensors = decode(format, project_file(&format!("tests/frozen/0.1/{file}")));
+        assert_same_with_labels(&tensors.expect(file), &expected(case, format));
+        formats.insert(format.name());
+    }
+    assert_eq!((files.len(), formats.len()), (66, 8));
+}
