@@ -1,0 +1,36 @@
+//! Whatever decodes, in any format, is refused by each other format or comes back from it equal.
+#![no_main]
+
+use tensorwire::{DecodeOptions, EncodeOptions, ErrorKind, Format, MediaTags, Notice, Tensor};
+use tensorwire_fuzz::{LIMITS, decode, drop_panic_hook};
+
+libfuzzer_sys::fuzz_target!(init: drop_panic_hook(), |input: &[u8]| {
+    for from in Format::ALL {
+        if let Ok(tensors) = decode(*from, input) {
+            Format::ALL.iter().for_each(|to| check_round_trip(&tensors, *to));
+        }
+    }
+});
+
+fn check_round_trip(tensors: &[Tensor<'_>], format: Format) {
+    let options = EncodeOptions::new().limits(LIMITS).media_tags(MediaTags::Prefixed);
+    let frame = match format.encode_all(tensors, &options) {
+        Ok(frame) => frame,
+        Err(error) => {
+            let is_refusal =
+                matches!(error.kind(), ErrorKind::WouldLoseData | ErrorKind::LimitExceeded);
+            return assert!(is_refusal || tensors.is_empty(), "{error}");
+        }
+    };
+    let options = DecodeOptions::new().media_tags(MediaTags::Prefixed);
+    let back: Vec<_> =
+        format.decode_all(frame.to_vec().unwrap(), &options).map(Result::unwrap).collect();
+    assert_eq!(back, tensors);
+    for (back, tensor) in back.iter().zip(tensors) {
+        assert!(back.name() == tensor.name() || frame.notices().contains(&Notice::NameLeftOut));
+        assert!(
+            back.metadata() == tensor.metadata()
+                || frame.notices().contains(&Notice::MetadataLeftOut)
+        );
+    }
+}

@@ -1,0 +1,57 @@
+//! What the fuzz targets share.
+
+use tensorwire::stream::Decoder;
+use tensorwire::{DecodeOptions, ErrorKind, Format, Limits, Result, Tensor};
+
+/// Low, so that an input can't make the fuzzer slow by legitimate means.
+pub const LIMITS: Limits = Limits::new().expansion_bytes(1 << 16);
+
+/// The fuzzer's own hook aborts even on a panic of arrow-rs that the library catches. Without it,
+/// only one that escapes is a finding.
+pub fn drop_panic_hook() {
+    drop(std::panic::take_hook());
+}
+
+pub fn decode(format: Format, input: &[u8]) -> Result<Vec<Tensor<'_>>> {
+    format.decode_all(input, &DecodeOptions::new().limits(LIMITS)).collect()
+}
+
+/// Decodes the input in every way there is, and uses what comes out.
+pub fn check_parser(format: Format, input: &[u8]) {
+    let whole = decode(format, input);
+    if let Ok([tensor]) = whole.as_deref() {
+        assert_eq!(&format.decode(input).unwrap(), tensor);
+    }
+    for tensor in whole.iter().flatten() {
+        assert!(!tensor.preview().is_empty());
+        assert_eq!(tensor, &tensor.clone().into_owned());
+    }
+    if format.is_streamable() {
+        let in_pieces = decode_in_pieces(format, input, 1 + input.len() % 7);
+        assert_eq!(kind_of_error(in_pieces), kind_of_error(whole));
+    }
+}
+
+fn kind_of_error<T>(result: Result<T>) -> Result<T, ErrorKind> {
+    result.map_err(|error| error.kind())
+}
+
+fn decode_in_pieces(format: Format, input: &[u8], piece_len: usize) -> Result<Vec<Tensor<'_>>> {
+    let mut decoder = Decoder::new(format, &DecodeOptions::new().limits(LIMITS))?;
+    let mut tensors = Vec::new();
+    for mut piece in input.chunks(piece_len) {
+        while let Some(tensor) = decoder.push(&mut piece)? {
+            tensors.push(tensor);
+        }
+    }
+    decoder.finish().map(|()| tensors)
+}
+
+#[macro_export]
+macro_rules! parser_target {
+    ($format:ident) => {
+        libfuzzer_sys::fuzz_target!(init: $crate::drop_panic_hook(), |input: &[u8]| {
+            $crate::check_parser(tensorwire::Format::$format, input);
+        });
+    };
+}
