@@ -1,0 +1,61 @@
+"""Runs the release binary and the JavaScript peer on files in a temporary folder."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE = ROOT / "target" / "release"
+NUMBERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+
+
+@pytest.fixture(autouse=True)
+def in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def tensorwire(*arguments, status=0):
+    done = subprocess.run([RELEASE / "tensorwire", *arguments], capture_output=True, text=True)
+    assert done.returncode in ([0, 1] if status is None else [status]), done.stderr
+    return done.stdout + done.stderr
+
+
+def convert(source, target, *options):
+    tensorwire("convert", source, "-o", target, *options)
+    return target
+
+
+def javascript(command, path):
+    peer = ROOT / "tests" / "interop" / "peer.cjs"
+    return json.loads(subprocess.check_output(["node", peer, command, path]) or "null")
+
+
+def noise(dtype, *shape):
+    """Any bits, so NaNs with payloads too."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    cells = np.frombuffer(np.random.default_rng(7).bytes(size), "u1")
+    return (cells & 1 if np.dtype(dtype) == bool else cells).view(dtype).reshape(shape)
+
+
+def saved(array, path="input.npy"):
+    np.save(path, array)
+    return path
+
+
+def message(array, names=None):
+    out = pa.BufferOutputStream()
+    pa.ipc.write_tensor(pa.Tensor.from_numpy(array, dim_names=names), out)
+    return out.getvalue().to_pybytes()
+
+
+def read_message(data):
+    return pa.ipc.read_tensor(pa.py_buffer(data))
+
+
+def assert_same(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert actual.tobytes() == expected.tobytes()
