@@ -21,29 +21,55 @@ impl Plane<'_> {
     }
 }
 
-/// Any plane, in tiles whose source and output both stay in the cache.
-pub(super) fn tiles<const W: usize>(plane: &Plane<'_>, out: &mut [[u8; W]]) {
-    const TILE_ROWS: usize = 256;
+pub(super) type PlaneKernel<const W: usize> = Box<dyn FnMut(&Plane<'_>, &mut [[u8; W]])>;
+
+/// For any planes with the axes of this one. A tile's columns are copied to a stage and its rows
+/// read from there: in the source, columns may lie so that they evict each other from the cache.
+pub(super) fn tiles<const W: usize>(plane: &Plane<'_>) -> PlaneKernel<W> {
     const TILE_COLUMNS: usize = 64;
+    const TILE_BYTES: usize = 512;
+    /// No power of two.
+    const STAGE_PITCH: usize = TILE_BYTES + 64;
     const NARROW: usize = 8;
-    let Plane { bytes, rows, columns, pitch, .. } = *plane;
-    for top in (0..rows.len).step_by(TILE_ROWS) {
-        let height = TILE_ROWS.min(rows.len - top);
-        for left in (0..columns.len).step_by(TILE_COLUMNS) {
-            let width = TILE_COLUMNS.min(columns.len - left);
-            if width < NARROW {
-                for column in left..left + width {
-                    let cells = out[top * pitch + column..].iter_mut().step_by(pitch).take(height);
-                    lines::one_by_one(bytes, plane.offset(top, column), rows, cells);
+
+    let mut stage = vec![[0; STAGE_PITCH]; TILE_COLUMNS.min(plane.columns.len)];
+    Box::new(move |plane, out| {
+        let Plane { bytes, rows, columns, pitch, .. } = *plane;
+        for top in (0..rows.len).step_by(TILE_BYTES / W) {
+            let height = (TILE_BYTES / W).min(rows.len - top);
+            for left in (0..columns.len).step_by(TILE_COLUMNS) {
+                let stage = &mut stage[..TILE_COLUMNS.min(columns.len - left)];
+                if stage.len() < NARROW {
+                    for column in left..columns.len {
+                        let cells =
+                            out[top * pitch + column..].iter_mut().step_by(pitch).take(height);
+                        lines::one_by_one(bytes, plane.offset(top, column), rows, cells);
+                    }
+                    continue;
                 }
-            } else {
-                for row in top..top + height {
-                    let cells = out[row * pitch + left..][..width].iter_mut();
-                    lines::one_by_one(bytes, plane.offset(row, left), columns, cells);
+                for (column, staged) in (left..).zip(stage.iter_mut()) {
+                    let (start, staged) = (plane.offset(top, column), &mut staged[..height * W]);
+                    if rows.stride == W as isize {
+                        staged.copy_from_slice(&bytes[start..][..staged.len()]);
+                    } else {
+                        lines::one_by_one::<W>(
+                            bytes,
+                            start,
+                            rows,
+                            staged.as_chunks_mut().0.iter_mut(),
+                        );
+                    }
+                }
+                for row in 0..height {
+                    for (cell, staged) in
+                        out[(top + row) * pitch + left..].iter_mut().zip(stage.iter())
+                    {
+                        cell.copy_from_slice(&staged[row * W..][..W]);
+                    }
                 }
             }
         }
-    }
+    })
 }
 
 /// `K` contiguous columns to rows that lie end to end: planar channels to pixels.

@@ -1,6 +1,6 @@
 //! Reduces a layout to as few axes as it has, and picks the kernel for the innermost one or two.
 
-use super::planes::{self, Plane};
+use super::planes::{self, Plane, PlaneKernel};
 use super::{Axis, Offsets, Strided, lines};
 use crate::layout::PerAxis;
 
@@ -125,12 +125,10 @@ fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
     closer.min_by_key(|&at| distance(&outer[at])).or(beside_short_line)
 }
 
-pub(super) type PlaneKernel<const W: usize> = Box<dyn FnMut(&Plane<'_>, &mut [[u8; W]])>;
-
 fn plane_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> PlaneKernel<W> {
     let Plane { rows, columns, pitch, .. } = *plane;
     if rows.stride != W as isize {
-        return Box::new(planes::tiles);
+        return planes::tiles(plane);
     }
     let channels_in_source = (columns.stride == (rows.len * W) as isize).then_some(rows.len);
     let channels_in_output = (pitch == columns.len).then_some(columns.len);
@@ -141,7 +139,7 @@ fn plane_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> PlaneKer
         (Some(2), _) => deinterleaver::<W, 2>(whole_len),
         (Some(3), _) => deinterleaver::<W, 3>(whole_len),
         (Some(4), _) => deinterleaver::<W, 4>(whole_len),
-        _ => with_avx2!(whole_len, transposer(plane)).unwrap_or_else(|| Box::new(planes::tiles)),
+        _ => with_avx2!(whole_len, transposer(plane)).unwrap_or_else(|| planes::tiles(plane)),
     }
 }
 

@@ -118,7 +118,7 @@ fn streamed_transpositions_equal_their_safe_twin_at_every_alignment() {
         let (rows, columns) = (source.axes[0], source.axes[1]);
         let (bytes, origin) = (source.bytes, source.origin);
         let plane = planes::Plane { bytes, origin, rows, columns, pitch: columns.len };
-        planes::tiles::<W>(&plane, out.as_chunks_mut().0);
+        planes::tiles::<W>(&plane)(&plane, out.as_chunks_mut().0);
     }
     type Gather = fn(&Strided<'_>, &mut [u8]);
     let twins: [(usize, Gather); 4] =

@@ -59,8 +59,7 @@ impl Job<'_> {
             .inputs
             .iter()
             .map(|path| path.metadata().ok().filter(|m| m.is_file()).map(|m| m.len()));
-        let mut out =
-            BufWriter::with_capacity(BUFFER_BYTES, Progress::new(&output.file, sizes.sum()));
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Progress::new(output, sizes.sum()));
         for path in &self.args.inputs {
             let mut input = self.open(path)?;
             // One for each input, so that its errors count that input's tensors.
@@ -93,7 +92,7 @@ impl Job<'_> {
         }
         let frame = self.format.encode_all(&tensors, &self.args.options()).context(source)?;
         self.notices.extend(frame.notices());
-        let out = Progress::new(&output.file, Some(frame.len() as u64));
+        let out = Progress::new(output, Some(frame.len() as u64));
         frame.write_to(out).with_context(|| self.output_name.to_owned())
     }
 

@@ -166,8 +166,10 @@ impl Hasher {
 
 impl Write for Hasher {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
+        // In steps, so that the progress bar moves.
+        let step = &bytes[..bytes.len().min(4 << 20)];
+        self.0.update(step);
+        Ok(step.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,7 +1,8 @@
 //! Where `convert` writes. A file appears under its name whole or not at all.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, IsTerminal};
+use std::hint::black_box;
+use std::io::{self, IoSlice, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -11,11 +12,16 @@ use tempfile::TempPath;
 use crate::input::is_standard_stream;
 use crate::report::WrongCall;
 
+const STEP_BYTES: usize = 4 << 20;
+const STEP_SLICES: usize = 64;
+const PAGE_BYTES: usize = 4096;
+
 /// The unfinished file, where the signal handler can find it. Dropping it deletes it.
 static UNFINISHED: Mutex<Option<TempPath>> = Mutex::new(None);
 
+#[derive(Debug)]
 pub struct Output {
-    pub file: File,
+    file: File,
     /// The name that the file takes when it is whole; none for a pipe or a device.
     destination: Option<PathBuf>,
 }
@@ -78,6 +84,35 @@ impl Output {
             (Some(destination), Some(temporary)) => Ok(temporary.persist(destination)?),
             _ => Ok(()),
         }
+    }
+}
+
+impl Write for &Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    /// Writes a step at a time, whose pages it touches first. Linux writes three times slower from
+    /// pages of a mapped input that it must fault in as it goes.
+    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let mut room = STEP_BYTES;
+        let step = slices.iter().take(STEP_SLICES).map_while(|slice| {
+            let bytes = (room > 0).then(|| &slice[..room.min(slice.len())])?;
+            room -= bytes.len();
+            black_box(
+                bytes
+                    .iter()
+                    .step_by(PAGE_BYTES)
+                    .chain(bytes.last())
+                    .fold(0, |all, byte| all | byte),
+            );
+            Some(IoSlice::new(bytes))
+        });
+        (&self.file).write_vectored(&step.collect::<Vec<_>>())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -6,8 +6,6 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 const DELAY: Duration = Duration::from_millis(500);
-/// A longer write is cut, so that the bar moves during it.
-const STEP_BYTES: usize = 16 << 20;
 
 /// Counts what passes to a writer. The bar goes away when this drops.
 pub struct Progress<W> {
@@ -47,17 +45,11 @@ impl<W> Progress<W> {
 
 impl<W: Write> Write for Progress<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_vectored(&[IoSlice::new(bytes)])
+        self.writer.write(bytes).inspect(|written| self.count(*written))
     }
 
     fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        let mut room = STEP_BYTES;
-        let cut = slices.iter().take(64).map_while(|slice| {
-            let len = (room > 0).then(|| room.min(slice.len()))?;
-            room -= len;
-            Some(IoSlice::new(&slice[..len]))
-        });
-        self.writer.write_vectored(&cut.collect::<Vec<_>>()).inspect(|written| self.count(*written))
+        self.writer.write_vectored(slices).inspect(|written| self.count(*written))
     }
 
     fn flush(&mut self) -> io::Result<()> {

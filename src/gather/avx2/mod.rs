@@ -8,8 +8,7 @@ mod transpose;
 use std::arch::x86_64::*;
 
 use super::lines::Line;
-use super::planes::Plane;
-use super::planner::PlaneKernel;
+use super::planes::{Plane, PlaneKernel};
 
 const LINE: usize = 64;
 const LANE: usize = 16;
