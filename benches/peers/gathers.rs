@@ -82,20 +82,27 @@ fn row<T: Element + PartialEq>(
     ensure!(compact::decode(&buffer)?.to_array::<T>()? == array, "{work} is wrong");
 
     let mut assigned = array.as_standard_layout().into_owned();
-    let [ours, memcpy, assign] =
+    let (mut first_half, mut second_half) = (memcpy(buffer.len() / 2), memcpy(buffer.len() / 2));
+    let other = || match threads {
+        1 => black_box(&mut assigned).assign(&array),
+        _ => _ = rayon::join(&mut first_half, &mut second_half),
+    };
+    let [ours, memcpy, other] =
         rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| {
+            let mut memcpy = repeated(memcpy(tensors[0].byte_len()));
             race([
                 &mut repeated(|| encode(black_box(&mut buffer))),
-                &mut repeated(memcpy(tensors[0].byte_len())),
-                &mut repeated(|| black_box(&mut assigned).assign(&array)),
+                &mut memcpy,
+                &mut repeated(other),
             ])
         });
+    let other_name = if threads == 1 { "ndarray's `assign`" } else { "memcpy on two threads" };
     table.row(
         work,
         "memcpy",
         Target::AtMost(most),
         [ours, memcpy],
-        &format!("ndarray's `assign`: {:.1}", assign / memcpy),
+        &format!("{other_name}: {:.1}", other / memcpy),
     );
     Ok(())
 }

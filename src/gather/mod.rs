@@ -148,13 +148,15 @@ impl<'s> Strided<'s> {
 
     /// As [`gather`](Self::gather), on rayon's threads if `parallel` and the work is worth it.
     pub fn gather_on(&self, parallel: bool, out: &mut [u8]) {
-        const MIN_BYTES_A_THREAD: usize = 2 << 20;
-        if parallel && out.len() >= 2 * MIN_BYTES_A_THREAD {
+        const MIN_PIECE_BYTES: usize = 2 << 20;
+        if parallel && out.len() >= 2 * MIN_PIECE_BYTES {
             #[cfg(feature = "rayon")]
-            return self.gather_in_pieces(
-                rayon::current_num_threads().min(out.len() / MIN_BYTES_A_THREAD),
-                out,
-            );
+            {
+                // More pieces than threads even out their speeds, if each piece stays large.
+                let most = out.len() / MIN_PIECE_BYTES;
+                return self
+                    .gather_in_pieces(rayon::current_num_threads().clamp(most / 4, most), out);
+            }
         }
         self.gather(out);
     }
