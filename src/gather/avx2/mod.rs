@@ -1,5 +1,6 @@
 //! The kernels in which AVX2 intrinsics beat what the compiler makes of a plain loop. Their safe
-//! twins are in [`planes`](super::planes) and [`lines`](super::lines); docs/performance.md has the figures of both.
+//! twins are in [`planes`](super::planes) and [`lines`](super::lines); docs/performance.md has the
+//! figures of both.
 #![allow(unsafe_code)]
 
 mod channels;
@@ -106,7 +107,11 @@ impl Drop for Fence {
 #[target_feature(enable = "avx2")]
 fn prefetch(start: *const u8, lines: usize) {
     for line in 0..lines {
-        _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(line * LINE).cast());
+        // SAFETY: a prefetch accesses no memory and never faults. Only older Rust calls it unsafe.
+        #[allow(unused_unsafe)]
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(line * LINE).cast());
+        }
     }
 }
 

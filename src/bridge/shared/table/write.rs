@@ -88,7 +88,8 @@ fn build_table(
 
     let extension = build_extension(builder, tensor);
     // pyarrow ignores the offset, so it is always 0.
-    let data = Some(&schema::Buffer::new(0, data_len as i64));
+    let buffer = schema::Buffer::new(0, data_len as i64);
+    let data = Some(&buffer);
     let args =
         schema::TensorArgs { type_type, type_: Some(type_), shape, strides, data, extension };
     schema::Tensor::create(builder, &args)
