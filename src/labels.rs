@@ -56,6 +56,10 @@ pub(crate) struct DimNames {
 impl DimNames {
     #[inline]
     pub fn push(&mut self, name: &str) {
+        if self.text.is_empty() && !name.is_empty() {
+            // Room for the usual names spares growing twice.
+            self.text.reserve(48);
+        }
         self.text.push_str(name);
         self.ends.push(self.text.len());
     }

@@ -51,20 +51,21 @@ pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
         4 => gather_cells::<4>(&source, out, whole_len),
         8 => gather_cells::<8>(&source, out, whole_len),
         16 => gather_cells::<16>(&source, out, whole_len),
-        _ => copy_rows(&source, out),
+        _ => copy_rows(&source, out, whole_len),
     }
 }
 
-fn copy_rows(source: &Strided<'_>, out: &mut [u8]) {
+fn copy_rows(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
     let offsets = Offsets::new(source.origin, &source.axes);
     for (offset, row) in offsets.zip(out.chunks_exact_mut(source.width)) {
-        row.copy_from_slice(&source.bytes[offset..][..source.width]);
+        let cells = &source.bytes[offset..][..source.width];
+        with_avx2!(whole_len, stream_row(cells, row)).unwrap_or_else(|| row.copy_from_slice(cells));
     }
 }
 
 fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
     let Some((&columns, outer)) = source.axes.split_last() else {
-        return copy_rows(source, out);
+        return copy_rows(source, out, whole_len);
     };
     let out = out.as_chunks_mut::<W>().0;
     let Some(row_axis) = row_axis(outer, columns) else {

@@ -143,7 +143,7 @@ fn streamed_lines_gather_at_every_alignment() {
         let layout = layout(&[1500, 3], &[mirrored_or_halved_pixels, 1], 1);
         check(&layout, 0..64, |source, out| planner::gather(source, out, usize::MAX));
     }
-    for (width, stride) in [(1, 2), (2, 4), (4, 2), (8, 3), (16, 2), (1, -1), (4, -1)] {
+    for (width, stride) in [(1, 2), (2, 4), (4, 2), (8, 3), (16, 2), (1, -1), (4, -1), (4, 1)] {
         let len = 4200 / width;
         let layout = layout(&[2, len], &[8 * len as isize, stride], width);
         check(&layout, 0..64, |source, out| planner::gather(source, out, usize::MAX));

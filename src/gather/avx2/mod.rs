@@ -50,8 +50,29 @@ impl Avx2 {
         out: &mut [[u8; W]],
     ) -> Option<()> {
         // SAFETY: it needs only AVX2, which `detect` found.
-        (self.is_large && out.len() * W >= 8 * PIECE).then(|| unsafe { stream_line(line, out) })
+        self.is_worth_streaming(out.len() * W).then(|| unsafe { stream_line(line, out) })
     }
+
+    /// As [`stream_line`](Self::stream_line), for contiguous cells. `memcpy` would see only a row
+    /// of the large output, and so go through the cache.
+    pub fn stream_row(self, cells: &[u8], out: &mut [u8]) -> Option<()> {
+        // SAFETY: it needs only AVX2, which `detect` found.
+        self.is_worth_streaming(out.len()).then(|| unsafe { stream_row(cells, out) })
+    }
+
+    fn is_worth_streaming(self, line_bytes: usize) -> bool {
+        self.is_large && line_bytes >= 8 * PIECE
+    }
+}
+
+#[target_feature(enable = "avx2")]
+fn stream_row(cells: &[u8], out: &mut [u8]) {
+    let _fence = Fence;
+    let start = out.as_ptr().addr().wrapping_neg() % LINE;
+    let end = out.len() - (out.len() - start) % LINE;
+    out[..start].copy_from_slice(&cells[..start]);
+    stream(&cells[start..end], &mut out[start..end]);
+    out[end..].copy_from_slice(&cells[end..]);
 }
 
 /// The bytes of a line that are staged at a time.
@@ -85,8 +106,8 @@ fn stream(from: &[u8], to: &mut [u8]) {
     let lines: &mut [[__m256i; 2]] = bytemuck::cast_slice_mut(to);
     for (line, from) in lines.iter_mut().zip(from.as_chunks::<LINE>().0) {
         for (to, vector) in line.iter_mut().zip(bytemuck::cast::<_, [__m256i; 2]>(*from)) {
-            // SAFETY: `to` is a reference, so it is aligned and writable. Both callers hold the
-            // whole output and a `Fence` until they end, read none of it, and write each byte once.
+            // SAFETY: `to` is a reference, so it is aligned and writable. Each caller holds its
+            // whole output and a `Fence` until it ends, reads none of it, and writes each byte once.
             unsafe { _mm256_stream_si256(to, vector) };
         }
     }
