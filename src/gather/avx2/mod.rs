@@ -69,10 +69,17 @@ impl Avx2 {
 fn stream_row(cells: &[u8], out: &mut [u8]) {
     let _fence = Fence;
     let start = out.as_ptr().addr().wrapping_neg() % LINE;
-    let end = out.len() - (out.len() - start) % LINE;
     out[..start].copy_from_slice(&cells[..start]);
-    stream(&cells[start..end], &mut out[start..end]);
-    out[end..].copy_from_slice(&cells[end..]);
+    // A load waits for a store just before it to the same place in another page, and a short header
+    // puts the output just there. So several lines are loaded before any is stored.
+    let (groups, rest) = cells[start..].as_chunks::<{ 4 * LINE }>();
+    let (places, rest_place) = out[start..].as_chunks_mut::<{ 4 * LINE }>();
+    for (&group, place) in groups.iter().zip(places) {
+        stream(&group, place);
+    }
+    let lines = rest.len() - rest.len() % LINE;
+    stream(&rest[..lines], &mut rest_place[..lines]);
+    rest_place[lines..].copy_from_slice(&rest[lines..]);
 }
 
 /// The bytes of a line that are staged at a time.
