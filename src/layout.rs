@@ -1,6 +1,6 @@
 //! Shapes and strides, and all the checked arithmetic on them.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::error::{Error, Result, error};
 use crate::limits::Limits;
@@ -125,20 +125,23 @@ impl Layout {
     }
 
     pub fn strides(&self) -> PerAxis<isize> {
-        self.custom
-            .as_ref()
-            .map_or_else(|| self.row_major_strides(), |custom| custom.strides.clone())
+        if let Some(custom) = &self.custom {
+            return custom.strides.clone();
+        }
+        let mut strides: PerAxis<isize> = self.row_major_strides_from_last().collect();
+        strides.reverse();
+        strides
     }
 
-    /// The strides that the cells have once they are gathered.
+    /// The strides that the cells have once they are gathered, the last axis's first.
     #[inline]
-    pub fn row_major_strides(&self) -> PerAxis<isize> {
-        let mut strides: PerAxis<isize> = smallvec![0; self.shape.len()];
+    pub fn row_major_strides_from_last(&self) -> impl Iterator<Item = isize> {
         let mut bytes = self.width as isize;
-        for (stride, &len) in strides.iter_mut().zip(&self.shape).rev() {
-            (*stride, bytes) = (bytes, bytes * len.max(1) as isize);
-        }
-        strides
+        self.shape.iter().rev().map(move |&len| {
+            let stride = bytes;
+            bytes *= len.max(1) as isize;
+            stride
+        })
     }
 
     #[inline]

@@ -20,11 +20,11 @@ const MAX_KEPT_BUILDER_BYTES: usize = 64 << 10;
 
 thread_local! {
     /// A new builder's allocations would double the cost of a header.
-    static SPARE_BUILDER: Cell<Option<Builder>> = const { Cell::new(None) };
+    static SPARE_BUILDER: Cell<Option<Box<Builder>>> = const { Cell::new(None) };
 }
 
 /// The cells, as a frame with no header yet. Dense layouts go as they lie.
-#[inline]
+#[inline(always)]
 pub(crate) fn body<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     let mut body = Frame::new();
     match tensor.payload() {
@@ -78,12 +78,16 @@ fn build_table(
     let shape = Some(builder.create_vector(&dims));
 
     let strides = tensor.dtype().width().map(|_| {
-        let strides = match tensor.memory_order() {
-            MemoryOrder::RowMajor | MemoryOrder::Strided => tensor.layout().row_major_strides(),
-            _ => tensor.layout().strides(),
-        };
-        builder
-            .create_vector_from_iter(strides.iter().map(|bytes| schema::Stride::new(*bytes as i64)))
+        // A FlatBuffer is built from its end.
+        builder.start_vector::<schema::Stride>(tensor.rank());
+        let push = |bytes: isize| _ = builder.push(schema::Stride::new(bytes as i64));
+        match tensor.memory_order() {
+            MemoryOrder::RowMajor | MemoryOrder::Strided => {
+                tensor.layout().row_major_strides_from_last().for_each(push);
+            }
+            _ => tensor.layout().strides().into_iter().rev().for_each(push),
+        }
+        builder.end_vector(tensor.rank())
     });
 
     let extension = build_extension(builder, tensor);
