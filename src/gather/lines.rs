@@ -4,6 +4,9 @@ use multiversion::multiversion;
 
 use super::Axis;
 
+/// Takes a row's place in the output, and its contiguous cells.
+pub(super) type RowKernel = fn(&mut [u8], &[u8]);
+
 #[inline(always)]
 pub(super) fn one_by_one<'o, const W: usize>(
     bytes: &[u8],

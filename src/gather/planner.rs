@@ -1,7 +1,8 @@
 //! Reduces a layout to as few axes as it has, and picks the kernel for the innermost one or two.
 
+use super::lines::{self, RowKernel};
 use super::planes::{self, Plane, PlaneKernel};
-use super::{Axis, Offsets, Strided, lines};
+use super::{Axis, Offsets, Strided};
 use crate::layout::PerAxis;
 
 /// A last axis shorter than this is too short to be a kernel's inner loop.
@@ -57,9 +58,10 @@ pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
 
 fn copy_rows(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
     let offsets = Offsets::new(source.origin, &source.axes);
+    let copy: RowKernel =
+        with_avx2!(whole_len, row_streamer(source.width)).unwrap_or(<[u8]>::copy_from_slice);
     for (offset, row) in offsets.zip(out.chunks_exact_mut(source.width)) {
-        let cells = &source.bytes[offset..][..source.width];
-        with_avx2!(whole_len, stream_row(cells, row)).unwrap_or_else(|| row.copy_from_slice(cells));
+        copy(row, &source.bytes[offset..][..source.width]);
     }
 }
 

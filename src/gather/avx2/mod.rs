@@ -8,7 +8,7 @@ mod transpose;
 
 use std::arch::x86_64::*;
 
-use super::lines::Line;
+use super::lines::{Line, RowKernel};
 use super::planes::{Plane, PlaneKernel};
 
 const LINE: usize = 64;
@@ -53,11 +53,10 @@ impl Avx2 {
         self.is_worth_streaming(out.len() * W).then(|| unsafe { stream_line(line, out) })
     }
 
-    /// As [`stream_line`](Self::stream_line), for contiguous cells. `memcpy` would see only a row
-    /// of the large output, and so go through the cache.
-    pub fn stream_row(self, cells: &[u8], out: &mut [u8]) -> Option<()> {
+    /// For long rows of a large output. `memcpy` would see only a row, and so go through the cache.
+    pub fn row_streamer(self, row_bytes: usize) -> Option<RowKernel> {
         // SAFETY: it needs only AVX2, which `detect` found.
-        self.is_worth_streaming(out.len()).then(|| unsafe { stream_row(cells, out) })
+        self.is_worth_streaming(row_bytes).then_some(|out, cells| unsafe { stream_row(cells, out) })
     }
 
     fn is_worth_streaming(self, line_bytes: usize) -> bool {
