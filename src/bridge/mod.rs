@@ -27,14 +27,9 @@
 #![cfg_attr(not(test), warn(clippy::indexing_slicing))]
 
 #[cfg(feature = "arrow-60")]
-pub mod arrow_60;
-#[cfg(feature = "arrow-60")]
-pub mod arrow_file;
-#[cfg(feature = "arrow-60")]
-pub mod arrow_stream;
-pub mod arrow_tensor;
+mod arrow;
 pub mod compact;
-pub mod flatbuffer;
+mod flatbuffers;
 pub mod ndarray;
 #[cfg(feature = "npy")]
 pub mod npy;
@@ -43,3 +38,7 @@ pub mod onnx;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 pub(crate) mod shared;
+
+#[cfg(feature = "arrow-60")]
+pub use self::arrow::{arrow_60, arrow_file, arrow_stream};
+pub use self::flatbuffers::{arrow_tensor, flatbuffer};

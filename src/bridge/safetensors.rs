@@ -20,18 +20,18 @@ use byteorder::{ByteOrder, LittleEndian};
 use serde_json::{Map, Value, json};
 
 use super::shared::{Spec, keys, loss, single_tensor_verbs};
-use crate::cells::Payload;
+use crate::base::error::{Result, error};
+use crate::base::layout::{Layout, claimed_shape};
+use crate::base::limits::Limits;
+use crate::base::notice::Notice;
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::base::storage::{Storage, truncated};
+use crate::codec::tensors::Tensors;
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::frame::{Frame, Part};
-use crate::labels::Labels;
-use crate::layout::{Layout, claimed_shape};
-use crate::limits::Limits;
-use crate::notice::Notice;
-use crate::options::{DecodeOptions, EncodeOptions};
-use crate::storage::{Storage, truncated};
 use crate::tensor::Tensor;
-use crate::tensors::Tensors;
+use crate::tensor::cells::Payload;
+use crate::tensor::frame::{Frame, Part};
+use crate::tensor::labels::Labels;
 
 pub(crate) const SPEC: Spec = Spec {
     name: "safetensors",

@@ -3,12 +3,12 @@
 use super::Tensor;
 use super::number::RealCells;
 use super::show::ShownCell;
-use crate::cells::Payload;
+use crate::base::error::{Result, error};
+use crate::base::layout::Layout;
+use crate::base::storage::Storage;
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::gather::Strided;
-use crate::layout::Layout;
-use crate::storage::Storage;
+use crate::kernels::gather::Strided;
+use crate::tensor::cells::Payload;
 
 /// Few enough for their `Number`s to stay in the first-level cache.
 const CELLS_A_RUN: usize = 1024;

@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::Tensor;
 use super::show::ShownCell;
-use crate::cells::{Payload, RawCell};
-use crate::gather::Strided;
-use crate::layout::index_of;
+use crate::base::layout::index_of;
+use crate::kernels::gather::Strided;
+use crate::tensor::cells::{Payload, RawCell};
 
 const BYTES_A_BLOCK: usize = 4 << 20;
 

@@ -1,7 +1,10 @@
 //! The one tensor that every format converts to and from.
 
 mod cast;
+pub(crate) mod cells;
 mod compare;
+pub(crate) mod frame;
+pub(crate) mod labels;
 mod minifloat;
 mod number;
 mod show;
@@ -11,16 +14,16 @@ use std::sync::Arc;
 
 pub use compare::Difference;
 
-use crate::cells::{Bools, Cells, Payload, VariableCells};
+use crate::base::error::{Quoted, Result, error};
+use crate::base::layout::{Layout, MemoryOrder};
+use crate::base::limits::Limits;
+use crate::base::options::EncodeOptions;
+use crate::base::storage::Storage;
 use crate::dtype::DType;
-use crate::error::{Quoted, Result, error};
-use crate::frame::{Frame, Part};
-use crate::gather::Strided;
-use crate::labels::{DimNames, ENTRY_OVERHEAD, Labels, RESERVED_PREFIX};
-use crate::layout::{Layout, MemoryOrder};
-use crate::limits::Limits;
-use crate::options::EncodeOptions;
-use crate::storage::Storage;
+use crate::kernels::gather::Strided;
+use crate::tensor::cells::{Bools, Cells, Payload, VariableCells};
+use crate::tensor::frame::{Frame, Part};
+use crate::tensor::labels::{DimNames, ENTRY_OVERHEAD, Labels, RESERVED_PREFIX};
 
 /// A dtype, a shape, optional dimension names and validated cells; and, as labels, an optional name
 /// and metadata.

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use super::minifloat::{BF16, E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ, F16, e8m0_nearest, e8m0_value};
 use crate::dtype::DType;
-use crate::float8::{F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0};
+use crate::dtype::narrow::{F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0};
 
 /// Holds any cell of any real dtype exactly.
 #[derive(Clone, Copy)]

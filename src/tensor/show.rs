@@ -7,10 +7,10 @@ use num_complex::Complex;
 
 use super::Tensor;
 use super::number::{Number, RealCells};
-use crate::cells::{Payload, RawCell};
+use crate::base::error::Quoted;
 use crate::dtype::DType;
-use crate::error::Quoted;
-use crate::gather::Offsets;
+use crate::kernels::gather::Offsets;
+use crate::tensor::cells::{Payload, RawCell};
 
 const PREVIEW_CELLS: usize = 6;
 const PREVIEW_BYTES: usize = 16;

@@ -1,11 +1,11 @@
 //! Choosing between the two dialects of media tags, which the format doesn't mark.
 
-use crate::cells::{VariableCells, varint};
-use crate::error::{Quoted, Remedy, Result, error};
-use crate::frame::Frame;
-use crate::layout::Layout;
-use crate::notice::Notice;
-use crate::options::{DecodeOptions, EncodeOptions, MediaTags};
+use crate::base::error::{Quoted, Remedy, Result, error};
+use crate::base::layout::Layout;
+use crate::base::notice::Notice;
+use crate::base::options::{DecodeOptions, EncodeOptions, MediaTags};
+use crate::tensor::cells::{VariableCells, varint};
+use crate::tensor::frame::Frame;
 
 /// The dialect that a tensor's first cell shows, unless it could be either.
 fn detect(cell: &[u8]) -> Option<MediaTags> {

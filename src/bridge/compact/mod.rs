@@ -19,15 +19,15 @@ mod shortcut;
 
 use super::shared::wire::{self, Description, Header, Step};
 use super::shared::{Spec, loss};
-use crate::cells::{Payload, VariableCells, varint};
+use crate::base::error::{Result, error};
+use crate::base::layout::{Layout, PerAxis};
+use crate::base::limits::Limits;
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::base::storage::Storage;
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::frame::Frame;
-use crate::layout::{Layout, PerAxis};
-use crate::limits::Limits;
-use crate::options::{DecodeOptions, EncodeOptions};
-use crate::storage::Storage;
 use crate::tensor::Tensor;
+use crate::tensor::cells::{Payload, VariableCells, varint};
+use crate::tensor::frame::Frame;
 
 pub(crate) const SPEC: Spec = Spec {
     name: "compact",

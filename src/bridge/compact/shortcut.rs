@@ -5,15 +5,15 @@
 //! over in a box, because a value that either path may return in memory stays there for both.
 
 use super::{TAGS, encode_one, parse_header, wire};
-use crate::cells::{Payload, varint};
+use crate::base::error::Result;
+use crate::base::layout::{Layout, MemoryOrder};
+use crate::base::limits::Limits;
+use crate::base::options::EncodeOptions;
+use crate::base::storage::Storage;
 use crate::dtype::DType;
-use crate::error::Result;
-use crate::frame::{Frame, ShortHead};
-use crate::layout::{Layout, MemoryOrder};
-use crate::limits::Limits;
-use crate::options::EncodeOptions;
-use crate::storage::Storage;
 use crate::tensor::Tensor;
+use crate::tensor::cells::{Payload, varint};
+use crate::tensor::frame::{Frame, ShortHead};
 
 #[inline(always)]
 pub(super) fn decode(input: Storage<'_>) -> Result<Tensor<'_>> {

@@ -2,13 +2,13 @@
 
 use ndarray::{Array, ArrayBase, ArrayView, AsArray, Axis, Data, Dimension};
 
-use crate::cells::{RawCell, VariableCells};
+use crate::base::error::{Error, Result, error};
+use crate::base::layout::Layout;
+use crate::base::storage::Storage;
+use crate::dtype::media::Media;
 use crate::dtype::{DType, Element};
-use crate::error::{Error, Result, error};
-use crate::layout::Layout;
-use crate::media::Media;
-use crate::storage::Storage;
 use crate::tensor::Tensor;
+use crate::tensor::cells::{RawCell, VariableCells};
 
 /// Borrows a view without gaps, also a reversed, permuted or broadcast one.
 ///

@@ -4,15 +4,15 @@ use ndarray::{
     ArrayD, ArrayView, ArrayViewD, CowArray, IntoDimension, IxDyn, ShapeBuilder, ShapeError,
 };
 
-use crate::cells::{Cells, Payload, RawCell, VariableCells};
+use crate::base::error::{Error, Result, error};
+use crate::base::layout::{MemoryOrder, PerAxis};
+use crate::base::storage::reserved_vec;
+use crate::dtype::media::Media;
 use crate::dtype::sealed::Private;
 use crate::dtype::{DType, Element};
-use crate::error::{Error, Result, error};
-use crate::gather::Strided;
-use crate::layout::{MemoryOrder, PerAxis};
-use crate::media::Media;
-use crate::storage::reserved_vec;
+use crate::kernels::gather::Strided;
 use crate::tensor::Tensor;
+use crate::tensor::cells::{Cells, Payload, RawCell, VariableCells};
 
 /// What a cell of a tensor that lives for `'t` can be read as: an [`Element`], `&str` for strings,
 /// `&[u8]` for binary, and [`Media`] for images, audio and video.

@@ -4,10 +4,10 @@
 use byteorder::{ByteOrder, LittleEndian};
 use npyz::{NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
-use crate::error::{Result, error};
-use crate::layout::{Layout, PerAxis, claimed_shape};
-use crate::limits::Limits;
-use crate::storage::{Storage, truncated};
+use crate::base::error::{Result, error};
+use crate::base::layout::{Layout, PerAxis, claimed_shape};
+use crate::base::limits::Limits;
+use crate::base::storage::{Storage, truncated};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION_END: usize = MAGIC.len() + 2;

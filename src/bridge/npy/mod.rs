@@ -17,16 +17,16 @@ mod text;
 use npyz::{Endianness, Order, TypeChar};
 
 use super::shared::{Spec, loss, single_tensor_verbs};
-use crate::cells::Payload;
+use crate::base::error::{Result, error};
+use crate::base::layout::{Layout, MemoryOrder};
+use crate::base::limits::Limits;
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::base::storage::Storage;
+use crate::codec::tensors::Tensors;
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::frame::{Frame, Part};
-use crate::layout::{Layout, MemoryOrder};
-use crate::limits::Limits;
-use crate::options::{DecodeOptions, EncodeOptions};
-use crate::storage::Storage;
 use crate::tensor::Tensor;
-use crate::tensors::Tensors;
+use crate::tensor::cells::Payload;
+use crate::tensor::frame::{Frame, Part};
 
 pub(crate) const SPEC: Spec = Spec {
     name: "npy",

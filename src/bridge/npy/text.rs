@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::cells::{RawCell, VariableCells};
+use crate::base::error::{Result, error};
+use crate::base::layout::Layout;
+use crate::base::limits::Limits;
+use crate::base::storage::{Storage, reserved_vec};
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::frame::Part;
-use crate::gather::Offsets;
-use crate::layout::Layout;
-use crate::limits::Limits;
-use crate::storage::{Storage, reserved_vec};
+use crate::kernels::gather::Offsets;
 use crate::tensor::Tensor;
+use crate::tensor::cells::{RawCell, VariableCells};
+use crate::tensor::frame::Part;
 
 /// `data` has `width` bytes for each cell, in the order of `stored`.
 pub(super) fn unpad(

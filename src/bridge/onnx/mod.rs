@@ -15,13 +15,13 @@ mod read;
 mod write;
 
 use super::shared::{Spec, loss, single_tensor_verbs};
+use crate::base::error::Result;
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::base::storage::Storage;
+use crate::codec::tensors::Tensors;
 use crate::dtype::DType;
-use crate::error::Result;
-use crate::frame::Frame;
-use crate::options::{DecodeOptions, EncodeOptions};
-use crate::storage::Storage;
 use crate::tensor::Tensor;
-use crate::tensors::Tensors;
+use crate::tensor::frame::Frame;
 
 pub(crate) const SPEC: Spec =
     Spec { name: "onnx", extensions: &["pb"], has_signature: |_| false, parse_header: None };

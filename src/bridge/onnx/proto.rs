@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use prost::Message;
 
-use crate::error::{Result, error};
-use crate::storage::truncated;
+use crate::base::error::{Result, error};
+use crate::base::storage::truncated;
 
 pub(super) const DATA_TYPE: usize = 2;
 pub(super) const SEGMENT: usize = 3;

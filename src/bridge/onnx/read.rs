@@ -6,15 +6,15 @@ use prost::{DecodeError, Message};
 
 use super::proto::{self, Description, Field, Integers, data_field_name};
 use super::{DATA_TYPES, DOC_STRING};
+use crate::base::error::{Error, Result, error};
+use crate::base::layout::{Layout, claimed_shape};
+use crate::base::limits::Limits;
+use crate::base::storage::Storage;
 use crate::bridge::shared::keys;
-use crate::cells::{RawCell, VariableCells};
 use crate::dtype::DType;
-use crate::error::{Error, Result, error};
-use crate::labels::Labels;
-use crate::layout::{Layout, claimed_shape};
-use crate::limits::Limits;
-use crate::storage::Storage;
 use crate::tensor::Tensor;
+use crate::tensor::cells::{RawCell, VariableCells};
+use crate::tensor::labels::Labels;
 
 pub(super) fn read<'a>(input: Storage<'a>, limits: &Limits) -> Result<Tensor<'a>> {
     let (description, data_field) = describe(input.bytes(), limits)?;

@@ -6,14 +6,14 @@ use prost::Message;
 
 use super::proto::{self, Description, Entry};
 use super::{DATA_TYPES, DOC_STRING, SPEC};
+use crate::base::error::{Result, error};
+use crate::base::notice::Notice;
+use crate::base::options::EncodeOptions;
 use crate::bridge::shared::{keys, loss};
-use crate::cells::{Payload, VariableCells};
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::frame::{Frame, Part};
-use crate::notice::Notice;
-use crate::options::EncodeOptions;
 use crate::tensor::Tensor;
+use crate::tensor::cells::{Payload, VariableCells};
+use crate::tensor::frame::{Frame, Part};
 
 pub(super) fn write<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     let mut head = describe(tensor)?.encode_to_vec();

@@ -4,8 +4,8 @@ use byteorder::{ByteOrder, LittleEndian};
 use flatbuffers::{Verifier, VerifierOptions};
 
 use super::schema::Message;
-use crate::error::{Result, error};
-use crate::limits::Limits;
+use crate::base::error::{Result, error};
+use crate::base::limits::Limits;
 
 pub(crate) const CONTINUATION: [u8; 4] = [0xff; 4];
 #[cfg(feature = "arrow-60")]

@@ -5,9 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::error::{Quoted, Result, error};
-use crate::labels::DimNames;
+use crate::base::error::{Quoted, Result, error};
 use crate::tensor::Tensor;
+use crate::tensor::labels::DimNames;
 
 pub(crate) const DTYPE: &str = "tensorwire:dtype";
 pub(crate) const DIM_NAMES: &str = "tensorwire:dim_names";

@@ -1,10 +1,10 @@
 //! Refusals and notices for what a format has no place for.
 
+use crate::base::error::{Error, Remedy, Result, error};
+use crate::base::notice::Notice;
 use crate::dtype::DType;
-use crate::error::{Error, Remedy, Result, error};
-use crate::frame::Frame;
-use crate::notice::Notice;
 use crate::tensor::Tensor;
+use crate::tensor::frame::Frame;
 
 #[cold]
 pub(crate) fn no_such_dtype(format: &str, dtype: DType) -> Error {

@@ -6,17 +6,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::cells::VariableCells;
+use crate::base::error::Result;
+use crate::base::layout::Layout;
+use crate::base::limits::Limits;
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::base::storage::{Storage, truncated};
+use crate::codec::tensors::Tensors;
 use crate::dtype::DType;
-use crate::error::Result;
-use crate::frame::Frame;
-use crate::labels::Labels;
-use crate::layout::Layout;
-use crate::limits::Limits;
-use crate::options::{DecodeOptions, EncodeOptions};
-use crate::storage::{Storage, truncated};
 use crate::tensor::Tensor;
-use crate::tensors::Tensors;
+use crate::tensor::cells::VariableCells;
+use crate::tensor::frame::Frame;
+use crate::tensor::labels::Labels;
 
 const ORDINARY_HEADER_BYTES: usize = 4096;
 

@@ -9,12 +9,12 @@ use super::column_type::{ColumnType, Kind};
 use super::extension::Extension;
 use super::lists::{flatten, in_row, variable_shape_row};
 use super::{EXTENSION_PREFIX, Expansion, ONE_ROW, ROWS_ARE_TENSORS, leaf};
+use crate::base::error::{Result, error};
+use crate::base::layout::{Layout, PerAxis, claimed_shape};
 use crate::bridge::shared::keys;
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::labels::{Labels, Metadata};
-use crate::layout::{Layout, PerAxis, claimed_shape};
 use crate::tensor::Tensor;
+use crate::tensor::labels::{Labels, Metadata};
 
 pub(super) struct Column {
     kind: Kind,

@@ -4,9 +4,9 @@ use arrow_schema::{DataType, Field};
 
 use super::extension::{BOOL8, Extension, FIXED_SHAPE, VARIABLE_SHAPE};
 use super::leaf;
+use crate::base::error::{Quoted, Result, error};
 use crate::bridge::shared::keys;
 use crate::dtype::DType;
-use crate::error::{Quoted, Result, error};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {

@@ -12,13 +12,13 @@ use arrow_schema::{DataType, FieldRef, Schema};
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::malformed;
+use crate::base::error::{Result, error};
+use crate::base::limits::Limits;
+use crate::base::options::DecodeOptions;
+use crate::base::storage::{Storage, truncated};
 use crate::bridge::shared::ipc::{self, Framed};
 use crate::bridge::shared::table::{invalid, verifier_options};
-use crate::error::{Result, error};
-use crate::limits::Limits;
-use crate::options::DecodeOptions;
-use crate::storage::{Storage, truncated};
-use crate::tensors::Tensors;
+use crate::codec::tensors::Tensors;
 
 pub(crate) const FILE_MAGIC: &[u8] = b"ARROW1";
 

@@ -10,10 +10,10 @@ use arrow_schema::ArrowError;
 use bytes::Bytes;
 
 use super::too_large;
-use crate::error::Result;
-use crate::frame::{Frame, Part};
-use crate::options::EncodeOptions;
+use crate::base::error::Result;
+use crate::base::options::EncodeOptions;
 use crate::tensor::Tensor;
+use crate::tensor::frame::{Frame, Part};
 
 /// Copying less than this is cheaper than one more part.
 const MIN_SHARED_BYTES: usize = 256;

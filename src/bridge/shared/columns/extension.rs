@@ -3,8 +3,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::error::{Result, error};
-use crate::layout::PerAxis;
+use crate::base::error::{Result, error};
+use crate::base::layout::PerAxis;
 
 pub(super) const FIXED_SHAPE: &str = "arrow.fixed_shape_tensor";
 pub(super) const VARIABLE_SHAPE: &str = "arrow.variable_shape_tensor";

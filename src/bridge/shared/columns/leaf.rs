@@ -8,14 +8,14 @@ use arrow_schema::DataType;
 use bytes::Bytes;
 
 use super::{Expansion, too_large};
-use crate::cells::{Payload, VariableCells};
+use crate::base::error::{Result, error};
+use crate::base::layout::Layout;
+use crate::base::options::EncodeOptions;
+use crate::base::storage::{Storage, reserved_vec};
 use crate::dtype::DType;
-use crate::error::{Result, error};
-use crate::frame::Part;
-use crate::layout::Layout;
-use crate::options::EncodeOptions;
-use crate::storage::{Storage, reserved_vec};
 use crate::tensor::Tensor;
+use crate::tensor::cells::{Payload, VariableCells};
+use crate::tensor::frame::Part;
 
 /// The types that state a dtype by themselves. Of several, we write the first.
 const NATIVE: &[(DType, DataType)] = &[

@@ -7,9 +7,9 @@ use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, GenericListArray, OffsetSizeTrait};
 use arrow_schema::DataType;
 
-use crate::error::{Error, Result, error};
-use crate::layout::claimed_shape;
-use crate::limits::Limits;
+use crate::base::error::{Error, Result, error};
+use crate::base::layout::claimed_shape;
+use crate::base::limits::Limits;
 
 pub(super) fn in_row(error: Error, row: usize) -> Error {
     error.within(format_args!("row {row}"))

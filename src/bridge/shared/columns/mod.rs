@@ -17,8 +17,8 @@ pub(crate) use write::write;
 
 use arrow_schema::ArrowError;
 
-use crate::error::{Error, Result, error};
-use crate::limits::Limits;
+use crate::base::error::{Error, Result, error};
+use crate::base::limits::Limits;
 
 /// The values of `tensorwire:rows`. Without the key, the rows are the first axis.
 const ROWS_ARE_TENSORS: &str = "tensors";

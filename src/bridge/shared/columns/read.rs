@@ -10,13 +10,13 @@ use arrow_schema::{Field, Schema};
 use super::Expansion;
 use super::column::Column;
 use super::column_type::ColumnType;
+use crate::base::error::{Quoted, Remedy, Result, error};
+use crate::base::notice::Notice;
+use crate::base::options::DecodeOptions;
 use crate::bridge::shared::keys;
-use crate::error::{Quoted, Remedy, Result, error};
-use crate::notice::Notice;
-use crate::options::DecodeOptions;
-use crate::select::Inventory;
+use crate::codec::select::Inventory;
+use crate::codec::tensors::Tensors;
 use crate::tensor::Tensor;
-use crate::tensors::Tensors;
 
 /// Rows without cells cost an input nothing, so each that is a tensor counts as this much.
 const BYTES_A_TENSOR: usize = 256;

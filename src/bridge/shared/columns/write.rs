@@ -13,12 +13,12 @@ use serde_json::{Value, json};
 
 use super::extension::{self, FIXED_SHAPE, VARIABLE_SHAPE};
 use super::{EXTENSION_PREFIX, ONE_ROW, ROWS_ARE_TENSORS, leaf, too_large};
+use crate::base::error::{Error, Remedy, Result, error};
+use crate::base::limits::Limits;
+use crate::base::options::{EncodeOptions, Rows};
 use crate::bridge::shared::keys;
-use crate::error::{Error, Remedy, Result, error};
-use crate::labels::{ENTRY_OVERHEAD, MAX_FLATBUFFER_TEXT, Metadata};
-use crate::limits::Limits;
-use crate::options::{EncodeOptions, Rows};
 use crate::tensor::Tensor;
+use crate::tensor::labels::{ENTRY_OVERHEAD, MAX_FLATBUFFER_TEXT, Metadata};
 
 /// More than a field takes in a schema, besides its text.
 const FIELD_OVERHEAD: usize = 512;

@@ -3,16 +3,16 @@
 use flatbuffers::{ForwardsUOffset, InvalidFlatbuffer, Vector, VerifierOptions};
 
 use super::{ArrowType, NATIVE, arrow_type};
+use crate::base::error::{Error, Result, error};
+use crate::base::layout::{Layout, claimed_shape};
+use crate::base::limits::Limits;
+use crate::base::options::DecodeOptions;
+use crate::base::storage::Storage;
 use crate::bridge::shared::schema;
 use crate::bridge::shared::wire::Description;
-use crate::cells::VariableCells;
 use crate::dtype::DType;
-use crate::error::{Error, Result, error};
-use crate::labels::Labels;
-use crate::layout::{Layout, claimed_shape};
-use crate::limits::Limits;
-use crate::options::DecodeOptions;
-use crate::storage::Storage;
+use crate::tensor::cells::VariableCells;
+use crate::tensor::labels::Labels;
 
 type Entries<'h> = Vector<'h, ForwardsUOffset<schema::KeyValue<'h>>>;
 

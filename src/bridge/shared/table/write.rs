@@ -5,14 +5,14 @@ use std::cell::Cell;
 use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 
 use super::{ArrowType, NATIVE, arrow_type};
+use crate::base::error::{Result, error};
+use crate::base::layout::{MemoryOrder, PerAxis};
+use crate::base::options::EncodeOptions;
 use crate::bridge::shared::schema;
-use crate::cells::Payload;
-use crate::error::{Result, error};
-use crate::frame::{Frame, Part};
-use crate::labels::MAX_FLATBUFFER_TEXT;
-use crate::layout::{MemoryOrder, PerAxis};
-use crate::options::EncodeOptions;
 use crate::tensor::Tensor;
+use crate::tensor::cells::Payload;
+use crate::tensor::frame::{Frame, Part};
+use crate::tensor::labels::MAX_FLATBUFFER_TEXT;
 
 type Builder = FlatBufferBuilder<'static>;
 

@@ -1,0 +1,230 @@
+//! Shapes and strides, and all the checked arithmetic on them.
+
+use smallvec::SmallVec;
+
+use crate::base::error::{Error, Result, error};
+use crate::base::limits::Limits;
+
+/// One entry an axis; no allocation up to rank 4.
+pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
+
+/// How a tensor's cells lie in memory. It never changes what the tensor is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MemoryOrder {
+    /// Without gaps, the last axis fastest. A tensor that fits several orders has this one.
+    RowMajor,
+    /// Without gaps, the first axis fastest.
+    ColumnMajor,
+    /// Without gaps, in another order of the axes.
+    Permuted,
+    /// Reversed, gapped, overlapping or broadcast.
+    Strided,
+}
+
+/// Where each cell lies within a span of bytes that starts at the lowest of them.
+///
+/// Every product and sum of its sizes and strides fits an `isize`, so its users need no checks.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    shape: PerAxis<usize>,
+    cells: usize,
+    width: usize,
+    /// None if it is row-major. That keeps a tensor small enough to move in a few instructions.
+    custom: Option<Box<Custom>>,
+}
+
+#[derive(Clone, Debug)]
+struct Custom {
+    strides: PerAxis<isize>,
+    span: usize,
+    order: MemoryOrder,
+}
+
+impl Layout {
+    #[inline(always)]
+    pub fn row_major(shape: PerAxis<usize>, width: usize) -> Result<Self> {
+        Limits::new().check_rank(shape.len())?;
+        let cells = count_cells(&shape, width).map_err(overflow)?;
+        Ok(Self { shape, cells, width, custom: None })
+    }
+
+    /// As [`row_major`](Self::row_major), for the first `rank` of `lens`, whose others are 1. An
+    /// array of a fixed size can stay in registers.
+    #[inline(always)]
+    pub fn low_rank(lens: [usize; 4], rank: usize, width: usize) -> Option<Self> {
+        let cells = count_cells(&lens, width).ok().filter(|_| rank <= lens.len())?;
+        Some(Self { shape: PerAxis::from_buf_and_len(lens, rank), cells, width, custom: None })
+    }
+
+    /// A row-major layout's shape with these strides, in bytes. Those of axes shorter than 2 mean
+    /// nothing.
+    #[inline]
+    pub fn with_strides(
+        self,
+        strides: impl ExactSizeIterator<Item = isize> + DoubleEndedIterator + Clone,
+    ) -> Result<Self> {
+        if strides.len() != self.shape.len() {
+            let (strides, axes) = (strides.len(), self.shape.len());
+            return Err(error!(Malformed, "{strides} strides are given for {axes} axes"));
+        }
+        if self.cells == 0 || self.is_dense(self.shape.iter().copied().zip(strides.clone()).rev()) {
+            return Ok(self);
+        }
+        let custom = Some(Box::new(self.customised(strides.collect())?));
+        Ok(Self { custom, ..self })
+    }
+
+    /// Axis `i` of the result is axis `order[i]` of this layout. `order` must be a permutation.
+    #[cfg(any(feature = "arrow-60", feature = "npy"))]
+    pub fn permuted(&self, order: &[usize]) -> Result<Self> {
+        let strides = self.strides();
+        Self::row_major(order.iter().map(|&axis| self.shape[axis]).collect(), self.width)?
+            .with_strides(order.iter().map(|&axis| strides[axis]))
+    }
+
+    /// Whether axes of these lengths and strides leave no gaps, with the fastest first.
+    #[inline]
+    fn is_dense(&self, axes: impl Iterator<Item = (usize, isize)>) -> bool {
+        let step = |bytes: isize, (len, stride)| {
+            (len == 1 || stride == bytes).then(|| bytes * len as isize)
+        };
+        { axes }.try_fold(self.width as isize, step).is_some()
+    }
+
+    fn customised(&self, mut strides: PerAxis<isize>) -> Result<Custom> {
+        let (mut span, mut column_major) = (self.width as isize, self.width as isize);
+        for (axis, (&len, stride)) in self.shape.iter().zip(&mut strides).enumerate() {
+            if len == 1 {
+                // Arrow only calls a tensor column-major if its unit axes agree.
+                *stride = column_major;
+            }
+            column_major *= len as isize;
+            span = (stride.checked_abs())
+                .and_then(|stride| stride.checked_mul(len as isize - 1)?.checked_add(span))
+                .ok_or_else(|| error!(Malformed, "the strides overflow").at_axis(axis))?;
+        }
+        let mut axes: PerAxis<_> =
+            self.shape.iter().copied().zip(strides.iter().copied()).collect();
+        let order = if self.is_dense(axes.iter().copied()) {
+            MemoryOrder::ColumnMajor
+        } else {
+            axes.sort_by_key(|(_, stride)| *stride);
+            if self.is_dense(axes.into_iter()) {
+                MemoryOrder::Permuted
+            } else {
+                MemoryOrder::Strided
+            }
+        };
+        Ok(Custom { strides, span: span as usize, order })
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn strides(&self) -> PerAxis<isize> {
+        if let Some(custom) = &self.custom {
+            return custom.strides.clone();
+        }
+        let mut strides: PerAxis<isize> = self.row_major_strides_from_last().collect();
+        strides.reverse();
+        strides
+    }
+
+    /// The strides that the cells have once they are gathered, the last axis's first.
+    #[inline]
+    pub fn row_major_strides_from_last(&self) -> impl Iterator<Item = isize> {
+        let mut bytes = self.width as isize;
+        self.shape.iter().rev().map(move |&len| {
+            let stride = bytes;
+            bytes *= len.max(1) as isize;
+            stride
+        })
+    }
+
+    #[inline]
+    pub fn cells(&self) -> usize {
+        self.cells
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline]
+    pub fn order(&self) -> MemoryOrder {
+        self.custom.as_ref().map_or(MemoryOrder::RowMajor, |custom| custom.order)
+    }
+
+    /// The bytes of the cells, laid side by side.
+    #[inline]
+    pub fn byte_len(&self) -> usize {
+        self.cells * self.width
+    }
+
+    /// The bytes from the lowest cell to the end of the highest.
+    #[inline]
+    pub fn span(&self) -> usize {
+        self.custom.as_ref().map_or(self.byte_len(), |custom| custom.span)
+    }
+
+    /// Where in the span the cell `[0, 0, …]` lies: past 0 if an axis is reversed.
+    pub fn origin(&self) -> usize {
+        let reversed = self.shape.iter().zip(self.strides()).filter(|(_, stride)| *stride < 0);
+        reversed.map(|(len, stride)| (len - 1) * stride.unsigned_abs()).sum()
+    }
+
+    pub fn index_of(&self, position: usize) -> Vec<usize> {
+        index_of(&self.shape, position)
+    }
+}
+
+/// The index, one entry an axis, of the cell at this row-major position.
+pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for (entry, &len) in index.iter_mut().zip(shape).rev() {
+        (*entry, position) = (position % len.max(1), position / len.max(1));
+    }
+    index
+}
+
+/// Fails with the axis at which the bytes overflow. Like numpy and ndarray, it refuses an empty
+/// shape whose other axes do.
+#[inline(always)]
+fn count_cells(shape: &[usize], width: usize) -> Result<usize, usize> {
+    let (mut bytes, mut cells) = (width as isize, 1);
+    for (axis, &len) in shape.iter().enumerate() {
+        bytes =
+            isize::try_from(len.max(1)).ok().and_then(|len| bytes.checked_mul(len)).ok_or(axis)?;
+        cells *= len;
+    }
+    Ok(cells)
+}
+
+#[cold]
+fn overflow(axis: usize) -> Error {
+    error!(Malformed, "the shape overflows: no memory has that many cells").at_axis(axis)
+}
+
+/// A shape from the sizes that an input claims.
+#[inline]
+pub(crate) fn claimed_shape<S>(
+    sizes: impl ExactSizeIterator<Item = S>,
+    limits: &Limits,
+) -> Result<PerAxis<usize>>
+where
+    S: Copy + Default + PartialOrd + TryInto<usize> + std::fmt::Display,
+{
+    limits.check_rank(sizes.len())?;
+    let mut shape = PerAxis::new();
+    for (axis, size) in sizes.enumerate() {
+        if size < S::default() {
+            return Err(error!(Malformed, "the size {size} is negative").at_axis(axis));
+        }
+        shape.push(size.try_into().map_err(|_| overflow(axis))?);
+    }
+    Ok(shape)
+}

@@ -1,0 +1,184 @@
+//! The bytes under a tensor, and the allocation of aligned copies.
+
+use std::fmt;
+use std::ops::Range;
+
+use bytemuck::{NoUninit, Zeroable};
+use bytes::{Buf, Bytes};
+
+use crate::base::error::{Error, Result, error};
+
+/// Bytes that a tensor can keep without a copy: a borrowed slice, or shared [`Bytes`].
+///
+/// There is no need to name this type: pass a `&[u8]`, `&Vec<u8>`, `Vec<u8>` or `Bytes` where an
+/// `impl Into<Storage>` is asked for. The last two give tensors that borrow nothing.
+#[derive(Clone)]
+pub struct Storage<'a>(Owner<'a>);
+
+#[derive(Clone)]
+enum Owner<'a> {
+    Borrowed(&'a [u8]),
+    Shared(Bytes),
+}
+
+/// The unit of the copies that we make: aligned for every dtype.
+pub(crate) type Word = u128;
+
+impl<'a> Storage<'a> {
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Owner::Borrowed(bytes) => bytes,
+            Owner::Shared(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.bytes().len()
+    }
+
+    /// Only this range of the bytes, if they have it.
+    #[inline(always)]
+    pub(crate) fn narrow(self, range: Range<usize>) -> Option<Self> {
+        self.bytes().get(range.clone())?;
+        Some(Self(match self.0 {
+            Owner::Borrowed(bytes) => Owner::Borrowed(&bytes[range]),
+            Owner::Shared(mut bytes) => {
+                // Unlike `slice`, this leaves the reference count alone.
+                bytes.truncate(range.end);
+                bytes.advance(range.start);
+                Owner::Shared(bytes)
+            }
+        }))
+    }
+
+    /// The last `len` bytes, or all if there are fewer.
+    #[inline(always)]
+    pub(crate) fn last(self, len: usize) -> Self {
+        let start = self.len().saturating_sub(len);
+        Self(match self.0 {
+            Owner::Borrowed(bytes) => Owner::Borrowed(&bytes[start..]),
+            Owner::Shared(mut bytes) => {
+                bytes.advance(start);
+                Owner::Shared(bytes)
+            }
+        })
+    }
+
+    /// As [`narrow`](Self::narrow), for a range that an input claims to have.
+    #[inline(always)]
+    pub(crate) fn claim(self, start: usize, len: usize) -> Result<Self> {
+        let (have, end) = (self.len(), start.saturating_add(len));
+        self.narrow(start..end).ok_or_else(|| truncated(have, end))
+    }
+
+    /// The bytes as `Bytes`: free if they are shared, else an aligned copy.
+    pub(crate) fn into_bytes(self) -> Bytes {
+        match self.0 {
+            Owner::Shared(bytes) => bytes,
+            Owner::Borrowed(bytes) => {
+                let mut words = vec![0; bytes.len().div_ceil(size_of::<Word>())];
+                bytemuck::cast_slice_mut::<Word, u8>(&mut words)[..bytes.len()]
+                    .copy_from_slice(bytes);
+                Bytes::from_owner(Elements(words)).slice(..bytes.len())
+            }
+        }
+    }
+
+    /// The same bytes at a multiple of `alignment`: a copy unless they are there already.
+    #[cfg(feature = "arrow-60")]
+    pub(crate) fn aligned_to(self, alignment: usize) -> Result<Self> {
+        if self.bytes().as_ptr().addr().is_multiple_of(alignment) {
+            return Ok(self);
+        }
+        Self::filled(self.len(), |out| {
+            out.copy_from_slice(self.bytes());
+            Ok(())
+        })
+    }
+
+    pub(crate) fn into_owned(self) -> Storage<'static> {
+        self.into_bytes().into()
+    }
+
+    pub(crate) fn from_elements<T: NoUninit + Send>(elements: Vec<T>) -> Self {
+        Bytes::from_owner(Elements(elements)).into()
+    }
+
+    /// `len` new, aligned bytes, which `fill` writes.
+    pub(crate) fn filled(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        let mut words: Vec<Word> = zeroed_vec(len.div_ceil(size_of::<Word>()))?;
+        fill(&mut bytemuck::cast_slice_mut(&mut words)[..len])?;
+        Self::from_elements(words).claim(0, len)
+    }
+}
+
+/// Lets `Bytes` own a vector of any element, so that it keeps its alignment.
+struct Elements<T>(Vec<T>);
+
+impl<T: NoUninit> AsRef<[u8]> for Elements<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+/// The error for an input of `have` bytes that needs at least `need`.
+#[cold]
+pub(crate) fn truncated(have: usize, need: usize) -> Error {
+    let missing = need.saturating_sub(have);
+    error!(Truncated, "the input is truncated: it lacks {missing} or more bytes").at_byte(have)
+}
+
+/// Sizes come from inputs, so a refusal by the allocator is an error, not an abort.
+pub(crate) fn zeroed_vec<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory::<T>(len))
+}
+
+pub(crate) fn reserved_vec<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    vec.try_reserve_exact(capacity).map_err(|_| out_of_memory::<T>(capacity))?;
+    Ok(vec)
+}
+
+pub(crate) fn out_of_memory<T>(len: usize) -> Error {
+    error!(OutOfMemory, "no memory for {} bytes", len as u128 * size_of::<T>() as u128)
+}
+
+impl<'a> From<&'a [u8]> for Storage<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self(Owner::Borrowed(bytes))
+    }
+}
+
+impl<'a, const N: usize> From<&'a [u8; N]> for Storage<'a> {
+    fn from(bytes: &'a [u8; N]) -> Self {
+        bytes.as_slice().into()
+    }
+}
+
+impl<'a> From<&'a Vec<u8>> for Storage<'a> {
+    fn from(bytes: &'a Vec<u8>) -> Self {
+        bytes.as_slice().into()
+    }
+}
+
+impl From<Vec<u8>> for Storage<'_> {
+    fn from(bytes: Vec<u8>) -> Self {
+        Bytes::from(bytes).into()
+    }
+}
+
+impl From<Bytes> for Storage<'_> {
+    #[inline]
+    fn from(bytes: Bytes) -> Self {
+        Self(Owner::Shared(bytes))
+    }
+}
+
+impl fmt::Debug for Storage<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

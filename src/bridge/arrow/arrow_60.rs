@@ -1,0 +1,87 @@
+//! Tensors as columns in memory, in the types of arrow-rs 60. A later major version will get a
+//! module and a feature beside these.
+//!
+//! Numbers that are aligned, in row-major order and not borrowed share their buffer both ways, and
+//! a column's `permutation` is read as strides. Arrow's buffers own their bytes, so a tensor that
+//! borrows is copied; one from an owned array or from `Bytes` is not.
+//!
+//! ```
+//! use tensorwire::{Tensor, bridge::arrow_60, ndarray::Array3};
+//!
+//! let images = Tensor::try_from(Array3::<u8>::zeros((10, 28, 28)))?.with_name("image");
+//! let (field, array) = arrow_60::to_column(&images)?;
+//! assert_eq!(field.extension_type_name(), Some("arrow.fixed_shape_tensor"));
+//! assert_eq!(array.len(), 10);
+//!
+//! let back = arrow_60::from_column(&field, &array).single()?;
+//! assert_eq!(back.view::<u8>()?.as_ptr(), images.view::<u8>()?.as_ptr());
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{Field, Schema};
+pub use {arrow_array, arrow_schema};
+
+use crate::base::error::{Result, error};
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::bridge::shared::columns;
+use crate::codec::tensors::Tensors;
+use crate::tensor::Tensor;
+
+/// The tensors of a column: one whose first axis is the rows, or one for each row of a
+/// variable-shape tensor column. For options, use [`from_record_batch`].
+///
+/// # Errors
+///
+/// The iterator gives those of [decoding](crate::bridge#errors), with the column and row: nulls,
+/// ragged lists and other types are unsupported. A field of another type than the array's is an
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument).
+pub fn from_column(field: &Field, array: &dyn Array) -> Tensors<'static> {
+    let schema = Schema::new(vec![Arc::new(field.clone())]);
+    columns::read(&schema, &DecodeOptions::new(), |_| {
+        let (stated, actual) = (field.data_type(), array.data_type());
+        if !stated.equals_datatype(actual) {
+            return Err(error!(
+                InvalidArgument,
+                "the field has the type {stated}, and the array {actual}"
+            ));
+        }
+        Ok(vec![vec![array.slice(0, array.len())]])
+    })
+}
+
+/// A column whose rows are the tensor's first axis; or, if that can't be, whose one row is the
+/// tensor. For options, use [`to_record_batch`].
+///
+/// # Errors
+///
+/// Those of [`to_record_batch`].
+pub fn to_column(tensor: &Tensor<'_>) -> Result<(Field, ArrayRef)> {
+    let batch = to_record_batch(std::slice::from_ref(tensor), &EncodeOptions::new())?;
+    Ok((batch.schema_ref().field(0).clone(), Arc::clone(batch.column(0))))
+}
+
+/// The tensors of all columns, or of those that the options select.
+///
+/// # Errors
+///
+/// As for [`from_column`].
+pub fn from_record_batch(batch: &RecordBatch, options: &DecodeOptions) -> Tensors<'static> {
+    columns::read(batch.schema_ref(), options, |wanted| {
+        Ok(wanted.iter().map(|index| vec![Arc::clone(batch.column(*index))]).collect())
+    })
+}
+
+/// The tensors as columns, laid out as [`EncodeOptions::rows`] says. Reading the batch gives them
+/// back exactly, with their labels.
+///
+/// # Errors
+///
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if they don't fit the rows that were
+/// asked for; [`LimitExceeded`](crate::ErrorKind::LimitExceeded) past Arrow's 32-bit list sizes
+/// and offsets; [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+pub fn to_record_batch(tensors: &[Tensor<'_>], options: &EncodeOptions) -> Result<RecordBatch> {
+    columns::write(tensors, options)
+}

@@ -1,0 +1,104 @@
+//! Arrow's `Tensor` table with no IPC message around it, for consumers that have only generated
+//! code: a size-prefixed root, and its body at the next multiple of 64 bytes.
+//!
+//! It holds all that [`arrow_tensor`](crate::bridge::arrow_tensor) does. For a transport with two buffers,
+//! [`encode_parts`] and [`decode_parts`] keep a plain root and its body apart.
+//!
+//! ```
+//! use tensorwire::{DecodeOptions, EncodeOptions, Tensor, bridge::flatbuffer, ndarray::array};
+//!
+//! let tensor = Tensor::try_from(array![1u8, 2, 3])?.with_name("counts");
+//! let (header, body) = flatbuffer::encode_parts(&tensor, &EncodeOptions::new())?;
+//! let body = body.to_vec()?;
+//! assert_eq!(body, [1, 2, 3]);
+//! assert_eq!(flatbuffer::decode_parts(&header, body, &DecodeOptions::new())?, tensor);
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
+
+use byteorder::{ByteOrder, LittleEndian};
+
+use crate::base::error::Result;
+use crate::base::limits::Limits;
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::base::storage::Storage;
+use crate::bridge::shared::wire::{self, Header, Step};
+use crate::bridge::shared::{Spec, schema, table};
+use crate::tensor::Tensor;
+use crate::tensor::frame::{Frame, Part};
+
+pub(crate) const SPEC: Spec = Spec {
+    name: "flatbuffer",
+    extensions: &["fb"],
+    has_signature: |_| false,
+    parse_header: Some(parse_header),
+};
+
+const PREFIX_LEN: usize = 4;
+const BODY_ALIGNMENT: usize = 64;
+
+wire::verbs!();
+
+/// Decodes a plain `Tensor` root, which has no size prefix, and its body. Of the options, only the
+/// limits apply.
+///
+/// # Errors
+///
+/// Those of [decoding](crate::bridge#errors).
+pub fn decode_parts<'a>(
+    header: &[u8],
+    body: impl Into<Storage<'a>>,
+    options: &DecodeOptions,
+) -> Result<Tensor<'a>> {
+    options.limits.check_header(header.len())?;
+    let root = schema::root_as_tensor_with_opts(&table::verifier_options(header.len()), header)
+        .map_err(|cause| table::invalid(&cause, 0))?;
+    let (description, data_end) = table::describe(root, None, &options.limits)?;
+    description.into_tensor(body.into().claim(0, data_end)?, 0, options)
+}
+
+/// Encodes a plain `Tensor` root, which has no size prefix, and its body, which has no padding.
+///
+/// # Errors
+///
+/// Those of [encoding](crate::bridge#errors).
+pub fn encode_parts<'a>(
+    tensor: &Tensor<'a>,
+    options: &EncodeOptions,
+) -> Result<(Vec<u8>, Frame<'a>)> {
+    let body = table::body(tensor, options)?;
+    let header = table::build_head(tensor, body.len(), options, |builder, root| {
+        builder.finish_minimal(root);
+        builder.finished_data().to_vec()
+    })?;
+    Ok((header, body))
+}
+
+fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
+    let Some(size) = bytes.get(..PREFIX_LEN).map(LittleEndian::read_u32) else {
+        return Ok(Step::Need(PREFIX_LEN));
+    };
+    limits.check_header(size as usize).map_err(|error| error.at_byte(0))?;
+    let root_end = PREFIX_LEN.saturating_add(size as usize);
+    let len = root_end.checked_next_multiple_of(BODY_ALIGNMENT).unwrap_or(usize::MAX);
+    let Some(root) = bytes.get(..len).and_then(|header| header.get(..root_end)) else {
+        return Ok(Step::Need(len));
+    };
+    let root = schema::size_prefixed_root_as_tensor_with_opts(&table::verifier_options(len), root)
+        .map_err(|cause| table::invalid(&cause, 0))?;
+    let (description, body_len) = table::describe(root, None, limits)?;
+    let padding = Part::padding_after(body_len).len();
+    Ok(Step::Header(Header { len, body_len, padding, description }))
+}
+
+fn encode_one<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
+    let mut frame = table::body(tensor, options)?;
+    let head = table::build_head(tensor, frame.len(), options, |builder, root| {
+        builder.finish_size_prefixed(root, None);
+        let mut head = builder.finished_data().to_vec();
+        head.resize(head.len().next_multiple_of(BODY_ALIGNMENT), 0);
+        head
+    })?;
+    frame.push(Part::padding_after(frame.len()));
+    frame.set_head(head);
+    Ok(frame)
+}

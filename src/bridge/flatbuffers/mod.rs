@@ -1,0 +1,4 @@
+//! The formats that hold a `Tensor` table.
+
+pub mod arrow_tensor;
+pub mod flatbuffer;

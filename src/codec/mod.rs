@@ -1,0 +1,4 @@
+//! What a format implements and is given.
+
+pub(crate) mod select;
+pub(crate) mod tensors;

@@ -1,0 +1,147 @@
+//! The list of formats, for choosing one at run time.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::base::error::{Error, Result};
+use crate::base::options::{DecodeOptions, EncodeOptions};
+use crate::base::storage::Storage;
+use crate::bridge::{self, shared::Spec};
+use crate::codec::tensors::Tensors;
+use crate::dtype::find_named;
+use crate::tensor::Tensor;
+use crate::tensor::frame::Frame;
+
+macro_rules! formats {
+    ($($variant:ident $module:ident $($feature:literal)?;)*) => {
+        /// A format that is chosen at run time. It has the [same verbs](crate::bridge) as the
+        /// format's module, and displays as and parses from the name that the command uses.
+        ///
+        /// ```
+        /// use tensorwire::Format;
+        ///
+        /// let (from, to): (Format, Format) = ("compact".parse()?, "arrow-tensor".parse()?);
+        /// let output = to.encode(&from.decode(&[7, 1, 2, 10, 20])?)?.to_vec()?;
+        /// assert_eq!(Format::from_signature(&output), Some(to));
+        /// # Ok::<(), tensorwire::Error>(())
+        /// ```
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Format {
+            $(
+                $(#[cfg(feature = $feature)])?
+                #[doc = concat!("See [`bridge::", stringify!($module), "`].")]
+                $variant,
+            )*
+        }
+
+        impl Format {
+            /// The formats of the enabled features. Later releases may have more.
+            pub const ALL: &'static [Self] = &[$($(#[cfg(feature = $feature)])? Self::$variant,)*];
+
+            /// Decodes an input that holds exactly one tensor, with the default options.
+            ///
+            /// # Errors
+            ///
+            /// Those of [decoding](crate::bridge#errors) and of [`Tensors::single`].
+            pub fn decode<'a>(self, input: impl Into<Storage<'a>>) -> Result<Tensor<'a>> {
+                match self {
+                    $($(#[cfg(feature = $feature)])? Self::$variant => bridge::$module::decode(input),)*
+                }
+            }
+
+            /// Decodes the tensors of an input.
+            ///
+            /// # Errors
+            ///
+            /// The iterator gives those of [decoding](crate::bridge#errors).
+            pub fn decode_all<'a>(self, input: impl Into<Storage<'a>>, options: &DecodeOptions) -> Tensors<'a> {
+                match self {
+                    $($(#[cfg(feature = $feature)])? Self::$variant => bridge::$module::decode_all(input, options),)*
+                }
+            }
+
+            /// Encodes one tensor with the default options.
+            ///
+            /// # Errors
+            ///
+            /// Those of [encoding](crate::bridge#errors).
+            pub fn encode<'a>(self, tensor: &Tensor<'a>) -> Result<Frame<'a>> {
+                match self {
+                    $($(#[cfg(feature = $feature)])? Self::$variant => bridge::$module::encode(tensor),)*
+                }
+            }
+
+            /// Encodes tensors as one output.
+            ///
+            /// # Errors
+            ///
+            /// Those of [encoding](crate::bridge#errors).
+            pub fn encode_all<'a>(self, tensors: &[Tensor<'a>], options: &EncodeOptions) -> Result<Frame<'a>> {
+                match self {
+                    $($(#[cfg(feature = $feature)])? Self::$variant => bridge::$module::encode_all(tensors, options),)*
+                }
+            }
+
+            pub(crate) fn spec(self) -> &'static Spec {
+                match self {
+                    $($(#[cfg(feature = $feature)])? Self::$variant => &bridge::$module::SPEC,)*
+                }
+            }
+        }
+    };
+}
+
+formats! {
+    Compact compact;
+    ArrowTensor arrow_tensor;
+    Flatbuffer flatbuffer;
+    ArrowStream arrow_stream "arrow-60";
+    ArrowFile arrow_file "arrow-60";
+    Onnx onnx "onnx";
+    Npy npy "npy";
+    Safetensors safetensors "safetensors";
+}
+
+impl Format {
+    /// The format's name, such as `arrow-tensor`.
+    pub fn name(self) -> &'static str {
+        self.spec().name
+    }
+
+    /// The extensions of its files, without a dot, the usual one first.
+    pub fn extensions(self) -> &'static [&'static str] {
+        self.spec().extensions
+    }
+
+    /// Whether tensors simply follow one another, so that a [`stream`](crate::stream) can carry them.
+    pub fn is_streamable(self) -> bool {
+        self.spec().parse_header.is_some()
+    }
+
+    /// The format of files with this extension, which has no dot and may be in any letter case.
+    pub fn from_extension(extension: &str) -> Option<Self> {
+        let has_it = |known: &&str| known.eq_ignore_ascii_case(extension);
+        Self::ALL.iter().copied().find(|format| format.extensions().iter().any(has_it))
+    }
+
+    /// The format that an input's first bytes show. Only npy and the three Arrow IPC forms have a
+    /// signature; for what the known writers make, 128 bytes are enough.
+    pub fn from_signature(start: &[u8]) -> Option<Self> {
+        Self::ALL.iter().copied().find(|format| (format.spec().has_signature)(start))
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        find_named("format", name, Self::ALL, Self::name)
+    }
+}

@@ -1,0 +1,179 @@
+//! The one strided copy: cells at any strides and alignment, into row-major order.
+//!
+//! [`planner`] merges axes and picks a kernel: from [`lines`] where the cells of an output row lie
+//! closest together in the source too, else from [`planes`] or [`avx2`].
+
+#[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+mod avx2;
+mod lines;
+mod planes;
+mod planner;
+#[cfg(test)]
+mod tests;
+
+use smallvec::smallvec;
+
+use crate::base::layout::{Layout, PerAxis};
+
+#[derive(Clone, Copy, Debug)]
+struct Axis {
+    len: usize,
+    /// In bytes.
+    stride: isize,
+}
+
+impl Axis {
+    fn all_of(layout: &Layout) -> PerAxis<Self> {
+        let axes = layout.shape().iter().zip(layout.strides());
+        axes.map(|(&len, stride)| Self { len, stride }).collect()
+    }
+
+    /// The offset that lies `steps` along the axis from `offset`.
+    #[inline(always)]
+    fn step(self, offset: usize, steps: usize) -> usize {
+        offset.wrapping_add_signed(self.stride.wrapping_mul(steps as isize))
+    }
+}
+
+/// The offset of each cell, in row-major order.
+pub(crate) struct Offsets {
+    axes: PerAxis<Axis>,
+    index: PerAxis<usize>,
+    next: Option<usize>,
+}
+
+impl Offsets {
+    pub fn of(layout: &Layout) -> Self {
+        Self::new(layout.origin(), &Axis::all_of(layout))
+    }
+
+    fn new(origin: usize, axes: &[Axis]) -> Self {
+        let next = axes.iter().all(|axis| axis.len > 0).then_some(origin);
+        Self { axes: axes.into(), index: smallvec![0; axes.len()], next }
+    }
+}
+
+impl Iterator for Offsets {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let current = self.next.take()?;
+        let mut offset = current;
+        for (axis, index) in self.axes.iter().zip(&mut self.index).rev() {
+            if *index + 1 < axis.len {
+                *index += 1;
+                self.next = Some(axis.step(offset, 1));
+                break;
+            }
+            offset = axis.step(offset, std::mem::take(index).wrapping_neg());
+        }
+        Some(current)
+    }
+}
+
+/// Fixed-width cells within `bytes`.
+#[derive(Clone)]
+pub(crate) struct Strided<'s> {
+    bytes: &'s [u8],
+    origin: usize,
+    width: usize,
+    axes: PerAxis<Axis>,
+}
+
+impl<'s> Strided<'s> {
+    /// `bytes` are the layout's span.
+    pub fn new(bytes: &'s [u8], layout: &Layout) -> Self {
+        Self { bytes, origin: layout.origin(), width: layout.width(), axes: Axis::all_of(layout) }
+    }
+
+    pub fn shape(&self) -> PerAxis<usize> {
+        self.axes.iter().map(|axis| axis.len).collect()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.axes.iter().map(|axis| axis.len).product::<usize>() * self.width
+    }
+
+    /// Cuts the axes along which both repeat one value to length 1, so that a comparison of
+    /// broadcast tensors doesn't expand them.
+    pub fn drop_repeats_shared_with(&mut self, other: &mut Strided<'_>) {
+        for (own, other) in self.axes.iter_mut().zip(&mut other.axes) {
+            if own.stride == 0 && other.stride == 0 {
+                (own.len, other.len) = (own.len.min(1), other.len.min(1));
+            }
+        }
+    }
+
+    /// Consecutive pieces of the row-major order, each of at most `max_bytes` or one cell. The
+    /// cuts depend on the shape and width alone.
+    pub fn blocks(&self, max_bytes: usize) -> impl Iterator<Item = Self> + use<'s> {
+        let mut block = self.clone();
+        // A leading unit axis gives even a scalar an axis to cut.
+        block.axes.insert(0, Axis { len: 1, stride: 0 });
+        let (mut cut, mut slab_bytes) = (block.axes.len() - 1, self.width);
+        while cut > 0 && slab_bytes * block.axes[cut].len <= max_bytes {
+            slab_bytes *= block.axes[cut].len;
+            cut -= 1;
+        }
+        let outer = Offsets::new(self.origin, &block.axes[..cut]);
+        block.axes.drain(..cut);
+        let axis = block.axes[0];
+        let slabs = (max_bytes / slab_bytes.max(1)).max(1);
+        let starts = move |origin| (0..axis.len).step_by(slabs).map(move |first| (origin, first));
+        outer.take(if slab_bytes == 0 { 0 } else { usize::MAX }).flat_map(starts).map(
+            move |(origin, first)| {
+                let mut block = Self { origin: axis.step(origin, first), ..block.clone() };
+                block.axes[0].len = slabs.min(axis.len - first);
+                block
+            },
+        )
+    }
+
+    /// The cells in row-major order: where they lie if they are, else gathered into `scratch`.
+    pub fn row_major<'r>(&'r self, scratch: &'r mut Vec<u8>) -> &'r [u8] {
+        let merged = planner::merged(self);
+        if merged.axes.is_empty() {
+            return &self.bytes[self.origin..][..merged.width];
+        }
+        scratch.resize(self.byte_len(), 0);
+        self.gather(scratch);
+        scratch
+    }
+
+    /// Copies the cells to `out`, which has their [`byte_len`](Self::byte_len).
+    pub fn gather(&self, out: &mut [u8]) {
+        planner::gather(self, out, out.len());
+    }
+
+    /// As [`gather`](Self::gather), on rayon's threads if `parallel` and the work is worth it.
+    pub fn gather_on(&self, parallel: bool, out: &mut [u8]) {
+        const MIN_PIECE_BYTES: usize = 2 << 20;
+        if parallel && out.len() >= 2 * MIN_PIECE_BYTES {
+            #[cfg(feature = "rayon")]
+            {
+                // More pieces than threads even out their speeds, if each piece stays large.
+                let most = out.len() / MIN_PIECE_BYTES;
+                return self
+                    .gather_in_pieces(rayon::current_num_threads().clamp(most / 4, most), out);
+            }
+        }
+        self.gather(out);
+    }
+
+    #[cfg(feature = "rayon")]
+    fn gather_in_pieces(&self, pieces: usize, mut out: &mut [u8]) {
+        let total = out.len();
+        // Whole slabs of the first axis where it has enough, so that no sliver is left over.
+        let slabs =
+            self.axes.iter().map(|axis| axis.len).find(|len| *len >= pieces).unwrap_or(pieces);
+        let piece_bytes = total.div_ceil(slabs) * slabs.div_ceil(pieces);
+        rayon::in_place_scope(|scope| {
+            for block in self.blocks(piece_bytes) {
+                let (piece, rest) = std::mem::take(&mut out).split_at_mut(block.byte_len());
+                out = rest;
+                scope.spawn(move |_| planner::gather(&block, piece, total));
+            }
+        });
+    }
+}

@@ -1,0 +1,3 @@
+//! All tuned code.
+
+pub(crate) mod gather;

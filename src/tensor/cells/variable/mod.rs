@@ -1,0 +1,217 @@
+//! Strings, binary and media cells. They stay in the packing that they came in, with no index, and
+//! are repacked only on their way into a format that wants the other one.
+
+mod lengths;
+mod offsets;
+
+use crate::base::error::{Result, error};
+use crate::base::layout::{Layout, MemoryOrder};
+use crate::base::options::MediaTags;
+use crate::base::storage::{Storage, reserved_vec};
+use crate::dtype::DType;
+use crate::kernels::gather::Offsets;
+
+pub(crate) struct VariableCells<'a> {
+    packing: Packing<'a>,
+    count: usize,
+    /// How media cells hold their tags; `None` for strings and binary.
+    tags: Option<MediaTags>,
+    /// The bytes of all tags and payloads, without any lengths.
+    content_len: usize,
+    /// Whether no cell has over [`MAX_SHORT`] bytes. It means nothing for media.
+    all_are_short: bool,
+}
+
+/// The longest cell whose length, as a varint, is an ASCII character.
+const MAX_SHORT: usize = 127;
+
+enum Packing<'a> {
+    /// The compact format's: each cell after its length, a varint in its shortest form.
+    Lengths(Storage<'a>),
+    /// Arrow's large layout: `count + 1` little-endian i64 offsets into `values`.
+    Offsets { offsets: Storage<'a>, values: Storage<'a> },
+    /// A caller's own cells: one slice each, or for media a tag and then a payload.
+    Slices(Vec<&'a [u8]>),
+}
+
+/// One cell. Only media has a tag, which is UTF-8 of at most 255 bytes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct RawCell<'c> {
+    pub tag: &'c [u8],
+    pub data: &'c [u8],
+}
+
+impl<'c> RawCell<'c> {
+    /// Splits a packed cell, unless it is too short for its tag.
+    #[inline]
+    fn unpack(packed: &'c [u8], tags: Option<MediaTags>) -> Option<Self> {
+        let (tag, data) = match tags {
+            None => (&[][..], packed),
+            Some(MediaTags::Fixed) => packed.split_at_checked(3)?,
+            Some(MediaTags::Prefixed) => {
+                let (&tag_len, rest) = packed.split_first()?;
+                rest.split_at_checked(tag_len.into())?
+            }
+        };
+        Some(Self { tag, data })
+    }
+
+    #[inline]
+    fn packed_len(self, tags: Option<MediaTags>) -> usize {
+        usize::from(tags == Some(MediaTags::Prefixed)) + self.tag.len() + self.data.len()
+    }
+
+    /// Hands the packed cell to `put`, piece by piece.
+    #[inline]
+    fn pack<E>(
+        self,
+        tags: Option<MediaTags>,
+        mut put: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if tags == Some(MediaTags::Prefixed) {
+            put(&[self.tag.len() as u8])?;
+        }
+        if tags.is_some() {
+            put(self.tag)?;
+        }
+        put(self.data)
+    }
+}
+
+/// Checks one packed cell; the error says what is wrong with it, not where it is.
+fn check_cell(packed: &[u8], dtype: DType, tags: Option<MediaTags>) -> Result<()> {
+    let Some(cell) = RawCell::unpack(packed, tags) else {
+        return Err(error!(Malformed, "the {dtype} cell is too short for its tag"));
+    };
+    match dtype {
+        DType::String if !is_utf8(cell.data) => Err(error!(Malformed, "the string is not UTF-8")),
+        _ if !is_utf8(cell.tag) => Err(error!(Malformed, "the {dtype} tag is not UTF-8")),
+        _ => Ok(()),
+    }
+}
+
+#[inline]
+fn is_utf8(bytes: &[u8]) -> bool {
+    simdutf8::basic::from_utf8(bytes).is_ok()
+}
+
+impl<'a> VariableCells<'a> {
+    /// Borrows a caller's cells, which must already be valid for the dtype.
+    pub fn borrowing(
+        dtype: DType,
+        cells: impl ExactSizeIterator<Item = RawCell<'a>>,
+    ) -> Result<Self> {
+        let count = cells.len();
+        let tags = dtype.is_media().then_some(MediaTags::Prefixed);
+        let mut slices = reserved_vec(count.saturating_mul(1 + usize::from(tags.is_some())))?;
+        let (mut content_len, mut all_are_short) = (0usize, true);
+        cells.for_each(|cell| {
+            content_len = content_len.saturating_add(cell.packed_len(None));
+            all_are_short &= cell.data.len() <= MAX_SHORT;
+            slices.extend(tags.map(|_| cell.tag));
+            slices.push(cell.data);
+        });
+        // Leaves room for the lengths of any packing.
+        if content_len > isize::MAX as usize {
+            return Err(error!(OutOfMemory, "the cells have more bytes than any memory"));
+        }
+        Ok(Self { packing: Packing::Slices(slices), count, tags, content_len, all_are_short })
+    }
+
+    pub fn content_len(&self) -> usize {
+        self.content_len
+    }
+
+    /// The cells in row-major order.
+    #[inline]
+    pub fn iter(&self) -> Iter<'_> {
+        let cursor = match &self.packing {
+            Packing::Lengths(bytes) => Cursor::Lengths(bytes.bytes()),
+            Packing::Offsets { offsets, values } => {
+                Cursor::Offsets(offsets.bytes().as_chunks().0, values.bytes())
+            }
+            Packing::Slices(slices) => Cursor::Slices(slices),
+        };
+        Iter { cursor, tags: self.tags, left: self.count }
+    }
+
+    /// The cells of a string tensor. Checking all their bytes at once and slicing the result is
+    /// several times faster than checking each.
+    pub fn strings(&self) -> Result<Vec<&str>> {
+        let mut strings = reserved_vec(self.count)?;
+        if let Some(short) = self.short_strings() {
+            strings.extend(short);
+        } else if let Packing::Offsets { values, .. } = &self.packing {
+            let mut rest = simdutf8::basic::from_utf8(values.bytes()).unwrap_or_default();
+            strings.extend(self.iter().map(|cell| {
+                let string;
+                (string, rest) = rest.split_at_checked(cell.data.len()).unwrap_or_default();
+                string
+            }));
+        } else {
+            strings.extend(
+                self.iter().map(|cell| simdutf8::basic::from_utf8(cell.data).unwrap_or_default()),
+            );
+        }
+        Ok(strings)
+    }
+
+    pub fn owned(&self) -> VariableCells<'static> {
+        let packing = match &self.packing {
+            Packing::Lengths(bytes) => Packing::Lengths(bytes.clone().into_owned()),
+            Packing::Offsets { offsets, values } => Packing::Offsets {
+                offsets: offsets.clone().into_owned(),
+                values: values.clone().into_owned(),
+            },
+            Packing::Slices(_) => offsets::pack(self.iter(), self.tags),
+        };
+        let Self { count, tags, content_len, all_are_short, .. } = *self;
+        VariableCells { packing, count, tags, content_len, all_are_short }
+    }
+
+    /// The cells that `layout`, whose width is 1, picks from these, in its row-major order.
+    pub fn reordered(self, layout: &Layout) -> Result<Self> {
+        if layout.order() == MemoryOrder::RowMajor {
+            return Ok(self);
+        }
+        let mut cells = reserved_vec(self.count)?;
+        cells.extend(self.iter());
+        let tags = self.tags.map(|_| MediaTags::Prefixed);
+        let picked = Offsets::of(layout).map(|position| cells[position]);
+        Ok(Self { packing: offsets::pack(picked, tags), tags, ..self })
+    }
+}
+
+pub(crate) struct Iter<'c> {
+    cursor: Cursor<'c>,
+    tags: Option<MediaTags>,
+    left: usize,
+}
+
+enum Cursor<'c> {
+    Lengths(&'c [u8]),
+    Offsets(&'c [[u8; 8]], &'c [u8]),
+    Slices(&'c [&'c [u8]]),
+}
+
+impl<'c> Iterator for Iter<'c> {
+    type Item = RawCell<'c>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<RawCell<'c>> {
+        self.left = self.left.checked_sub(1)?;
+        let packed = match &mut self.cursor {
+            Cursor::Lengths(rest) => lengths::take_cell(rest)?,
+            Cursor::Offsets(offsets, values) => offsets::take_cell(offsets, values)?,
+            Cursor::Slices(rest) => {
+                let tag = if self.tags.is_some() { *rest.split_off_first()? } else { &[] };
+                return Some(RawCell { tag, data: rest.split_off_first()? });
+            }
+        };
+        RawCell::unpack(packed, self.tags)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}

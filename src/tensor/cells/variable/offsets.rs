@@ -1,0 +1,99 @@
+//! Arrow's large packing: offsets, and the values that they index. Media tags are prefixed.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::{MAX_SHORT, Packing, RawCell, VariableCells, check_cell};
+use crate::base::error::{Result, error};
+use crate::base::layout::Layout;
+use crate::base::options::MediaTags;
+use crate::base::storage::Storage;
+use crate::dtype::DType;
+use crate::tensor::frame::Part;
+
+#[inline(always)]
+fn read(offset: &[u8; 8]) -> Option<usize> {
+    i64::from_le_bytes(*offset).try_into().ok()
+}
+
+#[inline(always)]
+pub(super) fn take_cell<'c>(offsets: &mut &[[u8; 8]], values: &'c [u8]) -> Option<&'c [u8]> {
+    values.get(read(offsets.split_off_first()?)?..read(offsets.first()?)?)
+}
+
+/// Copies cells into this packing.
+pub(super) fn pack<'c>(
+    cells: impl Iterator<Item = RawCell<'c>>,
+    tags: Option<MediaTags>,
+) -> Packing<'static> {
+    let (mut offsets, mut values) = (vec![0], Vec::new());
+    for cell in cells {
+        let Ok(()) = cell.pack(tags, |bytes| {
+            values.extend_from_slice(bytes);
+            Ok::<_, Infallible>(())
+        });
+        offsets.push(values.len() as i64);
+    }
+    Packing::Offsets { offsets: Storage::from_elements(offsets), values: values.into() }
+}
+
+impl<'a> VariableCells<'a> {
+    /// Validates the cells of `layout`, for which `offsets` has the right length. The values may
+    /// go on after the last cell.
+    pub fn from_offsets(
+        offsets: Storage<'a>,
+        values: Storage<'a>,
+        layout: &Layout,
+        dtype: DType,
+    ) -> Result<Self> {
+        let (count, tags) = (layout.cells(), dtype.is_media().then_some(MediaTags::Prefixed));
+        let mut rest = offsets.bytes().as_chunks().0;
+        if rest.first().and_then(read) != Some(0) {
+            return Err(error!(Malformed, "the first offset is not 0"));
+        }
+        let used = rest.last().and_then(read).and_then(|end| values.bytes().get(..end));
+        let text = used.filter(|_| dtype == DType::String).map(simdutf8::basic::from_utf8);
+        let (mut end, mut all_are_short) = (0, true);
+        for position in 0..count {
+            let checked = take_cell(&mut rest, values.bytes()).map(|cell| {
+                end += cell.len();
+                all_are_short &= cell.len() <= MAX_SHORT;
+                match text {
+                    Some(Ok(text)) if text.is_char_boundary(end) => Ok(()),
+                    _ => check_cell(cell, dtype, tags),
+                }
+            });
+            checked
+                .unwrap_or_else(|| {
+                    Err(error!(Malformed, "the offsets decrease or pass the values"))
+                })
+                .map_err(|error| error.at_cell(layout.index_of(position)))?;
+        }
+        let content_len = end - tags.map_or(0, |_| count);
+        let packing = Packing::Offsets { offsets, values: values.claim(0, end)? };
+        Ok(Self { packing, count, tags, content_len, all_are_short })
+    }
+
+    /// The offsets and the values.
+    pub fn to_offsets(self: &Arc<Self>) -> [Part<'a>; 2] {
+        if let Packing::Offsets { offsets, values } = &self.packing {
+            return [Part::Ready(offsets.clone()), Part::Ready(values.clone())];
+        }
+        let tags = self.tags.map(|_| MediaTags::Prefixed);
+        let cells = Arc::clone(self);
+        let offsets = Part::deferred(8 * (self.count + 1), move |sink| {
+            let mut end = 0i64;
+            sink.put(&end.to_le_bytes())?;
+            cells.iter().try_for_each(|cell| {
+                end += cell.packed_len(tags) as i64;
+                sink.put(&end.to_le_bytes())
+            })
+        });
+        let cells = Arc::clone(self);
+        let values =
+            Part::deferred(self.content_len + tags.map_or(0, |_| self.count), move |sink| {
+                cells.iter().try_for_each(|cell| cell.pack(tags, |bytes| sink.put(bytes)))
+            });
+        [offsets, values]
+    }
+}

@@ -1,0 +1,96 @@
+//! The text that goes with a tensor: its dimension names, its name and its metadata.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::base::layout::PerAxis;
+
+/// Metadata keys that start with this are ours.
+pub(crate) const RESERVED_PREFIX: &str = "tensorwire:";
+
+/// More than a metadata entry takes in a header, besides its text.
+pub(crate) const ENTRY_OVERHEAD: usize = 48;
+/// The most labels to give a FlatBuffers builder, which panics at 2 GiB.
+pub(crate) const MAX_FLATBUFFER_TEXT: usize = 1 << 30;
+
+pub(crate) type Metadata = BTreeMap<String, String>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Labels {
+    pub dim_names: DimNames,
+    /// Never empty.
+    pub name: Option<Arc<str>>,
+    /// Never empty. All the tensors of a file may share it.
+    pub metadata: Option<Arc<Metadata>>,
+}
+
+impl Labels {
+    pub fn set_name(&mut self, name: Option<&str>) {
+        self.name = name.filter(|name| !name.is_empty()).map(Arc::from);
+    }
+
+    /// Takes an input's metadata, less our own keys. Of two equal keys, the later wins.
+    pub fn set_metadata<'t>(&mut self, entries: impl Iterator<Item = (&'t str, &'t str)>) {
+        let mut metadata = Metadata::new();
+        for (key, value) in entries.filter(|(key, _)| !key.starts_with(RESERVED_PREFIX)) {
+            metadata.insert(key.to_owned(), value.to_owned());
+        }
+        self.metadata = (!metadata.is_empty()).then(|| Arc::new(metadata));
+    }
+
+    /// The form that a tensor keeps, in which no labels cost no allocation.
+    #[inline]
+    pub fn shared(self) -> Option<Arc<Self>> {
+        let any = !self.dim_names.is_empty() || self.name.is_some() || self.metadata.is_some();
+        any.then(|| Arc::new(self))
+    }
+}
+
+/// The names of the axes, end to end in one string. An empty name is none.
+#[derive(Clone, Default)]
+pub(crate) struct DimNames {
+    text: String,
+    ends: PerAxis<usize>,
+}
+
+impl DimNames {
+    #[inline]
+    pub fn push(&mut self, name: &str) {
+        if self.text.is_empty() && !name.is_empty() {
+            // Room for the usual names spares growing twice.
+            self.text.reserve(48);
+        }
+        self.text.push_str(name);
+        self.ends.push(self.text.len());
+    }
+
+    #[inline]
+    pub fn get(&self, axis: usize) -> Option<&str> {
+        let start = axis.checked_sub(1).map_or(Some(&0), |before| self.ends.get(before))?;
+        self.text.get(*start..*self.ends.get(axis)?).filter(|name| !name.is_empty())
+    }
+
+    /// The number of axes that were pushed.
+    pub fn axes(&self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline]
+    pub fn byte_len(&self) -> usize {
+        self.text.len()
+    }
+
+    /// Whether no axis has a name.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for DimNames {
+    fn from_iter<I: IntoIterator<Item = S>>(names: I) -> Self {
+        let mut all = Self::default();
+        names.into_iter().for_each(|name| all.push(name.as_ref()));
+        all
+    }
+}
