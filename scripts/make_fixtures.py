@@ -95,6 +95,23 @@ def models() -> None:
     safetensors.numpy.save_file(weights, SAMPLES / "model.safetensors", {"format": "np"})
 
 
+def onnx_model() -> None:
+    generator = np.random.default_rng(1)
+    weights = [
+        numpy_helper.from_array(generator.standard_normal(shape, np.float32), name)
+        for name, shape in [("dense.weight", (3, 2)), ("dense.bias", (2,))]
+    ]
+    weights.append(numpy_helper.from_array(np.array([-1, 3]), "rows"))
+    nodes = [
+        helper.make_node("Reshape", ["x", "rows"], ["flat"]),
+        helper.make_node("Gemm", ["flat", "dense.weight", "dense.bias"], ["y"]),
+    ]
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [None, 2])
+    graph = helper.make_graph(nodes, "dense", [x], [y], weights)
+    onnx.save(helper.make_model(graph), SAMPLES / "model.onnx")
+
+
 if __name__ == "__main__":
-    for make in [messages, columns, javascript, decthings, models]:
+    for make in [messages, columns, javascript, decthings, models, onnx_model]:
         make()

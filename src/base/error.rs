@@ -2,6 +2,9 @@
 
 use std::fmt::{self, Display, Write as _};
 use std::io;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use super::Remedy;
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,12 +27,15 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    file: Option<String>,
     tensor: Option<String>,
     offset: Option<u64>,
     axis: Option<usize>,
     cell: Option<Vec<usize>>,
     remedy: Option<Remedy>,
     io: Option<io::Error>,
+    /// For a limit: the bytes that the input claims to have, which a shorter one can't.
+    claimed: Option<usize>,
 }
 
 /// The class of an [`Error`].
@@ -56,49 +62,6 @@ pub enum ErrorKind {
     InvalidArgument,
     /// A reader or writer failed; see [`Error::io_error`].
     Io,
-}
-
-/// The way out of an [`Error`], for programs that word it in terms of their own options.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Remedy {
-    /// [`Tensor::without_dim_names`](crate::Tensor::without_dim_names).
-    DropDimNames,
-    /// [`Tensor::cast`](crate::Tensor::cast) to a dtype that the target holds.
-    Cast,
-    /// [`DecodeOptions::media_tags`](crate::DecodeOptions::media_tags).
-    StateMediaTags,
-    /// [`EncodeOptions::media_tags`](crate::EncodeOptions::media_tags), with the prefixed dialect.
-    PrefixMediaTags,
-    /// Take fewer tensors, with [`DecodeOptions::select`](crate::DecodeOptions::select).
-    Select,
-    /// Another [`EncodeOptions::rows`](crate::EncodeOptions::rows).
-    ChangeRows,
-    /// Raise [`Limits::tensor_bytes`](crate::Limits::tensor_bytes).
-    RaiseTensorBytes,
-    /// Raise [`Limits::header_bytes`](crate::Limits::header_bytes).
-    RaiseHeaderBytes,
-    /// Raise [`Limits::rank`](crate::Limits::rank).
-    RaiseRank,
-    /// Raise [`Limits::expansion_bytes`](crate::Limits::expansion_bytes).
-    RaiseExpansionBytes,
-}
-
-impl Display for Remedy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::DropDimNames => "remove them with Tensor::without_dim_names",
-            Self::Cast => "convert it with Tensor::cast, to f32 for one",
-            Self::StateMediaTags => "say which with DecodeOptions::media_tags",
-            Self::PrefixMediaTags => "write the prefixed dialect with EncodeOptions::media_tags",
-            Self::Select => "choose with DecodeOptions::select",
-            Self::ChangeRows => "choose another EncodeOptions::rows, or write arrow-tensor",
-            Self::RaiseTensorBytes => "raise it with Limits::tensor_bytes",
-            Self::RaiseHeaderBytes => "raise it with Limits::header_bytes",
-            Self::RaiseRank => "raise it with Limits::rank",
-            Self::RaiseExpansionBytes => "raise it with Limits::expansion_bytes",
-        })
-    }
 }
 
 /// Makes an [`Error`] of the named kind, with a formatted message.
@@ -142,10 +105,12 @@ impl Error {
             self.0.cell.as_ref().map(|cell| format!("cell {cell:?}")),
             self.0.offset.map(|offset| format!("byte {offset}")),
         ];
-        let (tensor, message) = (self.0.tensor.as_deref().unwrap_or_default(), &self.0.message);
+        let around = [&self.0.file, &self.0.tensor].into_iter().flatten();
+        let around: String = around.flat_map(|part| [part.as_str(), ": "]).collect();
+        let message = &self.0.message;
         match places.into_iter().flatten().collect::<Vec<_>>().join(", ").as_str() {
-            "" => format!("{tensor}{message}"),
-            places => format!("{tensor}{message} (at {places})"),
+            "" => format!("{around}{message}"),
+            places => format!("{around}{message} (at {places})"),
         }
     }
 
@@ -157,8 +122,19 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
         let message = printable(&message.to_string());
-        let (tensor, offset, axis, cell, remedy, io) = Default::default();
-        Self(Box::new(Details { kind, message, tensor, offset, axis, cell, remedy, io }))
+        let (file, tensor, offset, axis, cell, remedy, io, claimed) = Default::default();
+        Self(Box::new(Details {
+            kind,
+            message,
+            file,
+            tensor,
+            offset,
+            axis,
+            cell,
+            remedy,
+            io,
+            claimed,
+        }))
     }
 
     pub(crate) fn at_byte(mut self, offset: usize) -> Self {
@@ -187,17 +163,51 @@ impl Error {
         self
     }
 
-    #[cfg(feature = "arrow-60")]
+    /// For a caller who knows that this remedy wouldn't help.
+    pub(crate) fn without_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedy.take_if(|own| *own == remedy);
+        self
+    }
+
+    pub(crate) fn claiming(mut self, bytes: usize) -> Self {
+        self.0.claimed = Some(bytes);
+        self
+    }
+
+    pub(crate) fn claimed(&self) -> Option<usize> {
+        self.0.claimed
+    }
+
     pub(crate) fn within(mut self, place: impl Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
         self
     }
 
-    /// Names the tensor by its position and its name, in place of any earlier naming.
-    pub(crate) fn in_tensor(mut self, index: usize, name: Option<&str>) -> Self {
+    /// Names the tensor by its position and its name, unless something has named it.
+    pub(crate) fn in_tensor(self, index: usize, name: Option<&str>) -> Self {
         let name = name.map(|name| format!(" {}", Quoted(name))).unwrap_or_default();
-        self.0.tensor = Some(format!("tensor {index}{name}: "));
+        self.in_member(format_args!("tensor {index}{name}"))
+    }
+
+    /// As [`in_tensor`](Self::in_tensor), in any words.
+    pub(crate) fn in_member(mut self, member: impl Display) -> Self {
+        self.0.tensor.get_or_insert_with(|| member.to_string());
         self
+    }
+
+    pub(crate) fn without_member(mut self) -> Self {
+        self.0.tensor = None;
+        self
+    }
+
+    /// Names the file, unless something has.
+    pub(crate) fn in_file(mut self, file: Option<&str>) -> Self {
+        self.0.file = self.0.file.or_else(|| file.map(printable));
+        self
+    }
+
+    pub(crate) fn has_file(&self) -> bool {
+        self.0.file.is_some()
     }
 }
 
@@ -240,12 +250,40 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.io.as_ref()?)
+    }
+}
+
+/// An `io::Error` that was made from an [`Error`] gives that back.
+// The `io::Error` inside is only ever read, so a panic can't leave it half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl From<io::Error> for Error {
     fn from(io: io::Error) -> Self {
-        let mut error = error!(Io, "{io}");
-        error.0.io = Some(io);
-        error
+        io.downcast().unwrap_or_else(|io| {
+            let mut error = error!(Io, "{io}");
+            error.0.io = Some(io);
+            error
+        })
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::Io => error.io_error().map_or(io::ErrorKind::Other, io::Error::kind),
+            ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
+            ErrorKind::Malformed | ErrorKind::LimitExceeded => io::ErrorKind::InvalidData,
+            ErrorKind::Unsupported => io::ErrorKind::Unsupported,
+            ErrorKind::OutOfMemory => io::ErrorKind::OutOfMemory,
+            ErrorKind::TypeMismatch
+            | ErrorKind::NotViewable
+            | ErrorKind::WouldLoseData
+            | ErrorKind::InvalidArgument => io::ErrorKind::InvalidInput,
+        };
+        Self::new(kind, error)
     }
 }

@@ -2,8 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::base::error::{Error, Result, error};
-use crate::base::limits::Limits;
+use crate::base::{Error, Limits, Result, error};
 
 /// One entry an axis; no allocation up to rank 4.
 pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
@@ -76,7 +75,6 @@ impl Layout {
     }
 
     /// Axis `i` of the result is axis `order[i]` of this layout. `order` must be a permutation.
-    #[cfg(any(feature = "arrow-60", feature = "npy"))]
     pub fn permuted(&self, order: &[usize]) -> Result<Self> {
         let strides = self.strides();
         Self::row_major(order.iter().map(|&axis| self.shape[axis]).collect(), self.width)?
@@ -180,6 +178,52 @@ impl Layout {
     pub fn index_of(&self, position: usize) -> Vec<usize> {
         index_of(&self.shape, position)
     }
+
+    /// The same shape in row-major order.
+    pub fn gathered(&self) -> Self {
+        Self { shape: self.shape.clone(), custom: None, ..*self }
+    }
+
+    /// Whole slabs along one axis, from the one that has the cell at this row-major `position`: as
+    /// many as have at most `max_cells` and span at most `max_span`, but at least one cell.
+    pub fn window(&self, position: usize, max_cells: usize, max_span: usize) -> Result<Window> {
+        let (index, strides) = (self.index_of(position), self.strides());
+        let mut shape: PerAxis<usize> = self.shape.iter().map(|_| 1).collect();
+        let (mut cells, mut span, mut cut) = (1, self.width, 0);
+        for axis in (0..self.shape.len()).rev() {
+            let (len, step) = (self.shape[axis], strides[axis].unsigned_abs());
+            let steps = max_span.saturating_sub(span).checked_div(step).unwrap_or(len);
+            let fitting = (max_cells / cells).clamp(1, steps.saturating_add(1));
+            if fitting < len {
+                (shape[axis], cut) = (fitting.min(len - index[axis]), axis + 1);
+                break;
+            }
+            (shape[axis], cells, span) = (len, cells * len, span + (len - 1) * step);
+        }
+        let corner: isize = (0..cut).map(|axis| index[axis] as isize * strides[axis]).sum();
+        let layout = Self::row_major(shape, self.width)?.with_strides(strides.iter().copied())?;
+        let start = self.origin().wrapping_add_signed(corner) - layout.origin();
+        Ok(Window { first: position - position % cells, start, layout })
+    }
+
+    /// Whether each [`window`](Self::window) of this span lies after the one before it.
+    pub fn goes_forward(&self, max_span: usize) -> bool {
+        let mut axes = self.shape.iter().zip(self.strides()).rev().filter(|(len, _)| **len > 1);
+        let grow = |span: usize, (len, stride): (&usize, isize)| {
+            let wider = span + (len - 1) * stride.unsigned_abs();
+            (wider <= max_span || stride >= span as isize).then_some(wider)
+        };
+        axes.try_fold(self.width, grow).is_some()
+    }
+}
+
+/// Cells of a layout that follow one another in row-major order.
+pub(crate) struct Window {
+    /// The position of the first.
+    pub first: usize,
+    /// Where their span starts within the whole one.
+    pub start: usize,
+    pub layout: Layout,
 }
 
 /// The index, one entry an axis, of the cell at this row-major position.
@@ -211,14 +255,11 @@ fn overflow(axis: usize) -> Error {
 
 /// A shape from the sizes that an input claims.
 #[inline]
-pub(crate) fn claimed_shape<S>(
-    sizes: impl ExactSizeIterator<Item = S>,
-    limits: &Limits,
-) -> Result<PerAxis<usize>>
+pub(crate) fn claimed_shape<S>(sizes: impl ExactSizeIterator<Item = S>) -> Result<PerAxis<usize>>
 where
     S: Copy + Default + PartialOrd + TryInto<usize> + std::fmt::Display,
 {
-    limits.check_rank(sizes.len())?;
+    Limits::new().check_rank(sizes.len())?;
     let mut shape = PerAxis::new();
     for (axis, size) in sizes.enumerate() {
         if size < S::default() {

@@ -1,10 +1,13 @@
 //! Bounds on what an input may ask for.
 
-use crate::base::error::{Remedy, Result, error};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::base::{Layout, Remedy, Result, error};
 
 pub(crate) const MAX_RANK: usize = 255;
 
-/// Bounds on what an input may ask for, checked as soon as its header has arrived.
+/// Bounds on what an input may ask for, each checked before the allocation that it bounds.
 ///
 /// The defaults lie above real use. A service that takes tensors from strangers should lower them.
 ///
@@ -23,6 +26,8 @@ pub struct Limits {
     header_bytes: u64,
     rank: usize,
     expansion_bytes: u64,
+    tensors: u64,
+    input_bytes: u64,
 }
 
 impl Limits {
@@ -33,6 +38,8 @@ impl Limits {
             header_bytes: 128 << 20,
             rank: MAX_RANK,
             expansion_bytes: 4 << 30,
+            tensors: u64::MAX,
+            input_bytes: u64::MAX,
         }
     }
 
@@ -58,6 +65,51 @@ impl Limits {
         Self { expansion_bytes, ..self }
     }
 
+    /// The most tensors to take from one input. By default there is no limit.
+    pub const fn tensors(self, tensors: u64) -> Self {
+        Self { tensors, ..self }
+    }
+
+    /// The most bytes of one input, as it is stored. By default there is no limit.
+    pub const fn input_bytes(self, input_bytes: u64) -> Self {
+        Self { input_bytes, ..self }
+    }
+
+    /// All that a header tells of a tensor.
+    #[inline]
+    pub(crate) fn check_layout(&self, layout: &Layout) -> Result<()> {
+        self.check_rank(layout.shape().len())?;
+        self.check_tensor(layout.byte_len())?;
+        self.check_expansion(layout.span(), layout.byte_len())
+    }
+
+    /// As [`check_tensor`](Self::check_tensor), for bytes that the input claims to hold.
+    #[inline]
+    pub(crate) fn check_body(&self, bytes: usize) -> Result<()> {
+        self.check_tensor(bytes).map_err(|error| error.claiming(bytes))
+    }
+
+    pub(crate) fn expansion_len(&self) -> usize {
+        self.expansion_bytes.try_into().unwrap_or(usize::MAX)
+    }
+
+    pub(crate) fn input_len(&self) -> usize {
+        self.input_bytes.try_into().unwrap_or(usize::MAX)
+    }
+
+    pub(crate) fn check_input(&self, bytes: u64) -> Result<()> {
+        check("an input", bytes, self.input_bytes, Remedy::RaiseInputBytes)
+    }
+
+    pub(crate) fn check_count(&self, tensors: usize) -> Result<()> {
+        if tensors as u64 <= self.tensors {
+            return Ok(());
+        }
+        let error =
+            error!(LimitExceeded, "there are more tensors than the limit of {}", self.tensors);
+        Err(error.with_remedy(Remedy::RaiseTensors))
+    }
+
     #[inline]
     pub(crate) fn check_tensor(&self, bytes: usize) -> Result<()> {
         check("a tensor", bytes as u64, self.tensor_bytes, Remedy::RaiseTensorBytes)
@@ -66,6 +118,12 @@ impl Limits {
     #[inline]
     pub(crate) fn check_header(&self, bytes: usize) -> Result<()> {
         check("a header", bytes as u64, self.header_bytes, Remedy::RaiseHeaderBytes)
+            .map_err(|error| error.claiming(bytes))
+    }
+
+    /// As [`check_header`](Self::check_header), for what a list of tensors takes in memory.
+    pub(crate) fn check_tensor_list(&self, bytes: usize) -> Result<()> {
+        check("a list of tensors", bytes as u64, self.header_bytes, Remedy::RaiseHeaderBytes)
     }
 
     #[inline]
@@ -90,6 +148,27 @@ impl Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+/// The bytes that one input or output has made up so far. Its clones count together.
+#[derive(Clone)]
+pub(crate) struct Expansion {
+    pub limits: Limits,
+    bytes: Arc<AtomicUsize>,
+}
+
+impl Expansion {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, bytes: Arc::default() }
+    }
+
+    /// Counts `made` bytes that come from `stored` ones, if the limit allows them.
+    pub fn add(&self, stored: usize, made: usize) -> Result<()> {
+        let growth = made.saturating_sub(stored);
+        self.limits.check_expansion(0, growth)?;
+        let before = self.bytes.fetch_add(growth, Ordering::Relaxed);
+        self.limits.check_expansion(0, before.saturating_add(growth))
     }
 }
 

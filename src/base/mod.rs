@@ -1,9 +1,27 @@
-//! What every other folder uses.
+//! What everything else stands on: errors, limits, options, notices, bytes and layouts.
 
-pub(crate) mod error;
-pub(crate) mod layout;
-pub(crate) mod limits;
-pub(crate) mod notice;
-pub(crate) mod options;
-pub(crate) mod sink;
-pub(crate) mod storage;
+mod arriving;
+mod copy;
+mod error;
+#[cfg(all(feature = "files", target_os = "linux"))]
+mod huge_pages;
+mod layout;
+mod limits;
+mod named;
+mod notice;
+mod options;
+mod remedy;
+mod sink;
+mod storage;
+
+pub(crate) use arriving::*;
+pub(crate) use copy::*;
+pub use error::*;
+pub use layout::*;
+pub use limits::*;
+pub(crate) use named::*;
+pub use notice::*;
+pub use options::*;
+pub use remedy::*;
+pub(crate) use sink::*;
+pub use storage::*;

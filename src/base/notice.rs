@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Quoted;
+
 /// Something about a successful conversion that its user may want to know. No cell, shape, dtype
 /// or dimension name is ever lost with only a notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,24 +21,104 @@ pub enum Notice {
     MediaTagsAmbiguous,
     /// An ONNX string tensor was written with cells that are not UTF-8.
     NonUtf8Strings,
+    /// The target needs distinct names, so tensors of one name are stored under made-up ones.
+    NameRepeated,
+    /// Something that is no tensor of ours was left out, as the options allow.
+    UnsupportedLeftOut,
+    /// A reserved key no longer fits its tensor, which another program has changed.
+    StaleKeyIgnored,
+    /// An Arrow stream has no end marker, so it may have been cut between two batches.
+    EndMarkerMissing,
+    /// An array was written with more axes than numpy can load.
+    RankOverNumpy,
+    /// A JSON input has no text, which is also what a failed export leaves.
+    InputEmpty,
+}
+
+/// A [`Notice`], with the keys or the tensors that it is about. It displays as one line that is
+/// safe to print.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    notice: Notice,
+    subjects: Vec<String>,
+    has_more: bool,
+}
+
+const MAX_SUBJECTS: usize = 100;
+
+impl Warning {
+    /// What happened.
+    pub fn notice(&self) -> Notice {
+        self.notice
+    }
+
+    /// The first hundred metadata keys or names that it happened to. For
+    /// [`Notice::UnsupportedLeftOut`], each is a message with the reason.
+    pub fn subjects(&self) -> &[String] {
+        &self.subjects
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.notice)?;
+        for (position, subject) in self.subjects.iter().enumerate() {
+            match (self.notice, position) {
+                (Notice::UnsupportedLeftOut, 0) => write!(f, ": {subject}")?,
+                (Notice::UnsupportedLeftOut, _) => write!(f, "; {subject}")?,
+                (_, 0) => write!(f, ": {}", Quoted(subject))?,
+                _ => write!(f, ", {}", Quoted(subject))?,
+            }
+        }
+        f.write_str(if self.has_more { " and more" } else { "" })
+    }
 }
 
 /// Notices, each once. Most frames have none, and stay small.
-#[derive(Default)]
-#[expect(clippy::box_collection)]
-pub(crate) struct Notices(Option<Box<Vec<Notice>>>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notices(Option<Box<(Vec<Notice>, Vec<Warning>)>>);
 
 impl Notices {
-    pub fn extend(&mut self, notices: &[Notice]) {
-        for notice in notices {
-            if !self.as_slice().contains(notice) {
-                self.0.get_or_insert_default().push(*notice);
+    pub fn add(&mut self, notice: Notice) {
+        self.warning(notice);
+    }
+
+    /// Adds nothing if there are no subjects.
+    pub fn add_about(&mut self, notice: Notice, subjects: impl IntoIterator<Item: AsRef<str>>) {
+        for subject in subjects {
+            let (warning, subject) = (self.warning(notice), subject.as_ref());
+            if warning.has_more {
+                return;
+            } else if !warning.subjects.iter().any(|known| known == subject) {
+                warning.has_more = warning.subjects.len() == MAX_SUBJECTS;
+                warning.subjects.extend((!warning.has_more).then(|| subject.to_owned()));
             }
         }
     }
 
+    pub fn extend(&mut self, warnings: &[Warning]) {
+        for Warning { notice, subjects, has_more } in warnings {
+            self.add_about(*notice, subjects);
+            self.warning(*notice).has_more |= has_more;
+        }
+    }
+
     pub fn as_slice(&self) -> &[Notice] {
-        self.0.as_deref().map_or(&[], Vec::as_slice)
+        self.0.as_ref().map_or(&[], |all| &all.0)
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        self.0.as_ref().map_or(&[], |all| &all.1)
+    }
+
+    fn warning(&mut self, notice: Notice) -> &mut Warning {
+        let (notices, warnings) = &mut **self.0.get_or_insert_default();
+        let position = notices.iter().position(|known| *known == notice).unwrap_or_else(|| {
+            notices.push(notice);
+            warnings.push(Warning { notice, subjects: Vec::new(), has_more: false });
+            notices.len() - 1
+        });
+        &mut warnings[position]
     }
 }
 
@@ -57,6 +139,12 @@ impl fmt::Display for Notice {
             Self::NonUtf8Strings => {
                 "ONNX strings should be UTF-8, and its Python helper refuses these cells"
             }
+            Self::NameRepeated => "tensors of one name are stored under made-up names",
+            Self::UnsupportedLeftOut => "what is no tensor is left out",
+            Self::StaleKeyIgnored => "a reserved key no longer fits its tensor, and is ignored",
+            Self::EndMarkerMissing => "the Arrow stream has no end marker, so it may be cut short",
+            Self::RankOverNumpy => "numpy loads no array of more than 64 axes",
+            Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }
 }

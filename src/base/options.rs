@@ -1,6 +1,8 @@
 //! What callers can choose about decoding and encoding. A format ignores what doesn't concern it.
 
-use crate::base::limits::Limits;
+use std::collections::BTreeMap;
+
+use crate::base::{Limits, named};
 
 /// The two ways in which the compact format stores a media cell's tag. Nothing in a tensor says
 /// which it uses.
@@ -25,6 +27,77 @@ pub enum Rows {
     One,
 }
 
+/// What to do about tensors of one name, where the target needs distinct names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OnDuplicate {
+    /// Store each under a made-up name.
+    Rename,
+    /// Keep only the first.
+    First,
+    /// Keep only the last, in the place of the first.
+    Last,
+    /// Fail.
+    Error,
+}
+
+/// The Arrow type that a tensor's other axes take in a column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Columns {
+    /// Arrow's tensor extension types, which pyarrow and Ray read as arrays.
+    #[default]
+    Tensor,
+    /// Nested fixed-size lists, which polars, DuckDB and datasets read with their shape.
+    List,
+}
+
+/// How an output is compressed. Arrow IPC has `Lz4` and `Zstd`, Parquet has all, and npz `Deflate`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Compression {
+    /// Not at all.
+    None,
+    /// LZ4.
+    Lz4,
+    /// Zstandard, which needs the feature `zstd`.
+    Zstd,
+    /// Snappy.
+    Snappy,
+    /// Deflate, which Parquet calls gzip.
+    Deflate,
+}
+
+named!(MediaTags, "dialect": Fixed "fixed", Prefixed "prefixed");
+named!(Rows, "kind of row": Tensors "tensors", FirstAxis "first-axis", One "one");
+named!(OnDuplicate, "choice": Rename "rename", First "first", Last "last", Error "error");
+named!(Columns, "kind of column": Tensor "tensor", List "list");
+named!(Compression, "compression":
+    None "none", Lz4 "lz4", Zstd "zstd", Snappy "snappy", Deflate "deflate");
+
+/// Which tensors to take.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    pub names_or_indexes: Vec<String>,
+    pub matching: Vec<String>,
+    pub excluding: Vec<String>,
+    /// Whether an input of one unnamed tensor gives it, whatever names are asked for.
+    pub spares_lone_tensor: bool,
+}
+
+impl Selection {
+    pub const ALL: Self = Self {
+        names_or_indexes: Vec::new(),
+        matching: Vec::new(),
+        excluding: Vec::new(),
+        spares_lone_tensor: false,
+    };
+
+    pub fn takes_all(&self) -> bool {
+        self.names_or_indexes.is_empty() && self.matching.is_empty() && self.excluding.is_empty()
+    }
+}
+
 /// How to read tensors.
 ///
 /// ```
@@ -40,13 +113,21 @@ pub enum Rows {
 pub struct DecodeOptions {
     pub(crate) limits: Limits,
     pub(crate) media_tags: Option<MediaTags>,
-    pub(crate) select: Vec<String>,
+    pub(crate) selection: Selection,
+    pub(crate) skip_unsupported: bool,
+    pub(crate) ragged: bool,
 }
 
 impl DecodeOptions {
     /// Every tensor, under the default limits.
     pub const fn new() -> Self {
-        Self { limits: Limits::new(), media_tags: None, select: Vec::new() }
+        Self {
+            limits: Limits::new(),
+            media_tags: None,
+            selection: Selection::ALL,
+            skip_unsupported: false,
+            ragged: false,
+        }
     }
 
     /// Sets the limits.
@@ -64,8 +145,36 @@ impl DecodeOptions {
     /// Each entry is a name, and picks everything of that name, or else an index from 0.
     /// `COLUMN.3` picks a row of an Arrow column whose rows are tensors, and so does an index if
     /// that column is the only one.
-    pub fn select(self, names_or_indexes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { select: names_or_indexes.into_iter().map(Into::into).collect(), ..self }
+    pub fn select(mut self, names_or_indexes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.selection.names_or_indexes = names_or_indexes.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Takes the tensors or columns whose names match one of these globs, after any that are
+    /// [selected](Self::select). `*` matches dots too. A glob that matches nothing is an error.
+    #[cfg(feature = "files")]
+    pub fn matching(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.selection.matching = globs.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Leaves out those whose names match one of these globs. A glob that matches nothing is an
+    /// error.
+    #[cfg(feature = "files")]
+    pub fn excluding(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.selection.excluding = globs.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Leaves out what is valid but no tensor of ours, such as a column of dates, with a warning
+    /// that names it.
+    pub fn skip_unsupported(self, skip_unsupported: bool) -> Self {
+        Self { skip_unsupported, ..self }
+    }
+
+    /// Reads a column of lists of any lengths as one tensor for each row.
+    pub fn ragged(self, ragged: bool) -> Self {
+        Self { ragged, ..self }
     }
 }
 
@@ -75,15 +184,31 @@ impl DecodeOptions {
 pub struct EncodeOptions {
     pub(crate) limits: Limits,
     pub(crate) media_tags: Option<MediaTags>,
-    #[cfg_attr(not(feature = "arrow-60"), allow(dead_code))]
     pub(crate) rows: Option<Rows>,
     pub(crate) parallel: bool,
+    pub(crate) on_duplicate: Option<OnDuplicate>,
+    pub(crate) label_columns: Option<bool>,
+    pub(crate) columns: Columns,
+    pub(crate) batch_bytes: Option<u64>,
+    pub(crate) compression: Option<Compression>,
+    pub(crate) metadata: BTreeMap<String, String>,
 }
 
 impl EncodeOptions {
     /// The defaults that each method describes.
     pub const fn new() -> Self {
-        Self { limits: Limits::new(), media_tags: None, rows: None, parallel: false }
+        Self {
+            limits: Limits::new(),
+            media_tags: None,
+            rows: None,
+            parallel: false,
+            on_duplicate: None,
+            label_columns: None,
+            columns: Columns::Tensor,
+            batch_bytes: None,
+            compression: None,
+            metadata: BTreeMap::new(),
+        }
     }
 
     /// Sets the limits. Writing heeds those on headers and on expansion.
@@ -101,6 +226,42 @@ impl EncodeOptions {
     /// that are also alike in name, else [`Rows::FirstAxis`] if it fits, else [`Rows::One`].
     pub fn rows(self, rows: Rows) -> Self {
         Self { rows: Some(rows), ..self }
+    }
+
+    /// Sets the type of Arrow columns. The default is [`Columns::Tensor`].
+    pub fn columns(self, columns: Columns) -> Self {
+        Self { columns, ..self }
+    }
+
+    /// Sets the most bytes of cells in a record batch or a row group; a larger row stands alone.
+    /// By default Arrow IPC has one batch, and what is compressed or Parquet has 32 MiB in each.
+    pub fn batch_bytes(self, batch_bytes: u64) -> Self {
+        Self { batch_bytes: Some(batch_bytes), ..self }
+    }
+
+    /// Sets the compression. One that the format lacks is an error. By default there is
+    /// none, but Parquet has Snappy for all columns but those of floats, which it wouldn't shrink.
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
+    /// Says what to do about a repeated name, where the target needs distinct ones. By default
+    /// the tensors are renamed, with a warning.
+    pub fn on_duplicate(self, on_duplicate: OnDuplicate) -> Self {
+        Self { on_duplicate: Some(on_duplicate), ..self }
+    }
+
+    /// Sets whether rows of different names or metadata get columns for those, which follow their
+    /// rows through a sort, a filter or a join. Without them the labels are stored by position.
+    /// Files and streams have such columns by default, and record batches in memory don't.
+    pub fn label_columns(self, label_columns: bool) -> Self {
+        Self { label_columns: Some(label_columns), ..self }
+    }
+
+    /// Sets a key of the file's own metadata. A format that has none puts it on each tensor.
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
     }
 
     /// Lets large gathers use rayon's current pool. By default no thread is started.

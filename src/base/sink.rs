@@ -3,6 +3,8 @@
 
 use std::io::{self, Write};
 
+use super::copy_payload;
+
 pub(crate) struct Sink<'s> {
     buffer: &'s mut [u8],
     filled: usize,
@@ -17,6 +19,10 @@ impl<'s> Sink<'s> {
 
     pub fn through(buffer: &'s mut [u8], drain: &'s mut dyn Write) -> Self {
         Self { buffer, filled: 0, drain: Some(drain) }
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.drain.is_none()
     }
 
     /// The most that [`reserve`](Self::reserve) can give.
@@ -41,8 +47,27 @@ impl<'s> Sink<'s> {
             self.flush()?;
             return self.drain.as_mut().ok_or(io::ErrorKind::WriteZero)?.write_all(bytes);
         }
-        self.reserve(bytes.len())?.copy_from_slice(bytes);
+        copy_payload(self.reserve(bytes.len())?, bytes);
         Ok(())
+    }
+
+    pub fn put_zeros(&mut self, mut len: usize) -> io::Result<()> {
+        while len > 0 {
+            let step = len.min(self.capacity().max(1));
+            self.reserve(step)?.fill(0);
+            len -= step;
+        }
+        Ok(())
+    }
+
+    /// As [`put`](Self::put), for bytes that may be too many to be worth a copy.
+    pub fn pass(&mut self, bytes: &[u8]) -> io::Result<()> {
+        const MIN_DIRECT_BYTES: usize = 64 << 10;
+        if self.drain.is_none() || bytes.len() < MIN_DIRECT_BYTES {
+            return self.put(bytes);
+        }
+        self.flush()?;
+        self.drain.as_mut().map_or(Ok(()), |drain| drain.write_all(bytes))
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::{NoUninit, Zeroable};
 use bytes::{Buf, Bytes};
 
-use crate::base::error::{Error, Result, error};
+use crate::base::{Error, Result, copy_payload, error};
 
 /// Bytes that a tensor can keep without a copy: a borrowed slice, or shared [`Bytes`].
 ///
@@ -78,24 +78,24 @@ impl<'a> Storage<'a> {
         match self.0 {
             Owner::Shared(bytes) => bytes,
             Owner::Borrowed(bytes) => {
-                let mut words = vec![0; bytes.len().div_ceil(size_of::<Word>())];
-                bytemuck::cast_slice_mut::<Word, u8>(&mut words)[..bytes.len()]
-                    .copy_from_slice(bytes);
+                let mut words: Vec<Word> = vec![0; bytes.len().div_ceil(size_of::<Word>())];
+                copy_payload(&mut bytemuck::cast_slice_mut(&mut words)[..bytes.len()], bytes);
                 Bytes::from_owner(Elements(words)).slice(..bytes.len())
             }
         }
     }
 
-    /// The same bytes at a multiple of `alignment`: a copy unless they are there already.
-    #[cfg(feature = "arrow-60")]
-    pub(crate) fn aligned_to(self, alignment: usize) -> Result<Self> {
-        if self.bytes().as_ptr().addr().is_multiple_of(alignment) {
-            return Ok(self);
+    /// The same bytes, shared and at a multiple of `alignment`: a copy unless they are so already.
+    pub(crate) fn shared_at(self, alignment: usize) -> Result<Storage<'static>> {
+        match self.0 {
+            Owner::Shared(bytes) if bytes.as_ptr().addr().is_multiple_of(alignment) => {
+                Ok(bytes.into())
+            }
+            _ => Storage::filled(self.len(), |out| {
+                copy_payload(out, self.bytes());
+                Ok(())
+            }),
         }
-        Self::filled(self.len(), |out| {
-            out.copy_from_slice(self.bytes());
-            Ok(())
-        })
     }
 
     pub(crate) fn into_owned(self) -> Storage<'static> {
@@ -109,7 +109,10 @@ impl<'a> Storage<'a> {
     /// `len` new, aligned bytes, which `fill` writes.
     pub(crate) fn filled(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
         let mut words: Vec<Word> = zeroed_vec(len.div_ceil(size_of::<Word>()))?;
-        fill(&mut bytemuck::cast_slice_mut(&mut words)[..len])?;
+        let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..len];
+        #[cfg(all(feature = "files", target_os = "linux"))]
+        super::huge_pages::prefer_huge_pages(bytes);
+        fill(bytes)?;
         Self::from_elements(words).claim(0, len)
     }
 }
@@ -141,6 +144,28 @@ pub(crate) fn reserved_vec<T>(capacity: usize) -> Result<Vec<T>> {
     Ok(vec)
 }
 
+/// Makes room for `more` items, as `Vec::reserve` does.
+#[inline]
+pub(crate) fn reserve<T>(vec: &mut Vec<T>, more: usize) -> Result<()> {
+    vec.try_reserve(more).map_err(|_| out_of_memory::<T>(vec.len().saturating_add(more)))
+}
+
+#[inline]
+pub(crate) fn push<T>(vec: &mut Vec<T>, item: T) -> Result<()> {
+    reserve(vec, 1).map(|()| vec.push(item))
+}
+
+/// Gives a reused buffer this length. Its bytes are then of no meaning.
+pub(crate) fn resize(buffer: &mut Vec<u8>, len: usize) -> Result<()> {
+    if len > buffer.capacity() {
+        *buffer = Vec::new();
+        *buffer = zeroed_vec(len)?;
+    }
+    buffer.resize(len, 0);
+    Ok(())
+}
+
+#[cold]
 pub(crate) fn out_of_memory<T>(len: usize) -> Error {
     error!(OutOfMemory, "no memory for {} bytes", len as u128 * size_of::<T>() as u128)
 }
@@ -180,5 +205,15 @@ impl From<Bytes> for Storage<'_> {
 impl fmt::Debug for Storage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Storage").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+#[test]
+fn borrowed_bytes_of_any_length_are_copied_whole_and_aligned() {
+    let bytes: Vec<u8> = (1..=100).collect();
+    for len in 1..bytes.len() {
+        let copy = Storage::from(&bytes[1..=len]).into_bytes();
+        assert_eq!(copy, bytes[1..=len]);
+        assert!(copy.as_ptr().cast::<Word>().is_aligned());
     }
 }

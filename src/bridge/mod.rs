@@ -26,19 +26,32 @@
 //! [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
 #![cfg_attr(not(test), warn(clippy::indexing_slicing))]
 
-#[cfg(feature = "arrow-60")]
+#[cfg(feature = "arrow-60-core")]
 mod arrow;
 pub mod compact;
 mod flatbuffers;
+#[cfg(feature = "json")]
+pub mod json;
+#[cfg(feature = "kserve")]
+pub mod kserve;
 pub mod ndarray;
 #[cfg(feature = "npy")]
 pub mod npy;
+#[cfg(feature = "npz")]
+pub mod npz;
 #[cfg(feature = "onnx")]
 pub mod onnx;
+#[cfg(feature = "onnx")]
+pub mod onnx_model;
+#[cfg(any(feature = "onnx", feature = "safetensors"))]
+mod packed;
+#[cfg(any(feature = "json", feature = "serde"))]
+mod readable;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
-pub(crate) mod shared;
 
-#[cfg(feature = "arrow-60")]
+#[cfg(feature = "parquet")]
+pub use self::arrow::parquet;
+#[cfg(feature = "arrow-60-core")]
 pub use self::arrow::{arrow_60, arrow_file, arrow_stream};
-pub use self::flatbuffers::{arrow_tensor, flatbuffer};
+pub use self::flatbuffers::{arrow_tensor, flatbuffer, flatbuffer_bundle, flatbuffers_25};

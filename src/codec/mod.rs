@@ -1,4 +1,33 @@
-//! What a format implements and is given.
+//! What a format implements, and what it is given.
+//!
+//! A format is a [`Spec`]. It reads an [`Input`] into [`Contents`], whose members open as lazy
+//! tensors, and writes lazy tensors to an [`Output`]. [`Selected`] and [`Encoder`] stand between it
+//! and its users, and apply the selection, the limits and the loss checks for every format.
 
-pub(crate) mod select;
-pub(crate) mod tensors;
+mod bytes;
+mod column;
+mod contents;
+mod encoder;
+#[cfg(any(feature = "arrow-60-core", feature = "onnx", feature = "safetensors"))]
+pub(crate) mod keys;
+mod lazy;
+pub(crate) mod names;
+mod output;
+mod select;
+mod selected;
+mod spec;
+mod tensors;
+pub(crate) mod wire;
+
+pub(crate) use self::bytes::*;
+pub use column::Column;
+pub(crate) use column::{BatchWriter, StartBatches};
+pub(crate) use contents::*;
+pub(crate) use encoder::*;
+pub use lazy::LazyTensor;
+pub(crate) use lazy::*;
+pub(crate) use output::*;
+pub(crate) use select::*;
+pub(crate) use selected::*;
+pub(crate) use spec::*;
+pub use tensors::Tensors;

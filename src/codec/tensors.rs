@@ -2,15 +2,13 @@
 
 use std::fmt;
 
-use crate::base::error::{Remedy, Result, error};
-use crate::base::notice::Notice;
-use crate::base::options::DecodeOptions;
-use crate::codec::select::Selection;
+use super::{Container, Input, Reading, Selected, Spec};
+use crate::base::{DecodeOptions, Error, Notice, Notices, Remedy, Result, Storage, Warning, error};
 use crate::tensor::Tensor;
 
 /// What every format's `decode_all` returns: an iterator that ends after the first error.
 ///
-/// The compact, `arrow-tensor` and `flatbuffer` formats decode each tensor when it is asked for.
+/// Each tensor is decoded when it is asked for, and one that is not selected never is.
 ///
 /// ```
 /// use tensorwire::{DecodeOptions, Result, bridge::compact};
@@ -22,9 +20,8 @@ use crate::tensor::Tensor;
 /// ```
 #[must_use]
 pub struct Tensors<'a> {
-    source: Box<dyn Iterator<Item = Result<Tensor<'a>>> + Send + 'a>,
-    selection: Selection<'a>,
-    notice: Option<Notice>,
+    /// An input that fails to open has one error to give.
+    selected: Result<Box<Selected<'a>>, Option<Error>>,
 }
 
 impl<'a> Tensors<'a> {
@@ -45,26 +42,38 @@ impl<'a> Tensors<'a> {
 
     /// What the decoder has to tell, such as that an Arrow schema's own metadata is left out.
     pub fn notices(&self) -> &[Notice] {
-        self.notice.as_slice()
+        self.all_notices().map_or(&[], Notices::as_slice)
     }
 
-    pub(crate) fn new(
-        source: impl Iterator<Item = Result<Tensor<'a>>> + Send + 'a,
-        options: &DecodeOptions,
-    ) -> Self {
-        Self { source: Box::new(source), selection: Selection::new(&options.select), notice: None }
+    /// The [`notices`](Self::notices), each with the keys or names that it is about. Reading a
+    /// tensor may add some.
+    pub fn warnings(&self) -> &[Warning] {
+        self.all_notices().map_or(&[], Notices::warnings)
     }
 
-    /// For a container, which may fail to open at all.
-    #[cfg(any(feature = "arrow-60", feature = "safetensors"))]
-    pub(crate) fn opened(
-        opened: Result<(impl Iterator<Item = Result<Tensor<'a>>> + Send + 'a, Option<Notice>)>,
+    fn all_notices(&self) -> Option<&Notices> {
+        Some(&self.selected.as_ref().ok()?.reading.notices)
+    }
+
+    pub(crate) fn decode(spec: &Spec, input: Storage<'a>, options: &DecodeOptions) -> Self {
+        Self::open(options, |reading| {
+            (spec.open)(Input::whole(input.into(), options.limits)?, reading)
+        })
+    }
+
+    pub(crate) fn open(
         options: &DecodeOptions,
+        open: impl FnOnce(&mut Reading) -> Result<Container<'a>>,
     ) -> Self {
-        match opened {
-            Ok((source, notice)) => Self { notice, ..Self::new(source, options) },
-            Err(error) => Self::new([Err(error)].into_iter(), options),
-        }
+        let mut reading = Reading::new(options);
+        let selected = open(&mut reading).and_then(|container| {
+            let left_out = container.metadata.iter().filter(|_| !container.shares_metadata);
+            reading
+                .notices
+                .add_about(Notice::InputMetadataLeftOut, left_out.flat_map(|all| all.keys()));
+            Selected::new(container.contents, reading)
+        });
+        Self { selected: selected.map(Box::new).map_err(Some) }
     }
 }
 
@@ -72,7 +81,12 @@ impl<'a> Iterator for Tensors<'a> {
     type Item = Result<Tensor<'a>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.selection.next(|| self.source.next())
+        match &mut self.selected {
+            Ok(selected) => Some(
+                selected.next()?.and_then(|tensor| tensor.load()).inspect_err(|_| selected.end()),
+            ),
+            Err(error) => error.take().map(Err),
+        }
     }
 }
 

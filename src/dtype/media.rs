@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::base::error::{Result, error};
+use crate::base::{Result, error};
 
 /// A cell of an image, audio or video tensor: a short tag such as `png`, and a payload that is
 /// never decoded. It borrows both.

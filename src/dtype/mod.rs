@@ -1,18 +1,19 @@
 //! The types of cells, from one table.
 
-pub(crate) mod media;
-pub(crate) mod narrow;
+mod media;
+pub(crate) mod minifloat;
+mod narrow;
 
 use std::fmt;
 use std::str::FromStr;
 
 use half::{bf16, f16};
+pub use media::Media;
+pub use narrow::*;
 use num_complex::Complex;
-
-use crate::base::error::{Error, Quoted, Result, error};
-use crate::base::storage::zeroed_vec;
-use crate::dtype::narrow::{F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0};
 use sealed::Private;
+
+use crate::base::{Error, Quoted, Result, error, find_named, zeroed_vec};
 
 /// The Rust type of a fixed-width [`DType`]. Its bytes in memory are the cell's bytes on the wire.
 ///
@@ -59,10 +60,7 @@ impl sealed::Element for bool {
 }
 
 macro_rules! dtypes {
-    (
-        plain { $($plain:ident $plain_name:literal $element:ty;)* }
-        other { $($(#[$doc:meta])* $other:ident $other_name:literal $width:expr;)* }
-    ) => {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $kind:ident $bits:literal $(, $element:ty)? $(: $($alias:literal)*)?;)*) => {
         /// The type of a tensor's cells. It displays as, and parses from, its lower-case name.
         ///
         /// ```
@@ -76,35 +74,46 @@ macro_rules! dtypes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum DType {
-            $(#[doc = concat!("`", $plain_name, "`, whose element is `", stringify!($element), "`.")]
-            $plain,)*
-            $($(#[$doc])* $other,)*
+            $(
+                #[doc = concat!("`", $name, "`" $(, ", whose element is `", stringify!($element), "`")?, ".")]
+                $(#[$doc])*
+                $variant,
+            )*
         }
 
         impl DType {
             /// Every dtype. Later releases may have more.
-            pub const ALL: &'static [Self] = &[$(Self::$plain,)* $(Self::$other,)*];
+            pub const ALL: &'static [Self] = &[$(Self::$variant,)*];
 
             /// The name that messages, the command and stored metadata use.
             pub const fn name(self) -> &'static str {
-                match self {
-                    $(Self::$plain => $plain_name,)*
-                    $(Self::$other => $other_name,)*
-                }
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// Its long names in numpy, ml_dtypes and PyTorch, which it parses from too.
+            pub const fn aliases(self) -> &'static [&'static str] {
+                match self { $(Self::$variant => &[$($($alias),*)?],)* }
+            }
+
+            /// The bits of one cell's value, or `None` if cells vary in length. A cell of fewer than
+            /// 8 takes a byte in memory.
+            pub const fn bits(self) -> Option<usize> {
+                match self { $(Self::$variant => if $bits > 0 { Some($bits) } else { None },)* }
             }
 
             /// The bytes of one cell, or `None` if cells vary in length.
             pub const fn width(self) -> Option<usize> {
-                match self {
-                    $(Self::$plain => Some(size_of::<$element>()),)*
-                    $(Self::$other => $width,)*
-                }
+                match self { $(Self::$variant => if $bits > 0 { Some(usize::div_ceil($bits, 8)) } else { None },)* }
+            }
+
+            pub(crate) const fn kind(self) -> Kind {
+                match self { $(Self::$variant => Kind::$kind,)* }
             }
         }
 
-        $(
+        $($(
             impl Element for $element {
-                const DTYPE: DType = DType::$plain;
+                const DTYPE: DType = DType::$variant;
             }
 
             impl sealed::Element for $element {
@@ -119,57 +128,142 @@ macro_rules! dtypes {
                     Ok(elements)
                 }
             }
-        )*
+        )?)*
     };
 }
 
+// A new dtype goes last, since `DType as u8` is public.
 dtypes! {
-    plain {
-        F32 "f32" f32;
-        F64 "f64" f64;
-        I8 "i8" i8;
-        I16 "i16" i16;
-        I32 "i32" i32;
-        I64 "i64" i64;
-        U8 "u8" u8;
-        U16 "u16" u16;
-        U32 "u32" u32;
-        U64 "u64" u64;
-        F16 "f16" f16;
-        BF16 "bf16" bf16;
-        Complex64 "complex64" Complex<f32>;
-        Complex128 "complex128" Complex<f64>;
-        F8E4M3Fn "f8e4m3fn" F8E4M3Fn;
-        F8E4M3Fnuz "f8e4m3fnuz" F8E4M3Fnuz;
-        F8E5M2 "f8e5m2" F8E5M2;
-        F8E5M2Fnuz "f8e5m2fnuz" F8E5M2Fnuz;
-        F8E8M0 "f8e8m0" F8E8M0;
-    }
-    other {
-        /// `bool`: one byte, 0 or 1.
-        Bool "bool" Some(1);
-        /// `string`: UTF-8 text, read as `&str`.
-        String "string" None;
-        /// `binary`: any bytes, read as `&[u8]`.
-        Binary "binary" None;
-        /// `image`, read as [`Media`](crate::Media).
-        Image "image" None;
-        /// `audio`, read as [`Media`](crate::Media).
-        Audio "audio" None;
-        /// `video`, read as [`Media`](crate::Media).
-        Video "video" None;
-    }
+    F32 "f32" Float 32, f32: "float32";
+    F64 "f64" Float 64, f64: "float64";
+    I8 "i8" Signed 8, i8: "int8";
+    I16 "i16" Signed 16, i16: "int16";
+    I32 "i32" Signed 32, i32: "int32";
+    I64 "i64" Signed 64, i64: "int64";
+    U8 "u8" Unsigned 8, u8: "uint8";
+    U16 "u16" Unsigned 16, u16: "uint16";
+    U32 "u32" Unsigned 32, u32: "uint32";
+    U64 "u64" Unsigned 64, u64: "uint64";
+    F16 "f16" Float 16, f16: "float16";
+    BF16 "bf16" Float 16, bf16: "bfloat16";
+    Complex64 "complex64" Complex 64, Complex<f32>;
+    Complex128 "complex128" Complex 128, Complex<f64>;
+    F8E4M3Fn "f8e4m3fn" Float 8, F8E4M3Fn: "float8_e4m3fn";
+    F8E4M3Fnuz "f8e4m3fnuz" Float 8, F8E4M3Fnuz: "float8_e4m3fnuz";
+    F8E5M2 "f8e5m2" Float 8, F8E5M2: "float8_e5m2";
+    F8E5M2Fnuz "f8e5m2fnuz" Float 8, F8E5M2Fnuz: "float8_e5m2fnuz";
+    F8E8M0 "f8e8m0" Float 8, F8E8M0: "float8_e8m0fnu";
+    /// It is one byte, 0 or 1.
+    Bool "bool" Bool 8;
+    /// It is UTF-8 text, read as `&str`.
+    String "string" String 0;
+    /// It is any bytes, read as `&[u8]`.
+    Binary "binary" Binary 0;
+    /// It is read as [`Media`](crate::Media).
+    Image "image" Media 0;
+    /// It is read as [`Media`](crate::Media).
+    Audio "audio" Media 0;
+    /// It is read as [`Media`](crate::Media).
+    Video "video" Media 0;
+    Int4 "int4" Signed 4, Int4;
+    UInt4 "uint4" Unsigned 4, UInt4;
+    Int2 "int2" Signed 2, Int2;
+    UInt2 "uint2" Unsigned 2, UInt2;
+    F4E2M1 "f4e2m1" Float 4, F4E2M1: "float4_e2m1fn";
+}
+
+/// The families of dtypes, for matching them all.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Signed,
+    Unsigned,
+    Float,
+    Complex,
+    Bool,
+    String,
+    Binary,
+    Media,
+}
+
+/// Runs generic code for a dtype that is known only at run time. `T` stands for its
+/// [`Element`](crate::Element); strings, binary and media, which have none, take the second arm.
+///
+/// ```
+/// use tensorwire::{Element, Tensor, with_element};
+///
+/// fn last<T: Element>(tensor: &Tensor) -> tensorwire::Result<String> {
+///     Ok(format!("{:?}", tensor.to_vec::<T>()?.last()))
+/// }
+///
+/// let tensor = Tensor::from_vec(&[2], vec![1u8, 2])?;
+/// let shown = with_element!(tensor.dtype(), T => last::<T>(&tensor)?, _ => "no numbers".into());
+/// assert_eq!(shown, "Some(2)");
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+#[macro_export]
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr, _ => $otherwise:expr $(,)?) => {
+        $crate::with_element!(@each $dtype, $T, $body, $otherwise,
+            bool, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64,
+            $crate::half::f16, $crate::half::bf16,
+            $crate::num_complex::Complex32, $crate::num_complex::Complex64,
+            $crate::F8E4M3Fn, $crate::F8E4M3Fnuz, $crate::F8E5M2, $crate::F8E5M2Fnuz,
+            $crate::F8E8M0, $crate::Int4, $crate::UInt4, $crate::Int2, $crate::UInt2, $crate::F4E2M1)
+    };
+    (@each $dtype:expr, $T:ident, $body:expr, $otherwise:expr, $($element:ty),*) => {
+        match $dtype {
+            $(<$element as $crate::Element>::DTYPE => {
+                type $T = $element;
+                $body
+            })*
+            _ => $otherwise,
+        }
+    };
 }
 
 impl DType {
     /// Whether the cells are [`Media`](crate::Media).
     pub const fn is_media(self) -> bool {
-        matches!(self, Self::Image | Self::Audio | Self::Video)
+        matches!(self.kind(), Kind::Media)
+    }
+
+    /// Whether it is a real floating-point type, of any width.
+    pub const fn is_float(self) -> bool {
+        matches!(self.kind(), Kind::Float)
+    }
+
+    /// Whether it is a signed or unsigned integer type.
+    pub const fn is_integer(self) -> bool {
+        matches!(self.kind(), Kind::Signed | Kind::Unsigned)
+    }
+
+    /// Whether it is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self.kind(), Kind::Complex)
+    }
+
+    /// Whether it is a float, an integer or bool: what can be cast, and has statistics.
+    pub const fn is_real(self) -> bool {
+        matches!(self.kind(), Kind::Signed | Kind::Unsigned | Kind::Float | Kind::Bool)
+    }
+
+    /// The bits of a byte that a cell uses, if it is narrower than that.
+    pub(crate) const fn mask(self) -> Option<u8> {
+        match self.bits() {
+            Some(bits @ ..8) => Some((1 << bits) - 1),
+            _ => None,
+        }
+    }
+
+    /// Whether any bytes are a valid cell, as they are.
+    pub(crate) const fn takes_any_bytes(self) -> bool {
+        self.mask().is_none() && !matches!(self, Self::Bool)
     }
 
     /// The dtype that a stored name stands for.
     pub(crate) fn from_stored(name: &str) -> Result<Self> {
-        name.parse().map_err(|_| error!(Unsupported, "unknown dtype {}", Quoted(name)))
+        let found = find_named("dtype", name, Self::ALL, Self::name);
+        found.map_err(|_| error!(Unsupported, "unknown dtype {}", Quoted(name)))
     }
 
     /// This dtype's code in a format's table.
@@ -195,20 +289,28 @@ impl FromStr for DType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        find_named("dtype", name, Self::ALL, Self::name)
+        let plain = name.trim().to_ascii_lowercase();
+        let plain = ["torch.", "numpy.", "np."]
+            .iter()
+            .find_map(|module| plain.strip_prefix(module))
+            .unwrap_or(&plain);
+        let meanings = match plain {
+            "i4" => "int4 or i32",
+            "i2" => "int2 or i16",
+            "u4" => "uint4 or u32",
+            "u2" => "uint2 or u16",
+            "f4" => "f4e2m1 or f32",
+            "float" => "f32 or f64",
+            "int" => "i32 or i64",
+            _ => {
+                let has_it =
+                    |dtype: &&Self| dtype.name() == plain || dtype.aliases().contains(&plain);
+                return Self::ALL.iter().find(has_it).map_or_else(
+                    || find_named("dtype", name, Self::ALL, Self::name),
+                    |dtype| Ok(*dtype),
+                );
+            }
+        };
+        Err(error!(InvalidArgument, "the dtype {plain} is ambiguous; say {meanings}"))
     }
-}
-
-/// The one of `all` that has this name, in any letter case; the error lists them.
-pub(crate) fn find_named<T: Copy>(
-    what: &str,
-    name: &str,
-    all: &[T],
-    name_of: fn(T) -> &'static str,
-) -> Result<T> {
-    let all = all.iter().copied();
-    all.clone().find(|one| name_of(*one).eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-        let known = all.map(name_of).collect::<Vec<_>>().join(", ");
-        error!(InvalidArgument, "unknown {what} {}; there are {known}", Quoted(name))
-    })
 }

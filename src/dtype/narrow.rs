@@ -1,4 +1,4 @@
-//! The element types of the 8-bit floats, which the ecosystem has no common crate for.
+//! The element types of 8 bits and fewer, which the ecosystem has no common crate for.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -37,4 +37,42 @@ float8! {
     F8E5M2Fnuz;
     /// A power of two, or NaN: 8 exponent bits.
     F8E8M0;
+    /// A float of 2 exponent bits and 1 mantissa bit, in the low half of a byte, with no infinity
+    /// and no NaN.
+    F4E2M1;
+}
+
+macro_rules! small_integers {
+    ($($(#[$doc:meta])* $name:ident $wide:ident $bits:literal;)*) => {$(
+        $(#[$doc])*
+        ///
+        /// It lies in the low bits of a byte, as in ml_dtypes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+        #[repr(transparent)]
+        pub struct $name(u8);
+
+        impl $name {
+            /// The cell of this value, if it has one.
+            pub const fn new(value: $wide) -> Option<Self> {
+                let cell = Self(value as u8 & ((1 << $bits) - 1));
+                if cell.get() == value { Some(cell) } else { None }
+            }
+
+            /// The cell's value.
+            pub const fn get(self) -> $wide {
+                ((self.0 << (8 - $bits)) as $wide) >> (8 - $bits)
+            }
+        }
+    )*};
+}
+
+small_integers! {
+    /// An integer from -8 to 7.
+    Int4 i8 4;
+    /// An integer from 0 to 15.
+    UInt4 u8 4;
+    /// An integer from -2 to 1.
+    Int2 i8 2;
+    /// An integer from 0 to 3.
+    UInt2 u8 2;
 }

@@ -3,14 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::base::error::{Error, Result};
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::base::storage::Storage;
-use crate::bridge::{self, shared::Spec};
-use crate::codec::tensors::Tensors;
-use crate::dtype::find_named;
-use crate::tensor::Tensor;
-use crate::tensor::frame::Frame;
+use crate::base::{DecodeOptions, EncodeOptions, Error, Result, Storage, find_named};
+use crate::bridge;
+use crate::codec::{Count, Spec, Tensors, encode_to_frame};
+use crate::dtype::DType;
+use crate::tensor::{Frame, Tensor};
 
 macro_rules! formats {
     ($($variant:ident $module:ident $($feature:literal)?;)*) => {
@@ -55,10 +52,12 @@ macro_rules! formats {
             /// # Errors
             ///
             /// The iterator gives those of [decoding](crate::bridge#errors).
-            pub fn decode_all<'a>(self, input: impl Into<Storage<'a>>, options: &DecodeOptions) -> Tensors<'a> {
-                match self {
-                    $($(#[cfg(feature = $feature)])? Self::$variant => bridge::$module::decode_all(input, options),)*
-                }
+            pub fn decode_all<'a>(
+                self,
+                input: impl Into<Storage<'a>>,
+                options: &DecodeOptions,
+            ) -> Tensors<'a> {
+                Tensors::decode(self.spec(), input.into(), options)
             }
 
             /// Encodes one tensor with the default options.
@@ -77,10 +76,12 @@ macro_rules! formats {
             /// # Errors
             ///
             /// Those of [encoding](crate::bridge#errors).
-            pub fn encode_all<'a>(self, tensors: &[Tensor<'a>], options: &EncodeOptions) -> Result<Frame<'a>> {
-                match self {
-                    $($(#[cfg(feature = $feature)])? Self::$variant => bridge::$module::encode_all(tensors, options),)*
-                }
+            pub fn encode_all<'a>(
+                self,
+                tensors: &[Tensor<'a>],
+                options: &EncodeOptions,
+            ) -> Result<Frame<'a>> {
+                encode_to_frame(self.spec(), tensors, options)
             }
 
             pub(crate) fn spec(self) -> &'static Spec {
@@ -96,11 +97,17 @@ formats! {
     Compact compact;
     ArrowTensor arrow_tensor;
     Flatbuffer flatbuffer;
-    ArrowStream arrow_stream "arrow-60";
-    ArrowFile arrow_file "arrow-60";
+    ArrowStream arrow_stream "arrow-60-core";
+    ArrowFile arrow_file "arrow-60-core";
     Onnx onnx "onnx";
     Npy npy "npy";
     Safetensors safetensors "safetensors";
+    FlatbufferBundle flatbuffer_bundle;
+    Json json "json";
+    Parquet parquet "parquet";
+    Npz npz "npz";
+    OnnxModel onnx_model "onnx";
+    Kserve kserve "kserve";
 }
 
 impl Format {
@@ -112,6 +119,21 @@ impl Format {
     /// The extensions of its files, without a dot, the usual one first.
     pub fn extensions(self) -> &'static [&'static str] {
         self.spec().extensions
+    }
+
+    /// The media type that HTTP gives it, such as `application/x-npy`.
+    pub fn media_type(self) -> &'static str {
+        self.spec().media_type
+    }
+
+    /// Whether it can be written, as all but `onnx-model` can.
+    pub fn is_writable(self) -> bool {
+        self.spec().holds.tensors != Count::None
+    }
+
+    /// Whether it has a place for cells of this dtype.
+    pub fn holds(self, dtype: DType) -> bool {
+        (self.spec().holds.dtype)(dtype)
     }
 
     /// Whether tensors simply follow one another, so that a [`stream`](crate::stream) can carry them.

@@ -1,4 +1,8 @@
-//! Formats chosen at run time, and streams.
+//! Formats that are chosen at run time, files and streams.
 
-pub(crate) mod format;
+#[cfg(feature = "files")]
+pub(crate) mod files;
+mod format;
 pub mod stream;
+
+pub use format::Format;

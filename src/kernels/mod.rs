@@ -1,3 +1,60 @@
-//! All tuned code.
+//! All the tuned code, and its `unsafe`.
 
+#[cfg(any(feature = "onnx", feature = "safetensors"))]
+pub(crate) mod bits;
+pub(crate) mod cast;
 pub(crate) mod gather;
+pub(crate) mod measure;
+pub(crate) mod number;
+mod prefetch;
+
+use multiversion::multiversion;
+
+/// Runs plain loops with the widest vectors that the processor has. `work` must be inlined. VBMI
+/// marks the processors that AVX-512 doesn't slow down.
+#[cfg_attr(
+    tensorwire_avx512,
+    multiversion(targets("x86_64+avx512vbmi+avx512vl+avx512dq", "x86_64+avx2"))
+)]
+#[cfg_attr(not(tensorwire_avx512), multiversion(targets("x86_64+avx2")))]
+fn vectorised<R, F: FnOnce() -> R>(work: F) -> R {
+    work()
+}
+
+/// Does the work for each piece, on rayon's threads if `parallel` and there are several.
+pub(crate) fn map_in_order<P: Send, R: Send>(
+    parallel: bool,
+    pieces: impl Iterator<Item = P>,
+    work: impl Fn(P) -> R + Send + Sync,
+) -> Vec<R> {
+    let pieces: Vec<P> = pieces.collect();
+    if parallel && pieces.len() > 1 {
+        #[cfg(feature = "rayon")]
+        {
+            use rayon::iter::{IntoParallelIterator, ParallelIterator};
+            return pieces.into_par_iter().map(work).collect();
+        }
+    }
+    pieces.into_iter().map(work).collect()
+}
+
+/// Does `aside` on one of rayon's threads if `parallel`. `here` may block, so it stays on this one.
+#[cfg(feature = "parquet")]
+pub(crate) fn side_by_side<E: Send>(
+    parallel: bool,
+    aside: impl FnOnce() -> Result<(), E> + Send,
+    here: impl FnOnce() -> Result<(), E>,
+) -> Result<(), E> {
+    if parallel {
+        #[cfg(feature = "rayon")]
+        {
+            let mut done_aside = Ok(());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| done_aside = aside());
+                here()
+            })?;
+            return done_aside;
+        }
+    }
+    here().and_then(|()| aside())
+}

@@ -7,10 +7,9 @@ use std::io::{self, IoSlice, Write};
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
-use crate::base::error::{Result, error};
-use crate::base::notice::{Notice, Notices};
-use crate::base::sink::Sink;
-use crate::base::storage::{Storage, zeroed_vec};
+use crate::base::{
+    Notice, Notices, Result, Sink, Storage, Warning, copy_payload, error, zeroed_vec,
+};
 
 /// The most memory that writing a frame takes. A transposition reads longer runs the larger it is.
 const SCRATCH_BYTES: usize = 16 << 20;
@@ -108,11 +107,18 @@ impl<'a> Part<'a> {
         for part in parts {
             let place = out.split_off_mut(..part.len()).unwrap_or_default();
             match part {
-                Self::Ready(storage) => place.copy_from_slice(storage.bytes()),
+                Self::Ready(storage) => copy_payload(place, storage.bytes()),
                 Self::Deferred(_, make) => make(&mut Sink::in_place(place))?,
             }
         }
         Ok(())
+    }
+
+    pub fn write_to(&self, writer: &mut dyn Write) -> Result<()> {
+        match self {
+            Self::Ready(storage) => Ok(writer.write_all(storage.bytes())?),
+            Self::Deferred(len, make) => make_through(*len, make, writer, &mut Vec::new()),
+        }
     }
 
     pub fn into_storage(self) -> Result<Storage<'a>> {
@@ -140,6 +146,11 @@ impl<'a> Frame<'a> {
         self.notices.as_slice()
     }
 
+    /// The [`notices`](Self::notices), each with the keys or names that it is about.
+    pub fn warnings(&self) -> &[Warning] {
+        self.notices.warnings()
+    }
+
     /// Copies the frame to the start of `buffer`, and returns its length. This is the fastest way
     /// to gather, if the buffer is reused.
     ///
@@ -159,7 +170,7 @@ impl<'a> Frame<'a> {
                 if self.rest.is_empty() && (1..=8).contains(&self.short_head.1) =>
             {
                 *start = *self.short_head.0.first_chunk().unwrap_or(&[0; 8]);
-                out[self.short_head.1.into()..].copy_from_slice(cells.bytes());
+                copy_payload(&mut out[self.short_head.1.into()..], cells.bytes());
             }
             _ => self.fill(out)?,
         }
@@ -263,12 +274,25 @@ impl<'a> Frame<'a> {
     }
 
     pub(crate) fn append(&mut self, other: Self) {
-        self.notices.extend(other.notices());
+        if self.is_empty() && self.notices().is_empty() {
+            *self = other;
+            return;
+        }
+        self.notices.extend(other.warnings());
         other.into_parts().for_each(|part| self.push(part));
     }
 
-    pub(crate) fn note(&mut self, notice: Notice) {
-        self.notices.extend(&[notice]);
+    #[inline]
+    pub(crate) fn notices_mut(&mut self) -> &mut Notices {
+        &mut self.notices
+    }
+
+    /// All the bytes in one place: shared if they are one part.
+    pub(crate) fn into_storage(mut self) -> Result<Storage<'a>> {
+        match self.first.take_if(|first| first.len() == self.len) {
+            Some(only) => only.into_storage(),
+            None => Storage::filled(self.len, |out| self.fill(out)),
+        }
     }
 
     /// As [`write_to`](Self::write_to), with a buffer that the caller keeps for the next frame.
@@ -281,17 +305,26 @@ impl<'a> Frame<'a> {
                 Part::Deferred(len, make) => {
                     write_all_vectored(out, &mut ready)?;
                     ready.clear();
-                    if scratch.len() < SCRATCH_BYTES.min(*len) {
-                        *scratch = zeroed_vec(SCRATCH_BYTES.min(*len))?;
-                    }
-                    let mut sink = Sink::through(scratch, out);
-                    make(&mut sink)?;
-                    sink.flush()?;
+                    make_through(*len, make, out, scratch)?;
                 }
             }
         }
         Ok(write_all_vectored(out, &mut ready)?)
     }
+}
+
+fn make_through(
+    len: usize,
+    make: &Make<'_>,
+    out: &mut dyn Write,
+    scratch: &mut Vec<u8>,
+) -> Result<()> {
+    if scratch.len() < SCRATCH_BYTES.min(len) {
+        *scratch = zeroed_vec(SCRATCH_BYTES.min(len))?;
+    }
+    let mut sink = Sink::through(scratch, out);
+    make(&mut sink)?;
+    Ok(sink.flush()?)
 }
 
 fn write_all_vectored(out: &mut dyn Write, mut slices: &mut [IoSlice<'_>]) -> io::Result<()> {

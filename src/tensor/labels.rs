@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::base::layout::PerAxis;
+use crate::base::PerAxis;
 
 /// Metadata keys that start with this are ours.
 pub(crate) const RESERVED_PREFIX: &str = "tensorwire:";
@@ -15,6 +15,17 @@ pub(crate) const MAX_FLATBUFFER_TEXT: usize = 1 << 30;
 
 pub(crate) type Metadata = BTreeMap<String, String>;
 
+/// An input's metadata, less our own keys. Of two equal keys, the later wins.
+pub(crate) fn metadata_of(
+    entries: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> Option<Arc<Metadata>> {
+    let mut metadata = Metadata::new();
+    for (key, value) in entries.filter(|(key, _)| !key.as_ref().starts_with(RESERVED_PREFIX)) {
+        metadata.insert(key.as_ref().to_owned(), value.as_ref().to_owned());
+    }
+    (!metadata.is_empty()).then(|| Arc::new(metadata))
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Labels {
     pub dim_names: DimNames,
@@ -22,6 +33,8 @@ pub(crate) struct Labels {
     pub name: Option<Arc<str>>,
     /// Never empty. All the tensors of a file may share it.
     pub metadata: Option<Arc<Metadata>>,
+    /// Whether the metadata is that of the file which the tensor came from, and not its own.
+    pub is_files_metadata: bool,
 }
 
 impl Labels {
@@ -29,13 +42,11 @@ impl Labels {
         self.name = name.filter(|name| !name.is_empty()).map(Arc::from);
     }
 
-    /// Takes an input's metadata, less our own keys. Of two equal keys, the later wins.
-    pub fn set_metadata<'t>(&mut self, entries: impl Iterator<Item = (&'t str, &'t str)>) {
-        let mut metadata = Metadata::new();
-        for (key, value) in entries.filter(|(key, _)| !key.starts_with(RESERVED_PREFIX)) {
-            metadata.insert(key.to_owned(), value.to_owned());
-        }
-        self.metadata = (!metadata.is_empty()).then(|| Arc::new(metadata));
+    pub fn set_metadata(
+        &mut self,
+        entries: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) {
+        self.metadata = metadata_of(entries);
     }
 
     /// The form that a tensor keeps, in which no labels cost no allocation.

@@ -5,17 +5,16 @@ use std::fmt::{self, Display};
 use bytemuck::pod_read_unaligned;
 use num_complex::Complex;
 
-use super::Tensor;
-use super::number::{Number, RealCells};
-use crate::base::error::Quoted;
-use crate::dtype::DType;
-use crate::kernels::gather::Offsets;
-use crate::tensor::cells::{Payload, RawCell};
+use super::{Entry, Tensor};
+use crate::base::Quoted;
+use crate::dtype::{DType, Kind};
+use crate::kernels::number::{Number, Real};
+use crate::tensor::cells::RawCell;
 
-const PREVIEW_CELLS: usize = 6;
+pub(crate) const PREVIEW_CELLS: usize = 6;
 const PREVIEW_BYTES: usize = 16;
 
-pub(super) struct ShownCell<'c> {
+pub(crate) struct ShownCell<'c> {
     pub dtype: DType,
     pub cell: RawCell<'c>,
 }
@@ -29,25 +28,29 @@ impl<'c> ShownCell<'c> {
 impl Display for ShownCell<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let RawCell { tag, data } = self.cell;
-        let mut numbers = Vec::new();
-        if let Some(real) = RealCells::of(self.dtype) {
-            (real.read)(data, &mut numbers);
-        }
-        match (self.dtype, numbers.first()) {
-            (DType::Bool, _) => write!(f, "{}", data != [0]),
-            (_, Some(Number::Signed(value))) => write!(f, "{value}"),
-            (_, Some(Number::Unsigned(value))) => write!(f, "{value}"),
-            (DType::F64, Some(Number::Float(value))) => write!(f, "{value:?}"),
-            (_, Some(Number::Float(value))) => write!(f, "{:?}", *value as f32),
-            (DType::Complex64, _) => show_complex::<f32>(pod_read_unaligned(data), f),
-            (DType::Complex128, _) => show_complex::<f64>(pod_read_unaligned(data), f),
-            (DType::String, _) => Quoted(&String::from_utf8_lossy(data)).fmt(f),
-            (DType::Binary, _) => {
+        match self.dtype.kind() {
+            Kind::Bool => write!(f, "{}", data != [0]),
+            Kind::Signed | Kind::Unsigned | Kind::Float => match Real::of(self.dtype)
+                .map(|real| real.read(data))
+            {
+                Some(Number::Integer(value)) => write!(f, "{value}"),
+                Some(Number::Float(value)) if self.dtype == DType::F64 => write!(f, "{value:?}"),
+                Some(Number::Float(value)) => write!(f, "{:?}", value as f32),
+                None => Err(fmt::Error),
+            },
+            Kind::Complex if self.dtype == DType::Complex64 => {
+                show_complex::<f32>(pod_read_unaligned(data), f)
+            }
+            Kind::Complex => show_complex::<f64>(pod_read_unaligned(data), f),
+            Kind::String => Quoted(&String::from_utf8_lossy(data)).fmt(f),
+            Kind::Binary => {
                 let shown = data.get(..PREVIEW_BYTES).unwrap_or(data);
                 let more = if shown.len() < data.len() { "…" } else { "" };
                 write!(f, "b\"{}\"{more}", shown.escape_ascii())
             }
-            _ => write!(f, "<{}, {} bytes>", Quoted(&String::from_utf8_lossy(tag)), data.len()),
+            Kind::Media => {
+                write!(f, "<{}, {} bytes>", Quoted(&String::from_utf8_lossy(tag)), data.len())
+            }
         }
     }
 }
@@ -68,33 +71,27 @@ impl Tensor<'_> {
     /// # Ok::<(), tensorwire::Error>(())
     /// ```
     pub fn preview(&self) -> String {
-        let dtype = self.dtype;
-        let mut shown: Vec<String> = match self.payload() {
-            Payload::Fixed(storage) => Offsets::of(&self.layout)
-                .take(PREVIEW_CELLS)
-                .map(|offset| &storage.bytes()[offset..][..self.layout.width()])
-                .map(|data| ShownCell::fixed(dtype, data).to_string())
-                .collect(),
-            Payload::Variable(cells) => (cells.iter().take(PREVIEW_CELLS))
-                .map(|cell| ShownCell { dtype, cell }.to_string())
-                .collect(),
-        };
-        if self.len() > PREVIEW_CELLS {
-            shown.push("…".into());
-        }
-        if self.rank() == 0 { shown.concat() } else { format!("[{}]", shown.join(", ")) }
-    }
-
-    /// The dimension names, such as `["row", _]`.
-    pub(super) fn shown_dim_names(&self) -> String {
-        let names = self.dim_names().map(|name| name.map_or("_".into(), |n| Quoted(n).to_string()));
-        format!("[{}]", names.collect::<Vec<String>>().join(", "))
+        let dtype = self.dtype();
+        let shown = self
+            .cells_from(0)
+            .take(PREVIEW_CELLS)
+            .map(|cell| ShownCell { dtype, cell }.to_string())
+            .collect();
+        preview_of(&self.entry, shown)
     }
 }
 
-impl fmt::Debug for Tensor<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Tensor");
+/// `shown` are the first [`PREVIEW_CELLS`].
+pub(crate) fn preview_of(entry: &Entry, mut shown: Vec<String>) -> String {
+    if entry.layout.cells() > PREVIEW_CELLS {
+        shown.push("…".into());
+    }
+    if entry.rank() == 0 { shown.concat() } else { format!("[{}]", shown.join(", ")) }
+}
+
+impl Entry {
+    /// The fields that every kind of tensor shows.
+    pub fn debug_fields(&self, fields: &mut fmt::DebugStruct<'_, '_>) {
         if let Some(name) = self.name() {
             fields.field("name", &format_args!("{}", Quoted(name)));
         }
@@ -103,6 +100,13 @@ impl fmt::Debug for Tensor<'_> {
         if self.has_dim_names() {
             fields.field("dim_names", &format_args!("{}", self.shown_dim_names()));
         }
+    }
+}
+
+impl fmt::Debug for Tensor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Tensor");
+        self.entry.debug_fields(&mut fields);
         fields.field("cells", &format_args!("{}", self.preview())).finish_non_exhaustive()
     }
 }

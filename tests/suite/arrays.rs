@@ -38,7 +38,7 @@ fn an_owned_array_with_gaps_moves_in_and_its_gaps_never_go_out() {
     let tensor = Tensor::try_from(array).unwrap();
     assert_eq!(tensor.view::<i32>().unwrap().as_ptr(), address);
     assert_eq!(tensor.strides(), Some(vec![16, 8]));
-    for format in Format::ALL {
+    for format in writable() {
         let bytes = encode(*format, std::slice::from_ref(&tensor));
         assert!(!bytes.windows(3).any(|bytes| bytes == [0xe7, 0xc2, 0x5e]), "{format}");
     }
@@ -55,7 +55,7 @@ fn a_broadcast_of_a_view_with_gaps_stays_a_broadcast() {
         format!("{tensor:?}"),
         "Tensor { dtype: i32, shape: [1099511627776, 3], cells: [1, 5, 9, 1, 5, 9, …], .. }"
     );
-    for format in Format::ALL {
+    for format in writable() {
         assert_eq!(format.encode(&tensor).unwrap_err().remedy(), Some(Remedy::RaiseExpansionBytes));
     }
 }

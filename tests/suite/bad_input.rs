@@ -64,11 +64,17 @@ impl Message {
         let extension = table!(0: dtype);
         let data =
             arrow_ipc::Buffer::new(self.offset, self.body.len() as i64 - self.offset.clamp(0, 8));
-        let tensor = table!(0: Some(self.type_type), 1: Some(int), 2: Some(shape), 3: Some(strides), 4: Some(&data), 5: Some(extension));
+        let tensor = table!(
+            0: Some(self.type_type), 1: Some(int), 2: Some(shape), 3: Some(strides),
+            4: Some(&data), 5: Some(extension)
+        );
         let [key, value] = ["k", "v"].map(|text| builder.create_string(text));
         let entry = table!(0: Some(key), 1: Some(value));
         let metadata = self.custom_metadata.then(|| builder.create_vector(&[entry]));
-        let root = table!(0: Some(self.version), 1: Some(self.header_type), 2: Some(tensor), 3: Some(self.body.len() as i64), 4: metadata);
+        let root = table!(
+            0: Some(self.version), 1: Some(self.header_type), 2: Some(tensor),
+            3: Some(self.body.len() as i64), 4: metadata
+        );
         builder.finish_minimal(root);
         let header = builder.finished_data();
         [&[0xff; 4], &(header.len() as u32).to_le_bytes(), header, &self.body].concat()

@@ -83,7 +83,7 @@ fn the_first_changed_cell_is_named_in_logical_order() {
     let tensor = Tensor::try_from(array![[0.0, 0.5], [0.25, 0.0]].reversed_axes()).unwrap();
     assert_eq!(
         tensor.cast(DType::I8).unwrap_err().to_string(),
-        "i8 has no value 0.25 (at cell [0, 1])"
+        "i8 has no value 0.25 (at cell [0, 1]); round it with CastMode::Round"
     );
     assert_eq!(
         counting(DType::U32, &[70, 1000]).cast(DType::U16).unwrap_err().cell(),

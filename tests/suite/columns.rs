@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use arrow_60::arrow_array::cast::AsArray;
-use arrow_60::arrow_array::types::{Float32Type, Int16Type, Int32Type};
+use arrow_60::arrow_array::types::{Float32Type, Int32Type};
 use arrow_60::arrow_array::*;
 use arrow_60::arrow_schema::{DataType, Field, Schema};
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use tensorwire::bridge::{arrow_60, arrow_stream};
 use tensorwire::ndarray::{Axis, array};
-use tensorwire::{DType, DecodeOptions, EncodeOptions, ErrorKind, Format, Limits, MemoryOrder};
-use tensorwire::{Notice, Remedy, Result, Rows, Tensor};
+use tensorwire::{
+    DType, DecodeOptions, EncodeOptions, ErrorKind, Format, Limits, MemoryOrder, Notice, Remedy,
+    Result, Rows, Tensor,
+};
 
 use crate::support::*;
 
@@ -173,7 +175,7 @@ fn a_row_is_selected_by_its_column_or_by_its_index() {
 
 #[test]
 fn unselected_columns_are_not_looked_at_and_the_schemas_metadata_is_noticed() {
-    let labels: DictionaryArray<Int16Type> = ["a", "b"].into_iter().collect();
+    let labels = Date32Array::from(vec![1, 2]);
     let batch = RecordBatch::try_from_iter([
         ("label", Arc::new(labels) as ArrayRef),
         ("n", Arc::new(Int32Array::from(vec![0, 1]))),

@@ -121,6 +121,43 @@ fn errors() {
 }
 
 #[test]
+fn changes() {
+    insta::assert_snapshot!(transcript(&[
+        "convert matrix.tensor -o - --to json --slice ::-1,-2: --transpose column,0 --cast int64",
+        "convert matrix.tensor matrix.tensor -o - --to json --stack --reshape -1,3 --dim-names N,,W",
+        "convert matrix.tensor -o - --to json --unstack --rename =row --metadata k=a=b",
+        "convert model.safetensors -o half.safetensors --cast-floats f8e5m2 --round --match *i*",
+        "diff half.safetensors model.safetensors --atol 0 --all",
+        "diff half.safetensors model.safetensors --rtol 0.13",
+        "inspect embeddings.arrow --stats",
+        "inspect image.npy --stats --json",
+        "convert model.safetensors model.safetensors -o twice.npz",
+        "convert matrix.tensor image.npy -o out.npy --concat",
+        "convert matrix.tensor -o out.npy --reshape 6",
+        "convert matrix.tensor -o out.npy --cast int2",
+        "convert matrix.tensor -o out.npy --cast i4",
+        "convert matrix.tensor -o out.npy --round",
+        "convert matrix.tensor -o out.onnx",
+        "convert matrix.tensor -o out.npy --to \u{1b}[2J --x\u{1b}",
+        "convert --x\u{1b}[2J",
+    ]));
+}
+
+#[test]
+fn schemas_are_printed_and_written() {
+    let folder = folder();
+    assert_eq!(
+        tensorwire(folder.path(), "schema").output().unwrap().stdout,
+        project_file("schema/tensor.fbs")
+    );
+    assert!(tensorwire(folder.path(), "schema -o new/place").status().unwrap().success());
+    assert_eq!(
+        fs::read(folder.path().join("new/place/bundle.fbs")).unwrap(),
+        project_file("schema/bundle.fbs")
+    );
+}
+
+#[test]
 fn help() {
     insta::assert_snapshot!(transcript(&["--help", "convert --help"]));
 }

@@ -74,7 +74,7 @@ fn a_pipe_gives_each_tensor_before_the_next_has_come() {
 #[test]
 fn every_format_passes_through_a_pipe() {
     let (folder, tensors) = (folder(), [counting(DType::F32, &[2, 3])]);
-    for format in Format::ALL {
+    for format in writable() {
         let child = piped(folder.path(), &format!("convert - --from {format} -o - --to {format}"));
         child.stdin.as_ref().unwrap().write_all(&encode(*format, &tensors)).unwrap();
         assert_eq!(child.wait_with_output().unwrap().stdout, encode(*format, &tensors));

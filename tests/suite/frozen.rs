@@ -7,7 +7,7 @@ use tensorwire::*;
 
 use crate::support::*;
 
-const FAMILIES: [(&str, &[&str]); 7] = [
+const FAMILIES: [(&str, &[&str]); 8] = [
     ("numbers", &["f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]),
     ("bool", &["bool"]),
     ("narrow-floats", &["f16", "bf16", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0"]),
@@ -15,9 +15,10 @@ const FAMILIES: [(&str, &[&str]); 7] = [
     ("string", &["string"]),
     ("binary", &["binary"]),
     ("media", &["image", "audio", "video"]),
+    ("under-a-byte", &["int4", "uint4", "int2", "uint2", "f4e2m1"]),
 ];
 
-/// The tensors of `CASE.EXTENSION`.
+/// The tensors of `CASE.EXTENSION`, and of `CASE.VARIANT.EXTENSION`.
 fn expected(case: &str, format: Format) -> Vec<Tensor<'static>> {
     let labelled = |shape: &[usize], name: &str, unit: &str| {
         let tensor =
@@ -36,7 +37,12 @@ fn expected(case: &str, format: Format) -> Vec<Tensor<'static>> {
         ],
         "frames" => vec![labelled(&[2, 3], "", "m"), labelled(&[2, 3], "", "m")],
         "ragged-frames" => vec![labelled(&[2, 3], "x", "m"), labelled(&[1, 2], "x", "km")],
+        "rows" => vec![labelled(&[2, 3], "x", "m"), labelled(&[2, 3], "y", "km")],
+        "shards" => vec![labelled(&[2, 3], "x", "m"), labelled(&[3], "y", "m")],
         "prefixed" => vec![sample(DType::Image)],
+        dtype if dtype.starts_with("dtype-") => {
+            vec![sample(dtype["dtype-".len()..].parse().unwrap())]
+        }
         family => {
             let names = FAMILIES.iter().find(|(name, _)| *name == family).unwrap().1;
             names
@@ -49,6 +55,11 @@ fn expected(case: &str, format: Format) -> Vec<Tensor<'static>> {
     };
     if matches!(format, Format::Npy | Format::Onnx) {
         tensors.truncate(1);
+    } else if matches!(format, Format::Npz | Format::Kserve) {
+        tensors = tensors
+            .into_iter()
+            .map(|tensor| tensor.clone().with_name(tensor.dtype().name()))
+            .collect();
     }
     tensors
 }
@@ -68,4 +79,24 @@ fn every_frozen_file_reads_to_the_same_tensors() {
         formats.insert(format.name());
     }
     assert_eq!((files.len(), formats.len()), (66, 8));
+}
+
+#[test]
+fn the_files_of_0_2_have_every_written_format_and_dtype() {
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/0.2")).unwrap();
+    let mut pairs = BTreeSet::new();
+    for path in folder.map(|file| file.unwrap().path()) {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        // A folder of shards is named like a file.
+        let ((case, _), (_, extension)) =
+            (name.split_once('.').unwrap(), name.rsplit_once('.').unwrap());
+        let format = Format::from_extension(extension).unwrap_or(Format::Kserve);
+        let tensors =
+            OpenOptions::new().format(format).open(&path).expect(name).load().expect(name);
+        assert_same_with_labels(&tensors, &expected(case, format));
+        pairs.extend(tensors.iter().map(|tensor| (format.name(), tensor.dtype().name())));
+    }
+    // Each of its 13 written formats, with each of its 30 dtypes that the format holds.
+    assert_eq!(pairs.len(), 320);
 }

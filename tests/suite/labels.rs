@@ -33,21 +33,34 @@ proptest! {
     #![proptest_config(seeded(400))]
 
     #[test]
-    fn labels_come_back_from_every_format_that_has_a_place(tensors in prop::collection::vec(labelled(), 0..4)) {
+    fn labels_come_back_from_every_format_that_has_a_place(
+        tensors in prop::collection::vec(labelled(), 0..4),
+    ) {
         for format in KEEP_ALL_LABELS {
             assert_same_with_labels(&decode(format, encode(format, &tensors)).unwrap(), &tensors);
         }
         for rows in [Rows::Tensors, Rows::FirstAxis, Rows::One] {
             match Format::ArrowFile.encode_all(&tensors, &EncodeOptions::new().rows(rows)) {
-                Ok(frame) => assert_same_with_labels(&decode(Format::ArrowFile, frame.to_vec().unwrap()).unwrap(), &tensors),
-                Err(error) => prop_assert!(rows != Rows::One && error.remedy() == Some(Remedy::ChangeRows)),
+                Ok(frame) => assert_same_with_labels(
+                    &decode(Format::ArrowFile, frame.to_vec().unwrap()).unwrap(),
+                    &tensors,
+                ),
+                Err(error) => {
+                    prop_assert!(rows != Rows::One && error.remedy() == Some(Remedy::ChangeRows))
+                }
             }
         }
         for one in tensors.chunks(1) {
             assert_same_with_labels(&decode(Format::Onnx, encode(Format::Onnx, one)).unwrap(), one);
         }
-        let alike: Vec<_> = tensors.into_iter().map(|t| t.without_metadata().with_metadata("k", "v").unwrap()).collect();
-        assert_same_with_labels(&decode(Format::Safetensors, encode(Format::Safetensors, &alike)).unwrap(), &alike);
+        let alike: Vec<_> = tensors
+            .into_iter()
+            .map(|t| t.without_metadata().with_metadata("k", "v").unwrap())
+            .collect();
+        assert_same_with_labels(
+            &decode(Format::Safetensors, encode(Format::Safetensors, &alike)).unwrap(),
+            &alike,
+        );
     }
 }
 

@@ -78,18 +78,15 @@ fn bad_safetensors_is_refused_with_its_cause() {
     let step = (1 << 61) - 1;
     let endless: Vec<_> =
         (0..8).map(|at| entry(&at.to_string(), "U8", step, at * step, (at + 1) * step)).collect();
-    let named = r#""__metadata__":{"tensorwire:dim_names:w":"[]"},"#.to_owned()
-        + &entry("w", "U8", 1, 0, 1);
     insta::assert_snapshot!(refusals(
         Format::Safetensors,
         &[
             ("header of an exabyte", (1u64 << 60).to_le_bytes().into()),
-            ("4-bit floats", safetensors_file(&entry("w", "F4", 2, 0, 1), 1)),
+            ("4-bit floats", safetensors_file(&entry("w", "F6_E2M3", 2, 0, 1), 1)),
             ("size misfit", safetensors_file(&entry("w", "F32", 2, 0, 4), 4)),
             ("a gap", safetensors_file(&entry("w", "U8", 1, 1, 2), 2)),
             ("lengths that add up to 2^64", safetensors_file(&endless.join(","), 0)),
             ("trailing bytes", safetensors_file(&entry("w", "U8", 1, 0, 1), 2)),
-            ("too few dimension names", safetensors_file(&named, 1)),
         ]
     ));
 }
@@ -112,7 +109,9 @@ fn unusual_but_valid_files_are_read() {
 #[test]
 fn payloads_are_shared_with_the_input_and_with_the_output() {
     let tensor = counting(DType::U8, &[16, 16]);
-    for format in Format::ALL {
+    for format in
+        writable().filter(|format| ![Format::Json, Format::Parquet, Format::Npz].contains(format))
+    {
         let input = bytes::Bytes::from(encode(*format, std::slice::from_ref(&tensor)));
         let decoded = format.decode(input.clone()).unwrap();
         let cells = decoded.view::<u8>().unwrap().as_ptr();

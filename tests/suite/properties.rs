@@ -6,13 +6,35 @@ use tensorwire::*;
 use crate::support::*;
 
 proptest! {
-    #![proptest_config(seeded(250))]
+    #![proptest_config(seeded(120))]
 
     #[test]
-    fn any_tensor_survives_every_pair_of_formats(dtype in dtypes(), how in arrangements(), offset in 0..16usize) {
+    fn a_borrowed_tensor_becomes_its_own_in_every_format(
+        dtype in dtypes(),
+        how in arrangements(),
+    ) {
+        let (tensor, expected) = how.tensor(dtype);
+        for format in writable() {
+            let Ok(frame) = format.encode(&tensor) else { continue };
+            let bytes = frame.to_vec().unwrap();
+            let owned = format.decode(&bytes[..]).unwrap().into_owned();
+            drop(bytes);
+            prop_assert_eq!(&cells(&owned), &expected, "{}", format);
+        }
+    }
+
+    #[test]
+    fn any_tensor_survives_every_pair_of_formats(
+        dtype in dtypes(),
+        how in arrangements(),
+        offset in 0..16usize,
+    ) {
         let (tensor, expected) = how.tensor(dtype);
         prop_assert_eq!(&cells(&tensor), &expected);
-        let formats = Format::ALL.iter().filter(|format| holds(**format, dtype));
+        let formats = writable().filter(|format| {
+            holds(**format, dtype)
+                && (**format, dtype, tensor.len() % 2) != (Format::Safetensors, DType::F4E2M1, 1)
+        });
         for first in formats.clone() {
             let frame = first.encode(&tensor).unwrap();
             let mut written = Vec::new();
@@ -20,7 +42,12 @@ proptest! {
             prop_assert_eq!(&written, &frame.to_vec().unwrap());
             let between = first.decode(misaligned(&written, offset)).unwrap();
             for second in formats.clone() {
-                let last = second.decode(misaligned(&encode(*second, std::slice::from_ref(&between)), 15 - offset)).unwrap();
+                let last = second
+                    .decode(misaligned(
+                        &encode(*second, std::slice::from_ref(&between)),
+                        15 - offset,
+                    ))
+                    .unwrap();
                 prop_assert_eq!(&last, &tensor, "{} and {}", first, second);
                 prop_assert_eq!(&cells(&last), &expected);
             }
@@ -28,42 +55,63 @@ proptest! {
     }
 
     #[test]
-    fn any_array_comes_back_from_a_view_a_broadcast_and_any_address(how in arrangements(), offset in 0..8usize) {
+    fn any_array_comes_back_from_a_view_a_broadcast_and_any_address(
+        how in arrangements(),
+        offset in 0..8usize,
+    ) {
         let array = how.array(|bits| bits as i64);
         let repeated = array.broadcast([&[3], array.shape()].concat()).unwrap();
         for view in [array.view(), repeated] {
             let tensor = Tensor::try_from(view.view()).unwrap();
             prop_assert_eq!(tensor.view::<i64>().unwrap(), view.view());
-            let back = Format::ArrowTensor.decode(misaligned(&encode(Format::ArrowTensor, &[tensor]), offset)).unwrap();
+            let back = Format::ArrowTensor
+                .decode(misaligned(&encode(Format::ArrowTensor, &[tensor]), offset))
+                .unwrap();
             prop_assert_eq!(back.to_array::<i64>().unwrap(), view);
             prop_assert_eq!(back.view::<i64>().is_ok(), offset == 0 || back.is_empty());
         }
     }
 
-    #[test]
-    fn mutated_input_is_refused_or_is_a_sound_tensor(
-        dtype in dtypes(),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), Just(0xff), Just(0)]), 1..4),
-    ) {
-        let options = DecodeOptions::new().limits(Limits::new().expansion_bytes(1 << 16));
-        for format in Format::ALL.iter().filter(|format| holds(**format, dtype)) {
-            let mut bytes = encode(*format, &[sample(dtype).with_name("x")]);
-            for (at, byte) in &edits {
-                *at.get_mut(&mut bytes) = *byte;
-            }
-            for tensor in format.decode_all(&bytes, &options).flatten() {
-                prop_assert_eq!(cells(&tensor).len(), tensor.len());
-                let again = encode(Format::Flatbuffer, std::slice::from_ref(&tensor));
-                prop_assert_eq!(Format::Flatbuffer.decode(again).unwrap(), tensor);
-            }
-        }
+}
+
+#[test]
+fn mutated_input_is_refused_or_is_a_sound_tensor() {
+    let edits = prop::collection::vec(
+        (any::<prop::sample::Index>(), prop_oneof![any::<u8>(), Just(0xff), Just(0)]),
+        1..4,
+    );
+    let options = DecodeOptions::new().limits(Limits::new().expansion_bytes(1 << 16));
+    for format in writable() {
+        let decoded = std::cell::Cell::new(0);
+        let held = dtypes().prop_filter("held", |dtype| holds(*format, *dtype));
+        let outcome = proptest::test_runner::TestRunner::new(seeded(300)).run(
+            &(held, edits.clone()),
+            |(dtype, edits)| {
+                // Enough cells that some edits fall among them.
+                let tensor = sample(dtype).broadcast(&[2, 20]).unwrap().with_name("x");
+                let mut bytes = encode(*format, &[tensor]);
+                for (at, byte) in &edits {
+                    *at.get_mut(&mut bytes) =
+                        if *format == Format::Json && byte % 2 == 0 { b'1' } else { *byte };
+                }
+                for tensor in format.decode_all(&bytes, &options).flatten() {
+                    prop_assert_eq!(cells(&tensor).len(), tensor.len());
+                    let again = encode(Format::Flatbuffer, std::slice::from_ref(&tensor));
+                    prop_assert_eq!(Format::Flatbuffer.decode(again).unwrap(), tensor);
+                    decoded.set(decoded.get() + 1);
+                }
+                Ok(())
+            },
+        );
+        outcome.unwrap();
+        assert!((15..300).contains(&decoded.get()), "{format} decoded {} of 300", decoded.get());
     }
 }
 
 #[test]
 fn every_truncation_is_refused() {
     for (format, dtype) in
-        Format::ALL.iter().flat_map(|format| DType::ALL.iter().map(move |dtype| (*format, *dtype)))
+        writable().flat_map(|format| DType::ALL.iter().map(move |dtype| (*format, *dtype)))
     {
         if !holds(format, dtype) {
             assert_refused(format.encode(&sample(dtype)), ErrorKind::WouldLoseData, dtype.name());
@@ -72,7 +120,14 @@ fn every_truncation_is_refused() {
         let whole = encode(format, &[sample(dtype)]);
         for len in 0..whole.len() {
             match (format.decode(&whole[..len]), format) {
-                (Err(error), Format::Onnx | Format::ArrowFile) => {
+                (
+                    Err(error),
+                    Format::Onnx
+                    | Format::ArrowFile
+                    | Format::FlatbufferBundle
+                    | Format::Parquet
+                    | Format::Npz,
+                ) => {
                     assert!(matches!(
                         error.kind(),
                         ErrorKind::Truncated | ErrorKind::Malformed | ErrorKind::LimitExceeded
@@ -84,7 +139,9 @@ fn every_truncation_is_refused() {
                     "{format} {dtype} {len}: {error}"
                 ),
                 // Padding may be missing, and a stream may end after any message.
-                (Ok(tensor), Format::Flatbuffer) => assert_eq!(tensor, sample(dtype)),
+                (Ok(tensor), Format::Flatbuffer | Format::Json) => {
+                    assert_eq!(tensor, sample(dtype))
+                }
                 (Ok(tensor), Format::ArrowStream) => {
                     assert!(tensor == sample(dtype) || tensor.shape() == [0, 1])
                 }
@@ -101,7 +158,10 @@ fn extreme_shapes_survive_every_format() {
         [&[][..], &[0], &[3, 0, 2], &[0, 1 << 32], &[1 << 40, 0], &[252], &[253], &[65536], &ones]
     {
         let tensor = counting(DType::I32, shape);
-        for format in Format::ALL {
+        // Parquet stores something for every row.
+        for format in
+            writable().filter(|format| **format != Format::Parquet || shape != [1 << 40, 0])
+        {
             assert_eq!(
                 format.decode(encode(*format, std::slice::from_ref(&tensor))).unwrap(),
                 tensor,

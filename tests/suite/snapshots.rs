@@ -5,11 +5,39 @@ use tensorwire::*;
 use crate::hex::annotated;
 use crate::support::*;
 
+fn shown(format: Format, frame: &Frame<'_>) -> String {
+    match format {
+        Format::Json => String::from_utf8(frame.to_vec().unwrap()).unwrap(),
+        Format::FlatbufferBundle => frame.snapshot().unwrap(),
+        _ => annotated(format, &frame.to_vec().unwrap()),
+    }
+}
+
+#[test]
+fn tensors_have_a_short_snapshot_that_is_the_same_for_any_layout() {
+    let large = counting(DType::F32, &[40, 30, 20])
+        .with_dim_names(["N", "", "W"])
+        .unwrap()
+        .with_metadata("unit", "m")
+        .unwrap();
+    let relaid = Tensor::concat(std::slice::from_ref(&large), 2).unwrap();
+    assert!(relaid.memory_order() != large.memory_order() && relaid.snapshot() == large.snapshot());
+    let all = [
+        large,
+        counting(DType::U8, &[]),
+        counting(DType::U8, &[0, 3]),
+        sample(DType::String),
+        sample(DType::Image),
+    ];
+    insta::assert_snapshot!(all.map(|tensor| tensor.snapshot()).join("\n"));
+}
+
 #[test]
 fn every_dtype_in_every_format() {
-    for format in Format::ALL {
+    // The bytes of these two are their crates' choice.
+    for format in writable().filter(|format| ![Format::Parquet, Format::Npz].contains(format)) {
         let section = |dtype: &DType| match format.encode(&sample(*dtype)) {
-            Ok(frame) => format!("== {dtype}\n{}", annotated(*format, &frame.to_vec().unwrap())),
+            Ok(frame) => format!("== {dtype}\n{}", shown(*format, &frame)),
             Err(error) => format!("== {dtype}\nrefused: {error}\n"),
         };
         insta::assert_snapshot!(
@@ -27,14 +55,14 @@ fn a_column_major_tensor_with_names_and_metadata() {
     let section = |format: &Format| {
         let named = tensor.clone().with_dim_names(["W", ""]).unwrap();
         let frame = format.encode(&named).or_else(|_| format.encode(&tensor)).unwrap();
-        format!(
-            "== {format} {:?}\n{}",
-            frame.notices(),
-            annotated(*format, &frame.to_vec().unwrap())
-        )
+        format!("== {format} {:?}\n{}", frame.notices(), shown(*format, &frame))
     };
     insta::assert_snapshot!(
         "labelled",
-        Format::ALL.iter().map(section).collect::<Vec<_>>().join("\n")
+        writable()
+            .filter(|format| ![Format::Parquet, Format::Npz].contains(format))
+            .map(section)
+            .collect::<Vec<_>>()
+            .join("\n")
     );
 }

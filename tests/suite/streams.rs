@@ -122,18 +122,20 @@ fn a_writer_goes_on_after_a_refusal() {
 #[test]
 fn each_limit_holds_in_every_format_and_names_its_remedy() {
     let tensor = counting(DType::U16, &[10, 10, 10]);
-    for format in Format::ALL {
+    for format in writable() {
         let bytes = encode(*format, std::slice::from_ref(&tensor));
         let decode =
             |limits| format.decode_all(&bytes, &DecodeOptions::new().limits(limits)).single();
         assert_eq!(
-            decode(Limits::new().tensor_bytes(2000).rank(3).expansion_bytes(0)).unwrap(),
+            decode(Limits::new().tensor_bytes(2000).rank(3).expansion_bytes(2000)).unwrap(),
             tensor
         );
         for (limits, remedy) in [
             (Limits::new().tensor_bytes(1999), Remedy::RaiseTensorBytes),
             (Limits::new().header_bytes(4), Remedy::RaiseHeaderBytes),
             (Limits::new().rank(2), Remedy::RaiseRank),
+            (Limits::new().tensors(0), Remedy::RaiseTensors),
+            (Limits::new().input_bytes(bytes.len() as u64 - 1), Remedy::RaiseInputBytes),
         ] {
             let error = decode(limits).unwrap_err();
             assert_eq!(
@@ -170,4 +172,58 @@ async fn the_codec_carries_tensors_through_a_narrow_pipe_and_sees_a_cut() {
         }
         assert_refused(receiver.next().await.unwrap(), ErrorKind::Truncated, "tensor 2");
     }
+}
+
+#[test]
+fn a_reader_goes_on_after_would_block_and_passes_over_what_is_not_selected() {
+    struct Stalling<'b>(&'b [u8], bool);
+    impl Read for Stalling<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.1 = !self.1;
+            if self.1 {
+                Err(io::ErrorKind::WouldBlock.into())
+            } else {
+                self.0.by_ref().take(50).read(buffer)
+            }
+        }
+    }
+    let tensors = [
+        counting(DType::F32, &[1000]).with_name("large"),
+        sample(DType::U8).with_name("b"),
+        sample(DType::I8).with_name("a"),
+    ];
+    let bytes = encode(Format::ArrowTensor, &tensors);
+    let options = DecodeOptions::new().select(["a", "1"]).limits(Limits::new().tensor_bytes(100));
+    let results = Reader::new(Stalling(&bytes, false), Format::ArrowTensor, &options).unwrap();
+    let (read, stalls): (Vec<_>, Vec<_>) = results.partition(Result::is_ok);
+    assert_eq!(
+        read.into_iter().flatten().collect::<Vec<_>>(),
+        [tensors[2].clone(), tensors[1].clone()]
+    );
+    assert!(
+        stalls
+            .into_iter()
+            .all(|stall| io::Error::from(stall.unwrap_err()).kind() == io::ErrorKind::WouldBlock)
+    );
+}
+
+#[test]
+fn a_reader_can_be_used_inside_catch_unwind() {
+    let tensor = sample(DType::U8);
+    let bytes = bridge::compact::encode(&tensor).unwrap().to_vec().unwrap();
+    let reader = Reader::new(&bytes[..], Format::Compact, &DecodeOptions::new()).unwrap();
+    assert_eq!(std::panic::catch_unwind(|| reader.warnings().len()).unwrap(), 0);
+    assert_eq!(std::panic::catch_unwind(move || reader.flatten().count()).unwrap(), 1);
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn the_codec_keeps_its_warnings() {
+    use tensorwire::stream::tokio_util::codec::Encoder;
+    let mut codec =
+        stream::Codec::new(Format::Compact, &DecodeOptions::new(), &EncodeOptions::new()).unwrap();
+    codec
+        .encode(sample(DType::U8).with_metadata("unit", "m").unwrap(), &mut bytes::BytesMut::new())
+        .unwrap();
+    assert_eq!(codec.warnings()[0].to_string(), "metadata is left out: \"unit\"");
 }

@@ -8,6 +8,11 @@ use tensorwire::*;
 
 pub const STREAMABLE: [Format; 3] = [Format::Compact, Format::ArrowTensor, Format::Flatbuffer];
 
+/// kserve is written as JSON, which holds only some values, and has tests of its own.
+pub fn writable() -> impl Iterator<Item = &'static Format> + Clone {
+    Format::ALL.iter().filter(|format| format.is_writable() && **format != Format::Kserve)
+}
+
 pub fn seeded(cases: u32) -> Config {
     Config {
         rng_seed: RngSeed::Fixed(2026),
@@ -48,14 +53,26 @@ pub fn counting(dtype: DType, shape: &[usize]) -> Tensor<'static> {
 
 /// The table in docs/capabilities.md, stated a second time.
 pub fn holds(format: Format, dtype: DType) -> bool {
-    let is_model_float = dtype == DType::BF16 || dtype.name().starts_with("f8");
+    let is_for_models = dtype == DType::BF16
+        || dtype.name().starts_with("f8")
+        || dtype.bits().is_some_and(|bits| bits < 8);
     match format {
         Format::Compact => {
-            !is_model_float && !matches!(dtype, DType::F16 | DType::Complex64 | DType::Complex128)
+            !is_for_models && !matches!(dtype, DType::F16 | DType::Complex64 | DType::Complex128)
         }
         Format::Onnx => !dtype.is_media(),
-        Format::Npy => !is_model_float && !dtype.is_media(),
-        Format::Safetensors => dtype.width().is_some() && dtype != DType::Complex128,
+        Format::OnnxModel => false,
+        Format::Kserve => {
+            !dtype.is_media()
+                && !matches!(dtype, DType::Complex64 | DType::Complex128)
+                && (!is_for_models || dtype == DType::BF16)
+        }
+        Format::Npy | Format::Npz => !is_for_models && !dtype.is_media(),
+        Format::Safetensors => {
+            dtype.width().is_some()
+                && dtype != DType::Complex128
+                && !(dtype.is_integer() && is_for_models)
+        }
         _ => true,
     }
 }
@@ -132,11 +149,22 @@ impl Arrangement {
             let cells = array.iter().map(|cell| bytemuck::bytes_of(cell).to_vec()).collect();
             (Tensor::try_from(array).unwrap(), cells)
         }
+        fn narrow<T: Element>(array: ArrayD<u8>) -> Tensor<'static> {
+            let cell = |byte: u8| {
+                Tensor::from_cell_bytes(T::DTYPE, &[], vec![byte]).unwrap().item::<T>().unwrap()
+            };
+            Tensor::try_from(array.mapv(cell)).unwrap()
+        }
         macro_rules! try_plain {
             ($($element:ty),*) => {$(if dtype == <$element>::DTYPE { return plain::<$element>(self); })*};
         }
         try_plain!(f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, half::f16, half::bf16);
         try_plain!(Complex<f32>, Complex<f64>, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0);
+        if let Some(bits @ ..8) = dtype.bits() {
+            let array = self.array(|random| random as u8 & ((1 << bits) - 1));
+            let cells = array.iter().map(|cell| vec![*cell]).collect();
+            return (with_element!(dtype, T => narrow::<T>(array), _ => unreachable!()), cells);
+        }
         if dtype == DType::Bool {
             let array = self.array(|bits| bits % 2 == 1);
             let cells = array.iter().map(|cell| vec![u8::from(*cell)]).collect();

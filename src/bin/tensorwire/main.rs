@@ -3,24 +3,22 @@
 mod args;
 mod convert;
 mod diff;
-mod input;
 mod inspect;
-mod mapping;
-mod output;
 mod progress;
 mod report;
+mod system;
 
 use std::io::{self, Write};
 use std::panic;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
-use clap::{CommandFactory, Parser};
-
+use anyhow::{Context, Result, anyhow};
 use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use tensorwire::bridge::flatbuffer_bundle::SCHEMAS;
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::try_parse().unwrap_or_else(|error| report::exit_with(error)).command;
     // As in diff(1), where 1 means "different".
     let failure = if matches!(command, Command::Diff(_)) { 2 } else { 1 };
     // The library turns a panic of arrow-rs into an error, which is then all that should be printed.
@@ -34,15 +32,17 @@ fn main() -> ExitCode {
         Err(error) if report::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             report::error(&error);
-            ExitCode::from(if error.is::<report::WrongCall>() { 2 } else { failure })
+            ExitCode::from(if report::is_wrong_call(&error) { 2 } else { failure })
         }
     }
 }
 
 fn run(command: Command) -> Result<ExitCode> {
+    system::survive_file_size_limit()?;
     match command {
         Command::Convert(args) => convert::run(&args)?,
-        Command::Inspect(args) => inspect::run(&args)?,
+        Command::Inspect(args) => return inspect::run(&args),
+        Command::Schema(args) => schema(&args)?,
         Command::Diff(args) => return diff::run(&args),
         Command::Completions { shell } => {
             // clap_complete panics if its writer fails.
@@ -52,4 +52,15 @@ fn run(command: Command) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn schema(args: &args::Schema) -> Result<()> {
+    let Some(folder) = &args.output else {
+        return Ok(io::stdout().write_all(args.file.unwrap_or(SCHEMAS[0]).1.as_bytes())?);
+    };
+    let files = if args.file.is_some() { args.file.as_slice() } else { SCHEMAS };
+    let write = |(name, text): &(&str, &str)| std::fs::write(folder.join(name), text);
+    std::fs::create_dir_all(folder)
+        .and_then(|()| files.iter().try_for_each(write))
+        .with_context(|| folder.display().to_string())
 }

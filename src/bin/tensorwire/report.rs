@@ -1,22 +1,29 @@
 //! Errors and warnings, on standard error.
 
-use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use tensorwire::{Notice, Remedy};
+use tensorwire::{Notice, Remedy, Warning};
+
+use crate::args::format_list;
 
 /// A mistake in the call that clap can't see; the exit status is 2.
 #[derive(Debug)]
-pub struct WrongCall(pub String);
+pub struct WrongCall(pub &'static str);
 
 impl Display for WrongCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.0)
     }
 }
 
 impl std::error::Error for WrongCall {}
+
+pub fn is_wrong_call(error: &anyhow::Error) -> bool {
+    let remedy = error.downcast_ref::<tensorwire::Error>().and_then(tensorwire::Error::remedy);
+    error.is::<WrongCall>()
+        || matches!(remedy, Some(Remedy::StateInputFormat | Remedy::StateOutputFormat))
+}
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let io = error.downcast_ref::<io::Error>();
@@ -25,14 +32,21 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 pub fn error(error: &anyhow::Error) {
-    let causes = error.chain().map(|cause| match cause.downcast_ref::<tensorwire::Error>() {
-        Some(error) => match error.remedy().and_then(in_flags) {
-            Some(remedy) => format!("{}; {remedy}", error.reason()),
-            None => error.to_string(),
+    let Some(own) = error.downcast_ref::<tensorwire::Error>() else {
+        return say("error", &format!("{error:#}"));
+    };
+    let advice = match own.remedy() {
+        Some(Remedy::StateInputFormat) => format!("pass --from with one of {}", format_list()),
+        Some(Remedy::StateOutputFormat) => format!("pass --to with one of {}", format_list()),
+        Some(Remedy::Select) if own.kind() == tensorwire::ErrorKind::Unsupported => {
+            "choose with --select, or pass --skip-unsupported".into()
+        }
+        remedy => match remedy.and_then(in_flags) {
+            Some(advice) => advice.into(),
+            None => return say("error", &own.to_string()),
         },
-        None => cause.to_string(),
-    });
-    say("error", &causes.collect::<Vec<_>>().join(": "));
+    };
+    say("error", &format!("{}; {advice}", own.reason()));
 }
 
 fn in_flags(remedy: Remedy) -> Option<&'static str> {
@@ -47,37 +61,46 @@ fn in_flags(remedy: Remedy) -> Option<&'static str> {
         Remedy::RaiseHeaderBytes => "raise it with --max-header-bytes",
         Remedy::RaiseRank => "raise it with --max-rank",
         Remedy::RaiseExpansionBytes => "raise it with --max-expansion-bytes",
+        Remedy::RaiseTensors => "raise it with --max-tensors",
+        Remedy::RaiseInputBytes => "raise it with --max-input-bytes",
+        Remedy::ChooseDuplicates => "choose with --on-duplicate, or join them with --concat",
+        Remedy::AllowRagged => "pass --ragged for a tensor for each row",
+        Remedy::Rename => "pass --rename OLD=NEW, such as --rename /= for a leading slash",
+        Remedy::Round => "pass --round to take the nearest value",
+        Remedy::Saturate => "pass --saturate to take the nearest finite value",
         _ => return None,
     })
 }
 
-/// One warning for all the labels that `output` lacks, and one line for each other notice.
-pub fn notices(output: &str, notices: &HashSet<Notice>) {
-    let labels = [
-        (Notice::NameLeftOut, "tensor names"),
-        (Notice::MetadataLeftOut, "tensor metadata"),
-        (Notice::InputMetadataLeftOut, "the input's own metadata"),
-    ];
-    let left_out = labels.iter().filter(|(notice, _)| notices.contains(notice));
-    let left_out: Vec<&str> = left_out.map(|(_, what)| *what).collect();
-    if !left_out.is_empty() {
-        say(
-            "warning",
-            &format!("{output}: left out, for lack of a place: {}", left_out.join(", ")),
-        );
-    }
-
-    let mut others: Vec<_> =
-        notices.iter().filter(|one| labels.iter().all(|(label, _)| label != *one)).collect();
-    others.sort_by_key(|notice| notice.to_string());
-    for notice in others {
-        let (level, flag) = match notice {
+pub fn warnings(file: &str, warnings: &[Warning]) {
+    for warning in warnings {
+        let (level, flag) = match warning.notice() {
             Notice::FixedMediaTagsAssumed => ("note", " (--media-tags prefixed)"),
             Notice::MediaTagsAmbiguous => ("warning", " (--input-media-tags)"),
+            Notice::NameRepeated => {
+                ("warning", "; choose with --on-duplicate, or join them with --concat")
+            }
             _ => ("warning", ""),
         };
-        say(level, &format!("{output}: {notice}{flag}"));
+        say(level, &format!("{file}: {warning}{flag}"));
     }
+}
+
+/// clap quotes an argument as it came.
+pub fn exit_with(mut error: clap::Error) -> ! {
+    use clap::error::ContextValue;
+    let context: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
+    let has_unsafe =
+        std::env::args_os().any(|argument| argument.to_string_lossy().contains(is_unsafe));
+    for (kind, value) in context.into_iter().filter(|_| has_unsafe) {
+        match value {
+            ContextValue::String(text) => error.insert(kind, ContextValue::String(escaped(&text))),
+            // A tip repeats the argument, in styles of its own.
+            ContextValue::StyledStrs(_) => error.remove(kind),
+            _ => None,
+        };
+    }
+    error.exit()
 }
 
 fn say(level: &str, message: &str) {
@@ -88,7 +111,8 @@ fn say(level: &str, message: &str) {
 /// Whether a terminal would act on the character, or reorder the text around it.
 pub fn is_unsafe(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}')
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub fn escaped(text: &str) -> String {

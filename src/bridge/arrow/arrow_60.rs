@@ -20,14 +20,14 @@
 
 use std::sync::Arc;
 
+use super::read::{Columns, InMemory, file_metadata};
+pub use arrow_array;
 use arrow_array::{Array, ArrayRef, RecordBatch};
+pub use arrow_schema;
 use arrow_schema::{Field, Schema};
-pub use {arrow_array, arrow_schema};
 
-use crate::base::error::{Result, error};
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::bridge::shared::columns;
-use crate::codec::tensors::Tensors;
+use crate::base::{DecodeOptions, EncodeOptions, Result, error};
+use crate::codec::{Container, LazyTensor, Tensors};
 use crate::tensor::Tensor;
 
 /// The tensors of a column: one whose first axis is the rows, or one for each row of a
@@ -39,8 +39,7 @@ use crate::tensor::Tensor;
 /// ragged lists and other types are unsupported. A field of another type than the array's is an
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument).
 pub fn from_column(field: &Field, array: &dyn Array) -> Tensors<'static> {
-    let schema = Schema::new(vec![Arc::new(field.clone())]);
-    columns::read(&schema, &DecodeOptions::new(), |_| {
+    Tensors::open(&DecodeOptions::new(), |_| {
         let (stated, actual) = (field.data_type(), array.data_type());
         if !stated.equals_datatype(actual) {
             return Err(error!(
@@ -48,7 +47,10 @@ pub fn from_column(field: &Field, array: &dyn Array) -> Tensors<'static> {
                 "the field has the type {stated}, and the array {actual}"
             ));
         }
-        Ok(vec![vec![array.slice(0, array.len())]])
+        Ok(Container::new(Columns::of_table(
+            vec![field.clone()].into(),
+            InMemory::new([vec![array.slice(0, array.len())]]),
+        )))
     })
 }
 
@@ -69,8 +71,34 @@ pub fn to_column(tensor: &Tensor<'_>) -> Result<(Field, ArrayRef)> {
 ///
 /// As for [`from_column`].
 pub fn from_record_batch(batch: &RecordBatch, options: &DecodeOptions) -> Tensors<'static> {
-    columns::read(batch.schema_ref(), options, |wanted| {
-        Ok(wanted.iter().map(|index| vec![Arc::clone(batch.column(*index))]).collect())
+    from_record_batches(batch.schema_ref(), std::slice::from_ref(batch), options)
+}
+
+/// As [`from_record_batch`], with any number of batches of this schema joined.
+///
+/// # Errors
+///
+/// As for [`from_column`].
+pub fn from_record_batches(
+    schema: &Schema,
+    batches: &[RecordBatch],
+    options: &DecodeOptions,
+) -> Tensors<'static> {
+    Tensors::open(options, |reading| {
+        if let Some(index) =
+            batches.iter().position(|batch| batch.schema_ref().fields() != schema.fields())
+        {
+            return Err(error!(InvalidArgument, "batch {index} has another schema"));
+        }
+        let entries = schema.metadata().iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let columns = Columns::of_table(
+            schema.fields().clone(),
+            InMemory::new(batches.iter().map(|batch| batch.columns().into())),
+        );
+        Ok(Container {
+            metadata: file_metadata(entries, &mut reading.notices),
+            ..Container::new(columns)
+        })
     })
 }
 
@@ -83,5 +111,8 @@ pub fn from_record_batch(batch: &RecordBatch, options: &DecodeOptions) -> Tensor
 /// asked for; [`LimitExceeded`](crate::ErrorKind::LimitExceeded) past Arrow's 32-bit list sizes
 /// and offsets; [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
 pub fn to_record_batch(tensors: &[Tensor<'_>], options: &EncodeOptions) -> Result<RecordBatch> {
-    columns::write(tensors, options)
+    super::write::record_batch(
+        &Vec::from_iter(tensors.iter().cloned().map(LazyTensor::from)),
+        options,
+    )
 }

@@ -1,5 +1,10 @@
 //! The Arrow IPC stream format, with tensors as columns, which every Arrow library opens.
 //!
+//! A column's record batches are joined. Numbers in one uncompressed batch share the input, if that
+//! is a `Vec` or `Bytes`; Arrow's buffers own their bytes, so a borrowed input is copied once. An
+//! IPC file is read too. Tensors are written as [`EncodeOptions::rows`](crate::EncodeOptions::rows)
+//! says, and share their cells where those are row-major.
+//!
 //! ```
 //! use tensorwire::{Tensor, bridge::arrow_stream, ndarray::Array2};
 //!
@@ -9,37 +14,22 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-use crate::bridge::shared::columns::{self, Container};
-use crate::bridge::shared::{Spec, ipc, single_tensor_verbs};
-use crate::{DecodeOptions, EncodeOptions, Frame, Result, Storage, Tensor, Tensors};
+use super::ipc::{self, IpcWriter};
+use super::write;
+use crate::bridge::flatbuffers::ipc::{SCHEMA, peek_header_type};
+use crate::codec::{Spec, verbs};
 
-pub(crate) const SPEC: Spec = Spec {
+pub(crate) static SPEC: Spec = Spec {
     name: "arrow-stream",
     extensions: &["arrows"],
-    has_signature: |bytes| ipc::peek_header_type(bytes) == Some(ipc::SCHEMA),
-    parse_header: None,
+    media_type: "application/vnd.apache.arrow.stream",
+    has_signature: |bytes| peek_header_type(bytes) == Some(SCHEMA),
+    holds: super::HOLDS,
+    open: ipc::open,
+    write: write::write::<IpcWriter<false>>,
+    compressions: ipc::COMPRESSIONS,
+    start_batches: Some(write::start_batches::<IpcWriter<false>>),
+    ..Spec::DEFAULTS
 };
 
-single_tensor_verbs!();
-
-/// Decodes the tensors of all columns, or of those selected, with their record batches joined.
-///
-/// Numbers in one uncompressed batch share the input, if that is a `Vec` or `Bytes`. Arrow's
-/// buffers own their bytes, so a borrowed input is copied once. An IPC file is read too.
-///
-/// # Errors
-///
-/// The iterator gives those of [decoding](crate::bridge#errors), with the column and row: nulls,
-/// ragged lists and other types are unsupported.
-pub fn decode_all<'a>(input: impl Into<Storage<'a>>, options: &DecodeOptions) -> Tensors<'a> {
-    columns::decode(input.into(), options)
-}
-
-/// Encodes tensors as one uncompressed record batch, laid out as [`EncodeOptions::rows`] says.
-///
-/// # Errors
-///
-/// Those of [`to_record_batch`](crate::bridge::arrow_60::to_record_batch), which also says what is copied.
-pub fn encode_all<'a>(tensors: &[Tensor<'a>], options: &EncodeOptions) -> Result<Frame<'a>> {
-    columns::encode(tensors, Container::Stream, options)
-}
+verbs!();

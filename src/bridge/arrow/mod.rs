@@ -1,5 +1,62 @@
-//! Arrow's columns.
+//! Tensors as Arrow columns, on arrow-rs: in memory, and in the containers that hold a table.
+//!
+//! [`read`] and [`write`] map between columns and tensors. A container supplies only a
+//! [`read::Table`] and a [`write::TableWriter`].
 
 pub mod arrow_60;
 pub mod arrow_file;
 pub mod arrow_stream;
+mod assemble;
+mod extension;
+mod ipc;
+#[cfg(feature = "parquet")]
+pub mod parquet;
+mod read;
+mod types;
+mod write;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arrow_schema::ArrowError;
+
+use crate::base::{Error, Result, error};
+use crate::codec::{Count, Holds};
+
+const HOLDS: Holds = Holds { file_metadata: true, tensors: Count::Together, ..Holds::TENSORS };
+
+/// The values of `tensorwire:rows`. Without the key, the rows are the first axis.
+const ROWS_ARE_TENSORS: &str = "tensors";
+const ONE_ROW: &str = "one";
+
+/// The columns that hold each row's labels.
+const NAME_COLUMN: &str = "tensorwire:name";
+const METADATA_COLUMN: &str = "tensorwire:metadata";
+
+/// Field metadata under this prefix is Arrow's own.
+const EXTENSION_PREFIX: &str = "ARROW:extension:";
+
+fn malformed(cause: ArrowError) -> Error {
+    error!(Malformed, "{cause}")
+}
+
+/// arrow-rs asserts some of what it should check.
+fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+        Err(error!(Malformed, "the Arrow data is damaged: {cause}"))
+    })
+}
+
+/// Some versions of Ray stored a pickle where a schema has text, which makes the schema invalid.
+fn refuse_ray_pickle(schema: &[u8], otherwise: Error) -> Error {
+    let has = |part: &[u8]| schema.windows(part.len()).any(|window| window == part);
+    if has(b"ray.data.arrow_") && (has(b"\x80\x05\x95") || has(b"\x80\x04\x95")) {
+        return error!(
+            Unsupported,
+            "Ray 2.49 to 2.54 stored a tensor's shape as a pickle, which is never read; \
+             write it with another Ray"
+        );
+    }
+    otherwise
+}

@@ -1,11 +1,8 @@
 //! Choosing between the two dialects of media tags, which the format doesn't mark.
 
-use crate::base::error::{Quoted, Remedy, Result, error};
-use crate::base::layout::Layout;
-use crate::base::notice::Notice;
-use crate::base::options::{DecodeOptions, EncodeOptions, MediaTags};
+use crate::base::{EncodeOptions, Layout, MediaTags, Notice, Quoted, Remedy, Result, error};
+use crate::tensor::Frame;
 use crate::tensor::cells::{VariableCells, varint};
-use crate::tensor::frame::Frame;
 
 /// The dialect that a tensor's first cell shows, unless it could be either.
 fn detect(cell: &[u8]) -> Option<MediaTags> {
@@ -22,9 +19,9 @@ fn detect(cell: &[u8]) -> Option<MediaTags> {
 }
 
 /// `cells` are not validated yet.
-pub(super) fn for_reading(cells: &[u8], options: &DecodeOptions) -> Result<MediaTags> {
+pub(super) fn for_reading(cells: &[u8], stated: Option<MediaTags>) -> Result<MediaTags> {
     let first_cell = varint::split(cells).and_then(|(len, rest)| rest.get(..len.try_into().ok()?));
-    options.media_tags.or_else(|| detect(first_cell.unwrap_or_default())).ok_or_else(|| {
+    stated.or_else(|| detect(first_cell.unwrap_or_default())).ok_or_else(|| {
         error!(Malformed, "the first media tag could be of the fixed or the prefixed dialect")
             .at_byte(0)
             .with_remedy(Remedy::StateMediaTags)
@@ -54,10 +51,10 @@ pub(super) fn for_writing(
         let packed = length.iter().chain(first.tag).chain(first.data);
         let start: Vec<u8> = packed.copied().take(1 + usize::from(u8::MAX)).collect();
         if known.is_none() {
-            frame.note(Notice::FixedMediaTagsAssumed);
+            frame.notices_mut().add(Notice::FixedMediaTagsAssumed);
         }
         if detect(&start) != Some(tags) {
-            frame.note(Notice::MediaTagsAmbiguous);
+            frame.notices_mut().add(Notice::MediaTagsAmbiguous);
         }
     }
     Ok(tags)

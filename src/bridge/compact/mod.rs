@@ -3,7 +3,7 @@
 //!
 //! It has the ten common number types, bool, strings, binary and [media](crate::MediaTags), and no
 //! place for any name. Its cells are often misaligned, so read them with
-//! [`to_array`](Tensor::to_array), or through a [`stream`](crate::stream), which aligns them.
+//! [`to_array`](crate::Tensor::to_array), or through a [`stream`](crate::stream), which aligns them.
 //!
 //! ```
 //! use tensorwire::{Tensor, bridge::compact, ndarray::array};
@@ -17,23 +17,22 @@
 mod dialect;
 mod shortcut;
 
-use super::shared::wire::{self, Description, Header, Step};
-use super::shared::{Spec, loss};
-use crate::base::error::{Result, error};
-use crate::base::layout::{Layout, PerAxis};
-use crate::base::limits::Limits;
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::base::storage::Storage;
+use crate::base::{EncodeOptions, Layout, Limits, MediaTags, PerAxis, Result, Storage, error};
+use crate::codec::wire::{self, Description, Header, Step};
+use crate::codec::{Holds, Spec, verbs};
 use crate::dtype::DType;
-use crate::tensor::Tensor;
-use crate::tensor::cells::{Payload, VariableCells, varint};
-use crate::tensor::frame::Frame;
+use crate::tensor::cells::{VariableCells, varint};
+use crate::tensor::{Body, Entry, Frame, Outgoing};
 
-pub(crate) const SPEC: Spec = Spec {
+pub(crate) static SPEC: Spec = Spec {
     name: "compact",
     extensions: &["compact"],
-    has_signature: |_| false,
+    media_type: "application/x-compact",
+    holds: Holds { dtype: |dtype| dtype.code_in(TAGS).is_some(), ..Holds::CELLS },
+    open: |input, _| wire::open(input, parse_header),
+    write: wire::write_each!(encode_one),
     parse_header: Some(parse_header),
+    ..Spec::DEFAULTS
 };
 
 const TAGS: &[(DType, u8)] = &[
@@ -55,14 +54,13 @@ const TAGS: &[(DType, u8)] = &[
     (DType::Video, 16),
 ];
 
-wire::verbs!(shortcut::decode, shortcut::encode);
+verbs!(shortcut::decode, shortcut::encode);
 
 fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
     let [tag, rank, rest @ ..] = bytes else { return Ok(Step::Need(2)) };
     let dtype = DType::with_code(tag, TAGS)
         .ok_or_else(|| error!(Malformed, "unknown type tag {tag}").at_byte(0))?;
     let rank = usize::from(*rank);
-    limits.check_rank(rank)?;
 
     // The dimensions, and then the total of variable-length cells.
     let varints = rank + usize::from(dtype.width().is_none());
@@ -93,8 +91,8 @@ fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
             error!(Malformed, "{cells} cells can't fit a total of {body_len} bytes").at_byte(len)
         );
     }
-    limits.check_tensor(body_len)?;
-    let description = Description { dtype, layout, labels: None, data: 0..body_len, unpack };
+    let entry = Entry { dtype, layout, labels: None };
+    let description = Ok(Description { entry, data: 0..body_len, counted_len: body_len, unpack });
     Ok(Step::Header(Header { len, body_len, padding: 0, description }))
 }
 
@@ -102,36 +100,32 @@ fn unpack<'a>(
     data: Storage<'a>,
     layout: &Layout,
     dtype: DType,
-    options: &DecodeOptions,
+    stated: Option<MediaTags>,
 ) -> Result<VariableCells<'a>> {
-    let tags = dtype.is_media().then(|| dialect::for_reading(data.bytes(), options)).transpose()?;
+    let tags = dtype.is_media().then(|| dialect::for_reading(data.bytes(), stated)).transpose()?;
     VariableCells::from_lengths(data, layout, dtype, tags)
 }
 
-fn encode_one<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
-    let dtype = tensor.dtype();
-    let tag = dtype.code_in(TAGS).ok_or_else(|| loss::no_such_dtype(SPEC.name, dtype))?;
-    loss::refuse_dim_names(SPEC.name, tensor)?;
-
+fn encode_one<'a>(tensor: &impl Outgoing<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
+    let Entry { dtype, layout, .. } = tensor.entry();
+    let tag = dtype.code_in(TAGS).ok_or_else(|| SPEC.no_such_dtype(*dtype))?;
     let mut frame = Frame::new();
-    let cells = match tensor.payload() {
-        Payload::Fixed(storage) => tensor.row_major(storage, options)?,
-        Payload::Variable(cells) => {
-            let tags = dtype
-                .is_media()
-                .then(|| dialect::for_writing(cells, tensor.layout(), options, &mut frame));
+    let cells = match tensor.body(false, options)? {
+        Body::Fixed(cells) => cells,
+        Body::Variable(cells) => {
+            let tags =
+                dtype.is_media().then(|| dialect::for_writing(&cells, layout, options, &mut frame));
             cells.to_lengths(tags.transpose()?)
         }
     };
     let total = dtype.width().is_none().then_some(cells.len());
-    let mut head = Vec::with_capacity(2 + varint::MAX_LEN * (tensor.rank() + 1));
-    head.extend([tag, tensor.rank() as u8]);
-    for value in tensor.shape().iter().chain(&total) {
+    let mut head = Vec::with_capacity(2 + varint::MAX_LEN * (layout.shape().len() + 1));
+    head.extend([tag, layout.shape().len() as u8]);
+    for value in layout.shape().iter().chain(&total) {
         let (bytes, len) = varint::encode(*value);
         head.extend(bytes.to_le_bytes().iter().take(len));
     }
     frame.set_head(head);
     frame.push(cells);
-    loss::note_labels_left_out(tensor, &mut frame);
     Ok(frame)
 }

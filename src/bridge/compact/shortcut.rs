@@ -4,22 +4,17 @@
 //! in registers, and leave all else, every error too, to the general path. That hands its result
 //! over in a box, because a value that either path may return in memory stays there for both.
 
-use super::{TAGS, encode_one, parse_header, wire};
-use crate::base::error::Result;
-use crate::base::layout::{Layout, MemoryOrder};
-use crate::base::limits::Limits;
-use crate::base::options::EncodeOptions;
-use crate::base::storage::Storage;
+use super::{SPEC, TAGS, encode_one, parse_header, wire};
+use crate::base::{EncodeOptions, Layout, Limits, MemoryOrder, Notices, Result, Storage};
 use crate::dtype::DType;
-use crate::tensor::Tensor;
 use crate::tensor::cells::{Payload, varint};
-use crate::tensor::frame::{Frame, ShortHead};
+use crate::tensor::{Frame, Outgoing, ShortHead, Tensor};
 
 #[inline(always)]
 pub(super) fn decode(input: Storage<'_>) -> Result<Tensor<'_>> {
     #[inline(never)]
     fn general(input: Storage<'_>) -> Result<Box<Tensor<'_>>> {
-        wire::decode(input, parse_header).map(Box::new)
+        wire::decode(&SPEC, input, parse_header).map(Box::new)
     }
     match parse_low_rank(input.bytes()) {
         Some((dtype, layout)) => {
@@ -52,7 +47,11 @@ fn parse_low_rank(bytes: &[u8]) -> Option<(DType, Layout)> {
 pub(super) fn encode<'a>(tensor: &Tensor<'a>) -> Result<Frame<'a>> {
     #[inline(never)]
     fn general<'a>(tensor: &Tensor<'a>) -> Result<Box<Frame<'a>>> {
-        encode_one(tensor, &EncodeOptions::new()).map(Box::new)
+        let mut notices = Notices::default();
+        SPEC.admit(tensor.entry(), &mut notices)?;
+        let mut frame = encode_one(tensor, &EncodeOptions::new())?;
+        frame.notices_mut().extend(notices.warnings());
+        Ok(Box::new(frame))
     }
     match (tensor.payload(), short_head(tensor)) {
         (Payload::Fixed(cells), Some(head)) => Ok(Frame::short(head, cells.clone())),
@@ -63,7 +62,7 @@ pub(super) fn encode<'a>(tensor: &Tensor<'a>) -> Result<Frame<'a>> {
 /// Up to rank 4, the header of any tensor of under 2^48 cells is short.
 #[inline(always)]
 fn short_head(tensor: &Tensor<'_>) -> Option<ShortHead> {
-    if tensor.has_text() || tensor.memory_order() != MemoryOrder::RowMajor {
+    if tensor.entry().labels.is_some() || tensor.memory_order() != MemoryOrder::RowMajor {
         return None;
     }
     let tag_and_rank = u128::from(tensor.dtype().code_in(TAGS)?) | (tensor.rank() as u128) << 8;

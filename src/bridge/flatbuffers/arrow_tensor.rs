@@ -14,27 +14,31 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-use crate::base::error::{Result, error};
-use crate::base::limits::Limits;
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::base::storage::Storage;
-use crate::bridge::shared::ipc::{self, Framed};
-use crate::bridge::shared::schema::{Message, MessageArgs, MessageHeader, MetadataVersion};
-use crate::bridge::shared::wire::{self, Header, Step};
-use crate::bridge::shared::{Spec, table};
-use crate::tensor::Tensor;
-use crate::tensor::frame::{Frame, Part};
+use super::ipc::{self, Framed};
+use super::schema::{Message, MessageArgs, MessageHeader, MetadataVersion};
+use super::table;
+use crate::base::{EncodeOptions, Limits, Result, error};
+use crate::codec::wire::{self, Header, Refused, Step};
+use crate::codec::{Member, Spec, verbs};
+use crate::tensor::{Frame, Outgoing, Part};
 
-pub(crate) const SPEC: Spec = Spec {
+pub(crate) static SPEC: Spec = Spec {
     name: "arrow-tensor",
     extensions: &["tensor"],
+    media_type: "application/x-arrow-tensor",
     has_signature: |bytes| {
         matches!(ipc::peek_header_type(bytes), Some(ipc::TENSOR | ipc::SPARSE_TENSOR))
     },
+    open: |input, _| wire::open(input, parse_header),
+    write: wire::write_each!(encode_one),
     parse_header: Some(parse_header),
+    ..Spec::DEFAULTS
 };
 
-wire::verbs!();
+verbs!(|input| wire::decode(&SPEC, input, parse_header), |tensor| encode_one(
+    tensor,
+    &EncodeOptions::new()
+));
 
 #[inline]
 fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
@@ -50,13 +54,22 @@ fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
     if !matches!(version, MetadataVersion::V4 | MetadataVersion::V5) {
         return Err(error!(Unsupported, "the metadata version is {version:?}, not V4 or V5"));
     }
+    let (len, body_len) = (start + flatbuffer.len(), ipc::body_len(message.bodyLength())?);
     let Some(tensor) = message.header_as_tensor() else {
-        let header = ipc::header_name(message.header_type().0);
-        return Err(error!(Unsupported, "the message holds {header}, not a Tensor"));
+        let header_type = message.header_type().0;
+        let error = error!(
+            Unsupported,
+            "the message holds {}, not a Tensor",
+            ipc::header_name(header_type)
+        );
+        if header_type != ipc::SPARSE_TENSOR {
+            return Err(error);
+        }
+        let description = Err(Box::new(Refused { member: Member::default(), error }));
+        return Ok(Step::Header(Header { len, body_len, padding: 0, description }));
     };
 
-    let body_len = ipc::body_len(message.bodyLength())?;
-    let (description, data_end) = table::describe(tensor, message.custom_metadata(), limits)?;
+    let data_end = table::data_range(tensor)?.end;
     if data_end > body_len {
         return Err(error!(
             Malformed,
@@ -64,17 +77,16 @@ fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
         ));
     }
     // Padding doesn't count, or a tensor of exactly the limit would fail.
-    if body_len > data_end.saturating_add(64) {
-        limits.check_tensor(body_len)?;
-    }
-    Ok(Step::Header(Header { len: start + flatbuffer.len(), body_len, padding: 0, description }))
+    let counted_len = if body_len > data_end.saturating_add(64) { body_len } else { data_end };
+    let description = table::describe_head(tensor, message.custom_metadata(), counted_len);
+    Ok(Step::Header(Header { len, body_len, padding: 0, description }))
 }
 
-fn encode_one<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
+fn encode_one<'a>(tensor: &impl Outgoing<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     let mut frame = table::body(tensor, options)?;
     let data_len = frame.len();
     frame.push(Part::padding_after(data_len));
-    let head = table::build_head(tensor, data_len, options, |builder, tensor| {
+    let head = table::build_head(tensor.entry(), data_len, options, |builder, tensor| {
         let args = MessageArgs {
             version: MetadataVersion::V5,
             header_type: MessageHeader::Tensor,

@@ -1,7 +1,7 @@
 //! Arrow's `Tensor` table with no IPC message around it, for consumers that have only generated
 //! code: a size-prefixed root, and its body at the next multiple of 64 bytes.
 //!
-//! It holds all that [`arrow_tensor`](crate::bridge::arrow_tensor) does. For a transport with two buffers,
+//! It holds all that [`arrow_tensor`](super::arrow_tensor) does. For a transport with two buffers,
 //! [`encode_parts`] and [`decode_parts`] keep a plain root and its body apart.
 //!
 //! ```
@@ -17,26 +17,29 @@
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::base::error::Result;
-use crate::base::limits::Limits;
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::base::storage::Storage;
-use crate::bridge::shared::wire::{self, Header, Step};
-use crate::bridge::shared::{Spec, schema, table};
-use crate::tensor::Tensor;
-use crate::tensor::frame::{Frame, Part};
+use super::{schema, table};
+use crate::base::{DecodeOptions, EncodeOptions, Limits, Result, Storage};
+use crate::codec::wire::{self, Header, Step};
+use crate::codec::{Spec, verbs};
+use crate::tensor::{Frame, Outgoing, Part, Tensor};
 
-pub(crate) const SPEC: Spec = Spec {
+pub(crate) static SPEC: Spec = Spec {
     name: "flatbuffer",
     extensions: &["fb"],
-    has_signature: |_| false,
+    media_type: "application/x-flatbuffer",
+    open: |input, _| wire::open(input, parse_header),
+    write: wire::write_each!(encode_one),
     parse_header: Some(parse_header),
+    ..Spec::DEFAULTS
 };
 
 const PREFIX_LEN: usize = 4;
 const BODY_ALIGNMENT: usize = 64;
 
-wire::verbs!();
+verbs!(|input| wire::decode(&SPEC, input, parse_header), |tensor| encode_one(
+    tensor,
+    &EncodeOptions::new()
+));
 
 /// Decodes a plain `Tensor` root, which has no size prefix, and its body. Of the options, only the
 /// limits apply.
@@ -50,9 +53,13 @@ pub fn decode_parts<'a>(
     options: &DecodeOptions,
 ) -> Result<Tensor<'a>> {
     options.limits.check_header(header.len())?;
-    let root = schema::root_as_tensor_with_opts(&table::verifier_options(header.len()), header)
-        .map_err(|cause| table::invalid(&cause, 0))?;
-    let (description, data_end) = table::describe(root, None, &options.limits)?;
+    let root = flatbuffers::root_with_opts::<schema::Tensor<'_>>(
+        &table::verifier_options(header.len()),
+        header,
+    )
+    .map_err(|cause| table::invalid(&cause, 0))?;
+    let data_end = table::data_range(root)?.end;
+    let description = wire::admit(table::describe_head(root, None, data_end), &options.limits)?;
     description.into_tensor(body.into().claim(0, data_end)?, 0, options)
 }
 
@@ -66,7 +73,7 @@ pub fn encode_parts<'a>(
     options: &EncodeOptions,
 ) -> Result<(Vec<u8>, Frame<'a>)> {
     let body = table::body(tensor, options)?;
-    let header = table::build_head(tensor, body.len(), options, |builder, root| {
+    let header = table::build_head(tensor.entry(), body.len(), options, |builder, root| {
         builder.finish_minimal(root);
         builder.finished_data().to_vec()
     })?;
@@ -83,16 +90,20 @@ fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
     let Some(root) = bytes.get(..len).and_then(|header| header.get(..root_end)) else {
         return Ok(Step::Need(len));
     };
-    let root = schema::size_prefixed_root_as_tensor_with_opts(&table::verifier_options(len), root)
-        .map_err(|cause| table::invalid(&cause, 0))?;
-    let (description, body_len) = table::describe(root, None, limits)?;
+    let root = flatbuffers::size_prefixed_root_with_opts::<schema::Tensor<'_>>(
+        &table::verifier_options(len),
+        root,
+    )
+    .map_err(|cause| table::invalid(&cause, 0))?;
+    let body_len = table::data_range(root)?.end;
+    let description = table::describe_head(root, None, body_len);
     let padding = Part::padding_after(body_len).len();
     Ok(Step::Header(Header { len, body_len, padding, description }))
 }
 
-fn encode_one<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
+fn encode_one<'a>(tensor: &impl Outgoing<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     let mut frame = table::body(tensor, options)?;
-    let head = table::build_head(tensor, frame.len(), options, |builder, root| {
+    let head = table::build_head(tensor.entry(), frame.len(), options, |builder, root| {
         builder.finish_size_prefixed(root, None);
         let mut head = builder.finished_data().to_vec();
         head.resize(head.len().next_multiple_of(BODY_ALIGNMENT), 0);

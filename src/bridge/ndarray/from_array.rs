@@ -2,11 +2,8 @@
 
 use ndarray::{Array, ArrayBase, ArrayView, AsArray, Axis, Data, Dimension};
 
-use crate::base::error::{Error, Result, error};
-use crate::base::layout::Layout;
-use crate::base::storage::Storage;
-use crate::dtype::media::Media;
-use crate::dtype::{DType, Element};
+use crate::base::{Error, Layout, Result, Storage, error};
+use crate::dtype::{DType, Element, Media};
 use crate::tensor::Tensor;
 use crate::tensor::cells::{RawCell, VariableCells};
 

@@ -4,13 +4,9 @@ use ndarray::{
     ArrayD, ArrayView, ArrayViewD, CowArray, IntoDimension, IxDyn, ShapeBuilder, ShapeError,
 };
 
-use crate::base::error::{Error, Result, error};
-use crate::base::layout::{MemoryOrder, PerAxis};
-use crate::base::storage::reserved_vec;
-use crate::dtype::media::Media;
+use crate::base::{Error, MemoryOrder, PerAxis, Result, error, reserved_vec};
 use crate::dtype::sealed::Private;
-use crate::dtype::{DType, Element};
-use crate::kernels::gather::Strided;
+use crate::dtype::{DType, Element, Media};
 use crate::tensor::Tensor;
 use crate::tensor::cells::{Cells, Payload, RawCell, VariableCells};
 
@@ -33,12 +29,11 @@ mod sealed {
 impl<'t, T: Element> sealed::Cell<'t> for T {
     #[inline(always)]
     fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, T, IxDyn>> {
-        let bytes = fixed_bytes::<T>(tensor)?;
+        tensor.bytes_of::<T>()?;
         if let Some(view) = aligned_view(tensor) {
             return Ok(view.into());
         }
-        let source = Strided::new(bytes, tensor.layout());
-        owned(tensor, T::filled(Private, tensor.len(), |out| source.gather(out))?)
+        owned(tensor, tensor.to_vec()?)
     }
 }
 
@@ -77,7 +72,7 @@ impl Tensor<'_> {
     /// [`NotViewable`](crate::ErrorKind::NotViewable) if the cells are misaligned.
     #[inline(always)]
     pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
-        fixed_bytes::<T>(self)?;
+        self.bytes_of::<T>()?;
         aligned_view(self).ok_or_else(|| {
             let dtype = self.dtype();
             error!(
@@ -154,19 +149,6 @@ fn not_one_cell(tensor: &Tensor<'_>) -> Error {
     error!(InvalidArgument, "the tensor has {} cells, not one", tensor.len())
 }
 
-#[cold]
-fn mismatch(tensor: &Tensor<'_>, wanted: &str) -> Error {
-    error!(TypeMismatch, "the tensor's dtype is {}, not {wanted}", tensor.dtype())
-}
-
-#[inline]
-fn fixed_bytes<'t, T: Element>(tensor: &'t Tensor<'_>) -> Result<&'t [u8]> {
-    match tensor.payload() {
-        Payload::Fixed(storage) if tensor.dtype() == T::DTYPE => Ok(storage.bytes()),
-        _ => Err(mismatch(tensor, T::DTYPE.name())),
-    }
-}
-
 fn variable_cells<'t>(
     tensor: &'t Tensor<'_>,
     fits: bool,
@@ -174,7 +156,7 @@ fn variable_cells<'t>(
 ) -> Result<&'t VariableCells<'t>> {
     match tensor.payload() {
         Payload::Variable(cells) if fits => Ok(cells),
-        _ => Err(mismatch(tensor, wanted)),
+        _ => Err(tensor.mismatch(wanted)),
     }
 }
 

@@ -4,54 +4,61 @@
 use byteorder::{ByteOrder, LittleEndian};
 use npyz::{NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
-use crate::base::error::{Result, error};
-use crate::base::layout::{Layout, PerAxis, claimed_shape};
-use crate::base::limits::Limits;
-use crate::base::storage::{Storage, truncated};
+use super::descr;
+use crate::base::{Layout, Limits, PerAxis, Result, claimed_shape, error};
+use crate::codec::Input;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION_END: usize = MAGIC.len() + 2;
 /// Without padding. Rank 255 takes under 6000.
 const MAX_TEXT_LEN: usize = 10_000;
 
-pub(super) struct Header {
-    pub len: usize,
+pub(in crate::bridge) struct Header {
     pub descr: TypeStr,
     pub shape: PerAxis<usize>,
     pub order: Order,
 }
 
-pub(super) fn read(bytes: &[u8], limits: &Limits) -> Result<Header> {
-    if !bytes.iter().zip(MAGIC).all(|(byte, magic)| byte == magic) {
-        let archive =
-            if bytes.starts_with(b"PK") { ": this is an npz archive, so unzip it" } else { "" };
-        return Err(error!(Malformed, "the npy signature is missing{archive}").at_byte(0));
+/// Takes the header that the input has next.
+pub(in crate::bridge) fn read(input: &mut Input<'_>, limits: &Limits) -> Result<Header> {
+    let (position, first) = (input.position(), input.peek(VERSION_END)?);
+    if !first.iter().zip(MAGIC).all(|(byte, magic)| byte == magic) {
+        let what = if first.starts_with(b"PK") {
+            "this is a zip, whose format may be npz"
+        } else if position == 0 {
+            "the npy signature is missing"
+        } else {
+            "bytes follow the array"
+        };
+        return Err(error!(Malformed, "{what}").at_byte(position));
     }
-    let start = match bytes.get(MAGIC.len()..VERSION_END) {
+    let start = match first.get(MAGIC.len()..VERSION_END) {
         Some([2 | 3, 0]) => VERSION_END + 4,
         Some([1, 0]) | None => VERSION_END + 2,
         Some(version) => return Err(error!(Unsupported, "unknown npy version {version:?}")),
     };
-    let claimed = bytes.get(VERSION_END..start).ok_or_else(|| truncated(bytes.len(), start))?;
+    let claimed = input.peek_exact(start)?.split_at(VERSION_END).1;
     let text_len = LittleEndian::read_uint(claimed, claimed.len()) as usize;
     limits.check_header(text_len)?;
-    let text = Storage::from(bytes).claim(start, text_len)?;
-    let text = checked_text(text.bytes().trim_ascii_end(), limits)?;
+    input.skip(start)?;
+    let text = descr::respelled(checked_text(input.peek_exact(text_len)?.trim_ascii_end())?);
+    input.skip(text_len)?;
 
     let rebuilt = [MAGIC, &[1, 0], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat();
-    let header = NpyHeader::from_reader(rebuilt.as_slice())
-        .map_err(|cause| error!(Malformed, "the npy header is wrong: {cause}").at_byte(start))?;
+    let header = NpyHeader::from_reader(rebuilt.as_slice()).map_err(|cause| {
+        error!(Malformed, "the npy header is wrong: {cause}").at_byte(position + start)
+    })?;
     match header.dtype() {
         npyz::DType::Plain(descr) if !descr.uses_pickled_array() => {
-            let shape = claimed_shape(header.shape().iter().copied(), limits)?;
-            Ok(Header { len: start + text_len, descr, shape, order: header.order() })
+            let shape = claimed_shape(header.shape().iter().copied())?;
+            Ok(Header { descr, shape, order: header.order() })
         }
         _ => Err(error!(Unsupported, "the numpy dtype object is pickled, which is not supported")),
     }
 }
 
 /// Lets through only a dict whose one nested value is a tuple of sizes that don't overflow.
-fn checked_text(text: &[u8], limits: &Limits) -> Result<String> {
+fn checked_text(text: &[u8]) -> Result<String> {
     let text = String::from_utf8_lossy(text);
     let before_bracket = text.split_once('[').map_or("", |(before, _)| before);
     let bracketed = [
@@ -74,7 +81,7 @@ fn checked_text(text: &[u8], limits: &Limits) -> Result<String> {
     let sizes = sizes.replace('L', "");
     let numbers = sizes.split(',').map(str::trim).filter(|size| !size.is_empty()).map(str::parse);
     let numbers: Vec<i128> = numbers.collect::<Result<_, _>>().map_err(|_| wrong())?;
-    Layout::row_major(claimed_shape(numbers.into_iter(), limits)?, 1)?;
+    Layout::row_major(claimed_shape(numbers.into_iter())?, 1)?;
     Ok(format!("{before}({sizes}){after}"))
 }
 

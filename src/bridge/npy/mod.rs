@@ -1,6 +1,11 @@
 //! numpy's `.npy`: one array of bools, integers, f16 to f64, complex numbers, strings or bytes, in
 //! row- or column-major order, with no place for any name.
 //!
+//! Little-endian numbers share the input's bytes, and a column-major tensor is written as it lies.
+//! Arrays that were saved to one file in turn are all read. Pickled, structured, time and long
+//! double arrays are unsupported. A string or binary cell that ends with a NUL would lose it, and
+//! so is refused.
+//!
 //! ```
 //! use tensorwire::{Tensor, bridge::npy, ndarray::array};
 //!
@@ -11,29 +16,30 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-mod header;
+mod descr;
+pub(super) mod header;
+pub(super) mod read;
 mod text;
 
-use npyz::{Endianness, Order, TypeChar};
+use npyz::{Order, TypeChar};
 
-use super::shared::{Spec, loss, single_tensor_verbs};
-use crate::base::error::{Result, error};
-use crate::base::layout::{Layout, MemoryOrder};
-use crate::base::limits::Limits;
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::base::storage::Storage;
-use crate::codec::tensors::Tensors;
+use crate::base::{EncodeOptions, MemoryOrder, Notice, Result};
+use crate::codec::{Count, Holds, LazyTensor, Output, Spec, verbs};
 use crate::dtype::DType;
-use crate::tensor::Tensor;
-use crate::tensor::cells::Payload;
-use crate::tensor::frame::{Frame, Part};
+use crate::tensor::{Body, Frame, Outgoing};
 
-pub(crate) const SPEC: Spec = Spec {
+pub(crate) static SPEC: Spec = Spec {
     name: "npy",
     extensions: &["npy"],
+    media_type: "application/x-npy",
     has_signature: |bytes| bytes.starts_with(header::MAGIC),
-    parse_header: None,
+    holds: Holds { dtype: has_dtype, tensors: Count::One, ..Holds::CELLS },
+    open: read::open,
+    write,
+    ..Spec::DEFAULTS
 };
+
+const NUMPY_MAX_RANK: usize = 64;
 
 /// With its width, the letter tells the dtype.
 const LETTERS: &[(DType, TypeChar)] = &[
@@ -55,94 +61,37 @@ const LETTERS: &[(DType, TypeChar)] = &[
     (DType::Binary, TypeChar::ByteStr),
 ];
 
-single_tensor_verbs!();
+verbs!();
 
-/// Decodes the one tensor of a file. Little-endian numbers share its bytes.
-///
-/// # Errors
-///
-/// The iterator gives those of [decoding](crate::bridge#errors). Pickled, structured, time and
-/// long double arrays are unsupported.
-pub fn decode_all<'a>(input: impl Into<Storage<'a>>, options: &DecodeOptions) -> Tensors<'a> {
-    Tensors::new([read(input.into(), &options.limits)].into_iter(), options)
+pub(super) fn has_dtype(dtype: DType) -> bool {
+    dtype.code_in(LETTERS).is_some()
 }
 
-fn read<'a>(input: Storage<'a>, limits: &Limits) -> Result<Tensor<'a>> {
-    let header::Header { len, descr, shape, order } = header::read(input.bytes(), limits)?;
-    let width = descr.num_bytes().unwrap_or(usize::MAX);
-    let fits = |(dtype, letter): &&(DType, TypeChar)| {
-        *letter == descr.type_char() && dtype.width().is_none_or(|own| own == width)
-    };
-    let Some(&(dtype, _)) = LETTERS.iter().find(fits) else {
-        return Err(error!(Unsupported, "the numpy dtype '{descr}' is not supported"));
-    };
-
-    let layout = match order {
-        Order::C => Layout::row_major(shape, dtype.width().unwrap_or(1))?,
-        Order::Fortran => {
-            let reversed: Vec<usize> = (0..shape.len()).rev().collect();
-            let stored = shape.into_iter().rev().collect();
-            Layout::row_major(stored, dtype.width().unwrap_or(1))?.permuted(&reversed)?
-        }
-    };
-    let data_len = layout.cells().saturating_mul(width);
-    limits.check_tensor(data_len)?;
-    let mut data = input.clone().claim(len, data_len)?;
-    if len + data_len < input.len() {
-        return Err(error!(Malformed, "bytes follow the array").at_byte(len + data_len));
-    }
-
-    if descr.endianness() == Endianness::Big {
-        data = swapped(data, descr.type_char(), width)?;
-    }
-    match dtype.width() {
-        Some(_) => Tensor::fixed(dtype, layout, data),
-        None => text::unpad(data.bytes(), width, dtype, layout, limits),
-    }
+fn write<'a>(
+    tensors: &[LazyTensor<'a>],
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
+    tensors.iter().try_for_each(|tensor| out.put_frame(encode_one(tensor, options)?))
 }
 
-fn swapped(data: Storage<'_>, letter: TypeChar, width: usize) -> Result<Storage<'_>> {
-    let unit = match letter {
-        TypeChar::ByteStr => return Ok(data),
-        TypeChar::UnicodeStr => size_of::<char>(),
-        TypeChar::Complex => width / 2,
-        _ => width,
+pub(super) fn encode_one<'a>(
+    tensor: &LazyTensor<'a>,
+    options: &EncodeOptions,
+) -> Result<Frame<'a>> {
+    let dtype = tensor.dtype();
+    let letter = dtype.code_in(LETTERS).ok_or_else(|| SPEC.no_such_dtype(dtype))?;
+    let is_fortran = tensor.memory_order() == MemoryOrder::ColumnMajor;
+    let (size, cells) = match tensor.body(is_fortran, options)? {
+        Body::Fixed(cells) => (tensor.layout().width(), cells),
+        Body::Variable(cells) => text::pad(cells, tensor.entry(), &options.limits)?,
     };
-    Storage::filled(data.len(), |out| {
-        out.copy_from_slice(data.bytes());
-        out.chunks_exact_mut(unit).for_each(<[u8]>::reverse);
-        Ok(())
-    })
-}
-
-/// Encodes exactly one tensor. A column-major one is written as it lies.
-///
-/// # Errors
-///
-/// Those of [encoding](crate::bridge#errors). A string or binary cell that ends with a NUL would
-/// lose it, and so is refused.
-pub fn encode_all<'a>(tensors: &[Tensor<'a>], options: &EncodeOptions) -> Result<Frame<'a>> {
-    loss::encode_only(SPEC.name, tensors, |tensor| {
-        let dtype = tensor.dtype();
-        let letter = dtype.code_in(LETTERS).ok_or_else(|| loss::no_such_dtype(SPEC.name, dtype))?;
-        loss::refuse_dim_names(SPEC.name, tensor)?;
-        let order = if tensor.memory_order() == MemoryOrder::ColumnMajor {
-            Order::Fortran
-        } else {
-            Order::C
-        };
-        let width = tensor.layout().width();
-        let (size, cells) = match tensor.payload() {
-            Payload::Fixed(storage) if order == Order::Fortran => {
-                (width, Part::Ready(storage.clone()))
-            }
-            Payload::Fixed(storage) => (width, tensor.row_major(storage, options)?),
-            Payload::Variable(cells) => text::pad(cells, tensor, &options.limits)?,
-        };
-        let mut frame = Frame::new();
-        frame.set_head(header::write(letter, size, tensor.shape(), order)?);
-        frame.push(cells);
-        loss::note_labels_left_out(tensor, &mut frame);
-        Ok(frame)
-    })
+    let order = if is_fortran { Order::Fortran } else { Order::C };
+    let mut frame = Frame::new();
+    frame.set_head(header::write(letter, size, tensor.shape(), order)?);
+    frame.push(cells);
+    if tensor.rank() > NUMPY_MAX_RANK {
+        frame.notices_mut().add(Notice::RankOverNumpy);
+    }
+    Ok(frame)
 }

@@ -2,91 +2,104 @@
 
 use std::sync::Arc;
 
-use crate::base::error::{Result, error};
-use crate::base::layout::Layout;
-use crate::base::limits::Limits;
-use crate::base::storage::{Storage, reserved_vec};
+use super::read::ArrayData;
+use crate::base::{Layout, Limits, MemoryOrder, Result, error, index_of, reserve, resize};
+use crate::codec::{BLOCK_BYTES, Cursor, Source, in_pieces};
 use crate::dtype::DType;
-use crate::kernels::gather::Offsets;
-use crate::tensor::Tensor;
-use crate::tensor::cells::{RawCell, VariableCells};
-use crate::tensor::frame::Part;
+use crate::tensor::cells::{Cells, CellsBuilder, RawCell, VariableCells};
+use crate::tensor::{Entry, Part};
 
-/// `data` has `width` bytes for each cell, in the order of `stored`.
-pub(super) fn unpad(
-    data: &[u8],
-    width: usize,
-    dtype: DType,
-    stored: Layout,
-    limits: &Limits,
-) -> Result<Tensor<'static>> {
-    let layout = Layout::row_major(stored.shape().into(), 1)?;
-    if width == 0 {
-        limits.check_expansion(0, layout.cells().saturating_mul(size_of::<i64>()))?;
-    }
-    let (mut offsets, mut values) = (reserved_vec(layout.cells() + 1)?, Vec::new());
-    offsets.push(0);
-    for (position, place) in Offsets::of(&stored).enumerate() {
-        let padded = data.get(place * width..(place + 1) * width).unwrap_or_default();
-        let used = padded.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
-        if dtype == DType::Binary {
-            values.extend(padded.iter().take(used));
-        } else {
-            for unit in padded.as_chunks().0.iter().take(used.div_ceil(size_of::<char>())) {
-                let code = u32::from_le_bytes(*unit);
-                let character = char::from_u32(code).ok_or_else(|| {
-                    error!(Malformed, "{code:#x} is no Unicode character")
-                        .at_cell(layout.index_of(position))
-                })?;
-                values.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+pub(super) struct Padded<'a> {
+    pub data: Box<dyn ArrayData<'a> + 'a>,
+    pub width: usize,
+    pub dtype: DType,
+    pub is_big_endian: bool,
+    pub layout: Layout,
+}
+
+impl Source for Padded<'_> {
+    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        let (mut read_at, mut padded, mut text) = (self.data.reader(), Vec::new(), Vec::new());
+        Ok(in_pieces(1, move |cells| {
+            let count = cells.len().min(BLOCK_BYTES / self.width.max(size_of::<i64>())).max(1);
+            resize(&mut padded, count * self.width)?;
+            read_at(cells.start * self.width, &mut padded)?;
+            let mut builder = CellsBuilder::new(false);
+            for at in 0..count {
+                let cell = padded.get(at * self.width..(at + 1) * self.width).unwrap_or_default();
+                let cell = self
+                    .unpadded(cell, &mut text)
+                    .map_err(|error| error.at_cell(self.index_of(cells.start + at)))?;
+                builder.push(RawCell::untagged(cell))?;
             }
-        }
-        offsets.push(values.len() as i64);
+            Ok((cells.start, Cells::Variable(Arc::new(builder.finish()))))
+        }))
     }
-    let cells = VariableCells::from_offsets(
-        Storage::from_elements(offsets),
-        values.into(),
-        &layout,
-        dtype,
-    )?;
-    Tensor::variable(dtype, layout, cells)
+}
+
+impl Padded<'_> {
+    fn unpadded<'c>(&self, cell: &'c [u8], text: &'c mut Vec<u8>) -> Result<&'c [u8]> {
+        let used = cell.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        if self.dtype == DType::Binary {
+            return Ok(cell.split_at(used).0);
+        }
+        text.clear();
+        reserve(text, used.next_multiple_of(size_of::<char>()))?;
+        for unit in cell.as_chunks().0.iter().take(used.div_ceil(size_of::<char>())) {
+            let code = if self.is_big_endian {
+                u32::from_be_bytes(*unit)
+            } else {
+                u32::from_le_bytes(*unit)
+            };
+            let character = char::from_u32(code)
+                .ok_or_else(|| error!(Malformed, "{code:#x} is no Unicode character"))?;
+            text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+        Ok(text)
+    }
+
+    /// The index of the cell that is stored at this position.
+    fn index_of(&self, position: usize) -> Vec<usize> {
+        if self.layout.order() == MemoryOrder::RowMajor {
+            return self.layout.index_of(position);
+        }
+        let stored: Vec<usize> = self.layout.shape().iter().copied().rev().collect();
+        index_of(&stored, position).into_iter().rev().collect()
+    }
 }
 
 /// The length of the longest cell, in characters or bytes, and all cells padded to it.
 pub(super) fn pad<'a>(
-    cells: &Arc<VariableCells<'a>>,
-    tensor: &Tensor<'_>,
+    cells: Arc<VariableCells<'a>>,
+    entry: &Entry,
     limits: &Limits,
 ) -> Result<(usize, Part<'a>)> {
     if let Some(position) = cells.iter().position(|cell| cell.data.ends_with(&[0])) {
         let error = error!(WouldLoseData, "npy can't hold a cell that ends with a NUL");
-        return Err(error.at_cell(tensor.layout().index_of(position)));
+        return Err(error.at_cell(entry.layout.index_of(position)));
     }
-    let is_text = tensor.dtype() == DType::String;
-    let (longest, unit) = match is_text {
-        true => (cells.strings()?.iter().map(|text| text.chars().count()).max(), size_of::<char>()),
-        false => (cells.iter().map(|cell| cell.data.len()).max(), 1),
+    let is_text = entry.dtype == DType::String;
+    let unit = if is_text { size_of::<char>() } else { 1 };
+    let units = move |cell: &RawCell<'_>| match is_text {
+        true => String::from_utf8_lossy(cell.data).chars().count(),
+        false => cell.data.len(),
     };
     // numpy has no width of 0.
-    let size = longest.unwrap_or(0).max(1);
-    let len = tensor.len().saturating_mul(size).saturating_mul(unit);
+    let size = cells.iter().map(|cell| units(&cell)).max().unwrap_or(0).max(1);
+    let len = cells.count().saturating_mul(size).saturating_mul(unit);
     limits.check_expansion(cells.content_len().saturating_mul(unit), len)?;
 
-    let cells = Arc::clone(cells);
     let padded = Part::deferred(len, move |sink| {
-        let mut padded = Vec::new();
-        for RawCell { data, .. } in cells.iter() {
-            padded.clear();
-            match is_text {
-                true => padded.extend(
-                    String::from_utf8_lossy(data).chars().flat_map(|c| u32::from(c).to_le_bytes()),
-                ),
-                false => padded.extend_from_slice(data),
+        cells.iter().try_for_each(|cell| {
+            if is_text {
+                let text = String::from_utf8_lossy(cell.data);
+                text.chars()
+                    .try_for_each(|character| sink.put(&u32::from(character).to_le_bytes()))?;
+            } else {
+                sink.put(cell.data)?;
             }
-            padded.resize(size * unit, 0);
-            sink.put(&padded)?;
-        }
-        Ok(())
+            sink.put_zeros((size - units(&cell)) * unit)
+        })
     });
     Ok((size, padded))
 }

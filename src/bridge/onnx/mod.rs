@@ -1,6 +1,8 @@
 //! One serialized ONNX `TensorProto`, as in the `.pb` files of ONNX test data.
 //!
 //! It holds every dtype but media, and labels; its `doc_string` is the metadata key of that name.
+//! Raw data, packed floats and packed doubles share the input's bytes. A message must stay under
+//! 2 GiB.
 //!
 //! ```
 //! use tensorwire::{Tensor, bridge::onnx, ndarray::array};
@@ -10,21 +12,31 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
+pub(super) mod external;
+pub(super) mod fields;
 mod proto;
-mod read;
+pub(super) mod read;
+mod values;
 mod write;
 
-use super::shared::{Spec, loss, single_tensor_verbs};
-use crate::base::error::Result;
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::base::storage::Storage;
-use crate::codec::tensors::Tensors;
+use crate::codec::{Count, Holds, Spec, verbs, wire};
 use crate::dtype::DType;
-use crate::tensor::Tensor;
-use crate::tensor::frame::Frame;
 
-pub(crate) const SPEC: Spec =
-    Spec { name: "onnx", extensions: &["pb"], has_signature: |_| false, parse_header: None };
+pub(crate) static SPEC: Spec = Spec {
+    name: "onnx",
+    extensions: &["pb"],
+    media_type: "application/x-onnx",
+    holds: HOLDS,
+    open: read::open,
+    write: wire::write_each!(write::encode_one),
+    ..Spec::DEFAULTS
+};
+
+pub(super) const HOLDS: Holds = Holds {
+    dtype: |dtype| dtype.code_in(DATA_TYPES).is_some(),
+    tensors: Count::One,
+    ..Holds::TENSORS
+};
 
 const DATA_TYPES: &[(DType, i64)] = &[
     (DType::F32, 1),
@@ -49,28 +61,14 @@ const DATA_TYPES: &[(DType, i64)] = &[
     (DType::F8E5M2, 19),
     (DType::F8E5M2Fnuz, 20),
     (DType::F8E8M0, 24),
+    (DType::UInt4, 21),
+    (DType::Int4, 22),
+    (DType::F4E2M1, 23),
+    (DType::UInt2, 25),
+    (DType::Int2, 26),
 ];
 
 /// The metadata key that stands for the field.
 const DOC_STRING: &str = "doc_string";
 
-single_tensor_verbs!();
-
-/// Decodes the one tensor of a message. Raw data, packed floats and packed doubles share its bytes.
-///
-/// # Errors
-///
-/// The iterator gives those of [decoding](crate::bridge#errors). External data, segments, types
-/// narrower than a byte and whole models are unsupported.
-pub fn decode_all<'a>(input: impl Into<Storage<'a>>, options: &DecodeOptions) -> Tensors<'a> {
-    Tensors::new([read::read(input.into(), &options.limits)].into_iter(), options)
-}
-
-/// Encodes exactly one tensor, as raw data or as strings.
-///
-/// # Errors
-///
-/// Those of [encoding](crate::bridge#errors). A message must stay under 2 GiB.
-pub fn encode_all<'a>(tensors: &[Tensor<'a>], options: &EncodeOptions) -> Result<Frame<'a>> {
-    loss::encode_only(SPEC.name, tensors, |tensor| write::write(tensor, options))
-}
+verbs!();

@@ -6,29 +6,30 @@ use prost::Message;
 
 use super::proto::{self, Description, Entry};
 use super::{DATA_TYPES, DOC_STRING, SPEC};
-use crate::base::error::{Result, error};
-use crate::base::notice::Notice;
-use crate::base::options::EncodeOptions;
-use crate::bridge::shared::{keys, loss};
+use crate::base::{EncodeOptions, Notice, Result, error};
+use crate::codec::keys;
 use crate::dtype::DType;
-use crate::tensor::Tensor;
-use crate::tensor::cells::{Payload, VariableCells};
-use crate::tensor::frame::{Frame, Part};
+use crate::tensor::cells::VariableCells;
+use crate::tensor::{self, Body, Frame, Outgoing, Part};
 
-pub(super) fn write<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
-    let mut head = describe(tensor)?.encode_to_vec();
+pub(super) fn encode_one<'a>(
+    tensor: &impl Outgoing<'a>,
+    options: &EncodeOptions,
+) -> Result<Frame<'a>> {
+    let mut head = describe(tensor.entry())?.encode_to_vec();
     options.limits.check_header(head.len())?;
     let mut frame = Frame::new();
-    match tensor.payload() {
-        Payload::Fixed(storage) => {
-            frame.push(tensor.row_major(storage, options)?);
-            head.extend(proto::delimiter(proto::RAW_DATA, frame.len()));
+    match tensor.body(false, options)? {
+        Body::Fixed(cells) => {
+            let cells = crate::bridge::packed::pack(cells, tensor.entry());
+            head.extend(proto::delimiter(proto::RAW_DATA, cells.len()));
+            frame.push(cells);
         }
-        Payload::Variable(cells) => {
-            frame.push(strings(Arc::clone(cells)));
+        Body::Variable(cells) => {
             if cells.iter().any(|cell| str::from_utf8(cell.data).is_err()) {
-                frame.note(Notice::NonUtf8Strings);
+                frame.notices_mut().add(Notice::NonUtf8Strings);
             }
+            frame.push(strings(cells));
         }
     }
     frame.set_head(head);
@@ -42,8 +43,8 @@ pub(super) fn write<'a>(tensor: &Tensor<'a>, options: &EncodeOptions) -> Result<
     Ok(frame)
 }
 
-fn describe(tensor: &Tensor<'_>) -> Result<Description> {
-    let dtype = tensor.dtype();
+fn describe(tensor: &tensor::Entry) -> Result<Description> {
+    let dtype = tensor.dtype;
     let own = tensor.metadata().iter().filter(|(key, _)| *key != DOC_STRING);
     let own = own.map(|(key, value)| Entry { key: key.clone(), value: value.clone() });
     let ours = [
@@ -54,11 +55,10 @@ fn describe(tensor: &Tensor<'_>) -> Result<Description> {
         ours.into_iter().filter_map(|(key, value)| Some(Entry { key: key.into(), value: value? }));
     Ok(Description {
         dims: tensor.shape().iter().map(|len| *len as i64).collect(),
-        data_type: dtype
-            .code_in(DATA_TYPES)
-            .ok_or_else(|| loss::no_such_dtype(SPEC.name, dtype))?,
+        data_type: dtype.code_in(DATA_TYPES).ok_or_else(|| SPEC.no_such_dtype(dtype))?,
         name: tensor.name().unwrap_or_default().into(),
         doc_string: tensor.metadata().get(DOC_STRING).cloned(),
+        external_data: Vec::new(),
         data_location: 0,
         metadata_props: own.chain(ours).collect(),
     })

@@ -4,9 +4,8 @@ use bytes::{BufMut, BytesMut};
 use tokio_util::codec;
 
 use super::Decoder;
-use crate::base::error::{Error, Result};
-use crate::base::options::{DecodeOptions, EncodeOptions};
-use crate::io::format::Format;
+use crate::base::{DecodeOptions, EncodeOptions, Error, Notices, Result, Warning};
+use crate::io::Format;
 use crate::tensor::Tensor;
 
 /// A `tokio_util` codec, which reads and writes one format.
@@ -33,6 +32,8 @@ pub struct Codec {
     decoder: Decoder,
     format: Format,
     options: EncodeOptions,
+    notices: Notices,
+    written: usize,
 }
 
 impl Codec {
@@ -42,7 +43,18 @@ impl Codec {
     ///
     /// Those of [`Decoder::new`].
     pub fn new(format: Format, decoding: &DecodeOptions, encoding: &EncodeOptions) -> Result<Self> {
-        Ok(Self { decoder: Decoder::new(format, decoding)?, format, options: encoding.clone() })
+        Ok(Self {
+            decoder: Decoder::new(format, decoding)?,
+            format,
+            options: encoding.clone(),
+            notices: Notices::default(),
+            written: 0,
+        })
+    }
+
+    /// What it has to tell of the tensors that it has read and written.
+    pub fn warnings(&self) -> Vec<Warning> {
+        [self.decoder.warnings(), self.notices.warnings()].concat()
     }
 }
 
@@ -66,7 +78,9 @@ impl codec::Encoder<Tensor<'_>> for Codec {
     type Error = Error;
 
     fn encode(&mut self, tensor: Tensor<'_>, output: &mut BytesMut) -> Result<()> {
-        let frame = self.format.encode_all(&[tensor], &self.options)?;
+        let frame = super::encode_nth(self.format, &tensor, self.written, &self.options)?;
+        self.notices.extend(frame.warnings());
+        self.written += 1;
         output.reserve(frame.len());
         frame.write_to(output.writer())
     }

@@ -1,16 +1,15 @@
 //! The incremental decoder.
 
-use std::fmt;
-use std::mem;
+use std::{fmt, mem};
 
 use bytes::Buf;
 
-use super::arriving::Arriving;
-use crate::base::error::{Error, Result, error};
-use crate::base::options::DecodeOptions;
-use crate::base::storage::truncated;
-use crate::bridge::shared::wire::{Header, ParseHeader, Step};
-use crate::io::format::Format;
+use crate::base::{
+    Arriving, DecodeOptions, Error, ErrorKind, Notice, Notices, Result, Warning, error, truncated,
+};
+use crate::codec::Member;
+use crate::codec::wire::{self, Description, Header, ParseHeader, Step};
+use crate::io::Format;
 use crate::tensor::Tensor;
 
 /// Decodes tensors from bytes that come in any pieces, in time linear in their number.
@@ -38,14 +37,22 @@ pub struct Decoder {
     start: u64,
     /// The tensors so far.
     count: usize,
+    /// Those of them that were wanted.
+    taken: usize,
+    notices: Notices,
 }
+
+const UNWANTED_STEP: usize = 64 << 10;
 
 enum State {
     /// Skipping this many bytes, which the end of the input may cut off.
     Padding(usize),
     /// Waiting for the header to have this many bytes.
     Header(usize),
-    Body(Box<Header>, Arriving),
+    /// With the lengths of the body and of the padding after it.
+    Body(Box<Description>, [usize; 2], Arriving),
+    /// What is left of a body that is not wanted, and the padding after it.
+    Unwanted([usize; 2]),
     Failed,
 }
 
@@ -57,7 +64,7 @@ impl Decoder {
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the format is not streamable, or
     /// if the options select tensors, which only a [`Reader`](super::Reader) can.
     pub fn new(format: Format, options: &DecodeOptions) -> Result<Self> {
-        if !options.select.is_empty() {
+        if !options.selection.takes_all() {
             return Err(error!(
                 InvalidArgument,
                 "a Decoder gives every tensor; a Reader can select"
@@ -71,6 +78,8 @@ impl Decoder {
             head: Arriving::default(),
             start: 0,
             count: 0,
+            taken: 0,
+            notices: Notices::default(),
         })
     }
 
@@ -84,15 +93,22 @@ impl Decoder {
     pub fn push(&mut self, input: &mut impl Buf) -> Result<Option<Tensor<'static>>> {
         loop {
             let mut arrived = 0;
-            let tensor = self.receive(|room| {
+            let tensor = self.receive(&mut |_| true, |room| {
                 arrived = room.len().min(input.remaining());
                 input.copy_to_slice(&mut room[..arrived]);
                 Ok(arrived)
             })?;
-            if tensor.is_some() || arrived == 0 {
-                return Ok(tensor);
+            match tensor {
+                Some(Err(refusal)) if self.skips(&refusal) => {}
+                None if arrived > 0 => {}
+                tensor => return tensor.transpose().inspect_err(|_| self.state = State::Failed),
             }
         }
+    }
+
+    /// What it has to tell of the stream so far.
+    pub fn warnings(&self) -> &[Warning] {
+        self.notices.warnings()
     }
 
     /// Checks that the stream may end here.
@@ -105,59 +121,112 @@ impl Decoder {
             State::Padding(_) => return Ok(()),
             State::Header(_) if self.head.len() == 0 => return Ok(()),
             State::Header(need) => (self.head.len(), *need),
-            State::Body(header, body) => (body.len(), header.body_len),
+            State::Body(_, [len, _], body) => (body.len(), *len),
+            State::Unwanted([left, _]) => (self.head.len(), *left),
             State::Failed => return Err(failed_before()),
         };
         Err(self.located(truncated(have, need)))
     }
 
     /// Lets `read` put some of the next bytes in their place. It may be offered none beyond them.
+    /// After the inner error, which is about a tensor that `wants` has asked for, the stream goes on.
     pub(super) fn receive(
         &mut self,
+        wants: &mut dyn FnMut(&Member) -> bool,
         read: impl FnOnce(&mut [u8]) -> Result<usize>,
-    ) -> Result<Option<Tensor<'static>>> {
+    ) -> Result<Option<Result<Tensor<'static>>>> {
         let (buffer, goal) = match &mut self.state {
             State::Padding(goal) | State::Header(goal) => (&mut self.head, *goal),
-            State::Body(header, body) => (body, header.body_len),
+            State::Unwanted([left, _]) => (&mut self.head, UNWANTED_STEP.min(*left)),
+            State::Body(_, [len, _], body) => (body, *len),
             State::Failed => return Err(failed_before()),
         };
         let arrived = read(buffer.room(goal)?)?;
         buffer.grow(arrived);
-        if buffer.len() < goal {
+        let (have, limits) = (buffer.len(), self.options.limits);
+        limits.check_input(self.start + have as u64).inspect_err(|_| self.state = State::Failed)?;
+        if have < goal {
             return Ok(None);
         }
-        self.advance().map_err(|error| self.located(error))
+        self.advance(wants).map_err(|error| self.located(error))
     }
 
     /// Moves on from a state whose bytes have all arrived. An error leaves the decoder failed.
-    fn advance(&mut self) -> Result<Option<Tensor<'static>>> {
+    fn advance(
+        &mut self,
+        wants: &mut dyn FnMut(&Member) -> bool,
+    ) -> Result<Option<Result<Tensor<'static>>>> {
         match mem::replace(&mut self.state, State::Failed) {
             State::Padding(len) => self.enter(State::Header(1), len),
             State::Header(_) => match (self.parse)(self.head.bytes(), &self.options.limits)? {
                 Step::Need(len) => self.state = State::Header(len),
                 Step::Skip(len) => self.enter(State::Header(1), len),
-                Step::Header(header) => {
-                    let body = Arriving::aligned_at(header.description.data.start);
-                    let (len, has_body) = (header.len, header.body_len > 0);
-                    self.enter(State::Body(Box::new(header), body), len);
-                    if !has_body {
-                        return self.advance();
-                    }
-                }
+                Step::Header(header) => return self.begin(wants(&header.member()), header),
             },
-            State::Body(header, body) => {
-                let Header { body_len, padding, description, .. } = *header;
-                let tensor = description.into_tensor(body.into_storage()?, 0, &self.options)?;
-                self.enter(
-                    if padding > 0 { State::Padding(padding) } else { State::Header(1) },
-                    body_len,
-                );
-                self.count += 1;
-                return Ok(Some(tensor));
+            State::Unwanted([left, padding]) => {
+                self.pass_over([left - self.head.len(), padding], self.head.len())
             }
+            State::Body(description, lens, body) => return self.end(*description, lens, body),
             State::Failed => {}
         }
         Ok(None)
+    }
+
+    fn begin(
+        &mut self,
+        is_wanted: bool,
+        header: Header,
+    ) -> Result<Option<Result<Tensor<'static>>>> {
+        let (Header { len, body_len, padding, description }, limits) =
+            (header, self.options.limits);
+        let admitted = is_wanted
+            .then(|| wire::admit(description, &limits).map_err(|error| self.located(error)));
+        let Some(Ok(description)) = admitted else {
+            self.pass_over([body_len, padding], len);
+            return Ok(admitted.and_then(Result::err).map(Err));
+        };
+        self.taken += 1;
+        limits.check_count(self.taken)?;
+        limits.check_input((self.start + len as u64).saturating_add(body_len as u64))?;
+        let body = Arriving::aligned_at(description.data.start);
+        self.enter(State::Failed, len);
+        if body_len == 0 {
+            return self.end(description, [0, padding], body);
+        }
+        self.state = State::Body(Box::new(description), [body_len, padding], body);
+        Ok(None)
+    }
+
+    fn end(
+        &mut self,
+        description: Description,
+        [len, padding]: [usize; 2],
+        body: Arriving,
+    ) -> Result<Option<Result<Tensor<'static>>>> {
+        let tensor = description.into_tensor(body.into_storage()?, 0, &self.options)?;
+        self.pass_over([0, padding], len);
+        Ok(Some(Ok(tensor)))
+    }
+
+    fn pass_over(&mut self, [left, padding]: [usize; 2], bytes_done: usize) {
+        self.count += usize::from(left == 0);
+        let state = match (left, padding) {
+            (0, 0) => State::Header(1),
+            (0, _) => State::Padding(padding),
+            _ => State::Unwanted([left, padding]),
+        };
+        self.enter(state, bytes_done);
+    }
+
+    pub(super) fn can_go_on(&self) -> bool {
+        !matches!(self.state, State::Failed)
+    }
+
+    /// Whether the options leave out the tensor that this refusal is about.
+    pub(super) fn skips(&mut self, refusal: &Error) -> bool {
+        let skips = self.options.skip_unsupported && refusal.kind() == ErrorKind::Unsupported;
+        self.notices.add_about(Notice::UnsupportedLeftOut, skips.then(|| refusal.reason()));
+        skips
     }
 
     fn enter(&mut self, state: State, bytes_done: usize) {

@@ -18,7 +18,6 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-mod arriving;
 #[cfg(feature = "tokio")]
 mod codec;
 mod decoder;
@@ -33,11 +32,23 @@ pub use reader::Reader;
 pub use tokio_util;
 pub use writer::Writer;
 
-use crate::base::error::{Result, error};
-use crate::bridge::shared::wire::ParseHeader;
-use crate::io::format::Format;
+use crate::base::{EncodeOptions, Result, error};
+use crate::codec::wire::ParseHeader;
+use crate::io::Format;
+use crate::tensor::{Frame, Tensor};
 
 fn header_parser(format: Format) -> Result<ParseHeader> {
     let refusal = || error!(InvalidArgument, "{format} is read and written whole, not as a stream");
     format.spec().parse_header.ok_or_else(refusal)
+}
+
+/// An error names the tensor by its place in the stream.
+fn encode_nth<'a>(
+    format: Format,
+    tensor: &Tensor<'a>,
+    index: usize,
+    options: &EncodeOptions,
+) -> Result<Frame<'a>> {
+    let frame = format.encode_all(std::slice::from_ref(tensor), options);
+    frame.map_err(|error| error.without_member().in_tensor(index, tensor.name()))
 }

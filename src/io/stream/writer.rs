@@ -3,10 +3,8 @@
 use std::fmt;
 use std::io::Write;
 
-use crate::base::error::Result;
-use crate::base::notice::{Notice, Notices};
-use crate::base::options::EncodeOptions;
-use crate::io::format::Format;
+use crate::base::{EncodeOptions, Notice, Notices, Result, Warning};
+use crate::io::Format;
 use crate::tensor::Tensor;
 
 /// Writes tensors one after another. A header and its payload leave in one vectored write, and all
@@ -39,10 +37,9 @@ impl<W: Write> Writer<W> {
     /// Those of [encoding](crate::bridge#errors), which write nothing, so that the stream can go
     /// on; and those of [`Frame::write_to`](crate::Frame::write_to), after which it can't.
     pub fn write(&mut self, tensor: &Tensor<'_>) -> Result<()> {
-        let frame = self.format.encode_all(std::slice::from_ref(tensor), &self.options);
-        let frame = frame.map_err(|error| error.in_tensor(self.count, tensor.name()))?;
+        let frame = super::encode_nth(self.format, tensor, self.count, &self.options)?;
         frame.write_through(&mut self.writer, &mut self.scratch)?;
-        self.notices.extend(frame.notices());
+        self.notices.extend(frame.warnings());
         self.count += 1;
         Ok(())
     }
@@ -50,6 +47,11 @@ impl<W: Write> Writer<W> {
     /// The notices of all the tensors so far, each once.
     pub fn notices(&self) -> &[Notice] {
         self.notices.as_slice()
+    }
+
+    /// The [`notices`](Self::notices), each with the keys or names that it is about.
+    pub fn warnings(&self) -> &[Warning] {
+        self.notices.warnings()
     }
 
     /// The underlying writer, to flush it for one.

@@ -1,11 +1,14 @@
 //! The one strided copy: cells at any strides and alignment, into row-major order.
 //!
 //! [`planner`] merges axes and picks a kernel: from [`lines`] where the cells of an output row lie
-//! closest together in the source too, else from [`planes`] or [`avx2`].
+//! closest together in the source too, else from [`planes`], or for a [`grid`] or a [`pattern`].
 
 #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
 mod avx2;
+mod grid;
 mod lines;
+#[cfg_attr(any(tensorwire_portable, not(target_arch = "x86_64")), allow(dead_code))]
+mod pattern;
 mod planes;
 mod planner;
 #[cfg(test)]
@@ -13,7 +16,7 @@ mod tests;
 
 use smallvec::smallvec;
 
-use crate::base::layout::{Layout, PerAxis};
+use crate::base::{Layout, PerAxis};
 
 #[derive(Clone, Copy, Debug)]
 struct Axis {
@@ -45,6 +48,14 @@ pub(crate) struct Offsets {
 impl Offsets {
     pub fn of(layout: &Layout) -> Self {
         Self::new(layout.origin(), &Axis::all_of(layout))
+    }
+
+    /// From the cell at this row-major position on, which the layout has.
+    pub fn from_position(layout: &Layout, position: usize) -> Self {
+        let (axes, index) = (Axis::all_of(layout), PerAxis::from_vec(layout.index_of(position)));
+        let steps = axes.iter().zip(&index);
+        let next = Some(steps.fold(layout.origin(), |offset, (axis, at)| axis.step(offset, *at)));
+        Self { axes, index, next }
     }
 
     fn new(origin: usize, axes: &[Axis]) -> Self {
@@ -89,6 +100,15 @@ impl<'s> Strided<'s> {
 
     pub fn shape(&self) -> PerAxis<usize> {
         self.axes.iter().map(|axis| axis.len).collect()
+    }
+
+    /// The same axes, as they lie once they are gathered.
+    fn axes_in_output(&self) -> PerAxis<Axis> {
+        let (mut axes, mut bytes) = (self.axes.clone(), self.width);
+        for axis in axes.iter_mut().rev() {
+            (axis.stride, bytes) = (bytes as isize, bytes * axis.len);
+        }
+        axes
     }
 
     pub fn byte_len(&self) -> usize {

@@ -1,12 +1,19 @@
 //! Reduces a layout to as few axes as it has, and picks the kernel for the innermost one or two.
 
+use super::grid::Grid;
 use super::lines::{self, RowKernel};
+use super::pattern::Pattern;
 use super::planes::{self, Plane, PlaneKernel};
 use super::{Axis, Offsets, Strided};
-use crate::base::layout::PerAxis;
+use crate::base::{PerAxis, copy_payload};
 
 /// A last axis shorter than this is too short to be a kernel's inner loop.
 const SHORT_LINE: usize = 16;
+
+/// Longer rows are streams by themselves.
+const LONG_ROW_BYTES: usize = 4096;
+/// A plane with fewer cells than this isn't worth starting a kernel for.
+const SMALL_PLANE_CELLS: usize = 256;
 
 /// Calls a method of `Avx2` that gives an `Option`; it is `None` too where there is no AVX2.
 macro_rules! with_avx2 {
@@ -45,6 +52,16 @@ pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
         return;
     }
     let source = merged(source);
+    // The transposition in registers has no such widths.
+    if source.width > 2
+        && !matches!(source.width, 4 | 8)
+        && source.width < LONG_ROW_BYTES
+        && let Some(grid) = Grid::of(&source)
+            .filter(|grid| source.width > 16 || grid.rows.len.min(grid.columns.len) >= 8)
+    {
+        return with_avx2!(whole_len, pixels(&grid, source.bytes, source.width, out))
+            .unwrap_or_else(|| grid.copy_cells(source.bytes, source.width, out));
+    }
     match source.width {
         1 => gather_cells::<1>(&source, out, whole_len),
         2 => gather_cells::<2>(&source, out, whole_len),
@@ -58,8 +75,7 @@ pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
 
 fn copy_rows(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
     let offsets = Offsets::new(source.origin, &source.axes);
-    let copy: RowKernel =
-        with_avx2!(whole_len, row_streamer(source.width)).unwrap_or(<[u8]>::copy_from_slice);
+    let copy: RowKernel = with_avx2!(whole_len, row_streamer(source.width)).unwrap_or(copy_payload);
     for (offset, row) in offsets.zip(out.chunks_exact_mut(source.width)) {
         copy(row, &source.bytes[offset..][..source.width]);
     }
@@ -88,7 +104,15 @@ fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len:
     }
     let (rows, pitch) = (source_axes.remove(row_axis), out_axes.remove(row_axis).stride as usize);
     let first = Plane { bytes: source.bytes, origin: source.origin, rows, columns, pitch };
-    let mut kernel = plane_kernel::<W>(&first, whole_len);
+    let mut kernel = match channel_kernel::<W>(&first, whole_len)
+        .filter(|_| rows.len * columns.len >= SMALL_PLANE_CELLS)
+    {
+        Some(kernel) => kernel,
+        None if shuffled(source, row_axis, out.as_flattened_mut()).is_some() => return,
+        None if by_table(source, row_axis, out).is_some() => return,
+        None if transposed::<W>(source, out.as_flattened_mut(), whole_len).is_some() => return,
+        None => planes::tiles(&first),
+    };
     for (origin, start) in Offsets::new(source.origin, &source_axes).zip(Offsets::new(0, &out_axes))
     {
         kernel(&Plane { origin, ..first }, &mut out[start..]);
@@ -128,22 +152,56 @@ fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
     closer.min_by_key(|&at| distance(&outer[at])).or(beside_short_line)
 }
 
-fn plane_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> PlaneKernel<W> {
-    let Plane { rows, columns, pitch, .. } = *plane;
-    if rows.stride != W as isize {
-        return planes::tiles(plane);
+/// Copies many small matrices by a table of where each cell of a few of them lies. It does nothing
+/// unless the axes from `row_axis` on are that small.
+fn by_table<const W: usize>(
+    source: &Strided<'_>,
+    row_axis: usize,
+    out: &mut [[u8; W]],
+) -> Option<()> {
+    let cells = |from: usize| source.axes[from..].iter().map(|axis| axis.len).product::<usize>();
+    let first = (0..=row_axis).find(|from| cells(*from) < SMALL_PLANE_CELLS)?;
+    let (outer, inner) = source.axes.split_at(first);
+    let table: Vec<usize> = Offsets::new(0, inner).collect();
+    for (origin, matrix) in
+        Offsets::new(source.origin, outer).zip(out.chunks_exact_mut(table.len()))
+    {
+        for (cell, offset) in matrix.iter_mut().zip(&table) {
+            cell.copy_from_slice(&source.bytes[origin.wrapping_add(*offset)..][..W]);
+        }
     }
+    Some(())
+}
+
+#[allow(unused_variables)]
+fn shuffled(source: &Strided<'_>, row_axis: usize, out: &mut [u8]) -> Option<()> {
+    let pattern = Pattern::of(source, row_axis).filter(|_| source.width <= 4)?;
+    with_avx2!(out.len(), shuffle(&pattern, source.bytes, out))
+}
+
+#[allow(unused_variables)]
+fn transposed<const W: usize>(
+    source: &Strided<'_>,
+    out: &mut [u8],
+    whole_len: usize,
+) -> Option<()> {
+    with_avx2!(whole_len, transpose::<W>(&Grid::of(source)?, source.bytes, out))
+}
+
+fn channel_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> Option<PlaneKernel<W>> {
+    let Plane { rows, columns, pitch, .. } = *plane;
+    (rows.stride == W as isize).then_some(())?;
     let channels_in_source = (columns.stride == (rows.len * W) as isize).then_some(rows.len);
     let channels_in_output = (pitch == columns.len).then_some(columns.len);
-    match (channels_in_source, channels_in_output) {
+    Some(match (channels_in_source, channels_in_output) {
         (_, Some(2)) => Box::new(planes::interleave::<W, 2>),
         (_, Some(3)) => Box::new(planes::interleave::<W, 3>),
         (_, Some(4)) => Box::new(planes::interleave::<W, 4>),
         (Some(2), _) => deinterleaver::<W, 2>(whole_len),
         (Some(3), _) => deinterleaver::<W, 3>(whole_len),
         (Some(4), _) => deinterleaver::<W, 4>(whole_len),
-        _ => with_avx2!(whole_len, transposer(plane)).unwrap_or_else(|| planes::tiles(plane)),
-    }
+        _ => return None,
+    })
 }
 
 fn deinterleaver<const W: usize, const K: usize>(whole_len: usize) -> PlaneKernel<W> {

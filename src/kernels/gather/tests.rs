@@ -40,6 +40,11 @@ fn check(
     }
 }
 
+/// Miri has time for only one.
+fn every_shift() -> impl Iterator<Item = usize> {
+    (0..64).rev().take(if cfg!(miri) { 1 } else { 64 })
+}
+
 fn layout(shape: &[usize], cell_strides: &[isize], width: usize) -> Layout {
     let strides = cell_strides.iter().map(|stride| stride * width as isize);
     Layout::row_major(shape.into(), width).unwrap().with_strides(strides).unwrap()
@@ -64,7 +69,11 @@ fn layouts() -> impl Strategy<Value = Layout> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(600) })]
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::with_cases(if cfg!(miri) { 6 } else { 600 })
+    })]
 
     #[test]
     fn any_layout_gathers_like_the_plain_loop(layout in layouts(), shift in 0..64usize) {
@@ -90,7 +99,9 @@ proptest! {
     #[test]
     fn strides_need_not_be_multiples_of_the_width(strides in [-40..40isize, -40..40isize]) {
         let layout = Layout::row_major([9, 21][..].into(), 4).unwrap();
-        check(&layout.with_strides(strides.into_iter()).unwrap(), [1], |source, out| source.gather(out));
+        check(&layout.with_strides(strides.into_iter()).unwrap(), [1], |source, out| {
+            source.gather(out)
+        });
     }
 }
 
@@ -106,7 +117,7 @@ fn channels_and_steps_gather_at_every_alignment() {
                 layout(&[131], &[apart], width),
                 layout(&[channels, 131], &[131, -1], width),
             ] {
-                check(&layout, 0..64, |source, out| source.gather(out));
+                check(&layout, every_shift(), |source, out| source.gather(out));
             }
         }
     }
@@ -130,9 +141,24 @@ fn streamed_transpositions_equal_their_safe_twin_at_every_alignment() {
         {
             let (rows, columns) = (column_bytes / width, row_bytes / width + column_bytes % 3 % 2);
             let layout = layout(&[rows, columns], &[1, rows as isize], width);
-            let shifts = (0..64).step_by(if column_bytes > 1000 { 45 } else { 1 });
+            let shifts = every_shift().step_by(if column_bytes > 1000 { 45 } else { 1 });
             check(&layout, shifts, |source, out| planner::gather(source, out, usize::MAX));
             check(&layout, [5], twin);
+        }
+    }
+}
+
+#[test]
+fn grids_of_short_and_reversed_axes_gather_at_every_alignment() {
+    for width in [1, 2, 3, 4, 8, 12, 40] {
+        let layouts = [
+            layout(&[5, 7, 9, 6], &[1, 5, 35, 315], width),
+            layout(&[3, 7, 6, 5, 9], &[1890, 9, 315, 63, 1], width),
+            layout(&[40, 3, 21], &[-1, 40, -120], width),
+            layout(&[4, 9, 2, 17], &[-9, 1, 0, 36], width),
+        ];
+        for layout in layouts {
+            check(&layout, every_shift(), |source, out| planner::gather(source, out, usize::MAX));
         }
     }
 }
@@ -141,11 +167,31 @@ fn streamed_transpositions_equal_their_safe_twin_at_every_alignment() {
 fn streamed_lines_gather_at_every_alignment() {
     for mirrored_or_halved_pixels in [-3, 6] {
         let layout = layout(&[1500, 3], &[mirrored_or_halved_pixels, 1], 1);
-        check(&layout, 0..64, |source, out| planner::gather(source, out, usize::MAX));
+        check(&layout, every_shift(), |source, out| planner::gather(source, out, usize::MAX));
     }
     for (width, stride) in [(1, 2), (2, 4), (4, 2), (8, 3), (16, 2), (1, -1), (4, -1), (4, 1)] {
         let len = 4200 / width;
         let layout = layout(&[2, len], &[8 * len as isize, stride], width);
-        check(&layout, 0..64, |source, out| planner::gather(source, out, usize::MAX));
+        check(&layout, every_shift(), |source, out| planner::gather(source, out, usize::MAX));
+    }
+}
+
+#[test]
+fn patterns_and_small_grids_gather_at_every_alignment() {
+    for width in [1, 2, 3, 4] {
+        let layouts = [
+            layout(&[131, 3, 5], &[15, 1, 3], width),
+            layout(&[2, 70, 4, 4], &[2000, -16, 1, -4], width),
+            layout(&[6, 2, 271], &[1, 1700, 6], width),
+            layout(&[263, 9], &[1, 263], width),
+            layout(&[2, 19, 35], &[700, 1, 19], width),
+            layout(&[70, 17], &[-1, 70], width),
+        ];
+        for layout in layouts {
+            check(&layout, every_shift(), |source, out| source.gather(out));
+            if let Some(pattern) = pattern::Pattern::of(&Strided::new(&[], &layout), 0) {
+                check(&layout, [0], |source, out| pattern.copy(source.bytes, out, |_, _| 0));
+            }
+        }
     }
 }

@@ -4,10 +4,11 @@
 //! Here they are tested once, many at a time; docs/performance.md has both figures.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 
-use crate::base::error::Result;
-use crate::base::storage::Storage;
+use crate::base::{Result, Storage};
 
 #[derive(Clone)]
 pub(crate) struct Bools<'a>(Storage<'a>);
@@ -29,6 +30,10 @@ impl<'a> Bools<'a> {
         &self.0
     }
 
+    pub fn narrow(self, range: Range<usize>) -> Option<Self> {
+        self.0.narrow(range).map(Self)
+    }
+
     pub fn into_owned(self) -> Bools<'static> {
         Bools(self.0.into_owned())
     }
@@ -36,14 +41,14 @@ impl<'a> Bools<'a> {
     pub fn as_slice(&self) -> &[bool] {
         let bytes = self.0.bytes();
         // SAFETY: `bool` has the size and alignment of `u8`, and 0 and 1 are its valid values.
-        // Only `new` and `into_owned` make a `Bools`. The first checks or writes every byte as 0
-        // or 1, the second keeps the same values, and a `Storage` never changes.
+        // Only `new`, `narrow` and `into_owned` make a `Bools`. The first checks or writes every
+        // byte as 0 or 1, the others keep the same values, and a `Storage` never changes.
         unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) }
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn all_bits(bytes: &[u8]) -> u8 {
+pub(super) fn all_bits(bytes: &[u8]) -> u8 {
     bytes.iter().fold(0, |bits, byte| bits | byte)
 }
 

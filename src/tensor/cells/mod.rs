@@ -4,16 +4,18 @@ mod bools;
 mod variable;
 pub(crate) mod varint;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use bools::Bools;
-pub(crate) use variable::{RawCell, VariableCells};
+pub(crate) use variable::{CellsBuilder, Mark, RawCell, VariableCells};
 
-use crate::base::storage::Storage;
+use crate::base::{Result, Storage};
+use crate::dtype::DType;
 
 #[derive(Clone)]
 pub(crate) enum Cells<'a> {
-    /// Exactly the span of the layout. Any bits are a valid cell.
+    /// Exactly the span of the layout. A cell narrower than a byte has 0 for its other bits.
     Plain(Storage<'a>),
     /// Exactly the span of the layout.
     Bools(Bools<'a>),
@@ -28,6 +30,24 @@ pub(crate) enum Payload<'c, 'a> {
 }
 
 impl<'a> Cells<'a> {
+    #[inline(always)]
+    pub fn fixed(dtype: DType, storage: Storage<'a>) -> Result<Self> {
+        Ok(match dtype.mask() {
+            Some(mask) => Self::Plain(masked(storage, mask)?),
+            None if dtype == DType::Bool => Self::Bools(Bools::new(storage)?),
+            None => Self::Plain(storage),
+        })
+    }
+
+    /// These bytes of fixed-width cells. Of other cells, it gives only all.
+    pub fn narrow(self, range: Range<usize>) -> Option<Self> {
+        match self {
+            Self::Plain(storage) => storage.narrow(range).map(Self::Plain),
+            Self::Bools(bools) => bools.narrow(range).map(Self::Bools),
+            Self::Variable(cells) => (range == (0..cells.count())).then_some(Self::Variable(cells)),
+        }
+    }
+
     #[inline]
     pub fn payload(&self) -> Payload<'_, 'a> {
         match self {
@@ -44,4 +64,24 @@ impl<'a> Cells<'a> {
             Self::Variable(cells) => Cells::Variable(Arc::new(cells.owned())),
         }
     }
+}
+
+/// Makes stored bytes valid cells, as [`Cells::fixed`] does.
+pub(crate) fn normalise(dtype: DType, bytes: &mut [u8]) {
+    if dtype == DType::Bool {
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    } else if let Some(mask) = dtype.mask() {
+        bytes.iter_mut().for_each(|byte| *byte &= mask);
+    }
+}
+
+/// The bytes are copied only if one of them has another bit set.
+fn masked(storage: Storage<'_>, mask: u8) -> Result<Storage<'_>> {
+    if bools::all_bits(storage.bytes()) & !mask == 0 {
+        return Ok(storage);
+    }
+    Storage::filled(storage.len(), |out| {
+        out.iter_mut().zip(storage.bytes()).for_each(|(out, byte)| *out = byte & mask);
+        Ok(())
+    })
 }

@@ -4,8 +4,9 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{LANE, LINE, prefetch, transpose_lanes};
+use super::{LANE, transpose_lanes};
 use crate::kernels::gather::planes::{self, Plane};
+use crate::kernels::prefetch::prefetch;
 
 const PREFETCH_DISTANCE: usize = 2048;
 
@@ -56,10 +57,7 @@ pub(super) fn deinterleave<const W: usize, const K: usize>(
     let sort = std::hint::black_box(cast(const { by_channel::<W>() }));
     for (at, [low, high]) in groups.iter().enumerate() {
         if prefetches {
-            prefetch(
-                low.as_ptr().cast::<u8>().wrapping_add(PREFETCH_DISTANCE),
-                (2 * K * LANE).div_ceil(LINE),
-            );
+            prefetch(low.as_flattened(), PREFETCH_DISTANCE, 2 * K * LANE);
         }
         let mut sorted = [_mm256_setzero_si256(); K];
         for lane in 0..K {

@@ -4,15 +4,18 @@
 #![allow(unsafe_code)]
 
 mod channels;
+mod pixels;
+mod shuffle;
 mod transpose;
 
 use std::arch::x86_64::*;
 
+use super::grid::{Grid, STREAMS};
 use super::lines::{Line, RowKernel};
-use super::planes::{Plane, PlaneKernel};
+use super::pattern::{LANE, Pattern};
+use super::planes::PlaneKernel;
 
 const LINE: usize = 64;
-const LANE: usize = 16;
 /// A smaller output is better left in the cache.
 const LARGE_BYTES: usize = 8 << 20;
 
@@ -27,11 +30,33 @@ impl Avx2 {
         is_x86_feature_detected!("avx2").then_some(Self { is_large: output_bytes >= LARGE_BYTES })
     }
 
-    /// For planes with the axes of this one, whose rows are one cell apart.
-    pub fn transposer<const W: usize>(self, plane: &Plane<'_>) -> Option<PlaneKernel<W>> {
-        let mut transposer = transpose::Transposer::<W>::new(plane, self.is_large)?;
+    /// It does nothing if the grid is too narrow for the registers.
+    pub fn transpose<const W: usize>(
+        self,
+        grid: &Grid,
+        bytes: &[u8],
+        out: &mut [u8],
+    ) -> Option<()> {
+        let mut transposer = transpose::Transposer::<W>::new(grid, self.is_large)?;
         // SAFETY: it needs only AVX2, which `detect` found.
-        Some(Box::new(move |plane, out| unsafe { transposer.run(plane, out.as_flattened_mut()) }))
+        unsafe { transposer.run(grid, bytes, out) };
+        Some(())
+    }
+
+    /// It does nothing unless the cells have three bytes.
+    pub fn pixels(self, grid: &Grid, bytes: &[u8], width: usize, out: &mut [u8]) -> Option<()> {
+        // SAFETY: it needs only AVX2, which `detect` found.
+        let block = |streams: [&[u8]; STREAMS], _, places: &[usize], out: &mut [u8]| unsafe {
+            pixels::block(streams, places, out)
+        };
+        (width == 3).then(|| grid.copy_blocks(bytes, width, out, block))
+    }
+
+    pub fn shuffle(self, pattern: &Pattern, bytes: &[u8], out: &mut [u8]) -> Option<()> {
+        let shuffler = shuffle::Shuffler::new(pattern)?;
+        // SAFETY: it needs only AVX2, which `detect` found.
+        pattern.copy(bytes, out, |origin, line| unsafe { shuffler.line(bytes, origin, line) });
+        Some(())
     }
 
     /// For the planes of [`deinterleave`](super::planes::deinterleave).
@@ -74,10 +99,12 @@ fn stream_row(cells: &[u8], out: &mut [u8]) {
     let (groups, rest) = cells[start..].as_chunks::<{ 4 * LINE }>();
     let (places, rest_place) = out[start..].as_chunks_mut::<{ 4 * LINE }>();
     for (&group, place) in groups.iter().zip(places) {
-        stream(&group, place);
+        // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
+        unsafe { stream(&group, place) };
     }
     let lines = rest.len() - rest.len() % LINE;
-    stream(&rest[..lines], &mut rest_place[..lines]);
+    // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
+    unsafe { stream(&rest[..lines], &mut rest_place[..lines]) };
     rest_place[lines..].copy_from_slice(&rest[lines..]);
 }
 
@@ -95,7 +122,8 @@ fn stream_line<const W: usize, const STEP: isize>(line: Line<'_, W, STEP>, out: 
     out[..start].copy_from_slice(&stage[..start]);
     while start + stage.len() + W < out.len() {
         line.copy_before_last(start / W, stage.as_chunks_mut().0);
-        stream(&stage[start % W..][..PIECE], &mut out[start..][..PIECE]);
+        // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
+        unsafe { stream(&stage[start % W..][..PIECE], &mut out[start..][..PIECE]) };
         start += PIECE;
     }
     let whole = start.div_ceil(W);
@@ -104,17 +132,26 @@ fn stream_line<const W: usize, const STEP: isize>(line: Line<'_, W, STEP>, out: 
     line.copy(whole, out[whole * W..].as_chunks_mut().0);
 }
 
-/// Copies to whole, aligned cache lines past the cache, which spares reading them first. The caller
-/// holds a [`Fence`], and doesn't touch `to` again before that drops.
+/// Copies to whole, aligned cache lines past the cache, which spares reading them first.
+///
+/// # Safety
+///
+/// The caller holds a [`Fence`], and nothing touches `to` again before that drops.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn stream(from: &[u8], to: &mut [u8]) {
+unsafe fn stream(from: &[u8], to: &mut [u8]) {
     let lines: &mut [[__m256i; 2]] = bytemuck::cast_slice_mut(to);
     for (line, from) in lines.iter_mut().zip(from.as_chunks::<LINE>().0) {
         for (to, vector) in line.iter_mut().zip(bytemuck::cast::<_, [__m256i; 2]>(*from)) {
-            // SAFETY: `to` is a reference, so it is aligned and writable. Each caller holds its
-            // whole output and a `Fence` until it ends, reads none of it, and writes each byte once.
-            unsafe { _mm256_stream_si256(to, vector) };
+            // SAFETY: `to` is a reference, so it is aligned and writable; the fence is the caller's.
+            #[cfg(not(miri))]
+            unsafe {
+                _mm256_stream_si256(to, vector)
+            };
+            #[cfg(miri)]
+            {
+                *to = vector;
+            }
         }
     }
 }
@@ -125,20 +162,10 @@ struct Fence;
 impl Drop for Fence {
     fn drop(&mut self) {
         // SAFETY: every x86-64 processor has SSE.
-        unsafe { _mm_sfence() };
-    }
-}
-
-/// Only a hint, so the lines may lie past the source.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn prefetch(start: *const u8, lines: usize) {
-    for line in 0..lines {
-        // SAFETY: a prefetch accesses no memory and never faults. Only older Rust calls it unsafe.
-        #[allow(unused_unsafe)]
+        #[cfg(not(miri))]
         unsafe {
-            _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(line * LINE).cast());
-        }
+            _mm_sfence()
+        };
     }
 }
 

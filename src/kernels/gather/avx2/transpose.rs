@@ -8,13 +8,23 @@
 use std::arch::x86_64::*;
 use std::ops::Range;
 
-use super::{Fence, LANE, LINE, prefetch, stream, transpose_lanes};
-use crate::kernels::gather::planes::Plane;
+use bytemuck::pod_read_unaligned;
+
+use super::{Fence, LANE, LINE, stream, transpose_lanes};
+use crate::kernels::gather::grid::{Grid, Side};
+use crate::kernels::prefetch::prefetch;
 
 /// The bytes of one output row from a tile to the next.
 const TILE_STEP: usize = 512;
 /// One line more, so that each row can be cut at its own line boundaries.
 const TILE_WIDTH: usize = TILE_STEP + LINE;
+
+const MAX_TILE_ROWS: usize = 512;
+/// How many rows before its turn a row's place is fetched, where it isn't streamed.
+const ROWS_AHEAD: usize = 4;
+
+/// A grid that fits the first-level cache needs no stage.
+const SMALL_GRID_BYTES: usize = 8 << 10;
 
 type StagedRow = [u8; TILE_WIDTH];
 
@@ -25,104 +35,161 @@ pub(super) struct Transposer<const W: usize> {
 }
 
 impl<const W: usize> Transposer<W> {
-    /// Long enough runs of the source, in stages that still fit the second-level cache.
-    const TILE_ROWS: usize = if W <= 2 { 512 } else { 256 };
+    /// Long enough runs of the source, in stages that still fit the second-level cache. Short
+    /// columns aren't cut, since reading them whole pays more.
+    fn tile_rows(grid: &Grid) -> usize {
+        match grid.rows.len {
+            rows @ ..=MAX_TILE_ROWS => rows,
+            _ if W <= 2 => MAX_TILE_ROWS,
+            _ => MAX_TILE_ROWS / 2,
+        }
+    }
 
-    pub fn new(plane: &Plane<'_>, is_large: bool) -> Option<Self> {
-        let (column_bytes, row_bytes) = (plane.rows.len * W, plane.columns.len * W);
-        let stage_bytes = 2 * Self::TILE_ROWS.min(plane.rows.len) * TILE_WIDTH;
+    pub fn new(grid: &Grid, is_large: bool) -> Option<Self> {
+        let (column_bytes, row_bytes) = (grid.rows.len * W, grid.columns.len * W);
+        let stage_bytes = 2 * Self::tile_rows(grid) * TILE_WIDTH;
         (matches!(W, 1 | 2 | 4 | 8) && column_bytes >= LANE && row_bytes >= 2 * LANE).then(|| {
             Self {
                 stages: bytemuck::zeroed_vec(stage_bytes / size_of::<__m256i>()),
-                streams: is_large && row_bytes >= TILE_STEP,
+                streams: is_large && row_bytes >= TILE_STEP / 2,
             }
         })
     }
 
     #[target_feature(enable = "avx2")]
-    pub fn run(&mut self, plane: &Plane<'_>, out: &mut [u8]) {
+    pub fn run(&mut self, grid: &Grid, bytes: &[u8], out: &mut [u8]) {
         match W {
-            1 => self.tiles::<16>(plane, out),
-            2 => self.tiles::<8>(plane, out),
-            4 => self.tiles::<4>(plane, out),
-            _ => self.tiles::<2>(plane, out),
+            1 => self.tiles::<16>(grid, bytes, out),
+            2 => self.tiles::<8>(grid, bytes, out),
+            4 => self.tiles::<4>(grid, bytes, out),
+            _ => self.tiles::<2>(grid, bytes, out),
         }
     }
 
     /// `N` is the number of cells in a lane.
     #[target_feature(enable = "avx2")]
-    fn tiles<const N: usize>(&mut self, plane: &Plane<'_>, out: &mut [u8]) {
+    fn tiles<const N: usize>(&mut self, grid: &Grid, bytes: &[u8], out: &mut [u8]) {
+        if grid.rows.len * grid.columns.len * W <= SMALL_GRID_BYTES {
+            return small_grids::<W, N>(grid, bytes, out);
+        }
         let _fence = Fence;
-        let (rows, columns, pitch) = (plane.rows.len, plane.columns.len, plane.pitch * W);
+        let (rows, columns, tile_rows) = (grid.rows.len, grid.columns.len, Self::tile_rows(grid));
         let stages: &mut [StagedRow] = bytemuck::cast_slice_mut(&mut self.stages);
         let (mut filling, mut filled) = stages.split_at_mut(stages.len() / 2);
-        let mut leaving = Leaving { pitch, streams: self.streams, ..Leaving::default() };
-        for first_new in (0..rows).step_by(Self::TILE_ROWS) {
-            // A last band of fewer than `N` rows stages some of those before it again.
-            let band = first_new.min(rows - N)..rows.min(first_new + Self::TILE_ROWS);
-            // The last tile takes in what would be left for another.
-            for left in (0..columns.saturating_sub(LINE / W).max(1)).step_by(TILE_STEP / W) {
-                let width = (TILE_WIDTH / W).min(columns - left);
-                let tile = Plane { origin: plane.offset(band.start, left), ..*plane };
-                let mut owed = 0;
-                fill::<W, N>(&tile, width, &mut filling[..band.len()], || {
-                    owed += N * 2 * LANE;
-                    if owed >= TILE_WIDTH {
-                        owed -= TILE_WIDTH;
-                        leaving.move_row(filled, out);
-                    }
-                });
-                while leaving.move_row(filled, out) {}
-                (filling, filled) = (filled, filling);
-                leaving = Leaving {
-                    rows: first_new - band.start..band.len(),
-                    corner: band.start * pitch + left * W,
-                    width: width * W,
-                    is_leftmost: left == 0,
-                    is_rightmost: left + width == columns,
-                    ..leaving
-                };
+        let mut leaving = Leaving {
+            side: &grid.rows,
+            rows: 0..0,
+            top: 0,
+            corner: 0,
+            width: 0,
+            is_leftmost: true,
+            is_rightmost: true,
+            streams: self.streams,
+        };
+        for (origin, corner) in grid.corners() {
+            for first_new in (0..rows).step_by(tile_rows) {
+                // A last band of fewer than `N` rows stages some of those before it again.
+                let band = first_new.min(rows - N)..rows.min(first_new + tile_rows);
+                // The last tile takes in what would be left for another.
+                for left in (0..columns.saturating_sub(LINE / W).max(1)).step_by(TILE_STEP / W) {
+                    let width = (TILE_WIDTH / W).min(columns - left);
+                    let (start, mut owed) =
+                        (|column| grid.columns.step(origin + band.start * W, left + column), 0);
+                    fill::<W, N>(bytes, start, width, &mut filling[..band.len()], || {
+                        owed += N * 2 * LANE;
+                        if owed >= width * W {
+                            owed -= width * W;
+                            leaving.move_row(filled, out);
+                        }
+                    });
+                    while leaving.move_row(filled, out) {}
+                    (filling, filled) = (filled, filling);
+                    leaving = Leaving {
+                        rows: first_new - band.start..band.len(),
+                        top: band.start,
+                        corner: corner + left * W,
+                        width: width * W,
+                        is_leftmost: left == 0,
+                        is_rightmost: left + width == columns,
+                        ..leaving
+                    };
+                }
             }
         }
         while leaving.move_row(filled, out) {}
     }
 }
 
-/// Transposes the plane's first rows and columns to `stage`, `N` rows by `2 * N` columns at a time.
-/// At a ragged edge, the last block overlaps the one before it.
+/// As [`fill`], but straight to the output.
+#[target_feature(enable = "avx2")]
+fn small_grids<const W: usize, const N: usize>(grid: &Grid, bytes: &[u8], out: &mut [u8]) {
+    let [rows, columns] = [&grid.rows, &grid.columns]
+        .map(|side| Vec::from_iter((0..side.len).map(|at| side.step(0, at))));
+    let mut later = grid.corners().skip(2);
+    for (origin, corner) in grid.corners() {
+        if let Some((origin, corner)) = later.next() {
+            columns
+                .iter()
+                .for_each(|start| prefetch(bytes, start.wrapping_add(origin), rows.len() * W));
+            rows.iter().for_each(|row| prefetch(out, row.wrapping_add(corner), columns.len() * W));
+        }
+        for top in (0..rows.len()).step_by(N) {
+            let top = top.min(rows.len() - N);
+            for left in (0..columns.len()).step_by(2 * N) {
+                let left = left.min(columns.len() - 2 * N);
+                let (starts, mut vectors) =
+                    (&columns[left..][..2 * N], [_mm256_setzero_si256(); N]);
+                for at in 0..N {
+                    let low = &bytes[starts[at].wrapping_add(origin + top * W)..][..LANE];
+                    let high = &bytes[starts[at + N].wrapping_add(origin + top * W)..][..LANE];
+                    vectors[at] =
+                        _mm256_set_m128i(pod_read_unaligned(high), pod_read_unaligned(low));
+                }
+                transpose_lanes::<W, N>(&mut vectors);
+                for (row, vector) in rows[top..][..N].iter().zip(&vectors) {
+                    out[row.wrapping_add(corner + left * W)..][..2 * LANE]
+                        .copy_from_slice(bytemuck::bytes_of(vector));
+                }
+            }
+        }
+    }
+}
+
+/// Transposes `width` columns, each from its `start` on, to `stage`, `N` rows by `2 * N` columns at a
+/// time. At a ragged edge, the last block overlaps the one before it.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn fill<const W: usize, const N: usize>(
-    plane: &Plane<'_>,
+    bytes: &[u8],
+    start: impl Fn(usize) -> usize,
     width: usize,
     stage: &mut [StagedRow],
     mut after_block: impl FnMut(),
 ) {
-    let (height, stride) = (stage.len(), plane.columns.stride);
-    assert!(height >= N && (2 * N..=plane.columns.len).contains(&width) && N * W == LANE);
-    // A layout's offsets don't overflow, so the other columns lie between these two.
-    for start in [plane.origin, plane.offset(0, width - 1)] {
-        assert!(plane.bytes.get(start..).is_some_and(|column| column.len() >= height * W));
-    }
-    let source = plane.bytes.as_ptr().wrapping_add(plane.origin);
-
+    let height = stage.len();
+    assert!(height >= N && width >= 2 * N && N * W == LANE);
     for left in (0..width).step_by(2 * N).map(|left| left.min(width - 2 * N)) {
-        let column = |at: usize| source.wrapping_offset(stride.wrapping_mul((left + at) as isize));
-        // The columns of the pass after next are fetched one whole run after another.
-        let (mut ahead, mut fetched) = (column(4 * N), 0);
+        let (mut lows, mut highs) = ([bytes.as_ptr(); N], [bytes.as_ptr(); N]);
+        for at in 0..N {
+            [lows[at], highs[at]] =
+                [at, at + N].map(|column| bytes[start(left + column)..][..height * W].as_ptr());
+        }
+        // The columns of a later pass are fetched one whole run after another.
+        let passes_ahead = if height * W > 1024 { 1 } else { 2 };
+        let (mut ahead, mut fetched) = (left + passes_ahead * 2 * N, 0);
+        let mut run = start(ahead);
         for top in (0..height).step_by(N).map(|top| top.min(height - N)) {
-            prefetch(ahead.wrapping_add(fetched), N / 2);
+            prefetch(bytes, run.wrapping_add(fetched), N / 2 * LINE);
             fetched += N / 2 * LINE;
             if fetched >= height * W {
-                (ahead, fetched) = (ahead.wrapping_offset(stride), 0);
+                (ahead, fetched) = (ahead + 1, 0);
+                run = start(ahead);
             }
-
             let mut vectors = [_mm256_setzero_si256(); N];
             for (at, vector) in vectors.iter_mut().enumerate() {
-                let (low, high) =
-                    (column(at).wrapping_add(top * W), column(at + N).wrapping_add(top * W));
-                // SAFETY: `left + at + N < width` and `top + N <= height`, so each lane lies in a
-                // column's `height * W` bytes, which were asserted to lie in `plane.bytes`.
+                let (low, high) = (lows[at].wrapping_add(top * W), highs[at].wrapping_add(top * W));
+                // SAFETY: `top + N <= height`, so each lane lies in a column's `height * W` bytes,
+                // which were sliced from `bytes`.
                 *vector = unsafe { _mm256_loadu2_m128i(high.cast(), low.cast()) };
             }
             transpose_lanes::<W, N>(&mut vectors);
@@ -135,33 +202,54 @@ fn fill<const W: usize, const N: usize>(
 }
 
 /// A staged tile on its way to the output.
-#[derive(Default)]
-struct Leaving {
+struct Leaving<'g> {
+    side: &'g Side,
     /// Those of the stage that have yet to go.
     rows: Range<usize>,
-    /// The place in the output of the stage's first byte.
+    /// The grid's row that is the stage's first.
+    top: usize,
+    /// Where the tile's columns start in the grid's first row.
     corner: usize,
-    pitch: usize,
     width: usize,
     is_leftmost: bool,
     is_rightmost: bool,
     streams: bool,
 }
 
-impl Leaving {
+impl Leaving<'_> {
     /// False if no row was left.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn move_row(&mut self, stage: &[StagedRow], out: &mut [u8]) -> bool {
         let Some(row) = self.rows.next() else { return false };
-        let place = &mut out[self.corner + row * self.pitch..][..self.width];
+        let place = &mut out[self.side.step(self.corner, self.top + row)..][..self.width];
         let boundary = place.as_ptr().addr().wrapping_neg() % LINE;
         if self.streams && !self.is_leftmost && !self.is_rightmost {
-            stream(&stage[row][boundary..][..TILE_STEP], &mut place[boundary..][..TILE_STEP]);
+            // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
+            unsafe {
+                stream(&stage[row][boundary..][..TILE_STEP], &mut place[boundary..][..TILE_STEP])
+            };
         } else {
             self.move_ragged(&stage[row], place, boundary);
+            self.fetch_place(row + ROWS_AHEAD, out);
         }
         true
+    }
+
+    /// A plain store has to read its cache line first.
+    #[inline]
+    fn fetch_place(&self, row: usize, out: &[u8]) {
+        let start = self.side.step(self.corner, self.top + row);
+        if !self.streams {
+            return prefetch(out, start, self.width + LINE - 1);
+        }
+        let splits_line = |at: usize| !out.as_ptr().addr().wrapping_add(at).is_multiple_of(LINE);
+        let end = start.wrapping_add(self.width);
+        for (is_edge, at) in [(self.is_leftmost, start), (self.is_rightmost, end)] {
+            if is_edge && splits_line(at) {
+                prefetch(out, at, 1);
+            }
+        }
     }
 
     /// The ends of an output row share their lines with its neighbours, and so can't be streamed.
@@ -174,7 +262,8 @@ impl Leaving {
             return place[start..end].copy_from_slice(&staged[start..end]);
         }
         let lines = boundary..end - (end - boundary) % LINE;
-        stream(&staged[lines.clone()], &mut place[lines.clone()]);
+        // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
+        unsafe { stream(&staged[lines.clone()], &mut place[lines.clone()]) };
         for partial in [start..lines.start, lines.end..end] {
             place[partial.clone()].copy_from_slice(&staged[partial]);
         }

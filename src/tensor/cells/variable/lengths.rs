@@ -4,14 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use super::{MAX_SHORT, Packing, RawCell, VariableCells, check_cell, is_utf8};
-use crate::base::error::{Result, error};
-use crate::base::layout::Layout;
-use crate::base::options::MediaTags;
-use crate::base::sink::Sink;
-use crate::base::storage::Storage;
+use crate::base::{Layout, MediaTags, Result, Sink, Storage, error};
 use crate::dtype::DType;
+use crate::tensor::Part;
 use crate::tensor::cells::varint;
-use crate::tensor::frame::Part;
 
 #[inline(always)]
 pub(super) fn take_cell<'c>(bytes: &mut &'c [u8]) -> Option<&'c [u8]> {
@@ -104,24 +100,21 @@ impl<'a> VariableCells<'a> {
         let tag_lengths = if tags == Some(MediaTags::Prefixed) { count } else { 0 };
         let content_len = bytes.len() - survey.length_bytes - tag_lengths;
         let all_are_short = survey.longest <= MAX_SHORT;
-        let cells =
-            Self { packing: Packing::Lengths(bytes), count, tags, content_len, all_are_short };
-        if !survey.has_long_form {
-            return Ok(cells);
-        }
-        let shortest = Arc::new(cells).repack_lengths(tags).into_storage()?;
-        Ok(Self { packing: Packing::Lengths(shortest), count, tags, content_len, all_are_short })
+        let packing = Packing::Lengths { bytes, is_shortest_form: !survey.has_long_form };
+        Ok(Self { packing, count, tags, content_len, all_are_short })
     }
 
     /// The dialect of media that was read in this packing.
     pub fn compact_dialect(&self) -> Option<MediaTags> {
-        self.tags.filter(|_| matches!(self.packing, Packing::Lengths(_)))
+        self.tags.filter(|_| matches!(self.packing, Packing::Lengths { .. }))
     }
 
     /// The cells in this packing. For the fixed dialect, every tag must have three bytes.
     pub fn to_lengths(self: &Arc<Self>, tags: Option<MediaTags>) -> Part<'a> {
         match &self.packing {
-            Packing::Lengths(bytes) if self.tags == tags => Part::Ready(bytes.clone()),
+            Packing::Lengths { bytes, is_shortest_form: true } if self.tags == tags => {
+                Part::Ready(bytes.clone())
+            }
             _ => Arc::clone(self).repack_lengths(tags),
         }
     }
@@ -145,7 +138,7 @@ impl<'a> VariableCells<'a> {
     /// The cells of a string tensor, if they are in this packing and all short. The lengths are
     /// then ASCII, so all the bytes are checked at once.
     pub(super) fn short_strings(&self) -> Option<impl Iterator<Item = &str>> {
-        let Packing::Lengths(bytes) = &self.packing else { return None };
+        let Packing::Lengths { bytes, is_shortest_form: true } = &self.packing else { return None };
         let text = simdutf8::basic::from_utf8(self.all_are_short.then(|| bytes.bytes())?).ok()?;
         let mut start = 1;
         Some((0..self.count).map(move |_| {

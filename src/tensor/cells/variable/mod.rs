@@ -1,13 +1,13 @@
 //! Strings, binary and media cells. They stay in the packing that they came in, with no index, and
 //! are repacked only on their way into a format that wants the other one.
 
+mod builder;
 mod lengths;
 mod offsets;
 
-use crate::base::error::{Result, error};
-use crate::base::layout::{Layout, MemoryOrder};
-use crate::base::options::MediaTags;
-use crate::base::storage::{Storage, reserved_vec};
+pub(crate) use builder::CellsBuilder;
+
+use crate::base::{Layout, MediaTags, Result, Storage, error, reserved_vec};
 use crate::dtype::DType;
 use crate::kernels::gather::Offsets;
 
@@ -26,8 +26,8 @@ pub(crate) struct VariableCells<'a> {
 const MAX_SHORT: usize = 127;
 
 enum Packing<'a> {
-    /// The compact format's: each cell after its length, a varint in its shortest form.
-    Lengths(Storage<'a>),
+    /// The compact format's: each cell after its length, a varint.
+    Lengths { bytes: Storage<'a>, is_shortest_form: bool },
     /// Arrow's large layout: `count + 1` little-endian i64 offsets into `values`.
     Offsets { offsets: Storage<'a>, values: Storage<'a> },
     /// A caller's own cells: one slice each, or for media a tag and then a payload.
@@ -41,7 +41,18 @@ pub(crate) struct RawCell<'c> {
     pub data: &'c [u8],
 }
 
+/// How far a walk over cells has come, so that a later one needn't start over.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mark {
+    position: usize,
+    byte: usize,
+}
+
 impl<'c> RawCell<'c> {
+    pub fn untagged(data: &'c [u8]) -> Self {
+        Self { tag: &[], data }
+    }
+
     /// Splits a packed cell, unless it is too short for its tag.
     #[inline]
     fn unpack(packed: &'c [u8], tags: Option<MediaTags>) -> Option<Self> {
@@ -57,13 +68,13 @@ impl<'c> RawCell<'c> {
     }
 
     #[inline]
-    fn packed_len(self, tags: Option<MediaTags>) -> usize {
+    pub fn packed_len(self, tags: Option<MediaTags>) -> usize {
         usize::from(tags == Some(MediaTags::Prefixed)) + self.tag.len() + self.data.len()
     }
 
     /// Hands the packed cell to `put`, piece by piece.
     #[inline]
-    fn pack<E>(
+    pub fn pack<E>(
         self,
         tags: Option<MediaTags>,
         mut put: impl FnMut(&[u8]) -> Result<(), E>,
@@ -122,17 +133,35 @@ impl<'a> VariableCells<'a> {
         self.content_len
     }
 
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// The cells in row-major order.
     #[inline]
     pub fn iter(&self) -> Iter<'_> {
+        self.iter_from(0, &mut Mark::default())
+    }
+
+    /// The cells from `position` on. Only the packing by lengths has to walk there, from `mark`.
+    #[inline]
+    pub fn iter_from(&self, position: usize, mark: &mut Mark) -> Iter<'_> {
         let cursor = match &self.packing {
-            Packing::Lengths(bytes) => Cursor::Lengths(bytes.bytes()),
-            Packing::Offsets { offsets, values } => {
-                Cursor::Offsets(offsets.bytes().as_chunks().0, values.bytes())
+            Packing::Lengths { bytes, .. } => {
+                let from = if mark.position <= position { *mark } else { Mark::default() };
+                let mut rest = &bytes.bytes()[from.byte..];
+                (from.position..position).for_each(|_| _ = lengths::take_cell(&mut rest));
+                *mark = Mark { position, byte: bytes.len() - rest.len() };
+                Cursor::Lengths(rest)
             }
-            Packing::Slices(slices) => Cursor::Slices(slices),
+            Packing::Offsets { offsets, values } => {
+                Cursor::Offsets(&offsets.bytes().as_chunks().0[position..], values.bytes())
+            }
+            Packing::Slices(slices) => {
+                Cursor::Slices(&slices[position * (1 + usize::from(self.tags.is_some()))..])
+            }
         };
-        Iter { cursor, tags: self.tags, left: self.count }
+        Iter { cursor, tags: self.tags, left: self.count - position }
     }
 
     /// The cells of a string tensor. Checking all their bytes at once and slicing the result is
@@ -158,27 +187,31 @@ impl<'a> VariableCells<'a> {
 
     pub fn owned(&self) -> VariableCells<'static> {
         let packing = match &self.packing {
-            Packing::Lengths(bytes) => Packing::Lengths(bytes.clone().into_owned()),
+            Packing::Lengths { bytes, is_shortest_form } => Packing::Lengths {
+                bytes: bytes.clone().into_owned(),
+                is_shortest_form: *is_shortest_form,
+            },
             Packing::Offsets { offsets, values } => Packing::Offsets {
                 offsets: offsets.clone().into_owned(),
                 values: values.clone().into_owned(),
             },
-            Packing::Slices(_) => offsets::pack(self.iter(), self.tags),
+            Packing::Slices(_) => {
+                let mut builder = CellsBuilder::new(self.tags.is_some());
+                self.iter().for_each(|cell| builder.push_or_abort(cell));
+                return builder.finish();
+            }
         };
         let Self { count, tags, content_len, all_are_short, .. } = *self;
         VariableCells { packing, count, tags, content_len, all_are_short }
     }
 
     /// The cells that `layout`, whose width is 1, picks from these, in its row-major order.
-    pub fn reordered(self, layout: &Layout) -> Result<Self> {
-        if layout.order() == MemoryOrder::RowMajor {
-            return Ok(self);
-        }
+    pub fn reordered(&self, layout: &Layout) -> Result<VariableCells<'static>> {
         let mut cells = reserved_vec(self.count)?;
         cells.extend(self.iter());
-        let tags = self.tags.map(|_| MediaTags::Prefixed);
-        let picked = Offsets::of(layout).map(|position| cells[position]);
-        Ok(Self { packing: offsets::pack(picked, tags), tags, ..self })
+        let mut builder = CellsBuilder::new(self.tags.is_some());
+        Offsets::of(layout).try_for_each(|position| builder.push(cells[position]))?;
+        Ok(builder.finish())
     }
 }
 

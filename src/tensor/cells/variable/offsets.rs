@@ -1,15 +1,11 @@
 //! Arrow's large packing: offsets, and the values that they index. Media tags are prefixed.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
-use super::{MAX_SHORT, Packing, RawCell, VariableCells, check_cell};
-use crate::base::error::{Result, error};
-use crate::base::layout::Layout;
-use crate::base::options::MediaTags;
-use crate::base::storage::Storage;
+use super::{MAX_SHORT, Packing, VariableCells, check_cell};
+use crate::base::{MediaTags, Result, Storage, error};
 use crate::dtype::DType;
-use crate::tensor::frame::Part;
+use crate::tensor::Part;
 
 #[inline(always)]
 fn read(offset: &[u8; 8]) -> Option<usize> {
@@ -21,32 +17,17 @@ pub(super) fn take_cell<'c>(offsets: &mut &[[u8; 8]], values: &'c [u8]) -> Optio
     values.get(read(offsets.split_off_first()?)?..read(offsets.first()?)?)
 }
 
-/// Copies cells into this packing.
-pub(super) fn pack<'c>(
-    cells: impl Iterator<Item = RawCell<'c>>,
-    tags: Option<MediaTags>,
-) -> Packing<'static> {
-    let (mut offsets, mut values) = (vec![0], Vec::new());
-    for cell in cells {
-        let Ok(()) = cell.pack(tags, |bytes| {
-            values.extend_from_slice(bytes);
-            Ok::<_, Infallible>(())
-        });
-        offsets.push(values.len() as i64);
-    }
-    Packing::Offsets { offsets: Storage::from_elements(offsets), values: values.into() }
-}
-
 impl<'a> VariableCells<'a> {
-    /// Validates the cells of `layout`, for which `offsets` has the right length. The values may
-    /// go on after the last cell.
+    /// Validates `count` cells, for which `offsets` has the right length. The values may go on
+    /// after the last cell. `index_of` turns a position into the index that an error shows.
     pub fn from_offsets(
         offsets: Storage<'a>,
         values: Storage<'a>,
-        layout: &Layout,
+        count: usize,
         dtype: DType,
+        index_of: impl Fn(usize) -> Vec<usize>,
     ) -> Result<Self> {
-        let (count, tags) = (layout.cells(), dtype.is_media().then_some(MediaTags::Prefixed));
+        let tags = dtype.is_media().then_some(MediaTags::Prefixed);
         let mut rest = offsets.bytes().as_chunks().0;
         if rest.first().and_then(read) != Some(0) {
             return Err(error!(Malformed, "the first offset is not 0"));
@@ -67,7 +48,7 @@ impl<'a> VariableCells<'a> {
                 .unwrap_or_else(|| {
                     Err(error!(Malformed, "the offsets decrease or pass the values"))
                 })
-                .map_err(|error| error.at_cell(layout.index_of(position)))?;
+                .map_err(|error| error.at_cell(index_of(position)))?;
         }
         let content_len = end - tags.map_or(0, |_| count);
         let packing = Packing::Offsets { offsets, values: values.claim(0, end)? };

@@ -1,0 +1,94 @@
+//! `tensorwire inspect`.
+
+mod json;
+mod table;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use table::Table;
+use tensorwire::{ErrorKind, Inspection, LazyTensor, MemoryOrder, Stats, TensorFile};
+
+use crate::args::Inspect;
+use crate::progress::Progress;
+use crate::report;
+
+/// All that is shown of one tensor.
+struct Listed {
+    index: usize,
+    tensor: LazyTensor<'static>,
+    inspection: Inspection,
+    digest: Option<String>,
+    stats: Option<Stats>,
+}
+
+pub fn run(args: &Inspect) -> Result<ExitCode> {
+    let (mut out, mut table, mut has_unsupported) = (io::stdout().lock(), Table::new(args), false);
+    for file in args.reading.options(&args.inputs)?.open_all(&args.inputs)? {
+        let mut file = file?;
+        if !args.json {
+            table.start(&file, &mut out)?;
+        }
+        let outcome = list(&mut file, args, &mut table, &mut out);
+        // The tensors before a damaged one are still worth showing.
+        table.end(outcome.is_ok() && !args.json, &mut out)?;
+        report::warnings(file.name().unwrap_or_default(), file.warnings());
+        for refusal in outcome? {
+            report::error(&refusal.into());
+            has_unsupported = true;
+        }
+    }
+    table.totals(&mut out)?;
+    Ok(ExitCode::from(u8::from(has_unsupported)))
+}
+
+/// Gives the first few refusals of what is no tensor.
+fn list(
+    file: &mut TensorFile<'static>,
+    args: &Inspect,
+    table: &mut Table,
+    out: &mut dyn Write,
+) -> Result<Vec<tensorwire::Error>> {
+    const MAX_REFUSALS: usize = 1000;
+    let (name, format, mut refusals) =
+        (file.name().unwrap_or_default().to_owned(), file.format(), Vec::new());
+    for (index, tensor) in file.enumerate() {
+        match tensor.and_then(|tensor| Listed::new(index, tensor, args)) {
+            Ok(listed) if args.json => writeln!(out, "{}", json::line(&name, format, &listed))?,
+            Ok(listed) => table.add(&listed, out)?,
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                refusals.extend((refusals.len() < MAX_REFUSALS).then_some(error))
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(refusals)
+}
+
+impl Listed {
+    fn new(index: usize, tensor: LazyTensor<'static>, args: &Inspect) -> tensorwire::Result<Self> {
+        let inspection = tensor.inspect()?;
+        let digest = args.digest.then(|| {
+            let progress = Progress::new(inspection.byte_len().map(|bytes| bytes as u64));
+            tensor.digest_with_progress(|bytes| progress.add(bytes)).map(hex::encode)
+        });
+        let stats = (args.stats && tensor.dtype().is_real()).then(|| tensor.stats());
+        Ok(Self {
+            index,
+            inspection,
+            digest: digest.transpose()?,
+            stats: stats.transpose()?,
+            tensor,
+        })
+    }
+
+    fn layout(&self) -> &'static str {
+        match self.tensor.memory_order() {
+            MemoryOrder::RowMajor => "row-major",
+            MemoryOrder::ColumnMajor => "column-major",
+            MemoryOrder::Permuted => "permuted",
+            _ => "strided",
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The listing for people.
+
+use std::io::{self, Write};
+
+use bytesize::ByteSize;
+use tensorwire::{Stats, TensorFile};
+use unicode_width::UnicodeWidthStr;
+
+use super::Listed;
+use crate::args::Inspect;
+use crate::report::escaped;
+
+/// The rows whose columns line up; an endless stream gets a table for each so many.
+const PAGE_ROWS: usize = 1000;
+const MAX_FIELD_CHARS: usize = 120;
+const STATS: [&str; 7] = ["min", "max", "mean", "std", "nan", "inf", "zeros"];
+
+pub struct Table {
+    /// It starts with the heading.
+    page: Vec<Vec<String>>,
+    has_stats: bool,
+    files: usize,
+    in_this_file: usize,
+    /// Of tensors, cells and bytes.
+    totals: [u64; 3],
+}
+
+impl Table {
+    pub fn new(args: &Inspect) -> Self {
+        let mut heading = vec!["#", "name", "dtype", "shape", "layout", "size"];
+        heading.extend(args.digest.then_some("sha256"));
+        heading.extend(if args.stats { &STATS[..] } else { &["values"] });
+        let page = vec![heading.into_iter().map(String::from).collect()];
+        Self { page, has_stats: args.stats, files: 0, in_this_file: 0, totals: [0; 3] }
+    }
+
+    pub fn start(&mut self, file: &TensorFile<'_>, out: &mut dyn Write) -> io::Result<()> {
+        let gap = if self.files > 0 { "\n" } else { "" };
+        (self.files, self.in_this_file) = (self.files + 1, 0);
+        writeln!(out, "{gap}{} ({})", escaped(file.name().unwrap_or_default()), file.format())?;
+        file.metadata().iter().take(20).try_for_each(|(key, value)| {
+            writeln!(out, "metadata: {} = {}", shortened(key), shortened(value))
+        })
+    }
+
+    pub fn add(&mut self, listed: &Listed, out: &mut dyn Write) -> io::Result<()> {
+        let (tensor, bytes) = (&listed.tensor, listed.inspection.byte_len());
+        let axes = tensor.shape().iter().zip(tensor.dim_names()).map(|(len, name)| match name {
+            Some(name) => format!("{}={len}", shortened(name)),
+            None => len.to_string(),
+        });
+        let mut row = vec![
+            listed.index.to_string(),
+            shortened(tensor.name().unwrap_or("-")),
+            tensor.dtype().to_string(),
+            format!("[{}]", axes.collect::<Vec<_>>().join(", ")),
+            listed.layout().into(),
+            bytes.map_or("?".into(), |bytes| ByteSize(bytes as u64).to_string()),
+        ];
+        row.extend(listed.digest.clone());
+        match self.has_stats {
+            true => row.extend(listed.stats.as_ref().map_or(STATS.map(|_| "-".into()), stats)),
+            false => row.push(shortened(listed.inspection.preview())),
+        }
+        self.page.push(row);
+        self.in_this_file += 1;
+        for (total, more) in self.totals.iter_mut().zip([1, tensor.len(), bytes.unwrap_or(0)]) {
+            *total = total.saturating_add(more as u64);
+        }
+        if self.page.len() > PAGE_ROWS { self.end(false, out) } else { Ok(()) }
+    }
+
+    /// Prints the rows so far. With `is_whole`, having none is worth a line.
+    pub fn end(&mut self, is_whole: bool, out: &mut dyn Write) -> io::Result<()> {
+        if self.page.len() > 1 {
+            print_aligned(&self.page, out)?;
+        } else if is_whole && self.in_this_file == 0 {
+            writeln!(out, "no tensors")?;
+        }
+        self.page.truncate(1);
+        Ok(())
+    }
+
+    pub fn totals(&self, out: &mut dyn Write) -> io::Result<()> {
+        let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        match self.totals {
+            [0, ..] => Ok(()),
+            [tensors, cells, bytes] => writeln!(
+                out,
+                "total: {}, {}, {}",
+                counted(tensors, "tensor"),
+                counted(cells, "cell"),
+                ByteSize(bytes)
+            ),
+        }
+    }
+}
+
+fn stats(stats: &Stats) -> [String; 7] {
+    let real = |value: Option<f64>| match value {
+        None => "-".into(),
+        Some(value) if value == 0.0 || (1e-3..1e6).contains(&value.abs()) => format!("{value:.4}"),
+        Some(value) => format!("{value:.3e}"),
+    };
+    let [min, max] =
+        stats.integer_range().map_or([stats.min(), stats.max()].map(real), |(min, max)| {
+            [min.to_string(), max.to_string()]
+        });
+    let [nan, inf, zeros] =
+        [stats.nan(), stats.inf(), stats.zeros()].map(|count| count.to_string());
+    [min, max, real(stats.mean()), real(stats.std()), nan, inf, zeros]
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(MAX_FIELD_CHARS) {
+        Some((end, _)) => escaped(&text[..end]) + "…",
+        None => escaped(text),
+    }
+}
+
+fn print_aligned(rows: &[Vec<String>], out: &mut dyn Write) -> io::Result<()> {
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows[0].len()).map(widest).collect();
+    for row in rows {
+        let padded = row
+            .iter()
+            .zip(&widths)
+            .map(|(field, width)| field.clone() + &" ".repeat(width - field.width()));
+        writeln!(out, "{}", padded.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! What the command takes upon itself, and a library may not: mapping files, and signals.
+#![allow(unsafe_code)]
+
+use tensorwire::OpenOptions;
+
+pub fn mapping(options: OpenOptions) -> OpenOptions {
+    // SAFETY: the manual makes it a rule of the command that its inputs don't change while it runs.
+    // Its own output is a new file, or is appended past the end that is mapped.
+    unsafe { options.map(true) }
+}
+
+pub use signals::{cancel_on_signals, survive_file_size_limit};
+
+#[cfg(unix)]
+mod signals {
+    use std::io;
+    use std::sync::Arc;
+
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+    use tensorwire::Cancellation;
+
+    /// A write past the limit then fails, as it does on a full disk.
+    pub fn survive_file_size_limit() -> io::Result<()> {
+        signal_hook::flag::register(SIGXFSZ, Arc::default()).map(drop)
+    }
+
+    /// Ctrl-C ends a pipeline's producer too, whose end then looks clean. So the handler itself sets
+    /// the flag, before this process can see that end.
+    pub fn cancel_on_signals(cancellation: &Cancellation) -> io::Result<()> {
+        let heeded: Vec<_> = [SIGHUP, SIGINT, SIGQUIT, SIGTERM]
+            .into_iter()
+            .filter(|signal| !is_ignored(*signal))
+            .collect();
+        let (mut signals, cancelling) =
+            (signal_hook::iterator::Signals::new(&heeded)?, cancellation.clone());
+        heeded.into_iter().try_for_each(|signal| {
+            signal_hook::flag::register(signal, cancellation.flag()).map(drop)
+        })?;
+        let wait = move || {
+            if let Some(signal) = signals.forever().next() {
+                cancelling.cancel();
+                std::process::exit(128 + signal);
+            }
+        };
+        std::thread::Builder::new().stack_size(128 << 10).spawn(wait).map(drop)
+    }
+
+    /// As under `nohup`.
+    fn is_ignored(signal: libc::c_int) -> bool {
+        // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        }
+    }
+}
+
+#[cfg(windows)]
+mod signals {
+    use std::io;
+
+    pub fn survive_file_size_limit() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn cancel_on_signals(cancellation: &tensorwire::Cancellation) -> io::Result<()> {
+        let cancellation = cancellation.clone();
+        let handler = move || {
+            cancellation.cancel();
+            std::process::exit(130);
+        };
+        ctrlc::set_handler(handler).map_err(io::Error::other)
+    }
+}

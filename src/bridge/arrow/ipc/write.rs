@@ -1,0 +1,168 @@
+//! Writes a stream or a file, whose buffers go straight from their tensors to the output.
+
+use std::sync::Arc;
+
+use arrow_ipc::convert::IpcSchemaEncoder;
+use arrow_ipc::{self as fb, Block, MessageHeader, MetadataVersion};
+use arrow_schema::Schema;
+use bytes::Bytes;
+use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
+
+use super::{FILE_MAGIC, compression};
+use crate::base::{Compression, EncodeOptions, Result};
+use crate::bridge::arrow::write::{Buffer, ColumnBatch, TableWriter};
+use crate::bridge::flatbuffers::ipc::CONTINUATION;
+use crate::codec::Output;
+use crate::tensor::Part;
+
+const ALIGNMENT: usize = 64;
+const COMPRESSED_BATCH_BYTES: u64 = 32 << 20;
+
+pub(in crate::bridge::arrow) struct IpcWriter<const IS_FILE: bool> {
+    schema: Arc<Schema>,
+    compression: Option<Compression>,
+    position: usize,
+    blocks: Vec<Block>,
+}
+
+impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
+    fn start(
+        schema: Arc<Schema>,
+        options: &EncodeOptions,
+        out: &mut Output<'_, '_>,
+    ) -> Result<Self> {
+        let compression = options.compression.filter(|asked| *asked != Compression::None);
+        let mut writer = Self { schema, compression, position: 0, blocks: Vec::new() };
+        if IS_FILE {
+            writer.put([FILE_MAGIC, &[0; 2]].concat(), out)?;
+        }
+        let mut builder = FlatBufferBuilder::new();
+        let schema = IpcSchemaEncoder::new().schema_to_fb_offset(&mut builder, &writer.schema);
+        writer.put_message(builder, MessageHeader::Schema, schema.as_union_value(), 0, out)?;
+        Ok(writer)
+    }
+
+    fn default_batch_bytes(&self) -> Option<u64> {
+        self.compression.map(|_| COMPRESSED_BATCH_BYTES)
+    }
+
+    fn write<'a>(
+        &mut self,
+        rows: usize,
+        mut columns: Vec<ColumnBatch<'_, '_, 'a>>,
+        out: &mut Output<'_, 'a>,
+    ) -> Result<()> {
+        if let Some(compression) = self.compression {
+            for column in &mut columns {
+                column.map_buffers(|bytes| {
+                    Ok(compression::compress(bytes.bytes(), compression)?.into())
+                })?;
+            }
+        }
+        let (mut nodes, mut buffers, mut body_len) = (Vec::new(), Vec::new(), 0usize);
+        for node in columns.iter().flat_map(|column| &column.nodes) {
+            nodes.push(fb::FieldNode::new(node.len as i64, 0));
+            // Without nulls, the bitmap of them is empty.
+            for len in [0].into_iter().chain(node.buffers.iter().map(Buffer::len)) {
+                buffers.push(fb::Buffer::new(body_len as i64, len as i64));
+                body_len =
+                    body_len.saturating_add(len).saturating_add(len.wrapping_neg() % ALIGNMENT);
+            }
+        }
+        let mut builder = FlatBufferBuilder::new();
+        let args = fb::RecordBatchArgs {
+            length: rows as i64,
+            nodes: Some(builder.create_vector(&nodes)),
+            buffers: Some(builder.create_vector(&buffers)),
+            compression: self.compression.map(|compression| {
+                let codec = if compression == Compression::Lz4 {
+                    fb::CompressionType::LZ4_FRAME
+                } else {
+                    fb::CompressionType::ZSTD
+                };
+                fb::BodyCompression::create(
+                    &mut builder,
+                    &fb::BodyCompressionArgs { codec, ..Default::default() },
+                )
+            }),
+            variadicBufferCounts: None,
+        };
+        let (batch, start) = (fb::RecordBatch::create(&mut builder, &args), self.position);
+        self.put_message(
+            builder,
+            MessageHeader::RecordBatch,
+            batch.as_union_value(),
+            body_len,
+            out,
+        )?;
+        if IS_FILE {
+            self.blocks.push(Block::new(
+                start as i64,
+                (self.position - start) as i32,
+                body_len as i64,
+            ));
+        }
+        self.position = self.position.saturating_add(body_len);
+        columns.into_iter().try_for_each(|column| {
+            column.put(out, |len, out| {
+                static ZEROS: [u8; ALIGNMENT] = [0; ALIGNMENT];
+                out.put(Part::Ready(
+                    Bytes::from_static(&ZEROS).slice(..len.wrapping_neg() % ALIGNMENT).into(),
+                ))
+            })
+        })
+    }
+
+    fn finish(mut self, out: &mut Output<'_, '_>) -> Result<()> {
+        self.put([CONTINUATION, [0; 4]].concat(), out)?;
+        if !IS_FILE {
+            return Ok(());
+        }
+        let mut builder = FlatBufferBuilder::new();
+        let args = fb::FooterArgs {
+            version: MetadataVersion::V5,
+            schema: Some(IpcSchemaEncoder::new().schema_to_fb_offset(&mut builder, &self.schema)),
+            dictionaries: Some(builder.create_vector::<Block>(&[])),
+            recordBatches: Some(builder.create_vector(&self.blocks)),
+            custom_metadata: None,
+        };
+        let footer = fb::Footer::create(&mut builder, &args);
+        builder.finish_minimal(footer);
+        let footer = builder.finished_data();
+        self.put([footer, &(footer.len() as u32).to_le_bytes(), FILE_MAGIC].concat(), out)
+    }
+}
+
+impl<const IS_FILE: bool> IpcWriter<IS_FILE> {
+    fn put(&mut self, bytes: Vec<u8>, out: &mut Output<'_, '_>) -> Result<()> {
+        self.position = self.position.saturating_add(bytes.len());
+        out.put(Part::Ready(bytes.into()))
+    }
+
+    /// The header is padded so that the body after it is aligned.
+    fn put_message(
+        &mut self,
+        mut builder: FlatBufferBuilder<'_>,
+        header_type: MessageHeader,
+        header: WIPOffset<UnionWIPOffset>,
+        body_len: usize,
+        out: &mut Output<'_, '_>,
+    ) -> Result<()> {
+        let (version, header) = (MetadataVersion::V5, Some(header));
+        let args = fb::MessageArgs {
+            version,
+            header_type,
+            header,
+            bodyLength: body_len as i64,
+            custom_metadata: None,
+        };
+        let message = fb::Message::create(&mut builder, &args);
+        builder.finish_minimal(message);
+        let unpadded = 8 + builder.finished_data().len();
+        let len = unpadded + self.position.wrapping_add(unpadded).wrapping_neg() % ALIGNMENT;
+        let mut head =
+            [&CONTINUATION, &(len as i32 - 8).to_le_bytes(), builder.finished_data()].concat();
+        head.resize(len, 0);
+        self.put(head, out)
+    }
+}

@@ -1,0 +1,171 @@
+//! One column of a table, and the way from some of its rows to their shape and their cells.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int8Type, Int32Type, Int64Type};
+
+use super::column_type::{ColumnType, Kind};
+use super::leaf::Leaf;
+use super::lists::{Descent, in_row, refuse_nulls};
+use super::table::{Chunks, Table};
+use crate::base::{Error, Expansion, Layout, PerAxis, Quoted, Result, claimed_shape, error};
+use crate::tensor::{Entry, Labels};
+
+pub(super) struct Column {
+    pub table: Arc<dyn Table>,
+    index: usize,
+    name: String,
+    pub column_type: ColumnType,
+    pub expansion: Expansion,
+    count: Mutex<Count>,
+}
+
+/// The cells that a column has given, so that a second reading of them doesn't count again.
+#[derive(Default)]
+struct Count {
+    rows: usize,
+    bytes: usize,
+    /// What the input stores, and what has counted as expansion already.
+    allowed: usize,
+}
+
+impl Column {
+    pub fn open(
+        table: Arc<dyn Table>,
+        index: usize,
+        name: &str,
+        column_type: ColumnType,
+        expansion: &Expansion,
+    ) -> Result<Self> {
+        let (stored, inflated) = table.sizes(index)?;
+        expansion.add(stored, inflated)?;
+        let count = Mutex::new(Count { allowed: stored.max(inflated), ..Count::default() });
+        Ok(Self {
+            table,
+            index,
+            name: name.into(),
+            column_type,
+            expansion: expansion.clone(),
+            count,
+        })
+    }
+
+    pub fn chunks(&self) -> Box<dyn Chunks> {
+        Arc::clone(&self.table).chunks(self.index)
+    }
+
+    pub fn blame(&self, error: Error) -> Error {
+        error.in_member(format_args!("column {}", Quoted(&self.name)))
+    }
+
+    /// Counts the bytes that these rows take as cells, and gives those of all rows so far.
+    pub fn count(&self, rows: Range<usize>, bytes: usize) -> Result<usize> {
+        let mut count = self.count.lock().unwrap_or_else(PoisonError::into_inner);
+        if rows.start < count.rows {
+            return self.expansion.limits.check_expansion(count.allowed, bytes).map(|()| bytes);
+        }
+        let bytes = count.bytes.saturating_add(bytes);
+        self.expansion.add(count.allowed, bytes)?;
+        *count = Count { rows: rows.end, bytes, allowed: count.allowed.max(bytes) };
+        Ok(bytes)
+    }
+
+    /// A descent that knows what the column's type and metadata tell.
+    pub fn descent(&self) -> Descent {
+        let ColumnType { kind, extension, lists, .. } = &self.column_type;
+        let cells = extension.shape.iter().flatten().copied().fold(1, usize::saturating_mul);
+        let lens = match (kind, &extension.uniform_shape) {
+            (Kind::Nested, Some(sizes)) if sizes.len() == lists.len() => sizes.clone(),
+            (Kind::FixedShape, _) if lists == &[None] => vec![Some(cells)],
+            _ => lists.clone(),
+        };
+        let is_stated = !matches!(kind, Kind::Plain | Kind::SparkVector);
+        Descent { lens, is_stated, limits: self.expansion.limits }
+    }
+
+    /// The cells of these rows, the first of which has this number. They count from position 0.
+    pub fn leaf(&self, rows: &ArrayRef, first_row: usize, descent: &mut Descent) -> Result<Leaf> {
+        let lists = match self.column_type.kind {
+            Kind::VariableShape => child(rows, "data", first_row)?,
+            Kind::SparkVector => dense_values(rows, first_row)?,
+            _ => rows,
+        };
+        Ok(Leaf { array: descent.leaf(lists, first_row)?, dtype: self.column_type.dtype, first: 0 })
+    }
+
+    /// The shape in which a row's cells lie, once a descent has found its lists. A variable-shape
+    /// column needs the `row` itself.
+    pub fn row_shape(
+        &self,
+        descent: &Descent,
+        row: Option<&ArrayRef>,
+        number: usize,
+    ) -> Result<Vec<usize>> {
+        let shape = match (self.column_type.kind, row) {
+            (Kind::VariableShape, Some(row)) => self.stated_shape(row, number)?,
+            (Kind::FixedShape, _) => (self.column_type.extension.shape.clone())
+                .ok_or_else(|| error!(Malformed, "the tensor metadata has no shape"))?,
+            _ => return Ok(descent.shape()),
+        };
+        let cells = Layout::row_major(shape.as_slice().into(), 1)?.cells();
+        let stored = descent.shape().into_iter().fold(1, usize::saturating_mul);
+        // Lists that have no rows have no length.
+        if stored != cells && (self.table.rows() > 0 || stored > 0) {
+            let error = error!(
+                Malformed,
+                "the shape {shape:?} has {cells} cells, but the list has {stored}"
+            );
+            return Err(in_row(error, number));
+        }
+        Ok(shape)
+    }
+
+    fn stated_shape(&self, row: &ArrayRef, number: usize) -> Result<Vec<usize>> {
+        let sizes = Descent { lens: vec![None], ..self.descent() }
+            .leaf(child(row, "shape", number)?, number)?;
+        let shape = match sizes.as_primitive_opt::<Int32Type>() {
+            Some(sizes) => claimed_shape(sizes.values().iter().copied()),
+            None => claimed_shape(sizes.as_primitive::<Int64Type>().values().iter().copied()),
+        };
+        shape.map(PerAxis::into_vec).map_err(|error| in_row(error, number))
+    }
+
+    /// A tensor whose rows have this physical shape. `first_axis` is the number of rows and the
+    /// name of their axis, unless it is one row.
+    pub fn entry(
+        &self,
+        first_axis: Option<(usize, &str)>,
+        row_shape: &[usize],
+        mut labels: Labels,
+    ) -> Result<Entry> {
+        let ColumnType { extension, dtype, .. } = &self.column_type;
+        let (order, leading) = (extension.order(row_shape)?, usize::from(first_axis.is_some()));
+        let names = order.iter().map(|axis| extension.dim_name(*axis));
+        labels.dim_names = first_axis.map(|(_, name)| name).into_iter().chain(names).collect();
+        let shape = first_axis.map(|(rows, _)| rows).into_iter().chain(row_shape.iter().copied());
+        let order: PerAxis<usize> =
+            (0..leading).chain(order.iter().map(|axis| axis + leading)).collect();
+        let layout = Entry::new(*dtype, shape.collect())?.layout.permuted(&order)?;
+        Ok(Entry { dtype: *dtype, layout, labels: labels.shared() })
+    }
+}
+
+fn child<'r>(rows: &'r ArrayRef, name: &str, first_row: usize) -> Result<&'r ArrayRef> {
+    refuse_nulls(rows).map_err(|(error, row)| in_row(error, first_row + row))?;
+    let child = rows.as_struct_opt().and_then(|rows| rows.column_by_name(name));
+    child.ok_or_else(|| error!(Malformed, "the rows have no {name}"))
+}
+
+fn dense_values(vectors: &ArrayRef, first_row: usize) -> Result<&ArrayRef> {
+    const DENSE: i8 = 1;
+    let kinds = child(vectors, "type", first_row)?.as_primitive::<Int8Type>();
+    match kinds.iter().position(|kind| kind != Some(DENSE)) {
+        Some(row) => {
+            Err(in_row(error!(Unsupported, "the Spark vector is sparse"), first_row + row))
+        }
+        None => child(vectors, "values", first_row),
+    }
+}

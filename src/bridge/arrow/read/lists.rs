@@ -1,0 +1,153 @@
+//! From nested Arrow lists to their lengths and their cells.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{
+    Array, ArrayRef, GenericListArray, GenericListViewArray, OffsetSizeTrait, make_array,
+};
+use arrow_data::transform::MutableArrayData;
+use arrow_schema::DataType;
+
+use crate::base::{Error, Limits, Remedy, Result, error, reserved_vec};
+use crate::bridge::arrow::malformed;
+
+pub(super) fn in_row(error: Error, row: usize) -> Error {
+    error.within(format_args!("row {row}"))
+}
+
+/// A way down through lists that have one length at each level.
+pub(super) struct Descent {
+    /// Where one is `None`, the first list of that level sets it.
+    pub lens: Vec<Option<usize>>,
+    /// Whether the input has stated the lengths, so that another one is its fault.
+    pub is_stated: bool,
+    pub limits: Limits,
+}
+
+/// An error, and the position of the item that it is about.
+type Fault = (Error, usize);
+
+impl Descent {
+    /// The cells of `rows`, the first of which is `first_row` of its column.
+    pub fn leaf(&mut self, rows: &ArrayRef, first_row: usize) -> Result<ArrayRef> {
+        let (mut array, mut items_a_row) = (Arc::clone(rows), 1usize);
+        for level in 0..=self.lens.len() {
+            let blame = |(error, item): Fault| in_row(error, first_row + item / items_a_row.max(1));
+            refuse_nulls(&array).map_err(blame)?;
+            let Some(mut len) = self.lens.get(level).copied() else { break };
+            array = self.values(&array, &mut len).map_err(blame)?;
+            items_a_row = items_a_row.saturating_mul(len.unwrap_or(0));
+            self.lens.splice(level..=level, [len]);
+        }
+        Ok(array)
+    }
+
+    /// A level that had no list has the length 0.
+    pub fn shape(&self) -> Vec<usize> {
+        self.lens.iter().map(|len| len.unwrap_or(0)).collect()
+    }
+
+    fn values(&self, lists: &ArrayRef, len: &mut Option<usize>) -> Result<ArrayRef, Fault> {
+        match lists.data_type() {
+            DataType::FixedSizeList(..) => {
+                let lists = lists.as_fixed_size_list();
+                let size = self.one_length([lists.value_length() as usize], len)?;
+                Ok(lists.values().slice(0, lists.len() * size))
+            }
+            DataType::List(_) => self.of_lists(lists.as_list::<i32>(), len),
+            DataType::LargeList(_) => self.of_lists(lists.as_list::<i64>(), len),
+            DataType::ListView(_) => self.of_views(lists.as_list_view::<i32>(), len),
+            DataType::LargeListView(_) => self.of_views(lists.as_list_view::<i64>(), len),
+            other => Err((error!(Malformed, "{other} is no list"), 0)),
+        }
+    }
+
+    fn of_lists<O: OffsetSizeTrait>(
+        &self,
+        lists: &GenericListArray<O>,
+        len: &mut Option<usize>,
+    ) -> Result<ArrayRef, Fault> {
+        let len = self.one_length(lists.offsets().lengths(), len)?;
+        let start = lists.value_offsets().first().map_or(0, |start| start.as_usize());
+        Ok(lists.values().slice(start, lists.len() * len))
+    }
+
+    /// Views may lie in any order, and any number of them may show the same values.
+    fn of_views<O: OffsetSizeTrait>(
+        &self,
+        lists: &GenericListViewArray<O>,
+        len: &mut Option<usize>,
+    ) -> Result<ArrayRef, Fault> {
+        let len = self.one_length(lists.sizes().iter().map(|size| size.as_usize()), len)?;
+        let starts = lists.offsets().iter().map(|start| start.as_usize());
+        let first = starts.clone().next().filter(|_| len > 0).unwrap_or(0);
+        if len == 0 || starts.clone().eq((first..).step_by(len).take(lists.len())) {
+            return Ok(lists.values().slice(first, lists.len() * len));
+        }
+        self.gathered(lists.values(), starts, len).map_err(|error| (error, 0))
+    }
+
+    fn gathered(
+        &self,
+        values: &ArrayRef,
+        starts: impl Iterator<Item = usize> + Clone,
+        len: usize,
+    ) -> Result<ArrayRef> {
+        let mut bytes = 0usize;
+        for start in starts.clone() {
+            bytes = bytes.saturating_add(copied_bytes(&values.slice(start, len))?);
+            self.limits.check_expansion(values.get_buffer_memory_size(), bytes)?;
+        }
+        // arrow-rs would abort if it got no memory.
+        reserved_vec::<u8>(bytes)?;
+        let values = values.to_data();
+        let mut copy = MutableArrayData::try_new(vec![&values], false, 0).map_err(malformed)?;
+        { starts }
+            .try_for_each(|start| copy.try_extend(0, start, start + len))
+            .map_err(malformed)?;
+        Ok(make_array(copy.freeze()))
+    }
+
+    fn one_length(
+        &self,
+        lengths: impl IntoIterator<Item = usize>,
+        len: &mut Option<usize>,
+    ) -> Result<usize, Fault> {
+        let Some((item, own)) =
+            lengths.into_iter().enumerate().find(|(_, own)| *own != *len.get_or_insert(*own))
+        else {
+            return Ok(len.unwrap_or(0));
+        };
+        let len = len.unwrap_or(0);
+        let error = match self.is_stated {
+            true => error!(Malformed, "a list has {own} items, where the stated shape has {len}"),
+            false => error!(Unsupported, "the lists are ragged: {own} items after {len}")
+                .with_remedy(Remedy::AllowRagged),
+        };
+        Err((error, item))
+    }
+}
+
+/// At least the bytes that a copy of the array takes.
+fn copied_bytes(array: &ArrayRef) -> Result<usize> {
+    fn has_views(data_type: &DataType) -> bool {
+        matches!(data_type, DataType::ListView(_) | DataType::LargeListView(_))
+            || crate::bridge::arrow::types::children(data_type).into_iter().any(has_views)
+    }
+    if has_views(array.data_type()) {
+        return Err(error!(
+            Unsupported,
+            "list views within list views must lie in the order of their rows"
+        ));
+    }
+    array.to_data().get_slice_memory_size().map_err(malformed)
+}
+
+pub(super) fn refuse_nulls(array: &dyn Array) -> Result<(), Fault> {
+    let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+    match nulls.and_then(|nulls| nulls.iter().position(|is_valid| !is_valid)) {
+        Some(item) => Err((error!(Unsupported, "a tensor can't hold a null"), item)),
+        None => Ok(()),
+    }
+}

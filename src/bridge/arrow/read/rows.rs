@@ -1,0 +1,127 @@
+//! A column whose rows are tensors.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::ArrayRef;
+
+use super::column::Column;
+use super::labels::RowLabels;
+use super::leaf::Leaf;
+use super::lists::in_row;
+use super::table::Chunks;
+use crate::base::{Result, index_of};
+use crate::codec::{Cursor, LazyTensor, Source, TensorRows, in_pieces};
+use crate::tensor::cells::Cells;
+
+/// Rows without cells cost an input nothing, so each counts as what it takes to be a tensor.
+const BYTES_A_TENSOR: usize = 256;
+const BYTES_AN_AXIS: usize = 16;
+/// Up to here, the axes are within those bytes.
+const INLINE_AXES: usize = 4;
+
+/// Reads a column row by row. It keeps one chunk, so that its tensors needn't keep theirs.
+pub(super) struct RowReader {
+    pub column: Column,
+    reading: Mutex<(Box<dyn Chunks>, Option<KeptChunk>)>,
+}
+
+/// With its first row.
+type KeptChunk = (usize, ArrayRef);
+
+impl RowReader {
+    pub fn new(column: Column) -> Self {
+        Self { reading: Mutex::new((column.chunks(), None)), column }
+    }
+
+    /// The row's physical shape, and its cells.
+    pub fn read(&self, number: usize) -> Result<(Vec<usize>, Leaf)> {
+        let (row, mut descent) = (self.row(number)?, self.column.descent());
+        let leaf = self
+            .column
+            .leaf(&row, number, &mut descent)
+            .map_err(|error| error.without_remedy(crate::Remedy::AllowRagged))?;
+        Ok((self.column.row_shape(&descent, Some(&row), number)?, leaf))
+    }
+
+    fn row(&self, number: usize) -> Result<ArrayRef> {
+        let (chunks, kept) = &mut *self.reading.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_it =
+            |(first, chunk): &(usize, ArrayRef)| (*first..first + chunk.len()).contains(&number);
+        let chunk = match kept.take().filter(has_it) {
+            Some(chunk) => chunk,
+            None => chunks.containing(number)?,
+        };
+        let (first, chunk) = kept.insert(chunk);
+        Ok(chunk.slice(number - *first, 1))
+    }
+}
+
+pub(super) struct Rows {
+    pub reader: Arc<RowReader>,
+    pub labels: RowLabels,
+}
+
+impl Rows {
+    fn open(&self, number: usize) -> Result<LazyTensor<'static>> {
+        let (column, (shape, leaf)) = (&self.reader.column, self.reader.read(number)?);
+        let entry = column
+            .entry(None, &shape, self.labels.of(number)?)
+            .map_err(|error| in_row(error, number))?;
+        column.expansion.limits.check_layout(&entry.layout)?;
+        let offsets = if entry.dtype.width().is_none() {
+            leaf.array.len().saturating_mul(size_of::<i64>())
+        } else {
+            0
+        };
+        column.expansion.limits.check_expansion(0, offsets)?;
+        let bytes = leaf.byte_len();
+        column.expansion.limits.check_tensor(bytes)?;
+        column.count(number..number + 1, bytes.saturating_add(offsets))?;
+        if number > 0 {
+            // The input may state these once for all its rows.
+            let names =
+                entry.dim_names().chain([entry.name()]).flatten().map(str::len).sum::<usize>();
+            column
+                .expansion
+                .add(0, names + BYTES_AN_AXIS * entry.rank().saturating_sub(INLINE_AXES))?;
+        }
+        Ok(LazyTensor::made(entry, Row { reader: Arc::clone(&self.reader), number }))
+    }
+}
+
+impl TensorRows for Rows {
+    fn len(&self) -> usize {
+        self.reader.column.table.rows()
+    }
+
+    fn admit(&self, rows: usize) -> Result<()> {
+        self.reader.column.expansion.add(BYTES_A_TENSOR, rows.saturating_mul(BYTES_A_TENSOR))
+    }
+
+    fn name(&self, row: usize) -> Result<Option<Arc<str>>> {
+        self.labels.name(row)
+    }
+
+    fn tensor(&self, row: usize) -> Result<LazyTensor<'static>> {
+        self.open(row).map_err(|error| self.reader.column.blame(error))
+    }
+}
+
+struct Row {
+    reader: Arc<RowReader>,
+    number: usize,
+}
+
+impl Source for Row {
+    fn whole(&self) -> Result<Option<Cells<'static>>> {
+        let (shape, leaf) = self.reader.read(self.number)?;
+        leaf.cells(|at| index_of(&shape, at)).map(Some)
+    }
+
+    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        let (shape, leaf) = self.reader.read(self.number)?;
+        Ok(in_pieces(leaf.dtype.width().unwrap_or(1), move |cells| {
+            Ok((cells.start, leaf.piece(cells.start, |at| index_of(&shape, at))?))
+        }))
+    }
+}

@@ -1,0 +1,93 @@
+//! What a schema says of the whole table: the file's metadata, and which columns are tensors.
+
+use std::sync::Arc;
+
+use arrow_schema::{Field, Fields};
+
+use super::labels::own_name;
+use crate::base::{Notice, Notices};
+use crate::bridge::arrow::extension::{FIXED_SHAPE, VARIABLE_SHAPE};
+use crate::bridge::arrow::{METADATA_COLUMN, NAME_COLUMN, types};
+use crate::codec::{Member, keys};
+use crate::dtype::DType;
+use crate::tensor::{Metadata, metadata_of};
+
+/// The starts of keys that describe the columns as their writer saw them, and so fit no other file.
+const DESCRIPTIVE_KEYS: &[&str] = &[
+    "ARROW:",
+    "org.apache.spark.",
+    "lance:",
+    "lance-",
+    "iceberg.",
+    "parquet.avro.",
+    "writer.model.",
+];
+const DESCRIPTIVE_NAMES: &[&str] =
+    &["pandas", "huggingface", "geo", "r", "content_defined_chunking"];
+
+/// The file's own metadata.
+pub(in crate::bridge::arrow) fn file_metadata<'m>(
+    entries: impl Iterator<Item = (&'m str, &'m str)>,
+    notices: &mut Notices,
+) -> Option<Arc<Metadata>> {
+    let (descriptive, own): (Vec<_>, Vec<_>) = entries.partition(|(key, _)| {
+        DESCRIPTIVE_NAMES.contains(key)
+            || DESCRIPTIVE_KEYS.iter().any(|start| key.starts_with(start))
+    });
+    notices.add_about(Notice::InputMetadataLeftOut, descriptive.iter().map(|(key, _)| key));
+    metadata_of(own.into_iter())
+}
+
+/// A column that selectors see.
+pub(super) struct Listed {
+    pub index: usize,
+    pub field: Arc<Field>,
+    pub member: Member,
+    /// The columns of its rows' names, and of their metadata.
+    pub label_columns: [Option<usize>; 2],
+}
+
+/// A column of labels belongs to the tensors before it, or else to the first that follow.
+pub(super) fn listed(fields: &Fields) -> Vec<Listed> {
+    let kind_of_label = |field: &Field| {
+        let is_text = types::dtype_of(field.data_type()).ok() == Some(DType::String);
+        [NAME_COLUMN, METADATA_COLUMN].iter().position(|name| is_text && field.name() == name)
+    };
+    let has_rows = |field: &Field| {
+        field.metadata().contains_key(keys::ROWS)
+            || field.extension_type_name() == Some(VARIABLE_SHAPE)
+    };
+    // polars drops our keys, and keeps the extension.
+    let any_has_rows = fields.iter().any(|field| has_rows(field));
+    let can_own = |field: &Field| {
+        if any_has_rows {
+            has_rows(field)
+        } else {
+            field.extension_type_name() == Some(FIXED_SHAPE)
+        }
+    };
+    let mut owner = fields.iter().position(|field| can_own(field));
+    let (mut listed, mut labels) = (Vec::new(), Vec::new());
+    for (index, field) in fields.iter().enumerate() {
+        if let (Some(kind), Some(owner)) = (kind_of_label(field), owner) {
+            labels.push((owner, kind, index));
+            continue;
+        }
+        owner = if can_own(field) { Some(index) } else { owner };
+        let name = own_name(field).unwrap_or_else(|_| Some(field.name().clone()));
+        let member = Member {
+            column: Some(field.name().as_str().into()),
+            ..Member::tensor(name.as_deref())
+        };
+        listed.push(Listed { index, field: Arc::clone(field), member, label_columns: [None; 2] });
+    }
+    for (owner, kind, index) in labels {
+        let place = listed.partition_point(|column| column.index < owner);
+        if let Some(slot) =
+            listed.get_mut(place).and_then(|column| column.label_columns.get_mut(kind))
+        {
+            *slot = Some(index);
+        }
+    }
+    listed
+}

@@ -1,0 +1,191 @@
+//! The cells of one column's tensors, cut into the arrays and buffers of a batch.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use byteorder::{ByteOrder, LittleEndian};
+
+use super::buffers::{Buffer, ColumnBatch};
+use super::field::to_i32;
+use crate::base::{EncodeOptions, Result, Storage, error};
+use crate::bridge::arrow::assemble::Node;
+use crate::codec::{Cursor, JoinedCursor, LazyTensor, spooled_variable};
+use crate::dtype::DType;
+use crate::tensor::cells::CellsBuilder;
+use crate::tensor::{Body, Outgoing, Part};
+
+pub(super) struct ColumnCells<'t, 'a> {
+    tensors: &'t [LazyTensor<'a>],
+    data_type: &'t DataType,
+    cursor: JoinedCursor<'t, 'a>,
+    /// The position of each row's first cell, and of the end; unless all rows have `row_cells`.
+    starts: Vec<usize>,
+    row_cells: usize,
+    /// For cells of variable length, whose sizes a batch must state first: their offsets and values.
+    packed: Option<[Storage<'a>; 2]>,
+    options: &'t EncodeOptions,
+}
+
+impl<'t, 'a> ColumnCells<'t, 'a> {
+    /// With `in_memory`, the whole output is, so there is no use in a spool.
+    pub fn new(
+        tensors: &'t [LazyTensor<'a>],
+        data_type: &'t DataType,
+        rows: usize,
+        in_memory: bool,
+        options: &'t EncodeOptions,
+    ) -> Result<Self> {
+        let total = tensors
+            .iter()
+            .try_fold(0usize, |all, tensor| all.checked_add(tensor.layout().byte_len()));
+        total.ok_or_else(|| error!(LimitExceeded, "the column has more bytes than any file"))?;
+        let cells: usize = tensors.iter().map(LazyTensor::len).sum();
+        let mut starts = Vec::new();
+        if tensors.windows(2).any(|pair| matches!(pair, [a, b] if a.len() != b.len())) {
+            starts = running_sums(tensors.iter().map(LazyTensor::len));
+        }
+        let (cursor, row_cells) = (JoinedCursor::new(tensors), cells / rows.max(1));
+        let mut column =
+            Self { tensors, data_type, cursor, starts, row_cells, packed: None, options };
+        if let Some(dtype) =
+            tensors.first().map(LazyTensor::dtype).filter(|dtype| dtype.width().is_none())
+        {
+            column.packed = Some(column.pack(dtype, cells, in_memory)?);
+        }
+        Ok(column)
+    }
+
+    fn pack(&mut self, dtype: DType, cells: usize, in_memory: bool) -> Result<[Storage<'a>; 2]> {
+        if let [only] = self.tensors
+            && let Body::Variable(cells) = only.body(false, self.options)?
+        {
+            match cells.to_offsets() {
+                [Part::Ready(offsets), Part::Ready(values)] => return Ok([offsets, values]),
+                [offsets, values] if in_memory => {
+                    return Ok([offsets.into_storage()?, values.into_storage()?]);
+                }
+                _ => {}
+            }
+        }
+        let cursor: &mut dyn Cursor = &mut self.cursor;
+        let packed = if in_memory {
+            let mut builder = CellsBuilder::new(dtype.is_media());
+            cursor.for_each(0..cells, |block| {
+                block.cells().try_for_each(|cell| builder.push(cell))
+            })?;
+            builder.finish()
+        } else {
+            spooled_variable(cursor, 0..cells, dtype)?
+        };
+        let [offsets, values] = Arc::new(packed).to_offsets();
+        Ok([offsets.into_storage()?, values.into_storage()?])
+    }
+
+    fn cells(&self, rows: &Range<usize>) -> Range<usize> {
+        let start =
+            |row: usize| self.starts.get(row).copied().unwrap_or_else(|| row * self.row_cells);
+        start(rows.start)..start(rows.end)
+    }
+
+    /// The bytes of the cells of these rows, with the offsets of those that vary in length.
+    pub fn byte_len(&self, rows: &Range<usize>) -> usize {
+        let cells = self.cells(rows);
+        match &self.packed {
+            Some([offsets, _]) => {
+                offset_at(offsets, cells.end) - offset_at(offsets, cells.start)
+                    + cells.len() * size_of::<i64>()
+            }
+            None => cells.len() * self.tensors.first().map_or(0, |first| first.layout().width()),
+        }
+    }
+
+    /// With `is_last`, the column's buffers are let go as soon as the batch is written.
+    pub fn batch(&mut self, rows: Range<usize>, is_last: bool) -> Result<ColumnBatch<'_, 't, 'a>> {
+        let mut nodes = Vec::new();
+        let mut push = |len, buffers| nodes.push(Node { len, validity: None, buffers });
+        let tensors = self.tensors.get(rows.clone()).unwrap_or_default();
+        let (mut data_type, mut len) = (self.data_type, rows.len());
+        if let DataType::Struct(children) = data_type {
+            push(len, Vec::new());
+            data_type = children.first().map_or(data_type, |data| data.data_type());
+        }
+        loop {
+            data_type = match data_type {
+                DataType::FixedSizeList(item, size) => {
+                    push(len, Vec::new());
+                    len = len.saturating_mul(*size as usize);
+                    item.data_type()
+                }
+                DataType::List(item) => {
+                    let is_flat = matches!(self.data_type, DataType::Struct(_));
+                    let items = |tensor: &LazyTensor<'_>| {
+                        tensor.shape().first().copied().filter(|_| !is_flat).unwrap_or(tensor.len())
+                    };
+                    let ends = running_sums(tensors.iter().map(items));
+                    push(len, vec![sizes(ends.iter(), "cells of different shapes")?]);
+                    len = ends.last().copied().unwrap_or(0);
+                    item.data_type()
+                }
+                _ => break,
+            };
+        }
+        push(len, self.leaf_buffers(self.cells(&rows))?);
+        if let DataType::Struct(_) = self.data_type {
+            push(rows.len(), Vec::new());
+            let lens = tensors.iter().flat_map(LazyTensor::shape);
+            push(lens.clone().count(), vec![sizes(lens, "steps of an axis")?]);
+        }
+        Ok(ColumnBatch {
+            nodes,
+            data_type: self.data_type,
+            cursor: &mut self.cursor,
+            is_last,
+            options: self.options,
+        })
+    }
+
+    fn leaf_buffers(&self, cells: Range<usize>) -> Result<Vec<Buffer<'a>>> {
+        let Some([offsets, values]) = &self.packed else {
+            return Ok(vec![match self.tensors.first().map(LazyTensor::dtype) {
+                Some(DType::Bool) => Buffer::Bits(cells),
+                dtype => Buffer::Cells(cells, dtype.and_then(DType::width).unwrap_or(0)),
+            }]);
+        };
+        let (start, end) = (offset_at(offsets, cells.start), offset_at(offsets, cells.end));
+        let own = offsets
+            .clone()
+            .claim(cells.start * size_of::<i64>(), (cells.len() + 1) * size_of::<i64>())?;
+        let own = match start {
+            0 => Part::Ready(own),
+            _ => Part::deferred(own.len(), move |sink| {
+                (0..=cells.len()).try_for_each(|at| {
+                    sink.put(&((offset_at(&own, at) - start) as i64).to_le_bytes())
+                })
+            }),
+        };
+        Ok(vec![
+            Buffer::Made(own),
+            Buffer::Made(Part::Ready(values.clone().claim(start, end - start)?)),
+        ])
+    }
+}
+
+/// 0, and the sum after each.
+fn running_sums(lens: impl Iterator<Item = usize>) -> Vec<usize> {
+    let sums = lens.scan(0usize, |sum, len| {
+        *sum = sum.saturating_add(len);
+        Some(*sum)
+    });
+    [0].into_iter().chain(sums).collect()
+}
+
+fn offset_at(offsets: &Storage<'_>, cell: usize) -> usize {
+    let bytes = offsets.bytes().as_chunks::<8>().0.get(cell);
+    bytes.map_or(0, |bytes| LittleEndian::read_u64(bytes) as usize)
+}
+
+fn sizes<'s, 'a>(sizes: impl Iterator<Item = &'s usize>, what: &str) -> Result<Buffer<'a>> {
+    let sizes = sizes.map(|size| to_i32(*size, what)).collect::<Result<Vec<_>>>()?;
+    Ok(Buffer::Made(Part::Ready(Storage::from_elements(sizes))))
+}

@@ -1,0 +1,197 @@
+//! From tensors to a schema and record batches, for any container.
+
+mod buffers;
+mod cells;
+mod field;
+mod plan;
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::Schema;
+pub(super) use buffers::{Buffer, ColumnBatch};
+use cells::ColumnCells;
+use field::SchemaBuilder;
+use plan::Plan;
+
+use super::{METADATA_COLUMN, NAME_COLUMN, malformed};
+use crate::base::{EncodeOptions, Notice, Notices, Quoted, Result, Rows, error};
+use crate::codec::{BatchWriter, Column, LazyTensor, Output};
+use crate::tensor::Metadata;
+
+/// What a container implements.
+pub(super) trait TableWriter: Sized + Send + 'static {
+    /// The schema as this container stores it.
+    fn adapt(schema: Arc<Schema>) -> Arc<Schema> {
+        schema
+    }
+
+    fn start(
+        schema: Arc<Schema>,
+        options: &EncodeOptions,
+        out: &mut Output<'_, '_>,
+    ) -> Result<Self>;
+
+    /// None for all rows in one batch.
+    fn default_batch_bytes(&self) -> Option<u64>;
+
+    fn write<'a>(
+        &mut self,
+        rows: usize,
+        columns: Vec<ColumnBatch<'_, '_, 'a>>,
+        out: &mut Output<'_, 'a>,
+    ) -> Result<()>;
+
+    fn finish(self, out: &mut Output<'_, '_>) -> Result<()>;
+}
+
+/// A [`Spec::write`](crate::codec::Spec::write).
+pub(super) fn write<'a, W: TableWriter>(
+    tensors: &[LazyTensor<'a>],
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
+    let mut plan = Plan::new(tensors, options, &mut out.notices)?;
+    plan.schema = W::adapt(plan.schema);
+    let mut writer = W::start(Arc::clone(&plan.schema), options, out)?;
+    write_batches(&mut writer, &plan, options, out)?;
+    writer.finish(out)
+}
+
+pub(super) fn record_batch(
+    tensors: &[LazyTensor<'_>],
+    options: &EncodeOptions,
+) -> Result<RecordBatch> {
+    let options =
+        &EncodeOptions { label_columns: options.label_columns.or(Some(false)), ..options.clone() };
+    tensors.iter().try_for_each(|tensor| {
+        options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())
+    })?;
+    let plan = Plan::new(tensors, options, &mut Notices::default())?;
+    let array = |mut column: ColumnCells<'_, '_>| column.batch(0..plan.rows, true)?.into_array();
+    let arrays = cells_of(&plan, true, options)?.into_iter().map(array).collect::<Result<_>>()?;
+    let rows = RecordBatchOptions::new().with_row_count(Some(plan.rows));
+    RecordBatch::try_new_with_options(Arc::clone(&plan.schema), arrays, &rows).map_err(malformed)
+}
+
+fn cells_of<'t, 'a>(
+    plan: &'t Plan<'a>,
+    in_memory: bool,
+    options: &'t EncodeOptions,
+) -> Result<Vec<ColumnCells<'t, 'a>>> {
+    let columns = plan.columns.iter().zip(plan.schema.fields());
+    columns
+        .map(|(tensors, field)| {
+            ColumnCells::new(tensors, field.data_type(), plan.rows, in_memory, options)
+        })
+        .collect()
+}
+
+fn write_batches<'a>(
+    writer: &mut impl TableWriter,
+    plan: &Plan<'a>,
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
+    let mut columns = cells_of(plan, out.is_frame(), options)?;
+    let most = options.batch_bytes.or(writer.default_batch_bytes()).unwrap_or(u64::MAX);
+    let mut start = 0;
+    loop {
+        let fits = |end| {
+            columns
+                .iter()
+                .fold(0u64, |all, column| all.saturating_add(column.byte_len(&(start..end)) as u64))
+                <= most
+        };
+        let end = last_that(fits, plan.rows.min(start + 1), plan.rows);
+        let batch = columns.iter_mut().map(|column| column.batch(start..end, end == plan.rows));
+        writer.write(end - start, batch.collect::<Result<_>>()?, out)?;
+        if end == plan.rows {
+            return Ok(());
+        }
+        start = end;
+    }
+}
+
+/// The largest number up to `high` that fits, or else `low`.
+fn last_that(fits: impl Fn(usize) -> bool, mut low: usize, mut high: usize) -> usize {
+    while low < high {
+        let middle = high - (high - low) / 2;
+        (low, high) = if fits(middle) { (middle, high) } else { (low, middle - 1) };
+    }
+    low
+}
+
+/// A [`Spec::start_batches`](crate::codec::Spec::start_batches).
+pub(super) fn start_batches<W: TableWriter>(
+    columns: &[Column],
+    options: &EncodeOptions,
+    out: &mut Output<'_, '_>,
+) -> Result<Box<dyn BatchWriter>> {
+    let first_of_rows = columns.iter().position(|column| column.rows == Rows::Tensors);
+    let labelled = first_of_rows.filter(|_| options.label_columns == Some(true));
+    let (mut schema, mut names) =
+        (SchemaBuilder::default(), std::collections::HashSet::from([NAME_COLUMN, METADATA_COLUMN]));
+    for (index, column) in columns.iter().enumerate() {
+        if !names.insert(&column.name) {
+            return Err(error!(
+                InvalidArgument,
+                "the column name {} is taken",
+                Quoted(&column.name)
+            ));
+        }
+        schema.add(column, Metadata::new(), options)?;
+        for name in [NAME_COLUMN, METADATA_COLUMN].into_iter().filter(|_| labelled == Some(index)) {
+            schema.add(&plan::label_column(name), Metadata::new(), options)?;
+        }
+    }
+    let schema = W::adapt(schema.finish(options)?);
+    let writer = W::start(Arc::clone(&schema), options, out)?;
+    let names = columns.iter().map(|column| column.name.clone()).collect();
+    Ok(Box::new(FixedSchema { writer, schema, names, labelled, options: options.clone() }))
+}
+
+struct FixedSchema<W> {
+    writer: W,
+    schema: Arc<Schema>,
+    names: Vec<String>,
+    /// The column that label columns follow.
+    labelled: Option<usize>,
+    options: EncodeOptions,
+}
+
+impl<W: TableWriter> BatchWriter for FixedSchema<W> {
+    fn write<'a>(
+        &mut self,
+        tensors: &[LazyTensor<'a>],
+        rows: usize,
+        out: &mut Output<'_, 'a>,
+    ) -> Result<()> {
+        let mut columns = Vec::new();
+        for (index, (tensor, name)) in tensors.iter().zip(&self.names).enumerate() {
+            columns.push(vec![tensor.clone()]);
+            if self.labelled == Some(index) {
+                for name in [NAME_COLUMN, METADATA_COLUMN] {
+                    columns.push(vec![plan::labels_of(
+                        name,
+                        std::slice::from_ref(tensor),
+                        &self.options.limits,
+                    )?]);
+                }
+            } else {
+                out.notices.add_about(Notice::NameLeftOut, tensor.name().filter(|own| own != name));
+                out.notices.add_about(Notice::MetadataLeftOut, tensor.metadata().keys());
+            }
+        }
+        write_batches(
+            &mut self.writer,
+            &Plan { schema: Arc::clone(&self.schema), columns, rows },
+            &self.options,
+            out,
+        )
+    }
+
+    fn finish(self: Box<Self>, out: &mut Output<'_, '_>) -> Result<()> {
+        self.writer.finish(out)
+    }
+}

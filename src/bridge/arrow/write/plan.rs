@@ -1,0 +1,221 @@
+//! Lays tensors out as columns: what a row is, the columns' names, and where the labels go.
+
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+use serde_json::{Value, json};
+
+use super::field::{SchemaBuilder, to_i32};
+use crate::base::{EncodeOptions, Layout, Limits, Notices, Remedy, Result, Rows, error};
+use crate::bridge::arrow::{EXTENSION_PREFIX, METADATA_COLUMN, NAME_COLUMN};
+use crate::codec::{Column, LazyTensor, keys, names};
+use crate::dtype::DType;
+use crate::tensor::cells::{CellsBuilder, RawCell};
+use crate::tensor::{Metadata, Outgoing, Tensor};
+
+pub(super) struct Plan<'a> {
+    pub schema: Arc<Schema>,
+    /// The tensors of each column.
+    pub columns: Vec<Vec<LazyTensor<'a>>>,
+    pub rows: usize,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        tensors: &[LazyTensor<'a>],
+        options: &EncodeOptions,
+        notices: &mut Notices,
+    ) -> Result<Self> {
+        let are_frames = tensors.len() > 1 && has_one_name(tensors) && check_alike(tensors).is_ok();
+        // Whoever says what to do about repeated names doesn't mean them as the frames of a stream.
+        let are_frames = are_frames
+            && (options.on_duplicate.is_none()
+                || tensors.iter().all(|tensor| tensor.name().is_none()));
+        match (options.rows, tensors.first()) {
+            (Some(Rows::Tensors), Some(first)) => Self::row_for_each(tensors, first, options),
+            (None, Some(first)) if are_frames => Self::row_for_each(tensors, first, options),
+            _ => Self::column_for_each(
+                names::without_duplicates(tensors, options, notices)?,
+                options,
+            ),
+        }
+    }
+
+    fn column_for_each(tensors: Vec<LazyTensor<'a>>, options: &EncodeOptions) -> Result<Self> {
+        let (layout, rows) = match (options.rows, first_axis_len(&tensors)) {
+            (Some(Rows::FirstAxis), rows) | (None, rows @ Ok(_)) => (Rows::FirstAxis, rows?),
+            _ => (Rows::One, tensors.len().min(1)),
+        };
+        let mut schema = SchemaBuilder::default();
+        for (index, (tensor, name)) in tensors
+            .iter()
+            .zip(names::distinct(&tensors, &[NAME_COLUMN, METADATA_COLUMN]))
+            .enumerate()
+        {
+            let group = std::slice::from_ref(tensor);
+            let metadata = field_labels(group, tensor, &name, &options.limits);
+            let added = metadata.and_then(|metadata| {
+                schema.add(&column_of(group, tensor, name, layout), metadata, options)
+            });
+            added.map_err(|error| tensor.blame_as(index, error))?;
+        }
+        Ok(Self {
+            schema: schema.finish(options)?,
+            columns: tensors.into_iter().map(|tensor| vec![tensor]).collect(),
+            rows,
+        })
+    }
+
+    fn row_for_each(
+        tensors: &[LazyTensor<'a>],
+        first: &LazyTensor<'a>,
+        options: &EncodeOptions,
+    ) -> Result<Self> {
+        check_alike(tensors)?;
+        let differing = [
+            !has_one_name(tensors),
+            !has_one_metadata(tensors, first) || (!has_one_name(tensors) && has_arrows_key(first)),
+        ];
+        let in_columns = differing.map(|differs| differs && options.label_columns != Some(false));
+        let name = names::or_unnamed(first.name().filter(|_| has_one_name(tensors))).to_owned();
+        let metadata = match in_columns {
+            [false, false] => field_labels(tensors, first, &name, &options.limits)?,
+            [_, false] => field_labels(std::slice::from_ref(first), first, &name, &options.limits)?,
+            [_, true] => keys::name_to_json(first.name(), &name)
+                .map(|json| (keys::NAME.into(), json))
+                .into_iter()
+                .collect(),
+        };
+        // The first row's name is not the column's.
+        let metadata = metadata
+            .into_iter()
+            .filter(|(key, _)| key != keys::NAME || has_one_name(tensors))
+            .collect();
+        let (mut schema, mut columns) = (SchemaBuilder::default(), vec![tensors.to_vec()]);
+        let added = schema.add(&column_of(tensors, first, name, Rows::Tensors), metadata, options);
+        added.map_err(|error| first.blame_as(0, error))?;
+        for (name, _) in [NAME_COLUMN, METADATA_COLUMN]
+            .into_iter()
+            .zip(in_columns)
+            .filter(|(_, is_wanted)| *is_wanted)
+        {
+            schema.add(&label_column(name), Metadata::new(), options)?;
+            columns.push(vec![labels_of(name, tensors, &options.limits)?]);
+        }
+        Ok(Self { schema: schema.finish(options)?, columns, rows: tensors.len() })
+    }
+}
+
+pub(super) fn label_column(name: &str) -> Column {
+    Column::first_axis(name, DType::String, &[])
+}
+
+/// The cells of the [`label_column`] of this name.
+pub(super) fn labels_of(
+    column: &str,
+    tensors: &[LazyTensor<'_>],
+    limits: &Limits,
+) -> Result<LazyTensor<'static>> {
+    let mut cells = CellsBuilder::new(false);
+    for tensor in tensors {
+        let text = if column == NAME_COLUMN {
+            tensor.name().unwrap_or_default().into()
+        } else {
+            json!(tensor.metadata()).to_string()
+        };
+        cells.push(RawCell::untagged(text.as_bytes()))?;
+        limits.check_header(cells.byte_len())?;
+    }
+    Ok(Tensor::variable(
+        DType::String,
+        Layout::row_major([tensors.len()][..].into(), 1)?,
+        cells.finish(),
+    )?
+    .into())
+}
+
+fn column_of(group: &[LazyTensor<'_>], first: &LazyTensor<'_>, name: String, rows: Rows) -> Column {
+    let fixed = |(axis, len): (usize, &usize)| {
+        group.iter().all(|tensor| tensor.shape().get(axis) == Some(len)).then_some(*len)
+    };
+    let row_shape = first
+        .shape()
+        .iter()
+        .enumerate()
+        .skip(usize::from(rows == Rows::FirstAxis))
+        .map(fixed)
+        .collect();
+    let dim_names = first.dim_names().map(|name| name.unwrap_or_default().into()).collect();
+    Column { name, dtype: first.dtype(), rows, row_shape, dim_names }
+}
+
+fn has_one_name(tensors: &[LazyTensor<'_>]) -> bool {
+    tensors.iter().all(|tensor| tensor.name() == tensors.first().and_then(LazyTensor::name))
+}
+
+fn has_one_metadata(tensors: &[LazyTensor<'_>], first: &LazyTensor<'_>) -> bool {
+    // The tensors of one input may share one large map.
+    tensors
+        .iter()
+        .map(LazyTensor::metadata)
+        .all(|other| std::ptr::eq(other, first.metadata()) || other == first.metadata())
+}
+
+/// Such a key can't stand in a field as it is.
+fn has_arrows_key(tensor: &LazyTensor<'_>) -> bool {
+    tensor.metadata().keys().any(|key| key.starts_with(EXTENSION_PREFIX))
+}
+
+fn check_alike(tensors: &[LazyTensor<'_>]) -> Result<()> {
+    for (index, (before, tensor)) in tensors.iter().zip(tensors.iter().skip(1)).enumerate() {
+        if tensor.dtype() != before.dtype() || !tensor.dim_names().eq(before.dim_names()) {
+            let error = error!(
+                InvalidArgument,
+                "the rows of a column need one dtype, rank and set of dimension names"
+            );
+            return Err(tensor.blame_as(index + 1, error.with_remedy(Remedy::ChangeRows)));
+        }
+    }
+    Ok(())
+}
+
+/// The length of the first axis, if that can be the rows of all the tensors.
+fn first_axis_len(tensors: &[LazyTensor<'_>]) -> Result<usize> {
+    let rows = tensors.first().and_then(|first| first.shape().first()).copied().unwrap_or(0);
+    for (index, tensor) in tensors.iter().enumerate() {
+        let checked = match tensor.shape().split_first() {
+            None => Err(error!(InvalidArgument, "a scalar has no first axis to be the rows")),
+            Some((&len, _)) if len != rows => Err(error!(
+                InvalidArgument,
+                "its first axis has {len} rows, and the first tensor's {rows}"
+            )),
+            Some((_, row)) => to_i32(row.iter().product(), "cells in a row").map(drop),
+        };
+        checked.map_err(|error| tensor.blame_as(index, error.with_remedy(Remedy::ChangeRows)))?;
+    }
+    Ok(rows)
+}
+
+/// The field metadata that gives back the labels of `group`.
+fn field_labels(
+    group: &[LazyTensor<'_>],
+    first: &LazyTensor<'_>,
+    column_name: &str,
+    limits: &Limits,
+) -> Result<Metadata> {
+    let mut metadata = Metadata::new();
+    if has_one_name(group) && has_one_metadata(group, first) && !has_arrows_key(first) {
+        metadata.clone_from(first.metadata());
+    } else {
+        let (mut each, mut bytes) = (Vec::new(), 0);
+        for tensor in group {
+            bytes += tensor.entry().label_bytes();
+            limits.check_header(bytes)?;
+            each.push(json!([tensor.name(), tensor.metadata()]));
+        }
+        metadata.insert(keys::LABELS.into(), Value::from(each).to_string());
+    }
+    let name = keys::name_to_json(first.name(), column_name).filter(|_| has_one_name(group));
+    metadata.extend(name.map(|json| (keys::NAME.into(), json)));
+    Ok(metadata)
+}

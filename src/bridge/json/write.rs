@@ -1,0 +1,115 @@
+//! From a lazy tensor to one line of JSON.
+
+use std::io::{self, Write};
+
+use crate::base::Result;
+use crate::bridge::readable::Value;
+use crate::codec::{BLOCK_BYTES, LazyTensor, Output};
+use crate::tensor::Outgoing;
+use crate::tensor::cells::RawCell;
+
+pub(super) fn tensor(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Result<()> {
+    let mut text = b"{".to_vec();
+    if let Some(name) = tensor.name() {
+        write!(text, "\"name\":{},", quoted(name))?;
+    }
+    write!(
+        text,
+        "\"dtype\":\"{}\",\"shape\":{}",
+        tensor.dtype(),
+        serde_json::json!(tensor.shape())
+    )?;
+    if tensor.entry().has_dim_names() {
+        let names: Vec<String> =
+            tensor.dim_names().map(|name| name.map_or("null".into(), quoted)).collect();
+        write!(text, ",\"dim_names\":[{}]", names.join(","))?;
+    }
+    if !tensor.metadata().is_empty() {
+        let entries: Vec<String> = tensor
+            .metadata()
+            .iter()
+            .map(|(key, value)| format!("{}:{}", quoted(key), quoted(value)))
+            .collect();
+        write!(text, ",\"metadata\":{{{}}}", entries.join(","))?;
+    }
+    text.extend(b",\"data\":");
+    data(
+        tensor,
+        if tensor.is_empty() { &[0] } else { tensor.shape() },
+        &mut text,
+        out,
+        |cell, text| Ok(put(&Value::of(tensor.dtype(), cell), text)?),
+    )?;
+    text.extend(b"}\n");
+    Ok(out.write_all(&text)?)
+}
+
+/// Adds the cells to `text`, nested by `shape`, and passes that on whenever it is long.
+pub(in crate::bridge) fn data(
+    tensor: &LazyTensor<'_>,
+    shape: &[usize],
+    text: &mut Vec<u8>,
+    out: &mut dyn Write,
+    mut put: impl FnMut(RawCell<'_>, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let (mut index, mut ended) = (vec![0; shape.len()], None);
+    text.extend(shape.iter().map(|_| b'['));
+    tensor.cursor()?.for_each(0..tensor.len(), |block| {
+        for cell in block.cells() {
+            if let Some(lists) = ended {
+                text.extend(
+                    std::iter::repeat_n(b']', lists)
+                        .chain([b','])
+                        .chain(std::iter::repeat_n(b'[', lists)),
+                );
+            }
+            put(cell, text)?;
+            let carries = index.iter_mut().zip(shape).rev().map(|(at, len)| {
+                *at = if *at + 1 == *len { 0 } else { *at + 1 };
+                *at
+            });
+            ended = Some(carries.take_while(|at| *at == 0).count());
+            if text.len() >= BLOCK_BYTES {
+                out.write_all(text)?;
+                text.clear();
+            }
+        }
+        Ok(())
+    })?;
+    text.extend(shape.iter().map(|_| b']'));
+    Ok(())
+}
+
+pub(in crate::bridge) fn put(value: &Value<'_>, text: &mut Vec<u8>) -> io::Result<()> {
+    match value {
+        Value::Bool(value) => write!(text, "{value}"),
+        Value::Integer(value) => Ok(serde_json::to_writer(text, value)?),
+        Value::F32(value) => Ok(serde_json::to_writer(text, value)?),
+        Value::F64(value) => Ok(serde_json::to_writer(text, value)?),
+        Value::Text(value) => text.write_all(quoted(value).as_bytes()),
+        Value::Media { tag, data } => {
+            write!(text, "{{\"tag\":{},\"data\":\"{data}\"}}", quoted(tag))
+        }
+        Value::Complex(parts) => {
+            parts.iter().zip(b"[,").try_for_each(|(part, before)| {
+                text.write_all(&[*before]).and_then(|()| put(part, text))
+            })?;
+            text.write_all(b"]")
+        }
+    }
+}
+
+/// JSON itself lets through some characters that a terminal acts on.
+pub(in crate::bridge) fn quoted(text: &str) -> String {
+    let json = serde_json::Value::from(text).to_string();
+    if !json.contains(is_unsafe) {
+        return json;
+    }
+    json.chars()
+        .map(|one| if is_unsafe(one) { format!("\\u{:04x}", u32::from(one)) } else { one.into() })
+        .collect()
+}
+
+fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

@@ -1,0 +1,177 @@
+//! The Open Inference Protocol over HTTP, as Triton, KServe and MLServer speak it.
+//!
+//! The four verbs read a request or a response, with or without binary parts, and write a request in
+//! JSON. A [`Message`] also has the id, the parameters and the choice of the binary form.
+//!
+//! ```
+//! use tensorwire::bridge::kserve::{Message, Part};
+//! use tensorwire::{DecodeOptions, EncodeOptions, Tensor};
+//!
+//! let image = Tensor::from_vec(&[1, 2], vec![3u8, 4])?.with_name("image");
+//! let request = Message::request([Part::new(image.clone()).binary(true)]);
+//! let (body, header_len) = request.encode(&EncodeOptions::new())?;
+//! let received = Message::decode(body.to_vec()?, header_len, &DecodeOptions::new())?;
+//! assert_eq!(received.parts[0].tensor, image);
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
+
+mod read;
+mod write;
+
+pub use serde_json;
+use serde_json::{Map, Value};
+
+use crate::base::{DecodeOptions, EncodeOptions, Result, Storage};
+use crate::codec::{Count, Holds, Output, Spec, verbs};
+use crate::dtype::DType;
+use crate::tensor::{Frame, Outgoing, Tensor};
+
+pub(crate) static SPEC: Spec = Spec {
+    name: "kserve",
+    media_type: "application/x-kserve",
+    holds: Holds {
+        dtype: |dtype| dtype.code_in(DATATYPES).is_some(),
+        names: true,
+        tensors: Count::Together,
+        ..Holds::CELLS
+    },
+    open: read::open,
+    write: write::request,
+    ..Spec::DEFAULTS
+};
+
+const DATATYPES: &[(DType, &str)] = &[
+    (DType::Bool, "BOOL"),
+    (DType::U8, "UINT8"),
+    (DType::U16, "UINT16"),
+    (DType::U32, "UINT32"),
+    (DType::U64, "UINT64"),
+    (DType::I8, "INT8"),
+    (DType::I16, "INT16"),
+    (DType::I32, "INT32"),
+    (DType::I64, "INT64"),
+    (DType::F16, "FP16"),
+    (DType::F32, "FP32"),
+    (DType::F64, "FP64"),
+    (DType::BF16, "BF16"),
+    (DType::String, "BYTES"),
+    (DType::Binary, "BYTES"),
+];
+
+const BINARY_DATA_SIZE: &str = "binary_data_size";
+/// The parameter that marks binary cells which would pass for text.
+const DTYPE_PARAMETER: &str = "tensorwire:dtype";
+
+/// The HTTP header that has the length of the JSON, where binary parts follow it.
+pub const HEADER_LENGTH: &str = "inference-header-content-length";
+
+verbs!();
+
+/// A request or a response.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Message<'a> {
+    /// Whether its tensors are `outputs`, and not `inputs`.
+    pub is_response: bool,
+    /// All its other keys, such as `id`, `parameters`, and the `outputs` that a request asks for.
+    pub fields: Map<String, Value>,
+    /// Its tensors.
+    pub parts: Vec<Part<'a>>,
+}
+
+/// A tensor of a [`Message`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Part<'a> {
+    /// With its name.
+    pub tensor: Tensor<'a>,
+    /// Its own parameters, less `binary_data_size`.
+    pub parameters: Map<String, Value>,
+    /// Whether its cells follow the JSON.
+    pub is_binary: bool,
+}
+
+impl<'a> Part<'a> {
+    /// In JSON, and without parameters.
+    pub fn new(tensor: Tensor<'a>) -> Self {
+        Self { tensor, parameters: Map::new(), is_binary: false }
+    }
+
+    /// Sets [`is_binary`](Self::is_binary).
+    #[must_use]
+    pub fn binary(self, is_binary: bool) -> Self {
+        Self { is_binary, ..self }
+    }
+}
+
+impl<'a> Message<'a> {
+    /// A request with these inputs.
+    pub fn request(parts: impl IntoIterator<Item = Part<'a>>) -> Self {
+        Self { is_response: false, fields: Map::new(), parts: parts.into_iter().collect() }
+    }
+
+    /// A response with these outputs.
+    pub fn response(parts: impl IntoIterator<Item = Part<'a>>) -> Self {
+        Self { is_response: true, ..Self::request(parts) }
+    }
+
+    /// Decodes a body. `header_len` is the value of [`HEADER_LENGTH`], if that came with it. Binary
+    /// numbers share the input. Of the options, only the limits apply.
+    ///
+    /// # Errors
+    ///
+    /// Those of [decoding](crate::bridge#errors).
+    pub fn decode(
+        input: impl Into<Storage<'a>>,
+        header_len: Option<usize>,
+        options: &DecodeOptions,
+    ) -> Result<Self> {
+        read::message(input.into(), header_len, &options.limits)
+    }
+
+    /// Encodes a body, and gives the value for [`HEADER_LENGTH`] if any part is binary.
+    ///
+    /// # Errors
+    ///
+    /// Those of [encoding](crate::bridge#errors). JSON holds no NaN with a payload, and no bytes that
+    /// are not UTF-8.
+    pub fn encode(&self, options: &EncodeOptions) -> Result<(Frame<'a>, Option<usize>)> {
+        let (mut out, mut tensors) = (Output::to_frame(), Vec::new());
+        for (index, part) in self.parts.iter().enumerate() {
+            SPEC.admit(part.tensor.entry(), &mut out.notices)
+                .map_err(|error| error.in_tensor(index, part.tensor.name()))?;
+            tensors.push(part.tensor.lazy());
+        }
+        let forms = self.parts.iter().map(|part| (&part.parameters, part.is_binary));
+        let header_len = write::message(self, &tensors, forms, options, &mut out)?;
+        Ok((out.into_frame(), self.parts.iter().any(|part| part.is_binary).then_some(header_len)))
+    }
+
+    /// Whether a request asks for this output in the binary form.
+    pub fn wants_binary(&self, output: &str) -> bool {
+        let mut asked = self.fields.get("outputs").and_then(Value::as_array).into_iter().flatten();
+        let own = asked
+            .find(|asked| asked.get("name").is_some_and(|name| name == output))
+            .and_then(|asked| asked.pointer("/parameters/binary_data"));
+        own.or(self.fields.get("parameters").and_then(|all| all.get("binary_data_output")))
+            == Some(&Value::Bool(true))
+    }
+
+    /// Makes a request ask for all its outputs in the binary form; or else says nothing of that.
+    pub fn set_binary_outputs(&mut self, is_binary: bool) {
+        let asked =
+            self.fields.get_mut("outputs").and_then(Value::as_array_mut).into_iter().flatten();
+        for parameters in asked.filter_map(Value::as_object_mut) {
+            set_flag(parameters, "binary_data", is_binary);
+        }
+        set_flag(&mut self.fields, "binary_data_output", is_binary);
+    }
+}
+
+fn set_flag(owner: &mut Map<String, Value>, key: &str, is_set: bool) {
+    let mut parameters =
+        if let Some(Value::Object(own)) = owner.remove("parameters") { own } else { Map::new() };
+    parameters.remove(key);
+    parameters.extend(is_set.then(|| (key.into(), true.into())));
+    owner.extend((!parameters.is_empty()).then(|| ("parameters".into(), parameters.into())));
+}

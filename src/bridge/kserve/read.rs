@@ -1,0 +1,282 @@
+//! From a body to its tensors.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, Part};
+use crate::base::{Limits, Notice, Quoted, Result, Storage, error, push, truncated};
+use crate::bridge::json::lexer::{Lexer, check_text};
+use crate::bridge::json::read::{cells, shape};
+use crate::bridge::readable::{Builder, Fields};
+use crate::codec::{Container, Input, LazyTensor, Listing, Member, Reading, no_member};
+use crate::dtype::DType;
+use crate::tensor::cells::{Cells, CellsBuilder, RawCell};
+use crate::tensor::{Entry, Tensor};
+
+/// A value of JSON takes many times its text in memory.
+const BYTES_A_PARSED_BYTE: usize = 16;
+
+struct Parsed {
+    is_response: bool,
+    fields: Map<String, Value>,
+    tensors: Vec<Described>,
+}
+
+#[derive(Default)]
+struct Described {
+    name: Option<String>,
+    datatype: Option<String>,
+    shape: Option<Vec<usize>>,
+    parameters: Map<String, Value>,
+    /// Where `data` starts, and its cells if they could be made on the way.
+    data: Option<(usize, Option<Builder>)>,
+    /// The start and the length of its binary part.
+    payload: Option<(usize, usize)>,
+}
+
+pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
+    let body = input.into_rest()?.load()?;
+    let mut parsed =
+        parse(body.bytes(), None, &reading.options.limits, reading.options.selection.takes_all())?;
+    let own = parsed
+        .tensors
+        .iter()
+        .flat_map(|tensor| tensor.parameters.keys())
+        .filter(|key| *key != DTYPE_PARAMETER);
+    reading.notices.add_about(Notice::InputMetadataLeftOut, parsed.fields.keys().chain(own));
+    let members =
+        parsed.tensors.iter().map(|tensor| Member::tensor(tensor.name.as_deref())).collect();
+    Ok(Container::new(Listing::new(members, move |index, reading| {
+        parsed.tensors.get_mut(index).ok_or_else(no_member)?.tensor(&body, &reading.options.limits)
+    })))
+}
+
+pub(super) fn message<'a>(
+    body: Storage<'a>,
+    header_len: Option<usize>,
+    limits: &Limits,
+) -> Result<Message<'a>> {
+    limits.check_input(body.len() as u64)?;
+    let Parsed { is_response, fields, tensors } = parse(body.bytes(), header_len, limits, true)?;
+    limits.check_count(tensors.len())?;
+    let part = |(index, mut own): (usize, Described)| {
+        let tensor = own
+            .tensor(&body, limits)
+            .and_then(|tensor| tensor.load())
+            .map_err(|error| error.in_tensor(index, own.name.as_deref()))?;
+        Ok(Part { tensor, parameters: own.parameters, is_binary: own.payload.is_some() })
+    };
+    Ok(Message {
+        is_response,
+        fields,
+        parts: tensors.into_iter().enumerate().map(part).collect::<Result<_>>()?,
+    })
+}
+
+/// With `is_eager`, every tensor is known to be wanted.
+fn parse(
+    body: &[u8],
+    header_len: Option<usize>,
+    limits: &Limits,
+    is_eager: bool,
+) -> Result<Parsed> {
+    let json = header_len
+        .map_or(Some(body), |len| body.get(..len))
+        .ok_or_else(|| truncated(body.len(), header_len.unwrap_or(0)))?;
+    let (mut lexer, mut parser) =
+        (Lexer::new(json), Parser { limits: *limits, is_eager, header_bytes: 0 });
+    let (mut fields, mut inputs, mut outputs) = (Map::new(), None, None);
+    lexer.object(|lexer, key| {
+        match key.as_ref() {
+            "inputs" => inputs = Some(parser.tensors(lexer)?),
+            // A request's outputs are only asked for, and a response has no inputs.
+            "outputs" if inputs.is_none() => outputs = Some((*lexer, parser.tensors(lexer)?)),
+            _ => _ = fields.insert(key.into(), parser.value(lexer)?),
+        }
+        Ok(())
+    })?;
+    let (is_response, mut tensors) = match (inputs, outputs) {
+        (Some(inputs), asked) => {
+            fields.extend(
+                asked
+                    .map(|(mut at, _)| parser.value(&mut at))
+                    .transpose()?
+                    .map(|asked| ("outputs".into(), asked)),
+            );
+            (false, inputs)
+        }
+        (None, Some((_, outputs))) => (true, outputs),
+        (None, None) => {
+            return Err(error!(Malformed, "the message has neither inputs nor outputs"));
+        }
+    };
+    let payloads_len = tensors
+        .iter()
+        .filter_map(|tensor| tensor.payload)
+        .fold(0usize, |all, (_, len)| all.saturating_add(len));
+    let mut start = body
+        .len()
+        .checked_sub(payloads_len)
+        .filter(|start| *start >= header_len.unwrap_or(lexer.position));
+    let between = start
+        .and_then(|start| body.get(lexer.position..start))
+        .ok_or_else(|| truncated(body.len(), lexer.position.saturating_add(payloads_len)))?;
+    if !between.trim_ascii().is_empty() || header_len.is_some_and(|len| Some(len) != start) {
+        return Err(error!(Malformed, "bytes follow that no tensor claims").at_byte(lexer.position));
+    }
+    check_text(json.split_at(lexer.position).0)?;
+    for (own_start, len) in tensors.iter_mut().filter_map(|tensor| tensor.payload.as_mut()) {
+        (*own_start, start) = (start.unwrap_or(0), start.map(|start| start + *len));
+    }
+    Ok(Parsed { is_response, fields, tensors })
+}
+
+struct Parser {
+    limits: Limits,
+    is_eager: bool,
+    header_bytes: usize,
+}
+
+impl Parser {
+    fn count(&mut self, bytes: usize) -> Result<()> {
+        self.header_bytes = self.header_bytes.saturating_add(bytes);
+        self.limits.check_tensor_list(self.header_bytes)
+    }
+
+    fn value(&mut self, lexer: &mut Lexer<'_>) -> Result<Value> {
+        let (start, text) = (*lexer, lexer.skip()?);
+        self.count(
+            size_of::<Value>()
+                + text.len().saturating_mul(if text.starts_with(b"\"") {
+                    1
+                } else {
+                    BYTES_A_PARSED_BYTE
+                }),
+        )?;
+        serde_json::from_slice(text)
+            .map_err(|cause| start.located(error!(Malformed, "the value is wrong: {cause}")))
+    }
+
+    fn tensors(&mut self, lexer: &mut Lexer<'_>) -> Result<Vec<Described>> {
+        let mut tensors = Vec::new();
+        if !lexer.null() {
+            lexer.list(|lexer| {
+                let tensor =
+                    self.tensor(lexer).map_err(|error| error.in_tensor(tensors.len(), None))?;
+                push(&mut tensors, tensor)
+            })?;
+        }
+        Ok(tensors)
+    }
+
+    fn tensor(&mut self, lexer: &mut Lexer<'_>) -> Result<Described> {
+        self.count(size_of::<Described>())?;
+        let mut tensor = Described::default();
+        lexer.object(|lexer, key| {
+            match key.as_ref() {
+                _ if lexer.null() => {}
+                "name" => tensor.name = Some(lexer.string()?.into()),
+                "datatype" => tensor.datatype = Some(lexer.string()?.into()),
+                "shape" => tensor.shape = Some(shape(lexer)?),
+                "parameters" => {
+                    tensor.parameters = serde_json::from_value(self.value(lexer)?)
+                        .map_err(|_| error!(Malformed, "its parameters are no object"))?
+                }
+                "data" => {
+                    let (start, dtype) =
+                        (lexer.position, tensor.dtype().ok().filter(|_| self.is_eager));
+                    let cells = dtype.map(|dtype| cells(lexer, dtype, self.limits)).transpose()?;
+                    cells.is_none().then(|| lexer.skip()).transpose()?;
+                    tensor.data = Some((start, cells));
+                }
+                _ => _ = lexer.skip()?,
+            }
+            Ok(())
+        })?;
+        self.count(tensor.name.as_ref().map_or(0, String::len))?;
+        if let Some(size) = tensor.parameters.remove(BINARY_DATA_SIZE) {
+            let size = size.as_u64().and_then(|size| size.try_into().ok());
+            tensor.payload = Some((
+                0,
+                size.ok_or_else(|| error!(Malformed, "its {BINARY_DATA_SIZE} is no size"))?,
+            ));
+        }
+        Ok(tensor)
+    }
+}
+
+impl Described {
+    fn dtype(&self) -> Result<DType> {
+        let datatype =
+            self.datatype.as_deref().ok_or_else(|| error!(Malformed, "it has no datatype"))?;
+        DType::with_code(&datatype, DATATYPES).ok_or_else(|| {
+            error!(Unsupported, "the datatype {} is not supported", Quoted(datatype))
+        })
+    }
+
+    fn tensor<'a>(&mut self, body: &Storage<'a>, limits: &Limits) -> Result<LazyTensor<'a>> {
+        let (dtype, shape) =
+            (self.dtype()?, self.shape.take().ok_or_else(|| error!(Malformed, "it has no shape"))?);
+        let fields = |shape| Fields { name: self.name.clone(), shape, ..Fields::default() };
+        let entry = fields(None).entry(dtype, &shape)?;
+        limits.check_layout(&entry.layout)?;
+        let mut tensor = match (self.data.take(), self.payload) {
+            (Some((_, Some(cells))), None) => cells.finish(fields(Some(shape)))?,
+            (Some((position, None)), None) => {
+                let mut lexer = Lexer::new(body.bytes());
+                lexer.position = position;
+                cells(&mut lexer, dtype, *limits)?.finish(fields(Some(shape)))?
+            }
+            (None, Some((start, len))) if dtype.width().is_none() => limits
+                .check_tensor(len)
+                .and_then(|()| strings(body.clone().claim(start, len)?.bytes(), entry))?
+                .into(),
+            (None, Some((start, len))) if len == entry.layout.byte_len() => {
+                LazyTensor::stored(entry, body.clone().claim(start, len)?.into())?
+            }
+            (None, Some((_, len))) => {
+                return Err(error!(
+                    Malformed,
+                    "{dtype} {shape:?} takes {} bytes, not {len}",
+                    entry.layout.byte_len()
+                ));
+            }
+            (None, None) if entry.layout.cells() == 0 => {
+                Builder::new(dtype, *limits, false).finish(fields(Some(shape)))?
+            }
+            _ => return Err(error!(Malformed, "it needs either data or a {BINARY_DATA_SIZE}")),
+        };
+        if self.parameters.remove(DTYPE_PARAMETER).is_some_and(|stated| stated == "binary")
+            && dtype == DType::String
+        {
+            tensor.entry_mut().dtype = DType::Binary;
+        }
+        Ok(tensor)
+    }
+}
+
+/// Each cell follows its length. They are strings if all are UTF-8.
+fn strings(mut payload: &[u8], mut entry: Entry) -> Result<Tensor<'static>> {
+    let mut cells = CellsBuilder::new(false);
+    for position in 0..entry.layout.cells() {
+        let cell = payload
+            .split_first_chunk()
+            .and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize));
+        let (cell, rest) = cell.ok_or_else(|| {
+            error!(Malformed, "the cell runs past its binary part")
+                .at_cell(entry.layout.index_of(position))
+        })?;
+        entry.dtype = if str::from_utf8(cell).is_ok() { entry.dtype } else { DType::Binary };
+        cells.push(RawCell::untagged(cell))?;
+        payload = rest;
+    }
+    if !payload.is_empty() {
+        return Err(error!(
+            Malformed,
+            "its binary part has {} bytes after the last cell",
+            payload.len()
+        ));
+    }
+    Tensor::from_parts(entry, Cells::Variable(Arc::new(cells.finish())))
+}

@@ -1,0 +1,132 @@
+//! From tensors to a body.
+
+use std::io::Write;
+
+use serde_json::{Map, Value, json};
+
+use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, SPEC};
+use crate::base::{EncodeOptions, Notice, Result, error};
+use crate::bridge::json::write::{data, put, quoted};
+use crate::bridge::readable;
+use crate::codec::{LazyTensor, Output, names};
+use crate::dtype::DType;
+use crate::tensor::{Body, Outgoing, Part};
+
+pub(super) fn request<'a>(
+    tensors: &[LazyTensor<'a>],
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
+    let (tensors, none) =
+        (names::without_duplicates(tensors, options, &mut out.notices)?, Map::new());
+    message(&Message::request([]), &tensors, std::iter::repeat((&none, false)), options, out)
+        .map(drop)
+}
+
+/// `forms` has each tensor's parameters, and whether it is binary. Gives the length of the JSON.
+pub(super) fn message<'f, 'a>(
+    head: &Message<'_>,
+    tensors: &[LazyTensor<'a>],
+    forms: impl Iterator<Item = (&'f Map<String, Value>, bool)>,
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<usize> {
+    let (key, start, mut payloads) =
+        (if head.is_response { "outputs" } else { "inputs" }, out.len(), Vec::new());
+    let fields: String = head
+        .fields
+        .iter()
+        .filter(|(own, _)| *own != key)
+        .map(|(key, value)| format!("{}:{value},", quoted(key)))
+        .collect();
+    write!(out, "{{{fields}\"{key}\":[")?;
+    for (index, ((tensor, name), form)) in
+        tensors.iter().zip(names::distinct(tensors, &[])).zip(forms).enumerate()
+    {
+        out.notices.add_about(Notice::NameLeftOut, tensor.name().filter(|own| *own != name));
+        out.write_all(if index == 0 { b"" } else { b"," })?;
+        payloads.extend(
+            describe(tensor, &name, form, options, out)
+                .map_err(|error| tensor.blame_refusal(index, error))?,
+        );
+    }
+    out.write_all(b"]}")?;
+    let header_len = out.len() - start;
+    payloads.into_iter().try_for_each(|payload| out.put(payload)).map(|()| header_len)
+}
+
+/// Writes a tensor's object, and gives its binary part.
+fn describe<'a>(
+    tensor: &LazyTensor<'a>,
+    name: &str,
+    (parameters, is_binary): (&Map<String, Value>, bool),
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<Option<Part<'a>>> {
+    options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())?;
+    let (dtype, mut parameters) = (tensor.dtype(), parameters.clone());
+    let datatype = dtype.code_in(DATATYPES).ok_or_else(|| SPEC.no_such_dtype(dtype))?;
+    let payload = is_binary.then(|| payload(tensor, options)).transpose()?;
+    parameters
+        .extend(payload.as_ref().map(|payload| (BINARY_DATA_SIZE.into(), payload.len().into())));
+    parameters.extend((dtype == DType::Binary).then(|| (DTYPE_PARAMETER.into(), "binary".into())));
+    let mut text = format!(
+        "{{\"name\":{},\"shape\":{},\"datatype\":\"{datatype}\"",
+        quoted(name),
+        json!(tensor.shape())
+    )
+    .into_bytes();
+    if !parameters.is_empty() {
+        write!(text, ",\"parameters\":{}", Value::from(parameters))?;
+    }
+    if payload.is_none() {
+        text.extend(b",\"data\":");
+        data(tensor, &[tensor.len()], &mut text, out, |cell, text| {
+            match readable::Value::of(dtype, cell) {
+                _ if dtype == DType::Binary => {
+                    let own = str::from_utf8(cell.data).map_err(|_| {
+                        error!(
+                            WouldLoseData,
+                            "in JSON, BYTES must be UTF-8; only the binary form holds these"
+                        )
+                    })?;
+                    Ok(text.write_all(quoted(own).as_bytes())?)
+                }
+                readable::Value::Text(bits) if dtype.is_float() && bits.starts_with("0x") => {
+                    Err(error!(
+                        WouldLoseData,
+                        "JSON has no NaN with the bits {bits}; only the binary form holds it"
+                    ))
+                }
+                // Triton and Python spell NaN and the infinities bare.
+                readable::Value::Text(word) if dtype.is_float() => {
+                    Ok(text.write_all(word.as_bytes())?)
+                }
+                value => Ok(put(&value, text)?),
+            }
+        })?;
+    }
+    text.push(b'}');
+    out.write_all(&text)?;
+    Ok(payload)
+}
+
+fn payload<'a>(tensor: &LazyTensor<'a>, options: &EncodeOptions) -> Result<Part<'a>> {
+    match tensor.body(false, options)? {
+        Body::Fixed(cells) => Ok(cells),
+        Body::Variable(cells)
+            if cells.iter().any(|cell| u32::try_from(cell.data.len()).is_err()) =>
+        {
+            Err(error!(LimitExceeded, "a BYTES cell stops at 4 GiB"))
+        }
+        Body::Variable(cells) => Ok(Part::deferred(
+            cells.content_len() + size_of::<u32>() * cells.count(),
+            move |sink| {
+                cells.iter().try_for_each(|cell| {
+                    sink.put(&(cell.data.len() as u32).to_le_bytes())
+                        .and_then(|()| sink.put(cell.data))
+                })
+            },
+        )),
+    }
+}

@@ -1,0 +1,165 @@
+//! From the arrays of a file to lazy tensors.
+
+use npyz::{Endianness, Order, TypeChar};
+
+use super::header::{self, Header};
+use super::{LETTERS, text};
+use crate::base::{Layout, Limits, Result, error, resize};
+use crate::codec::{
+    BLOCK_BYTES, Container, Contents, Cursor, Input, LazyTensor, Member, Opened, Reading, Region,
+    Source, filling, no_member,
+};
+use crate::dtype::DType;
+use crate::tensor::Entry;
+use crate::tensor::cells::normalise;
+
+pub(super) fn open<'a>(input: Input<'a>, _: &mut Reading) -> Result<Container<'a>> {
+    Ok(Container::new(Arrays { input, current: None, end: 0 }))
+}
+
+struct Arrays<'a> {
+    input: Input<'a>,
+    current: Option<Header>,
+    /// Of the current array.
+    end: usize,
+}
+
+impl<'a> Contents<'a> for Arrays<'a> {
+    fn next_member(&mut self, reading: &mut Reading) -> Result<Option<Member>> {
+        self.input.skip(self.end - self.input.position())?;
+        if self.end > 0 && self.input.is_at_end()? {
+            return Ok(None);
+        }
+        let header = self.current.insert(header::read(&mut self.input, &reading.options.limits)?);
+        self.end = self.input.position().saturating_add(header.data_len());
+        Ok(Some(Member::default()))
+    }
+
+    fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
+        let header = self.current.take().ok_or_else(no_member)?;
+        let entry = header.entry(&reading.options.limits)?;
+        header.tensor(entry, self.input.take(header.data_len())?).map(Opened::Tensor)
+    }
+}
+
+impl Header {
+    /// The stored bytes of one cell.
+    fn width(&self) -> usize {
+        self.descr.num_bytes().unwrap_or(usize::MAX)
+    }
+
+    pub fn data_len(&self) -> usize {
+        self.shape.iter().fold(self.width(), |bytes, len| bytes.saturating_mul(*len))
+    }
+
+    /// What the array is, if it is within the limits.
+    pub fn entry(&self, limits: &Limits) -> Result<Entry> {
+        let fits = |(dtype, letter): &&(DType, TypeChar)| {
+            *letter == self.descr.type_char() && dtype.width().is_none_or(|own| own == self.width())
+        };
+        let Some(&(dtype, _)) = LETTERS.iter().find(fits) else {
+            return Err(error!(Unsupported, "the numpy dtype '{}' is not supported", self.descr));
+        };
+        let mut entry = Entry::new(dtype, self.shape.clone())?;
+        if self.order == Order::Fortran {
+            let reversed: Vec<usize> = (0..entry.rank()).rev().collect();
+            let stored = self.shape.iter().copied().rev().collect();
+            entry.layout = Layout::row_major(stored, entry.layout.width())?.permuted(&reversed)?;
+        }
+        limits.check_body(self.data_len())?;
+        limits.check_layout(&entry.layout)?;
+        if dtype.width().is_none() {
+            limits.check_expansion(
+                self.data_len(),
+                entry.layout.cells().saturating_mul(size_of::<i64>()),
+            )?;
+        }
+        Ok(entry)
+    }
+
+    /// For an array that is all that its container holds.
+    #[cfg(feature = "npz")]
+    pub fn check_fills(&self, data_len: usize) -> Result<()> {
+        match self.data_len() {
+            need if need == data_len => Ok(()),
+            need => Err(error!(Malformed, "the array takes {need} bytes, not {data_len}")),
+        }
+    }
+
+    pub fn tensor<'a>(
+        &self,
+        entry: Entry,
+        data: impl ArrayData<'a> + 'a,
+    ) -> Result<LazyTensor<'a>> {
+        let (dtype, width, is_big_endian) =
+            (entry.dtype, self.width(), self.descr.endianness() == Endianness::Big);
+        let unit = if self.descr.type_char() == TypeChar::Complex { width / 2 } else { width };
+        let swapped_unit = (is_big_endian && unit > 1).then_some(unit);
+        Ok(match data.region() {
+            _ if dtype.width().is_none() => LazyTensor::made(
+                entry.clone(),
+                text::Padded {
+                    data: Box::new(data),
+                    width,
+                    dtype,
+                    is_big_endian,
+                    layout: entry.layout,
+                },
+            ),
+            Some(region) if swapped_unit.is_none() => LazyTensor::stored(entry, region.clone())?,
+            _ => LazyTensor::made(
+                entry,
+                Numbers { data: Box::new(data), dtype, width, swapped_unit },
+            ),
+        })
+    }
+}
+
+/// Fills a buffer from an offset.
+pub(in crate::bridge) type ReadAt<'r> = Box<dyn FnMut(usize, &mut [u8]) -> Result<()> + 'r>;
+
+/// The bytes that follow an array's header.
+pub(in crate::bridge) trait ArrayData<'a>: Send + Sync {
+    fn reader(&self) -> ReadAt<'_>;
+
+    /// None if they have to be inflated.
+    fn region(&self) -> Option<&Region<'a>>;
+}
+
+impl<'a> ArrayData<'a> for Region<'a> {
+    fn reader(&self) -> ReadAt<'_> {
+        let mut reader = Region::reader(self);
+        Box::new(move |offset, out| reader.read_at(offset, out))
+    }
+
+    fn region(&self) -> Option<&Region<'a>> {
+        Some(self)
+    }
+}
+
+/// Numbers that can't be used where they lie.
+struct Numbers<'a> {
+    data: Box<dyn ArrayData<'a> + 'a>,
+    dtype: DType,
+    width: usize,
+    /// The bytes of one number, if it is big-endian.
+    swapped_unit: Option<usize>,
+}
+
+impl Source for Numbers<'_> {
+    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        let mut read_at = self.data.reader();
+        Ok(filling(self.width, move |cells, buffer| {
+            resize(buffer, cells.len().min(BLOCK_BYTES / self.width) * self.width)?;
+            read_at(cells.start * self.width, buffer)?;
+            self.swapped_unit
+                .inspect(|unit| buffer.chunks_exact_mut(*unit).for_each(<[u8]>::reverse));
+            normalise(self.dtype, buffer);
+            Ok(cells.start)
+        }))
+    }
+
+    fn is_slow_to_read(&self) -> bool {
+        self.data.region().is_none()
+    }
+}

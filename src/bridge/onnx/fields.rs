@@ -1,0 +1,99 @@
+//! A walk over the fields of a protobuf message, which reads none of their values unasked.
+
+use std::ops::Range;
+
+use crate::base::{Limits, Result, error, truncated};
+use crate::codec::{Input, Region};
+
+pub(in crate::bridge) const VARINT: usize = 0;
+pub(in crate::bridge) const FIXED64: usize = 1;
+pub(in crate::bridge) const DELIMITED: usize = 2;
+pub(in crate::bridge) const FIXED32: usize = 5;
+
+pub(in crate::bridge) const MAX_VARINT_LEN: usize = 10;
+
+#[derive(Clone)]
+pub(in crate::bridge) struct Field {
+    pub number: usize,
+    pub wire_type: usize,
+    /// Where its key lies in the message.
+    pub start: usize,
+    /// Where its value lies.
+    pub value: Range<usize>,
+}
+
+pub(in crate::bridge) struct Fields<'a> {
+    input: Input<'a>,
+    /// Of the last field.
+    end: usize,
+}
+
+impl<'a> Fields<'a> {
+    pub fn of(message: &Region<'a>) -> Result<Self> {
+        Ok(Self { input: Input::whole(message.clone(), Limits::new())?, end: 0 })
+    }
+
+    pub fn next(&mut self) -> Result<Option<Field>> {
+        self.input.skip(self.end - self.input.position())?;
+        let total = self.input.total_len().unwrap_or(0);
+        if self.end == total {
+            return Ok(None);
+        }
+        let field = field_at(self.input.peek(2 * MAX_VARINT_LEN)?, self.end)?;
+        if field.value.end > total {
+            return Err(truncated(total, field.value.end));
+        }
+        self.end = field.value.end;
+        Ok(Some(field))
+    }
+
+    /// The next field that has this number.
+    pub fn next_of(&mut self, number: usize) -> Result<Option<Field>> {
+        while let Some(field) = self.next()? {
+            if field.number == number {
+                return Ok(Some(field));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Some bytes of the last field, which lie after any that were asked for before.
+    pub fn bytes(&mut self, range: Range<usize>) -> Result<&[u8]> {
+        self.input.skip(range.start - self.input.position())?;
+        self.input.peek_exact(range.len())
+    }
+}
+
+/// The field that `bytes` start with. They lie at `start` in its message, and may end before it.
+pub(in crate::bridge) fn field_at(bytes: &[u8], start: usize) -> Result<Field> {
+    let varint_at = |at: usize| match varint(bytes.get(at..).unwrap_or_default()) {
+        Some((value, len)) => Ok((usize::try_from(value).unwrap_or(usize::MAX), at + len)),
+        None if bytes.len() < at + MAX_VARINT_LEN => {
+            Err(truncated(start + bytes.len(), start + bytes.len() + 1))
+        }
+        None => Err(error!(Malformed, "the varint is too long").at_byte(start + at)),
+    };
+    let (key, after_key) = varint_at(0)?;
+    let (number, wire_type) = (key >> 3, key & 7);
+    let (len, at) = match wire_type {
+        VARINT => (varint_at(after_key)?.1 - after_key, after_key),
+        FIXED64 => (8, after_key),
+        FIXED32 => (4, after_key),
+        DELIMITED => varint_at(after_key)?,
+        _ => return Err(error!(Malformed, "this is no protobuf field of ONNX").at_byte(start)),
+    };
+    Ok(Field { number, wire_type, start, value: start + at..(start + at).saturating_add(len) })
+}
+
+/// The value and the length of the varint that `bytes` start with.
+#[inline]
+pub(in crate::bridge) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    let mut value = 0;
+    for (index, byte) in bytes.iter().take(MAX_VARINT_LEN).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if *byte < 0x80 {
+            return (index + 1 < MAX_VARINT_LEN || *byte <= 1).then_some((value, index + 1));
+        }
+    }
+    None
+}

@@ -1,0 +1,117 @@
+//! Cells of 2 and 4 bits as ONNX and safetensors store them: low bits first, with no gap between
+//! rows. Wider cells pass as they are.
+
+use std::io::{self, Write};
+
+use crate::base::{Result, Sink, resize};
+use crate::codec::{BLOCK_BYTES, Cursor, LazyTensor, Reading, Region, Source, filling};
+use crate::kernels::bits;
+use crate::tensor::{Entry, Part};
+
+/// The bits of a cell that shares its byte.
+fn shared_bits(entry: &Entry) -> Option<usize> {
+    entry.dtype.bits().filter(|bits| *bits < 8)
+}
+
+/// The bytes of the cells as they are stored.
+pub(super) fn packed_len(entry: &Entry) -> usize {
+    shared_bits(entry)
+        .map_or(entry.layout.byte_len(), |bits| entry.layout.cells().div_ceil(8 / bits))
+}
+
+#[cfg(feature = "safetensors")]
+pub(super) fn refuse_part_of_a_byte(entry: &Entry) -> Result<(), String> {
+    match shared_bits(entry).filter(|bits| !entry.layout.cells().is_multiple_of(8 / bits)) {
+        Some(_) => Err(format!(
+            "safetensors takes only whole bytes, which {} cells of {} are not",
+            entry.layout.cells(),
+            entry.dtype
+        )),
+        None => Ok(()),
+    }
+}
+
+/// `data` has the [`packed_len`] of the entry, which is row-major.
+pub(super) fn tensor<'a>(
+    entry: Entry,
+    data: Region<'a>,
+    reading: &Reading,
+) -> Result<LazyTensor<'a>> {
+    match shared_bits(&entry) {
+        Some(_) => unpacked(
+            entry,
+            LazyTensor::stored(Entry::new(crate::DType::U8, [data.len()][..].into())?, data)?,
+            reading,
+        ),
+        None => LazyTensor::stored(entry, data),
+    }
+}
+
+/// As [`tensor`], from the packed bytes as a tensor of u8.
+pub(super) fn unpacked<'a>(
+    entry: Entry,
+    bytes: LazyTensor<'a>,
+    reading: &Reading,
+) -> Result<LazyTensor<'a>> {
+    // Unpacking at most quadruples what the input does hold, so only the limit on a tensor applies.
+    reading.options.limits.check_layout(&entry.layout)?;
+    let bits = shared_bits(&entry).unwrap_or(4);
+    Ok(LazyTensor::made(entry, Unpacking { bytes, bits }))
+}
+
+struct Unpacking<'a> {
+    bytes: LazyTensor<'a>,
+    bits: usize,
+}
+
+impl Source for Unpacking<'_> {
+    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        let (mut packed, per_byte) = (self.bytes.cursor()?, 8 / self.bits);
+        Ok(filling(1, move |cells, buffer| {
+            let start = cells.start / per_byte;
+            let block = packed
+                .block(start..cells.end.div_ceil(per_byte).min(start + BLOCK_BYTES / per_byte))?;
+            resize(buffer, block.len() * per_byte)?;
+            bits::unpack(self.bits, block.bytes(), buffer);
+            Ok(start * per_byte)
+        }))
+    }
+}
+
+/// Packs the entry's row-major `cells`. The last byte is filled up with zeros.
+pub(super) fn pack<'a>(cells: Part<'a>, entry: &Entry) -> Part<'a> {
+    let Some(bits) = shared_bits(entry) else { return cells };
+    Part::deferred(packed_len(entry), move |sink| {
+        let mut packer = Packer { sink, bits, waiting: Vec::new() };
+        cells.write_to(&mut packer)?;
+        let missing = packer.waiting.len().wrapping_neg() % (8 / bits);
+        packer.write_all(&vec![0; missing])
+    })
+}
+
+struct Packer<'p, 's> {
+    sink: &'p mut Sink<'s>,
+    bits: usize,
+    /// Cells that don't fill a byte yet.
+    waiting: Vec<u8>,
+}
+
+impl Write for Packer<'_, '_> {
+    fn write(&mut self, cells: &[u8]) -> io::Result<usize> {
+        let per_byte = 8 / self.bits;
+        let bytes = (cells.len() / per_byte).min(self.sink.capacity()).min(BLOCK_BYTES);
+        if self.waiting.is_empty() && bytes > 0 {
+            bits::pack(self.bits, cells, self.sink.reserve(bytes)?);
+            return Ok(bytes * per_byte);
+        }
+        self.waiting.extend(cells.first());
+        if self.waiting.len() == per_byte {
+            bits::pack(self.bits, &std::mem::take(&mut self.waiting), self.sink.reserve(1)?);
+        }
+        Ok(cells.len().min(1))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

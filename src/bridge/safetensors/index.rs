@@ -1,0 +1,153 @@
+//! A sharded checkpoint, by its index. Only the shards that have a wanted tensor are opened.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::read::Header;
+use crate::base::{Notice, Quoted, Result, error};
+use crate::codec::{
+    Container, Contents, Input, Member, Opened, Place, Reading, Region, Selector, no_member,
+};
+use crate::tensor::Metadata;
+
+#[derive(Deserialize)]
+struct Index {
+    weight_map: BTreeMap<String, String>,
+}
+
+struct Shard {
+    file: String,
+    /// As the index has them.
+    names: BTreeSet<String>,
+    is_wanted: bool,
+}
+
+pub(super) fn open<'a>(
+    input: Input<'a>,
+    place: Arc<dyn Place>,
+    reading: &mut Reading,
+) -> Result<Container<'a>> {
+    let text = input.into_rest()?;
+    reading.options.limits.check_header(text.len())?;
+    let text = text.load()?;
+    let index = serde_json::from_slice::<Index>(
+        text.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.bytes()),
+    );
+    let mut files = BTreeMap::<String, BTreeSet<String>>::new();
+    for (name, file) in
+        index.map_err(|cause| error!(Malformed, "the index is wrong: {cause}"))?.weight_map
+    {
+        files.entry(file).or_default().insert(name);
+    }
+    let members: Vec<Member> =
+        files.values().flatten().map(|name| Member::tensor(Some(name))).collect();
+    let selection = &reading.options.selection;
+    let mut wanted = Selector::wanted(selection, &members)?.into_iter();
+    // Only a shard tells its order, and the real name under one that we made up.
+    let asked: BTreeSet<&str> = selection.names_or_indexes.iter().map(String::as_str).collect();
+    let has_index = asked.iter().any(|text| text.parse::<usize>().is_ok());
+    let may_be_asked = |name: &String| {
+        name.trim_end_matches('_').rsplit_once('_').is_some_and(|(own, _)| asked.contains(own))
+    };
+    let shard = |(file, names): (String, BTreeSet<String>)| {
+        let is_wanted =
+            wanted.by_ref().take(names.len()).fold(has_index, |any, is_wanted| any | is_wanted);
+        Shard { is_wanted: is_wanted || names.iter().any(may_be_asked), file, names }
+    };
+    let shards = files.into_iter().map(shard).collect();
+    let mut checkpoint = Checkpoint {
+        place,
+        shards,
+        opened: HashMap::new(),
+        members: VecDeque::new(),
+        current: None,
+        metadata: None,
+    };
+    if let Some(first) = checkpoint.shards.iter().find(|shard| shard.is_wanted) {
+        let (file, opened) = (first.file.clone(), first.open(checkpoint.place.as_ref(), reading)?);
+        checkpoint.metadata = opened.0.metadata.clone();
+        checkpoint.opened.insert(file, opened);
+    }
+    Ok(Container {
+        metadata: checkpoint.metadata.clone(),
+        shares_metadata: true,
+        ..Container::new(checkpoint)
+    })
+}
+
+impl Shard {
+    fn open(&self, place: &dyn Place, reading: &mut Reading) -> Result<(Header, Region<'static>)> {
+        let mut input = Input::whole(
+            place.sibling(&self.file).map_err(|error| error.within("the shard"))?,
+            reading.options.limits,
+        )?;
+        let opened = Header::read(&mut input, reading).and_then(|header| {
+            let stored: BTreeSet<&String> = header.stored_names().collect();
+            if let Some(name) = self.names.iter().find(|name| !stored.contains(name)) {
+                return Err(error!(
+                    Malformed,
+                    "it lacks {}, which the index puts there",
+                    Quoted(name)
+                ));
+            } else if let Some(name) = stored.iter().find(|name| !self.names.contains(**name)) {
+                return Err(error!(
+                    Malformed,
+                    "it has {}, which the index doesn't put there",
+                    Quoted(name)
+                ));
+            }
+            Ok((header.take_data(input)?, header))
+        });
+        let (data, header) = opened
+            .map_err(|error| error.within(format_args!("the shard {}", Quoted(&self.file))))?;
+        Ok((header, data))
+    }
+}
+
+struct Checkpoint {
+    place: Arc<dyn Place>,
+    /// Those that are still to come.
+    shards: VecDeque<Shard>,
+    /// The one that was opened early, for its metadata.
+    opened: HashMap<String, (Header, Region<'static>)>,
+    /// What is left of the present shard.
+    members: VecDeque<Member>,
+    current: Option<(Header, Region<'static>)>,
+    metadata: Option<Arc<Metadata>>,
+}
+
+impl<'a> Contents<'a> for Checkpoint {
+    fn next_member(&mut self, reading: &mut Reading) -> Result<Option<Member>> {
+        while self.members.is_empty() {
+            let Some(shard) = self.shards.pop_front() else { return Ok(None) };
+            if !shard.is_wanted {
+                (self.members, self.current) =
+                    (shard.names.iter().map(|name| Member::tensor(Some(name))).collect(), None);
+                continue;
+            }
+            let (mut header, data) = self
+                .opened
+                .remove(&shard.file)
+                .map_or_else(|| shard.open(self.place.as_ref(), reading), Ok)?;
+            let differs = |(key, value): &(&String, &String)| {
+                self.metadata.as_ref().and_then(|all| all.get(*key)) != Some(value)
+            };
+            let own = header.metadata.iter().flat_map(|own| own.iter());
+            reading
+                .notices
+                .add_about(Notice::InputMetadataLeftOut, own.filter(differs).map(|(key, _)| key));
+            header.metadata.clone_from(&self.metadata);
+            (self.members, self.current) = (header.members.clone().into(), Some((header, data)));
+        }
+        Ok(self.members.pop_front())
+    }
+
+    fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
+        let (header, data) = self.current.as_ref().ok_or_else(no_member)?;
+        header
+            .tensor(header.members.len() - self.members.len() - 1, data, reading)
+            .map(Opened::Tensor)
+    }
+}

@@ -1,0 +1,81 @@
+//! safetensors: named, row-major tensors of any fixed-width dtype but complex128 and the integers
+//! under a byte. A sharded checkpoint is opened by its index or its folder.
+//!
+//! The file's `__metadata__` is every tensor's metadata. Dimension names, and the tensors' order
+//! and names where the format changes them, are kept there too. A key on which the tensors to be
+//! written disagree is left out, with a notice.
+//!
+//! Tensors are read in the order of their data, and share the input's bytes.
+//!
+//! ```
+//! use tensorwire::{Tensor, bridge::safetensors, ndarray::array};
+//!
+//! let bias = Tensor::try_from(array![0.5f32, 1.5])?.with_name("bias");
+//! let file = safetensors::encode(&bias)?.to_vec()?;
+//! assert_eq!(safetensors::decode(file)?.name(), Some("bias"));
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
+
+mod index;
+mod read;
+#[cfg(feature = "files")]
+pub(crate) mod shards;
+mod write;
+
+use ::safetensors::tensor::Dtype;
+
+use crate::codec::{Count, Holds, Spec, verbs};
+use crate::dtype::DType;
+
+pub(crate) static SPEC: Spec = Spec {
+    name: "safetensors",
+    extensions: &["safetensors"],
+    media_type: "application/x-safetensors",
+    // A header of under 4 GiB, which is a JSON object.
+    looks_like: |bytes| {
+        matches!(bytes, [_, _, _, _, 0, 0, 0, 0, b'{', b'"' | b'}' | b' ' | b'\n', ..])
+    },
+    holds: Holds {
+        dtype: |dtype| dtype.code_in(DTYPES).is_some(),
+        tensor_metadata: false,
+        file_metadata: true,
+        tensors: Count::Together,
+        ..Holds::TENSORS
+    },
+    open: read::open,
+    write: write::write,
+    ..Spec::DEFAULTS
+};
+
+const DTYPES: &[(DType, Dtype)] = &[
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+    (DType::I8, Dtype::I8),
+    (DType::I16, Dtype::I16),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::U8, Dtype::U8),
+    (DType::U16, Dtype::U16),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::Complex64, Dtype::C64),
+    (DType::F8E4M3Fn, Dtype::F8_E4M3),
+    (DType::F8E4M3Fnuz, Dtype::F8_E4M3FNUZ),
+    (DType::F8E5M2, Dtype::F8_E5M2),
+    (DType::F8E5M2Fnuz, Dtype::F8_E5M2FNUZ),
+    (DType::F8E8M0, Dtype::F8_E8M0),
+    (DType::Bool, Dtype::BOOL),
+    (DType::F4E2M1, Dtype::F4),
+];
+
+const METADATA: &str = "__metadata__";
+const PREFIX_LEN: usize = 8;
+
+verbs!();
+
+/// A file has one set of metadata, so a tensor's keys end with its stored name.
+fn key_of(key: &str, stored: &str) -> String {
+    format!("{key}:{stored}")
+}

@@ -1,0 +1,173 @@
+//! From a file's header to lazy tensors. The crate's own reader adds the claimed lengths unchecked,
+//! and refuses a whole file for one dtype that it doesn't know.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use ::safetensors::tensor::Dtype;
+use byteorder::{ByteOrder, LittleEndian};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{DTYPES, METADATA, PREFIX_LEN, key_of};
+use crate::base::{Error, Quoted, Result, claimed_shape, error};
+use crate::bridge::packed;
+use crate::codec::{
+    Container, Input, LazyTensor, Listing, Member, Reading, Region, Selector, keys,
+};
+use crate::dtype::DType;
+use crate::tensor::{Entry, Labels, Metadata, metadata_of};
+
+#[derive(Deserialize)]
+struct Info {
+    dtype: String,
+    shape: Vec<u64>,
+    data_offsets: (usize, usize),
+}
+
+pub(super) struct Header {
+    /// By their stored names, in the order in which they are given.
+    tensors: Vec<(String, Info)>,
+    pub members: Vec<Member>,
+    /// With our own keys.
+    all_metadata: HashMap<String, String>,
+    pub metadata: Option<Arc<Metadata>>,
+    data_len: usize,
+}
+
+pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
+    if let Some(place) =
+        input.place.clone().filter(|place| place.file_name().ends_with(".index.json"))
+    {
+        return super::index::open(input, place, reading);
+    }
+    let header = Header::read(&mut input, reading)?;
+    if input.total_len().is_none() {
+        header.check_wanted(reading)?;
+    }
+    let data = header.take_data(input)?;
+    let (metadata, members) = (header.metadata.clone(), header.members.clone());
+    let shares_metadata = !members.is_empty();
+    let listing = Listing::new(members, move |index, reading| header.tensor(index, &data, reading));
+    Ok(Container { metadata, shares_metadata, ..Container::new(listing) })
+}
+
+fn wrong(cause: impl std::fmt::Display) -> Error {
+    error!(Malformed, "the header is wrong: {cause}")
+}
+
+impl Header {
+    pub fn read(input: &mut Input<'_>, reading: &mut Reading) -> Result<Self> {
+        let len =
+            LittleEndian::read_u64(input.peek_exact(PREFIX_LEN)?).try_into().unwrap_or(usize::MAX);
+        reading.options.limits.check_header(len).map_err(|error| error.at_byte(0))?;
+        input.skip(PREFIX_LEN)?;
+        let mut values: BTreeMap<String, &RawValue> =
+            serde_json::from_slice(input.peek_exact(len)?).map_err(wrong)?;
+        let all_metadata =
+            values.remove(METADATA).map(|json| serde_json::from_str::<Option<_>>(json.get()));
+        let all_metadata: HashMap<String, String> =
+            all_metadata.transpose().map_err(wrong)?.flatten().unwrap_or_default();
+        let mut tensors = Vec::new();
+        for (stored, json) in values {
+            let info = serde_json::from_str::<Info>(json.get());
+            let info = info.map_err(|cause| wrong(format_args!("{}: {cause}", Quoted(&stored))))?;
+            tensors.push((stored, info));
+        }
+        input.skip(len)?;
+
+        // Empty tensors have the same offsets as their neighbours, and stay in the order of names.
+        tensors.sort_by_key(|(_, info)| info.data_offsets);
+        let data_len =
+            tensors.iter().try_fold(0, |before, (stored, info)| match info.data_offsets {
+                (start, end) if start == before && start <= end => Ok(end),
+                _ => Err(wrong(format_args!(
+                    "the data of {} doesn't start where the last ends",
+                    Quoted(stored)
+                ))),
+            })?;
+        if let Some(json) = all_metadata.get(keys::ORDER) {
+            let order: Vec<String> = keys::parsed(keys::ORDER, serde_json::from_str(json))?;
+            let places: HashMap<&String, usize> = order.iter().zip(0..).collect();
+            // Tensors that another program added go last.
+            tensors.sort_by_cached_key(|(stored, _)| {
+                places.get(stored).copied().unwrap_or(usize::MAX)
+            });
+        }
+        let member = |(stored, _): &(String, Info)| {
+            let name = keys::name_from_json(all_metadata.get(&key_of(keys::NAME, stored)), stored)?;
+            Ok(Member::tensor(name.as_deref()))
+        };
+        let members = tensors.iter().map(member).collect::<Result<_>>()?;
+        let metadata = metadata_of(all_metadata.iter());
+        Ok(Self { tensors, members, all_metadata, metadata, data_len })
+    }
+
+    pub fn stored_names(&self) -> impl Iterator<Item = &String> {
+        self.tensors.iter().map(|(stored, _)| stored)
+    }
+
+    /// A pipe's data has to be spooled, so a limit is better found before.
+    fn check_wanted(&self, reading: &Reading) -> Result<()> {
+        let wanted = Selector::wanted(&reading.options.selection, &self.members)?;
+        for (index, (stored, info)) in self.tensors.iter().enumerate() {
+            if let (Some(true), Ok(entry)) = (wanted.get(index), info.entry()) {
+                let checked = reading.options.limits.check_layout(&entry.layout);
+                checked.map_err(|error| error.in_tensor(index, Some(stored)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn take_data<'a>(&self, mut input: Input<'a>) -> Result<Region<'a>> {
+        let data = input.take(self.data_len)?;
+        if !input.is_at_end()? {
+            return Err(error!(Malformed, "bytes follow the last tensor").at_byte(input.position()));
+        }
+        Ok(data)
+    }
+
+    pub fn tensor<'a>(
+        &self,
+        index: usize,
+        data: &Region<'a>,
+        reading: &mut Reading,
+    ) -> Result<LazyTensor<'a>> {
+        let ((stored, info), member) = self
+            .tensors
+            .get(index)
+            .zip(self.members.get(index))
+            .ok_or_else(crate::codec::no_member)?;
+        let mut entry = info.entry()?;
+        let (name, metadata) = (member.name.clone(), self.metadata.clone());
+        let mut labels = Labels { name, metadata, is_files_metadata: true, ..Labels::default() };
+        let key = key_of(keys::DIM_NAMES, stored);
+        if let Some(json) = self.all_metadata.get(&key) {
+            labels.dim_names =
+                keys::dim_names_from_json(&key, json, entry.rank(), &mut reading.notices)?;
+        }
+        entry.labels = labels.shared();
+        let (start, end) = info.data_offsets;
+        packed::tensor(entry, data.claim(start, end - start)?, reading)
+    }
+}
+
+impl Info {
+    fn entry(&self) -> Result<Entry> {
+        let code = serde_json::from_value::<Dtype>(self.dtype.as_str().into()).ok();
+        let Some(dtype) = code.and_then(|code| DType::with_code(&code, DTYPES)) else {
+            return Err(error!(Unsupported, "the dtype {} is not supported", Quoted(&self.dtype)));
+        };
+        let entry = Entry::new(dtype, claimed_shape(self.shape.iter().copied())?)?;
+        let (need, have) = (packed::packed_len(&entry), self.data_offsets.1 - self.data_offsets.0);
+        packed::refuse_part_of_a_byte(&entry).map_err(|why| error!(Malformed, "{why}"))?;
+        if need != have {
+            return Err(error!(
+                Malformed,
+                "{dtype} {:?} takes {need} bytes, not {have}",
+                entry.shape()
+            ));
+        }
+        Ok(entry)
+    }
+}

@@ -1,0 +1,13 @@
+//! Where an input's bytes lie: in memory, in a file, or yet to come through a pipe.
+
+mod input;
+#[cfg(feature = "files")]
+mod mapping;
+mod region;
+mod spool;
+
+pub(crate) use input::{Input, Place};
+#[cfg(feature = "files")]
+pub(crate) use mapping::Mapping;
+pub(crate) use region::{Region, RegionReader};
+pub(crate) use spool::Spool;

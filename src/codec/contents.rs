@@ -1,0 +1,122 @@
+//! What an input holds, member by member: each is named before anything else of it is looked at.
+
+use std::sync::Arc;
+
+use super::LazyTensor;
+use crate::base::{DecodeOptions, Expansion, Notices, Result, error};
+use crate::tensor::Metadata;
+
+/// What a format has at hand while it reads one input.
+pub(crate) struct Reading {
+    pub options: DecodeOptions,
+    pub notices: Notices,
+    pub expansion: Expansion,
+}
+
+impl Reading {
+    pub fn new(options: &DecodeOptions) -> Self {
+        let expansion = Expansion::new(options.limits);
+        Self { options: options.clone(), notices: Notices::default(), expansion }
+    }
+}
+
+pub(crate) struct Container<'a> {
+    /// The file's own.
+    pub metadata: Option<Arc<Metadata>>,
+    /// Whether each tensor has that metadata too.
+    pub shares_metadata: bool,
+    pub contents: Box<dyn Contents<'a> + 'a>,
+}
+
+impl<'a> Container<'a> {
+    pub fn new(contents: impl Contents<'a> + 'a) -> Self {
+        Self { metadata: None, shares_metadata: false, contents: Box::new(contents) }
+    }
+}
+
+pub(crate) trait Contents<'a>: Send {
+    /// Moves on, whether the last member was opened or not. An error is the end.
+    fn next_member(&mut self, reading: &mut Reading) -> Result<Option<Member>>;
+
+    /// Opens the member that was named last. After an error, the others can still be read.
+    fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>>;
+
+    /// Whether the rows come in batches, which [`next_batch`](Self::next_batch) gives.
+    fn has_batches(&self) -> bool {
+        false
+    }
+
+    /// The next batch, as if it were all that the input holds.
+    fn next_batch(&mut self, _: &mut Reading) -> Result<Option<Box<dyn Contents<'a> + 'a>>> {
+        Ok(None)
+    }
+}
+
+/// A tensor or a column, as selectors know it.
+#[derive(Clone, Default)]
+pub(crate) struct Member {
+    pub name: Option<Arc<str>>,
+    /// A column answers to the name that it is stored under, besides its tensors' own.
+    pub column: Option<Arc<str>>,
+}
+
+impl Member {
+    pub fn tensor(name: Option<&str>) -> Self {
+        Self { name: name.filter(|name| !name.is_empty()).map(Arc::from), column: None }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Arc<str>> + Clone {
+        self.name
+            .iter()
+            .chain(self.column.iter().filter(|column| self.name.as_ref() != Some(column)))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Opened<'a> {
+    Tensor(LazyTensor<'a>),
+    Rows(Arc<dyn TensorRows>),
+}
+
+/// A column whose rows are tensors.
+pub(crate) trait TensorRows: Send + Sync {
+    fn len(&self) -> usize;
+
+    /// Counts what this many of the rows take as tensors, before any of them is made.
+    fn admit(&self, rows: usize) -> Result<()>;
+
+    fn name(&self, row: usize) -> Result<Option<Arc<str>>>;
+
+    fn tensor(&self, row: usize) -> Result<LazyTensor<'static>>;
+}
+
+/// The contents of a format whose header lists all its members. `open` takes a member's index.
+pub(crate) struct Listing<F> {
+    members: std::vec::IntoIter<Member>,
+    named: usize,
+    open: F,
+}
+
+impl<'a, F: FnMut(usize, &mut Reading) -> Result<LazyTensor<'a>> + Send> Listing<F> {
+    pub fn new(members: Vec<Member>, open: F) -> Self {
+        Self { members: members.into_iter(), named: 0, open }
+    }
+}
+
+impl<'a, F: FnMut(usize, &mut Reading) -> Result<LazyTensor<'a>> + Send> Contents<'a>
+    for Listing<F>
+{
+    fn next_member(&mut self, _: &mut Reading) -> Result<Option<Member>> {
+        Ok(self.members.next().inspect(|_| self.named += 1))
+    }
+
+    fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
+        let index = self.named.checked_sub(1).ok_or_else(no_member)?;
+        (self.open)(index, reading).map(Opened::Tensor)
+    }
+}
+
+/// For a call of [`Contents::open_member`] that is out of turn.
+pub(crate) fn no_member() -> crate::Error {
+    error!(InvalidArgument, "no tensor is due to be opened")
+}

@@ -1,0 +1,208 @@
+//! Tensors into any format, one by one: the loss checks, the place of a file's metadata, and the
+//! wait of a format whose header comes first.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Count, LazyTensor, Output, Spec};
+use crate::base::{EncodeOptions, Expansion, Notice, Remedy, Result, error, push};
+use crate::tensor::{Frame, Metadata, Outgoing, Tensor};
+
+/// What a header may take without counting as an expansion.
+const ORDINARY_HEADER_BYTES: usize = 4096;
+
+pub(crate) fn encode_to_frame<'a>(
+    spec: &'static Spec,
+    tensors: &[Tensor<'a>],
+    options: &EncodeOptions,
+) -> Result<Frame<'a>> {
+    let (mut encoder, mut out) = (Encoder::new(spec, options)?, Output::to_frame());
+    tensors.iter().try_for_each(|tensor| encoder.write(tensor.clone().into(), &mut out))?;
+    encoder.finish(&mut out)?;
+    Ok(out.into_frame())
+}
+
+pub(crate) struct Encoder<'a> {
+    spec: &'static Spec,
+    options: EncodeOptions,
+    held: Vec<LazyTensor<'a>>,
+    count: usize,
+    /// The input files' own metadata: of all, or of the last if it goes onto each tensor.
+    inherited: Option<Arc<Metadata>>,
+    /// The keys on which the input files disagree.
+    disputed: BTreeSet<String>,
+    last_inherited: Option<Arc<Metadata>>,
+    /// The last tensor's metadata, as it came and as it was written. Many may share one map.
+    last_metadata: Option<[Option<Arc<Metadata>>; 2]>,
+    expansion: Expansion,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(spec: &'static Spec, options: &EncodeOptions) -> Result<Self> {
+        spec.check_options(options)?;
+        let (held, count, inherited, disputed, last_inherited, last_metadata) = Default::default();
+        let (expansion, options) = (Expansion::new(options.limits), options.clone());
+        Ok(Self {
+            spec,
+            options,
+            held,
+            count,
+            inherited,
+            disputed,
+            last_inherited,
+            last_metadata,
+            expansion,
+        })
+    }
+
+    /// Whether tensors wait for [`finish`](Self::finish).
+    pub fn holds_tensors(&self) -> bool {
+        self.spec.holds.tensors != Count::OneAfterAnother
+    }
+
+    /// Takes the metadata of the file from which the next tensors come.
+    pub fn inherit(&mut self, metadata: Option<&Arc<Metadata>>) {
+        if is_same(metadata, self.last_inherited.as_ref()) {
+            return;
+        }
+        (self.last_inherited, self.last_metadata) = (metadata.cloned(), None);
+        match (&mut self.inherited, metadata) {
+            _ if !self.spec.holds.file_metadata => self.inherited = metadata.cloned(),
+            (None, _) => self.inherited = metadata.cloned(),
+            (Some(all), Some(more)) => {
+                for (key, value) in more.iter() {
+                    if Arc::make_mut(all).entry(key.clone()).or_insert_with(|| value.clone())
+                        != value
+                    {
+                        self.disputed.insert(key.clone());
+                    }
+                }
+            }
+            (Some(_), None) => {}
+        }
+    }
+
+    /// A refusal changes nothing, so that the next tensor can be written.
+    pub fn write(&mut self, tensor: LazyTensor<'a>, out: &mut Output<'_, 'a>) -> Result<()> {
+        self.write_or_keep(tensor, out, Ok)
+    }
+
+    /// As [`write`](Self::write), for a tensor that lasts until the end only through `keep`.
+    pub fn write_or_keep<'t>(
+        &mut self,
+        mut tensor: LazyTensor<'t>,
+        out: &mut Output<'_, 't>,
+        keep: impl FnOnce(LazyTensor<'t>) -> Result<LazyTensor<'a>>,
+    ) -> Result<()> {
+        let index = self.count;
+        if self.spec.holds.tensors == Count::One && index > 0 {
+            let error =
+                error!(WouldLoseData, "{} holds one tensor, and this is a second", self.spec.name);
+            return Err(tensor.blame_as(index, error.with_remedy(Remedy::Select)));
+        }
+        let layout = tensor.layout();
+        let bounded = self.options.limits.check_expansion(layout.span(), layout.byte_len());
+        let placed = bounded.and_then(|()| self.place_metadata(&mut tensor));
+        let admitted = placed.and_then(|()| self.spec.admit(tensor.entry(), &mut out.notices));
+        admitted.map_err(|error| tensor.blame_as(index, error))?;
+        if self.holds_tensors() {
+            push(&mut self.held, keep(tensor)?)?;
+        } else {
+            let written = (self.spec.write)(std::slice::from_ref(&tensor), &self.options, out);
+            written.map_err(|error| tensor.blame_refusal(index, error))?;
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    pub fn finish(self, out: &mut Output<'_, 'a>) -> Result<()> {
+        let write = self.spec.write;
+        self.finish_with(out, write)
+    }
+
+    /// `write` stands in for the format's own.
+    pub fn finish_with(
+        mut self,
+        out: &mut Output<'_, 'a>,
+        write: impl FnOnce(&[LazyTensor<'a>], &EncodeOptions, &mut Output<'_, 'a>) -> Result<()>,
+    ) -> Result<()> {
+        if self.spec.holds.tensors == Count::One && self.count == 0 {
+            return Err(error!(
+                InvalidArgument,
+                "{} holds one tensor, and there is none", self.spec.name
+            ));
+        }
+        if self.spec.holds.file_metadata {
+            self.options.metadata = self.file_metadata(out);
+        } else if self.count == 0 {
+            let inherited = self.inherited.iter().flat_map(|metadata| metadata.keys());
+            out.notices
+                .add_about(Notice::MetadataLeftOut, inherited.chain(self.options.metadata.keys()));
+        }
+        if !self.holds_tensors() {
+            return Ok(());
+        }
+        write(&self.held, &self.options, out).map_err(|error| match self.held.as_slice() {
+            [only] if self.spec.holds.tensors == Count::One => only.blame_refusal(0, error),
+            _ => error,
+        })
+    }
+
+    fn file_metadata(&mut self, out: &mut Output<'_, 'a>) -> Metadata {
+        let mut metadata = self.inherited.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+        self.disputed.retain(|key| !self.options.metadata.contains_key(key));
+        metadata.retain(|key, _| !self.disputed.contains(key));
+        out.notices.add_about(Notice::MetadataLeftOut, &self.disputed);
+        metadata.append(&mut self.options.metadata);
+        metadata
+    }
+
+    /// A file's metadata stays the file's if the target has such, and else goes onto each tensor.
+    fn place_metadata(&mut self, tensor: &mut LazyTensor<'_>) -> Result<()> {
+        let (holds, came) = (&self.spec.holds, tensor.entry().shared_metadata().cloned());
+        if holds.file_metadata {
+            let is_files =
+                tensor.entry().labels.as_ref().is_some_and(|labels| labels.is_files_metadata);
+            // Where nobody has passed the file's on, each tensor keeps it, if it can.
+            if is_files
+                && came.is_some()
+                && (!holds.tensor_metadata || is_same(came.as_ref(), self.last_inherited.as_ref()))
+            {
+                self.inherit(came.as_ref());
+                tensor.entry_mut().relabel(|labels| labels.metadata = None);
+            }
+            return Ok(());
+        }
+        let placed = match &self.last_metadata {
+            Some([last, placed]) if is_same(came.as_ref(), last.as_ref()) => {
+                // Where it is left out, the first tensor has told of that.
+                let placed = placed.clone().filter(|_| holds.tensor_metadata);
+                let entries = placed.iter().flat_map(|placed| placed.iter());
+                let bytes = entries
+                    .map(|(key, value)| crate::tensor::ENTRY_OVERHEAD + key.len() + value.len());
+                self.expansion.add(ORDINARY_HEADER_BYTES, bytes.sum())?;
+                placed
+            }
+            _ => self.with_files_metadata(came.as_ref()),
+        };
+        if !is_same(came.as_ref(), placed.as_ref()) {
+            tensor.entry_mut().relabel(|labels| labels.metadata.clone_from(&placed));
+        }
+        self.last_metadata = Some([came, placed]);
+        Ok(())
+    }
+
+    fn with_files_metadata(&self, own: Option<&Arc<Metadata>>) -> Option<Arc<Metadata>> {
+        let inherited = self.inherited.as_ref().filter(|inherited| !is_same(Some(inherited), own));
+        if inherited.is_none() && self.options.metadata.is_empty() {
+            return own.cloned();
+        }
+        let layers =
+            inherited.into_iter().chain(own).map(Arc::as_ref).chain([&self.options.metadata]);
+        Some(Arc::new(layers.flat_map(Metadata::clone).collect()))
+    }
+}
+
+fn is_same(a: Option<&Arc<Metadata>>, b: Option<&Arc<Metadata>>) -> bool {
+    a.map(Arc::as_ptr) == b.map(Arc::as_ptr)
+}

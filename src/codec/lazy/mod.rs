@@ -1,0 +1,366 @@
+//! A tensor whose header is known, and whose cells are read when they are needed.
+
+mod backing;
+mod joined;
+mod rearranged;
+mod source;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use backing::Backing;
+pub(crate) use backing::{Packed, Unpack};
+pub(crate) use joined::JoinedCursor;
+pub(crate) use rearranged::spooled_variable;
+pub(crate) use source::*;
+
+use super::{Region, Spool};
+use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result, Storage};
+use crate::tensor::cells::{Cells, CellsBuilder, Payload};
+use crate::tensor::{Body, Entry, Frame, Outgoing, Part, Tensor, entry_methods, no_fixed_width};
+
+/// A tensor whose dtype, shape and labels are known, and whose cells are not read yet.
+///
+/// It is cheap to hold and to clone. Its operations only make a plan, which runs in bounded memory
+/// when the tensor is written, compared or summed up. [`load`](Self::load) gives a [`Tensor`], and
+/// `from` takes one. A fault in the cells shows when they are read.
+///
+/// ```
+/// use tensorwire::DType;
+///
+/// let mut file = tensorwire::open("samples/model.safetensors")?;
+/// let bias = file.next().expect("two tensors")?;
+/// assert_eq!((bias.name(), bias.shape()), (Some("bias"), &[2][..]));
+/// assert_eq!(bias.cast(DType::U8)?.load()?.view::<u8>()?[1], 1);
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct LazyTensor<'a> {
+    /// Its layout is over the backing, from `start` on.
+    entry: Entry,
+    backing: Backing<'a>,
+    start: usize,
+    origin: Option<Arc<Origin>>,
+    parallel: bool,
+}
+
+/// Where a tensor came from, for messages.
+pub(crate) struct Origin {
+    pub file: Option<Arc<str>>,
+    pub index: usize,
+    pub name: Option<Arc<str>>,
+}
+
+impl<'a> LazyTensor<'a> {
+    entry_methods!();
+
+    /// Reads the cells. They are shared with an input that is in memory, where the layouts match.
+    ///
+    /// # Errors
+    ///
+    /// Those of [decoding](crate::bridge#errors) that only the cells show,
+    /// [`Io`](crate::ErrorKind::Io), and those of a cast that was planned.
+    pub fn load(&self) -> Result<Tensor<'a>> {
+        self.load_unblamed().map_err(|error| self.blame(error))
+    }
+
+    /// Lets large copies, casts, statistics and comparisons of this tensor, and of those made from
+    /// it, use rayon's current pool. The results are the same. By default no thread is started.
+    #[cfg(feature = "rayon")]
+    #[must_use]
+    pub fn parallel(self, parallel: bool) -> Self {
+        self.on_threads(parallel)
+    }
+
+    /// The cells in row-major order, with no header, as [`Tensor::cell_bytes`] gives them. They are
+    /// read and changed on their way to where the frame goes.
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if the dtype has no fixed width. The frame
+    /// gives those of [`load`](Self::load).
+    pub fn cell_bytes(&self) -> Result<Frame<'a>> {
+        self.dtype().width().ok_or_else(|| no_fixed_width(self.dtype()))?;
+        let (mut frame, limits) = (Frame::new(), Limits::new().expansion_bytes(u64::MAX));
+        if let Body::Fixed(cells) = self.body(
+            false,
+            &EncodeOptions { limits, parallel: self.parallel, ..EncodeOptions::new() },
+        )? {
+            frame.push(cells);
+        }
+        Ok(frame)
+    }
+
+    fn load_unblamed(&self) -> Result<Tensor<'a>> {
+        let is_dense = self.entry.layout.order() != MemoryOrder::Strided;
+        // What has to be read is not read for the sake of its gaps.
+        let has_gaps = self.layout().span() > self.layout().byte_len();
+        if let Some(tensor) = self.ready() {
+            return Ok(tensor);
+        } else if (is_dense || (self.dtype().width().is_some() && !has_gaps))
+            && let Some(cells) = self.backing.whole(self.dtype(), self.span())?
+        {
+            return Tensor::from_parts(self.entry.clone(), cells);
+        }
+        let (layout, mut cursor) = match is_dense {
+            true => (self.entry.layout.clone(), self.flat_cursor()?),
+            false => (self.entry.layout.gathered(), self.cursor()?),
+        };
+        let cells = if self.dtype().width().is_some() {
+            let bytes = Storage::filled(layout.byte_len(), |out| cursor.copy(0..self.len(), out))?;
+            Cells::fixed(self.dtype(), bytes)?
+        } else {
+            let mut builder = CellsBuilder::new(self.dtype().is_media());
+            let push = |block: &Block<'_>| block.cells().try_for_each(|cell| builder.push(cell));
+            cursor.for_each(0..self.len(), push)?;
+            Cells::Variable(Arc::new(builder.finish()))
+        };
+        Tensor::from_parts(Entry { layout, ..self.entry.clone() }, cells)
+    }
+}
+
+/// What the formats and the operations build on.
+impl<'a> LazyTensor<'a> {
+    /// Fixed-width cells, whose `region` is the layout's span.
+    pub(crate) fn stored(entry: Entry, region: Region<'a>) -> Result<Self> {
+        let width = entry.layout.width() as isize;
+        let splits_cells = entry.layout.order() == MemoryOrder::Strided
+            && entry.layout.strides().iter().any(|stride| stride % width != 0);
+        // Only cells in memory can be picked at strides that are no multiple of their width.
+        let region = if splits_cells { region.load()?.into() } else { region };
+        Ok(Self::new(entry, Backing::Stored(region)))
+    }
+
+    pub(crate) fn packed(entry: Entry, packed: Packed<'a>) -> Self {
+        Self::new(entry, Backing::Packed(Arc::new(packed)))
+    }
+
+    /// The source has the cells of the layout's span.
+    pub(crate) fn made(entry: Entry, source: impl Source + 'a) -> Self {
+        Self::new(entry, Backing::Made(Arc::new(source)))
+    }
+
+    fn new(entry: Entry, backing: Backing<'a>) -> Self {
+        Self { entry, backing, start: 0, origin: None, parallel: false }
+    }
+
+    /// The same cells under another entry, whose span lies `offset` bytes into this one's.
+    pub(crate) fn viewed(&self, entry: Entry, offset: usize) -> Self {
+        let (backing, origin) = (self.backing.clone(), self.origin.clone());
+        Self { entry, backing, start: self.start + offset, origin, parallel: self.parallel }
+    }
+
+    /// A tensor whose cells are made from this one's, and so have its origin.
+    pub(crate) fn derived(&self, entry: Entry, source: impl Source + 'a) -> Self {
+        Self { origin: self.origin.clone(), parallel: self.parallel, ..Self::made(entry, source) }
+    }
+
+    pub(crate) fn on_threads(self, parallel: bool) -> Self {
+        Self { parallel, ..self }
+    }
+
+    pub(crate) fn is_parallel(&self) -> bool {
+        self.parallel
+    }
+
+    /// The same tensor, in a form in which any few of its cells are cheap to read.
+    pub(crate) fn at_hand(&self) -> Result<Self> {
+        let tensor = match (self.dtype().width(), &self.backing) {
+            (Some(_), Backing::Ready(_) | Backing::Stored(_)) => return Ok(self.clone()),
+            (Some(_), _) => self.spooled()?,
+            (None, _) => {
+                let cells = rearranged::spooled_variable(
+                    self.cursor()?.as_mut(),
+                    0..self.len(),
+                    self.dtype(),
+                )?;
+                let entry = Entry { layout: self.layout().gathered(), ..self.entry.clone() };
+                Self::new(entry, Backing::Ready(Cells::Variable(Arc::new(cells))))
+            }
+        };
+        Ok(Self { origin: self.origin.clone(), parallel: self.parallel, ..tensor })
+    }
+
+    pub(crate) fn entry_mut(&mut self) -> &mut Entry {
+        &mut self.entry
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.entry.layout
+    }
+
+    pub(crate) fn origin(&self) -> Option<&Arc<Origin>> {
+        self.origin.as_ref()
+    }
+
+    pub(crate) fn with_origin(self, origin: Option<Arc<Origin>>) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// Says in the error which tensor of which file this is, if it came from one.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        match &self.origin {
+            Some(origin) if !error.has_file() => error
+                .in_tensor(origin.index, origin.name.as_deref())
+                .in_file(origin.file.as_deref()),
+            _ => error,
+        }
+    }
+
+    /// As [`blame`](Self::blame); a tensor from no file goes by this index.
+    pub(crate) fn blame_as(&self, index: usize, error: Error) -> Error {
+        let error = self.blame(error);
+        if error.has_file() { error } else { error.in_tensor(index, self.name()) }
+    }
+
+    /// As [`blame_as`](Self::blame_as), unless a writer failed.
+    pub(crate) fn blame_refusal(&self, index: usize, error: Error) -> Error {
+        if error.kind() == ErrorKind::Io { error } else { self.blame_as(index, error) }
+    }
+
+    /// The tensor, if its cells are in memory and need no check.
+    pub(crate) fn ready(&self) -> Option<Tensor<'a>> {
+        let can_lie_so =
+            self.dtype().width().is_some() || self.layout().order() == MemoryOrder::RowMajor;
+        let cells = self.backing.ready(self.dtype(), self.span()).filter(|_| can_lie_so)?;
+        Tensor::from_parts(self.entry.clone(), cells).ok()
+    }
+
+    /// Whether any bytes are valid cells, so that reading them can show no fault of theirs.
+    pub(crate) fn is_valid_unread(&self) -> bool {
+        matches!(self.backing, Backing::Ready(_) | Backing::Stored(_))
+    }
+
+    pub(crate) fn is_slow_to_read(&self) -> bool {
+        matches!(&self.backing, Backing::Made(source) if source.is_slow_to_read())
+    }
+
+    /// Gives the cells in row-major order.
+    pub(crate) fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        if self.layout().order() == MemoryOrder::RowMajor {
+            return self.flat_cursor();
+        }
+        let cursor =
+            match self.backing.ready(self.dtype(), self.span()).as_ref().map(Cells::payload) {
+                Some(Payload::Fixed(storage)) => {
+                    rearranged::gathering(storage.clone(), self.layout().clone(), self.parallel)
+                }
+                _ => rearranged::rearranging(self.flat_cursor()?, &self.entry)
+                    .map_err(|error| self.blame(error))?,
+            };
+        Ok(cursor)
+    }
+
+    /// Gives the cells of the span, as they lie.
+    pub(crate) fn flat_cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        let cursor =
+            self.backing.cursor(&self.entry, self.start).map_err(|error| self.blame(error))?;
+        Ok(if self.origin.is_some() { Box::new(Blaming(cursor, self)) } else { cursor })
+    }
+
+    /// The same tensor, with its cells in a spool of their own.
+    pub(crate) fn spooled(&self) -> Result<LazyTensor<'static>> {
+        let mut spool = Spool::default();
+        let is_dense = self.layout().order() != MemoryOrder::Strided;
+        let options = EncodeOptions::new().limits(Limits::new().expansion_bytes(u64::MAX));
+        let lazy = match self.body(is_dense, &options)? {
+            Body::Fixed(cells) => {
+                cells.write_to(&mut spool)?;
+                let layout =
+                    if is_dense { self.layout().clone() } else { self.layout().gathered() };
+                LazyTensor::stored(Entry { layout, ..self.entry.clone() }, spool.finish()?)?
+            }
+            Body::Variable(cells) => {
+                // The compact packing is in one piece, and keeps a dialect that was read.
+                let dialect = cells.compact_dialect();
+                if dialect.is_some() {
+                    cells.to_lengths(dialect).write_to(&mut spool)?;
+                } else {
+                    cells
+                        .to_offsets()
+                        .into_iter()
+                        .try_for_each(|part| part.write_to(&mut spool))?;
+                }
+
+                let unpack: Unpack = match dialect {
+                    Some(_) => |data, layout, dtype, tags| {
+                        crate::tensor::cells::VariableCells::from_lengths(data, layout, dtype, tags)
+                    },
+                    None => super::wire::unpack_offsets,
+                };
+                let (region, layout) = (spool.finish()?, self.layout().gathered());
+                let entry = Entry { layout: layout.clone(), ..self.entry.clone() };
+                LazyTensor::packed(
+                    entry,
+                    Packed { region, layout, unpack, media_tags: dialect, offset: 0 },
+                )
+            }
+        };
+        Ok(lazy.with_origin(self.origin.clone()))
+    }
+
+    fn span(&self) -> Range<usize> {
+        self.start..self.start + self.layout().span()
+    }
+}
+
+impl<'a> Outgoing<'a> for LazyTensor<'a> {
+    fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    fn body(&self, as_it_lies: bool, options: &EncodeOptions) -> Result<Body<'a>> {
+        if let Some(tensor) = self.ready() {
+            return tensor.body(as_it_lies, options);
+        }
+        if self.dtype().width().is_none() {
+            let is_stored_so = matches!(
+                &self.backing,
+                Backing::Packed(packed) if packed.layout.cells() == self.len()
+            );
+            if is_stored_so && self.layout().order() == MemoryOrder::RowMajor {
+                return self.load()?.body(as_it_lies, options);
+            }
+            let cells =
+                rearranged::spooled_variable(self.cursor()?.as_mut(), 0..self.len(), self.dtype())?;
+            return Ok(Body::Variable(Arc::new(cells)));
+        }
+        options.limits.check_expansion(self.layout().span(), self.layout().byte_len())?;
+        let tensor = self.clone();
+        Ok(Body::Fixed(Part::deferred(self.layout().byte_len(), move |sink| {
+            let mut cursor = if as_it_lies { tensor.flat_cursor() } else { tensor.cursor() }?;
+            if sink.is_in_place() {
+                return Ok(cursor.copy(0..tensor.len(), sink.reserve(tensor.layout().byte_len())?)?);
+            }
+            Ok(cursor.for_each(0..tensor.len(), |block| Ok(sink.pass(block.bytes())?))?)
+        })))
+    }
+}
+
+struct Blaming<'t, 'a>(Box<dyn Cursor + 't>, &'t LazyTensor<'a>);
+
+impl Cursor for Blaming<'_, '_> {
+    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
+        self.0.block(cells).map_err(|error| self.1.blame(error))
+    }
+
+    fn copy(&mut self, cells: Range<usize>, out: &mut [u8]) -> Result<()> {
+        self.0.copy(cells, out).map_err(|error| self.1.blame(error))
+    }
+}
+
+impl<'a> From<Tensor<'a>> for LazyTensor<'a> {
+    fn from(tensor: Tensor<'a>) -> Self {
+        let (entry, cells) = tensor.into_parts();
+        Self::new(entry, Backing::Ready(cells))
+    }
+}
+
+impl fmt::Debug for LazyTensor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("LazyTensor");
+        self.entry.debug_fields(&mut fields);
+        fields.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,100 @@
+//! Row-major blocks of cells that lie in another order, in bounded memory.
+
+use std::io::{BufWriter, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{BLOCK_BYTES, Cursor, filling, in_pieces};
+use crate::base::{Layout, MediaTags, Result, Storage, index_of, resize};
+use crate::codec::Spool;
+use crate::dtype::DType;
+use crate::kernels::gather::{Offsets, Strided};
+use crate::tensor::Entry;
+use crate::tensor::cells::{Cells, CellsBuilder, Mark, VariableCells};
+
+/// A transposition reads longer runs the larger this is.
+const GATHER_BYTES: usize = 16 << 20;
+/// The most of a source to hold, so that its cells can be picked in any order.
+const WINDOW_BYTES: usize = 4 << 20;
+
+/// `storage` is the layout's span.
+pub(super) fn gathering<'s>(
+    storage: Storage<'s>,
+    layout: Layout,
+    parallel: bool,
+) -> Box<dyn Cursor + 's> {
+    filling(layout.width(), move |cells, buffer| {
+        let most = cells.len().min(GATHER_BYTES / layout.width());
+        let window = layout.window(cells.start, most, usize::MAX)?;
+        resize(buffer, window.layout.byte_len())?;
+        Strided::new(&storage.bytes()[window.start..], &window.layout).gather_on(parallel, buffer);
+        Ok(window.first)
+    })
+}
+
+/// `flat` gives the cells of the entry's span. If they can't be taken in that order, a window at a
+/// time, they are spooled first.
+pub(super) fn rearranging<'s>(
+    mut flat: Box<dyn Cursor + 's>,
+    entry: &Entry,
+) -> Result<Box<dyn Cursor + 's>> {
+    let (layout, width) = (entry.layout.clone(), entry.layout.width());
+    if entry.dtype.width().is_none() {
+        let cells = spooled_variable(flat.as_mut(), 0..layout.span(), entry.dtype)?;
+        return Ok(picking(cells, layout, entry.dtype));
+    }
+    if !layout.goes_forward(WINDOW_BYTES) {
+        let mut spool = Spool::default();
+        flat.for_each(0..layout.span() / width, |block| Ok(spool.write_all(block.bytes())?))?;
+        return Ok(gathering(spool.finish()?.load()?, layout, false));
+    }
+    let mut held = Vec::new();
+    Ok(filling(width, move |cells, buffer| {
+        let window = layout.window(cells.start, WINDOW_BYTES / width, WINDOW_BYTES)?;
+        let (start, span) = (window.start, window.layout.span());
+        resize(&mut held, span)?;
+        flat.copy(start / width..(start + span) / width, &mut held)?;
+        resize(buffer, window.layout.byte_len())?;
+        Strided::new(&held, &window.layout).gather(buffer);
+        Ok(window.first)
+    }))
+}
+
+/// `cells` are in a packing that reaches any of them at once.
+fn picking<'s>(cells: VariableCells<'s>, layout: Layout, dtype: DType) -> Box<dyn Cursor + 's> {
+    in_pieces(1, move |wanted| {
+        let mut builder = CellsBuilder::new(dtype.is_media());
+        for position in Offsets::from_position(&layout, wanted.start).take(wanted.len()) {
+            let cell = cells.iter_from(position, &mut Mark::default()).next();
+            cell.map_or(Ok(()), |cell| builder.push(cell))?;
+            if builder.byte_len() >= BLOCK_BYTES {
+                break;
+            }
+        }
+        Ok((wanted.start, Cells::Variable(Arc::new(builder.finish()))))
+    })
+}
+
+/// These cells of variable length, all at hand, whatever their size.
+pub(crate) fn spooled_variable(
+    cursor: &mut dyn Cursor,
+    cells: Range<usize>,
+    dtype: DType,
+) -> Result<VariableCells<'static>> {
+    let (count, tags) = (cells.len(), dtype.is_media().then_some(MediaTags::Prefixed));
+    let (mut offsets, mut values) =
+        (BufWriter::new(Spool::default()), BufWriter::new(Spool::default()));
+    let mut end = 0;
+    offsets.write_all(&0u64.to_le_bytes())?;
+    cursor.for_each(cells, |block| {
+        block.cells().try_for_each(|cell| {
+            cell.pack(tags, |bytes| values.write_all(bytes))?;
+            end += cell.packed_len(tags) as u64;
+            Ok(offsets.write_all(&end.to_le_bytes())?)
+        })
+    })?;
+    let [offsets, values] = [offsets, values].map(|writer| -> Result<_> {
+        writer.into_inner().map_err(|error| error.into_error())?.finish()?.load()
+    });
+    VariableCells::from_offsets(offsets?, values?, count, dtype, |at| index_of(&[count], at))
+}

@@ -1,0 +1,124 @@
+//! Where a format writes: to a frame, which shares the payloads, or straight to a writer.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use super::{Cursor, JoinedCursor};
+use crate::base::{EncodeOptions, MemoryOrder, Notices, Result, reserve};
+use crate::tensor::{Body, Frame, Outgoing, Part};
+
+pub(crate) struct Output<'o, 'a> {
+    target: Target<'o, 'a>,
+    len: usize,
+    pub notices: Notices,
+}
+
+enum Target<'o, 'a> {
+    /// With the loose bytes that follow it.
+    Frame(Box<Frame<'a>>, Vec<u8>),
+    /// With a buffer for gathers.
+    Writer(&'o mut (dyn Write + Send), &'o mut Vec<u8>),
+}
+
+impl<'o, 'a> Output<'o, 'a> {
+    pub fn to_frame() -> Self {
+        Self::new(Target::Frame(Box::new(Frame::new()), Vec::new()))
+    }
+
+    pub fn to_writer(writer: &'o mut (dyn Write + Send), scratch: &'o mut Vec<u8>) -> Self {
+        Self::new(Target::Writer(writer, scratch))
+    }
+
+    fn new(target: Target<'o, 'a>) -> Self {
+        Self { target, len: 0, notices: Notices::default() }
+    }
+
+    /// Whether all of the output is to be in memory.
+    pub fn is_frame(&self) -> bool {
+        matches!(self.target, Target::Frame(..))
+    }
+
+    /// The bytes that were put here.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn put_frame(&mut self, mut frame: Frame<'a>) -> Result<()> {
+        self.len = self.len.saturating_add(frame.len());
+        self.notices.extend(std::mem::take(frame.notices_mut()).warnings());
+        match &mut self.target {
+            Target::Frame(all, loose) => {
+                all.push(Part::Ready(std::mem::take(loose).into()));
+                all.append(frame);
+                Ok(())
+            }
+            Target::Writer(writer, scratch) => frame.write_through(writer, scratch),
+        }
+    }
+
+    pub fn put(&mut self, part: Part<'a>) -> Result<()> {
+        let mut frame = Frame::new();
+        frame.push(part);
+        self.put_frame(frame)
+    }
+
+    /// Puts fixed-width cells in row-major order, shared where they lie so.
+    pub fn put_cells(
+        &mut self,
+        tensors: &mut JoinedCursor<'_, 'a>,
+        mut cells: Range<usize>,
+        options: &EncodeOptions,
+    ) -> Result<()> {
+        while !cells.is_empty() {
+            let (tensor, own) = tensors.locate(&cells)?;
+            let run = cells.start..cells.start + own.len();
+            let is_row_major = tensor.layout().order() == MemoryOrder::RowMajor;
+            let at_hand = tensor.ready().filter(|_| is_row_major || own.len() == tensor.len());
+            let width = tensor.layout().width();
+            match at_hand.map(|tensor| tensor.body(false, options)).transpose()? {
+                Some(Body::Fixed(Part::Ready(all))) => {
+                    self.put(Part::Ready(all.claim(own.start * width, own.len() * width)?))?;
+                }
+                Some(Body::Fixed(all)) => self.put(all)?,
+                _ => {
+                    let cursor: &mut dyn Cursor = tensors;
+                    cursor.for_each(run.clone(), |block| Ok(self.write_all(block.bytes())?))?;
+                }
+            }
+            cells.start = run.end;
+        }
+        Ok(())
+    }
+
+    /// What was put, with the notices; nothing, if it went to a writer.
+    pub fn into_frame(self) -> Frame<'a> {
+        let mut frame = match self.target {
+            Target::Frame(mut frame, loose) => {
+                frame.push(Part::Ready(loose.into()));
+                *frame
+            }
+            Target::Writer(..) => Frame::new(),
+        };
+        *frame.notices_mut() = self.notices;
+        frame
+    }
+}
+
+impl Write for Output<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = match &mut self.target {
+            Target::Frame(_, loose) => {
+                reserve(loose, bytes.len())?;
+                loose.write(bytes)?
+            }
+            Target::Writer(writer, _) => writer.write(bytes)?,
+        };
+        self.len += written;
+        Ok(written)
+    }
+
+    /// Whoever owns the writer flushes it.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

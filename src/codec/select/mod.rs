@@ -1,0 +1,178 @@
+//! The one selector. It picks from members that pass once, in time linear in members and selectors.
+
+mod glob;
+mod tally;
+
+use std::collections::HashMap;
+
+use self::glob::Glob;
+pub(crate) use self::tally::Tally;
+use super::Member;
+use crate::base::{Result, Selection};
+
+/// How a selector fits a member. Only its best fits count.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Default)]
+enum Fit {
+    #[default]
+    None,
+    Index,
+    Row,
+    Name,
+}
+
+/// A member, or one of its rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Pick {
+    /// Among the members that were to be held.
+    pub held: usize,
+    pub row: Option<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Verdict {
+    /// The member is to be given at once.
+    pub is_due: bool,
+    /// It may be among the picks at the end: a later name may still win over an index, and
+    /// earlier selectors come first.
+    pub is_held: bool,
+}
+
+impl Verdict {
+    pub fn is_wanted(&self) -> bool {
+        self.is_due || self.is_held
+    }
+}
+
+pub(crate) struct Selector {
+    selection: Selection,
+    by_name: HashMap<String, Vec<usize>>,
+    by_row: HashMap<String, Vec<(usize, usize)>>,
+    by_index: HashMap<usize, Vec<usize>>,
+    /// For each name or index.
+    best: Vec<(Fit, Vec<Pick>)>,
+    matching: Vec<Glob>,
+    excluding: Vec<Glob>,
+    matched: Vec<Pick>,
+    lone: Option<Pick>,
+    held: usize,
+    tally: Tally,
+}
+
+impl Selector {
+    pub fn new(selection: &Selection) -> Result<Self> {
+        let (mut by_name, mut by_row, mut by_index) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
+        for (selector, text) in selection.names_or_indexes.iter().enumerate() {
+            by_name.entry(text.clone()).or_insert_with(Vec::new).push(selector);
+            if let Some((column, row)) = split_row(text) {
+                by_row.entry(column.to_owned()).or_insert_with(Vec::new).push((selector, row));
+            }
+            if let Ok(index) = text.parse() {
+                by_index.entry(index).or_insert_with(Vec::new).push(selector);
+            }
+        }
+        let globs =
+            |texts: &[String]| texts.iter().map(|text| Glob::new(text)).collect::<Result<_>>();
+        Ok(Self {
+            best: vec![Default::default(); selection.names_or_indexes.len()],
+            matching: globs(&selection.matching)?,
+            excluding: globs(&selection.excluding)?,
+            tally: Tally::new(selection),
+            selection: selection.clone(),
+            by_name,
+            by_row,
+            by_index,
+            matched: Vec::new(),
+            lone: None,
+            held: 0,
+        })
+    }
+
+    /// Which of all an input's members may be wanted, for a format that should know beforehand.
+    pub fn wanted(selection: &Selection, members: &[Member]) -> Result<Vec<bool>> {
+        let mut selector = Self::new(selection)?;
+        Ok(members.iter().map(|member| selector.offer(member).is_wanted()).collect())
+    }
+
+    /// Whether a name, or `COLUMN.ROW`, picks from this member.
+    pub fn names(selection: &Selection, member: &Member) -> bool {
+        let is_its = |text: &str| member.names().any(|name| **name == *text);
+        let mut texts = selection.names_or_indexes.iter();
+        texts.any(|text| is_its(text) || split_row(text).is_some_and(|(column, _)| is_its(column)))
+    }
+
+    pub fn offer(&mut self, member: &Member) -> Verdict {
+        if self.selection.takes_all() {
+            return Verdict { is_due: true, is_held: false };
+        }
+        let index = self.tally.add(member);
+        let (mut verdict, whole) = (Verdict::default(), Pick { held: self.held, row: None });
+        let is_excluded = any_matches(&self.excluding, member, &mut self.tally.excluding);
+        let is_matched = any_matches(&self.matching, member, &mut self.tally.matching);
+
+        let mut fits = Vec::new();
+        for name in member.names() {
+            let named = self.by_name.get(&**name).into_iter().flatten();
+            fits.extend(named.map(|selector| (*selector, Fit::Name, None)));
+            let rows = self.by_row.get(&**name).filter(|_| member.column.is_some());
+            fits.extend(
+                rows.into_iter().flatten().map(|(selector, row)| (*selector, Fit::Row, Some(*row))),
+            );
+        }
+        let indexed = self.by_index.get(&index).into_iter().flatten();
+        fits.extend(indexed.map(|selector| (*selector, Fit::Index, None)));
+        for &(selector, fit, row) in &fits {
+            let (best, picks) = &mut self.best[selector];
+            self.tally.names_or_indexes[selector] = true;
+            if fit > *best {
+                *best = fit;
+                picks.clear();
+            }
+            if is_excluded || fit < *best {
+                continue;
+            } else if selector == 0 && fit == Fit::Name {
+                verdict.is_due = true;
+            } else {
+                verdict.is_held = true;
+                picks.push(Pick { row, ..whole });
+            }
+        }
+
+        let is_named = fits.iter().any(|(_, fit, _)| *fit == Fit::Name);
+        if !is_excluded && self.best.is_empty() {
+            verdict.is_due = is_matched || self.matching.is_empty();
+        } else if !is_excluded && is_matched && !is_named {
+            verdict.is_held = true;
+            self.matched.push(whole);
+        }
+        let may_be_lone = self.selection.spares_lone_tensor && index == 0 && member.name.is_none();
+        self.lone = (may_be_lone && !verdict.is_wanted()).then_some(whole);
+        verdict.is_held |= self.lone.is_some();
+        self.held += usize::from(verdict.is_held);
+        verdict
+    }
+
+    /// What is still to be given, once all members have been offered.
+    pub fn finish(self) -> (Vec<Pick>, Tally) {
+        let mut picks: Vec<Pick> = self.best.into_iter().flat_map(|(_, picks)| picks).collect();
+        let mut is_picked = vec![false; self.held];
+        picks.iter().filter(|pick| pick.row.is_none()).for_each(|pick| is_picked[pick.held] = true);
+        picks.extend(self.matched.into_iter().filter(|pick| !is_picked[pick.held]));
+        let has_a_name = self.by_index.len() < self.by_name.len() || !self.matching.is_empty();
+        picks.extend(self.lone.filter(|_| has_a_name));
+        (picks, self.tally)
+    }
+}
+
+fn split_row(selector: &str) -> Option<(&str, usize)> {
+    let (column, row) = selector.rsplit_once('.')?;
+    Some((column, row.parse().ok()?))
+}
+
+fn any_matches(globs: &[Glob], member: &Member, has_matched: &mut [bool]) -> bool {
+    globs.iter().zip(has_matched).fold(false, |any, (glob, has_matched)| {
+        let matches = member.names().any(|name| glob.matches(name));
+        *has_matched |= matches;
+        any || matches
+    })
+}

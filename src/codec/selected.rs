@@ -1,0 +1,187 @@
+//! An input's contents as the lazy tensors that are selected and within the limits.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{
+    Contents, LazyTensor, Member, Opened, Origin, Pick, Reading, Selector, Tally, TensorRows,
+};
+use crate::base::{Error, ErrorKind, Notice, Quoted, Result, error};
+
+/// It goes on after a tensor that is unsupported, and ends after any other error.
+pub(crate) struct Selected<'a> {
+    /// Until all members have passed.
+    listing: Option<(Box<dyn Contents<'a> + 'a>, Selector)>,
+    pub reading: Reading,
+    pub file: Option<Arc<str>>,
+    /// With one, a selector that finds nothing here is no error yet.
+    pub tally: Option<Arc<Mutex<Tally>>>,
+    members: usize,
+    given: usize,
+    /// An error is given only once.
+    held: Vec<(Found, Option<Result<Opened<'a>>>)>,
+    picks: VecDeque<Pick>,
+    rows: Option<(Arc<dyn TensorRows>, Range<usize>)>,
+}
+
+#[derive(Clone)]
+struct Found {
+    index: usize,
+    member: Member,
+}
+
+impl Found {
+    fn blame(&self, error: Error) -> Error {
+        match &self.member.column {
+            Some(column) => error.in_member(format_args!("column {}", Quoted(column))),
+            None => error.in_tensor(self.index, self.member.name.as_deref()),
+        }
+    }
+}
+
+impl<'a> Selected<'a> {
+    pub fn new(contents: Box<dyn Contents<'a> + 'a>, reading: Reading) -> Result<Self> {
+        let listing = Some((contents, Selector::new(&reading.options.selection)?));
+        let (file, tally, members, given, held, picks, rows) = Default::default();
+        Ok(Self { listing, reading, file, tally, members, given, held, picks, rows })
+    }
+
+    /// The contents, for taking their batches, unless a tensor has been taken.
+    pub fn untouched(&mut self) -> Option<(&mut (dyn Contents<'a> + 'a), &mut Reading)> {
+        let (contents, _) = self.listing.as_mut().filter(|_| self.members == 0)?;
+        Some((contents.as_mut(), &mut self.reading))
+    }
+
+    pub fn end(&mut self) {
+        (self.listing, self.held, self.picks, self.rows) = Default::default();
+    }
+
+    fn next_tensor(&mut self) -> Result<Option<LazyTensor<'a>>> {
+        loop {
+            if let Some((rows, range)) = &mut self.rows {
+                if let Some(row) = range.next() {
+                    let tensor = rows.tensor(row).map_err(|error| error.in_tensor(row, None))?;
+                    return self.admitted(tensor, row).map(Some);
+                }
+                self.rows = None;
+            }
+            let Some((found, opened, row)) = self.next_due()? else { return Ok(None) };
+            if let Some(tensor) = self.unfolded(opened, row).map_err(|error| found.blame(error))? {
+                let tensor = self.admitted(tensor, found.index);
+                return tensor.map(Some).map_err(|error| found.blame(error));
+            }
+        }
+    }
+
+    #[expect(clippy::type_complexity)]
+    fn next_due(&mut self) -> Result<Option<(Found, Result<Opened<'a>>, Option<usize>)>> {
+        while let Some((contents, selector)) = &mut self.listing {
+            let member = match contents.next_member(&mut self.reading) {
+                Ok(Some(member)) => member,
+                Ok(None) => {
+                    self.finish_listing()?;
+                    break;
+                }
+                Err(error) => {
+                    self.end();
+                    return Err(error);
+                }
+            };
+            let (verdict, found) = (selector.offer(&member), Found { index: self.members, member });
+            self.members += 1;
+            if !verdict.is_wanted() {
+                continue;
+            }
+            let opened = contents.open_member(&mut self.reading);
+            if !verdict.is_due {
+                self.held.push((found, Some(opened)));
+                continue;
+            } else if verdict.is_held {
+                self.held.push((found.clone(), opened.as_ref().ok().cloned().map(Ok)));
+            }
+            return Ok(Some((found, opened, None)));
+        }
+        while let Some(Pick { held, row }) = self.picks.pop_front() {
+            let (found, slot) = &mut self.held[held];
+            if let Some(opened) = slot.take() {
+                *slot = opened.as_ref().ok().cloned().map(Ok);
+                return Ok(Some((found.clone(), opened, row)));
+            }
+        }
+        self.held = Vec::new();
+        Ok(None)
+    }
+
+    fn finish_listing(&mut self) -> Result<()> {
+        let Some((_, selector)) = self.listing.take() else { return Ok(()) };
+        let (picks, tally) = selector.finish();
+        match &self.tally {
+            Some(all) => all.lock().unwrap_or_else(PoisonError::into_inner).merge(tally),
+            None => tally.check(&self.reading.options.selection)?,
+        }
+        self.picks = picks.into();
+        Ok(())
+    }
+
+    /// A member that is one tensor; the rows of any other are due next.
+    fn unfolded(
+        &mut self,
+        opened: Result<Opened<'a>>,
+        row: Option<usize>,
+    ) -> Result<Option<LazyTensor<'a>>> {
+        let (rows, range) = match (opened?, row) {
+            (Opened::Tensor(tensor), None) => return Ok(Some(tensor)),
+            (Opened::Tensor(_), Some(_)) => {
+                return Err(error!(
+                    InvalidArgument,
+                    "it is one tensor, so no row of it can be selected"
+                ));
+            }
+            (Opened::Rows(rows), Some(row)) if row >= rows.len() => {
+                return Err(error!(
+                    InvalidArgument,
+                    "it has {} rows, and no row {row}",
+                    rows.len()
+                ));
+            }
+            (Opened::Rows(rows), Some(row)) => (rows, row..row + 1),
+            (Opened::Rows(rows), None) => (Arc::clone(&rows), 0..rows.len()),
+        };
+        self.reading.options.limits.check_count(self.given.saturating_add(range.len()))?;
+        rows.admit(range.len())?;
+        self.rows = Some((rows, range));
+        Ok(None)
+    }
+
+    fn admitted(&mut self, tensor: LazyTensor<'a>, index: usize) -> Result<LazyTensor<'a>> {
+        let limits = &self.reading.options.limits;
+        self.given += 1;
+        limits.check_count(self.given)?;
+        limits.check_layout(tensor.layout())?;
+        let name = tensor.name().map(Arc::from);
+        let origin = Origin { file: self.file.clone(), index, name };
+        Ok(tensor.with_origin(Some(Arc::new(origin))))
+    }
+}
+
+impl<'a> Iterator for Selected<'a> {
+    type Item = Result<LazyTensor<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let error = match self.next_tensor() {
+                Ok(tensor) => return tensor.map(Ok),
+                Err(error) => error.in_file(self.file.as_deref()),
+            };
+            let has_ended = self.listing.is_none() && self.held.is_empty() && self.rows.is_none();
+            if error.kind() != ErrorKind::Unsupported || has_ended {
+                self.end();
+            } else if self.reading.options.skip_unsupported {
+                self.reading.notices.add_about(Notice::UnsupportedLeftOut, [error.reason()]);
+                continue;
+            }
+            return Some(Err(error));
+        }
+    }
+}

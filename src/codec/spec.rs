@@ -1,0 +1,193 @@
+//! A format: what it is called, what it holds, and how it is read and written.
+
+use super::{Container, Input, LazyTensor, Output, Reading, StartBatches, wire};
+use crate::base::{Compression, EncodeOptions, Error, Notice, Notices, Remedy, Result, error};
+use crate::dtype::DType;
+use crate::tensor::{Entry, refuse_reserved};
+
+pub(crate) type Open = for<'a> fn(Input<'a>, &mut Reading) -> Result<Container<'a>>;
+
+/// The tensors have passed [`Spec::admit`]. A format whose tensors follow one another gets one at a
+/// time, and any other all of them at once.
+pub(crate) type Write =
+    for<'a> fn(&[LazyTensor<'a>], &EncodeOptions, &mut Output<'_, 'a>) -> Result<()>;
+
+pub(crate) struct Spec {
+    pub name: &'static str,
+    pub extensions: &'static [&'static str],
+    pub media_type: &'static str,
+    /// Whether the first bytes of an input show it to be of this format, whatever it is called.
+    pub has_signature: fn(&[u8]) -> bool,
+    /// Whether they suggest it, where nothing else tells.
+    pub looks_like: fn(&[u8]) -> bool,
+    pub holds: Holds,
+    pub open: Open,
+    pub write: Write,
+    /// For a format that the incremental decoder reads.
+    pub parse_header: Option<wire::ParseHeader>,
+    pub compressions: &'static [Compression],
+    /// For a format of columns, whose schema a caller can fix.
+    pub start_batches: Option<StartBatches>,
+}
+
+pub(crate) struct Holds {
+    pub dtype: fn(DType) -> bool,
+    pub dim_names: bool,
+    pub names: bool,
+    pub tensor_metadata: bool,
+    pub file_metadata: bool,
+    pub tensors: Count,
+}
+
+impl Holds {
+    /// What a format with a place for all of a tensor starts from.
+    pub const TENSORS: Self = Self {
+        dtype: |_| true,
+        dim_names: true,
+        names: true,
+        tensor_metadata: true,
+        file_metadata: false,
+        tensors: Count::OneAfterAnother,
+    };
+
+    /// What one with a place for no text starts from.
+    pub const CELLS: Self =
+        Self { dim_names: false, names: false, tensor_metadata: false, ..Self::TENSORS };
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Count {
+    /// The format is only read.
+    None,
+    One,
+    /// Each is written by itself, as soon as it comes.
+    OneAfterAnother,
+    /// Any number, under one header.
+    Together,
+}
+
+impl Spec {
+    /// What a format leaves as it is if it has nothing else to say.
+    pub const DEFAULTS: Self = Self {
+        name: "",
+        extensions: &[],
+        media_type: "",
+        has_signature: |_| false,
+        looks_like: |_| false,
+        holds: Holds::TENSORS,
+        open: |_, _| Err(error!(Unsupported, "the format can't be read")),
+        write: |_, _, _| Err(error!(Unsupported, "the format can't be written")),
+        parse_header: None,
+        compressions: &[],
+        start_batches: None,
+    };
+
+    /// Refuses options that no tensor could be written with.
+    pub fn check_options(&self, options: &EncodeOptions) -> Result<()> {
+        options.metadata.keys().try_for_each(|key| refuse_reserved(key))?;
+        if self.holds.tensors == Count::None {
+            return Err(error!(InvalidArgument, "{} can only be read", self.name));
+        }
+        match options.compression.filter(|asked| *asked != Compression::None) {
+            Some(asked) if !self.compressions.contains(&asked) => {
+                let has: String = self.compressions.iter().map(|one| format!(", {one}")).collect();
+                Err(error!(
+                    InvalidArgument,
+                    "{} has no compression {asked}; it has none{has}", self.name
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a tensor that the format would change, and notes the labels that it leaves out.
+    #[inline(always)]
+    pub fn admit(&self, entry: &Entry, notices: &mut Notices) -> Result<()> {
+        let holds = &self.holds;
+        if !(holds.dtype)(entry.dtype) {
+            return Err(self.no_such_dtype(entry.dtype));
+        }
+        if !holds.dim_names && entry.has_dim_names() {
+            let error = error!(WouldLoseData, "{} has no place for dimension names", self.name);
+            return Err(error.with_remedy(Remedy::DropDimNames));
+        }
+        if !holds.names && entry.name().is_some() {
+            notices.add(Notice::NameLeftOut);
+        }
+        if !holds.tensor_metadata && !holds.file_metadata {
+            notices.add_about(Notice::MetadataLeftOut, entry.metadata().keys());
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn no_such_dtype(&self, dtype: DType) -> Error {
+        let error = error!(WouldLoseData, "{} has no dtype {dtype}", self.name);
+        if dtype.is_real() {
+            return error.with_remedy(Remedy::Cast);
+        }
+        error!(
+            WouldLoseData,
+            "{error}; arrow-tensor, flatbuffer and Arrow columns have every dtype"
+        )
+    }
+}
+
+/// Defines a format's four verbs by its `SPEC`. A format may name faster functions for `decode`
+/// and `encode`.
+macro_rules! verbs {
+    () => {
+        $crate::codec::verbs!(
+            |input: $crate::Storage<'a>| decode_all(input, &$crate::DecodeOptions::new()).single(),
+            |tensor| encode_all(std::slice::from_ref(tensor), &$crate::EncodeOptions::new())
+        );
+    };
+    ($decode:expr, $encode:expr) => {
+        /// Decodes an input that holds exactly one tensor, with the default options.
+        ///
+        /// # Errors
+        ///
+        /// Those of [decoding](crate::bridge#errors) and of [`Tensors::single`](crate::Tensors::single).
+        #[inline(always)]
+        pub fn decode<'a>(
+            input: impl Into<$crate::Storage<'a>>,
+        ) -> $crate::Result<$crate::Tensor<'a>> {
+            $decode(input.into())
+        }
+
+        /// Decodes the tensors of an input, or those that the options select.
+        ///
+        /// # Errors
+        ///
+        /// The iterator gives those of [decoding](crate::bridge#errors).
+        pub fn decode_all<'a>(
+            input: impl Into<$crate::Storage<'a>>,
+            options: &$crate::DecodeOptions,
+        ) -> $crate::Tensors<'a> {
+            $crate::Tensors::decode(&SPEC, input.into(), options)
+        }
+
+        /// Encodes one tensor with the default options.
+        ///
+        /// # Errors
+        ///
+        /// Those of [encoding](crate::bridge#errors).
+        #[inline(always)]
+        pub fn encode<'a>(tensor: &$crate::Tensor<'a>) -> $crate::Result<$crate::Frame<'a>> {
+            $encode(tensor)
+        }
+
+        /// Encodes tensors as one output.
+        ///
+        /// # Errors
+        ///
+        /// Those of [encoding](crate::bridge#errors).
+        pub fn encode_all<'a>(
+            tensors: &[$crate::Tensor<'a>],
+            options: &$crate::EncodeOptions,
+        ) -> $crate::Result<$crate::Frame<'a>> {
+            $crate::codec::encode_to_frame(&SPEC, tensors, options)
+        }
+    };
+}
+pub(crate) use verbs;

@@ -1,0 +1,71 @@
+//! From inputs, through changes, to a writer.
+
+use super::{TensorFile, TensorFiles, TensorWriter};
+use crate::base::Result;
+use crate::ops::Changes;
+
+impl<'a> TensorWriter<'a> {
+    /// Writes the tensors of an input with these changes, in bounded memory.
+    ///
+    /// The file's own metadata stays the file's if the format has such, and else goes onto each
+    /// tensor. The input's warnings join those that [`finish`](Self::finish) gives.
+    ///
+    /// ```
+    /// use tensorwire::{Changes, DType, SaveOptions};
+    ///
+    /// let path = tempfile::tempdir()?.keep().join("model.arrow");
+    /// let mut writer = SaveOptions::new().create(&path)?;
+    /// let model = tensorwire::open("samples/model.safetensors")?;
+    /// writer.convert(model, &Changes::new().cast(DType::F32))?;
+    /// writer.finish()?;
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of the input, of the changes and of [`write_lazy`](Self::write_lazy).
+    pub fn convert<'i: 'a>(&mut self, input: TensorFile<'i>, changes: &Changes) -> Result<()> {
+        self.convert_each([Ok(input)].into_iter(), false, changes)
+    }
+
+    /// As [`convert`](Self::convert), for any number of inputs. Of several, an unnamed tensor takes
+    /// its file's stem as its name, unless tensors are joined.
+    ///
+    /// # Errors
+    ///
+    /// The same as there.
+    pub fn convert_all(&mut self, inputs: TensorFiles, changes: &Changes) -> Result<()> {
+        // A name that is only a file's stem is no loss, and deserves no warning.
+        let uses_stems =
+            inputs.count > 1 && changes.join.is_none() && self.format.spec().holds.names;
+        self.convert_each(inputs, uses_stems, changes)
+    }
+
+    fn convert_each<'i: 'a>(
+        &mut self,
+        inputs: impl Iterator<Item = Result<TensorFile<'i>>>,
+        uses_stems: bool,
+        changes: &Changes,
+    ) -> Result<()> {
+        let mut pass = changes.start(self.options.limits);
+        for input in inputs {
+            let mut input = input?;
+            self.encoder.inherit(input.metadata.as_ref());
+            while let Some(mut tensor) = input.next().transpose()? {
+                if let Some(stem) =
+                    input.stem.as_ref().filter(|_| uses_stems && tensor.name().is_none())
+                {
+                    tensor = tensor.with_name(stem);
+                }
+                pass.take(tensor, &mut |tensor| self.write_lazy(tensor))?;
+                if input.is_live && self.sink.is_live() {
+                    self.flush()?;
+                }
+            }
+            self.sink.notices.extend(input.warnings());
+        }
+        let notices = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
+        self.sink.notices.extend(notices.warnings());
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! One input, as lazy tensors.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::OpenOptions;
+use super::detect::Clues;
+use crate::base::{Result, Warning};
+use crate::codec::{Input, LazyTensor, Mapping, Reading, Selected, Tally};
+use crate::io::Format;
+use crate::tensor::{Metadata, Tensor};
+
+/// How much of a mapped file passes before its pages are given back.
+const RELEASE_BYTES: usize = 16 << 20;
+
+/// An open input: an iterator over the selected tensors, whose cells are not read yet.
+///
+/// It goes on after an [`Unsupported`](crate::ErrorKind::Unsupported) tensor, and ends after any
+/// other error. The tensors stay good after it is dropped.
+#[must_use]
+pub struct TensorFile<'a> {
+    format: Format,
+    selected: Selected<'a>,
+    pub(super) metadata: Option<Arc<Metadata>>,
+    /// Of the file's name.
+    pub(super) stem: Option<String>,
+    /// Whether tensors may be slow to come.
+    pub(super) is_live: bool,
+    parallel: bool,
+    clues: Clues,
+    has_given: bool,
+    mapping: Option<Mapping>,
+    unreleased: usize,
+}
+
+impl<'a> TensorFile<'a> {
+    /// The input's format.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// What messages call the input: its path, or `standard input`. Bytes and readers have none.
+    pub fn name(&self) -> Option<&str> {
+        self.selected.file.as_deref()
+    }
+
+    /// The file's own metadata, as safetensors, bundles, Arrow and Parquet have it.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        static NONE: Metadata = Metadata::new();
+        self.metadata.as_deref().unwrap_or(&NONE)
+    }
+
+    /// What there is to tell of the input so far.
+    pub fn warnings(&self) -> &[Warning] {
+        self.selected.reading.notices.warnings()
+    }
+
+    /// Reads all the tensors that are left.
+    ///
+    /// # Errors
+    ///
+    /// The first of the iterator's, or of [`LazyTensor::load`].
+    pub fn load(&mut self) -> Result<Vec<Tensor<'a>>> {
+        self.map(|tensor| tensor?.load()).collect()
+    }
+
+    /// The tensors of the next record batch or row group, as if it were all that the input holds.
+    /// From a pipe, each is given as soon as it has come. Another format is one batch, and so is what
+    /// is left once the iterator has been used.
+    ///
+    /// ```
+    /// let mut file = tensorwire::open("samples/embeddings.arrow")?;
+    /// while let Some(batch) = file.next_batch()? {
+    ///     assert_eq!(batch[0].shape()[0], batch[1].shape()[0]);
+    /// }
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of the iterator.
+    pub fn next_batch(&mut self) -> Result<Option<Vec<LazyTensor<'a>>>> {
+        let (file, tally) = (self.selected.file.clone(), self.selected.tally.clone());
+        let Some((contents, reading)) =
+            self.selected.untouched().filter(|(contents, _)| contents.has_batches())
+        else {
+            return Ok(
+                Some(self.collect::<Result<Vec<_>>>()?).filter(|tensors| !tensors.is_empty())
+            );
+        };
+        let batch = contents.next_batch(reading).and_then(|batch| {
+            let Some(batch) = batch else { return Ok(None) };
+            let mut batch = Selected::new(
+                batch,
+                Reading { expansion: reading.expansion.clone(), ..Reading::new(&reading.options) },
+            )?;
+            (batch.file, batch.tally) = (file.clone(), tally);
+            let tensors = batch
+                .by_ref()
+                .map(|tensor| Ok(tensor?.on_threads(self.parallel)))
+                .collect::<Result<_>>();
+            reading.notices.extend(batch.reading.notices.warnings());
+            tensors.map(Some)
+        });
+        if !matches!(batch, Ok(Some(_))) {
+            self.selected.end();
+        }
+        batch.map_err(|error| error.in_file(file.as_deref()))
+    }
+
+    pub(super) fn new(mut input: Input<'a>, format: Format, options: &OpenOptions) -> Result<Self> {
+        let (clues, is_live) = (Clues::of(&mut input)?, input.total_len().is_none());
+        let mut reading = Reading::new(&options.decode);
+        let container = (format.spec().open)(input, &mut reading)
+            .map_err(|error| clues.explain(error, format, true))?;
+        let (selected, metadata, parallel) =
+            (Selected::new(container.contents, reading)?, container.metadata, options.parallel);
+        Ok(Self {
+            format,
+            selected,
+            metadata,
+            stem: None,
+            is_live,
+            parallel,
+            clues,
+            has_given: false,
+            mapping: None,
+            unreleased: 0,
+        })
+    }
+
+    pub(super) fn of_file(
+        mut self,
+        name: &str,
+        path: Option<&Path>,
+        mapping: Option<Mapping>,
+        tally: Option<Arc<Mutex<Tally>>>,
+    ) -> Self {
+        (self.selected.file, self.selected.tally) = (Some(name.into()), tally);
+        Self {
+            stem: path.and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into()),
+            mapping,
+            ..self
+        }
+    }
+}
+
+impl<'a> Iterator for TensorFile<'a> {
+    type Item = Result<LazyTensor<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let tensor = match self.selected.next()? {
+            Ok(tensor) => tensor,
+            Err(error) => {
+                return Some(Err(self
+                    .clues
+                    .explain(error, self.format, !self.has_given)
+                    .in_file(self.name())));
+            }
+        };
+        self.has_given = true;
+        if let Some(mapping) = self.mapping.as_ref().filter(|_| self.unreleased >= RELEASE_BYTES) {
+            mapping.release();
+            self.unreleased = 0;
+        }
+        // Even an empty tensor has a header.
+        self.unreleased = self.unreleased.saturating_add(tensor.layout().span() + 64);
+        Some(Ok(tensor.on_threads(self.parallel)))
+    }
+}
+
+impl fmt::Debug for TensorFile<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TensorFile")
+            .field("name", &self.name())
+            .field("format", &self.format)
+            .finish_non_exhaustive()
+    }
+}

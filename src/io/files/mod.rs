@@ -1,0 +1,95 @@
+//! Files, folders and pipes: opening them lazily, and saving whole or not at all.
+
+mod atomic;
+mod convert;
+mod destination;
+mod detect;
+mod file;
+mod folder;
+mod open;
+mod save;
+#[cfg(feature = "safetensors")]
+mod shards;
+mod source;
+mod writer;
+
+use std::path::Path;
+
+pub use atomic::Cancellation;
+pub use file::TensorFile;
+pub use folder::TensorFiles;
+pub use open::OpenOptions;
+pub use save::SaveOptions;
+pub use writer::TensorWriter;
+
+use crate::base::{Result, Warning};
+use crate::tensor::Tensor;
+
+/// Opens a file with the default options, and reads no cells yet.
+///
+/// ```
+/// for tensor in tensorwire::open("samples/model.safetensors")? {
+///     let tensor = tensor?;
+///     println!("{:?}: {} {:?}", tensor.name(), tensor.dtype(), tensor.shape());
+/// }
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// Those of [`OpenOptions::open`].
+pub fn open(path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
+    OpenOptions::new().open(path)
+}
+
+/// Reads all the tensors of a file, or of the files of a folder.
+///
+/// # Errors
+///
+/// Those of [`OpenOptions::open_all`] and of [`TensorFile::load`].
+pub fn load(path: impl AsRef<Path>) -> Result<Vec<Tensor<'static>>> {
+    OpenOptions::new().open_all([path])?.tensors().map(|tensor| tensor?.load()).collect()
+}
+
+/// Saves tensors in the format that the extension names. The file appears whole or not at all.
+///
+/// ```
+/// use tensorwire::Tensor;
+///
+/// let path = tempfile::tempdir()?.keep().join("weights.safetensors");
+/// let weights = [Tensor::from_vec(&[2], vec![0.5f32, 1.5])?.with_name("bias")];
+/// tensorwire::save(&path, &weights)?;
+/// assert_eq!(tensorwire::load(&path)?, weights);
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// Those of [`SaveOptions::save`].
+pub fn save(path: impl AsRef<Path>, tensors: &[Tensor<'_>]) -> Result<Vec<Warning>> {
+    SaveOptions::new().save(path, tensors)
+}
+
+fn is_dash(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn extension_of(path: &Path) -> Option<&str> {
+    path.extension()?.to_str()
+}
+
+/// A standard stream as a file: without a buffer, and able to tell what it is.
+#[cfg(unix)]
+fn duplicate(stream: impl std::os::fd::AsFd) -> std::io::Result<std::fs::File> {
+    Ok(stream.as_fd().try_clone_to_owned()?.into())
+}
+
+#[cfg(windows)]
+fn duplicate(stream: impl std::os::windows::io::AsHandle) -> std::io::Result<std::fs::File> {
+    Ok(stream.as_handle().try_clone_to_owned()?.into())
+}
+
+#[cfg(not(any(unix, windows)))]
+fn duplicate<S>(_: S) -> std::io::Result<std::fs::File> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,252 @@
+//! Writes any format, tensor by tensor.
+
+use std::fmt;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::destination::Destination;
+use crate::base::{EncodeOptions, Error, Notices, Result, Warning, error};
+use crate::codec::{BatchWriter, Column, Encoder, LazyTensor, Output};
+use crate::io::Format;
+use crate::tensor::{Outgoing, Tensor};
+
+const BUFFER_BYTES: usize = 128 << 10;
+/// Up to this size a tensor is made before any of it is written, so that a refusal writes nothing.
+const SMALL_BYTES: usize = 1 << 20;
+
+/// Writes tensors one by one in any format, in bounded memory. [`SaveOptions::create`] gives one for
+/// a file.
+///
+/// A format whose header lists all its tensors is written by [`finish`](Self::finish). After a
+/// refusal the next tensor can be written; after a failure in the middle of one, nothing can.
+///
+/// [`SaveOptions::create`]: crate::SaveOptions::create
+#[must_use]
+pub struct TensorWriter<'a> {
+    pub(super) format: Format,
+    pub(super) options: EncodeOptions,
+    pub(super) encoder: Encoder<'a>,
+    batches: Option<Batches<'a>>,
+    pub(super) sink: Sink<'a>,
+    #[cfg_attr(not(feature = "safetensors"), allow(dead_code))]
+    path: Option<PathBuf>,
+    count: usize,
+}
+
+pub(super) struct Sink<'a> {
+    out: BufWriter<Destination<'a>>,
+    scratch: Vec<u8>,
+    pub notices: Notices,
+    has_failed: bool,
+}
+
+/// A fixed schema, and the tensors that have come of its next batch.
+struct Batches<'a> {
+    columns: Vec<Column>,
+    writer: Box<dyn BatchWriter>,
+    tensors: Vec<LazyTensor<'a>>,
+    rows: usize,
+}
+
+impl Sink<'_> {
+    fn with_output<'t, T>(
+        &mut self,
+        write: impl FnOnce(&mut Output<'_, 't>) -> Result<T>,
+    ) -> Result<T> {
+        if self.has_failed {
+            return Err(error!(InvalidArgument, "the output can't go on after a failure"));
+        }
+        let mut out = Output::to_writer(&mut self.out, &mut self.scratch);
+        let outcome = write(&mut out);
+        self.has_failed =
+            outcome.as_ref().is_err_and(|error| out.len() > 0 || error.io_error().is_some());
+        self.notices.extend(out.notices.warnings());
+        outcome
+    }
+
+    /// Whether someone may be waiting for what is written.
+    pub fn is_live(&self) -> bool {
+        self.out.get_ref().unfinished.is_none()
+    }
+}
+
+impl<'a> TensorWriter<'a> {
+    /// A writer to any `Write`, such as a socket or `&mut Vec<u8>`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the options don't fit the format.
+    pub fn new(
+        writer: impl Write + Send + 'a,
+        format: Format,
+        options: &EncodeOptions,
+    ) -> Result<Self> {
+        Self::to(Destination::of_writer(writer), None, format, options)
+    }
+
+    /// Fixes the schema of Arrow or Parquet output, and writes it. The tensors then go to the columns
+    /// in turn, and each time that every column has one, they are written as a record batch.
+    ///
+    /// ```
+    /// use tensorwire::{Column, DType, EncodeOptions, Format, Tensor, TensorWriter};
+    ///
+    /// let mut stream = Vec::new();
+    /// let columns = [Column::first_axis("embedding", DType::F32, &[4])];
+    /// let mut writer = TensorWriter::new(&mut stream, Format::ArrowStream, &EncodeOptions::new())?
+    ///     .with_columns(&columns)?;
+    /// writer.write(&Tensor::zeros(DType::F32, &[10, 4])?)?;
+    /// writer.write(&Tensor::zeros(DType::F32, &[5, 4])?)?;
+    /// writer.finish()?;
+    /// assert_eq!(Format::ArrowStream.decode(stream)?.shape(), [15, 4]);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for another format, for names that
+    /// repeat, or once anything has been written.
+    pub fn with_columns(mut self, columns: &[Column]) -> Result<Self> {
+        let start = self
+            .format
+            .spec()
+            .start_batches
+            .ok_or_else(|| error!(InvalidArgument, "{} has no columns", self.format))?;
+        if self.count > 0 || self.batches.is_some() || columns.is_empty() {
+            return Err(error!(InvalidArgument, "a schema needs a column, and must come first"));
+        }
+        let writer = self.sink.with_output(|out| start(columns, &self.options, out))?;
+        self.batches =
+            Some(Batches { columns: columns.into(), writer, tensors: Vec::new(), rows: 0 });
+        Ok(self)
+    }
+
+    /// Writes a tensor. Where it has to wait for others, its cells are spooled: to memory while they
+    /// are few, and else to a temporary file.
+    ///
+    /// # Errors
+    ///
+    /// Those of [encoding](crate::bridge#errors), and [`Io`](crate::ErrorKind::Io).
+    pub fn write(&mut self, tensor: &Tensor<'_>) -> Result<()> {
+        if self.batches.is_some() {
+            return self.write_lazy(tensor.lazy().spooled()?);
+        }
+        self.sink.with_output(|out| {
+            self.encoder.write_or_keep(tensor.lazy(), out, |tensor| tensor.spooled())
+        })?;
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Writes a lazy tensor. Where it has to wait for others, it is kept as it is.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`write`](Self::write) and of [`LazyTensor::load`].
+    pub fn write_lazy(&mut self, mut tensor: LazyTensor<'a>) -> Result<()> {
+        if let Some(batches) = &mut self.batches {
+            let admitted = batches.admit(&tensor, &self.options);
+            admitted.map_err(|error| tensor.blame_as(self.count, error))?;
+            batches.tensors.push(tensor);
+            if batches.tensors.len() == batches.columns.len() {
+                let tensors = std::mem::take(&mut batches.tensors);
+                self.sink.with_output(|out| batches.writer.write(&tensors, batches.rows, out))?;
+            }
+        } else {
+            let is_small =
+                tensor.dtype().width().is_some() && tensor.layout().byte_len() <= SMALL_BYTES;
+            if is_small && !self.encoder.holds_tensors() && !tensor.is_valid_unread() {
+                tensor = tensor.load()?.lazy().with_origin(tensor.origin().cloned());
+            }
+            self.sink.with_output(|out| self.encoder.write(tensor, out))?;
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Passes on all that has been encoded so far.
+    ///
+    /// # Errors
+    ///
+    /// [`Io`](crate::ErrorKind::Io).
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(self.sink.out.flush()?)
+    }
+
+    /// Writes what is left, gives a file its name, and gives what there is to tell. A writer that is
+    /// dropped without this leaves no file.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`write_lazy`](Self::write_lazy), for any tensor that has waited.
+    pub fn finish(self) -> Result<Vec<Warning>> {
+        let (name, options) =
+            (self.sink.out.get_ref().name(), self.sink.out.get_ref().options.clone());
+        self.write_rest(&options).map_err(|error| error.in_file(name.as_deref()))
+    }
+
+    fn write_rest(mut self, options: &super::SaveOptions) -> Result<Vec<Warning>> {
+        match (self.batches, options.max_shard_size) {
+            (Some(batches), _) if !batches.tensors.is_empty() => {
+                return Err(error!(
+                    InvalidArgument,
+                    "the last batch has tensors for only {} of its columns",
+                    batches.tensors.len()
+                ));
+            }
+            (Some(batches), _) => self.sink.with_output(|out| batches.writer.finish(out))?,
+            #[cfg(feature = "safetensors")]
+            (None, Some(size)) => {
+                let path = self.path.unwrap_or_default();
+                let write = |tensors: &[_], encode: &_, out: &mut Output<'_, '_>| {
+                    super::shards::save(tensors, &path, size, encode, options, &mut out.notices)
+                };
+                self.sink.with_output(|out| self.encoder.finish_with(out, write))?;
+                return Ok(self.sink.notices.warnings().into());
+            }
+            (None, _) => self.sink.with_output(|out| self.encoder.finish(out))?,
+        }
+        let unfinished =
+            self.sink.out.into_inner().map_err(|error| Error::from(error.into_error()))?.close()?;
+        options.cancellation.commit(Vec::from_iter(unfinished), options.sync)?;
+        Ok(self.sink.notices.warnings().into())
+    }
+
+    pub(super) fn to(
+        destination: Destination<'a>,
+        path: Option<&Path>,
+        format: Format,
+        options: &EncodeOptions,
+    ) -> Result<Self> {
+        let out = BufWriter::with_capacity(BUFFER_BYTES, destination);
+        let sink =
+            Sink { out, scratch: Vec::new(), notices: Notices::default(), has_failed: false };
+        let encoder = Encoder::new(format.spec(), options)?;
+        Ok(Self {
+            format,
+            options: options.clone(),
+            encoder,
+            batches: None,
+            sink,
+            path: path.map(Into::into),
+            count: 0,
+        })
+    }
+}
+
+impl Batches<'_> {
+    fn admit(&mut self, tensor: &LazyTensor<'_>, options: &EncodeOptions) -> Result<()> {
+        options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())?;
+        let rows = self.columns[self.tensors.len()].rows_of(tensor.entry())?;
+        if !self.tensors.is_empty() && rows != self.rows {
+            return Err(error!(InvalidArgument, "it has {rows} rows, and its batch {}", self.rows));
+        }
+        self.rows = rows;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for TensorWriter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TensorWriter").field("format", &self.format).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,72 @@
+//! The stages between f32 and f16 by the processor's own conversion. Their safe twins are in
+//! [`cell`](super::cell).
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
+
+use super::cell::{INEXACT, UNDECIDED, flag};
+use super::stages::Stage;
+use crate::dtype::DType;
+
+/// The least that rounds past the range of f16.
+const OVERFLOWING: f32 = 65520.0;
+
+pub(super) fn stage<const EXACT: bool>(from: DType, to: DType) -> Option<Stage> {
+    (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c")).then_some(())?;
+    match (from, to) {
+        // SAFETY: it needs only the features that were just found.
+        (DType::F16, DType::F32) => Some(|cells, out| unsafe { widen(cells, out) }),
+        // SAFETY: the same.
+        (DType::F32, DType::F16) => Some(|cells, out| unsafe { narrow::<EXACT>(cells, out) }),
+        _ => None,
+    }
+}
+
+/// A NaN is left undecided, since the processor would keep its payload.
+#[target_feature(enable = "avx2,f16c")]
+fn widen(cells: &[u8], out: &mut [u8]) -> u32 {
+    let has_nan = each_vector(cells, out, |halves| {
+        let made = _mm256_cvtph_ps(halves);
+        (made, _mm256_cmp_ps::<_CMP_UNORD_Q>(made, made))
+    });
+    flag(has_nan, UNDECIDED)
+}
+
+#[target_feature(enable = "avx2,f16c")]
+fn narrow<const EXACT: bool>(cells: &[u8], out: &mut [u8]) -> u32 {
+    let is_unusual = each_vector(cells, out, |values| {
+        let made = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values);
+        let magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0), values);
+        match EXACT {
+            true => (made, _mm256_cmp_ps::<_CMP_NEQ_UQ>(_mm256_cvtph_ps(made), values)),
+            false => (made, _mm256_cmp_ps::<_CMP_NLT_UQ>(magnitudes, _mm256_set1_ps(OVERFLOWING))),
+        }
+    });
+    flag(is_unusual, if EXACT { INEXACT } else { UNDECIDED })
+}
+
+/// Tells whether `step` has marked any cell.
+#[inline]
+#[target_feature(enable = "avx2,f16c")]
+fn each_vector<A: Pod, B: Pod>(
+    cells: &[u8],
+    out: &mut [u8],
+    step: impl Fn(A) -> (B, __m256),
+) -> bool {
+    let (vectors, mut marks) = (cells.chunks_exact(size_of::<A>()), _mm256_setzero_ps());
+    if !vectors.remainder().is_empty() {
+        let (mut padded, last) = (A::zeroed(), &mut out[vectors.len() * size_of::<B>()..]);
+        bytes_of_mut(&mut padded)[..vectors.remainder().len()].copy_from_slice(vectors.remainder());
+        let (made, marked) = step(padded);
+        last.copy_from_slice(&bytes_of(&made)[..last.len()]);
+        marks = marked;
+    }
+    for (cells, out) in vectors.zip(out.chunks_exact_mut(size_of::<B>())) {
+        let (made, marked) = step(pod_read_unaligned(cells));
+        out.copy_from_slice(bytes_of(&made));
+        marks = _mm256_or_ps(marks, marked);
+    }
+    _mm256_movemask_ps(marks) != 0
+}

@@ -1,0 +1,99 @@
+//! Casts of one-byte cells by a table that AVX-512 keeps in its registers. Their safe twins are the
+//! [`stages`](super::stages).
+#![allow(unsafe_code)]
+#![allow(clippy::incompatible_msrv, reason = "only Rust that has AVX-512 compiles this")]
+
+use std::arch::x86_64::*;
+
+use super::Cast;
+
+const VECTOR: usize = 64;
+
+/// A byte for each value of a cell.
+type Column = [u8; 256];
+
+/// There is one only if the processor has VBMI.
+pub(super) struct Lookup {
+    /// The low and the high byte of the result.
+    results: [Column; 2],
+    is_refused: Column,
+}
+
+impl Lookup {
+    /// None unless the cast is from one byte to one or two, and `len` cells are worth a table.
+    pub fn of(cast: &Cast, len: usize) -> Option<Self> {
+        let is_fit = matches!(cast.widths, [1, 1 | 2]) && len >= 32 << 10;
+        (is_fit && is_x86_feature_detected!("avx512vbmi")).then_some(())?;
+        let mut lookup = Self { results: [[0; 256]; 2], is_refused: [0; 256] };
+        for cell in 0..=u8::MAX {
+            let (mut made, at) = ([0; 2], usize::from(cell));
+            lookup.is_refused[at] =
+                cast.one_by_one(&[cell], &mut made[..cast.widths[1]]).is_err().into();
+            [lookup.results[0][at], lookup.results[1][at]] = made;
+        }
+        Some(lookup)
+    }
+
+    /// False if a cell is refused, or the cells fill no whole number of vectors.
+    pub fn run(&self, cells: &[u8], out: &mut [u8]) -> bool {
+        let (vectors, []) = cells.as_chunks() else { return false };
+        // SAFETY: it needs only VBMI, which `of` found.
+        unsafe {
+            if out.len() == cells.len() {
+                self.each::<1>(vectors, out)
+            } else {
+                self.each::<2>(vectors, out)
+            }
+        }
+    }
+
+    #[target_feature(enable = "avx512vbmi")]
+    fn each<const WIDTH: usize>(&self, vectors: &[[u8; VECTOR]], out: &mut [u8]) -> bool {
+        let [lows, highs, is_refused] =
+            [load(&self.results[0]), load(&self.results[1]), load(&self.is_refused)];
+        let riffles: [__m512i; 2] = load(&RIFFLE);
+        let mut refused = _mm512_setzero_si512();
+        for (cells, out) in
+            vectors.iter().zip(out.as_chunks_mut::<VECTOR>().0.as_chunks_mut::<WIDTH>().0)
+        {
+            let [cells] = load(cells);
+            refused = _mm512_or_si512(refused, look_up(is_refused, cells));
+            let (low, high) = (look_up(lows, cells), look_up(highs, cells));
+            for half in 0..WIDTH {
+                let made = if WIDTH == 1 {
+                    low
+                } else {
+                    _mm512_permutex2var_epi8(low, riffles[half], high)
+                };
+                // SAFETY: the place is a reference to a vector's bytes.
+                unsafe { _mm512_storeu_si512(out[half].as_mut_ptr().cast(), made) };
+            }
+        }
+        _mm512_test_epi8_mask(refused, refused) == 0
+    }
+}
+
+/// Takes the bytes of two vectors in turns.
+const RIFFLE: [u8; 2 * VECTOR] = {
+    let (mut indexes, mut at) = ([0; 2 * VECTOR], 0);
+    while at < indexes.len() {
+        indexes[at] = (at / 2 + at % 2 * VECTOR) as u8;
+        at += 1;
+    }
+    indexes
+};
+
+#[inline]
+#[target_feature(enable = "avx512vbmi")]
+fn look_up(column: [__m512i; 4], cells: __m512i) -> __m512i {
+    let under_128 = _mm512_permutex2var_epi8(column[0], cells, column[1]);
+    let from_128 = _mm512_permutex2var_epi8(column[2], cells, column[3]);
+    _mm512_mask_blend_epi8(_mm512_movepi8_mask(cells), under_128, from_128)
+}
+
+/// bytemuck has these vectors only for newer Rust than ours.
+#[inline(always)]
+fn load<const N: usize>(bytes: &[u8]) -> [__m512i; N] {
+    // SAFETY: the slice has the bytes of `N` vectors, and any bits are a vector.
+    unsafe { bytes[..N * VECTOR].as_ptr().cast::<[__m512i; N]>().read_unaligned() }
+}

@@ -1,0 +1,121 @@
+//! Casts of runs of cells.
+//!
+//! A loop for each pair of dtypes would take minutes to compile. So a cast is a short chain of
+//! [`stages`], through f32, f64, i32 or i64, over runs that stay in the first-level cache. A stage
+//! does only the common case, without branches; a run with anything else in it goes cell by cell.
+
+mod cell;
+#[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+mod f16c;
+#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+mod lookup;
+mod stages;
+#[cfg(test)]
+mod tests;
+
+use cell::{INEXACT, OVERFLOW, UNDECIDED};
+use smallvec::SmallVec;
+use stages::Stage;
+
+use super::number::{CastMode, Real};
+use super::prefetch::prefetch;
+use crate::dtype::DType;
+
+pub(crate) const RUN_CELLS: usize = 512;
+const PREFETCH_DISTANCE: usize = 8 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Cast {
+    from: Real,
+    to: Real,
+    pub widths: [usize; 2],
+    mode: CastMode,
+    /// Each with the width of what it writes. None if every run goes cell by cell.
+    stages: Option<SmallVec<[(Stage, usize); 4]>>,
+}
+
+/// Room for a run between two stages.
+#[repr(align(64))]
+pub(crate) struct Scratch([[u8; RUN_CELLS * 8]; 2]);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self([[0; RUN_CELLS * 8]; 2])
+    }
+}
+
+impl Cast {
+    /// None unless both dtypes are real.
+    pub fn new(from: DType, to: DType, mode: CastMode) -> Option<Self> {
+        let (reals, widths) = (Real::of(from).zip(Real::of(to))?, [from.width()?, to.width()?]);
+        let is_truth = (mode, to) == (CastMode::Lossy, DType::Bool);
+        let stages = stages::chain(from, to, mode == CastMode::Exact).filter(|_| !is_truth);
+        Some(Self { from: reals.0, to: reals.1, widths, mode, stages })
+    }
+
+    /// Fails with the position of the first cell that the mode refuses.
+    pub fn run(&self, cells: &[u8], out: &mut [u8], scratch: &mut Scratch) -> Result<(), usize> {
+        let [from, to] = self.widths;
+        let runs = cells.chunks(RUN_CELLS * from).zip(out.chunks_mut(RUN_CELLS * to));
+        #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+        let lookup = lookup::Lookup::of(self, cells.len());
+        for (index, (cells, out)) in runs.enumerate() {
+            prefetch(cells, PREFETCH_DISTANCE, cells.len());
+            #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+            if lookup.as_ref().is_some_and(|lookup| lookup.run(cells, out)) {
+                continue;
+            }
+            if !self.in_stages(cells, out, scratch) {
+                self.one_by_one(cells, out).map_err(|at| index * RUN_CELLS + at)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`run`](Self::run), on rayon's threads if `parallel` and the work is worth it.
+    pub fn run_on(&self, parallel: bool, cells: &[u8], out: &mut [u8]) -> Result<(), usize> {
+        const PIECE_CELLS: usize = 256 << 10;
+        let [from, to] = self.widths;
+        let pieces = cells.chunks(PIECE_CELLS * from).zip(out.chunks_mut(PIECE_CELLS * to));
+        let outcomes = super::map_in_order(parallel, pieces, |(cells, out)| {
+            self.run(cells, out, &mut Scratch::new())
+        });
+        outcomes
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(index, outcome)| outcome.map_err(|at| index * PIECE_CELLS + at))
+    }
+
+    /// False if the run has a cell that the stages can't settle, or that is to be refused.
+    fn in_stages(&self, cells: &[u8], out: &mut [u8], scratch: &mut Scratch) -> bool {
+        let Some(stages) = &self.stages else { return false };
+        let Some(((last, _), before)) = stages.split_last() else {
+            out.copy_from_slice(cells);
+            return true;
+        };
+        let count = cells.len() / self.widths[0];
+        let [mut made, mut spare] = scratch.0.each_mut();
+        let (mut made_len, mut flags) = (None, 0);
+        for (stage, width) in before {
+            flags |= stage(made_len.map_or(cells, |len| &made[..len]), &mut spare[..count * width]);
+            (made, spare, made_len) = (spare, made, Some(count * width));
+        }
+        flags |= last(made_len.map_or(cells, |len| &made[..len]), out);
+        let forbidden = match self.mode {
+            CastMode::Exact => INEXACT | OVERFLOW,
+            CastMode::Round => OVERFLOW,
+            CastMode::Saturate | CastMode::Lossy => 0,
+        };
+        flags & (forbidden | UNDECIDED) == 0
+    }
+
+    fn one_by_one(&self, cells: &[u8], out: &mut [u8]) -> Result<(), usize> {
+        let [from, to] = self.widths;
+        for (at, (cell, out)) in cells.chunks_exact(from).zip(out.chunks_exact_mut(to)).enumerate()
+        {
+            let bits = self.to.cast(self.from.read(cell), self.mode).ok_or(at)?;
+            out.iter_mut().zip(bits.to_le_bytes()).for_each(|(out, byte)| *out = byte);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+use super::*;
+
+/// Cells whose bits have every kind of exponent, and mantissas on and beside the ties.
+fn cells(dtype: DType) -> Vec<u8> {
+    let (width, bits) = (dtype.width().unwrap(), dtype.bits().unwrap() as u32);
+    let patterns: Vec<u64> = match bits {
+        _ if dtype == DType::Bool => vec![0, 1],
+        ..=8 => (0..1 << bits).collect(),
+        16 => (0..1 << 16).step_by(37).chain([0x7c00, 0x7f80, 0x8000, 0x7fff]).collect(),
+        _ if dtype.is_integer() => (0..bits)
+            .flat_map(|high| [0, 3, 4, 8, 11, 24, 53].map(|low| 1u64 << high | 1u64 << high >> low))
+            .flat_map(|tie| [tie - 1, tie, tie + 1, tie.wrapping_neg()])
+            .collect(),
+        _ => {
+            let exponents = (-152..-120).chain(-27..66).chain(125..130);
+            let mantissas =
+                [0, 1, 2, 3, 4, 8, 11, 24].map(|bit| 1.0 + 0.5f64.powi(bit)).into_iter();
+            let mantissas = mantissas.chain([2, 3, 4, 8, 11, 24].map(|bit| 2.0 - 0.5f64.powi(bit)));
+            let values = exponents.flat_map(|exponent| {
+                mantissas.clone().map(move |mantissa| mantissa * 2f64.powi(exponent))
+            });
+            let as_bits = |value: f64| {
+                if bits == 32 { (value as f32).to_bits().into() } else { value.to_bits() }
+            };
+            let ties = values.chain([0.0, f64::INFINITY, f64::NAN]).map(as_bits);
+            ties.flat_map(|tie: u64| [tie.wrapping_sub(1), tie, tie + 1, tie | 1 << (bits - 1)])
+                .collect()
+        }
+    };
+    patterns.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(width)).collect()
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "it is slow")]
+fn the_stages_agree_with_the_definition_at_every_alignment() {
+    let reals = || DType::ALL.iter().copied().filter(|dtype| dtype.is_real());
+    let (mut scratch, mut settled, mut all) = (Scratch::new(), 0, 0);
+    for from in reals() {
+        let cells = cells(from);
+        for to in reals().filter(|to| *to != from) {
+            for mode in [CastMode::Exact, CastMode::Round, CastMode::Saturate, CastMode::Lossy] {
+                let cast = Cast::new(from, to, mode).unwrap();
+                let [width, to_width] = cast.widths;
+                let (mut accepted, mut expected) = (Vec::new(), Vec::<u8>::new());
+                for cell in cells.chunks(width) {
+                    let (mut fast, mut slow) = ([0; 8], [0; 8]);
+                    let is_allowed = cast.one_by_one(cell, &mut slow[..to_width]).is_ok();
+                    all += 1;
+                    if cast.in_stages(cell, &mut fast[..to_width], &mut scratch) {
+                        assert!(
+                            is_allowed && fast == slow,
+                            "{from} {cell:02x?} to {to}, {mode:?}: {fast:02x?}, not {slow:02x?}"
+                        );
+                        accepted.extend(cell);
+                        expected.extend(&slow[..to_width]);
+                        settled += 1;
+                    }
+                }
+                // In a run, the same cells take the vectorised loop.
+                let offset = settled % 32;
+                let (input, mut out) =
+                    ([vec![0; offset], accepted].concat(), vec![0; 31 - offset + expected.len()]);
+                cast.run(&input[offset..], &mut out[31 - offset..], &mut scratch).unwrap();
+                assert!(out[31 - offset..] == expected, "{from} to {to}, {mode:?}");
+            }
+        }
+    }
+    assert!(settled > all / 2, "{settled} of {all}");
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "it is slow")]
+fn long_runs_of_bytes_agree_with_the_definition_at_every_alignment() {
+    let of_width = |most| {
+        DType::ALL
+            .iter()
+            .copied()
+            .filter(move |dtype| dtype.is_real() && dtype.width() <= Some(most))
+    };
+    let pairs = of_width(1)
+        .flat_map(|from| of_width(2).map(move |to| (from, to)))
+        .filter(|(from, to)| from != to);
+    for (count, (from, to)) in pairs.enumerate() {
+        let (cast, offset) = (Cast::new(from, to, CastMode::Round).unwrap(), count % 64);
+        let made = |cell: &u8| {
+            let mut out = vec![0; cast.widths[1]];
+            cast.one_by_one(&[*cell], &mut out).ok().map(|()| out)
+        };
+        let (accepted, refused): (Vec<u8>, Vec<u8>) =
+            cells(from).into_iter().partition(|cell| made(cell).is_some());
+        let repeats = 40_000 / accepted.len();
+        let mut input = [vec![0; offset], accepted.repeat(repeats)].concat();
+        let expected = accepted.iter().flat_map(made).flatten().collect::<Vec<_>>().repeat(repeats);
+        let mut out = vec![0; 63 - offset + expected.len()];
+        assert_eq!(cast.run_on(false, &input[offset..], &mut out[63 - offset..]), Ok(()));
+        assert!(out[63 - offset..] == expected, "{from} to {to}");
+        if let Some(cell) = refused.last() {
+            input[offset + 777] = *cell;
+            assert_eq!(cast.run_on(false, &input[offset..], &mut out[63 - offset..]), Err(777));
+        }
+    }
+}

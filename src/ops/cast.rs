@@ -1,0 +1,210 @@
+//! Casts between the real number types and bool.
+
+use std::ops::Range;
+
+use crate::base::{Error, Remedy, Result, error, resize};
+use crate::codec::{BLOCK_BYTES, Block, Cursor, LazyTensor, Source};
+use crate::dtype::DType;
+use crate::kernels::cast::Cast;
+use crate::kernels::number::CastMode;
+use crate::tensor::{Entry, Outgoing, ShownCell, Tensor};
+
+/// Enough for several threads to share.
+const PARALLEL_BLOCK_CELLS: usize = 1 << 20;
+
+impl Tensor<'_> {
+    /// The same values in another dtype, with the same names and metadata.
+    ///
+    /// Casts go between the integers, the floats and bool, which is 0 or 1. NaN stays NaN between
+    /// floats, and -0.0 may become the integer 0. A cast to the tensor's own dtype, whichever that
+    /// is, copies nothing.
+    ///
+    /// ```
+    /// use tensorwire::{DType, Tensor, ndarray::array};
+    ///
+    /// let tensor = Tensor::try_from(array![1.0f32, 300.0])?;
+    /// assert_eq!(tensor.cast(DType::I16)?, Tensor::try_from(array![1i16, 300])?);
+    /// assert_eq!(tensor.cast(DType::U8).unwrap_err().cell(), Some(&[1][..]));
+    /// assert_eq!(tensor.cast_lossy(DType::U8)?, Tensor::try_from(array![1u8, 255])?);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`WouldLoseData`](crate::ErrorKind::WouldLoseData), with the first cell and value that would
+    /// change; [`TypeMismatch`](crate::ErrorKind::TypeMismatch) for other dtypes;
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        self.cast_with(dtype, CastMode::Exact)
+    }
+
+    /// As [`cast`](Self::cast), but a value that the dtype lacks becomes the nearest one it has.
+    ///
+    /// Rounding is to nearest, ties to even (up, for f8e8m0). A finite value past the range
+    /// saturates, and so does an infinity that the dtype lacks. NaN becomes the integer 0. For
+    /// bool, all but zero is true.
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless both dtypes are real or bool;
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    pub fn cast_lossy(&self, dtype: DType) -> Result<Self> {
+        self.cast_with(dtype, CastMode::Lossy)
+    }
+
+    /// As [`cast`](Self::cast), in any mode.
+    ///
+    /// ```
+    /// use tensorwire::{CastMode, DType, Tensor};
+    ///
+    /// let tensor = Tensor::from_vec(&[2], vec![2.5f32, 300.0])?;
+    /// assert_eq!(tensor.cast_with(DType::I16, CastMode::Round)?.to_vec::<i16>()?, [2, 300]);
+    /// assert_eq!(tensor.cast_with(DType::U8, CastMode::Saturate)?.to_vec::<u8>()?, [2, 255]);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`cast`](Self::cast), for a value that the mode refuses. The remedy is the mode
+    /// that would do.
+    pub fn cast_with(&self, dtype: DType, mode: CastMode) -> Result<Self> {
+        self.lazy().cast_with(dtype, mode)?.load()
+    }
+}
+
+impl LazyTensor<'_> {
+    /// Plans [`Tensor::cast`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`cast_with`](Self::cast_with).
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        self.cast_with(dtype, CastMode::Exact)
+    }
+
+    /// Plans [`Tensor::cast_with`]. A value that the mode refuses shows when it is read.
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless both dtypes are real or bool.
+    pub fn cast_with(&self, dtype: DType, mode: CastMode) -> Result<Self> {
+        let own = self.dtype();
+        if dtype == own {
+            return Ok(self.clone());
+        }
+        let refusal = || {
+            error!(
+                TypeMismatch,
+                "{own} can't be cast to {dtype}: both must be real numbers or bool"
+            )
+        };
+        let cast = Cast::new(own, dtype, mode).ok_or_else(refusal)?;
+        let entry = Entry {
+            labels: self.entry().labels.clone(),
+            ..Entry::new(dtype, self.shape().into())?
+        };
+        Ok(self.derived(entry, Casting { from: self.clone(), dtype, cast }))
+    }
+}
+
+struct Casting<'a> {
+    from: LazyTensor<'a>,
+    dtype: DType,
+    cast: Cast,
+}
+
+impl Source for Casting<'_> {
+    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        Ok(Box::new(CastCursor {
+            casting: self,
+            input: self.from.cursor()?,
+            buffer: Vec::new(),
+            filled: 0..0,
+        }))
+    }
+
+    fn is_slow_to_read(&self) -> bool {
+        self.from.is_slow_to_read()
+    }
+}
+
+struct CastCursor<'c, 'a> {
+    casting: &'c Casting<'a>,
+    input: Box<dyn Cursor + 'c>,
+    buffer: Vec<u8>,
+    filled: Range<usize>,
+}
+
+impl Cursor for CastCursor<'_, '_> {
+    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
+        let [from, to] = self.casting.cast.widths;
+        if !self.filled.contains(&cells.start) {
+            let most = if self.casting.from.is_parallel() {
+                PARALLEL_BLOCK_CELLS
+            } else {
+                BLOCK_BYTES / to
+            };
+            // Asking for all lets a gather take long runs, of which the next blocks come too.
+            let block = self.input.block(cells.clone())?;
+            let len = block.len().min(most);
+            self.filled = 0..0;
+            resize(&mut self.buffer, len * to)?;
+            self.casting.run(&block.bytes()[..len * from], cells.start, &mut self.buffer)?;
+            self.filled = cells.start..cells.start + len;
+        }
+        Ok(Block::within(&self.buffer, to, self.filled.start, cells))
+    }
+
+    fn copy(&mut self, cells: Range<usize>, out: &mut [u8]) -> Result<()> {
+        let (mut done, to) = (0, self.casting.cast.widths[1]);
+        self.input.for_each(cells.clone(), |block| {
+            self.casting.run(
+                block.bytes(),
+                cells.start + done,
+                &mut out[done * to..][..block.len() * to],
+            )?;
+            done += block.len();
+            Ok(())
+        })
+    }
+}
+
+impl Casting<'_> {
+    fn run(&self, cells: &[u8], position: usize, out: &mut [u8]) -> Result<()> {
+        self.cast.run_on(self.from.is_parallel(), cells, out).map_err(|at| {
+            let width = self.cast.widths[0];
+            self.refusal(&cells[at * width..][..width], position + at)
+        })
+    }
+
+    fn refusal(&self, cell: &[u8], position: usize) -> Error {
+        let (dtype, value) = (self.dtype, ShownCell::fixed(self.from.dtype(), cell));
+        let error = error!(WouldLoseData, "{dtype} has no value {value}")
+            .at_cell(self.from.layout().index_of(position));
+        let mut modes =
+            [(CastMode::Round, Remedy::Round), (CastMode::Saturate, Remedy::Saturate)].into_iter();
+        match modes.find(|(mode, _)| self.would_do(*mode, position).is_some()) {
+            Some((_, remedy)) => error.with_remedy(remedy),
+            None => error,
+        }
+    }
+
+    /// Some if the mode takes every cell from this one on.
+    fn would_do(&self, mode: CastMode, position: usize) -> Option<()> {
+        /// The advice isn't worth a long wait.
+        const MAX_CELLS: usize = 1 << 28;
+        let cast = Cast::new(self.from.dtype(), self.dtype, mode)?;
+        let (mut cursor, mut out) = (self.from.cursor().ok()?, vec![0; BLOCK_BYTES]);
+        let taken = cursor.for_each(
+            position..self.from.len().min(position.saturating_add(MAX_CELLS)),
+            |block| {
+                let [from, to] = cast.widths;
+                let mut runs = block.bytes().chunks(BLOCK_BYTES / to * from);
+                let outcome = runs
+                    .try_for_each(|run| cast.run_on(false, run, &mut out[..run.len() / from * to]));
+                outcome.map_err(|_| error!(WouldLoseData, "the mode refuses a cell"))
+            },
+        );
+        taken.ok()
+    }
+}

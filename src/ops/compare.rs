@@ -1,0 +1,338 @@
+//! Equality, and how two tensors differ.
+
+use std::fmt;
+
+use bytemuck::pod_read_unaligned;
+use num_complex::{Complex32, Complex64};
+
+use super::stats::{PIECE_CELLS, step_cells};
+use crate::base::{Result, error, index_of};
+use crate::codec::{Cursor, LazyTensor};
+use crate::dtype::DType;
+use crate::kernels::gather::Strided;
+use crate::kernels::map_in_order;
+use crate::kernels::measure::{self, Mismatch, Widener};
+use crate::kernels::number::Real;
+use crate::tensor::cells::{Payload, RawCell};
+use crate::tensor::{Entry, Outgoing, ShownCell, Tensor};
+
+const BYTES_A_BLOCK: usize = 4 << 20;
+
+/// What counts as a difference. By default it is any in dtype, shape, dimension names or bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct DiffOptions {
+    tolerance: Option<[f64; 2]>,
+    ignore_dim_names: bool,
+    pub(super) all: bool,
+}
+
+impl DiffOptions {
+    /// The default options.
+    pub const fn new() -> Self {
+        Self { tolerance: None, ignore_dim_names: false, all: false }
+    }
+
+    /// Takes numbers as equal if `|a - b| <= atol + rtol * |b|`, or both are NaN or the same
+    /// infinity. Real dtypes may then differ.
+    pub const fn tolerance(self, atol: f64, rtol: f64) -> Self {
+        Self { tolerance: Some([atol, rtol]), ..self }
+    }
+
+    /// Doesn't compare dimension names.
+    pub const fn ignore_dim_names(self, ignore_dim_names: bool) -> Self {
+        Self { ignore_dim_names, ..self }
+    }
+
+    /// Goes on after the first difference, to count the cells that differ.
+    pub const fn all(self, all: bool) -> Self {
+        Self { all, ..self }
+    }
+}
+
+/// The first way in which two tensors differ. It displays as one line with both values.
+#[derive(Clone, Debug)]
+pub struct Difference {
+    cell: Option<Vec<usize>>,
+    pub(super) description: String,
+    count: Option<u64>,
+    max_error: Option<f64>,
+}
+
+impl Difference {
+    /// The index of the first cell that differs, unless the dtypes, shapes or dimension names do.
+    pub fn cell(&self) -> Option<&[usize]> {
+        self.cell.as_deref()
+    }
+
+    /// The number of cells that differ, if [all](DiffOptions::all) were compared.
+    pub fn count(&self) -> Option<u64> {
+        self.count
+    }
+
+    /// The largest distance among those, if they are numbers.
+    pub fn max_error(&self) -> Option<f64> {
+        self.max_error
+    }
+
+    pub(super) fn described(description: String) -> Self {
+        Self { cell: None, description, count: None, max_error: None }
+    }
+
+    fn of_entries(a: &Entry, b: &Entry, options: &DiffOptions) -> Option<Self> {
+        let may_differ = options.tolerance.is_some() && a.dtype.is_real() && b.dtype.is_real();
+        let description = if a.dtype != b.dtype && !may_differ {
+            format!("dtype: {} and {}", a.dtype, b.dtype)
+        } else if a.shape() != b.shape() {
+            format!("shape: {:?} and {:?}", a.shape(), b.shape())
+        } else if !options.ignore_dim_names && !a.dim_names().eq(b.dim_names()) {
+            format!("dimension names: {} and {}", a.shown_dim_names(), b.shown_dim_names())
+        } else {
+            return None;
+        };
+        Some(Self::described(description))
+    }
+
+    fn of_cells(index: Vec<usize>, left: ShownCell<'_>, right: ShownCell<'_>) -> Self {
+        let (a, b, left, right) = (left.to_string(), right.to_string(), left.cell, right.cell);
+        let mut description = format!("cell {index:?}: {a} and {b}");
+        // Two NaNs, or two long cells, may look the same.
+        if a == b {
+            let at = left.data.iter().zip(right.data).take_while(|(a, b)| a == b).count();
+            let [a, b] = [left, right].map(|cell| {
+                cell.data.get(at).map_or("the end".into(), |byte| format!("{byte:#04x}"))
+            });
+            description += &format!(", whose byte {at} is {a} and {b}");
+        }
+        Self { cell: Some(index), ..Self::described(description) }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.description)
+    }
+}
+
+impl Tensor<'_> {
+    /// The first difference in dtype, shape, dimension names or cells; `None` if they are equal.
+    ///
+    /// ```
+    /// use tensorwire::{Tensor, ndarray::array};
+    ///
+    /// let a = Tensor::try_from(array![1.5, 0.0])?;
+    /// let b = Tensor::try_from(array![1.5, -0.0])?;
+    /// assert_eq!(a.diff(&b).unwrap().to_string(), "cell [1]: 0.0 and -0.0");
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    pub fn diff(&self, other: &Tensor<'_>) -> Option<Difference> {
+        Difference::of_entries(self.entry(), other.entry(), &DiffOptions::new())
+            .or_else(|| self.diff_cells(other))
+    }
+
+    /// As [`diff`](Self::diff), by these options.
+    ///
+    /// ```
+    /// use tensorwire::{CastMode, DType, DiffOptions, Tensor};
+    ///
+    /// let weights = Tensor::from_vec(&[2], vec![0.1f32, 0.2])?;
+    /// let halved = weights.cast_with(DType::BF16, CastMode::Round)?;
+    /// assert!(halved.diff_with(&weights, &DiffOptions::new().tolerance(0.0, 0.004))?.is_none());
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a tolerance that is negative or
+    /// not finite; [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    pub fn diff_with(
+        &self,
+        other: &Tensor<'_>,
+        options: &DiffOptions,
+    ) -> Result<Option<Difference>> {
+        self.lazy().diff_with(&other.lazy(), options)
+    }
+
+    fn diff_cells(&self, other: &Tensor<'_>) -> Option<Difference> {
+        match (self.payload(), other.payload()) {
+            (Payload::Variable(left), Payload::Variable(right)) => {
+                let mut pairs = left.iter().zip(right.iter()).enumerate();
+                let (position, (left, right)) = pairs.find(|(_, (left, right))| left != right)?;
+                Some(self.describe(self.layout().index_of(position), left, right))
+            }
+            (Payload::Fixed(left), Payload::Fixed(right)) => {
+                let mut left = Strided::new(left.bytes(), self.layout());
+                let mut right = Strided::new(right.bytes(), other.layout());
+                left.drop_repeats_shared_with(&mut right);
+                self.diff_strided(&left, &right)
+            }
+            // Equal dtypes have the same kind of payload.
+            _ => None,
+        }
+    }
+
+    fn diff_strided(&self, left: &Strided<'_>, right: &Strided<'_>) -> Option<Difference> {
+        let width = self.layout().width();
+        let (mut left_scratch, mut right_scratch, mut done) = (Vec::new(), Vec::new(), 0);
+        for (a, b) in left.blocks(BYTES_A_BLOCK).zip(right.blocks(BYTES_A_BLOCK)) {
+            let (a, b) = (a.row_major(&mut left_scratch), b.row_major(&mut right_scratch));
+            if a != b {
+                let mut pairs = a.chunks(width).zip(b.chunks(width)).enumerate();
+                let (at, (a, b)) = pairs.find(|(_, (a, b))| a != b)?;
+                let [a, b] = [a, b].map(|data| RawCell { tag: &[], data });
+                return Some(self.describe(index_of(&left.shape(), done + at), a, b));
+            }
+            done += a.len() / width;
+        }
+        None
+    }
+
+    fn describe(&self, index: Vec<usize>, left: RawCell<'_>, right: RawCell<'_>) -> Difference {
+        let [left, right] = [left, right].map(|cell| ShownCell { dtype: self.dtype(), cell });
+        Difference::of_cells(index, left, right)
+    }
+}
+
+impl LazyTensor<'_> {
+    /// As [`Tensor::diff_with`], in bounded memory.
+    ///
+    /// # Errors
+    ///
+    /// The same as there, and those of [`load`](Self::load).
+    pub fn diff_with(
+        &self,
+        other: &LazyTensor<'_>,
+        options: &DiffOptions,
+    ) -> Result<Option<Difference>> {
+        if let Some(wrong) = options
+            .tolerance
+            .into_iter()
+            .flatten()
+            .find(|part| !(0.0..f64::INFINITY).contains(part))
+        {
+            return Err(error!(
+                InvalidArgument,
+                "a tolerance must be finite and not negative, unlike {wrong}"
+            ));
+        } else if let Some(difference) =
+            Difference::of_entries(self.entry(), other.entry(), options)
+        {
+            return Ok(Some(difference));
+        }
+        let (mut left, mut right) = (self.cursor()?, other.cursor()?);
+        let mismatch = match self.dtype().width() {
+            Some(_) => self.fixed_mismatch(other, left.as_mut(), right.as_mut(), options)?,
+            None => self.variable_mismatch(left.as_mut(), right.as_mut(), options)?,
+        };
+        let Some(position) = mismatch.first else { return Ok(None) };
+        let (a, b) = (left.block(position..position + 1)?, right.block(position..position + 1)?);
+        let Some((a, b)) = a.cells().zip(b.cells()).next() else { return Ok(None) };
+        let (a, b) = (
+            ShownCell { dtype: self.dtype(), cell: a },
+            ShownCell { dtype: other.dtype(), cell: b },
+        );
+        let mut difference = Difference::of_cells(self.layout().index_of(position), a, b);
+        if options.all {
+            difference.count = Some(mismatch.count);
+            difference.max_error =
+                (self.dtype().is_real() || self.dtype().is_complex()).then_some(mismatch.largest);
+            let by = difference
+                .max_error
+                .map(|largest| format!(", by at most {largest:.3e}"))
+                .unwrap_or_default();
+            difference.description +=
+                &format!("; {} of {} cells differ{by}", mismatch.count, self.len());
+        }
+        Ok(Some(difference))
+    }
+
+    fn fixed_mismatch(
+        &self,
+        other: &LazyTensor<'_>,
+        left: &mut dyn Cursor,
+        right: &mut dyn Cursor,
+        options: &DiffOptions,
+    ) -> Result<Mismatch> {
+        let (dtype, widths) = (self.dtype(), [self.layout().width(), other.layout().width()]);
+        let within = Widener::of(dtype).zip(Widener::of(other.dtype())).zip(options.tolerance);
+        let compare = |(a, b): (&[u8], &[u8])| match &within {
+            Some(((left, right), tolerance)) => {
+                measure::mismatch([(left, a), (right, b)], *tolerance)
+            }
+            None if a == b => Mismatch::default(),
+            None => Mismatch::among(
+                a.chunks(widths[0])
+                    .zip(b.chunks(widths[1]))
+                    .map(|(a, b)| distance(dtype, a, b, options.tolerance)),
+            ),
+        };
+        let (mut all, mut spares, step) =
+            (Mismatch::default(), (Vec::new(), Vec::new()), step_cells(self.is_parallel()));
+        for start in (0..self.len()).step_by(step) {
+            let pieces = left.with_run(start..self.len(), step, &mut spares.0, |a| {
+                right.with_run(start..self.len(), step, &mut spares.1, |b| {
+                    let pieces =
+                        a.chunks(PIECE_CELLS * widths[0]).zip(b.chunks(PIECE_CELLS * widths[1]));
+                    Ok(map_in_order(self.is_parallel(), pieces, compare))
+                })
+            })?;
+            all = pieces
+                .into_iter()
+                .zip((start..).step_by(PIECE_CELLS))
+                .fold(all, |all, (piece, start)| all.merged(piece, start));
+            if all.first.is_some() && !options.all {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
+    fn variable_mismatch(
+        &self,
+        left: &mut dyn Cursor,
+        right: &mut dyn Cursor,
+        options: &DiffOptions,
+    ) -> Result<Mismatch> {
+        let (mut all, mut start) = (Mismatch::default(), 0);
+        while start < self.len() && (all.first.is_none() || options.all) {
+            let (a, b) = (left.block(start..self.len())?, right.block(start..self.len())?);
+            all = all.merged(
+                Mismatch::among(a.cells().zip(b.cells()).map(|(a, b)| (a != b).then_some(0.0))),
+                start,
+            );
+            start += a.len().min(b.len());
+        }
+        Ok(all)
+    }
+}
+
+/// How far apart two cells of one dtype are, if they differ. Only complex ones have a tolerance here.
+fn distance(dtype: DType, a: &[u8], b: &[u8], tolerance: Option<[f64; 2]>) -> Option<f64> {
+    if a == b {
+        return None;
+    } else if let Some(real) = Real::of(dtype) {
+        return measure::excess(real.read(a), real.read(b), [0.0; 2]).or(Some(0.0));
+    }
+    let [a, b] = [a, b].map(|cell| match dtype {
+        DType::Complex64 => {
+            let Complex32 { re, im } = pod_read_unaligned(cell);
+            Complex64::new(re.into(), im.into())
+        }
+        _ => pod_read_unaligned(cell),
+    });
+    let distance = if a.is_finite() && b.is_finite() { (a - b).norm() } else { f64::INFINITY };
+    let is_within = |[atol, rtol]: [f64; 2]| {
+        a == b
+            || (a.is_nan() && b.is_nan())
+            || (b.is_finite() && distance <= atol + rtol * b.norm())
+    };
+    (!tolerance.is_some_and(is_within)).then_some(distance)
+}
+
+impl<'b> PartialEq<Tensor<'b>> for Tensor<'_> {
+    fn eq(&self, other: &Tensor<'b>) -> bool {
+        self.diff(other).is_none()
+    }
+}
+
+impl Eq for Tensor<'_> {}

@@ -1,0 +1,59 @@
+//! A hash of the cells, whatever their format and layout.
+
+use sha2::{Digest, Sha256};
+
+use crate::base::Result;
+use crate::codec::LazyTensor;
+use crate::tensor::Tensor;
+
+const STEP_BYTES: usize = 4 << 20;
+
+impl Tensor<'_> {
+    /// The SHA-256 of the cells in row-major order, which is the same in every format and layout.
+    ///
+    /// A fixed-width cell is its little-endian bytes. A string or binary cell is its length as a
+    /// little-endian u64, and then its bytes; a media cell is its tag and its payload, each like that.
+    ///
+    /// # Errors
+    ///
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    pub fn digest(&self) -> Result<[u8; 32]> {
+        self.lazy().digest()
+    }
+}
+
+impl LazyTensor<'_> {
+    /// As [`Tensor::digest`], in bounded memory.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`load`](Self::load).
+    pub fn digest(&self) -> Result<[u8; 32]> {
+        self.digest_with_progress(|_| {})
+    }
+
+    /// As [`digest`](Self::digest), telling `progress` each number of bytes that it has hashed.
+    ///
+    /// # Errors
+    ///
+    /// The same as there.
+    pub fn digest_with_progress(&self, mut progress: impl FnMut(u64)) -> Result<[u8; 32]> {
+        let mut hasher = Sha256::new();
+        self.cursor()?.for_each(0..self.len(), |block| {
+            for step in block.bytes().chunks(STEP_BYTES) {
+                hasher.update(step);
+                progress(step.len() as u64);
+            }
+            for cell in block.cells().take_while(|_| self.dtype().width().is_none()) {
+                for part in
+                    self.dtype().is_media().then_some(cell.tag).into_iter().chain([cell.data])
+                {
+                    hasher.update((part.len() as u64).to_le_bytes());
+                    hasher.update(part);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(hasher.finalize().into())
+    }
+}

@@ -1,0 +1,77 @@
+//! What a listing shows of a tensor's cells.
+
+use crate::base::{MemoryOrder, Result};
+use crate::codec::LazyTensor;
+use crate::kernels::gather::Offsets;
+use crate::tensor::{Outgoing, PREVIEW_CELLS, ShownCell, preview_of};
+
+/// What [`LazyTensor::inspect`] finds.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    preview: String,
+    byte_len: Option<usize>,
+}
+
+impl Inspection {
+    /// As [`Tensor::preview`](crate::Tensor::preview).
+    pub fn preview(&self) -> &str {
+        &self.preview
+    }
+
+    /// As [`Tensor::byte_len`](crate::Tensor::byte_len), unless that would take decoding all the
+    /// strings of a large Parquet column.
+    pub fn byte_len(&self) -> Option<usize> {
+        self.byte_len
+    }
+}
+
+impl LazyTensor<'_> {
+    /// Reads the first cells, and checks the others in bounded memory where they could be at fault.
+    /// Of a large tensor in a Parquet or npz file it reads only the first block.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`load`](Self::load).
+    pub fn inspect(&self) -> Result<Inspection> {
+        const SMALL_CELLS: usize = 4096;
+        if let Some(tensor) = self.ready() {
+            return Ok(Inspection { preview: tensor.preview(), byte_len: Some(tensor.byte_len()) });
+        }
+        let (dtype, width) = (self.dtype(), self.layout().width());
+        let (mut cursor, mut shown) = (self.flat_cursor()?, Vec::new());
+        for position in Offsets::of(self.layout()).take(PREVIEW_CELLS).map(|offset| offset / width)
+        {
+            shown.extend(
+                cursor
+                    .block(position..position + 1)?
+                    .cells()
+                    .map(|cell| ShownCell { dtype, cell }.to_string()),
+            );
+        }
+        drop(cursor);
+        let byte_len = match self.is_slow_to_read() && self.len() > SMALL_CELLS {
+            true => dtype.width().map(|_| self.layout().byte_len()),
+            false => Some(self.check()?),
+        };
+        Ok(Inspection { preview: preview_of(self.entry(), shown), byte_len })
+    }
+
+    /// Reads all the cells that could be at fault, and gives the bytes of all.
+    pub(crate) fn check(&self) -> Result<usize> {
+        let is_fixed = self.dtype().width().is_some();
+        let mut bytes = if is_fixed { self.layout().byte_len() } else { 0 };
+        if !is_fixed || !self.is_valid_unread() {
+            let is_dense = self.layout().order() != MemoryOrder::Strided;
+            let mut cursor = if is_dense { self.flat_cursor() } else { self.cursor() }?;
+            cursor.for_each(0..self.len(), |block| {
+                bytes += block
+                    .cells()
+                    .take_while(|_| !is_fixed)
+                    .map(|cell| cell.packed_len(None))
+                    .sum::<usize>();
+                Ok(())
+            })?;
+        }
+        Ok(bytes)
+    }
+}

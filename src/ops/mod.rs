@@ -1,0 +1,35 @@
+//! What can be done with a tensor, whatever its dtype and wherever it came from.
+//!
+//! Each operation is written once, for a [`LazyTensor`]. A [`Tensor`] has it by becoming lazy,
+//! which is free, and loading the result.
+
+mod cast;
+mod changes;
+mod compare;
+mod construct;
+#[cfg(feature = "digest")]
+mod digest;
+mod inspect;
+mod join;
+mod pairs;
+mod slice;
+mod stats;
+mod view;
+
+pub use changes::{Changes, Join};
+pub use compare::{DiffOptions, Difference};
+pub use inspect::Inspection;
+pub use pairs::diff_all;
+pub use slice::Slice;
+pub use stats::Stats;
+
+use crate::codec::LazyTensor;
+use crate::tensor::Tensor;
+
+impl<'a> Tensor<'a> {
+    /// The same tensor as a [`LazyTensor`], which is free. Operations on that are only planned, so
+    /// a chain of them makes no copy between its steps.
+    pub fn lazy(&self) -> LazyTensor<'a> {
+        self.clone().into()
+    }
+}

@@ -1,0 +1,44 @@
+//! A tensor on its way into a format.
+
+use std::sync::Arc;
+
+use super::cells::VariableCells;
+use super::{Entry, Part};
+use crate::base::{EncodeOptions, Layout, MemoryOrder, Result, Storage};
+use crate::kernels::gather::Strided;
+
+/// A tensor to write, whether its cells are in memory or not.
+pub(crate) trait Outgoing<'a> {
+    fn entry(&self) -> &Entry;
+
+    /// Fixed-width cells come in row-major order, or else as they lie, which must be without gaps.
+    fn body(&self, as_it_lies: bool, options: &EncodeOptions) -> Result<Body<'a>>;
+}
+
+pub(crate) enum Body<'a> {
+    Fixed(Part<'a>),
+    Variable(Arc<VariableCells<'a>>),
+}
+
+/// The cells of `storage`, which is the layout's span, in row-major order: shared if they lie so.
+#[inline]
+pub(crate) fn row_major<'a>(
+    storage: &Storage<'a>,
+    layout: &Layout,
+    options: &EncodeOptions,
+) -> Result<Part<'a>> {
+    if layout.order() == MemoryOrder::RowMajor {
+        return Ok(Part::Ready(storage.clone()));
+    }
+    options.limits.check_expansion(layout.span(), layout.byte_len())?;
+    Ok(gathered(storage.clone(), layout.clone(), options.parallel))
+}
+
+fn gathered(storage: Storage<'_>, layout: Layout, parallel: bool) -> Part<'_> {
+    Part::deferred(layout.byte_len(), move |sink| {
+        for block in Strided::new(storage.bytes(), &layout).blocks(sink.capacity()) {
+            block.gather_on(parallel, sink.reserve(block.byte_len())?);
+        }
+        Ok(())
+    })
+}

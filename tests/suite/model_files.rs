@@ -1,0 +1,194 @@
+//! ONNX models, external data, sharded checkpoints, npz, and cells under a byte.
+
+use std::fs;
+
+use tempfile::TempDir;
+use tensorwire::*;
+
+use crate::support::*;
+
+/// A protobuf field that holds bytes.
+fn field(number: u8, value: &[u8]) -> Vec<u8> {
+    let varint = |value: usize| [value as u8 | 0x80, (value >> 7) as u8];
+    [&varint(usize::from(number) << 3 | 2), &varint(value.len()), value].concat()
+}
+
+/// Two u8 in another file.
+fn external(entries: &[(&str, &str)]) -> Vec<u8> {
+    let entries = entries.iter().flat_map(|(key, value)| {
+        field(13, &[field(1, key.as_bytes()), field(2, value.as_bytes())].concat())
+    });
+    [0x08, 2, 0x10, 2, 0x70, 1].into_iter().chain(entries).collect()
+}
+
+#[test]
+fn a_model_gives_its_initializers_its_constants_and_then_its_subgraphs() {
+    let proto = |name| encode(Format::Onnx, &[sample(DType::F32).with_name(name)]);
+    let constant = [
+        field(2, b"constant"),
+        field(4, b"Constant"),
+        field(5, &[field(1, b"value"), field(5, &proto("other"))].concat()),
+    ]
+    .concat();
+    let branch = |graph: &[u8]| field(1, &field(5, &field(6, graph)));
+    let graph = [
+        branch(&field(5, &proto("inner"))),
+        field(1, &constant),
+        field(5, &proto("weight")),
+        field(15, &field(1, &proto("sparse"))),
+    ]
+    .concat();
+    let mut tensors = Format::OnnxModel
+        .decode_all(field(7, &graph), &DecodeOptions::new().skip_unsupported(true));
+    assert_eq!(
+        tensors
+            .by_ref()
+            .map(|tensor| tensor.unwrap().name().unwrap().to_owned())
+            .collect::<Vec<_>>(),
+        ["weight", "constant", "inner"]
+    );
+    assert!(tensors.warnings()[0].to_string().contains("\"sparse\": a sparse tensor"));
+    let deep = (0..100).fold(Vec::new(), |graph, _| branch(&graph));
+    assert_refused(decode(Format::OnnxModel, field(7, &deep)), ErrorKind::LimitExceeded, "nested");
+}
+
+#[test]
+fn external_data_stays_within_its_folder_and_its_file() {
+    let outer = TempDir::new().unwrap();
+    let folder = outer.path().join("model");
+    fs::create_dir(&folder).unwrap();
+    [&folder, outer.path()]
+        .iter()
+        .for_each(|place| fs::write(place.join("w.bin"), [9, 0, 1]).unwrap());
+    let read = |entries: &[(&str, &str)], options: OpenOptions| {
+        fs::write(folder.join("a.pb"), external(entries)).unwrap();
+        options.open(folder.join("a.pb"))?.load()
+    };
+    let at = |location: &str, offset| {
+        read(&[("location", location), ("offset", offset), ("length", "2")], OpenOptions::new())
+    };
+    assert_eq!(at("./w.bin", "1").unwrap(), [counting(DType::U8, &[2])]);
+    assert_refused(at("w.bin", "2"), ErrorKind::Truncated, "has 3 bytes");
+    assert_refused(at("../w.bin", "1"), ErrorKind::Malformed, "must be relative");
+    assert_refused(
+        at(outer.path().join("w.bin").to_str().unwrap(), "1"),
+        ErrorKind::Malformed,
+        "must be relative",
+    );
+    assert_refused(at("missing.bin", "1"), ErrorKind::Io, "missing.bin");
+    assert_refused(
+        Format::Onnx.decode(external(&[("location", "Cargo.toml")])),
+        ErrorKind::Unsupported,
+        "bytes and pipes",
+    );
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("../w.bin", folder.join("link.bin")).unwrap();
+        assert_refused(at("link.bin", "1"), ErrorKind::Unsupported, "symbolic link");
+        assert!(
+            read(
+                &[("location", "link.bin"), ("offset", "1")],
+                OpenOptions::new().follow_links(true)
+            )
+            .is_ok()
+        );
+    }
+}
+
+#[test]
+fn shards_are_written_read_by_need_checked_and_replaced() {
+    let folder = TempDir::new().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    let tensors = [("z", 10), ("a", 10), ("large", 100), ("", 1)].map(|(name, len)| {
+        counting(DType::U8, &[len]).with_name(name).with_metadata("format", "pt").unwrap()
+    });
+    let save = |tensors: &[Tensor<'_>], size| {
+        SaveOptions::new().max_shard_size(size).save(at("m.safetensors"), tensors)
+    };
+    save(&tensors, 20).unwrap();
+    assert!(
+        save(&[tensors[0].clone(), tensors[1].clone(), counting(DType::F4E2M1, &[1])], 5).is_err()
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 4);
+    assert_same_with_labels(&load(folder.path()).unwrap(), &tensors);
+
+    fs::rename(at("m-00001-of-00003.safetensors"), at("m-00003-of-00003.safetensors")).unwrap();
+    let select = |name| {
+        OpenOptions::new()
+            .decode(DecodeOptions::new().select([name]))
+            .open(at("m.safetensors.index.json"))?
+            .load()
+    };
+    assert_eq!(select("large").unwrap(), tensors[2..3]);
+    assert_refused(select("a"), ErrorKind::Io, "m-00001-of-00003.safetensors");
+    assert_refused(
+        select("tensor_3"),
+        ErrorKind::Malformed,
+        "m-00003-of-00003.safetensors\": it lacks",
+    );
+
+    save(&tensors, 1000).unwrap();
+    assert_eq!(
+        (folder.path().read_dir().unwrap().count(), load(at("m.safetensors")).unwrap()),
+        (1, tensors.into())
+    );
+}
+
+#[test]
+fn a_deflated_npz_is_bounded_and_checked() {
+    let tensors = [
+        Tensor::zeros(DType::F64, &[100_000]).unwrap().with_name("a/b"),
+        sample(DType::String).with_name("text"),
+    ];
+    let mut bytes = Format::Npz
+        .encode_all(&tensors, &EncodeOptions::new().compression(Compression::Deflate))
+        .unwrap()
+        .to_vec()
+        .unwrap();
+    assert_same_with_labels(&decode(Format::Npz, &bytes).unwrap(), &tensors);
+    let limited = DecodeOptions::new().limits(Limits::new().expansion_bytes(100_000));
+    assert_eq!(
+        Format::Npz.decode_all(&bytes, &limited).next().unwrap().unwrap_err().remedy(),
+        Some(Remedy::RaiseExpansionBytes)
+    );
+    let directory = bytes.windows(4).position(|signature| signature == b"PK\x01\x02").unwrap();
+    bytes[directory + 16] ^= 1;
+    assert_refused(decode(Format::Npz, &bytes), ErrorKind::Malformed, "checksum");
+    assert_refused(
+        Format::Npz.encode(&sample(DType::U8).with_name("../x")),
+        ErrorKind::WouldLoseData,
+        "no safe path",
+    );
+}
+
+#[test]
+fn small_cells_are_packed_low_bits_first_and_masked_when_read() {
+    let cells = Tensor::from_vec(&[3], vec![1i8, -1, -8]).unwrap().cast(DType::Int4).unwrap();
+    assert!(encode(Format::Onnx, std::slice::from_ref(&cells)).ends_with(&[0xf1, 0x08]));
+    assert_eq!(
+        Format::Onnx.decode(&[0x08, 3, 0x10, 22, 0x2a, 3, 0xf1, 0x01, 0x08]).unwrap(),
+        cells
+    );
+    assert_eq!(Tensor::from_cell_bytes(DType::Int4, &[3], &[0x71, 0xff, 0xf8]).unwrap(), cells);
+    assert_eq!(cells.to_vec::<Int4>().unwrap(), [1, -1, -8].map(|value| Int4::new(value).unwrap()));
+}
+
+#[test]
+fn several_arrays_and_every_spelling_of_npy_are_read() {
+    let twice = encode(Format::Npy, &[sample(DType::U8)]).repeat(2);
+    assert_eq!(decode(Format::Npy, twice).unwrap().len(), 2);
+    let usual = encode(Format::Npy, &[sample(DType::F32)]);
+    let at = usual.windows(5).position(|descr| descr == b"'<f4'").unwrap();
+    for descr in ["'=f4'", "'f4' ", "'<f' ", "'f'  "] {
+        assert_eq!(
+            Format::Npy
+                .decode([&usual[..at], descr.as_bytes(), &usual[at + 5..]].concat())
+                .unwrap(),
+            sample(DType::F32)
+        );
+    }
+    assert_eq!(
+        Format::Npy.encode(&counting(DType::U8, &[1; 65])).unwrap().notices(),
+        [Notice::RankOverNumpy]
+    );
+}

@@ -1,0 +1,256 @@
+//! Record batches, fixed schemas, lists, labels and others' columns, in Arrow IPC and Parquet alike.
+
+use std::sync::Arc;
+
+use arrow_60::arrow_array::types::{Int8Type, Int32Type};
+use arrow_60::arrow_array::*;
+use tensorwire::bridge::arrow_60;
+use tensorwire::*;
+
+use crate::support::*;
+
+const TABLES: [Format; 3] = [Format::ArrowStream, Format::ArrowFile, Format::Parquet];
+
+fn encode_with(format: Format, tensors: &[Tensor<'_>], options: &EncodeOptions) -> Vec<u8> {
+    format.encode_all(tensors, options).unwrap().to_vec().unwrap()
+}
+
+fn batch_rows(format: Format, bytes: &[u8]) -> Vec<usize> {
+    let mut file = OpenOptions::new().format(format).open_reader(bytes).unwrap();
+    std::iter::from_fn(|| file.next_batch().unwrap())
+        .map(|batch| batch[0].load().unwrap().shape()[0])
+        .collect()
+}
+
+#[test]
+fn every_dtype_survives_small_compressed_batches_of_either_column_type() {
+    for (format, columns) in
+        TABLES.into_iter().flat_map(|format| [(format, Columns::Tensor), (format, Columns::List)])
+    {
+        for (dtype, compression) in DType::ALL
+            .iter()
+            .zip([Compression::None, Compression::Lz4, Compression::Zstd].into_iter().cycle())
+        {
+            let tensor = sample(*dtype)
+                .broadcast(&[9, 2, 3])
+                .unwrap()
+                .with_dim_names(["N", "", "W"])
+                .unwrap()
+                .with_name("x");
+            let options =
+                EncodeOptions::new().columns(columns).compression(compression).batch_bytes(20);
+            let frames = tensor.unstack(0).unwrap();
+            for tensors in [std::slice::from_ref(&tensor), &frames] {
+                assert_same_with_labels(
+                    &decode(format, encode_with(format, tensors, &options)).unwrap(),
+                    tensors,
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn long_rows_of_floats_survive_parquet_in_any_pages_and_row_groups() {
+    // Rows around the length of a level's first byte, many to a page, and longer than a page.
+    for shape in [[3, 63], [3, 64], [3, 65], [700, 384], [2, 300_000], [0, 64]] {
+        let ids = counting(DType::I64, &shape[..1]).with_name("id");
+        let tensors = [DType::F16, DType::F32, DType::F64].map(|dtype| {
+            counting(DType::F64, &shape).cast_lossy(dtype).unwrap().with_name(dtype.name())
+        });
+        let tensors = [&tensors[..1], &[ids], &tensors[1..]].concat();
+        for (columns, compression, bytes) in [
+            (Columns::Tensor, Compression::Snappy, 32 << 20),
+            (Columns::List, Compression::None, 32 << 20),
+            (Columns::List, Compression::Snappy, 1 << 20),
+        ] {
+            let options =
+                EncodeOptions::new().columns(columns).compression(compression).batch_bytes(bytes);
+            let file = encode_with(Format::Parquet, &tensors, &options);
+            assert_same_with_labels(&decode(Format::Parquet, &file).unwrap(), &tensors);
+            assert!(file == encode_with(Format::Parquet, &tensors, &options.parallel(true)));
+        }
+    }
+}
+
+#[test]
+fn batches_have_at_most_their_bytes_and_are_read_one_by_one() {
+    for format in TABLES {
+        let tensors = [
+            counting(DType::F32, &[10, 4]).with_name("a"),
+            counting(DType::I32, &[10]).with_name("b"),
+        ];
+        assert_eq!(
+            batch_rows(
+                format,
+                &encode_with(format, &tensors, &EncodeOptions::new().batch_bytes(80))
+            ),
+            [4, 4, 2]
+        );
+        assert_eq!(
+            batch_rows(
+                format,
+                &encode_with(format, &tensors, &EncodeOptions::new().batch_bytes(1))
+            ),
+            [1; 10]
+        );
+    }
+    assert_refused(
+        Format::ArrowFile.encode_all(&[], &EncodeOptions::new().compression(Compression::Snappy)),
+        ErrorKind::InvalidArgument,
+        "it has none, lz4, zstd",
+    );
+}
+
+#[test]
+fn a_fixed_schema_takes_only_what_fits_it() {
+    for format in TABLES {
+        let (mut bytes, options) = (Vec::new(), EncodeOptions::new().label_columns(true));
+        let columns = [Column::tensors("frame", DType::U8, &[None, Some(2)])];
+        let mut writer = TensorWriter::new(&mut bytes, format, &options)
+            .unwrap()
+            .with_columns(&columns)
+            .unwrap();
+        let frames = [
+            counting(DType::U8, &[1, 2]).with_name("a"),
+            counting(DType::U8, &[3, 2]).with_metadata("k", "v").unwrap(),
+        ];
+        writer.write(&frames[0]).unwrap();
+        assert_refused(
+            writer.write(&counting(DType::U8, &[1, 3])),
+            ErrorKind::InvalidArgument,
+            "shape of the column",
+        );
+        writer.write(&frames[1]).unwrap();
+        writer.finish().unwrap();
+        assert_same_with_labels(&decode(format, bytes).unwrap(), &frames);
+    }
+}
+
+#[test]
+fn labels_follow_their_rows_and_a_renamed_column_keeps_its_new_name() {
+    let animals = ["cat", "dog", "eel"].map(|name| {
+        counting(DType::U8, &[2]).with_name(name).with_metadata("sound", name).unwrap()
+    });
+    let options = EncodeOptions::new().rows(Rows::Tensors);
+    assert_eq!(arrow_60::to_record_batch(&animals, &options).unwrap().num_columns(), 1);
+    let filtered =
+        arrow_60::to_record_batch(&animals, &options.label_columns(true)).unwrap().slice(1, 2);
+    let read = |options| {
+        arrow_60::from_record_batch(&filtered, &options).collect::<Result<Vec<_>>>().unwrap()
+    };
+    assert_same_with_labels(&read(DecodeOptions::new()), &animals[1..]);
+    assert_same_with_labels(
+        &read(DecodeOptions::new().select(["eel", "0"])),
+        &[animals[2].clone(), animals[1].clone()],
+    );
+
+    let (field, array) = arrow_60::to_column(&counting(DType::U8, &[2, 3])).unwrap();
+    assert_eq!(
+        arrow_60::from_column(&field.with_name("new"), &array).single().unwrap().name(),
+        Some("new")
+    );
+}
+
+#[test]
+fn stale_keys_and_a_missing_end_marker_give_warnings() {
+    let (field, _) = arrow_60::to_column(&sample(DType::BF16).index(1, 0).unwrap()).unwrap();
+    let recast = Float32Array::from(vec![1.0]);
+    let mut tensors =
+        arrow_60::from_column(&field.with_data_type(recast.data_type().clone()), &recast);
+    assert_eq!(tensors.next().unwrap().unwrap().dtype(), DType::F32);
+    assert_eq!(tensors.warnings()[0].subjects(), ["tensorwire:dtype"]);
+
+    let stream = encode(Format::ArrowStream, &[sample(DType::U8)]);
+    let mut tensors =
+        Format::ArrowStream.decode_all(&stream[..stream.len() - 8], &DecodeOptions::new());
+    assert!(tensors.next().unwrap().is_ok() && tensors.notices() == [Notice::EndMarkerMissing]);
+}
+
+#[test]
+fn dictionaries_list_views_fixed_binary_and_ragged_lists_are_read() {
+    let read = |array: ArrayRef, options: DecodeOptions| {
+        let batch = RecordBatch::try_from_iter([("x", array)]).unwrap();
+        let mut writer =
+            arrow_ipc::writer::StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
+        writer.write(&batch).unwrap();
+        Format::ArrowStream
+            .decode_all(writer.into_inner().unwrap(), &options)
+            .collect::<Result<Vec<_>>>()
+    };
+    let plain = |array: ArrayRef| read(array, DecodeOptions::new()).unwrap().remove(0);
+    let words: DictionaryArray<Int8Type> = ["a", "b", "a"].into_iter().collect();
+    assert_eq!(plain(Arc::new(words)), Tensor::from_strings(&["a", "b", "a"]).unwrap());
+    let numbers = DictionaryArray::new(
+        Int8Array::from(vec![1, 1, 0]),
+        Arc::new(Int32Array::from(vec![7, 8])),
+    );
+    assert_eq!(plain(Arc::new(numbers)).to_vec::<i32>().unwrap(), [8, 8, 7]);
+    let pairs = FixedSizeBinaryArray::try_from_iter([b"ab", b"cd"].into_iter()).unwrap();
+    assert_eq!(plain(Arc::new(pairs)), Tensor::from_binary(&[b"ab", b"cd"]).unwrap());
+    let item = Arc::new(arrow_60::arrow_schema::Field::new(
+        "item",
+        arrow_60::arrow_schema::DataType::Int32,
+        true,
+    ));
+    let views = ListViewArray::new(
+        item,
+        vec![1, 0].into(),
+        vec![2, 2].into(),
+        Arc::new(Int32Array::from(vec![1, 2, 3])),
+        None,
+    );
+    assert_eq!(plain(Arc::new(views)).to_vec::<i32>().unwrap(), [2, 3, 1, 2]);
+
+    let ragged = || {
+        Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>([
+            Some(vec![]),
+            Some(vec![Some(0)]),
+        ]))
+    };
+    assert_eq!(
+        read(ragged(), DecodeOptions::new()).unwrap_err().remedy(),
+        Some(Remedy::AllowRagged)
+    );
+    assert_eq!(
+        read(ragged(), DecodeOptions::new().ragged(true)).unwrap(),
+        [counting(DType::I32, &[0]), counting(DType::I32, &[1])]
+    );
+    assert_eq!(
+        read(ragged(), DecodeOptions::new().skip_unsupported(true)).unwrap(),
+        Vec::<Tensor<'_>>::new()
+    );
+}
+
+#[test]
+fn a_slice_of_parquet_reads_only_its_row_groups() {
+    let tensor = counting(DType::F32, &[100, 100]);
+    let mut bytes = encode_with(
+        Format::Parquet,
+        std::slice::from_ref(&tensor),
+        &EncodeOptions::new().batch_bytes(4000),
+    );
+    bytes[4..100].fill(0xff);
+    let lazy = OpenOptions::new().open_bytes(&bytes).unwrap().next().unwrap().unwrap();
+    let tail = Slice::new().range(10..);
+    assert_eq!(lazy.slice(&tail).unwrap().load().unwrap(), tensor.slice(&tail).unwrap());
+    assert_refused(lazy.load(), ErrorKind::Malformed, "row group 0");
+}
+
+#[test]
+fn compressed_parquet_is_refused_before_it_is_inflated() {
+    let zeros = [Tensor::zeros(DType::F64, &[1000, 100]).unwrap()];
+    for compression in
+        [Compression::Snappy, Compression::Deflate, Compression::Zstd, Compression::Lz4]
+    {
+        let bytes =
+            encode_with(Format::Parquet, &zeros, &EncodeOptions::new().compression(compression));
+        assert_eq!(decode(Format::Parquet, &bytes).unwrap(), zeros);
+        let limited = OpenOptions::new()
+            .decode(DecodeOptions::new().limits(Limits::new().expansion_bytes(100_000)));
+        assert_eq!(
+            limited.open_bytes(&bytes).unwrap().next().unwrap().unwrap_err().remedy(),
+            Some(Remedy::RaiseExpansionBytes)
+        );
+    }
+}
