@@ -49,6 +49,8 @@ mod packed;
 mod readable;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
+#[cfg(feature = "serde")]
+mod serde;
 
 #[cfg(feature = "parquet")]
 pub use self::arrow::parquet;

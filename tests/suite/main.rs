@@ -20,6 +20,8 @@ mod models;
 mod operations;
 mod peers;
 mod properties;
+#[cfg(feature = "serde")]
+mod serde_forms;
 mod snapshots;
 mod streams;
 mod support;

@@ -1,0 +1,166 @@
+//! Reads the form that people read.
+
+use std::fmt;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::base::{Limits, MAX_RANK, push};
+use crate::bridge::readable::{Builder, Fields, Guess, Token};
+use crate::{DType, Tensor};
+
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Tensor<'static>, D::Error> {
+    deserializer.deserialize_any(TensorVisitor)
+}
+
+/// Where the data goes: to cells if its dtype has come, and else to wait for that.
+enum Data {
+    Cells(Box<Builder>),
+    Waiting(Vec<Token<'static>>, Guess),
+}
+
+impl Data {
+    fn new(dtype: Option<DType>) -> Self {
+        dtype.map_or(Self::Waiting(Vec::new(), Guess::default()), |dtype| {
+            Self::Cells(Builder::new(dtype, Limits::new(), false).into())
+        })
+    }
+
+    fn push<E: Error>(&mut self, token: Token<'static>) -> Result<(), E> {
+        match self {
+            Self::Cells(builder) => builder.push(token),
+            Self::Waiting(tokens, guess) => {
+                guess.see(&token);
+                push(tokens, token)
+            }
+        }
+        .map_err(E::custom)
+    }
+
+    fn finish(self, dtype: Option<DType>, fields: Fields) -> crate::Result<Tensor<'static>> {
+        let builder = match self {
+            Self::Cells(builder) => *builder,
+            Self::Waiting(tokens, guess) => {
+                let mut builder =
+                    Builder::new(dtype.unwrap_or(guess.dtype()), Limits::new(), false);
+                tokens.into_iter().try_for_each(|token| builder.push(token))?;
+                builder
+            }
+        };
+        builder.finish(fields)?.load()
+    }
+}
+
+struct TensorVisitor;
+
+impl<'de> Visitor<'de> for TensorVisitor {
+    type Value = Tensor<'static>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a tensor, or nested lists")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, lists: A) -> Result<Self::Value, A::Error> {
+        let mut data = Data::new(None);
+        DataVisitor { data: &mut data, depth: 0 }.visit_seq(lists)?;
+        data.finish(None, Fields::default()).map_err(A::Error::custom)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let (mut fields, mut dtype, mut data, mut seen) =
+            (Fields::default(), None, None, Vec::new());
+        while let Some(key) = map.next_key::<String>()? {
+            let known = Fields::KEYS.iter().find(|known| **known == key);
+            let key = *known.ok_or_else(|| {
+                A::Error::unknown_field(&key.escape_debug().to_string(), Fields::KEYS)
+            })?;
+            match key {
+                _ if seen.contains(&key) => return Err(A::Error::duplicate_field(key)),
+                "name" => fields.name = map.next_value()?,
+                "dtype" => dtype = map.next_value()?,
+                "shape" => fields.shape = map.next_value()?,
+                "dim_names" => fields.dim_names = map.next_value()?,
+                "metadata" => fields.metadata = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                _ => map.next_value_seed(DataVisitor {
+                    data: data.insert(Data::new(dtype)),
+                    depth: 0,
+                })?,
+            }
+            seen.push(key);
+        }
+        data.ok_or_else(|| A::Error::missing_field("data"))?
+            .finish(dtype, fields)
+            .map_err(A::Error::custom)
+    }
+}
+
+struct DataVisitor<'d> {
+    data: &'d mut Data,
+    depth: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for DataVisitor<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for DataVisitor<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a cell, or a list of them")
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+        self.data.push(Token::Bool(value))
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
+        self.data.push(Token::Integer(value.into()))
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
+        self.data.push(Token::Integer(value.into()))
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
+        self.data.push(Token::Float(value, None))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.data.push(Token::Text(text.to_owned().into()))
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        self.data.push(Token::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        if self.depth > MAX_RANK {
+            return Err(A::Error::custom("the lists are nested too deep"));
+        }
+        self.data.push(Token::Open)?;
+        while items
+            .next_element_seed(DataVisitor { data: self.data, depth: self.depth + 1 })?
+            .is_some()
+        {}
+        self.data.push(Token::Close)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Media {
+            tag: String,
+            data: String,
+        }
+        let Media { tag, data } = Media::deserialize(MapAccessDeserializer::new(map))?;
+        self.data.push(Token::Media { tag: tag.into(), data: data.into() })
+    }
+}
