@@ -29,6 +29,8 @@
 #[cfg(feature = "arrow-60-core")]
 mod arrow;
 pub mod compact;
+#[cfg(feature = "dlpack")]
+pub mod dlpack;
 mod flatbuffers;
 #[cfg(feature = "json")]
 pub mod json;
