@@ -1,4 +1,4 @@
-"""Runs the release binary and the JavaScript peer on files in a temporary folder."""
+"""Runs the command and the JavaScript peer on files in a temporary folder."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASE = ROOT / "target" / "release"
+BUILT = ROOT / "target" / "debug"
 NUMBERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 
 
@@ -19,7 +19,7 @@ def in_temporary_folder(tmp_path, monkeypatch):
 
 
 def tensorwire(*arguments, status=0):
-    done = subprocess.run([RELEASE / "tensorwire", *arguments], capture_output=True, text=True)
+    done = subprocess.run([BUILT / "tensorwire", *arguments], capture_output=True, text=True)
     assert done.returncode in ([0, 1] if status is None else [status]), done.stderr
     return done.stdout + done.stderr
 
@@ -27,6 +27,10 @@ def tensorwire(*arguments, status=0):
 def convert(source, target, *options):
     tensorwire("convert", source, "-o", target, *options)
     return target
+
+
+def run_example(name, *arguments):
+    return subprocess.check_output([BUILT / "examples" / name, *arguments], text=True)
 
 
 def javascript(command, path):
