@@ -1,6 +1,5 @@
 """The three wire formats against pyarrow, the Decthings Python client and Arrow JS."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,6 @@ import pyarrow as pa
 import pytest
 from conftest import (
     NUMBERS,
-    RELEASE,
     ROOT,
     assert_same,
     convert,
@@ -16,6 +14,7 @@ from conftest import (
     message,
     noise,
     read_message,
+    run_example,
     saved,
 )
 from decthings_api.tensor import DecthingsElementImage, DecthingsTensor
@@ -102,18 +101,15 @@ def test_we_read_the_flatbuffer_of_arrow_js():
 
 
 def test_the_examples():
-    def run(name, *arguments):
-        return subprocess.check_output([RELEASE / "examples" / name, *arguments], text=True)
-
-    run("to_pyarrow", "image.tensor")
+    run_example("to_pyarrow", "image.tensor")
     image = read_message(Path("image.tensor").read_bytes())
     expected = np.fromfunction(lambda c, y, x: 100 * c + 10 * y + x, (3, 2, 4), dtype="f4")
     assert (image.dim_names, image.strides) == (["C", "H", "W"], (4, 48, 12))
     assert_same(image.to_numpy(), expected)
 
-    run("forward", "image.tensor", "image.compact")
+    run_example("forward", "image.tensor", "image.compact")
     forwarded, _ = DecthingsTensor.deserialize(Path("image.compact").read_bytes())
     assert_same(forwarded.numpy(), expected)
 
-    printed = run("embeddings", ROOT / "samples" / "embeddings.arrow", "embedding")
+    printed = run_example("embeddings", ROOT / "samples" / "embeddings.arrow", "embedding")
     assert printed.startswith("[[0, 0.25, 0.5, 0.75],")
