@@ -1,0 +1,151 @@
+//! The options, from the command line or the environment.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::http::Uri;
+use bytesize::ByteSize;
+use clap::{Parser, ValueEnum};
+use tensorwire_gateway::Bounds;
+
+/// Converts tensors over HTTP, and stands before a model server for clients of any format
+#[derive(Parser)]
+#[command(
+    name = "tensorwire-gateway",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  tensorwire-gateway
+  tensorwire-gateway --backend http://127.0.0.1:8000 --flight-listen 8815"
+)]
+pub struct Args {
+    /// Where to serve HTTP; a port alone is on loopback
+    #[arg(long, value_name = "ADDRESS", env = "TENSORWIRE_LISTEN")]
+    #[arg(default_value = "127.0.0.1:8080", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Where to serve Arrow Flight
+    #[arg(long, value_name = "ADDRESS", env = "TENSORWIRE_FLIGHT_LISTEN")]
+    #[arg(value_parser = address, requires = "backend")]
+    pub flight_listen: Option<SocketAddr>,
+    /// A model server of the Open Inference Protocol, over http or https
+    #[arg(long, value_name = "URL", env = "TENSORWIRE_BACKEND", value_parser = backend)]
+    pub backend: Option<Uri>,
+    /// The form that the backend gets
+    #[arg(
+        long,
+        value_name = "FORM",
+        env = "TENSORWIRE_BACKEND_FORM",
+        default_value = "auto",
+        ignore_case = true
+    )]
+    pub backend_form: Form,
+    /// Require this bearer token, for all but /healthz; the environment hides it from ps
+    #[arg(long, env = "TENSORWIRE_TOKEN", hide_env_values = true, value_parser = token)]
+    pub token: Option<String>,
+    /// The least level to log, on standard error
+    #[arg(long, value_name = "LEVEL", env = "TENSORWIRE_LOG", default_value = "info")]
+    pub log: tracing::level_filters::LevelFilter,
+    /// The most bytes of a request, of a tensor that it claims, and of a backend's answer
+    #[arg(
+        long,
+        value_name = "SIZE",
+        env = "TENSORWIRE_MAX_REQUEST_BYTES",
+        default_value = "64MiB",
+        help_heading = "Bounds"
+    )]
+    max_request_bytes: ByteSize,
+    /// The most requests at once; others wait
+    #[arg(
+        long,
+        value_name = "COUNT",
+        env = "TENSORWIRE_MAX_REQUESTS",
+        default_value = "64",
+        help_heading = "Bounds"
+    )]
+    max_requests: std::num::NonZeroUsize,
+    /// The most open HTTP connections; others wait
+    #[arg(
+        long,
+        value_name = "COUNT",
+        env = "TENSORWIRE_MAX_CONNECTIONS",
+        default_value = "900",
+        help_heading = "Bounds"
+    )]
+    pub max_connections: std::num::NonZeroU16,
+    /// The most bytes of all requests and answers together
+    #[arg(
+        long,
+        value_name = "SIZE",
+        env = "TENSORWIRE_MAX_MEMORY_BYTES",
+        default_value = "1GiB",
+        help_heading = "Bounds"
+    )]
+    max_memory_bytes: ByteSize,
+    /// The longest that a client may take to send, to wait or to read
+    #[arg(long, value_name = "SECONDS", env = "TENSORWIRE_TIMEOUT")]
+    #[arg(default_value = "30", value_parser = seconds, help_heading = "Bounds")]
+    pub timeout: Duration,
+    /// The longest that the backend may take
+    #[arg(long, value_name = "SECONDS", env = "TENSORWIRE_BACKEND_TIMEOUT")]
+    #[arg(default_value = "60", value_parser = seconds, help_heading = "Bounds")]
+    pub backend_timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Form {
+    /// Binary, if the backend's metadata shows that it has it
+    Auto,
+    /// Always binary
+    Binary,
+    /// Always JSON
+    Json,
+}
+
+impl Args {
+    pub fn max_request_bytes(&self) -> usize {
+        self.max_request_bytes.as_u64().try_into().unwrap_or(usize::MAX)
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        let bounds =
+            Bounds::new().request_bytes(self.max_request_bytes()).requests(self.max_requests.get());
+        bounds
+            .memory_bytes(self.max_memory_bytes.as_u64().try_into().unwrap_or(usize::MAX))
+            .timeout(self.timeout)
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim().trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+    port.map(|port| ([127, 0, 0, 1], port).into())
+        .or_else(|_| text.trim().parse())
+        .map_err(|_| "it is no PORT or IP:PORT")
+}
+
+fn backend(text: &str) -> Result<Uri, &'static str> {
+    let is_plain = |uri: &Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.query().is_none()
+            && !text.contains('@')
+    };
+    text.trim()
+        .parse()
+        .ok()
+        .filter(is_plain)
+        .ok_or("it must start with http:// or https://, and have no user and no query")
+}
+
+fn token(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|token| !token.is_empty()).ok_or("it is empty")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .trim()
+        .trim_end_matches('s')
+        .parse()
+        .ok()
+        .filter(|seconds| *seconds > 0.0 && *seconds < 1e7);
+    seconds.map(Duration::from_secs_f64).ok_or("it must be a positive number of seconds")
+}

@@ -1,0 +1,229 @@
+//! Arrow Flight's `DoExchange`: each record batch is a request, and a batch of outputs answers it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow_flight::encode::FlightDataEncoderBuilder;
+use arrow_flight::error::FlightError;
+use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
+use arrow_flight::{
+    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo,
+    HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
+};
+use axum::http::{HeaderMap, StatusCode};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use tensorwire::bridge::arrow_60::arrow_array::RecordBatch;
+use tensorwire::bridge::arrow_60::{self};
+use tensorwire::{EncodeOptions, Format, Tensor};
+use tensorwire_gateway::{Error, Upload};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Request, Response, Status, Streaming};
+
+use crate::backend::{Failure, Model};
+use crate::query::Query;
+use crate::{Gateway, infer};
+
+const MAX_EXCHANGES_A_CONNECTION: u32 = 16;
+
+pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stopping: CancellationToken) {
+    let (timeout, max_bytes) = (gateway.args.timeout, gateway.args.max_request_bytes());
+    let service = FlightServiceServer::new(Flight { gateway, stopping: stopping.clone() })
+        .max_decoding_message_size(max_bytes);
+    let mut server = tonic::transport::Server::builder()
+        .max_concurrent_streams(MAX_EXCHANGES_A_CONNECTION)
+        .http2_keepalive_interval(Some(timeout));
+    let connections =
+        tonic::transport::server::TcpIncoming::from(listener).with_nodelay(Some(true));
+    if let Err(error) = server
+        .add_service(service)
+        .serve_with_incoming_shutdown(connections, stopping.cancelled_owned())
+        .await
+    {
+        tracing::error!(%error, "Flight has stopped");
+    }
+}
+
+struct Flight {
+    gateway: Arc<Gateway>,
+    stopping: CancellationToken,
+}
+
+struct Exchange {
+    gateway: Arc<Gateway>,
+    stopping: CancellationToken,
+    messages: Streaming<FlightData>,
+    model: Option<Model>,
+    /// The schema and the dictionaries so far, as the start of an IPC stream.
+    start: Vec<u8>,
+    schema: Option<arrow_60::arrow_schema::SchemaRef>,
+}
+
+impl Exchange {
+    /// The next batch as a whole IPC stream, so that the library's own checks apply to it.
+    async fn next_request(&mut self) -> Result<Option<Vec<u8>>, Status> {
+        while let Some(Some(message)) =
+            self.stopping.run_until_cancelled(self.messages.message()).await.transpose()?
+        {
+            if let Some(descriptor) =
+                message.flight_descriptor.as_ref().filter(|_| self.model.is_none())
+            {
+                self.model =
+                    Some(Model::new(&descriptor.path).map_err(|error| status_of(error.into()))?);
+            }
+            if message.data_header.is_empty() {
+                continue;
+            }
+            let padded = message.data_header.len().next_multiple_of(8);
+            let padding = &[0; 8][..padded - message.data_header.len()];
+            let framed = [
+                &[0xff; 4][..],
+                &(padded as u32).to_le_bytes(),
+                &message.data_header,
+                padding,
+                &message.data_body,
+            ];
+            if arrow_ipc::root_as_message(&message.data_header)
+                .is_ok_and(|header| header.header_as_record_batch().is_some())
+            {
+                return Ok(Some([&[self.start.as_slice()], &framed[..]].concat().concat()));
+            }
+            self.start.extend(framed.concat());
+            if self.start.len() > self.gateway.args.max_request_bytes() {
+                return Err(Status::resource_exhausted(
+                    "the schema and its dictionaries are too large",
+                ));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn answer(&mut self, stream: Vec<u8>) -> Result<RecordBatch, Failure> {
+        let unfit = |message| Error::new(StatusCode::UNPROCESSABLE_ENTITY, message);
+        let model = self
+            .model
+            .as_ref()
+            .ok_or_else(|| unfit("the descriptor's path must be the model's name"))?;
+        let permit = self.gateway.bounds.admit(stream.len()).await?;
+        let decode = |upload| infer::decode(upload, Format::ArrowStream, &Query::default());
+        let (request, permit) =
+            Upload::new(HeaderMap::new(), stream.into(), permit).work(decode).await?;
+        let encode = |mut answer: Upload| {
+            let tensors: Vec<Tensor<'_>> =
+                infer::outputs(&mut answer)?.parts.into_iter().map(|part| part.tensor).collect();
+            Ok(arrow_60::to_record_batch(&tensors, &EncodeOptions::new())?)
+        };
+        let batch = infer::call(&self.gateway, model, request, permit).await?.work(encode).await?;
+        if *self.schema.get_or_insert_with(|| batch.schema()) != batch.schema() {
+            return Err(unfit(
+                "the outputs have changed their shape or type, which one exchange can't hold",
+            )
+            .into());
+        }
+        Ok(batch)
+    }
+}
+
+fn status_of(failure: Failure) -> Status {
+    let (status, message) = match failure {
+        Failure::Ours(error) => (error.status(), error.to_string()),
+        Failure::Refused(answer) => {
+            (answer.status, String::from_utf8_lossy(&answer.body).chars().take(1000).collect())
+        }
+    };
+    let code = match status.as_u16() {
+        404 => Code::NotFound,
+        413 => Code::ResourceExhausted,
+        400..500 => Code::InvalidArgument,
+        502 | 503 => Code::Unavailable,
+        504 => Code::DeadlineExceeded,
+        _ => Code::Internal,
+    };
+    Status::new(code, message)
+}
+
+type Answers<T> = BoxStream<'static, Result<T, Status>>;
+
+/// Implements the service with `DoExchange`, and refuses each of the other calls.
+macro_rules! only_exchange {
+    ($($call:ident($request:ty) -> $response:ty;)*) => {
+        #[tonic::async_trait]
+        impl FlightService for Flight {
+            type HandshakeStream = Answers<HandshakeResponse>;
+            type ListFlightsStream = Answers<FlightInfo>;
+            type DoGetStream = Answers<FlightData>;
+            type DoPutStream = Answers<PutResult>;
+            type DoExchangeStream = Answers<FlightData>;
+            type DoActionStream = Answers<arrow_flight::Result>;
+            type ListActionsStream = Answers<ActionType>;
+
+            async fn do_exchange(
+                &self,
+                request: Request<Streaming<FlightData>>,
+            ) -> Result<Response<Answers<FlightData>>, Status> {
+                self.exchange(request).map(Response::new)
+            }
+
+            $(async fn $call(&self, _: Request<$request>) -> Result<Response<$response>, Status> {
+                Err(Status::unimplemented("the gateway has only DoExchange"))
+            })*
+        }
+    };
+}
+
+only_exchange! {
+    handshake(Streaming<HandshakeRequest>) -> Answers<HandshakeResponse>;
+    list_flights(Criteria) -> Answers<FlightInfo>;
+    get_flight_info(FlightDescriptor) -> FlightInfo;
+    poll_flight_info(FlightDescriptor) -> PollInfo;
+    get_schema(FlightDescriptor) -> SchemaResult;
+    do_get(Ticket) -> Answers<FlightData>;
+    do_put(Streaming<FlightData>) -> Answers<PutResult>;
+    do_action(Action) -> Answers<arrow_flight::Result>;
+    list_actions(Empty) -> Answers<ActionType>;
+}
+
+impl Flight {
+    fn exchange(
+        &self,
+        request: Request<Streaming<FlightData>>,
+    ) -> Result<Answers<FlightData>, Status> {
+        if !self
+            .gateway
+            .allows(request.metadata().get("authorization").map(|value| value.as_bytes()))
+        {
+            return Err(Status::unauthenticated("a bearer token is required"));
+        }
+        let (gateway, stopping) = (Arc::clone(&self.gateway), self.stopping.clone());
+        let exchange = Exchange {
+            gateway,
+            stopping,
+            messages: request.into_inner(),
+            model: None,
+            start: Vec::new(),
+            schema: None,
+        };
+        let batches = stream::try_unfold(exchange, async |mut exchange| {
+            let Some(request) = exchange.next_request().await? else {
+                return Ok::<_, FlightError>(None);
+            };
+            let start = Instant::now();
+            let answer = exchange.answer(request).await.map_err(status_of);
+            let refusal = answer.as_ref().err().map(Status::code);
+            exchange.gateway.metrics.record(
+                "DoExchange",
+                refusal.map_or(0, |code| code as u16),
+                start,
+            );
+            tracing::info!(call = "DoExchange", ?refusal, time = ?start.elapsed());
+            Ok(Some((answer?, exchange)))
+        });
+        // A batch that was split would no longer answer one request.
+        Ok(FlightDataEncoderBuilder::new()
+            .with_max_flight_data_size(usize::MAX)
+            .build(batches)
+            .map_err(Status::from)
+            .boxed())
+    }
+}

@@ -1,0 +1,68 @@
+//! A refusal, with its status.
+
+use std::fmt::{self, Display};
+
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use tensorwire::ErrorKind;
+
+/// An answer of `{"error": "…"}`.
+///
+/// From the library's error it is 400 for damaged input, 413 for what is too large, and 422 for what
+/// can't be had exactly.
+#[derive(Debug)]
+pub struct Error {
+    status: StatusCode,
+    message: String,
+}
+
+impl Error {
+    /// With any status.
+    pub fn new(status: StatusCode, message: impl Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    /// The status that it answers with.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+}
+
+impl From<tensorwire::Error> for Error {
+    fn from(error: tensorwire::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Truncated | ErrorKind::Malformed => StatusCode::BAD_REQUEST,
+            ErrorKind::LimitExceeded | ErrorKind::OutOfMemory => StatusCode::PAYLOAD_TOO_LARGE,
+            // Its message would name a path of the server.
+            ErrorKind::Io => {
+                return Self::new(
+                    StatusCode::INSUFFICIENT_STORAGE,
+                    "a temporary file could not be written",
+                );
+            }
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        // The remedy is in terms of the library, which the client doesn't call.
+        Self::new(status, error.reason())
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        (
+            self.status,
+            [(CONTENT_TYPE, "application/json")],
+            serde_json::json!({"error": self.message}).to_string(),
+        )
+            .into_response()
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,225 @@
+//! A request's body, within the bounds.
+
+use std::io::Read;
+use std::sync::LazyLock;
+
+use axum::body::{BodyDataStream, Bytes, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::header::{CONTENT_ENCODING, EXPECT};
+use axum::http::{HeaderMap, StatusCode};
+use futures_util::StreamExt;
+use tensorwire::bridge::kserve::{HEADER_LENGTH, Message};
+use tensorwire::{DecodeOptions, Format, LazyTensor, OpenOptions, Tensor};
+
+use crate::{Bounds, Error, Permit};
+
+/// For a router that has none of its own.
+static DEFAULT_BOUNDS: LazyLock<Bounds> = LazyLock::new(Bounds::new);
+
+/// A whole body that has arrived in time and within the [`Bounds`], for a handler that decodes it
+/// itself. Its methods do heavy work, so call them through [`Upload::work`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Upload {
+    /// The request's headers.
+    pub headers: HeaderMap,
+    /// The body, inflated if it came as gzip or deflate.
+    pub body: Bytes,
+    /// Keep it until the answer is sent.
+    pub permit: Permit,
+}
+
+impl<S: Sync> FromRequest<S> for Upload {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
+        let (parts, body) = request.into_parts();
+        let bounds = parts.extensions.get::<Bounds>().unwrap_or(&DEFAULT_BOUNDS);
+        let stated = body.size_hint().exact().map(|len| usize::try_from(len).unwrap_or(usize::MAX));
+        let mut chunks = body.into_data_stream();
+        if stated.is_some_and(|len| len > bounds.request_bytes) {
+            if !parts.headers.contains_key(EXPECT) {
+                // A client that is still sending would miss the refusal.
+                let _ = tokio::time::timeout(bounds.timeout, async {
+                    while let Some(Ok(_)) = chunks.next().await {}
+                })
+                .await;
+            }
+            return Err(too_large(bounds));
+        }
+        let mut permit = bounds.admit(stated.unwrap_or(0)).await?;
+        let body =
+            tokio::time::timeout(bounds.timeout, receive(&mut chunks, stated, &mut permit)).await;
+        let body = body.map_err(|_| {
+            Error::new(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive")
+        })??;
+        let upload = Self { headers: parts.headers, body, permit };
+        if upload.headers.contains_key(CONTENT_ENCODING) {
+            upload.work(Self::inflated).await
+        } else {
+            Ok(upload)
+        }
+    }
+}
+
+async fn receive(
+    chunks: &mut BodyDataStream,
+    stated: Option<usize>,
+    permit: &mut Permit,
+) -> Result<Bytes, Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = chunks.next().await {
+        let chunk =
+            chunk.map_err(|_| Error::new(StatusCode::BAD_REQUEST, "the request was cut short"))?;
+        if stated == Some(chunk.len()) {
+            return Ok(chunk);
+        } else if body.len() + chunk.len() > permit.bounds.request_bytes {
+            return Err(too_large(&permit.bounds));
+        }
+        permit.reserve(if stated.is_none() { chunk.len() } else { 0 })?;
+        body.try_reserve(stated.unwrap_or(0).saturating_sub(body.len()).max(chunk.len()))
+            .map_err(|_| too_large(&permit.bounds))?;
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
+}
+
+fn too_large(bounds: &Bounds) -> Error {
+    Error::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("a request may have at most {} bytes", bounds.request_bytes),
+    )
+}
+
+/// Runs heavy work off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Error::new(StatusCode::INTERNAL_SERVER_ERROR, "the server has failed"))?
+}
+
+impl Upload {
+    /// A body that came another way.
+    pub fn new(headers: HeaderMap, body: Bytes, permit: Permit) -> Self {
+        Self { headers, body, permit }
+    }
+
+    /// Runs `work` on a thread that may block.
+    ///
+    /// # Errors
+    ///
+    /// Its own, or 500 if it panics.
+    pub async fn work<T: Send + 'static>(
+        self,
+        work: impl FnOnce(Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        blocking(move || work(self)).await
+    }
+
+    /// The selected tensors, or all, with no cells read yet. No file is ever opened for them.
+    ///
+    /// # Errors
+    ///
+    /// Those of decoding.
+    pub fn open(
+        &self,
+        format: Format,
+        select: &[String],
+    ) -> Result<tensorwire::TensorFile<'static>, Error> {
+        Ok(OpenOptions::new()
+            .format(format)
+            .decode(DecodeOptions::new().limits(self.permit.bounds.limits()).select(select))
+            .open_bytes(self.body.clone())?)
+    }
+
+    /// Reads tensors, once there is room for them.
+    ///
+    /// # Errors
+    ///
+    /// Those of decoding, and of [`Permit::reserve`].
+    pub fn load(
+        &mut self,
+        tensors: impl IntoIterator<Item = tensorwire::Result<LazyTensor<'static>>>,
+    ) -> Result<Vec<Tensor<'static>>, Error> {
+        let load = |tensor: tensorwire::Result<LazyTensor<'static>>| {
+            let tensor = tensor?;
+            self.permit.reserve(
+                size_of::<LazyTensor<'_>>()
+                    + tensor
+                        .len()
+                        .saturating_mul(tensor.dtype().width().unwrap_or(size_of::<u64>())),
+            )?;
+            let tensor = tensor.load()?;
+            self.permit.reserve(tensor.dtype().width().map_or(tensor.byte_len(), |_| 0))?;
+            Ok(tensor)
+        };
+        tensors.into_iter().map(load).collect()
+    }
+
+    /// The body as a message of the Open Inference Protocol.
+    ///
+    /// # Errors
+    ///
+    /// Those of decoding, and of [`Permit::reserve`].
+    pub fn message(&mut self) -> Result<Message<'static>, Error> {
+        let parsed = self
+            .headers
+            .get(HEADER_LENGTH)
+            .map(|value| value.to_str().ok().and_then(|text| text.trim().parse().ok()));
+        let header_len = parsed
+            .map(|len| {
+                len.ok_or_else(|| {
+                    Error::new(StatusCode::BAD_REQUEST, format!("{HEADER_LENGTH} is no length"))
+                })
+            })
+            .transpose()?;
+        // A number of two characters can take eight bytes.
+        self.permit.reserve(
+            header_len
+                .unwrap_or(self.body.len())
+                .min(self.body.len())
+                .saturating_mul(4)
+                .min(self.permit.bounds.request_bytes),
+        )?;
+        Ok(Message::decode(
+            self.body.clone(),
+            header_len,
+            &DecodeOptions::new().limits(self.permit.bounds.limits()),
+        )?)
+    }
+
+    fn inflated(mut self) -> Result<Self, Error> {
+        const STEP_BYTES: u64 = 1 << 20;
+        let (stored, mut body) = (self.body.clone(), Vec::new());
+        let mut inflating: Box<dyn Read> = match self
+            .headers
+            .remove(CONTENT_ENCODING)
+            .map(|name| name.as_bytes().to_ascii_lowercase())
+            .as_deref()
+        {
+            None | Some(b"identity") => return Ok(self),
+            Some(b"gzip") => Box::new(flate2::bufread::MultiGzDecoder::new(&stored[..])),
+            Some(b"deflate") => Box::new(flate2::bufread::ZlibDecoder::new(&stored[..])),
+            Some(_) => {
+                return Err(Error::new(
+                    StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                    "the Content-Encoding must be gzip or deflate",
+                ));
+            }
+        };
+        let damaged = |cause| {
+            Error::new(StatusCode::BAD_REQUEST, format!("the compressed body is damaged: {cause}"))
+        };
+        while let arrived @ 1.. =
+            inflating.by_ref().take(STEP_BYTES).read_to_end(&mut body).map_err(damaged)?
+        {
+            if body.len() > self.permit.bounds.request_bytes {
+                return Err(too_large(&self.permit.bounds));
+            }
+            self.permit.reserve(arrived)?;
+        }
+        Ok(Self { body: body.into(), ..self })
+    }
+}
