@@ -1,0 +1,139 @@
+"""Between Python's arrays and tensors. Numbers pass through DLPack both ways."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._errors import Error
+from ._native import Tensor, decode
+
+NUMPY_MAX_RANK = 64
+
+
+class Media(NamedTuple):
+    """An element of an image, audio or video tensor. The payload is never decoded."""
+
+    tag: str
+    payload: bytes
+    dtype: str = "image"
+
+
+def to_tensor(source: Any, copy: bool | None) -> Tensor:
+    if isinstance(source, Tensor):
+        return source
+    if not isinstance(source, np.ndarray) and hasattr(source, "__dlpack__"):
+        return from_dlpack(source, share=copy is False)
+    if isinstance(source, np.ma.MaskedArray):
+        raise Error("a tensor can't hold a mask", "Unsupported")
+    array = as_numpy(source)
+    if array.dtype.kind in "OSTU":
+        return from_objects(array)
+    share = copy is False or (copy is None and is_of_bytes(array))
+    if not array.dtype.isnative or any(stride % max(array.itemsize, 1) for stride in array.strides):
+        array, share = array.astype(array.dtype.newbyteorder("="), order="C"), True
+    if array.dtype.type.__module__ == "ml_dtypes":
+        bits = from_dlpack(array.view(f"u{array.itemsize}"), share)
+        return bits.reinterpret(array.dtype.name)
+    return from_dlpack(array, share)
+
+
+def as_numpy(source: Any) -> NDArray[Any]:
+    try:
+        if isinstance(source, bytes):
+            return np.frombuffer(source, np.uint8)
+        if isinstance(source, Media):
+            return object_array([source], ())
+        if isinstance(source, list) and source and all(isinstance(one, Media) for one in source):
+            return object_array(source, (len(source),))
+        array = np.asarray(source)
+        # numpy's own strings would lose their last NULs, and turn numbers into text.
+        is_text = array.dtype.kind in "SU" and not isinstance(source, np.ndarray)
+        return np.asarray(source, object) if is_text else array
+    except ValueError as cause:
+        raise Error(str(cause), "Unsupported") from None
+
+
+def is_of_bytes(array: NDArray[Any]) -> bool:
+    """A read-only array may still be a view of one that changes."""
+    owner: object = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return isinstance(owner, bytes)
+
+
+def from_dlpack(source: Any, share: bool) -> Tensor:
+    try:
+        try:
+            capsule = source.__dlpack__(max_version=(1, 1))
+        except TypeError:
+            capsule = source.__dlpack__()
+    except (BufferError, RuntimeError) as cause:
+        raise Error(f"the array can't be a tensor: {cause}", "Unsupported") from None
+    return Tensor._from_capsule(capsule, share)
+
+
+def from_objects(array: NDArray[Any]) -> Tensor:
+    items = array.ravel().tolist()
+    if array.dtype.kind != "S" and all(isinstance(item, str) for item in items):
+        try:
+            return Tensor._from_cells("string", array.shape, [("", t.encode()) for t in items])
+        except UnicodeEncodeError as cause:
+            raise Error(str(cause), "Malformed") from None
+    if all(isinstance(item, bytes) for item in items):
+        return Tensor._from_cells("binary", array.shape, [("", item) for item in items])
+    if all(isinstance(item, Media) and item.dtype == items[0].dtype for item in items):
+        return Tensor._from_cells(items[0].dtype, array.shape, [item[:2] for item in items])
+    raise Error("objects must be all str, all bytes, or all Media of one dtype", "Unsupported")
+
+
+def object_array(items: list[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def to_numpy(tensor: Tensor) -> NDArray[Any]:
+    width, name = tensor._element
+    if len(tensor.shape) > NUMPY_MAX_RANK:
+        raise Error(f"numpy has at most {NUMPY_MAX_RANK} axes", "Unsupported")
+    array: NDArray[Any]
+    if width is None:
+        array = variable_to_numpy(tensor)
+    elif hasattr(np, name):
+        array = np.from_dlpack(tensor, copy=False)
+    else:
+        array = np.from_dlpack(tensor.reinterpret(f"u{8 * width}"), copy=False)
+        array = array.view(extension_dtype(name))
+    array.setflags(write=False)
+    return array
+
+
+def variable_to_numpy(tensor: Tensor) -> NDArray[Any]:
+    cells = tensor._cells()
+    if tensor.dtype == "string":
+        texts = [data.decode() for _, data in cells]
+        return np.array(texts, np.dtypes.StringDType()).reshape(tensor.shape)
+    if tensor.dtype == "binary":
+        return object_array([data for _, data in cells], tensor.shape)
+    return object_array([Media(tag, data, tensor.dtype) for tag, data in cells], tensor.shape)
+
+
+def extension_dtype(name: str) -> Any:
+    try:
+        import ml_dtypes
+    except ImportError:
+        message = f"numpy has no {name}; install ml_dtypes, or cast the tensor to f32"
+        raise Error(message, "TypeMismatch") from None
+    return getattr(ml_dtypes, name)
+
+
+def as_array(tensor: Tensor, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+    return np.asarray(to_numpy(tensor), dtype, copy=copy)
+
+
+def dtype_name(dtype: Any) -> str:
+    """Of a name, or of a dtype of numpy or PyTorch."""
+    return np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype)
+
+
+def unpickle(data: bytes) -> Tensor:
+    return decode(data, format="flatbuffer")[0][0]

@@ -1,0 +1,19 @@
+"""What the package raises and warns with."""
+
+
+class Error(ValueError):
+    """A refusal. `kind` is the name of the library's ErrorKind, such as "Malformed"."""
+
+    def __init__(self, message: str, kind: str = "InvalidArgument") -> None:
+        super().__init__(message, kind)
+        self.kind = kind
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Notice(UserWarning):
+    """Something about work that succeeded, such as that a format has no place for names."""
+
+
+Error.__module__ = Notice.__module__ = "tensorwire"

@@ -1,0 +1,43 @@
+"""Tensor files as a Ray Dataset, with a row for each tensor.
+
+A row has `path`, `name`, `tensor` and `labels`. If all tensors have one dtype and rank, `tensor` is
+a numpy array, of unsigned bits where Arrow lacks the dtype. Otherwise it is encoded bytes, since a
+Ray column holds only one kind. `labels` is JSON with the rest. `to_tensor` takes any row.
+
+The files must be on a file system that every worker sees under the same path.
+"""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import ray.data
+
+from ._rows import to_row, to_tensor
+from ._sink import TensorDatasink
+from ._source import TensorDatasource
+
+__all__ = [
+    "TensorDatasink",
+    "TensorDatasource",
+    "read_tensors",
+    "to_row",
+    "to_tensor",
+    "write_tensors",
+]
+
+_Path = str | PathLike[str]
+
+
+def read_tensors(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dataset:
+    """The tensors of files and folders. The options are those of `tensorwire.open`."""
+    paths = [paths] if isinstance(paths, str | PathLike) else paths
+    dataset: ray.data.Dataset = ray.data.read_datasource(TensorDatasource(paths, **options))
+    return dataset
+
+
+def write_tensors(
+    dataset: ray.data.Dataset, directory: _Path, format: str = "safetensors", **options: Any
+) -> None:
+    """Writes the `tensor` of each row. The options are those of `tensorwire.save`."""
+    dataset.write_datasink(TensorDatasink(directory, format, **options))

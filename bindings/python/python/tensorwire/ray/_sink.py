@@ -1,0 +1,62 @@
+"""The Datasink. A task's files have fixed names and appear whole, so it can be tried again."""
+
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ray.data import Datasink
+from ray.data.block import BlockAccessor
+
+from .. import Error, Writer, formats, save
+from ._rows import to_tensor
+
+ONE_TENSOR_A_FILE = {"npy", "onnx"}
+
+
+def rows_of(blocks: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    for block in blocks:
+        yield from BlockAccessor.for_block(block).iter_rows(public_row_format=True)
+
+
+class TensorDatasink(Datasink[list[str]]):
+    """Writes `part-JOB-TASK.EXTENSION`. No file is in the directory before all tasks are done."""
+
+    def __init__(self, directory: str | PathLike[str], format: str, **options: Any) -> None:
+        format = format.lower()
+        if format not in formats():
+            raise Error(f"unknown format {format!r}; there are {', '.join(formats())}")
+        self._directory, self._job = Path(directory).absolute(), uuid.uuid4().hex[:8]
+        # Readers of a folder pass over a name that starts with an underscore.
+        self._staging = self._directory / f"_unfinished-{self._job}"
+        self._format, self._options = format, options
+        self._extension = next(iter(formats()[format]), format)
+
+    def on_write_start(self, *args: Any, **kwargs: Any) -> None:
+        self._staging.mkdir(parents=True, exist_ok=True)
+
+    def write(self, blocks: Iterable[Any], ctx: Any) -> list[str]:
+        rows = rows_of(blocks)
+        stem, names = f"part-{self._job}-{ctx.task_idx:06}", []
+        if self._format in ONE_TENSOR_A_FILE:
+            for number, row in enumerate(rows):
+                names.append(f"{stem}-{number:06}.{self._extension}")
+                save(self._staging / names[-1], to_tensor(row), self._format, **self._options)
+            return names
+        name = f"{stem}.{self._extension}"
+        with Writer(self._staging / name, self._format, **self._options) as writer:
+            for row in rows:
+                writer.write(to_tensor(row))
+                names = [name]
+        return names
+
+    def on_write_complete(self, write_result: Any) -> None:
+        for names in write_result.write_returns:
+            for name in names:
+                (self._staging / name).replace(self._directory / name)
+        shutil.rmtree(self._staging, ignore_errors=True)
+
+    def on_write_failed(self, error: Exception) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)

@@ -1,0 +1,22 @@
+//! The native module of the Python package. It only calls the library; `python/tensorwire/` has the
+//! part that is easier said in Python.
+
+#![allow(missing_debug_implementations, reason = "only Python sees the types")]
+
+mod capsules;
+mod errors;
+mod files;
+mod options;
+mod tensor;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::capsules::{ArrowTable, from_arrow_stream};
+    #[pymodule_export]
+    use super::files::{File, Writer, concat, decode, diff, encode, formats, inputs, stack};
+    #[pymodule_export]
+    use super::tensor::Tensor;
+}

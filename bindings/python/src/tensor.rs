@@ -1,0 +1,424 @@
+//! The `Tensor` class.
+
+use std::collections::BTreeMap;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyCapsule, PyDict, PyEllipsis, PySlice, PyTuple};
+use tensorwire::ndarray::ArrayD;
+use tensorwire::{DType, ErrorKind, Format, LazyTensor, Media, Slice};
+
+use crate::capsules;
+use crate::errors::{OrRaise, refusal};
+
+type Loaded = tensorwire::Tensor<'static>;
+
+/// A dtype, a shape, dimension names and elements; and a name and metadata. It never changes.
+///
+/// It is made from a numpy array, anything with DLPack or a buffer, or nested lists. Their memory is
+/// copied, unless it is that of `bytes`. With `copy=False` it is shared, and must then not change.
+#[pyclass(frozen, from_py_object, module = "tensorwire")]
+#[derive(Clone)]
+pub struct Tensor {
+    pub lazy: LazyTensor<'static>,
+    /// Whether its cells are still to be read, so that an operation is only planned.
+    pub is_lazy: bool,
+}
+
+impl From<Loaded> for Tensor {
+    fn from(tensor: Loaded) -> Self {
+        Self { lazy: tensor.into(), is_lazy: false }
+    }
+}
+
+pub fn loaded(tensors: &[Tensor]) -> tensorwire::Result<Vec<Loaded>> {
+    tensors.iter().map(|tensor| tensor.lazy.load()).collect()
+}
+
+impl Tensor {
+    /// The result of an operation: as a plan, or carried out.
+    pub fn planned(
+        py: Python<'_>,
+        lazy: tensorwire::Result<LazyTensor<'static>>,
+        is_lazy: bool,
+    ) -> PyResult<Self> {
+        let planned = Self { lazy: lazy.or_raise()?, is_lazy: true };
+        if is_lazy { Ok(planned) } else { planned.load(py) }
+    }
+
+    fn changed(
+        &self,
+        py: Python<'_>,
+        lazy: tensorwire::Result<LazyTensor<'static>>,
+    ) -> PyResult<Self> {
+        Self::planned(py, lazy, self.is_lazy)
+    }
+
+    fn cells(&self, py: Python<'_>) -> PyResult<Loaded> {
+        if self.is_lazy { py.detach(|| self.lazy.load()) } else { self.lazy.load() }.or_raise()
+    }
+
+    /// By name, or by a number that may count from the end.
+    fn axis(&self, axis: &Bound<'_, PyAny>) -> PyResult<usize> {
+        axis.extract::<String>().map_or_else(
+            |_| from_start(axis.extract()?, self.lazy.rank()),
+            |name| self.lazy.axis(&name).or_raise(),
+        )
+    }
+}
+
+pub fn from_start(axis: isize, axes: usize) -> PyResult<usize> {
+    let found = if axis < 0 { axes.checked_add_signed(axis) } else { Some(axis as usize) };
+    found.ok_or_else(|| {
+        refusal(ErrorKind::InvalidArgument, format!("there is no axis {axis} among {axes}"))
+    })
+}
+
+fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    static ARRAYS: pyo3::sync::PyOnceLock<Py<PyModule>> = pyo3::sync::PyOnceLock::new();
+    ARRAYS
+        .get_or_try_init(py, || py.import("tensorwire._arrays").map(Bound::unbind))?
+        .bind(py)
+        .getattr(name)
+}
+
+/// As numpy takes them: one sequence, or its items.
+fn unpacked<'py>(arguments: &Bound<'py, PyTuple>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let only = arguments.get_item(0).ok().filter(|_| arguments.len() == 1);
+    only.and_then(|only| only.extract().ok()).map_or_else(|| arguments.extract(), Ok)
+}
+
+#[pymethods]
+impl Tensor {
+    #[new]
+    #[pyo3(signature = (array, *, dim_names = None, name = None, metadata = None, copy = None))]
+    fn new(
+        array: &Bound<'_, PyAny>,
+        dim_names: Option<Vec<Option<String>>>,
+        name: Option<String>,
+        metadata: Option<BTreeMap<String, String>>,
+        copy: Option<bool>,
+    ) -> PyResult<Self> {
+        let Self { mut lazy, is_lazy } =
+            helper(array.py(), "to_tensor")?.call1((array, copy))?.extract()?;
+        if let Some(names) = dim_names {
+            lazy =
+                lazy.with_dim_names(names.into_iter().map(Option::unwrap_or_default)).or_raise()?;
+        }
+        if let Some(metadata) = metadata {
+            lazy = metadata
+                .into_iter()
+                .try_fold(lazy.without_metadata(), |lazy, (key, value)| {
+                    lazy.with_metadata(key, value)
+                })
+                .or_raise()?;
+        }
+        Ok(Self { lazy: name.into_iter().fold(lazy, LazyTensor::with_name), is_lazy })
+    }
+
+    /// The length of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.lazy.shape())
+    }
+
+    /// The type of the elements, such as "f32".
+    #[getter]
+    fn dtype(&self) -> &'static str {
+        self.lazy.dtype().name()
+    }
+
+    /// The name of each axis, or None.
+    #[getter]
+    fn dim_names(&self) -> Vec<Option<&str>> {
+        self.lazy.dim_names().collect()
+    }
+
+    /// The tensor's name, or None.
+    #[getter]
+    fn name(&self) -> Option<&str> {
+        self.lazy.name()
+    }
+
+    /// A copy of the tensor's metadata.
+    #[getter]
+    fn metadata(&self) -> &BTreeMap<String, String> {
+        self.lazy.metadata()
+    }
+
+    /// The bytes of the elements, or None if they vary in length.
+    #[getter]
+    fn nbytes(&self) -> Option<usize> {
+        self.lazy.dtype().width().map(|width| width * self.lazy.len())
+    }
+
+    /// Whether its elements are still to be read. Operations on it are then only planned.
+    #[getter]
+    fn is_lazy(&self) -> bool {
+        self.is_lazy
+    }
+
+    /// The same tensor, with its elements in memory.
+    fn load(&self, py: Python<'_>) -> PyResult<Self> {
+        py.detach(|| self.lazy.load()).or_raise().map(Self::from)
+    }
+
+    /// The same tensor, on which operations are only planned.
+    fn lazy(&self) -> Self {
+        Self { is_lazy: true, ..self.clone() }
+    }
+
+    /// The elements as a read-only array, which shares them. Misaligned ones and strings are copied.
+    fn numpy<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        helper(slf.py(), "to_numpy")?.call1((slf,))
+    }
+
+    /// The same values in another dtype. The mode is "exact", "round", "saturate" or "lossy".
+    #[pyo3(signature = (dtype, mode = "exact"))]
+    fn cast(&self, py: Python<'_>, dtype: &Bound<'_, PyAny>, mode: &str) -> PyResult<Self> {
+        let name: String = helper(py, "dtype_name")?.call1((dtype,))?.extract()?;
+        self.changed(py, self.lazy.cast_with(name.parse().or_raise()?, mode.parse().or_raise()?))
+    }
+
+    /// The same bytes as another dtype of that width.
+    fn reinterpret(&self, py: Python<'_>, dtype: &str) -> PyResult<Self> {
+        self.cells(py)?.reinterpret(dtype.parse().or_raise()?).or_raise().map(Self::from)
+    }
+
+    /// The axes in this order, by number or by name; without any, in reverse.
+    #[pyo3(signature = (*axes))]
+    fn transpose(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        let order = match axes.len() {
+            0 => (0..self.lazy.rank()).rev().collect(),
+            _ => {
+                unpacked(axes)?.iter().map(|axis| self.axis(axis)).collect::<PyResult<Vec<_>>>()?
+            }
+        };
+        self.changed(axes.py(), self.lazy.transpose(&order))
+    }
+
+    /// Another shape, in row-major order. One size may be -1.
+    #[pyo3(signature = (*shape))]
+    fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        let sizes =
+            unpacked(shape)?.iter().map(|size| size.extract()).collect::<PyResult<Vec<isize>>>()?;
+        self.changed(shape.py(), self.lazy.reshape(&sizes))
+    }
+
+    /// With one axis reversed.
+    fn flip(&self, axis: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.changed(axis.py(), self.lazy.flip(self.axis(axis)?))
+    }
+
+    /// Repeated to this shape, without a copy.
+    fn broadcast(&self, py: Python<'_>, shape: Vec<usize>) -> PyResult<Self> {
+        self.changed(py, self.lazy.broadcast(&shape))
+    }
+
+    /// With a new axis of length 1.
+    fn insert_axis(&self, py: Python<'_>, axis: isize) -> PyResult<Self> {
+        self.changed(py, self.lazy.insert_axis(from_start(axis, self.lazy.rank() + 1)?))
+    }
+
+    /// Without an axis of length 1.
+    fn remove_axis(&self, axis: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.changed(axis.py(), self.lazy.remove_axis(self.axis(axis)?))
+    }
+
+    /// A tensor for each position of an axis, by default the first.
+    #[pyo3(signature = (axis = None))]
+    fn unstack(&self, py: Python<'_>, axis: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<Self>> {
+        let axis = axis.map_or(Ok(0), |axis| self.axis(axis))?;
+        py.detach(|| self.lazy.unstack(axis))
+            .or_raise()?
+            .map(|part| self.changed(py, part))
+            .collect()
+    }
+
+    /// Without dimension names, for a format that has no place for them.
+    fn without_dim_names(&self) -> Self {
+        Self { lazy: self.lazy.clone().without_dim_names(), ..*self }
+    }
+
+    /// The min, max, mean and std of the finite elements, and the counts of nan, inf and zeros.
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (stats, all) = (py.detach(|| self.lazy.stats()).or_raise()?, PyDict::new(py));
+        let over_finite = [
+            ("min", stats.min()),
+            ("max", stats.max()),
+            ("mean", stats.mean()),
+            ("std", stats.std()),
+        ];
+        over_finite.into_iter().try_for_each(|(key, value)| all.set_item(key, value))?;
+        let counts = [("nan", stats.nan()), ("inf", stats.inf()), ("zeros", stats.zeros())]
+            .map(|(key, count)| (key, i128::from(count)));
+        let range =
+            stats.integer_range().into_iter().flat_map(|(min, max)| [("min", min), ("max", max)]);
+        counts.into_iter().chain(range).try_for_each(|(key, value)| all.set_item(key, value))?;
+        Ok(all)
+    }
+
+    /// The SHA-256 of the elements in hex, which is the same in every format and layout.
+    fn digest(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(py
+            .detach(|| self.lazy.digest())
+            .or_raise()?
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect())
+    }
+
+    fn __getitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut slice = Slice::new();
+        for item in
+            key.cast::<PyTuple>().map_or_else(|_| vec![key.clone()], |items| items.iter().collect())
+        {
+            slice = if item.is_instance_of::<PySlice>() {
+                let [start, stop, step] = ["start", "stop", "step"]
+                    .map(|part| item.getattr(part)?.extract::<Option<isize>>());
+                slice.stepped(start?, stop?, step?.unwrap_or(1))
+            } else if item.is_instance_of::<PyEllipsis>() {
+                slice.ellipsis()
+            } else {
+                slice.at(item.extract()?)
+            };
+        }
+        self.changed(key.py(), self.lazy.slice(&slice))
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        self.lazy
+            .shape()
+            .first()
+            .copied()
+            .ok_or_else(|| PyTypeError::new_err("a scalar has no length"))
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyIterator>> {
+        self.unstack(py, None)?.into_pyobject(py)?.try_iter()
+    }
+
+    fn __eq__(&self, py: Python<'_>, other: Self) -> PyResult<bool> {
+        py.detach(|| Ok(self.lazy.load()? == other.lazy.load()?)).or_raise()
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let shown = if self.is_lazy {
+            format!("{:?}", self.lazy)
+        } else {
+            format!("{:?}", self.cells(py)?)
+        };
+        Ok(shown.replacen(" { ", "(", 1).trim_end_matches(", .. }").to_owned() + ")")
+    }
+
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        Ok((
+            helper(py, "unpickle")?,
+            (crate::files::to_bytes(py, &Format::Flatbuffer.encode(&self.cells(py)?).or_raise()?)?,),
+        ))
+    }
+
+    #[pyo3(signature = (dtype = None, copy = None))]
+    fn __array__<'py>(
+        slf: &Bound<'py, Self>,
+        dtype: Option<Bound<'py, PyAny>>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        helper(slf.py(), "as_array")?.call1((slf, dtype, copy))
+    }
+
+    /// PyTorch writes to what is marked read-only, so this is a copy unless `copy` is False.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        if stream.is_some_and(|stream| stream != -1)
+            || dl_device.is_some_and(|device| device != self.__dlpack_device__())
+        {
+            return Err(pyo3::exceptions::PyBufferError::new_err("a tensor is on the CPU"));
+        }
+        capsules::export(
+            py,
+            &self.cells(py)?,
+            max_version.is_some_and(|(major, _)| major >= 1),
+            copy == Some(false),
+        )
+    }
+
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        (1, 0)
+    }
+
+    #[staticmethod]
+    fn _from_capsule(capsule: &Bound<'_, PyCapsule>, share: bool) -> PyResult<Self> {
+        capsules::import(capsule, share).map(Self::from)
+    }
+
+    /// Each cell is a tag, which only media uses, and its bytes.
+    #[staticmethod]
+    fn _from_cells(
+        dtype: &str,
+        shape: Vec<usize>,
+        cells: Vec<(String, pyo3::pybacked::PyBackedBytes)>,
+    ) -> PyResult<Self> {
+        let cells = ArrayD::from_shape_vec(shape, cells)
+            .map_err(|cause| refusal(ErrorKind::InvalidArgument, cause))?;
+        let tensor = match dtype.parse().or_raise()? {
+            DType::Binary => tensorwire::Tensor::from_binary(&cells.map(|(_, data)| &data[..]))
+                .map(tensorwire::Tensor::into_owned),
+            DType::String => tensorwire::Tensor::from_strings(
+                &cells.map(|(_, data)| String::from_utf8_lossy(data)),
+            )
+            .map(tensorwire::Tensor::into_owned),
+            dtype => {
+                let media = cells
+                    .iter()
+                    .map(|(tag, data)| Media::new(tag, data))
+                    .collect::<tensorwire::Result<Vec<_>>>()
+                    .or_raise()?;
+                let media = ArrayD::from_shape_vec(cells.shape(), media)
+                    .map_err(|cause| refusal(ErrorKind::InvalidArgument, cause))?;
+                tensorwire::Tensor::from_media(dtype, &media).map(tensorwire::Tensor::into_owned)
+            }
+        };
+        tensor.or_raise().map(Self::from)
+    }
+
+    /// The inverse, in row-major order.
+    fn _cells<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyBytes>)>> {
+        let (tensor, cell) =
+            (self.cells(py)?, |tag: &str, data: &[u8]| (tag.to_owned(), PyBytes::new(py, data)));
+        Ok(match tensor.dtype() {
+            DType::String => tensor
+                .to_array::<&str>()
+                .or_raise()?
+                .iter()
+                .map(|text| cell("", text.as_bytes()))
+                .collect(),
+            DType::Binary => {
+                tensor.to_array::<&[u8]>().or_raise()?.iter().map(|data| cell("", data)).collect()
+            }
+            _ => tensor
+                .to_array::<Media<'_>>()
+                .or_raise()?
+                .iter()
+                .map(|media| cell(media.tag(), media.payload()))
+                .collect(),
+        })
+    }
+
+    /// The bytes of one element, and the name that numpy or ml_dtypes has for its type.
+    #[getter]
+    fn _element(&self) -> (Option<usize>, &'static str) {
+        let dtype = self.lazy.dtype();
+        (dtype.width(), dtype.aliases().first().copied().unwrap_or(dtype.name()))
+    }
+}

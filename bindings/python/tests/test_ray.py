@@ -1,0 +1,125 @@
+"""A real local Ray, which listens on every interface: run this under scripts/offline."""
+
+import os
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+import ray
+import tensorwire as tw
+from conftest import assert_same, noise
+from tensorwire.ray import TensorDatasink, TensorDatasource, read_tensors, to_tensor, write_tensors
+
+PACKAGE = Path(__file__).resolve().parents[1]
+ROOT = PACKAGE.parents[1]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def local_ray(tmp_path_factory):
+    assert len(Path("/proc/net/route").read_text().splitlines()) <= 1, "use scripts/offline"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    home = str(tmp_path_factory.mktemp("home"))
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_worker_niceness="0", HOME=home)
+    ray.init(address="local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+    yield
+    ray.shutdown()
+
+
+def folder_of(count):
+    Path("in").mkdir()
+    arrays = {f"t{n}": np.full((1 + n % 3, 4), n / 7, "f4") for n in range(count)}
+    for name, array in arrays.items():
+        tw.save(f"in/{name}.safetensors", {name: array})
+    return arrays
+
+
+def test_200_files_come_out_equal():
+    arrays = folder_of(200)
+    write_tensors(read_tensors("in"), "out")
+    assert tw.diff(tw.load("out"), arrays, all=True) == []
+
+
+@pytest.mark.filterwarnings("ignore::tensorwire.Notice")
+@pytest.mark.parametrize("format", sorted(set(tw.formats()) - {"onnx-model"}))
+def test_every_format_is_written_and_read(format):
+    tw.save("in.npz", {"a": np.eye(2), "b": np.eye(2) * 2})
+    write_tensors(read_tensors("in.npz").repartition(1), "out", format)
+    rows = read_tensors(sorted(Path("out").iterdir()), format=format).take_all()
+    assert sorted(row["tensor"].sum() for row in rows) == [2, 4]
+
+
+def test_every_kind_of_tensor_and_label_is_kept():
+    tensors = [
+        tw.Tensor(noise(ml_dtypes.bfloat16, 2, 3), name="a", dim_names=["H", None]),
+        tw.Tensor(noise("c8", 2), name="b", metadata={"k": "v"}),
+        tw.Tensor(np.float64(2), name="c"),
+        tw.Tensor(["größe", ""], name="d"),
+        tw.Tensor(np.zeros((0, 2), "i1"), name="e"),
+        tw.Tensor([True, False], name="f"),
+    ]
+    tw.save("in.fbb", tensors)
+    write_tensors(read_tensors("in.fbb"), "out", "flatbuffer")
+    back = tw.load("out")
+    assert tw.diff(back, tensors, all=True) == [] and back["b"].metadata == {"k": "v"}
+
+
+@pytest.mark.parametrize("array", [noise(ml_dtypes.bfloat16, 2, 3), noise("c8", 2), np.array(2.0)])
+def test_tensors_of_one_kind_are_arrays_and_come_back(array):
+    tw.save("in.fbb", {"a": array, "b": array})
+    rows = read_tensors("in.fbb").take_all()
+    assert [row["tensor"].nbytes for row in rows] == [array.nbytes] * 2
+    assert_same(to_tensor(rows[0]), array)
+
+
+def test_a_large_file_is_split_and_its_blocks_are_rays_tensors():
+    tw.save("in.safetensors", {f"t{n}": np.full((100, 100), n) for n in range(8)})
+    tasks = TensorDatasource(["in.safetensors"]).get_read_tasks(4)
+    assert len(tasks) == 4 and sum(task.metadata.num_rows for task in tasks) == 8
+    sums = read_tensors("in.safetensors").map_batches(lambda b: {"s": b["tensor"].sum(axis=(1, 2))})
+    assert sums.sum("s") == 28 * 10_000
+
+
+def test_a_damaged_file_is_named():
+    folder_of(3)
+    os.truncate("in/t1.safetensors", 70)
+    with pytest.raises(Exception, match="t1.safetensors"):
+        read_tensors("in").take_all()
+
+
+def test_a_worker_that_dies_leaves_no_partial_or_doubled_output():
+    arrays, mark = folder_of(20), Path("has died").absolute()
+
+    class Dying(TensorDatasink):
+        def write(self, blocks, ctx):
+            def until_death():
+                for block in blocks:
+                    yield block
+                    if not mark.exists():
+                        mark.touch()
+                        os._exit(1)
+
+            return super().write(until_death(), ctx)
+
+    read_tensors("in").write_datasink(Dying("out", "flatbuffer"))
+    assert mark.exists() and all(name.startswith("part-") for name in os.listdir("out"))
+    assert tw.diff(tw.load("out"), arrays, all=True) == []
+
+
+def test_the_example_rounds_a_folder():
+    arrays = folder_of(4)
+    tw.save("in/mixed.safetensors", {"ids": np.arange(3), "bias": np.ones(2, "f4")})
+    runpy.run_path(PACKAGE / "examples" / "round_folder.py")["round_folder"]("in", "out")
+    assert_same(tw.load("out")["t3"], arrays["t3"].astype(ml_dtypes.bfloat16))
+    assert_same(tw.load("out")["ids"], np.arange(3))
+    assert_same(tw.load("out")["bias"], np.ones(2, ml_dtypes.bfloat16))
+
+
+def test_the_manual_runs():
+    shutil.copytree(ROOT / "samples", "samples")
+    text = (ROOT / "docs" / "python.md").read_text().split("## Ray Data")[1]
+    [block] = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    exec(block, {})
