@@ -7,7 +7,8 @@ use tensorwire_fuzz::{LIMITS, decode, drop_panic_hook};
 libfuzzer_sys::fuzz_target!(init: drop_panic_hook(), |input: &[u8]| {
     for from in Format::ALL {
         if let Ok(tensors) = decode(*from, input) {
-            Format::ALL.iter().for_each(|to| check_round_trip(&tensors, *to));
+            let writable = Format::ALL.iter().filter(|to| to.is_writable());
+            writable.for_each(|to| check_round_trip(&tensors, *to));
         }
     }
 });
@@ -27,7 +28,12 @@ fn check_round_trip(tensors: &[Tensor<'_>], format: Format) {
         format.decode_all(frame.to_vec().unwrap(), &options).map(Result::unwrap).collect();
     assert_eq!(back, tensors);
     for (back, tensor) in back.iter().zip(tensors) {
-        assert!(back.name() == tensor.name() || frame.notices().contains(&Notice::NameLeftOut));
+        let is_made_up = tensor.name().is_none() && matches!(format, Format::Npz | Format::Kserve);
+        assert!(
+            back.name() == tensor.name()
+                || is_made_up
+                || frame.notices().contains(&Notice::NameLeftOut)
+        );
         assert!(
             back.metadata() == tensor.metadata()
                 || frame.notices().contains(&Notice::MetadataLeftOut)

@@ -1,7 +1,7 @@
 //! What the fuzz targets share.
 
 use tensorwire::stream::Decoder;
-use tensorwire::{DecodeOptions, ErrorKind, Format, Limits, Result, Tensor};
+use tensorwire::{DecodeOptions, ErrorKind, Format, Limits, OpenOptions, Result, Tensor};
 
 /// Low, so that an input can't make the fuzzer slow by legitimate means.
 pub const LIMITS: Limits = Limits::new().expansion_bytes(1 << 16);
@@ -25,6 +25,12 @@ pub fn check_parser(format: Format, input: &[u8]) {
     for tensor in whole.iter().flatten() {
         assert!(!tensor.preview().is_empty());
         assert_eq!(tensor, &tensor.clone().into_owned());
+    }
+    // A pipe spools, so it may meet another of an input's faults first.
+    let options = OpenOptions::new().format(format).decode(DecodeOptions::new().limits(LIMITS));
+    let piped = options.open_reader(input).and_then(|mut file| file.load());
+    if let (Ok(piped), Ok(whole)) = (&piped, &whole) {
+        assert_eq!(piped, whole);
     }
     if format.is_streamable() {
         let in_pieces = decode_in_pieces(format, input, 1 + input.len() % 7);
