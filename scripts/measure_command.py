@@ -1,86 +1,120 @@
-"""Times the command on 1 GiB beside cp and a numpy program, in a temporary folder.
+"""Times the command from file to file beside its peers, which run in this process, and so don't
+pay for starting Python. Each output is checked first.
 
 usage: scripts/peers python scripts/measure_command.py
 """
 
-import filecmp
 import os
-import random
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
+import onnx
+import polars as pl
 import pyarrow as pa
-from measuring import TENSORWIRE, memory_mib, noise, write_message
+import pyarrow.parquet as pq
+from measuring import best_seconds, noise, peak_heap_mib, tensorwire, write_message
+from safetensors.numpy import save_file
 
-ROUNDS = 11
+ROUNDS = 7
 SIDE = 16384
+Peers = dict[str, Callable[[], object]]
 
 
-def with_numpy(source: Path, target: Path) -> None:
-    """It runs in this process, so it doesn't pay for starting Python."""
-    with pa.memory_map(str(source)) as mapped, open(target, "wb") as out:
-        array = pa.ipc.read_tensor(mapped).to_numpy()
-        out.write(bytes([1, array.ndim]))
-        out.write(b"".join(b"\xfd" + size.to_bytes(2, "big") for size in array.shape))
-        out.write(np.ascontiguousarray(array).data)
+def clear_outputs() -> None:
+    for path in Path().glob("out*"):
+        path.unlink()
 
 
-def command(source: Path, target: Path) -> list[str]:
-    return [TENSORWIRE, "convert", str(source), "-o", str(target)]
+def row(work: str, command: str, expected: str, peers: Peers, written: str = "") -> None:
+    arguments = ["convert", *command.split()]
+    heap = peak_heap_mib(*arguments)
+    tensorwire("diff", written or arguments[-1], expected)
+    os.sync()
+    works: list[Callable[[], object]] = [partial(tensorwire, *arguments), *peers.values()]
+    ours, *theirs = best_seconds(works, clear_outputs, ROUNDS)
+    beside = "; ".join(f"{peer} {time:.2f} s" for peer, time in zip(peers, theirs, strict=True))
+    print(
+        f"| {work} | {ours:.2f} s | {beside} | {ours / min(theirs):.2f} | {heap:.0f} MiB |",
+        flush=True,
+    )
+    clear_outputs()
 
 
-def peak_heap_mib(source: Path, target: Path) -> float:
-    """The most anonymous memory seen, which leaves out the pages of the mapped input."""
-    peak = 0.0
-    with subprocess.Popen(command(source, target)) as child:
-        while child.poll() is None:
-            peak = max(peak, memory_mib(child.pid, "RssAnon"))
-    return peak
+def cp(source: str) -> Peers:
+    return {"`cp`": partial(subprocess.run, ["cp", "--reflink=never", source, "out"], check=True)}
 
 
-def best_seconds(source: Path, target: Path) -> list[float]:
-    """In a virtual machine, a run that needs fresh pages may take many times as long. That hits
-    whichever follows a pause, so the order is shuffled, and the best run of each counts."""
-    works: list[Callable[[], object]] = [
-        lambda: subprocess.run(command(source, target), check=True),
-        lambda: subprocess.run(["cp", "--reflink=never", source, target], check=True),
-        lambda: subprocess.run(["cp", source, target], check=True),
-        lambda: with_numpy(source, target),
-    ]
-    samples: list[list[float]] = [[] for _ in works]
-    turns, shuffler = list(zip(works, samples, strict=True)), random.Random(1)
-    for _ in range(ROUNDS):
-        for work, own in shuffler.sample(turns, len(turns)):
-            target.unlink()
-            start = time.perf_counter()
-            work()
-            own.append(time.perf_counter() - start)
-    ours, plain_cp, default_cp, numpy = map(min, samples)
-    return [ours, min(plain_cp, default_cp), numpy]
+def one_tensor() -> None:
+    def with_numpy() -> None:
+        with pa.memory_map("in.tensor") as mapped:
+            np.ascontiguousarray(pa.ipc.read_tensor(mapped).to_numpy()).tofile("out")
+
+    array = noise(SIDE, SIDE)
+    write_message(array, Path("in.tensor"))
+    row("1 GiB of f32 to compact", "in.tensor -o out.compact", "in.tensor", cp("in.tensor"))
+    save_file({"x": array.astype(ml_dtypes.bfloat16)}, "half.safetensors")
+    command = "in.tensor --cast bf16 --round -o out.safetensors"
+    row("the same, rounded to bf16", command, "half.safetensors", cp("in.tensor"))
+    write_message(array.T, Path("in.tensor"))
+    row("the same, column-major", "in.tensor -o out.compact", "in.tensor", {"numpy": with_numpy})
 
 
-def main() -> None:
-    print("| 1 GiB to compact | time | beside `cp` | beside numpy | heap |\n|---|--:|--:|--:|--:|")
-    for layout, array in [("row-major", noise(SIDE, SIDE)), ("column-major", noise(SIDE, SIDE).T)]:
-        with tempfile.TemporaryDirectory() as folder:
-            source, target, expected = (
-                Path(folder, name) for name in ["in.tensor", "a.compact", "b"]
-            )
-            write_message(array, source)
-            with_numpy(source, expected)
-            heap = peak_heap_mib(source, target)
-            if not filecmp.cmp(target, expected, shallow=False):
-                raise SystemExit(f"the {layout} output is wrong")
-            expected.unlink()
-            os.sync()
-            ours, cp, numpy = best_seconds(source, target)
-        ratios = f"{ours / cp:.2f} | {numpy / ours:.1f}x as fast"
-        print(f"| {layout} | {ours:.2f} s | {ratios} | {heap:.0f} MiB |")
+def model() -> None:
+    array = noise(2048, 2048)
+    weights = [onnx.numpy_helper.from_array(array, f"w{number}") for number in range(64)]
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], weights)), "in.onnx")
+    save_file({weight.name: array for weight in weights}, "all.safetensors")
+    whole, copy = "all.safetensors", cp("all.safetensors")
+    row("an ONNX model of 1 GiB to safetensors", "in.onnx -o out.safetensors", whole, copy)
+    sharding = f"{whole} --max-shard-size 256MiB -o"
+    row(
+        "that to four shards",
+        f"{sharding} out.safetensors",
+        whole,
+        copy,
+        "out.safetensors.index.json",
+    )
+    tensorwire("convert", *sharding.split(), "in.safetensors")
+    row("those to one file", "in.safetensors.index.json -o out.safetensors", whole, copy)
+
+
+def embeddings() -> None:
+    def table() -> pa.Table:
+        array = np.load("in.npy", mmap_mode="r")
+        return pa.table({"e": pa.FixedSizeListArray.from_arrays(array.ravel(), array.shape[1])})
+
+    def polars_reads() -> None:
+        np.save("out.npy", pl.read_parquet("in.parquet")["e"].to_numpy())
+
+    def pyarrow_reads() -> None:
+        values = pq.read_table("in.parquet")["e"].combine_chunks().values
+        np.save("out.npy", values.to_numpy().reshape(-1, 384))
+
+    def polars_writes() -> None:
+        frame = pl.DataFrame({"e": np.load("in.npy", mmap_mode="r")})
+        frame.write_parquet("out.parquet", compression="snappy")
+
+    def pyarrow_writes() -> None:
+        pq.write_table(table(), "out.parquet", compression="snappy", use_dictionary=False)
+
+    np.save("in.npy", noise(350_000, 384))
+    pq.write_table(table(), "in.parquet", compression="snappy")
+    readers: Peers = {"polars": polars_reads, "pyarrow": pyarrow_reads}
+    row("350,000 embeddings of 384 f32, Parquet to npy", "in.parquet -o out.npy", "in.npy", readers)
+    writers: Peers = {"polars": polars_writes, "pyarrow": pyarrow_writes}
+    row(
+        "those from npy to Parquet", "in.npy --compression snappy -o out.parquet", "in.npy", writers
+    )
 
 
 if __name__ == "__main__":
-    main()
+    print("| work | time | beside | ratio | heap |\n|---|--:|---|--:|--:|")
+    for measure in [one_tensor, model, embeddings]:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            measure()

@@ -1,6 +1,11 @@
 """What the measuring scripts share. They need Linux."""
 
+import random
+import subprocess
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +22,39 @@ def memory_mib(pid: int, field: str) -> float:
         if line.startswith(f"{field}:"):
             return int(line.split()[1]) / 1024
     return 0.0
+
+
+def peak_heap_mib(*arguments: str | Path, stdin: IO[bytes] | None = None) -> float:
+    """The most anonymous memory seen in the command, which leaves out a mapped input's pages."""
+    peak = 0.0
+    with subprocess.Popen(
+        [TENSORWIRE, *arguments], stdin=stdin, stdout=subprocess.DEVNULL
+    ) as child:
+        while child.poll() is None:
+            peak = max(peak, memory_mib(child.pid, "RssAnon"))
+    if child.returncode:
+        raise SystemExit(f"{arguments} has failed")
+    return peak
+
+
+def tensorwire(*arguments: str | Path) -> None:
+    subprocess.run([TENSORWIRE, *arguments], check=True)
+
+
+def best_seconds(
+    works: Sequence[Callable[[], object]], clear: Callable[[], object], rounds: int
+) -> list[float]:
+    """In a virtual machine, a run that needs fresh pages may take many times as long. That hits
+    whichever follows a pause, so the order is shuffled, and the best run of each counts."""
+    samples: list[list[float]] = [[] for _ in works]
+    turns, shuffler = list(zip(works, samples, strict=True)), random.Random(1)
+    for _ in range(rounds):
+        for work, own in shuffler.sample(turns, len(turns)):
+            clear()
+            start = time.perf_counter()
+            work()
+            own.append(time.perf_counter() - start)
+    return [min(own) for own in samples]
 
 
 def noise(*shape: int) -> NDArray[np.float32]:

@@ -12,7 +12,7 @@ use crate::table::{Table, Target};
 
 #[allow(unsafe_code, warnings, clippy::all, clippy::pedantic, clippy::restriction)]
 mod generated {
-    include!(concat!(env!("OUT_DIR"), "/tensor_generated.rs"));
+    include!(concat!(env!("OUT_DIR"), "/bundle_generated.rs"));
 }
 use generated::tensorwire as schema;
 
@@ -68,6 +68,7 @@ fn build(builder: &mut FlatBufferBuilder<'_>, names: [Option<&str>; 4]) {
         strides: Some(builder.create_vector(&black_box(STRIDES).map(Stride::new))),
         data: Some(&Buffer::new(0, BODY_LEN)),
         extension: None,
+        cells: None,
     };
     let args = MessageArgs {
         version: MetadataVersion::V5,

@@ -5,6 +5,7 @@ mod cells;
 mod gathers;
 mod headers;
 mod messages;
+mod operations;
 mod table;
 
 fn main() -> anyhow::Result<()> {
@@ -13,5 +14,6 @@ fn main() -> anyhow::Result<()> {
     messages::run(&table)?;
     headers::run(&table)?;
     gathers::run(&table)?;
-    cells::run(&table)
+    cells::run(&table)?;
+    operations::run(&table)
 }

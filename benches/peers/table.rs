@@ -4,6 +4,8 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 const ROUNDS: usize = 21;
+/// For work so slow that each round is long.
+const FEW_ROUNDS: usize = 5;
 const ROUND_TIME: Duration = Duration::from_millis(8);
 
 #[derive(Clone, Copy)]
@@ -58,6 +60,27 @@ impl Table {
         println!("| {work} | {time} | {peer} | {ratio} | {target} | {remark} |");
     }
 
+    /// The geometric mean and the worst of many cases, in memcpys. Each case goes to standard error.
+    pub fn summary(&self, work: &str, [mean, worst]: [f64; 2], cases: &[(String, [f64; 2])]) {
+        let ratio = |(_, [ours, memcpy]): &&(String, [f64; 2])| ours / memcpy;
+        cases.iter().for_each(|case| eprintln!("{}: {:.2}", case.0, ratio(&case)));
+        let Some((name, times)) = cases.iter().max_by(|a, b| ratio(a).total_cmp(&ratio(b))) else {
+            return;
+        };
+        let means = [0, 1].map(|side| {
+            (cases.iter().map(|(_, times)| times[side].ln()).sum::<f64>() / cases.len() as f64)
+                .exp()
+        });
+        self.row(
+            &format!("{work}: geometric mean"),
+            "memcpy",
+            Target::AtMost(mean),
+            means,
+            &format!("{} cases", cases.len()),
+        );
+        self.row(&format!("{work}: worst"), "memcpy", Target::AtMost(worst), *times, name);
+    }
+
     pub fn compare<A, B>(
         &self,
         work: &str,
@@ -97,15 +120,16 @@ pub fn race<const N: usize>(mut runners: [Runner<'_>; N]) -> [f64; N] {
     let repeats = runners.each_mut().map(|runner| {
         (0..).map(|power| 1 << power).find(|times| time(runner, *times) >= ROUND_TIME).unwrap_or(1)
     });
-    let mut samples = [[0.0; ROUNDS]; N];
-    for round in 0..ROUNDS {
+    let rounds = if time(&mut runners[0], 1) > 3 * ROUND_TIME { FEW_ROUNDS } else { ROUNDS };
+    let mut samples = [(); N].map(|()| vec![0.0; rounds]);
+    for round in 0..rounds {
         for ((runner, times), samples) in runners.iter_mut().zip(repeats).zip(&mut samples) {
             samples[round] = time(runner, times).as_secs_f64() / f64::from(times);
         }
     }
     samples.map(|mut samples| {
         samples.sort_by(f64::total_cmp);
-        samples[ROUNDS / 2]
+        samples[rounds / 2]
     })
 }
 

@@ -1,0 +1,50 @@
+"""Shows that the command handles 2 GiB within its bound on the heap, and fails if it doesn't.
+
+usage: scripts/peers python scripts/measure_memory.py     (needs 12 GiB of temporary disk)
+"""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from measuring import noise, peak_heap_mib
+
+BOUND_MIB = 128
+# Each has its command, and the file that comes through a pipe.
+CASES = [
+    ("column-major, to many batches", "convert in.npy --batch-bytes 8MiB -o in.arrows", ""),
+    ("a cast", "convert in.npy --cast bf16 --round -o out.safetensors", ""),
+    ("column-major, from a pipe", "convert - -o out.compact", "in.npy"),
+    ("many batches, joined", "convert in.arrows -o out.tensor", ""),
+    (
+        "many batches from a pipe, with a cast",
+        "convert - --cast f16 --round -o out.fb",
+        "in.arrows",
+    ),
+    ("many batches, transposed", "convert in.arrows --transpose 1,0 -o out.tensor", ""),
+    ("to Parquet", "convert in.npy -o out.parquet", ""),
+    ("inspect, from a pipe", "inspect - --digest --stats", "in.arrows"),
+    ("diff", "diff in.npy in.arrows", ""),
+]
+
+
+def heap_mib(command: str, piped: str) -> float:
+    with subprocess.Popen(["cat", piped or os.devnull], stdout=subprocess.PIPE) as producer:
+        return peak_heap_mib(*command.split(), stdin=producer.stdout)
+
+
+if __name__ == "__main__":
+    print("| 2 GiB | heap |\n|---|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        np.save("in.npy", noise(16384, 32768).T)
+        peaks = []
+        for work, command, piped in CASES:
+            peaks.append(heap_mib(command, piped))
+            print(f"| {work} | {peaks[-1]:.0f} MiB |", flush=True)
+            for output in Path().glob("out.*"):
+                output.unlink()
+    if max(peaks) > BOUND_MIB:
+        raise SystemExit(f"the bound of {BOUND_MIB} MiB is missed")
