@@ -1,4 +1,7 @@
-"""Runs the manual's `console` and `python` blocks, page by page, beside the samples."""
+"""Runs the manual's `console` and `python` blocks, page by page, beside the samples.
+
+Those for the Python package and the gateway are run by their own tests.
+"""
 
 import os
 import re
@@ -6,9 +9,10 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import RELEASE, ROOT
+from conftest import BUILT, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [page for page in PAGES if page.stem not in ["gateway", "python"]]
 BLOCK = re.compile(r"^```(console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -17,8 +21,10 @@ BLOCK = re.compile(r"^```(console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 )
 def test_the_page_shows_what_happens(page, monkeypatch):
     shutil.copytree(ROOT / "samples", "samples")
-    monkeypatch.setenv("PATH", f"{RELEASE}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", f"{BUILT}{os.pathsep}{os.environ['PATH']}")
     for language, block in BLOCK.findall(page.read_text()):
+        if "import tensorwire" in block or block.startswith("$ curl"):
+            continue
         if language == "python":
             exec(block, {})
             continue
@@ -27,3 +33,9 @@ def test_the_page_shows_what_happens(page, monkeypatch):
             command = command.replace("cargo run -q --", "tensorwire")
             output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
             assert subprocess.run(["bash", "-c", command], **output).stdout == expected
+
+
+def test_the_readme_quotes_the_example_of_a_users_table():
+    [block] = re.findall(r"^```rust,ignore\n(.*?)^```", PAGES[0].read_text(), re.M | re.DOTALL)
+    example = (ROOT / "examples" / "request" / "main.rs").read_text()
+    assert " ".join(block.split()) in " ".join(example.split())
