@@ -65,7 +65,9 @@ fn a_dropped_failed_or_cancelled_save_leaves_the_old_file_and_no_other() {
     failing.write_lazy(counting(DType::F32, &[300]).lazy().cast(DType::U8).unwrap()).unwrap();
     assert_refused(failing.finish(), ErrorKind::WouldLoseData, "no value 256.0");
     let cancelled = create();
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
     cancellation.cancel();
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     assert_refused(cancelled.finish(), ErrorKind::Io, "cancelled");
     assert_eq!(
         (fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()),

@@ -135,6 +135,19 @@ fn shards_are_written_read_by_need_checked_and_replaced() {
 }
 
 #[test]
+fn thousands_of_shards_replace_thousands_of_others() {
+    let folder = TempDir::new().unwrap();
+    for count in [3000, 2000] {
+        let named = |at| counting(DType::U8, &[2]).with_name(format!("t{at}"));
+        let tensors = Vec::from_iter((0..count).map(named));
+        let options = SaveOptions::new().max_shard_size(2);
+        options.save(folder.path().join("m.safetensors"), &tensors).unwrap();
+        assert_eq!(folder.path().read_dir().unwrap().count(), count + 1);
+        assert_same_with_labels(&load(folder.path()).unwrap(), &tensors);
+    }
+}
+
+#[test]
 fn a_deflated_npz_is_bounded_and_checked() {
     let tensors = [
         Tensor::zeros(DType::F64, &[100_000]).unwrap().with_name("a/b"),

@@ -1,5 +1,6 @@
 //! A file that appears under its name whole or not at all.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,8 @@ const MAX_LINKS: usize = 40;
 #[derive(Clone, Debug, Default)]
 pub struct Cancellation {
     flag: Arc<AtomicBool>,
-    unfinished: Arc<Mutex<Vec<PathBuf>>>,
+    /// Dropping one removes its file.
+    unfinished: Arc<Mutex<HashMap<PathBuf, TempPath>>>,
 }
 
 impl Cancellation {
@@ -35,40 +37,40 @@ impl Cancellation {
     /// Sets the [`flag`](Self::flag) and removes the unfinished files, so that the process can end.
     pub fn cancel(&self) {
         self.flag.store(true, Ordering::SeqCst);
-        self.unfinished().drain(..).for_each(|path| _ = fs::remove_file(path));
+        self.unfinished().clear();
     }
 
     pub(super) fn check(&self) -> io::Result<()> {
-        if self.flag.load(Ordering::SeqCst) {
-            Err(io::Error::other("the save was cancelled"))
-        } else {
-            Ok(())
-        }
+        if self.flag.load(Ordering::SeqCst) { Err(cancelled()) } else { Ok(()) }
     }
 
-    fn unfinished(&self) -> MutexGuard<'_, Vec<PathBuf>> {
+    fn unfinished(&self) -> MutexGuard<'_, HashMap<PathBuf, TempPath>> {
         self.unfinished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Gives all the files their names, in this order, unless it was cancelled before the first.
-    pub(super) fn commit(&self, files: Vec<Unfinished>, sync: bool) -> io::Result<()> {
+    pub(super) fn commit(&self, files: &[Unfinished], sync: bool) -> io::Result<()> {
         let mut unfinished = self.unfinished();
         self.check()?;
-        let folder = files.last().and_then(|file| file.destination.parent()).map(Path::to_owned);
-        for Unfinished { temporary, destination } in files {
-            unfinished.retain(|path| *path != *temporary);
-            temporary.persist(destination)?;
+        for file in files {
+            unfinished.remove(&file.temporary).ok_or_else(cancelled)?.persist(&file.destination)?;
         }
-        folder
-            .filter(|_| sync && cfg!(unix))
-            .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+        match files.last().and_then(|file| file.destination.parent()) {
+            Some(folder) if sync && cfg!(unix) => File::open(folder)?.sync_all(),
+            _ => Ok(()),
+        }
     }
+}
+
+fn cancelled() -> io::Error {
+    io::Error::other("the save was cancelled")
 }
 
 /// Dropping it removes the file.
 pub(super) struct Unfinished {
-    temporary: TempPath,
+    temporary: PathBuf,
     destination: PathBuf,
+    cancellation: Cancellation,
 }
 
 impl Unfinished {
@@ -81,12 +83,18 @@ impl Unfinished {
         cancellation.check()?;
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
         let folder = destination.parent().unwrap_or(&destination);
-        let (file, temporary) =
+        let (file, remover) =
             tempfile::Builder::new().prefix(".tensorwire-").make_in(folder, create)?.into_parts();
-        unfinished.retain(|path| path.exists());
-        unfinished.push(temporary.to_path_buf());
         existing.map(|existing| file.set_permissions(existing.permissions())).transpose()?;
-        Ok((file, Self { temporary, destination }))
+        let temporary = remover.to_path_buf();
+        unfinished.insert(temporary.clone(), remover);
+        Ok((file, Self { temporary, destination, cancellation: cancellation.clone() }))
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.cancellation.unfinished().remove(&self.temporary);
     }
 }
 

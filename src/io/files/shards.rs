@@ -1,5 +1,6 @@
 //! Saves a sharded checkpoint, so that a failure leaves an existing one whole.
 
+use std::collections::HashSet;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -41,7 +42,8 @@ pub(super) fn save(
         })?);
         names.push(index.clone());
     }
-    options.cancellation.commit(files.into_iter().flatten().collect(), options.sync)?;
+    options.cancellation.commit(&Vec::from_iter(files.into_iter().flatten()), options.sync)?;
+    let names: HashSet<String> = names.into_iter().collect();
     // What is left of an earlier checkpoint of this name would be loaded in place of the new one.
     for entry in std::path::absolute(path)?.with_file_name("").read_dir()? {
         let entry = entry?;

@@ -207,7 +207,7 @@ impl<'a> TensorWriter<'a> {
         }
         let unfinished =
             self.sink.out.into_inner().map_err(|error| Error::from(error.into_error()))?.close()?;
-        options.cancellation.commit(Vec::from_iter(unfinished), options.sync)?;
+        options.cancellation.commit(unfinished.as_slice(), options.sync)?;
         Ok(self.sink.notices.warnings().into())
     }
 
