@@ -37,7 +37,7 @@ impl Avx2 {
         bytes: &[u8],
         out: &mut [u8],
     ) -> Option<()> {
-        let mut transposer = transpose::Transposer::<W>::new(grid, self.is_large)?;
+        let mut transposer = transpose::Transposer::<W>::new(grid, self)?;
         // SAFETY: it needs only AVX2, which `detect` found.
         unsafe { transposer.run(grid, bytes, out) };
         Some(())

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use bytemuck::pod_read_unaligned;
 
-use super::{Fence, LANE, LINE, stream, transpose_lanes};
+use super::{Avx2, Fence, LANE, LINE, stream, transpose_lanes};
 use crate::kernels::gather::grid::{Grid, Side};
 use crate::kernels::prefetch::prefetch;
 
@@ -18,6 +18,10 @@ use crate::kernels::prefetch::prefetch;
 const TILE_STEP: usize = 512;
 /// One line more, so that each row can be cut at its own line boundaries.
 const TILE_WIDTH: usize = TILE_STEP + LINE;
+
+/// Filling and leaving take turns. Shorter ones would spend much of their time on keeping count.
+const TURN_ROWS: usize = 16;
+const TURN_BYTES: usize = TURN_ROWS * 2 * LANE;
 
 const MAX_TILE_ROWS: usize = 512;
 /// How many rows before its turn a row's place is fetched, where it isn't streamed.
@@ -31,6 +35,7 @@ type StagedRow = [u8; TILE_WIDTH];
 pub(super) struct Transposer<const W: usize> {
     /// Room for two tiles.
     stages: Vec<__m256i>,
+    avx2: Avx2,
     streams: bool,
 }
 
@@ -45,13 +50,14 @@ impl<const W: usize> Transposer<W> {
         }
     }
 
-    pub fn new(grid: &Grid, is_large: bool) -> Option<Self> {
+    pub fn new(grid: &Grid, avx2: Avx2) -> Option<Self> {
         let (column_bytes, row_bytes) = (grid.rows.len * W, grid.columns.len * W);
         let stage_bytes = 2 * Self::tile_rows(grid) * TILE_WIDTH;
         (matches!(W, 1 | 2 | 4 | 8) && column_bytes >= LANE && row_bytes >= 2 * LANE).then(|| {
             Self {
                 stages: bytemuck::zeroed_vec(stage_bytes / size_of::<__m256i>()),
-                streams: is_large && row_bytes >= TILE_STEP / 2,
+                avx2,
+                streams: avx2.is_large && row_bytes >= TILE_STEP / 2,
             }
         })
     }
@@ -84,8 +90,10 @@ impl<const W: usize> Transposer<W> {
             width: 0,
             is_leftmost: true,
             is_rightmost: true,
+            avx2: self.avx2,
             streams: self.streams,
         };
+        let mut starts = Vec::new();
         for (origin, corner) in grid.corners() {
             for first_new in (0..rows).step_by(tile_rows) {
                 // A last band of fewer than `N` rows stages some of those before it again.
@@ -93,11 +101,13 @@ impl<const W: usize> Transposer<W> {
                 // The last tile takes in what would be left for another.
                 for left in (0..columns.saturating_sub(LINE / W).max(1)).step_by(TILE_STEP / W) {
                     let width = (TILE_WIDTH / W).min(columns - left);
-                    let (start, mut owed) =
-                        (|column| grid.columns.step(origin + band.start * W, left + column), 0);
-                    fill::<W, N>(bytes, start, width, &mut filling[..band.len()], || {
-                        owed += N * 2 * LANE;
-                        if owed >= width * W {
+                    let start = |column| grid.columns.step(origin + band.start * W, column);
+                    starts.clear();
+                    starts.extend((left..left + width + 4 * N).map(start));
+                    let mut owed = 0;
+                    fill::<W, N>(bytes, &starts, width, &mut filling[..band.len()], || {
+                        owed += TURN_BYTES;
+                        while owed >= width * W {
                             owed -= width * W;
                             leaving.move_row(filled, out);
                         }
@@ -155,48 +165,80 @@ fn small_grids<const W: usize, const N: usize>(grid: &Grid, bytes: &[u8], out: &
     }
 }
 
-/// Transposes `width` columns, each from its `start` on, to `stage`, `N` rows by `2 * N` columns at a
-/// time. At a ragged edge, the last block overlaps the one before it.
+/// Transposes `width` columns, each from its start on, to `stage`, `N` rows by `2 * N` columns at a
+/// time. At a ragged edge, the last block overlaps the one before it. `starts` go on past the tile.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn fill<const W: usize, const N: usize>(
     bytes: &[u8],
-    start: impl Fn(usize) -> usize,
+    starts: &[usize],
     width: usize,
     stage: &mut [StagedRow],
-    mut after_block: impl FnMut(),
+    mut after_turn: impl FnMut(),
 ) {
     let height = stage.len();
     assert!(height >= N && width >= 2 * N && N * W == LANE);
+    let passes_ahead = if height * W > 1024 { 1 } else { 2 };
     for left in (0..width).step_by(2 * N).map(|left| left.min(width - 2 * N)) {
-        let (mut lows, mut highs) = ([bytes.as_ptr(); N], [bytes.as_ptr(); N]);
+        let (own, mut columns) = (&starts[left..][..2 * N], [[bytes.as_ptr(); 2]; N]);
         for at in 0..N {
-            [lows[at], highs[at]] =
-                [at, at + N].map(|column| bytes[start(left + column)..][..height * W].as_ptr());
+            columns[at] = [
+                bytes[own[at]..][..height * W].as_ptr(),
+                bytes[own[at + N]..][..height * W].as_ptr(),
+            ];
         }
-        // The columns of a later pass are fetched one whole run after another.
-        let passes_ahead = if height * W > 1024 { 1 } else { 2 };
-        let (mut ahead, mut fetched) = (left + passes_ahead * 2 * N, 0);
-        let mut run = start(ahead);
-        for top in (0..height).step_by(N).map(|top| top.min(height - N)) {
-            prefetch(bytes, run.wrapping_add(fetched), N / 2 * LINE);
-            fetched += N / 2 * LINE;
-            if fetched >= height * W {
-                (ahead, fetched) = (ahead + 1, 0);
-                run = start(ahead);
+        let mut ahead = Ahead::new(&starts[left + passes_ahead * 2 * N..], height * W);
+        for turn in (0..height).step_by(TURN_ROWS) {
+            ahead.fetch_a_turn(bytes);
+            let block = |top: usize, rows: &mut [StagedRow]| {
+                let mut vectors = [_mm256_setzero_si256(); N];
+                for (vector, [low, high]) in vectors.iter_mut().zip(columns) {
+                    let (low, high) = (low.wrapping_add(top * W), high.wrapping_add(top * W));
+                    // SAFETY: `top + N <= height`, so each lane lies in a column's `height * W`
+                    // bytes, which were sliced from `bytes`.
+                    *vector = unsafe { _mm256_loadu2_m128i(high.cast(), low.cast()) };
+                }
+                transpose_lanes::<W, N>(&mut vectors);
+                for (row, vector) in rows[..N].iter_mut().zip(&vectors) {
+                    row[left * W..][..2 * LANE].copy_from_slice(bytemuck::bytes_of(vector));
+                }
+            };
+            if let Some(rows) = stage[turn..].first_chunk_mut::<TURN_ROWS>() {
+                for at in 0..TURN_ROWS / N {
+                    block(turn + at * N, &mut rows[at * N..]);
+                }
+            } else {
+                for top in (turn..height).step_by(N).map(|top| top.min(height - N)) {
+                    block(top, &mut stage[top..]);
+                }
             }
-            let mut vectors = [_mm256_setzero_si256(); N];
-            for (at, vector) in vectors.iter_mut().enumerate() {
-                let (low, high) = (lows[at].wrapping_add(top * W), highs[at].wrapping_add(top * W));
-                // SAFETY: `top + N <= height`, so each lane lies in a column's `height * W` bytes,
-                // which were sliced from `bytes`.
-                *vector = unsafe { _mm256_loadu2_m128i(high.cast(), low.cast()) };
+            after_turn();
+        }
+    }
+}
+
+/// Fetches the columns of a later pass, one whole run after another.
+struct Ahead<'s> {
+    starts: std::slice::Iter<'s, usize>,
+    run_bytes: usize,
+    unfetched: Range<usize>,
+}
+
+impl<'s> Ahead<'s> {
+    fn new(starts: &'s [usize], run_bytes: usize) -> Self {
+        Self { starts: starts.iter(), run_bytes, unfetched: 0..0 }
+    }
+
+    #[inline]
+    fn fetch_a_turn(&mut self, bytes: &[u8]) {
+        const PIECE: usize = 2 * LINE;
+        for _ in 0..TURN_BYTES / PIECE {
+            if self.unfetched.is_empty() {
+                let Some(&start) = self.starts.next() else { return };
+                self.unfetched = start..start.wrapping_add(self.run_bytes);
             }
-            transpose_lanes::<W, N>(&mut vectors);
-            for (row, vector) in stage[top..top + N].iter_mut().zip(&vectors) {
-                row[left * W..][..2 * LANE].copy_from_slice(bytemuck::bytes_of(vector));
-            }
-            after_block();
+            prefetch(bytes, self.unfetched.start, PIECE);
+            self.unfetched.start = self.unfetched.start.wrapping_add(PIECE);
         }
     }
 }
@@ -213,24 +255,35 @@ struct Leaving<'g> {
     width: usize,
     is_leftmost: bool,
     is_rightmost: bool,
+    avx2: Avx2,
     streams: bool,
 }
 
 impl Leaving<'_> {
-    /// False if no row was left.
-    #[inline]
-    #[target_feature(enable = "avx2")]
+    /// False if no row was left. As a call it would cost a tenth of the kernel's time.
+    #[inline(always)]
     fn move_row(&mut self, stage: &[StagedRow], out: &mut [u8]) -> bool {
         let Some(row) = self.rows.next() else { return false };
         let place = &mut out[self.side.step(self.corner, self.top + row)..][..self.width];
         let boundary = place.as_ptr().addr().wrapping_neg() % LINE;
         if self.streams && !self.is_leftmost && !self.is_rightmost {
-            // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
+            // SAFETY: `self.avx2` shows AVX2. The kernel holds its fence, reads no output, and
+            // writes each byte once.
             unsafe {
                 stream(&stage[row][boundary..][..TILE_STEP], &mut place[boundary..][..TILE_STEP])
             };
+            return true;
+        }
+        let start = if self.is_leftmost { 0 } else { boundary };
+        let end = if self.is_rightmost { self.width } else { boundary + TILE_STEP };
+        let (staged, place) = (&stage[row][start..end], &mut place[start..end]);
+        if self.streams {
+            // SAFETY: as above.
+            unsafe { stream_ragged(staged, place) };
         } else {
-            self.move_ragged(&stage[row], place, boundary);
+            place.copy_from_slice(staged);
+        }
+        if self.avx2.is_large {
             self.fetch_place(row + ROWS_AHEAD, out);
         }
         true
@@ -251,21 +304,21 @@ impl Leaving<'_> {
             }
         }
     }
+}
 
-    /// The ends of an output row share their lines with its neighbours, and so can't be streamed.
-    #[inline(never)]
-    #[target_feature(enable = "avx2")]
-    fn move_ragged(&self, staged: &StagedRow, place: &mut [u8], boundary: usize) {
-        let start = if self.is_leftmost { 0 } else { boundary };
-        let end = if self.is_rightmost { self.width } else { boundary + TILE_STEP };
-        if !self.streams {
-            return place[start..end].copy_from_slice(&staged[start..end]);
-        }
-        let lines = boundary..end - (end - boundary) % LINE;
-        // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
-        unsafe { stream(&staged[lines.clone()], &mut place[lines.clone()]) };
-        for partial in [start..lines.start, lines.end..end] {
-            place[partial.clone()].copy_from_slice(&staged[partial]);
-        }
+/// The ends of an output row share their lines with its neighbours, and so can't be streamed.
+///
+/// # Safety
+///
+/// As for [`stream`].
+#[inline(never)]
+#[target_feature(enable = "avx2")]
+unsafe fn stream_ragged(staged: &[u8], place: &mut [u8]) {
+    let boundary = place.as_ptr().addr().wrapping_neg() % LINE;
+    let lines = boundary..place.len() - (place.len() - boundary) % LINE;
+    // SAFETY: that is the caller's promise.
+    unsafe { stream(&staged[lines.clone()], &mut place[lines.clone()]) };
+    for partial in [0..lines.start, lines.end..place.len()] {
+        place[partial.clone()].copy_from_slice(&staged[partial]);
     }
 }
