@@ -122,6 +122,40 @@ def test_a_null_is_named_with_its_column_and_row():
     assert '"e"' in printed and "row 2" in printed and "null" in printed
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("encoding", ["dictionary", "PLAIN", "BYTE_STREAM_SPLIT"])
+def test_float_lists_are_read_across_pages_and_chunks(dtype, version, encoding):
+    array = noise(dtype, 2500, 100)
+    options = {"data_page_version": version, "data_page_size": 5000, "row_group_size": 2000}
+    if encoding != "dictionary":
+        options |= {"use_dictionary": False, "column_encoding": encoding}
+    lists = pa.FixedSizeListArray.from_arrays(array.ravel(), 100)
+    pq.write_table(pa.table({"e": lists}), "a.parquet", **options)
+    assert_same(loaded("a.parquet"), array)
+    assert_same(loaded("a.parquet", "--slice", "1500:700:-3"), array[1500:700:-3])
+
+
+@pytest.mark.parametrize(
+    ("odd_rows", "cause"),
+    [
+        ([None], "null"),
+        ([[None] + [1.0] * 99], "null"),
+        ([[]], "ragged"),
+        # These two have as many cells as two of the others.
+        ([[1.0] * 99, [2.0] * 101], "ragged"),
+    ],
+)
+def test_an_odd_row_after_many_regular_ones_is_named(odd_rows, cause):
+    regular = np.arange(100_000.0).reshape(1000, 100).tolist()
+    rows = regular + odd_rows + regular
+    pq.write_table(pa.table({"e": rows}), "a.parquet")
+    printed = tensorwire("convert", "a.parquet", "-o", "a.npy", status=1)
+    assert "row 1000" in printed and cause in printed
+    if cause == "ragged":
+        assert loaded("a.parquet", "--ragged", "--concat").tolist() == sum(rows, [])
+
+
 def test_labels_follow_their_rows_through_a_sort():
     np.savez("in.npz", b=BATCH[0], a=BATCH[1])
     table = pq.read_table(convert("in.npz", "a.parquet", "--rows", "tensors"))

@@ -12,6 +12,8 @@
 //! ```
 
 mod chunks;
+mod file;
+mod float_lists;
 mod float_rows;
 mod open;
 mod pages;

@@ -6,7 +6,8 @@ use byteorder::{ByteOrder, LittleEndian};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use super::table::{File, RowGroups};
+use super::file::File;
+use super::table::RowGroups;
 use super::{ENCRYPTED_MAGIC, MAGIC, damaged, thrift};
 use crate::base::{Result, error};
 use crate::bridge::arrow::read::{Columns, file_metadata};
