@@ -4,6 +4,8 @@ mod input;
 #[cfg(feature = "files")]
 mod mapping;
 mod region;
+#[cfg(feature = "files")]
+mod shelf;
 mod spool;
 
 pub(crate) use input::{Input, Place};

@@ -4,11 +4,13 @@
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::Bytes;
+
 use super::Region;
-use crate::base::{Arriving, Result};
+use crate::base::{Arriving, Result, Storage};
 
 /// For all the spools of a process. Without a disk there is no bound.
-const MEMORY_BYTES: usize = if cfg!(feature = "files") { 32 << 20 } else { isize::MAX as usize };
+const MEMORY_BYTES: usize = if cfg!(feature = "files") { 16 << 20 } else { isize::MAX as usize };
 /// Up to this size, a spool gathers in memory even so, and then shares a file with others.
 const SMALL_BYTES: usize = 4 << 20;
 const PASSING_BYTES: usize = 256 << 10;
@@ -33,6 +35,17 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         LEASED_BYTES.fetch_sub(self.0, Ordering::Relaxed);
+    }
+}
+
+struct Leased {
+    storage: Storage<'static>,
+    _lease: Lease,
+}
+
+impl AsRef<[u8]> for Leased {
+    fn as_ref(&self) -> &[u8] {
+        self.storage.bytes()
     }
 }
 
@@ -71,14 +84,32 @@ impl Spool {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Region<'static>> {
-        match self.file {
-            Some(file) => Ok(disk::mapped(file).map_err(disk::blamed)?),
+    /// What is loaded from the region is the caller's, and no longer counts as a spool's memory.
+    pub fn finish(self) -> Result<Region<'static>> {
+        Ok(match self.place()? {
+            (storage, Some(lease)) => Region::leased(storage, lease),
+            (storage, None) => storage.into(),
+        })
+    }
+
+    /// The bytes count as a spool's memory for as long as any of them live.
+    pub fn into_storage(self) -> Result<Storage<'static>> {
+        Ok(match self.place()? {
+            (storage, Some(_lease)) => Bytes::from_owner(Leased { storage, _lease }).into(),
+            (storage, None) => storage,
+        })
+    }
+
+    /// The bytes, with their lease if they stay in memory.
+    fn place(mut self) -> Result<(Storage<'static>, Option<Lease>)> {
+        let on_disk = match self.file {
+            Some(file) => disk::mapped(file),
             None if self.lease.grow_to(self.len) => {
-                Ok(Region::leased(self.memory.into_storage()?, self.lease))
+                return Ok((self.memory.into_storage()?, Some(self.lease)));
             }
-            None => Ok(disk::among_others(self.memory.bytes()).map_err(disk::blamed)?),
-        }
+            None => disk::shelved(self.memory.bytes()),
+        };
+        Ok((on_disk.map_err(disk::blamed)?.into(), None))
     }
 
     /// If it hasn't, the bytes so far move to a file.
@@ -111,35 +142,17 @@ impl Write for Spool {
 
 #[cfg(feature = "files")]
 mod disk {
-    use std::fs::File;
-    use std::io::{self, Seek, SeekFrom, Write};
-    use std::sync::{Arc, Mutex, PoisonError, Weak};
+    use std::io;
 
+    use bytes::Bytes;
+
+    use super::super::Mapping;
     pub(super) use super::super::mapping::Temporary;
-    use super::super::{Mapping, Region};
-    use crate::base::{Error, Storage};
+    pub(super) use super::super::shelf::shelved;
+    use crate::base::Error;
 
-    /// A file's room is given back only when all its regions are gone.
-    const SHARED_FILE_BYTES: u64 = 1 << 30;
-
-    static SHARED_FILE: Mutex<Weak<Mutex<File>>> = Mutex::new(Weak::new());
-
-    pub fn mapped(file: Temporary) -> io::Result<Region<'static>> {
-        Ok(Storage::from(Mapping::of_temporary(file)?.bytes()).into())
-    }
-
-    /// A file or a map for each small spool would run out of handles.
-    pub fn among_others(bytes: &[u8]) -> io::Result<Region<'static>> {
-        let mut current = SHARED_FILE.lock().unwrap_or_else(PoisonError::into_inner);
-        let shared = match current.upgrade() {
-            Some(shared) => shared,
-            None => Arc::new(Mutex::new(tempfile::tempfile()?)),
-        };
-        let mut file = shared.lock().unwrap_or_else(PoisonError::into_inner);
-        let start = file.seek(SeekFrom::End(0))?;
-        file.write_all(bytes)?;
-        *current = if start < SHARED_FILE_BYTES { Arc::downgrade(&shared) } else { Weak::new() };
-        Ok(Region::of_file(Arc::clone(&shared), start, bytes.len()))
+    pub fn mapped(file: Temporary) -> io::Result<Bytes> {
+        Ok(Mapping::of_temporary(file)?.bytes())
     }
 
     /// So that a full folder for temporary files isn't taken for the input's or the output's fault.
@@ -155,7 +168,8 @@ mod disk {
     use std::io::ErrorKind::Unsupported;
     use std::io::{self};
 
-    use super::Region;
+    use bytes::Bytes;
+
     use crate::base::Error;
 
     pub enum Temporary {}
@@ -170,11 +184,11 @@ mod disk {
         }
     }
 
-    pub fn mapped(file: Temporary) -> io::Result<Region<'static>> {
+    pub fn mapped(file: Temporary) -> io::Result<Bytes> {
         match file {}
     }
 
-    pub fn among_others(_: &[u8]) -> io::Result<Region<'static>> {
+    pub fn shelved(_: &[u8]) -> io::Result<Bytes> {
         Err(Unsupported.into())
     }
 

@@ -44,9 +44,7 @@ pub(super) fn rearranging<'s>(
         return Ok(picking(cells, layout, entry.dtype));
     }
     if !layout.goes_forward(WINDOW_BYTES) {
-        let mut spool = Spool::default();
-        flat.for_each(0..layout.span() / width, |block| Ok(spool.write_all(block.bytes())?))?;
-        return Ok(gathering(spool.finish()?.load()?, layout, false));
+        return Ok(gathering(spooled_fixed(flat.as_mut(), &layout)?, layout, false));
     }
     let mut held = Vec::new();
     Ok(filling(width, move |cells, buffer| {
@@ -75,6 +73,13 @@ fn picking<'s>(cells: VariableCells<'s>, layout: Layout, dtype: DType) -> Box<dy
     })
 }
 
+/// The layout's span of fixed-width cells, all at hand, whatever its size.
+pub(super) fn spooled_fixed(flat: &mut dyn Cursor, layout: &Layout) -> Result<Storage<'static>> {
+    let mut spool = Spool::default();
+    flat.for_each(0..layout.span() / layout.width(), |block| Ok(spool.write_all(block.bytes())?))?;
+    spool.into_storage()
+}
+
 /// These cells of variable length, all at hand, whatever their size.
 pub(crate) fn spooled_variable(
     cursor: &mut dyn Cursor,
@@ -94,7 +99,7 @@ pub(crate) fn spooled_variable(
         })
     })?;
     let [offsets, values] = [offsets, values].map(|writer| -> Result<_> {
-        writer.into_inner().map_err(|error| error.into_error())?.finish()?.load()
+        writer.into_inner().map_err(|error| error.into_error())?.into_storage()
     });
     VariableCells::from_offsets(offsets?, values?, count, dtype, |at| index_of(&[count], at))
 }
