@@ -1,5 +1,6 @@
 """Files, bytes and tables, against safetensors, pyarrow, polars and DuckDB."""
 
+import multiprocessing
 import os
 import re
 import shutil
@@ -41,6 +42,25 @@ def test_a_file_is_opened_lazily_and_written_tensor_by_tensor():
         planned = [tensor[0].cast("u8") for tensor in file]
     assert file.format == "npz" and all(tensor.is_lazy for tensor in planned)
     assert_same(tw.stack(planned), np.uint8([[0] * 3, [2] * 3]))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_workers_read_one_open_file_at_once():
+    array = np.arange(1 << 20, dtype="u4").reshape(-1, 16)
+    tw.save("a.npy", array)
+    with tw.open("a.npy") as file:
+        (tensor,) = file
+
+    def read(first):
+        for row in range(first, len(array), 4):
+            assert np.asarray(tensor[row])[0] == array[row, 0]
+
+    workers = [multiprocessing.get_context("fork").Process(target=read, args=[n]) for n in range(4)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    assert [worker.exitcode for worker in workers] == [0] * 4
 
 
 def test_a_failure_leaves_no_file():

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::spool::Lease;
 use crate::base::{Result, Storage, copy_payload, truncated};
@@ -15,15 +15,15 @@ enum Place<'a> {
     /// Spooled bytes hold a share of the memory for spools.
     Memory(Storage<'a>, Option<Arc<Lease>>),
     File {
-        file: Arc<Mutex<File>>,
+        file: Arc<File>,
         start: u64,
         len: usize,
     },
 }
 
 impl<'a> Region<'a> {
-    pub fn of_file(file: Arc<Mutex<File>>, start: u64, len: usize) -> Self {
-        Self(Place::File { file, start, len })
+    pub fn of_file(file: File, start: u64, len: usize) -> Self {
+        Self(Place::File { file: Arc::new(file), start, len })
     }
 
     pub(super) fn leased(storage: Storage<'a>, lease: Lease) -> Self {
@@ -108,20 +108,34 @@ impl Read for RegionReader<'_> {
         match &self.region.0 {
             Place::Memory(storage, _) => copy_payload(out, &storage.bytes()[position..][..len]),
             Place::File { file, start, .. } => {
-                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-                file.seek(SeekFrom::Start(start + position as u64))?;
-                file.read_exact(out).map_err(|error| match error.kind() {
-                    io::ErrorKind::UnexpectedEof => io::Error::new(
-                        error.kind(),
-                        "the file has become shorter since it was opened",
-                    ),
-                    _ => error,
+                read_exact_at(file, out, start + position as u64).map_err(|error| {
+                    match error.kind() {
+                        io::ErrorKind::UnexpectedEof => io::Error::new(
+                            error.kind(),
+                            "the file has become shorter since it was opened",
+                        ),
+                        _ => error,
+                    }
                 })?;
             }
         }
         self.position += len;
         Ok(len)
     }
+}
+
+/// A file's position is shared with every process that is forked, such as a data loader's workers.
+#[cfg(unix)]
+fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, out, offset)
+}
+
+#[cfg(not(unix))]
+fn read_exact_at(mut file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(out)
 }
 
 impl Seek for RegionReader<'_> {

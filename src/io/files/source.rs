@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use crate::base::{Error, Limits, Quoted, Result, Storage, error};
 use crate::codec::{Input, Mapping, Place, Region, Spool};
@@ -52,7 +51,7 @@ impl Access {
                 Region::from(Storage::from(mapping.bytes())).claim(start as usize, len)?,
                 Some(mapping),
             ),
-            None => (Region::of_file(Arc::new(Mutex::new(file)), start, len), None),
+            None => (Region::of_file(file, start, len), None),
         })
     }
 }
