@@ -1,6 +1,6 @@
 """Shows that the command handles 2 GiB within its bound on the heap, and fails if it doesn't.
 
-usage: scripts/peers python scripts/measure_memory.py     (needs 12 GiB of temporary disk)
+usage: scripts/peers python scripts/measure_memory.py     (needs 16 GiB of temporary disk)
 """
 
 import os
@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from measuring import noise, peak_heap_mib
 
 BOUND_MIB = 128
@@ -27,7 +29,14 @@ CASES = [
     ("to Parquet", "convert in.npy -o out.parquet", ""),
     ("inspect, from a pipe", "inspect - --digest --stats", "in.arrows"),
     ("diff", "diff in.npy in.arrows", ""),
+    ("500 columns of Parquet, to Parquet", "convert wide.parquet -o out.parquet", ""),
+    ("the same, each transposed", "convert wide.parquet --transpose 1,0 -o out.parquet", ""),
+    ("500 columns of strings, to a bundle", "convert text.parquet -o out.fbb", ""),
 ]
+
+
+def write_wide(column: pa.Array, path: str) -> None:
+    pq.write_table(pa.table({f"c{number}": column for number in range(500)}), path)
 
 
 def heap_mib(command: str, piped: str) -> float:
@@ -40,6 +49,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         np.save("in.npy", noise(16384, 32768).T)
+        write_wide(pa.FixedSizeListArray.from_arrays(noise(2048 * 512), 512), "wide.parquet")
+        write_wide(pa.array([text.tobytes().hex() for text in noise(65536, 8)]), "text.parquet")
         peaks = []
         for work, command, piped in CASES:
             peaks.append(heap_mib(command, piped))

@@ -234,7 +234,7 @@ impl EncodeOptions {
     }
 
     /// Sets the most bytes of cells in a record batch or a row group; a larger row stands alone.
-    /// By default Arrow IPC has one batch, and what is compressed or Parquet has 32 MiB in each.
+    /// By default Arrow IPC has one batch, or 32 MiB in each if compressed. Parquet has 24 MiB.
     pub fn batch_bytes(self, batch_bytes: u64) -> Self {
         Self { batch_bytes: Some(batch_bytes), ..self }
     }

@@ -126,6 +126,13 @@ impl Source for Casting<'_> {
     fn is_slow_to_read(&self) -> bool {
         self.from.is_slow_to_read()
     }
+
+    fn place_bytes(&self) -> usize {
+        match self.from.place_bytes() {
+            0 => 0,
+            input => input + self.block_cells() * self.cast.widths[1],
+        }
+    }
 }
 
 struct CastCursor<'c, 'a> {
@@ -139,14 +146,9 @@ impl Cursor for CastCursor<'_, '_> {
     fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
         let [from, to] = self.casting.cast.widths;
         if !self.filled.contains(&cells.start) {
-            let most = if self.casting.from.is_parallel() {
-                PARALLEL_BLOCK_CELLS
-            } else {
-                BLOCK_BYTES / to
-            };
             // Asking for all lets a gather take long runs, of which the next blocks come too.
             let block = self.input.block(cells.clone())?;
-            let len = block.len().min(most);
+            let len = block.len().min(self.casting.block_cells());
             self.filled = 0..0;
             resize(&mut self.buffer, len * to)?;
             self.casting.run(&block.bytes()[..len * from], cells.start, &mut self.buffer)?;
@@ -170,6 +172,14 @@ impl Cursor for CastCursor<'_, '_> {
 }
 
 impl Casting<'_> {
+    fn block_cells(&self) -> usize {
+        if self.from.is_parallel() {
+            PARALLEL_BLOCK_CELLS
+        } else {
+            BLOCK_BYTES / self.cast.widths[1]
+        }
+    }
+
     fn run(&self, cells: &[u8], position: usize, out: &mut [u8]) -> Result<()> {
         self.cast.run_on(self.from.is_parallel(), cells, out).map_err(|at| {
             let width = self.cast.widths[0];

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::{Limits, PerAxis, Quoted, Result, error, reserved_vec};
+use crate::base::{Limits, MemoryOrder, PerAxis, Quoted, Result, error, reserved_vec};
 use crate::codec::{Cursor, JoinedCursor, LazyTensor, Source};
 use crate::tensor::{Entry, Outgoing, Tensor};
 
@@ -98,7 +98,12 @@ impl<'a> LazyTensor<'a> {
     ) -> Result<impl ExactSizeIterator<Item = Result<Self>> + use<'a>> {
         let len = self.shape()[self.existing(axis)?];
         limits.check_expansion(self.layout().byte_len(), len.saturating_mul(BYTES_A_TENSOR))?;
-        let tensor = self.at_hand()?;
+        // Each view must be read without reading the others.
+        let are_runs = self.shape()[..axis].iter().all(|len| *len == 1)
+            && self.dtype().width().is_some()
+            && self.layout().order() == MemoryOrder::RowMajor;
+        let is_cheap = are_runs && self.is_valid_unread();
+        let tensor = if is_cheap { self.clone() } else { self.at_hand()? };
         Ok((0..len).map(move |index| tensor.index(axis, index as isize)))
     }
 }
@@ -178,5 +183,9 @@ impl Source for Joined<'_> {
 
     fn is_slow_to_read(&self) -> bool {
         self.0.iter().any(LazyTensor::is_slow_to_read)
+    }
+
+    fn place_bytes(&self) -> usize {
+        self.0.iter().map(LazyTensor::place_bytes).max().unwrap_or(0)
     }
 }

@@ -282,4 +282,8 @@ impl Source for RowMajor<'_> {
     fn is_slow_to_read(&self) -> bool {
         self.0.is_slow_to_read()
     }
+
+    fn place_bytes(&self) -> usize {
+        self.0.place_bytes()
+    }
 }

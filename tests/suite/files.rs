@@ -55,6 +55,22 @@ fn every_format_is_saved_tensor_by_tensor_and_opened_in_every_way() {
 }
 
 #[test]
+fn unstacking_across_a_file_reads_it_once() {
+    let folder = TempDir::new().unwrap();
+    let (path, cells) = (folder.path().join("a.npy"), counting(DType::U32, &[1100, 1000]));
+    let bools = cells.view::<u32>().unwrap().mapv(|cell| cell % 7 == 0);
+    for tensor in [Tensor::try_from(bools).unwrap(), cells] {
+        fs::write(&path, encode(Format::Npy, std::slice::from_ref(&tensor))).unwrap();
+        let columns = open(&path).unwrap().next().unwrap().unwrap().unstack(1).unwrap();
+        // A second reading would find nothing.
+        fs::write(&path, []).unwrap();
+        for (at, column) in columns.enumerate().step_by(111) {
+            assert_eq!(column.unwrap().load().unwrap(), tensor.index(1, at as isize).unwrap());
+        }
+    }
+}
+
+#[test]
 fn a_dropped_failed_or_cancelled_save_leaves_the_old_file_and_no_other() {
     let folder = TempDir::new().unwrap();
     let (path, cancellation) = (folder.path().join("a.safetensors"), Cancellation::new());

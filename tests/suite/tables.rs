@@ -103,6 +103,37 @@ fn batches_have_at_most_their_bytes_and_are_read_one_by_one() {
 }
 
 #[test]
+fn a_wide_table_keeps_its_cells_whether_a_column_is_spooled_or_read_in_order() {
+    let column = |number: usize| {
+        let cells = ndarray::Array2::from_shape_fn((12, 12), |(row, at)| number + 12 * row + at);
+        let tensor = match number % 3 {
+            0 => Tensor::try_from(cells.mapv(|cell| cell as f32)),
+            1 => Tensor::try_from(cells.mapv(|cell| cell % 5 == 0)),
+            _ => Tensor::from_strings(&cells.mapv(|cell| cell.to_string())).map(Tensor::into_owned),
+        };
+        tensor.unwrap().with_name(format!("c{number}"))
+    };
+    let columns: Vec<_> = (0..30).map(column).collect();
+    for (from, order) in TABLES.into_iter().flat_map(|from| [(from, [0, 1]), (from, [1, 0])]) {
+        let input = encode_with(from, &columns, &EncodeOptions::new().batch_bytes(9000));
+        let expected: Vec<_> = columns.iter().map(|all| all.transpose(&order).unwrap()).collect();
+        for to in TABLES {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("wide");
+            let options = SaveOptions::new().encode(EncodeOptions::new().batch_bytes(7000));
+            let mut writer = options.format(to).create(&path).unwrap();
+            for tensor in OpenOptions::new().open_bytes(input.clone()).unwrap() {
+                writer.write_lazy(tensor.unwrap().transpose(&order).unwrap()).unwrap();
+            }
+            writer.finish().unwrap();
+            let output = std::fs::read(path).unwrap();
+            assert!(batch_rows(to, &output).len() > 2);
+            assert_same_with_labels(&decode(to, &output).unwrap(), &expected);
+        }
+    }
+}
+
+#[test]
 fn a_fixed_schema_takes_only_what_fits_it() {
     for format in TABLES {
         let (mut bytes, options) = (Vec::new(), EncodeOptions::new().label_columns(true));

@@ -94,11 +94,9 @@ impl<'a> LazyTensor<'a> {
 
     fn load_unblamed(&self) -> Result<Tensor<'a>> {
         let is_dense = self.entry.layout.order() != MemoryOrder::Strided;
-        // What has to be read is not read for the sake of its gaps.
-        let has_gaps = self.layout().span() > self.layout().byte_len();
         if let Some(tensor) = self.ready() {
             return Ok(tensor);
-        } else if (is_dense || (self.dtype().width().is_some() && !has_gaps))
+        } else if (is_dense || (self.dtype().width().is_some() && !self.has_gaps()))
             && let Some(cells) = self.backing.whole(self.dtype(), self.span())?
         {
             return Tensor::from_parts(self.entry.clone(), cells);
@@ -166,19 +164,21 @@ impl<'a> LazyTensor<'a> {
 
     /// The same tensor, in a form in which any few of its cells are cheap to read.
     pub(crate) fn at_hand(&self) -> Result<Self> {
-        let tensor = match (self.dtype().width(), &self.backing) {
-            (Some(_), Backing::Ready(_) | Backing::Stored(_)) => return Ok(self.clone()),
-            (Some(_), _) => self.spooled()?,
-            (None, _) => {
-                let cells = rearranged::spooled_variable(
-                    self.cursor()?.as_mut(),
-                    0..self.len(),
-                    self.dtype(),
-                )?;
-                let entry = Entry { layout: self.layout().gathered(), ..self.entry.clone() };
-                Self::new(entry, Backing::Ready(Cells::Variable(Arc::new(cells))))
+        let (dtype, is_fixed) = (self.dtype(), self.dtype().width().is_some());
+        if is_fixed && self.ready().is_some() {
+            return Ok(self.clone());
+        }
+        let (layout, mut cursor) = match is_fixed && !self.has_gaps() {
+            true => (self.layout().clone(), self.flat_cursor()?),
+            false => (self.layout().gathered(), self.cursor()?),
+        };
+        let cells = match is_fixed {
+            true => Cells::fixed(dtype, rearranged::spooled_fixed(cursor.as_mut(), &layout)?)?,
+            false => {
+                Cells::Variable(Arc::new(spooled_variable(cursor.as_mut(), 0..self.len(), dtype)?))
             }
         };
+        let tensor = Self::new(Entry { layout, ..self.entry.clone() }, Backing::Ready(cells));
         Ok(Self { origin: self.origin.clone(), parallel: self.parallel, ..tensor })
     }
 
@@ -234,6 +234,16 @@ impl<'a> LazyTensor<'a> {
 
     pub(crate) fn is_slow_to_read(&self) -> bool {
         matches!(&self.backing, Backing::Made(source) if source.is_slow_to_read())
+    }
+
+    /// As [`Source::place_bytes`], for a [`cursor`](Self::cursor) over fixed-width cells.
+    pub(crate) fn place_bytes(&self) -> usize {
+        let flat = match &self.backing {
+            Backing::Made(source) => source.place_bytes(),
+            _ => 0,
+        };
+        let is_direct = self.layout().order() == MemoryOrder::RowMajor || self.ready().is_some();
+        flat + if is_direct { 0 } else { rearranged::REARRANGING_BYTES }
     }
 
     /// Gives the cells in row-major order.
@@ -298,6 +308,11 @@ impl<'a> LazyTensor<'a> {
             }
         };
         Ok(lazy.with_origin(self.origin.clone()))
+    }
+
+    /// What has to be read is not read for the sake of its gaps.
+    fn has_gaps(&self) -> bool {
+        self.layout().span() > self.layout().byte_len()
     }
 
     fn span(&self) -> Range<usize> {

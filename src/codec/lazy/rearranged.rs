@@ -16,6 +16,8 @@ use crate::tensor::cells::{Cells, CellsBuilder, Mark, VariableCells};
 const GATHER_BYTES: usize = 16 << 20;
 /// The most of a source to hold, so that its cells can be picked in any order.
 const WINDOW_BYTES: usize = 4 << 20;
+/// A window as it lay, and as it was gathered.
+pub(super) const REARRANGING_BYTES: usize = 2 * WINDOW_BYTES;
 
 /// `storage` is the layout's span.
 pub(super) fn gathering<'s>(

@@ -8,6 +8,8 @@ use crate::tensor::cells::{Cells, Mark, Payload, RawCell};
 
 /// About the bytes of a block that a source has to make: few enough to stay in the cache.
 pub(crate) const BLOCK_BYTES: usize = 256 << 10;
+/// A guess at what a decompressor or a reader of pages holds.
+pub(crate) const SLOW_READING_BYTES: usize = 4 << 20;
 const BLOCK_CELLS_OF_VARIABLE_LENGTH: usize = 4096;
 
 /// A flat run of cells. A lazy tensor's layout says how they form the tensor.
@@ -22,6 +24,12 @@ pub(crate) trait Source: Send + Sync {
     /// Whether to read on from the first block only where the cells are needed.
     fn is_slow_to_read(&self) -> bool {
         false
+    }
+
+    /// About the memory that a cursor needs to keep its place. It is 0 if a new cursor goes on
+    /// from anywhere as cheaply.
+    fn place_bytes(&self) -> usize {
+        if self.is_slow_to_read() { SLOW_READING_BYTES } else { BLOCK_BYTES }
     }
 }
 

@@ -17,7 +17,8 @@ use crate::bridge::arrow::write::{ColumnBatch, TableWriter};
 use crate::codec::Output;
 use crate::kernels::side_by_side;
 
-const ROW_GROUP_BYTES: u64 = 32 << 20;
+/// Three are in memory at a time: the cells, their encoding, and the group that is being written.
+const ROW_GROUP_BYTES: u64 = 24 << 20;
 
 pub(super) struct ParquetWriter {
     schema: Arc<Schema>,

@@ -4,7 +4,7 @@ use super::column::Column;
 use super::leaf::Leaf;
 use super::table::Chunks;
 use crate::base::{Result, index_of};
-use crate::codec::{Cursor, LazyTensor, Source, in_pieces};
+use crate::codec::{Cursor, LazyTensor, SLOW_READING_BYTES, Source, in_pieces};
 use crate::tensor::Labels;
 use crate::tensor::cells::Cells;
 
@@ -100,5 +100,10 @@ impl Source for Joined {
 
     fn is_slow_to_read(&self) -> bool {
         self.column.table.is_slow_to_read()
+    }
+
+    /// The chunks of all a table's columns are one batch, unless they are pages.
+    fn place_bytes(&self) -> usize {
+        if self.is_slow_to_read() { SLOW_READING_BYTES } else { size_of::<Leaf>() }
     }
 }

@@ -33,7 +33,8 @@ pub(in crate::bridge::arrow) struct ColumnBatch<'c, 't, 'a> {
     pub nodes: Vec<Node<Buffer<'a>>>,
     pub(super) data_type: &'t DataType,
     pub(super) cursor: &'c mut JoinedCursor<'t, 'a>,
-    pub(super) is_last: bool,
+    /// Whether the cursor lets go of its buffers when its cells are taken.
+    pub(super) then_rests: bool,
     pub(super) options: &'t EncodeOptions,
 }
 
@@ -97,7 +98,7 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
             {
                 let cursor: &mut dyn Cursor = self.cursor;
                 let made = Storage::filled(cells.len() * width, |out| cursor.copy(cells, out));
-                self.rest_if_last();
+                self.rest_if_told();
                 made
             }
             buffer => {
@@ -122,12 +123,12 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
                 }
             }
         }
-        self.rest_if_last();
+        self.rest_if_told();
         Ok(())
     }
 
-    fn rest_if_last(&mut self) {
-        if self.is_last {
+    fn rest_if_told(&mut self) {
+        if self.then_rests {
             self.cursor.rest();
         }
     }

@@ -52,6 +52,7 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
             tensors.first().map(LazyTensor::dtype).filter(|dtype| dtype.width().is_none())
         {
             column.packed = Some(column.pack(dtype, cells, in_memory)?);
+            column.cursor.rest();
         }
         Ok(column)
     }
@@ -100,7 +101,6 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
         }
     }
 
-    /// With `is_last`, the column's buffers are let go as soon as the batch is written.
     pub fn batch(&mut self, rows: Range<usize>, is_last: bool) -> Result<ColumnBatch<'_, 't, 'a>> {
         let mut nodes = Vec::new();
         let mut push = |len, buffers| nodes.push(Node { len, validity: None, buffers });
@@ -140,7 +140,7 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
             nodes,
             data_type: self.data_type,
             cursor: &mut self.cursor,
-            is_last,
+            then_rests: is_last || place_bytes(self.tensors) == 0,
             options: self.options,
         })
     }
@@ -168,6 +168,15 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
             Buffer::Made(own),
             Buffer::Made(Part::Ready(values.clone().claim(start, end - start)?)),
         ])
+    }
+}
+
+/// What a column must keep from one batch to the next. Tensors that are rows each end with their
+/// batch, and cells of variable length are packed before the first.
+pub(super) fn place_bytes(column: &[LazyTensor<'_>]) -> usize {
+    match column {
+        [only] if only.dtype().width().is_some() => only.place_bytes(),
+        _ => 0,
     }
 }
 

@@ -5,12 +5,13 @@ mod cells;
 mod field;
 mod plan;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::Schema;
 pub(super) use buffers::{Buffer, ColumnBatch};
-use cells::ColumnCells;
+use cells::{ColumnCells, place_bytes};
 use field::SchemaBuilder;
 use plan::Plan;
 
@@ -18,6 +19,9 @@ use super::{METADATA_COLUMN, NAME_COLUMN, malformed};
 use crate::base::{EncodeOptions, Notice, Notices, Quoted, Result, Rows, error};
 use crate::codec::{BatchWriter, Column, LazyTensor, Output};
 use crate::tensor::Metadata;
+
+/// For all the columns that are read side by side, a batch at a time.
+const PLACES_BYTES: usize = 16 << 20;
 
 /// What a container implements.
 pub(super) trait TableWriter: Sized + Send + 'static {
@@ -54,7 +58,7 @@ pub(super) fn write<'a, W: TableWriter>(
     let mut plan = Plan::new(tensors, options, &mut out.notices)?;
     plan.schema = W::adapt(plan.schema);
     let mut writer = W::start(Arc::clone(&plan.schema), options, out)?;
-    write_batches(&mut writer, &plan, options, out)?;
+    write_batches(&mut writer, plan, options, out)?;
     writer.finish(out)
 }
 
@@ -89,12 +93,16 @@ fn cells_of<'t, 'a>(
 
 fn write_batches<'a>(
     writer: &mut impl TableWriter,
-    plan: &Plan<'a>,
+    mut plan: Plan<'a>,
     options: &EncodeOptions,
     out: &mut Output<'_, 'a>,
 ) -> Result<()> {
-    let mut columns = cells_of(plan, out.is_frame(), options)?;
-    let most = options.batch_bytes.or(writer.default_batch_bytes()).unwrap_or(u64::MAX);
+    let most = options.batch_bytes.or(writer.default_batch_bytes());
+    if most.is_some() && plan.rows > 1 && !out.is_frame() {
+        spool_all_but_largest(&mut plan.columns)?;
+    }
+    let most = most.unwrap_or(u64::MAX);
+    let mut columns = cells_of(&plan, out.is_frame(), options)?;
     let mut start = 0;
     loop {
         let fits = |end| {
@@ -111,6 +119,23 @@ fn write_batches<'a>(
         }
         start = end;
     }
+}
+
+/// A column that can only be read in order holds memory from batch to batch. So only the largest
+/// of a wide table are read that way, and the others are spooled first, one after another.
+fn spool_all_but_largest(columns: &mut [Vec<LazyTensor<'_>>]) -> Result<()> {
+    let mut in_order: Vec<_> =
+        (columns.iter_mut()).filter(|column| place_bytes(column) > 0).flatten().collect();
+    in_order.sort_by_key(|tensor| Reverse(tensor.layout().byte_len()));
+    let mut kept = 0;
+    for tensor in in_order {
+        if kept == 0 || kept + tensor.place_bytes() <= PLACES_BYTES {
+            kept += tensor.place_bytes();
+        } else {
+            *tensor = tensor.at_hand()?;
+        }
+    }
+    Ok(())
 }
 
 /// The largest number up to `high` that fits, or else `low`.
@@ -185,7 +210,7 @@ impl<W: TableWriter> BatchWriter for FixedSchema<W> {
         }
         write_batches(
             &mut self.writer,
-            &Plan { schema: Arc::clone(&self.schema), columns, rows },
+            Plan { schema: Arc::clone(&self.schema), columns, rows },
             &self.options,
             out,
         )
