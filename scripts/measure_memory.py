@@ -31,7 +31,7 @@ CASES = [
     ("diff", "diff in.npy in.arrows", ""),
     ("500 columns of Parquet, to Parquet", "convert wide.parquet -o out.parquet", ""),
     ("the same, each transposed", "convert wide.parquet --transpose 1,0 -o out.parquet", ""),
-    ("500 columns of strings, to a bundle", "convert text.parquet -o out.fbb", ""),
+    ("500 columns of strings, to Arrow", "convert text.parquet -o out.arrow", ""),
 ]
 
 
@@ -44,18 +44,29 @@ def heap_mib(command: str, piped: str) -> float:
         return peak_heap_mib(*command.split(), stdin=producer.stdout)
 
 
+def footer_mib(output: Path) -> float:
+    """Headers come on top of the bound. Parquet's take 1 KiB for each column of each row group."""
+    if output.suffix != ".parquet":
+        return 0
+    footer = pq.read_metadata(output)
+    return float(footer.num_columns * footer.num_row_groups / 1024)
+
+
 if __name__ == "__main__":
-    print("| 2 GiB | heap |\n|---|--:|")
+    print("| 2 GiB | heap | bound |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         np.save("in.npy", noise(16384, 32768).T)
         write_wide(pa.FixedSizeListArray.from_arrays(noise(2048 * 512), 512), "wide.parquet")
         write_wide(pa.array([text.tobytes().hex() for text in noise(65536, 8)]), "text.parquet")
-        peaks = []
+        misses = []
         for work, command, piped in CASES:
-            peaks.append(heap_mib(command, piped))
-            print(f"| {work} | {peaks[-1]:.0f} MiB |", flush=True)
-            for output in Path().glob("out.*"):
+            peak, outputs = heap_mib(command, piped), list(Path().glob("out.*"))
+            bound = BOUND_MIB + sum(map(footer_mib, outputs))
+            print(f"| {work} | {peak:.0f} MiB | {bound:.0f} MiB |", flush=True)
+            if peak > bound:
+                misses.append(work)
+            for output in outputs:
                 output.unlink()
-    if max(peaks) > BOUND_MIB:
-        raise SystemExit(f"the bound of {BOUND_MIB} MiB is missed")
+    if misses:
+        raise SystemExit(f"over the bound: {'; '.join(misses)}")

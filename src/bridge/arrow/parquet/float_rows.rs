@@ -53,6 +53,8 @@ impl FloatRows {
         let cells = cells.ok_or_else(|| ParquetError::General("the rows lack cells".into()))?;
         let mut pages = std::mem::take(&mut self.pages);
         pages.clear();
+        // Growing by doubling would leave as much again behind in the heap. The rest is for levels.
+        pages.reserve(cells.len() + cells.len() / 16);
         let (mut sink, mut index) = (TrackedWrite::new(pages), OffsetIndexBuilder::new());
         let (mut writer, mut plain_len) = (SerializedPageWriter::new(&mut sink), 0);
         for cells in cells.chunks((PAGE_BYTES / self.row_bytes).max(1) * self.row_bytes) {
