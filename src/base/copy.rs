@@ -5,29 +5,30 @@ use std::ops::Range;
 const PAGE: usize = 4096;
 /// Up to this length, glibc copies with vectors.
 const PIECE: usize = 2048;
-/// The lengths that it may copy with `rep movsb` on AMD's processors.
-const STRING_COPIES: Range<usize> = PIECE + 1..1 << 20;
-/// On a Zen 4, that instruction takes twenty times as long if the output is this far ahead of the
-/// source within a page. A short header between two large allocations puts it just there.
+/// On a Zen 3 or 4, `rep movsb` takes ten to twenty times as long if the output is this far ahead of
+/// the source within a page. A short header between two large allocations puts it just there.
 const SLOW_LEADS: Range<usize> = 1..32;
 
 /// As `copy_from_slice`, at about the same speed wherever `out` lies.
 #[inline(always)]
 pub(crate) fn copy_payload(out: &mut [u8], bytes: &[u8]) {
     let lead = out.as_ptr().addr().wrapping_sub(bytes.as_ptr().addr()) % PAGE;
-    if STRING_COPIES.contains(&bytes.len()) && SLOW_LEADS.contains(&lead) && is_amd() {
+    if bytes.len() > PIECE && SLOW_LEADS.contains(&lead) && bytes.len() < slow_copies_end() {
         copy_in_pieces(out, bytes);
     } else {
         out.copy_from_slice(bytes);
     }
 }
 
-/// Other processors copy a whole payload faster than its pieces. Only AMD's have SSE4a.
-fn is_amd() -> bool {
+/// On AMD's processors, glibc uses that instruction up to the size of the second-level cache. Any
+/// other copy is faster whole than in pieces.
+fn slow_copies_end() -> usize {
+    // Only AMD's have SSE4a, and that cache doubled when they got AVX-512.
     #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("sse4a");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+    if is_x86_feature_detected!("sse4a") {
+        return if is_x86_feature_detected!("avx512f") { 1 << 20 } else { 512 << 10 };
+    }
+    0
 }
 
 #[inline(never)]
