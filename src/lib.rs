@@ -14,7 +14,9 @@ mod codec;
 mod dtype;
 mod io;
 mod kernels;
+mod lazy;
 mod ops;
+mod store;
 mod tensor;
 
 pub use base::{
@@ -24,7 +26,7 @@ pub use base::{
 pub use bytes;
 #[cfg(feature = "files")]
 pub use codec::Column;
-pub use codec::{LazyTensor, Tensors};
+pub use codec::Tensors;
 pub use dtype::{
     DType, Element, F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, Int2, Int4, Media,
     UInt2, UInt4,
@@ -36,6 +38,7 @@ pub use io::files::{
 };
 pub use io::{Format, stream};
 pub use kernels::number::CastMode;
+pub use lazy::LazyTensor;
 pub use ndarray;
 pub use num_complex;
 pub use ops::{Changes, DiffOptions, Difference, Inspection, Join, Slice, Stats, diff_all};

@@ -67,7 +67,7 @@ pub enum ErrorKind {
 /// Makes an [`Error`] of the named kind, with a formatted message.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)+))
+        $crate::base::Error::new($crate::base::ErrorKind::$kind, format_args!($($message)+))
     };
 }
 pub(crate) use error;

@@ -36,9 +36,9 @@ macro_rules! named {
         }
 
         impl std::str::FromStr for $type {
-            type Err = $crate::Error;
+            type Err = $crate::base::Error;
 
-            fn from_str(name: &str) -> $crate::Result<Self> {
+            fn from_str(name: &str) -> $crate::base::Result<Self> {
                 $crate::base::find_named($what, name, Self::ALL, Self::name)
             }
         }

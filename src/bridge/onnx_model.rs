@@ -9,7 +9,8 @@ use super::onnx::external::External;
 use super::onnx::fields::{DELIMITED, Fields};
 use super::onnx::read;
 use crate::base::{Limits, Result, error, push};
-use crate::codec::{Container, Count, Holds, Input, Listing, Member, Reading, Region, Spec, verbs};
+use crate::codec::{Container, Count, Holds, Input, Listing, Member, Reading, Spec, verbs};
+use crate::store::Region;
 
 pub(crate) static SPEC: Spec = Spec {
     name: "onnx-model",

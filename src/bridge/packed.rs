@@ -4,8 +4,10 @@
 use std::io::{self, Write};
 
 use crate::base::{Result, Sink, resize};
-use crate::codec::{BLOCK_BYTES, Cursor, LazyTensor, Reading, Region, Source, filling};
+use crate::codec::Reading;
 use crate::kernels::bits;
+use crate::lazy::{BLOCK_BYTES, Cursor, LazyTensor, Source, filling};
+use crate::store::Region;
 use crate::tensor::{Entry, Part};
 
 /// The bits of a cell that shares its byte.
@@ -40,7 +42,10 @@ pub(super) fn tensor<'a>(
     match shared_bits(&entry) {
         Some(_) => unpacked(
             entry,
-            LazyTensor::stored(Entry::new(crate::DType::U8, [data.len()][..].into())?, data)?,
+            LazyTensor::stored(
+                Entry::new(crate::dtype::DType::U8, [data.len()][..].into())?,
+                data,
+            )?,
             reading,
         ),
         None => LazyTensor::stored(entry, data),

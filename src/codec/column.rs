@@ -1,8 +1,9 @@
 //! A column that is fixed before its tensors come.
 
-use super::{LazyTensor, Output};
+use super::Output;
 use crate::base::{EncodeOptions, Result, Rows, error};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
 use crate::tensor::Entry;
 
 /// A column of an Arrow or Parquet schema that is fixed before any tensor is written. See

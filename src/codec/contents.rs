@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::LazyTensor;
 use crate::base::{DecodeOptions, Expansion, Notices, Result, error};
+use crate::lazy::LazyTensor;
 use crate::tensor::Metadata;
 
 /// What a format has at hand while it reads one input.
@@ -117,6 +117,6 @@ impl<'a, F: FnMut(usize, &mut Reading) -> Result<LazyTensor<'a>> + Send> Content
 }
 
 /// For a call of [`Contents::open_member`] that is out of turn.
-pub(crate) fn no_member() -> crate::Error {
+pub(crate) fn no_member() -> crate::base::Error {
     error!(InvalidArgument, "no tensor is due to be opened")
 }

@@ -4,8 +4,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Count, LazyTensor, Output, Spec};
+use super::{Count, Output, Spec};
 use crate::base::{EncodeOptions, Expansion, Notice, Remedy, Result, error, push};
+use crate::lazy::LazyTensor;
 use crate::tensor::{Frame, Metadata, Outgoing, Tensor};
 
 /// What a header may take without counting as an expansion.

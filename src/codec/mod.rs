@@ -4,13 +4,13 @@
 //! tensors, and writes lazy tensors to an [`Output`]. [`Selected`] and [`Encoder`] stand between it
 //! and its users, and apply the selection, the limits and the loss checks for every format.
 
-mod bytes;
 mod column;
 mod contents;
 mod encoder;
+mod input;
 #[cfg(any(feature = "arrow-60-core", feature = "onnx", feature = "safetensors"))]
 pub(crate) mod keys;
-mod lazy;
+
 pub(crate) mod names;
 mod output;
 mod select;
@@ -19,13 +19,12 @@ mod spec;
 mod tensors;
 pub(crate) mod wire;
 
-pub(crate) use self::bytes::*;
 pub use column::Column;
 pub(crate) use column::{BatchWriter, StartBatches};
 pub(crate) use contents::*;
 pub(crate) use encoder::*;
-pub use lazy::LazyTensor;
-pub(crate) use lazy::*;
+pub(crate) use input::{Input, Place};
+
 pub(crate) use output::*;
 pub(crate) use select::*;
 pub(crate) use selected::*;

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::LazyTensor;
 use crate::base::{EncodeOptions, Notice, Notices, OnDuplicate, Quoted, Remedy, Result, error};
+use crate::lazy::LazyTensor;
 
 const UNNAMED: &str = "tensor";
 

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use super::{Cursor, JoinedCursor};
 use crate::base::{EncodeOptions, MemoryOrder, Notices, Result, reserve};
+use crate::lazy::{Cursor, JoinedCursor};
 use crate::tensor::{Body, Frame, Outgoing, Part};
 
 pub(crate) struct Output<'o, 'a> {

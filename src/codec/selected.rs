@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{
-    Contents, LazyTensor, Member, Opened, Origin, Pick, Reading, Selector, Tally, TensorRows,
-};
+use super::{Contents, Member, Opened, Pick, Reading, Selector, Tally, TensorRows};
 use crate::base::{Error, ErrorKind, Notice, Quoted, Result, error};
+use crate::lazy::{LazyTensor, Origin};
 
 /// It goes on after a tensor that is unsupported, and ends after any other error.
 pub(crate) struct Selected<'a> {

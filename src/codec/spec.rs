@@ -1,8 +1,9 @@
 //! A format: what it is called, what it holds, and how it is read and written.
 
-use super::{Container, Input, LazyTensor, Output, Reading, StartBatches, wire};
+use super::{Container, Input, Output, Reading, StartBatches, wire};
 use crate::base::{Compression, EncodeOptions, Error, Notice, Notices, Remedy, Result, error};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
 use crate::tensor::{Entry, refuse_reserved};
 
 pub(crate) type Open = for<'a> fn(Input<'a>, &mut Reading) -> Result<Container<'a>>;
@@ -138,8 +139,12 @@ impl Spec {
 macro_rules! verbs {
     () => {
         $crate::codec::verbs!(
-            |input: $crate::Storage<'a>| decode_all(input, &$crate::DecodeOptions::new()).single(),
-            |tensor| encode_all(std::slice::from_ref(tensor), &$crate::EncodeOptions::new())
+            |input: $crate::base::Storage<'a>| decode_all(
+                input,
+                &$crate::base::DecodeOptions::new()
+            )
+            .single(),
+            |tensor| encode_all(std::slice::from_ref(tensor), &$crate::base::EncodeOptions::new())
         );
     };
     ($decode:expr, $encode:expr) => {
@@ -150,8 +155,8 @@ macro_rules! verbs {
         /// Those of [decoding](crate::bridge#errors) and of [`Tensors::single`](crate::Tensors::single).
         #[inline(always)]
         pub fn decode<'a>(
-            input: impl Into<$crate::Storage<'a>>,
-        ) -> $crate::Result<$crate::Tensor<'a>> {
+            input: impl Into<$crate::base::Storage<'a>>,
+        ) -> $crate::base::Result<$crate::tensor::Tensor<'a>> {
             $decode(input.into())
         }
 
@@ -161,10 +166,10 @@ macro_rules! verbs {
         ///
         /// The iterator gives those of [decoding](crate::bridge#errors).
         pub fn decode_all<'a>(
-            input: impl Into<$crate::Storage<'a>>,
-            options: &$crate::DecodeOptions,
-        ) -> $crate::Tensors<'a> {
-            $crate::Tensors::decode(&SPEC, input.into(), options)
+            input: impl Into<$crate::base::Storage<'a>>,
+            options: &$crate::base::DecodeOptions,
+        ) -> $crate::codec::Tensors<'a> {
+            $crate::codec::Tensors::decode(&SPEC, input.into(), options)
         }
 
         /// Encodes one tensor with the default options.
@@ -173,7 +178,9 @@ macro_rules! verbs {
         ///
         /// Those of [encoding](crate::bridge#errors).
         #[inline(always)]
-        pub fn encode<'a>(tensor: &$crate::Tensor<'a>) -> $crate::Result<$crate::Frame<'a>> {
+        pub fn encode<'a>(
+            tensor: &$crate::tensor::Tensor<'a>,
+        ) -> $crate::base::Result<$crate::tensor::Frame<'a>> {
             $encode(tensor)
         }
 
@@ -183,9 +190,9 @@ macro_rules! verbs {
         ///
         /// Those of [encoding](crate::bridge#errors).
         pub fn encode_all<'a>(
-            tensors: &[$crate::Tensor<'a>],
-            options: &$crate::EncodeOptions,
-        ) -> $crate::Result<$crate::Frame<'a>> {
+            tensors: &[$crate::tensor::Tensor<'a>],
+            options: &$crate::base::EncodeOptions,
+        ) -> $crate::base::Result<$crate::tensor::Frame<'a>> {
             $crate::codec::encode_to_frame(&SPEC, tensors, options)
         }
     };

@@ -6,13 +6,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{
-    Container, Contents, Input, LazyTensor, Member, Opened, Packed, Reading, Spec, Tensors, Unpack,
-    no_member,
-};
-use crate::base::{DecodeOptions, Error, Layout, Limits, MediaTags, Result, Storage};
-use crate::dtype::DType;
-use crate::tensor::cells::{Cells, VariableCells};
+use super::{Container, Contents, Input, Member, Opened, Reading, Spec, Tensors, no_member};
+use crate::base::{DecodeOptions, Error, Limits, Result, Storage};
+use crate::lazy::{LazyTensor, Packed, Unpack};
+use crate::tensor::cells::Cells;
 use crate::tensor::{Entry, Tensor};
 
 /// Looks at the bytes from a tensor's start, however many have arrived. Of the limits, it heeds
@@ -96,7 +93,7 @@ impl Description {
     /// The tensor whose `data` is this region, which lies at `offset` in its input.
     pub fn into_lazy<'a>(
         self,
-        region: super::Region<'a>,
+        region: crate::store::Region<'a>,
         offset: usize,
         options: &DecodeOptions,
     ) -> Result<LazyTensor<'a>> {
@@ -107,23 +104,6 @@ impl Description {
         let (layout, media_tags) = (entry.layout.clone(), options.media_tags);
         Ok(LazyTensor::packed(entry, Packed { region, layout, unpack, media_tags, offset }))
     }
-}
-
-/// The bytes of the offsets that go before the values, in Arrow's packing.
-pub(crate) fn offsets_len(layout: &Layout) -> usize {
-    (layout.cells() + 1).saturating_mul(size_of::<i64>())
-}
-
-/// An [`Unpack`] for offsets and then values.
-pub(crate) fn unpack_offsets<'a>(
-    data: Storage<'a>,
-    layout: &Layout,
-    dtype: DType,
-    _: Option<MediaTags>,
-) -> Result<VariableCells<'a>> {
-    let (split, len) = (offsets_len(layout), data.len());
-    let (offsets, values) = (data.clone().claim(0, split)?, data.claim(split, len - split)?);
-    VariableCells::from_offsets(offsets, values, layout.cells(), dtype, |at| layout.index_of(at))
 }
 
 /// Decodes an input of exactly one tensor, with no allocation of its own.

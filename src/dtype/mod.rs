@@ -24,7 +24,7 @@ pub trait Element: sealed::Element + Copy + fmt::Debug + Send + Sync + 'static {
 }
 
 pub(crate) mod sealed {
-    use crate::Result;
+    use crate::base::Result;
 
     /// A sealed trait's methods can be called through its subtrait, unless they ask for this.
     #[derive(Debug)]

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::base::{Error, Remedy, Result, error, resize};
-use crate::codec::{BLOCK_BYTES, Block, Cursor, LazyTensor, Source};
 use crate::dtype::DType;
 use crate::kernels::cast::Cast;
 use crate::kernels::number::CastMode;
+use crate::lazy::{BLOCK_BYTES, Block, Cursor, LazyTensor, Source};
 use crate::tensor::{Entry, Outgoing, ShownCell, Tensor};
 
 /// Enough for several threads to share.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::Slice;
 use crate::base::{Limits, Notice, Notices, Result, error, push};
-use crate::codec::LazyTensor;
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
+use crate::lazy::LazyTensor;
 
 /// How the tensors of one name become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,12 +7,12 @@ use num_complex::{Complex32, Complex64};
 
 use super::stats::{PIECE_CELLS, step_cells};
 use crate::base::{Result, error, index_of};
-use crate::codec::{Cursor, LazyTensor};
 use crate::dtype::DType;
 use crate::kernels::gather::Strided;
 use crate::kernels::map_in_order;
 use crate::kernels::measure::{self, Mismatch, Widener};
 use crate::kernels::number::Real;
+use crate::lazy::{Cursor, LazyTensor};
 use crate::tensor::cells::{Payload, RawCell};
 use crate::tensor::{Entry, Outgoing, ShownCell, Tensor};
 

@@ -125,7 +125,7 @@ impl<'a> Tensor<'a> {
     }
 
     #[cold]
-    pub(crate) fn mismatch(&self, wanted: &str) -> crate::Error {
+    pub(crate) fn mismatch(&self, wanted: &str) -> crate::base::Error {
         error!(TypeMismatch, "the tensor's dtype is {}, not {wanted}", self.dtype())
     }
 }

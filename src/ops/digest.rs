@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use crate::base::Result;
-use crate::codec::LazyTensor;
+use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
 const STEP_BYTES: usize = 4 << 20;

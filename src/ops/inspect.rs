@@ -1,8 +1,8 @@
 //! What a listing shows of a tensor's cells.
 
 use crate::base::{MemoryOrder, Result};
-use crate::codec::LazyTensor;
 use crate::kernels::gather::Offsets;
+use crate::lazy::LazyTensor;
 use crate::tensor::{Outgoing, PREVIEW_CELLS, ShownCell, preview_of};
 
 /// What [`LazyTensor::inspect`] finds.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::{Limits, MemoryOrder, PerAxis, Quoted, Result, error, reserved_vec};
-use crate::codec::{Cursor, JoinedCursor, LazyTensor, Source};
+use crate::lazy::{Cursor, JoinedCursor, LazyTensor, Source};
 use crate::tensor::{Entry, Outgoing, Tensor};
 
 /// About what it takes to be a tensor, besides the cells.

@@ -23,7 +23,7 @@ pub use pairs::diff_all;
 pub use slice::Slice;
 pub use stats::Stats;
 
-use crate::codec::LazyTensor;
+use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
 impl<'a> Tensor<'a> {

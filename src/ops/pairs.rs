@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{DiffOptions, Difference};
 use crate::base::{Quoted, Result, push};
-use crate::codec::LazyTensor;
+use crate::lazy::LazyTensor;
 
 /// Compares two sets of tensors, such as two files, and gives the first difference, or
 /// [all](DiffOptions::all). Tensors are paired by name if each has its own on both sides, and else

@@ -1,9 +1,9 @@
 //! Statistics of real numbers.
 
 use crate::base::{Result, error};
-use crate::codec::LazyTensor;
 use crate::kernels::map_in_order;
 use crate::kernels::measure::{Moments, Widener};
+use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
 /// The cells that are summed by themselves, and so the least that a thread is given.

@@ -2,7 +2,7 @@
 
 use super::Slice;
 use crate::base::{Layout, MemoryOrder, PerAxis, Quoted, Remedy, Result, error};
-use crate::codec::{Cursor, LazyTensor, Source};
+use crate::lazy::{Cursor, LazyTensor, Source};
 use crate::tensor::{Entry, Outgoing, Tensor};
 
 /// An axis of a view.

@@ -118,7 +118,7 @@ macro_rules! entry_methods {
     () => {
         /// The type of the cells.
         #[inline]
-        pub fn dtype(&self) -> $crate::DType {
+        pub fn dtype(&self) -> $crate::dtype::DType {
             self.entry.dtype
         }
 
@@ -147,9 +147,9 @@ macro_rules! entry_methods {
 
         /// How the cells lie in memory.
         #[inline]
-        pub fn memory_order(&self) -> $crate::MemoryOrder {
+        pub fn memory_order(&self) -> $crate::base::MemoryOrder {
             match self.entry.layout.order() {
-                _ if self.dtype().width().is_none() => $crate::MemoryOrder::RowMajor,
+                _ if self.dtype().width().is_none() => $crate::base::MemoryOrder::RowMajor,
                 order => order,
             }
         }
@@ -179,7 +179,7 @@ macro_rules! entry_methods {
         pub fn with_dim_names(
             mut self,
             names: impl IntoIterator<Item = impl AsRef<str>>,
-        ) -> $crate::Result<Self> {
+        ) -> $crate::base::Result<Self> {
             self.entry.set_dim_names(names.into_iter().collect()).map(|()| self)
         }
 
@@ -207,7 +207,7 @@ macro_rules! entry_methods {
             mut self,
             key: impl Into<String>,
             value: impl Into<String>,
-        ) -> $crate::Result<Self> {
+        ) -> $crate::base::Result<Self> {
             self.entry.insert_metadata(key.into(), value.into()).map(|()| self)
         }
 

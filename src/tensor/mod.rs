@@ -175,6 +175,6 @@ impl<'a> Outgoing<'a> for Tensor<'a> {
     }
 }
 
-pub(crate) fn no_fixed_width(dtype: DType) -> crate::Error {
+pub(crate) fn no_fixed_width(dtype: DType) -> crate::base::Error {
     error!(TypeMismatch, "{dtype} cells have no fixed width")
 }

@@ -27,7 +27,8 @@ pub use arrow_schema;
 use arrow_schema::{Field, Schema};
 
 use crate::base::{DecodeOptions, EncodeOptions, Result, error};
-use crate::codec::{Container, LazyTensor, Tensors};
+use crate::codec::{Container, Tensors};
+use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
 /// The tensors of a column: one whose first axis is the rows, or one for each row of a

@@ -110,7 +110,7 @@ deletable!(ManagedTensor, LegacyManagedTensor);
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Tensor;
+    use crate::tensor::Tensor;
 
     #[test]
     fn every_dtype_and_layout_comes_back_and_is_freed() {

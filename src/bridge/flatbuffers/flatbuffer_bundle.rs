@@ -21,8 +21,9 @@ use super::schema::{self, BUNDLE_IDENTIFIER, Bundle, BundleArgs};
 use super::table;
 use crate::base::{EncodeOptions, Result, error, push, truncated};
 use crate::codec::{
-    Container, Count, Holds, Input, LazyTensor, Listing, Output, Reading, Spec, no_member, verbs,
+    Container, Count, Holds, Input, Listing, Output, Reading, Spec, no_member, verbs,
 };
+use crate::lazy::LazyTensor;
 use crate::tensor::{ENTRY_OVERHEAD, Outgoing, Part, metadata_of};
 
 /// The name and the text of each schema file. `bundle.fbs` includes `tensor.fbs`.
@@ -122,7 +123,7 @@ fn verified<'b>(bytes: &'b [u8], prefix: usize, reading: &Reading) -> Result<Bun
             LimitExceeded,
             "so many tensors share their cells that the expansion is over the limit"
         )
-        .with_remedy(crate::Remedy::RaiseExpansionBytes),
+        .with_remedy(crate::base::Remedy::RaiseExpansionBytes),
         InvalidFlatbuffer::RangeOutOfBounds { range, .. } => truncated(bytes.len(), range.end),
         cause => table::invalid(&cause, 0),
     })

@@ -3,8 +3,9 @@
 use super::lexer::{Lexer, check_text};
 use crate::base::{Limits, MAX_RANK, Notice, Quoted, Result, Storage, error};
 use crate::bridge::readable::{Builder, Fields, Guess, Token, plain_f32, plain_f64};
-use crate::codec::{Container, Contents, Input, LazyTensor, Member, Opened, Reading, no_member};
+use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
 use crate::tensor::Metadata;
 
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
@@ -81,7 +82,7 @@ impl<'a> Contents<'a> for Objects<'a> {
 }
 
 fn dtype_named(name: &str) -> Result<DType> {
-    name.parse().map_err(|error: crate::Error| error!(Unsupported, "{error}"))
+    name.parse().map_err(|error: crate::base::Error| error!(Unsupported, "{error}"))
 }
 
 pub(in crate::bridge) fn cells(

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use crate::base::Result;
 use crate::bridge::readable::Value;
-use crate::codec::{BLOCK_BYTES, LazyTensor, Output};
+use crate::codec::Output;
+use crate::lazy::{BLOCK_BYTES, LazyTensor};
 use crate::tensor::Outgoing;
 use crate::tensor::cells::RawCell;
 

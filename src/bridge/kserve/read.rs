@@ -9,8 +9,9 @@ use crate::base::{Limits, Notice, Quoted, Result, Storage, error, push, truncate
 use crate::bridge::json::lexer::{Lexer, check_text};
 use crate::bridge::json::read::{cells, shape};
 use crate::bridge::readable::{Builder, Fields};
-use crate::codec::{Container, Input, LazyTensor, Listing, Member, Reading, no_member};
+use crate::codec::{Container, Input, Listing, Member, Reading, no_member};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
 use crate::tensor::cells::{Cells, CellsBuilder, RawCell};
 use crate::tensor::{Entry, Tensor};
 

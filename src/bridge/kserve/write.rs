@@ -8,8 +8,9 @@ use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, SPEC};
 use crate::base::{EncodeOptions, Notice, Result, error};
 use crate::bridge::json::write::{data, put, quoted};
 use crate::bridge::readable;
-use crate::codec::{LazyTensor, Output, names};
+use crate::codec::{Output, names};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
 use crate::tensor::{Body, Outgoing, Part};
 
 pub(super) fn request<'a>(

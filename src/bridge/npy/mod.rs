@@ -24,8 +24,9 @@ mod text;
 use npyz::{Order, TypeChar};
 
 use crate::base::{EncodeOptions, MemoryOrder, Notice, Result};
-use crate::codec::{Count, Holds, LazyTensor, Output, Spec, verbs};
+use crate::codec::{Count, Holds, Output, Spec, verbs};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
 use crate::tensor::{Body, Frame, Outgoing};
 
 pub(crate) static SPEC: Spec = Spec {

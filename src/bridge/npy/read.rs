@@ -5,11 +5,10 @@ use npyz::{Endianness, Order, TypeChar};
 use super::header::{self, Header};
 use super::{LETTERS, text};
 use crate::base::{Layout, Limits, Result, error, resize};
-use crate::codec::{
-    BLOCK_BYTES, Container, Contents, Cursor, Input, LazyTensor, Member, Opened, Reading, Region,
-    Source, filling, no_member,
-};
+use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
 use crate::dtype::DType;
+use crate::lazy::{BLOCK_BYTES, Cursor, LazyTensor, Source, filling};
+use crate::store::Region;
 use crate::tensor::Entry;
 use crate::tensor::cells::normalise;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::read::ArrayData;
 use crate::base::{Layout, Limits, MemoryOrder, Result, error, index_of, reserve, resize};
-use crate::codec::{BLOCK_BYTES, Cursor, Source, in_pieces};
 use crate::dtype::DType;
+use crate::lazy::{BLOCK_BYTES, Cursor, Source, in_pieces};
 use crate::tensor::cells::{Cells, CellsBuilder, RawCell, VariableCells};
 use crate::tensor::{Entry, Part};
 

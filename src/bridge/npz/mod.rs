@@ -20,7 +20,8 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::npy;
 use crate::base::{Compression, EncodeOptions, Notice, Remedy, Result, error};
-use crate::codec::{Count, Holds, LazyTensor, Output, Spec, names, verbs};
+use crate::codec::{Count, Holds, Output, Spec, names, verbs};
+use crate::lazy::LazyTensor;
 
 pub(crate) static SPEC: Spec = Spec {
     name: "npz",

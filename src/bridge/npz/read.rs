@@ -11,7 +11,9 @@ use super::SUFFIX;
 use crate::base::{Error, Result, error};
 use crate::bridge::npy;
 use crate::bridge::npy::read::{ArrayData, ReadAt};
-use crate::codec::{Container, Input, LazyTensor, Listing, Member, Reading, Region, RegionReader};
+use crate::codec::{Container, Input, Listing, Member, Reading};
+use crate::lazy::LazyTensor;
+use crate::store::{Region, RegionReader};
 
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let zip = input.into_rest()?;

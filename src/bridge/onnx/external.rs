@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::proto;
 use crate::base::{Quoted, Result, error};
 use crate::bridge::packed;
-use crate::codec::{LazyTensor, Place, Reading, Region};
+use crate::codec::{Place, Reading};
+use crate::lazy::LazyTensor;
+use crate::store::Region;
 use crate::tensor::Entry;
 
 pub(in crate::bridge) struct External {

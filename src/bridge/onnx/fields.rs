@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use crate::base::{Limits, Result, error, truncated};
-use crate::codec::{Input, Region};
+use crate::codec::Input;
+use crate::store::Region;
 
 pub(in crate::bridge) const VARINT: usize = 0;
 pub(in crate::bridge) const FIXED64: usize = 1;

@@ -7,8 +7,10 @@ use super::fields::{self, DELIMITED, Fields, MAX_VARINT_LEN, VARINT};
 use super::proto::{self, Description, data_field_name};
 use super::{DATA_TYPES, DOC_STRING, values};
 use crate::base::{Error, Limits, MAX_RANK, Result, claimed_shape, error};
-use crate::codec::{Container, Input, LazyTensor, Listing, Member, Reading, Region, keys};
+use crate::codec::{Container, Input, Listing, Member, Reading, keys};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
+use crate::store::Region;
 use crate::tensor::{Entry, Labels};
 
 const EXTERNAL: i64 = 1;

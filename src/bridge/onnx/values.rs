@@ -7,8 +7,10 @@ use super::fields::{DELIMITED, FIXED32, FIXED64, Field, Fields, MAX_VARINT_LEN, 
 use super::proto::{self, data_field_name};
 use crate::base::{Layout, Result, error};
 use crate::bridge::packed;
-use crate::codec::{BLOCK_BYTES, Cursor, LazyTensor, Reading, Region, Source, in_sequence};
+use crate::codec::Reading;
 use crate::dtype::DType;
+use crate::lazy::{BLOCK_BYTES, Cursor, LazyTensor, Source, in_sequence};
+use crate::store::Region;
 use crate::tensor::Entry;
 use crate::tensor::cells::{Cells, CellsBuilder, RawCell};
 

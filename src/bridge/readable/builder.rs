@@ -9,9 +9,10 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use super::nesting::Nesting;
 use super::{decimal, part_of, plain_f32, plain_f64, usual_nan};
 use crate::base::{Error, Limits, MediaTags, PerAxis, Quoted, Result, error, reserve};
-use crate::codec::{BLOCK_BYTES, LazyTensor, Packed, Spool};
 use crate::dtype::{DType, Kind, Media};
 use crate::kernels::number::{CastMode, Number, Real};
+use crate::lazy::{BLOCK_BYTES, LazyTensor, Packed};
+use crate::store::Spool;
 use crate::tensor::cells::{RawCell, VariableCells, varint};
 use crate::tensor::{Entry, Metadata, refuse_reserved};
 
@@ -307,7 +308,7 @@ impl Builder {
             Some(mut spool) => {
                 spool.write_all(&self.buffer).map_err(Error::from).and_then(|()| spool.finish())?
             }
-            None => crate::Storage::from(self.buffer).shared_at(self.width.max(1))?.into(),
+            None => crate::base::Storage::from(self.buffer).shared_at(self.width.max(1))?.into(),
         };
         if dtype.width().is_some() {
             return LazyTensor::stored(entry, region);

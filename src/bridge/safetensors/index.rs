@@ -8,8 +8,9 @@ use serde::Deserialize;
 use super::read::Header;
 use crate::base::{Notice, Quoted, Result, error};
 use crate::codec::{
-    Container, Contents, Input, Member, Opened, Place, Reading, Region, Selector, no_member,
+    Container, Contents, Input, Member, Opened, Place, Reading, Selector, no_member,
 };
+use crate::store::Region;
 use crate::tensor::Metadata;
 
 #[derive(Deserialize)]

@@ -12,10 +12,10 @@ use serde_json::value::RawValue;
 use super::{DTYPES, METADATA, PREFIX_LEN, key_of};
 use crate::base::{Error, Quoted, Result, claimed_shape, error};
 use crate::bridge::packed;
-use crate::codec::{
-    Container, Input, LazyTensor, Listing, Member, Reading, Region, Selector, keys,
-};
+use crate::codec::{Container, Input, Listing, Member, Reading, Selector, keys};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
+use crate::store::Region;
 use crate::tensor::{Entry, Labels, Metadata, metadata_of};
 
 #[derive(Deserialize)]

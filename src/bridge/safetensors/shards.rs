@@ -8,7 +8,8 @@ use super::METADATA;
 use super::write::{file_metadata, write_named};
 use crate::base::{EncodeOptions, Notices, Result, error};
 use crate::bridge::packed::packed_len;
-use crate::codec::{LazyTensor, Output, names};
+use crate::codec::{Output, names};
+use crate::lazy::LazyTensor;
 use crate::tensor::{Metadata, Outgoing};
 
 pub(crate) struct Shards<'a> {

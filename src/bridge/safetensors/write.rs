@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use super::{DTYPES, METADATA, SPEC, key_of};
 use crate::base::{EncodeOptions, Notice, Notices, Remedy, Result, error};
 use crate::bridge::packed;
-use crate::codec::{LazyTensor, Output, keys, names};
+use crate::codec::{Output, keys, names};
+use crate::lazy::LazyTensor;
 use crate::tensor::{Body, Metadata, Outgoing, Part};
 
 /// The `safetensors` crate, and so Python, reads no longer header.

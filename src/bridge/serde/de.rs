@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer};
 
 use crate::base::{Limits, MAX_RANK, push};
 use crate::bridge::readable::{Builder, Fields, Guess, Token};
-use crate::{DType, Tensor};
+use crate::dtype::DType;
+use crate::tensor::Tensor;
 
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(
     deserializer: D,
@@ -40,7 +41,7 @@ impl Data {
         .map_err(E::custom)
     }
 
-    fn finish(self, dtype: Option<DType>, fields: Fields) -> crate::Result<Tensor<'static>> {
+    fn finish(self, dtype: Option<DType>, fields: Fields) -> crate::base::Result<Tensor<'static>> {
         let builder = match self {
             Self::Cells(builder) => *builder,
             Self::Waiting(tokens, guess) => {

@@ -7,7 +7,8 @@ mod ser;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{DType, Tensor};
+use crate::dtype::DType;
+use crate::tensor::Tensor;
 
 /// As its name.
 impl Serialize for DType {

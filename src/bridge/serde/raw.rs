@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use crate::base::{EncodeOptions, Limits, Result, Storage, error};
 use crate::bridge::flatbuffers::table::row_major_body;
 use crate::bridge::readable::Fields;
-use crate::codec::wire::{offsets_len, unpack_offsets};
 use crate::dtype::DType;
+use crate::lazy::{offsets_len, unpack_offsets};
 use crate::tensor::cells::Cells;
 use crate::tensor::{Metadata, Outgoing, Tensor};
 

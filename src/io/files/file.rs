@@ -8,8 +8,10 @@ use std::sync::{Arc, Mutex};
 use super::OpenOptions;
 use super::detect::Clues;
 use crate::base::{Result, Warning};
-use crate::codec::{Input, LazyTensor, Mapping, Reading, Selected, Tally};
+use crate::codec::{Input, Reading, Selected, Tally};
 use crate::io::Format;
+use crate::lazy::LazyTensor;
+use crate::store::Mapping;
 use crate::tensor::{Metadata, Tensor};
 
 /// How much of a mapped file passes before its pages are given back.

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::detect::{INDEX_SUFFIX, by_name};
 use super::{OpenOptions, TensorFile, is_dash};
 use crate::base::{Error, Notices, Result, Warning, error};
-use crate::codec::{LazyTensor, Tally};
+use crate::codec::Tally;
+use crate::lazy::LazyTensor;
 
 /// Inputs that are opened one after another; see [`OpenOptions::open_all`].
 ///

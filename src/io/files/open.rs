@@ -9,8 +9,9 @@ use super::detect::detect;
 use super::source::{Access, InFolder};
 use super::{TensorFile, TensorFiles, duplicate, folder, is_dash};
 use crate::base::{DecodeOptions, Result, Selection, Storage, error};
-use crate::codec::{Input, Mapping, Tally};
+use crate::codec::{Input, Tally};
 use crate::io::Format;
+use crate::store::Mapping;
 
 /// How to open files, bytes and readers.
 ///
@@ -172,7 +173,7 @@ impl OpenOptions {
             }
             Ok(self.start(input, path)?.of_file(&name, path, mapping, tally))
         };
-        open().map_err(|error: crate::Error| error.in_file(Some(&name)))
+        open().map_err(|error: crate::base::Error| error.in_file(Some(&name)))
     }
 
     fn start<'a>(&self, mut input: Input<'a>, path: Option<&Path>) -> Result<TensorFile<'a>> {

@@ -10,7 +10,8 @@ use super::destination::Destination;
 use super::detect::INDEX_SUFFIX;
 use crate::base::{EncodeOptions, Notices, Result, error};
 use crate::bridge::safetensors::shards::{Shards, is_shard_of};
-use crate::codec::{LazyTensor, Output};
+use crate::codec::Output;
+use crate::lazy::LazyTensor;
 
 /// No file gets its name before all are written, and the index gets it last.
 pub(super) fn save(

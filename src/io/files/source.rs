@@ -5,7 +5,8 @@ use std::io::{self, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use crate::base::{Error, Limits, Quoted, Result, Storage, error};
-use crate::codec::{Input, Mapping, Place, Region, Spool};
+use crate::codec::{Input, Place};
+use crate::store::{Mapping, Region, Spool};
 
 /// A smaller file is read at once, so that any number of them can be open.
 const SMALL_BYTES: u64 = 1 << 20;

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::destination::Destination;
 use crate::base::{EncodeOptions, Error, Notices, Result, Warning, error};
-use crate::codec::{BatchWriter, Column, Encoder, LazyTensor, Output};
+use crate::codec::{BatchWriter, Column, Encoder, Output};
 use crate::io::Format;
+use crate::lazy::LazyTensor;
 use crate::tensor::{Outgoing, Tensor};
 
 const BUFFER_BYTES: usize = 128 << 10;

@@ -44,15 +44,15 @@ macro_rules! with_integer {
     ($dtype:expr, $T:ident, $Bits:ident => $body:expr) => {
         with_types!($dtype, $T, $Bits, $body,
             i8: i8, i16: i16, i32: i32, i64: i64, u8: u8, u16: u16, u32: u32, u64: u64,
-            bool: u8, crate::Int4: u8, crate::UInt4: u8, crate::Int2: u8, crate::UInt2: u8)
+            bool: u8, crate::dtype::Int4: u8, crate::dtype::UInt4: u8, crate::dtype::Int2: u8, crate::dtype::UInt2: u8)
     };
 }
 
 macro_rules! with_minifloat {
     ($dtype:expr, $T:ident, $Bits:ident => $body:expr) => {
         with_types!($dtype, $T, $Bits, $body, half::f16: u16, half::bf16: u16,
-            crate::F8E4M3Fn: u8, crate::F8E4M3Fnuz: u8, crate::F8E5M2: u8, crate::F8E5M2Fnuz: u8,
-            crate::F4E2M1: u8)
+            crate::dtype::F8E4M3Fn: u8, crate::dtype::F8E4M3Fnuz: u8, crate::dtype::F8E5M2: u8, crate::dtype::F8E5M2Fnuz: u8,
+            crate::dtype::F4E2M1: u8)
     };
 }
 

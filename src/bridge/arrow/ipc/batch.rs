@@ -11,7 +11,7 @@ use super::compression;
 use crate::base::{Compression, Result, error};
 use crate::bridge::arrow::assemble::{Node, assemble};
 use crate::bridge::arrow::{types, without_panic};
-use crate::codec::Region;
+use crate::store::Region;
 
 /// Where Arrow 0.17 named the codec.
 pub(super) const OLD_COMPRESSION_KEY: &str = "ARROW:experimental_compression";
@@ -143,7 +143,7 @@ impl Walk<'_> {
     }
 }
 
-fn too_few() -> crate::Error {
+fn too_few() -> crate::base::Error {
     error!(Malformed, "it has fewer arrays or buffers than its schema")
 }
 

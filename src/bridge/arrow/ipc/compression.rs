@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use byteorder::{ByteOrder, LittleEndian};
 
 use crate::base::{Compression, Result, Storage, error};
-use crate::codec::Region;
+use crate::store::Region;
 
 pub(in crate::bridge::arrow) const COMPRESSIONS: &[Compression] = &[
     Compression::Lz4,

@@ -15,7 +15,8 @@ use crate::bridge::arrow::read::{Batches, Columns, Table, file_metadata};
 use crate::bridge::arrow::{malformed, refuse_ray_pickle, types, without_panic};
 use crate::bridge::flatbuffers::ipc::{self, Framed};
 use crate::bridge::flatbuffers::table::{invalid, verifier_options};
-use crate::codec::{Container, Input, Reading, Region};
+use crate::codec::{Container, Input, Reading};
+use crate::store::Region;
 
 pub(in crate::bridge::arrow) fn open<'a>(
     mut input: Input<'a>,

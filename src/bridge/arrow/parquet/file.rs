@@ -16,7 +16,7 @@ use super::pages::{pages, size};
 use super::{damaged, float_lists};
 use crate::base::{Limits, Result, error, reserved_vec};
 use crate::bridge::arrow::types;
-use crate::codec::Region;
+use crate::store::Region;
 
 /// About the values of a chunk: few enough for them and their levels to stay in the cache.
 const CHUNK_VALUES: usize = 64 << 10;
@@ -105,7 +105,7 @@ impl File {
         let (chunks, rows) = (self.chunks(group, column), self.rows(group).len());
         let sum = |of: fn(&ColumnChunkMetaData) -> i64| {
             chunks.iter().try_fold(0usize, |all, chunk| {
-                Ok::<_, crate::Error>(all.saturating_add(size(of(chunk))?))
+                Ok::<_, crate::base::Error>(all.saturating_add(size(of(chunk))?))
             })
         };
         let a_row = |all: usize| all.div_ceil(rows.max(1)).max(1);

@@ -14,7 +14,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::{damaged, thrift};
 use crate::base::{Result, error, reserved_vec};
-use crate::codec::{Region, RegionReader};
+use crate::store::{Region, RegionReader};
 
 /// Old writers put a whole string in a header's statistics.
 const HEADER_BYTES: [usize; 2] = [256, 16 << 20];

@@ -4,7 +4,7 @@ use super::column::Column;
 use super::leaf::Leaf;
 use super::table::Chunks;
 use crate::base::{Result, index_of};
-use crate::codec::{Cursor, LazyTensor, SLOW_READING_BYTES, Source, in_pieces};
+use crate::lazy::{Cursor, LazyTensor, SLOW_READING_BYTES, Source, in_pieces};
 use crate::tensor::Labels;
 use crate::tensor::cells::Cells;
 

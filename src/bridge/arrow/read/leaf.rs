@@ -10,8 +10,8 @@ use arrow_schema::DataType;
 use bytes::Bytes;
 
 use crate::base::{Result, Storage, error, reserve, reserved_vec};
-use crate::codec::BLOCK_BYTES;
 use crate::dtype::DType;
+use crate::lazy::BLOCK_BYTES;
 use crate::tensor::cells::{Cells, VariableCells};
 
 type CellAt<'l> = Box<dyn Fn(usize) -> &'l [u8] + 'l>;

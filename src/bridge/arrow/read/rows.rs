@@ -10,7 +10,8 @@ use super::leaf::Leaf;
 use super::lists::in_row;
 use super::table::Chunks;
 use crate::base::{Result, index_of};
-use crate::codec::{Cursor, LazyTensor, Source, TensorRows, in_pieces};
+use crate::codec::TensorRows;
+use crate::lazy::{Cursor, LazyTensor, Source, in_pieces};
 use crate::tensor::cells::Cells;
 
 /// Rows without cells cost an input nothing, so each counts as what it takes to be a tensor.
@@ -39,7 +40,7 @@ impl RowReader {
         let leaf = self
             .column
             .leaf(&row, number, &mut descent)
-            .map_err(|error| error.without_remedy(crate::Remedy::AllowRagged))?;
+            .map_err(|error| error.without_remedy(crate::base::Remedy::AllowRagged))?;
         Ok((self.column.row_shape(&descent, Some(&row), number)?, leaf))
     }
 

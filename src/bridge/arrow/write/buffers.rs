@@ -8,7 +8,8 @@ use arrow_schema::DataType;
 
 use crate::base::{EncodeOptions, Result, Storage, Word};
 use crate::bridge::arrow::assemble::{Node, assemble};
-use crate::codec::{BLOCK_BYTES, Cursor, JoinedCursor, Output};
+use crate::codec::Output;
+use crate::lazy::{BLOCK_BYTES, Cursor, JoinedCursor};
 use crate::tensor::Part;
 
 pub(in crate::bridge::arrow) enum Buffer<'a> {

@@ -10,8 +10,8 @@ use super::buffers::{Buffer, ColumnBatch};
 use super::field::to_i32;
 use crate::base::{EncodeOptions, Result, Storage, error};
 use crate::bridge::arrow::assemble::Node;
-use crate::codec::{Cursor, JoinedCursor, LazyTensor, spooled_variable};
 use crate::dtype::DType;
+use crate::lazy::{Cursor, JoinedCursor, LazyTensor, spooled_variable};
 use crate::tensor::cells::CellsBuilder;
 use crate::tensor::{Body, Outgoing, Part};
 

@@ -17,7 +17,8 @@ use plan::Plan;
 
 use super::{METADATA_COLUMN, NAME_COLUMN, malformed};
 use crate::base::{EncodeOptions, Notice, Notices, Quoted, Result, Rows, error};
-use crate::codec::{BatchWriter, Column, LazyTensor, Output};
+use crate::codec::{BatchWriter, Column, Output};
+use crate::lazy::LazyTensor;
 use crate::tensor::Metadata;
 
 /// For all the columns that are read side by side, a batch at a time.

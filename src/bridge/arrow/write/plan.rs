@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::field::{SchemaBuilder, to_i32};
 use crate::base::{EncodeOptions, Layout, Limits, Notices, Remedy, Result, Rows, error};
 use crate::bridge::arrow::{EXTENSION_PREFIX, METADATA_COLUMN, NAME_COLUMN};
-use crate::codec::{Column, LazyTensor, keys, names};
+use crate::codec::{Column, keys, names};
 use crate::dtype::DType;
+use crate::lazy::LazyTensor;
 use crate::tensor::cells::{CellsBuilder, RawCell};
 use crate::tensor::{Metadata, Outgoing, Tensor};
 

@@ -10,6 +10,7 @@ use crate::bridge::flatbuffers::schema;
 use crate::codec::Member;
 use crate::codec::wire::{self, Description, Refused};
 use crate::dtype::DType;
+use crate::lazy::{offsets_len, unpack_offsets};
 use crate::tensor::{Entry, Labels};
 
 type Entries<'h> = Vector<'h, ForwardsUOffset<schema::KeyValue<'h>>>;
@@ -122,14 +123,14 @@ fn describe(
     }
 
     let Range { start, end } = data_range(table)?;
-    let least = if dtype.width().is_some() { layout.span() } else { wire::offsets_len(&layout) };
+    let least = if dtype.width().is_some() { layout.span() } else { offsets_len(&layout) };
     if least > end - start {
         let length = end - start;
         return Err(error!(Malformed, "the cells need {least} bytes, but the data has {length}"));
     }
     let data = start..if dtype.width().is_some() { start + least } else { end };
     let entry = Entry { dtype, layout, labels: labels.shared() };
-    Ok(Description { entry, data, counted_len, unpack: wire::unpack_offsets })
+    Ok(Description { entry, data, counted_len, unpack: unpack_offsets })
 }
 
 #[inline]

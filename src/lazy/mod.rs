@@ -10,13 +10,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use backing::Backing;
-pub(crate) use backing::{Packed, Unpack};
+pub(crate) use backing::{Packed, Unpack, offsets_len, unpack_offsets};
 pub(crate) use joined::JoinedCursor;
 pub(crate) use rearranged::spooled_variable;
 pub(crate) use source::*;
 
-use super::{Region, Spool};
 use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result, Storage};
+use crate::store::{Region, Spool};
 use crate::tensor::cells::{Cells, CellsBuilder, Payload};
 use crate::tensor::{Body, Entry, Frame, Outgoing, Part, Tensor, entry_methods, no_fixed_width};
 
@@ -297,7 +297,7 @@ impl<'a> LazyTensor<'a> {
                     Some(_) => |data, layout, dtype, tags| {
                         crate::tensor::cells::VariableCells::from_lengths(data, layout, dtype, tags)
                     },
-                    None => super::wire::unpack_offsets,
+                    None => unpack_offsets,
                 };
                 let (region, layout) = (spool.finish()?, self.layout().gathered());
                 let entry = Entry { layout: layout.clone(), ..self.entry.clone() };

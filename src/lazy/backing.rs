@@ -5,14 +5,31 @@ use std::sync::Arc;
 
 use super::{BLOCK_BYTES, Block, Cursor, Source, filling, over};
 use crate::base::{Layout, MediaTags, Result, Storage, resize};
-use crate::codec::Region;
 use crate::dtype::DType;
+use crate::store::Region;
 use crate::tensor::Entry;
 use crate::tensor::cells::{Cells, VariableCells, normalise};
 
 /// Validates the stored bytes of cells of variable length.
 pub(crate) type Unpack =
     for<'a> fn(Storage<'a>, &Layout, DType, Option<MediaTags>) -> Result<VariableCells<'a>>;
+
+/// The bytes of the offsets that go before the values, in Arrow's packing.
+pub(crate) fn offsets_len(layout: &Layout) -> usize {
+    (layout.cells() + 1).saturating_mul(size_of::<i64>())
+}
+
+/// An [`Unpack`] for offsets and then values.
+pub(crate) fn unpack_offsets<'a>(
+    data: Storage<'a>,
+    layout: &Layout,
+    dtype: DType,
+    _: Option<MediaTags>,
+) -> Result<VariableCells<'a>> {
+    let (split, len) = (offsets_len(layout), data.len());
+    let (offsets, values) = (data.clone().claim(0, split)?, data.claim(split, len - split)?);
+    VariableCells::from_offsets(offsets, values, layout.cells(), dtype, |at| layout.index_of(at))
+}
 
 #[derive(Clone)]
 pub(super) enum Backing<'a> {

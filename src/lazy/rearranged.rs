@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::{BLOCK_BYTES, Cursor, filling, in_pieces};
 use crate::base::{Layout, MediaTags, Result, Storage, index_of, resize};
-use crate::codec::Spool;
 use crate::dtype::DType;
 use crate::kernels::gather::{Offsets, Strided};
+use crate::store::Spool;
 use crate::tensor::Entry;
 use crate::tensor::cells::{Cells, CellsBuilder, Mark, VariableCells};
 

@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use super::{Region, RegionReader, Spool};
 use crate::base::{Limits, Result, reserve, truncated};
+use crate::store::{Region, RegionReader, Spool};
 
 const PIPE_READ_BYTES: usize = 64 << 10;
 /// What follows a header is mostly cells, which may not be wanted.

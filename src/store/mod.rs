@@ -1,6 +1,5 @@
 //! Where an input's bytes lie: in memory, in a file, or yet to come through a pipe.
 
-mod input;
 #[cfg(feature = "files")]
 mod mapping;
 mod region;
@@ -8,7 +7,6 @@ mod region;
 mod shelf;
 mod spool;
 
-pub(crate) use input::{Input, Place};
 #[cfg(feature = "files")]
 pub(crate) use mapping::Mapping;
 pub(crate) use region::{Region, RegionReader};
