@@ -8,13 +8,10 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-/// Generated code only builds against the `flatbuffers` crate of the same version.
+/// That of the `flatbuffers` crate, for which the code is generated.
 const FLATC_VERSION: &str = "25.12.19";
-/// It includes the other.
-const SCHEMA: &str = "schema/bundle.fbs";
-const INCLUDED: &str = "schema/tensor.fbs";
-const CHECKED_IN: &str = "schema/bundle_generated.rs";
-const GENERATED: &str = "bundle_generated.rs";
+/// The stem of each schema that is compiled, and the stems of those that it includes.
+const SCHEMAS: &[(&str, &[&str])] = &[("bundle", &["tensor"]), ("arrow_ipc", &[])];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=schema");
@@ -24,24 +21,32 @@ fn main() -> Result<()> {
         println!("cargo::rustc-cfg=tensorwire_avx512");
     }
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").context("OUT_DIR is not set")?);
-    let stamp =
-        stamp(&[fs::read(INCLUDED).context(INCLUDED)?, fs::read(SCHEMA).context(SCHEMA)?].concat());
-
-    let (code, origin) = match find_flatc() {
-        Some(flatc) => (format!("{stamp}\n{}", compile(flatc, &out_dir)?), "flatc"),
-        None => (checked_in(&stamp)?, "checked-in"),
-    };
-    fs::write(out_dir.join(GENERATED), code)?;
+    let flatc = find_flatc();
+    for (stem, included) in SCHEMAS {
+        let (stamp, generated) = (stamp(stem, included)?, format!("{stem}_generated.rs"));
+        let code = match &flatc {
+            Some(flatc) => {
+                compile(flatc, stem, &out_dir)?;
+                format!("{stamp}\n{}", fs::read_to_string(out_dir.join(&generated))?)
+            }
+            None => checked_in(&generated, &stamp)?,
+        };
+        fs::write(out_dir.join(generated), code)?;
+    }
     // scripts/schema reads this to be sure that flatc ran.
-    fs::write(out_dir.join("origin"), origin)?;
+    fs::write(out_dir.join("origin"), if flatc.is_some() { "flatc" } else { "checked-in" })?;
     Ok(())
 }
 
 /// The first line of the generated code, with an FNV-1a hash of the schemas, line ends aside.
-fn stamp(schema: &[u8]) -> String {
+fn stamp(stem: &str, included: &[&str]) -> Result<String> {
+    let mut schema = Vec::new();
+    for path in included.iter().chain([&stem]).map(|stem| format!("schema/{stem}.fbs")) {
+        schema.extend(fs::read(&path).context(path)?);
+    }
     let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     let hash = schema.iter().filter(|byte| **byte != b'\r').fold(0xcbf2_9ce4_8422_2325, mix);
-    format!("// From {SCHEMA} (hash {hash:016x}) by flatc {FLATC_VERSION}.")
+    Ok(format!("// From schema/{stem}.fbs (hash {hash:016x}) by flatc {FLATC_VERSION}."))
 }
 
 fn find_flatc() -> Option<OsString> {
@@ -52,27 +57,25 @@ fn find_flatc() -> Option<OsString> {
     });
     if !matches && named.is_some() {
         println!(
-            "cargo::warning=TENSORWIRE_FLATC is not flatc {FLATC_VERSION}; using {CHECKED_IN}"
+            "cargo::warning=TENSORWIRE_FLATC is not flatc {FLATC_VERSION}; using its checked-in output"
         );
     }
     matches.then_some(flatc)
 }
 
-fn compile(flatc: OsString, out_dir: &Path) -> Result<String> {
-    let status = Command::new(flatc)
-        .args(["--rust", "--gen-all", "-o"])
-        .arg(out_dir)
-        .arg(SCHEMA)
-        .status()?;
-    ensure!(status.success(), "flatc could not compile {SCHEMA}");
-    Ok(fs::read_to_string(out_dir.join(GENERATED))?)
+fn compile(flatc: &OsString, stem: &str, out_dir: &Path) -> Result<()> {
+    let schema = format!("schema/{stem}.fbs");
+    let mut command = Command::new(flatc);
+    let status = command.args(["--rust", "--gen-all", "-o"]).arg(out_dir).arg(&schema).status()?;
+    ensure!(status.success(), "flatc could not compile {schema}");
+    Ok(())
 }
 
-fn checked_in(stamp: &str) -> Result<String> {
-    let code = fs::read_to_string(CHECKED_IN).unwrap_or_default();
+fn checked_in(generated: &str, stamp: &str) -> Result<String> {
+    let code = fs::read_to_string(format!("schema/{generated}")).unwrap_or_default();
     ensure!(
         code.lines().next() == Some(stamp),
-        "{CHECKED_IN} was not made from the present {SCHEMA}. Install flatc {FLATC_VERSION} \
+        "schema/{generated} was not made from the present schema. Install flatc {FLATC_VERSION} \
          (conda-forge's `flatbuffers`), put it on PATH or in TENSORWIRE_FLATC, and run \
          `scripts/schema update`"
     );

@@ -8,41 +8,52 @@
 compile_error!("tensorwire views little-endian cells in place, so it needs a little-endian target");
 
 pub mod bridge;
+pub mod dtype;
+pub mod ops;
+pub mod store;
 
 mod base;
 mod codec;
-mod dtype;
 mod io;
 mod kernels;
 mod lazy;
-mod ops;
-mod store;
 mod tensor;
 
-pub use base::{
-    Columns, Compression, DecodeOptions, EncodeOptions, Error, ErrorKind, Limits, MediaTags,
-    MemoryOrder, Notice, OnDuplicate, Remedy, Result, Rows, Storage, Warning,
-};
+pub use base::{DecodeOptions, EncodeOptions, Error, ErrorKind, Limits, Result, Warning};
 pub use bytes;
-#[cfg(feature = "files")]
+#[cfg(any(feature = "files", feature = "arrow-60-core"))]
 pub use codec::Column;
-pub use codec::Tensors;
-pub use dtype::{
-    DType, Element, F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, Int2, Int4, Media,
-    UInt2, UInt4,
-};
+pub use dtype::{DType, Element};
 pub use half;
 #[cfg(feature = "files")]
-pub use io::files::{
-    Cancellation, OpenOptions, SaveOptions, TensorFile, TensorFiles, TensorWriter, load, open, save,
-};
+pub use io::files::{OpenOptions, SaveOptions, TensorFile, TensorWriter, load, open, save};
 pub use io::{Format, stream};
 pub use kernels::number::CastMode;
 pub use lazy::LazyTensor;
 pub use ndarray;
 pub use num_complex;
-pub use ops::{Changes, DiffOptions, Difference, Inspection, Join, Slice, Stats, diff_all};
+pub use ops::{Changes, DiffOptions};
 pub use tensor::{Frame, FrameBuf, Tensor};
+
+/// The values that options take, and the table from which front ends set them by name.
+pub mod options {
+    pub use crate::base::{Columns, Compression, MediaTags, OnDuplicate, Rows};
+    #[cfg(feature = "files")]
+    pub use crate::io::options::{Group, Kind, OPTIONS, Setting, Settings};
+}
+
+/// What errors and warnings tell besides their messages.
+pub mod report {
+    pub use crate::base::{Notice, Remedy, Spelling};
+}
+
+/// What decoders take, and the iterators that they give.
+pub mod read {
+    pub use crate::base::Storage;
+    pub use crate::codec::Tensors;
+    #[cfg(feature = "files")]
+    pub use crate::io::files::TensorFiles;
+}
 
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../docs/columns.md")]

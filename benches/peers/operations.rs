@@ -162,7 +162,7 @@ fn measures(table: &Table) -> Result<()> {
         (values(DType::F32, CELLS, false)?, DiffOptions::new().tolerance(0.0, 0.004));
     let halved = tensor.cast_with(DType::BF16, CastMode::Round)?;
     ensure!(
-        halved.diff_with(&tensor, &options)?.is_none() && halved.diff(&tensor).is_some(),
+        halved.diff_with(&tensor, &options)?.is_none() && halved != tensor,
         "the comparison is wrong"
     );
     table.compare(
@@ -246,7 +246,8 @@ fn forms(table: &Table) -> Result<()> {
         through_value,
     );
 
-    let nibbles = values(DType::U8, 8 * CELLS, true)?.cast_lossy(DType::F4E2M1)?;
+    let nibbles =
+        values(DType::U8, 8 * CELLS, true)?.cast_with(DType::F4E2M1, CastMode::Saturate)?;
     let packing = safetensors::encode(&nibbles)?;
     let (mut file, mut cells) = (packing.to_vec()?, vec![1; nibbles.len()]);
     ensure!(

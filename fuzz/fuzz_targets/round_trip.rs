@@ -1,7 +1,9 @@
 //! Whatever decodes, in any format, is refused by each other format or comes back from it equal.
 #![no_main]
 
-use tensorwire::{DecodeOptions, EncodeOptions, ErrorKind, Format, MediaTags, Notice, Tensor};
+use tensorwire::options::MediaTags;
+use tensorwire::report::Notice;
+use tensorwire::{DecodeOptions, EncodeOptions, ErrorKind, Format, Tensor};
 use tensorwire_fuzz::{LIMITS, decode, drop_panic_hook};
 
 libfuzzer_sys::fuzz_target!(init: drop_panic_hook(), |input: &[u8]| {
@@ -32,11 +34,11 @@ fn check_round_trip(tensors: &[Tensor<'_>], format: Format) {
         assert!(
             back.name() == tensor.name()
                 || is_made_up
-                || frame.notices().contains(&Notice::NameLeftOut)
+                || frame.warnings().iter().any(|warning| warning.notice() == Notice::NameLeftOut)
         );
         assert!(
             back.metadata() == tensor.metadata()
-                || frame.notices().contains(&Notice::MetadataLeftOut)
+                || frame.warnings().iter().any(|warning| warning.notice() == Notice::MetadataLeftOut)
         );
     }
 }

@@ -71,6 +71,6 @@ impl Arriving {
 
     pub fn into_storage(self) -> Result<Storage<'static>> {
         let lead = if self.len == 0 { 0 } else { self.lead };
-        Storage::from_elements(self.words).claim(lead, self.len)
+        Storage::from_elements(self.words).slice(lead, self.len)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write as _};
 use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::Remedy;
+use super::{Remedy, Spelling, spell};
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -114,6 +114,17 @@ impl Error {
         }
     }
 
+    /// The message with its remedy in a front end's own terms.
+    pub fn spelled(&self, spelling: Spelling) -> String {
+        let advice = match (self.0.remedy, self.0.kind) {
+            (Some(Remedy::Select), ErrorKind::Unsupported) => {
+                spell("choose with {select}, or pass {skip-unsupported}", spelling)
+            }
+            (remedy, _) => remedy.and_then(|remedy| remedy.spelled(spelling)),
+        };
+        advice.map_or_else(|| self.reason(), |advice| format!("{}; {advice}", self.reason()))
+    }
+
     /// The reader's or writer's own error, if the kind is [`ErrorKind::Io`].
     pub fn io_error(&self) -> Option<&io::Error> {
         self.0.io.as_ref()
@@ -137,8 +148,8 @@ impl Error {
         }))
     }
 
-    pub(crate) fn at_byte(mut self, offset: usize) -> Self {
-        self.0.offset = Some(offset as u64);
+    pub(crate) fn at_byte(mut self, offset: impl TryInto<u64>) -> Self {
+        self.0.offset = offset.try_into().ok();
         self
     }
 
@@ -256,11 +267,11 @@ impl std::error::Error for Error {
     }
 }
 
-/// An `io::Error` that was made from an [`Error`] gives that back.
 // The `io::Error` inside is only ever read, so a panic can't leave it half changed.
 impl UnwindSafe for Error {}
 impl RefUnwindSafe for Error {}
 
+/// An `io::Error` that was made from an [`Error`] gives that back.
 impl From<io::Error> for Error {
     fn from(io: io::Error) -> Self {
         io.downcast().unwrap_or_else(|io| {

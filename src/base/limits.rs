@@ -89,12 +89,8 @@ impl Limits {
         self.check_tensor(bytes).map_err(|error| error.claiming(bytes))
     }
 
-    pub(crate) fn expansion_len(&self) -> usize {
-        self.expansion_bytes.try_into().unwrap_or(usize::MAX)
-    }
-
-    pub(crate) fn input_len(&self) -> usize {
-        self.input_bytes.try_into().unwrap_or(usize::MAX)
+    pub(crate) fn input_len(&self) -> u64 {
+        self.input_bytes
     }
 
     pub(crate) fn check_input(&self, bytes: u64) -> Result<()> {

@@ -5,7 +5,9 @@ mod copy;
 mod error;
 #[cfg(all(feature = "files", target_os = "linux"))]
 mod huge_pages;
+mod interrupt;
 mod layout;
+pub(crate) mod leb128;
 mod limits;
 mod named;
 mod notice;
@@ -17,6 +19,7 @@ mod storage;
 pub(crate) use arriving::*;
 pub(crate) use copy::*;
 pub use error::*;
+pub use interrupt::*;
 pub use layout::*;
 pub use limits::*;
 pub(crate) use named::*;

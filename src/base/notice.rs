@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Quoted;
+use super::{Quoted, Remedy, Spelling, spell};
 
 /// Something about a successful conversion that its user may want to know. No cell, shape, dtype
 /// or dimension name is ever lost with only a notice.
@@ -33,6 +33,12 @@ pub enum Notice {
     RankOverNumpy,
     /// A JSON input has no text, which is also what a failed export leaves.
     InputEmpty,
+    /// A name would be an unsafe path in a zip, so other programs see the tensor under a safe one.
+    NameMadeSafe,
+    /// A file in an archive is no array.
+    MemberLeftOut,
+    /// JSON numbers have one NaN, so the sign and the payload of another are left out.
+    NanBitsLeftOut,
 }
 
 /// A [`Notice`], with the keys or the tensors that it is about. It displays as one line that is
@@ -57,6 +63,19 @@ impl Warning {
     pub fn subjects(&self) -> &[String] {
         &self.subjects
     }
+
+    /// The message, with the option that bears on it in a front end's own terms.
+    pub fn spelled(&self, spelling: Spelling) -> String {
+        let advice = match self.notice {
+            Notice::FixedMediaTagsAssumed => spell(" ({media-tags prefixed})", spelling),
+            Notice::MediaTagsAmbiguous => spell(" ({input-media-tags})", spelling),
+            Notice::NameRepeated => {
+                Remedy::ChooseDuplicates.spelled(spelling).map(|advice| format!("; {advice}"))
+            }
+            _ => None,
+        };
+        format!("{self}{}", advice.unwrap_or_default())
+    }
 }
 
 impl fmt::Display for Warning {
@@ -76,7 +95,8 @@ impl fmt::Display for Warning {
 
 /// Notices, each once. Most frames have none, and stay small.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Notices(Option<Box<(Vec<Notice>, Vec<Warning>)>>);
+#[expect(clippy::box_collection)]
+pub(crate) struct Notices(Option<Box<Vec<Warning>>>);
 
 impl Notices {
     pub fn add(&mut self, notice: Notice) {
@@ -103,21 +123,17 @@ impl Notices {
         }
     }
 
-    pub fn as_slice(&self) -> &[Notice] {
-        self.0.as_ref().map_or(&[], |all| &all.0)
-    }
-
     pub fn warnings(&self) -> &[Warning] {
-        self.0.as_ref().map_or(&[], |all| &all.1)
+        self.0.as_ref().map_or(&[], |all| all)
     }
 
     fn warning(&mut self, notice: Notice) -> &mut Warning {
-        let (notices, warnings) = &mut **self.0.get_or_insert_default();
-        let position = notices.iter().position(|known| *known == notice).unwrap_or_else(|| {
-            notices.push(notice);
-            warnings.push(Warning { notice, subjects: Vec::new(), has_more: false });
-            notices.len() - 1
-        });
+        let warnings = &mut **self.0.get_or_insert_default();
+        let position =
+            warnings.iter().position(|known| known.notice == notice).unwrap_or_else(|| {
+                warnings.push(Warning { notice, subjects: Vec::new(), has_more: false });
+                warnings.len() - 1
+            });
         &mut warnings[position]
     }
 }
@@ -144,6 +160,13 @@ impl fmt::Display for Notice {
             Self::StaleKeyIgnored => "a reserved key no longer fits its tensor, and is ignored",
             Self::EndMarkerMissing => "the Arrow stream has no end marker, so it may be cut short",
             Self::RankOverNumpy => "numpy loads no array of more than 64 axes",
+            Self::NameMadeSafe => {
+                "other programs will see _ for the slashes of names that are no safe paths in a zip"
+            }
+            Self::MemberLeftOut => "members of the zip that are no arrays are left out",
+            Self::NanBitsLeftOut => {
+                "JSON has one NaN, so the sign and payload of others are left out"
+            }
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }

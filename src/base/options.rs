@@ -116,6 +116,9 @@ pub struct DecodeOptions {
     pub(crate) selection: Selection,
     pub(crate) skip_unsupported: bool,
     pub(crate) ragged: bool,
+    pub(crate) ignore_extensions: bool,
+    /// A name, since dtypes stand on this module.
+    pub(crate) input_dtype: Option<&'static str>,
 }
 
 impl DecodeOptions {
@@ -127,6 +130,8 @@ impl DecodeOptions {
             selection: Selection::ALL,
             skip_unsupported: false,
             ragged: false,
+            ignore_extensions: false,
+            input_dtype: None,
         }
     }
 
@@ -166,6 +171,11 @@ impl DecodeOptions {
         self
     }
 
+    /// Whether nothing is selected, matched or excluded.
+    pub fn takes_all(&self) -> bool {
+        self.selection.takes_all()
+    }
+
     /// Leaves out what is valid but no tensor of ours, such as a column of dates, with a warning
     /// that names it.
     pub fn skip_unsupported(self, skip_unsupported: bool) -> Self {
@@ -176,9 +186,24 @@ impl DecodeOptions {
     pub fn ragged(self, ragged: bool) -> Self {
         Self { ragged, ..self }
     }
+
+    /// Reads a column of an Arrow extension type that we don't know as the lists or values that
+    /// store it. What the extension means, such as a shape or a unit, is then not applied.
+    pub fn ignore_extensions(self, ignore_extensions: bool) -> Self {
+        Self { ignore_extensions, ..self }
+    }
 }
 
 /// How to write tensors.
+///
+/// ```
+/// use tensorwire::{EncodeOptions, Format, Tensor};
+///
+/// let options = EncodeOptions::new().metadata("step", "7");
+/// let frame = Format::Flatbuffer.encode_all(&[Tensor::scalar(1u8)?], &options)?;
+/// assert_eq!(Format::Flatbuffer.decode(frame.to_vec()?)?.metadata()["step"], "7");
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct EncodeOptions {
@@ -192,6 +217,8 @@ pub struct EncodeOptions {
     pub(crate) batch_bytes: Option<u64>,
     pub(crate) compression: Option<Compression>,
     pub(crate) metadata: BTreeMap<String, String>,
+    /// `SaveOptions` sets this, since only a file can have others beside it.
+    pub(crate) max_shard_size: Option<u64>,
 }
 
 impl EncodeOptions {
@@ -208,6 +235,7 @@ impl EncodeOptions {
             batch_bytes: None,
             compression: None,
             metadata: BTreeMap::new(),
+            max_shard_size: None,
         }
     }
 

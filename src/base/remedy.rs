@@ -1,73 +1,85 @@
-//! The options that would get past an error.
+//! The options that would get past an error, and how each front end words them.
 
 use std::fmt::{self, Display};
 
-/// The way out of an [`Error`](crate::Error), for programs that word it in terms of their own options.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Remedy {
-    /// [`Tensor::without_dim_names`](crate::Tensor::without_dim_names).
-    DropDimNames,
-    /// [`Tensor::cast`](crate::Tensor::cast) to a dtype that the target holds.
-    Cast,
-    /// [`DecodeOptions::media_tags`](crate::DecodeOptions::media_tags).
-    StateMediaTags,
-    /// [`EncodeOptions::media_tags`](crate::EncodeOptions::media_tags), with the prefixed dialect.
-    PrefixMediaTags,
-    /// Take fewer tensors, with [`DecodeOptions::select`](crate::DecodeOptions::select).
-    Select,
-    /// Another [`EncodeOptions::rows`](crate::EncodeOptions::rows).
-    ChangeRows,
-    /// Raise [`Limits::tensor_bytes`](crate::Limits::tensor_bytes).
-    RaiseTensorBytes,
-    /// Raise [`Limits::header_bytes`](crate::Limits::header_bytes).
-    RaiseHeaderBytes,
-    /// Raise [`Limits::rank`](crate::Limits::rank).
-    RaiseRank,
-    /// Raise [`Limits::expansion_bytes`](crate::Limits::expansion_bytes).
-    RaiseExpansionBytes,
-    /// Raise [`Limits::tensors`](crate::Limits::tensors).
-    RaiseTensors,
-    /// Raise [`Limits::input_bytes`](crate::Limits::input_bytes).
-    RaiseInputBytes,
-    /// Name the input's format, since nothing in it tells.
-    StateInputFormat,
-    /// Name the output's format, since its extension doesn't tell.
-    StateOutputFormat,
-    /// [`EncodeOptions::on_duplicate`](crate::EncodeOptions::on_duplicate).
-    ChooseDuplicates,
-    /// [`DecodeOptions::ragged`](crate::DecodeOptions::ragged).
-    AllowRagged,
-    /// [`CastMode::Round`](crate::CastMode::Round).
-    Round,
-    /// [`CastMode::Saturate`](crate::CastMode::Saturate).
-    Saturate,
-    /// [`Tensor::with_name`](crate::Tensor::with_name).
-    Rename,
+/// How a front end writes an option of the [table](crate::options::OPTIONS), from its name and
+/// perhaps a value: as `--cast f32`, say. It gives `None` for an option that its user can't set.
+pub type Spelling = fn(&str, Option<&str>) -> Option<String>;
+
+macro_rules! remedies {
+    ($($variant:ident: $in_rust:literal, $in_options:literal;)*) => {
+        /// The way out of an [`Error`](crate::Error). It displays in terms of the Rust API.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Remedy {
+            $(#[doc = concat!("To ", $in_rust, ".")] $variant,)*
+        }
+
+        impl Remedy {
+            /// The advice in Rust's terms, and as a template for [`spell`].
+            fn advice(self) -> (&'static str, &'static str) {
+                match self { $(Self::$variant => ($in_rust, $in_options),)* }
+            }
+        }
+    };
+}
+
+remedies! {
+    DropDimNames: "remove them with Tensor::without_dim_names",
+        "pass {drop-dim-names} to leave them out";
+    Cast: "convert it with Tensor::cast, to f32 for one",
+        "pass {cast f32}, which keeps every value";
+    StateMediaTags: "say which with DecodeOptions::media_tags",
+        "say which with {input-media-tags fixed|prefixed}";
+    PrefixMediaTags: "write the prefixed dialect with EncodeOptions::media_tags",
+        "pass {media-tags prefixed}";
+    Select: "choose with DecodeOptions::select", "choose with {select}";
+    ChangeRows: "choose another EncodeOptions::rows, or write arrow-tensor",
+        "choose another {rows}, or write arrow-tensor";
+    RaiseTensorBytes: "raise it with Limits::tensor_bytes", "raise it with {max-tensor-bytes}";
+    RaiseHeaderBytes: "raise it with Limits::header_bytes", "raise it with {max-header-bytes}";
+    RaiseRank: "raise it with Limits::rank", "raise it with {max-rank}";
+    RaiseExpansionBytes: "raise it with Limits::expansion_bytes",
+        "raise it with {max-expansion-bytes}";
+    RaiseTensors: "raise it with Limits::tensors", "raise it with {max-tensors}";
+    RaiseInputBytes: "raise it with Limits::input_bytes", "raise it with {max-input-bytes}";
+    StateInputFormat: "say which with OpenOptions::format", "say which with {from}";
+    StateOutputFormat: "say which with SaveOptions::format", "say which with {to}";
+    StateInputDType: "say which dtype it is with DecodeOptions::input_dtype",
+        "say which dtype it is with {input-dtype}";
+    ChooseDuplicates: "choose with EncodeOptions::on_duplicate",
+        "choose with {on-duplicate}, or join them with {concat}";
+    AllowRagged: "read a tensor for each row with DecodeOptions::ragged",
+        "pass {ragged} for a tensor for each row";
+    Round: "round it with CastMode::Round", "pass {round} to take the nearest value";
+    Saturate: "take the nearest value with CastMode::Saturate",
+        "pass {saturate} to take the nearest finite value";
+    Rename: "give it another with Tensor::with_name", "give it another with {rename}";
+    FollowLinks: "allow that with OpenOptions::follow_links, if you trust the input",
+        "pass {follow-links} if you trust the input";
+    IgnoreExtensions: "read its storage with DecodeOptions::ignore_extensions",
+        "pass {ignore-extensions} to read its storage";
+}
+
+impl Remedy {
+    /// The advice in a front end's own terms, unless it needs an option that isn't there.
+    pub fn spelled(self, spelling: Spelling) -> Option<String> {
+        spell(self.advice().1, spelling)
+    }
 }
 
 impl Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::DropDimNames => "remove them with Tensor::without_dim_names",
-            Self::Cast => "convert it with Tensor::cast, to f32 for one",
-            Self::StateMediaTags => "say which with DecodeOptions::media_tags",
-            Self::PrefixMediaTags => "write the prefixed dialect with EncodeOptions::media_tags",
-            Self::Select => "choose with DecodeOptions::select",
-            Self::ChangeRows => "choose another EncodeOptions::rows, or write arrow-tensor",
-            Self::RaiseTensorBytes => "raise it with Limits::tensor_bytes",
-            Self::RaiseHeaderBytes => "raise it with Limits::header_bytes",
-            Self::RaiseRank => "raise it with Limits::rank",
-            Self::RaiseExpansionBytes => "raise it with Limits::expansion_bytes",
-            Self::RaiseTensors => "raise it with Limits::tensors",
-            Self::RaiseInputBytes => "raise it with Limits::input_bytes",
-            Self::StateInputFormat => "say which with OpenOptions::format",
-            Self::StateOutputFormat => "say which with SaveOptions::format",
-            Self::Round => "round it with CastMode::Round",
-            Self::Saturate => "take the nearest value with CastMode::Saturate",
-            Self::Rename => "give it another with Tensor::with_name",
-            Self::AllowRagged => "read a tensor for each row with DecodeOptions::ragged",
-            Self::ChooseDuplicates => "choose with EncodeOptions::on_duplicate",
-        })
+        f.write_str(self.advice().0)
     }
+}
+
+/// Replaces each `{name}` and `{name value}` of a template.
+pub(crate) fn spell(template: &str, spelling: Spelling) -> Option<String> {
+    let part = |(index, text): (usize, &str)| match text.split_once(' ') {
+        _ if index % 2 == 0 => Some(text.to_owned()),
+        Some((name, value)) => spelling(name, Some(value)),
+        None => spelling(text, None),
+    };
+    template.split(['{', '}']).enumerate().map(part).collect()
 }

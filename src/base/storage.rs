@@ -68,7 +68,7 @@ impl<'a> Storage<'a> {
 
     /// As [`narrow`](Self::narrow), for a range that an input claims to have.
     #[inline(always)]
-    pub(crate) fn claim(self, start: usize, len: usize) -> Result<Self> {
+    pub(crate) fn slice(self, start: usize, len: usize) -> Result<Self> {
         let (have, end) = (self.len(), start.saturating_add(len));
         self.narrow(start..end).ok_or_else(|| truncated(have, end))
     }
@@ -113,7 +113,7 @@ impl<'a> Storage<'a> {
         #[cfg(all(feature = "files", target_os = "linux"))]
         super::huge_pages::prefer_huge_pages(bytes);
         fill(bytes)?;
-        Self::from_elements(words).claim(0, len)
+        Self::from_elements(words).slice(0, len)
     }
 }
 
@@ -128,9 +128,22 @@ impl<T: NoUninit> AsRef<[u8]> for Elements<T> {
 
 /// The error for an input of `have` bytes that needs at least `need`.
 #[cold]
-pub(crate) fn truncated(have: usize, need: usize) -> Error {
-    let missing = need.saturating_sub(have);
+pub(crate) fn truncated(have: impl TryInto<u64>, need: impl TryInto<u64>) -> Error {
+    let have = to_u64(have);
+    let missing = to_u64(need).saturating_sub(have);
     error!(Truncated, "the input is truncated: it lacks {missing} or more bytes").at_byte(have)
+}
+
+/// An offset or a length in a file. One that is negative lies past every end.
+#[inline]
+pub(crate) fn to_u64(value: impl TryInto<u64>) -> u64 {
+    value.try_into().unwrap_or(u64::MAX)
+}
+
+/// A length in memory. One that this machine can't address passes every limit.
+#[inline]
+pub(crate) fn to_usize(value: impl TryInto<usize>) -> usize {
+    value.try_into().unwrap_or(usize::MAX)
 }
 
 /// Sizes come from inputs, so a refusal by the allocator is an error, not an abort.

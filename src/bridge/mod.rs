@@ -6,7 +6,7 @@
 //! | verb | takes | gives |
 //! |---|---|---|
 //! | `decode` | bytes that hold exactly one tensor | a [`Tensor`](crate::Tensor) |
-//! | `decode_all` | bytes and [`DecodeOptions`](crate::DecodeOptions) | [`Tensors`](crate::Tensors) |
+//! | `decode_all` | bytes and [`DecodeOptions`](crate::DecodeOptions) | [`Tensors`](crate::read::Tensors) |
 //! | `encode` | a tensor | a [`Frame`](crate::Frame) |
 //! | `encode_all` | tensors and [`EncodeOptions`](crate::EncodeOptions) | a [`Frame`](crate::Frame) |
 //!
@@ -58,4 +58,6 @@ mod serde;
 pub use self::arrow::parquet;
 #[cfg(feature = "arrow-60-core")]
 pub use self::arrow::{arrow_60, arrow_file, arrow_stream};
+#[cfg(feature = "flatbuffers-26")]
+pub use self::flatbuffers::flatbuffers_26;
 pub use self::flatbuffers::{arrow_tensor, flatbuffer, flatbuffer_bundle, flatbuffers_25};

@@ -1,14 +1,16 @@
 //! The weights of an ONNX model. The format is only read.
 //!
-//! Its tensors are the graph's initializers, then the `value` of its Constant nodes under the name of
-//! their output, and then the same of its subgraphs and functions. The rest is passed over without
+//! Its tensors are the graph's initializers, then the values of its Constant nodes under the name of
+//! their output, and then the same of its subgraphs, its training graphs and its functions.
+//! The rest is passed over without
 //! being decoded. Raw data shares the input's bytes. External data is read only where the model is
 //! opened by its path.
 
+use super::onnx::attribute::Values;
 use super::onnx::external::External;
 use super::onnx::fields::{DELIMITED, Fields};
 use super::onnx::read;
-use crate::base::{Limits, Result, error, push};
+use crate::base::{Limits, Result, error, push, to_usize};
 use crate::codec::{Container, Count, Holds, Input, Listing, Member, Reading, Spec, verbs};
 use crate::store::Region;
 
@@ -26,6 +28,9 @@ verbs!();
 const MAX_DEPTH: usize = 32;
 
 const MODEL_GRAPH: usize = 7;
+const MODEL_TRAINING_INFO: usize = 20;
+/// The graphs `initialization` and `algorithm`.
+const TRAINING_GRAPHS: &[usize] = &[1, 2];
 const MODEL_FUNCTIONS: usize = 25;
 const FUNCTION_NODE: usize = 7;
 const GRAPH_NODE: usize = 1;
@@ -43,7 +48,7 @@ const ATTRIBUTE_GRAPHS: usize = 11;
 const ATTRIBUTE_SPARSE_TENSOR: usize = 22;
 
 fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
-    let (mut external, model) = (External::new(input.place.clone()), input.into_rest()?);
+    let (mut external, model) = (External::new(input.location.clone()), input.into_rest()?);
     let mut walk = Walk {
         members: Vec::new(),
         messages: Vec::new(),
@@ -54,21 +59,34 @@ fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
         return Err(error!(Malformed, "this is no ONNX model: it has no graph"));
     }
     each(&model, &[MODEL_GRAPH], |_, graph| walk.graph(&graph, 0))?;
+    each(&model, &[MODEL_TRAINING_INFO], |_, info| {
+        each(&info, TRAINING_GRAPHS, |_, graph| walk.graph(&graph, 0))
+    })?;
     each(&model, &[MODEL_FUNCTIONS], |_, function| walk.nodes(&function, FUNCTION_NODE, 0))?;
     let Walk { members, messages, .. } = walk;
     Ok(Container::new(Listing::new(members.clone(), move |index, reading| {
-        match messages.get(index).zip(members.get(index)) {
-            Some((Some(message), member)) => Ok(read::tensor(message, &mut external, reading)?
-                .with_name(member.name.as_deref().unwrap_or_default())),
-            _ => Err(error!(Unsupported, "a sparse tensor is not supported")),
-        }
+        let (stored, member) =
+            messages.get(index).zip(members.get(index)).ok_or_else(crate::codec::no_member)?;
+        let message = match stored {
+            Stored::Tensor(message) => message.clone(),
+            Stored::Attribute(attribute, values) => values.to_tensor_proto(attribute)?,
+            Stored::Sparse => return Err(error!(Unsupported, "a sparse tensor is not supported")),
+        };
+        Ok(read::tensor(&message, &mut external, reading)?
+            .with_name(member.name.as_deref().unwrap_or_default()))
     })))
+}
+
+/// The message that holds a tensor's values.
+enum Stored<'a> {
+    Tensor(Region<'a>),
+    Attribute(Region<'a>, Values),
+    Sparse,
 }
 
 struct Walk<'a> {
     members: Vec<Member>,
-    /// The `TensorProto` of each, unless it is sparse.
-    messages: Vec<Option<Region<'a>>>,
+    messages: Vec<Stored<'a>>,
     limits: Limits,
     header_bytes: usize,
 }
@@ -79,12 +97,12 @@ impl<'a> Walk<'a> {
             return Err(error!(LimitExceeded, "the graphs are nested more than {MAX_DEPTH} deep"));
         }
         each(graph, &[GRAPH_INITIALIZER], |_, tensor| {
-            self.add(read::name(&tensor, &self.limits)?, Some(tensor))
+            self.add(read::name(&tensor, &self.limits)?, Stored::Tensor(tensor))
         })?;
         each(graph, &[GRAPH_SPARSE_INITIALIZER], |_, sparse| {
             let name =
                 last(&sparse, SPARSE_VALUES)?.map(|values| read::name(&values, &self.limits));
-            self.add(name.transpose()?.flatten(), None)
+            self.add(name.transpose()?.flatten(), Stored::Sparse)
         })?;
         self.nodes(graph, GRAPH_NODE, depth)
     }
@@ -113,17 +131,29 @@ impl<'a> Walk<'a> {
                     &attribute,
                     &[ATTRIBUTE_TENSOR, ATTRIBUTE_SPARSE_TENSOR],
                     |number, tensor| {
-                        self.add(Some(name.clone()), (number == ATTRIBUTE_TENSOR).then_some(tensor))
+                        self.add(
+                            Some(name.clone()),
+                            if number == ATTRIBUTE_TENSOR {
+                                Stored::Tensor(tensor)
+                            } else {
+                                Stored::Sparse
+                            },
+                        )
                     },
                 ),
-                _ => Ok(()),
+                other => match Values::of_attribute(other) {
+                    Some(values) => {
+                        self.add(Some(name.clone()), Stored::Attribute(attribute, values))
+                    }
+                    None => Ok(()),
+                },
             }
         })
     }
 
-    fn add(&mut self, name: Option<String>, message: Option<Region<'a>>) -> Result<()> {
+    fn add(&mut self, name: Option<String>, message: Stored<'a>) -> Result<()> {
         self.header_bytes +=
-            size_of::<(Member, Region<'_>)>() + name.as_ref().map_or(0, String::len);
+            size_of::<(Member, Stored<'_>)>() + name.as_ref().map_or(0, String::len);
         self.limits.check_tensor_list(self.header_bytes)?;
         push(&mut self.members, Member::tensor(name.as_deref()))?;
         push(&mut self.messages, message)
@@ -131,7 +161,7 @@ impl<'a> Walk<'a> {
 
     fn text(&self, message: &Region<'_>, number: usize) -> Result<String> {
         let Some(text) = last(message, number)? else { return Ok(String::new()) };
-        self.limits.check_header(text.len())?;
+        self.limits.check_header(to_usize(text.len()))?;
         Ok(String::from_utf8_lossy(text.load()?.bytes()).into_owned())
     }
 }
@@ -145,7 +175,7 @@ fn each<'a>(
     let mut fields = Fields::of(message)?;
     while let Some(field) = fields.next()? {
         if numbers.contains(&field.number) && field.wire_type == DELIMITED {
-            visit(field.number, message.claim(field.value.start, field.value.len())?)?;
+            visit(field.number, message.slice(field.value.start, field.value.len())?)?;
         }
     }
     Ok(())

@@ -43,7 +43,10 @@ pub(super) fn tensor<'a>(
         Some(_) => unpacked(
             entry,
             LazyTensor::stored(
-                Entry::new(crate::dtype::DType::U8, [data.len()][..].into())?,
+                Entry::new(
+                    crate::dtype::DType::U8,
+                    [crate::base::to_usize(data.len())][..].into(),
+                )?,
                 data,
             )?,
             reading,
@@ -70,6 +73,9 @@ struct Unpacking<'a> {
 }
 
 impl Source for Unpacking<'_> {
+    fn verify(&self) -> Result<()> {
+        self.bytes.verify()
+    }
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let (mut packed, per_byte) = (self.bytes.cursor()?, 8 / self.bits);
         Ok(filling(1, move |cells, buffer| {

@@ -1,13 +1,21 @@
 //! A column that is fixed before its tensors come.
 
-use super::Output;
+use super::{Frames, Output};
 use crate::base::{EncodeOptions, Result, Rows, error};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
-use crate::tensor::Entry;
+use crate::tensor::{Entry, Outgoing};
 
 /// A column of an Arrow or Parquet schema that is fixed before any tensor is written. See
 /// [`TensorWriter::with_columns`](crate::TensorWriter::with_columns).
+///
+/// ```
+/// use tensorwire::{Column, DType};
+///
+/// let ids = Column::first_axis("id", DType::I64, &[]);
+/// let images = Column::tensors("image", DType::U8, &[None, None, Some(3)]);
+/// assert!(images.with_dim_names(["H", "W", "C"]).is_ok() && ids.with_dim_names(["N"]).is_ok());
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub(crate) name: String,
@@ -33,6 +41,19 @@ impl Column {
         Self { name: name.into(), dtype, rows: Rows::Tensors, row_shape: shape.into(), dim_names }
     }
 
+    /// As [`first_axis`](Self::first_axis), but an axis that is `None` may have another length in
+    /// each batch. If one is, each row is stored with its shape, and is read as a tensor of its own.
+    pub fn batches(name: impl Into<String>, dtype: DType, row_shape: &[Option<usize>]) -> Self {
+        let dim_names = vec![String::new(); 1 + row_shape.len()];
+        Self {
+            name: name.into(),
+            dtype,
+            rows: Rows::FirstAxis,
+            row_shape: row_shape.into(),
+            dim_names,
+        }
+    }
+
     /// Names the axes that its tensors have. An empty name leaves its axis unnamed.
     ///
     /// # Errors
@@ -53,8 +74,18 @@ impl Column {
         Ok(Self { dim_names, ..self })
     }
 
-    /// The rows that the tensor gives, if it fits.
-    pub(crate) fn rows_of(&self, entry: &Entry) -> Result<usize> {
+    /// The number of rows that a tensor for each of the first columns gives, if all fit and agree.
+    pub(crate) fn rows_of_batch(columns: &[Self], tensors: &[LazyTensor<'_>]) -> Result<usize> {
+        let mut rows = None;
+        for (index, (column, tensor)) in columns.iter().zip(tensors).enumerate() {
+            let own = column.rows_of(tensor.entry(), rows);
+            rows = Some(own.map_err(|error| tensor.blame_as(index, error))?);
+        }
+        Ok(rows.unwrap_or(0))
+    }
+
+    /// The rows that the tensor gives, if it fits this column and the rows of its batch.
+    pub(crate) fn rows_of(&self, entry: &Entry, batch_rows: Option<usize>) -> Result<usize> {
         let names = entry.dim_names().map(Option::unwrap_or_default);
         let (rows, row) = match entry.shape().split_first() {
             Some((rows, row)) if self.rows == Rows::FirstAxis => (*rows, row),
@@ -69,14 +100,29 @@ impl Column {
             _ if entry.dtype != self.dtype => "dtype",
             _ if !fits || entry.rank() != self.dim_names.len() => "shape",
             _ if !names.eq(&self.dim_names) => "dimension names",
-            _ => return Ok(rows),
+            _ => match batch_rows.filter(|expected| *expected != rows) {
+                Some(expected) => {
+                    return Err(error!(
+                        InvalidArgument,
+                        "it has {rows} rows, and its batch {expected}"
+                    ));
+                }
+                None => return Ok(rows),
+            },
         };
         let name = crate::base::Quoted(&self.name);
         Err(error!(InvalidArgument, "it doesn't have the {problem} of the column {name}"))
     }
 }
 
-pub(crate) type StartBatches =
+/// The other ways in which a format of columns is written.
+pub(crate) struct Tables {
+    /// Writes a schema that the caller has fixed.
+    pub start_batches: StartBatches,
+    pub write_frames: for<'a> fn(Frames<'a>, &EncodeOptions, &mut Output<'_, 'a>) -> Result<()>,
+}
+
+type StartBatches =
     fn(&[Column], &EncodeOptions, &mut Output<'_, '_>) -> Result<Box<dyn BatchWriter>>;
 
 /// An output whose schema has been written.

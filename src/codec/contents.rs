@@ -4,19 +4,26 @@ use std::sync::Arc;
 
 use crate::base::{DecodeOptions, Expansion, Notices, Result, error};
 use crate::lazy::LazyTensor;
+use crate::store::Budget;
 use crate::tensor::Metadata;
 
-/// What a format has at hand while it reads one input.
+/// What a format is given while it reads one input.
 pub(crate) struct Reading {
     pub options: DecodeOptions,
     pub notices: Notices,
     pub expansion: Expansion,
+    pub budget: Budget,
 }
 
 impl Reading {
     pub fn new(options: &DecodeOptions) -> Self {
         let expansion = Expansion::new(options.limits);
-        Self { options: options.clone(), notices: Notices::default(), expansion }
+        Self {
+            options: options.clone(),
+            notices: Notices::default(),
+            expansion,
+            budget: Budget::Heap,
+        }
     }
 }
 

@@ -4,13 +4,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Count, Output, Spec};
+use super::{Count, Frames, Output, Spec};
 use crate::base::{EncodeOptions, Expansion, Notice, Remedy, Result, error, push};
 use crate::lazy::LazyTensor;
+use crate::lazy::MAX_LOOSE_TENSORS;
 use crate::tensor::{Frame, Metadata, Outgoing, Tensor};
 
 /// What a header may take without counting as an expansion.
 const ORDINARY_HEADER_BYTES: usize = 4096;
+/// About what a tensor and its entry in a header take in memory, besides its name.
+const HELD_TENSOR_BYTES: usize = 384;
 
 pub(crate) fn encode_to_frame<'a>(
     spec: &'static Spec,
@@ -26,7 +29,11 @@ pub(crate) fn encode_to_frame<'a>(
 pub(crate) struct Encoder<'a> {
     spec: &'static Spec,
     options: EncodeOptions,
+    /// The tensors that wait for the header: each by itself, or else as the frames of one column.
     held: Vec<LazyTensor<'a>>,
+    frames: Option<Frames<'a>>,
+    /// About the memory that the held tensors take, once the format has made their header.
+    held_bytes: usize,
     count: usize,
     /// The input files' own metadata: of all, or of the last if it goes onto each tensor.
     inherited: Option<Arc<Metadata>>,
@@ -47,6 +54,8 @@ impl<'a> Encoder<'a> {
             spec,
             options,
             held,
+            frames: None,
+            held_bytes: 0,
             count,
             inherited,
             disputed,
@@ -107,7 +116,7 @@ impl<'a> Encoder<'a> {
         let admitted = placed.and_then(|()| self.spec.admit(tensor.entry(), &mut out.notices));
         admitted.map_err(|error| tensor.blame_as(index, error))?;
         if self.holds_tensors() {
-            push(&mut self.held, keep(tensor)?)?;
+            self.hold(keep(tensor)?, out.is_frame())?;
         } else {
             let written = (self.spec.write)(std::slice::from_ref(&tensor), &self.options, out);
             written.map_err(|error| tensor.blame_refusal(index, error))?;
@@ -116,17 +125,31 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    pub fn finish(self, out: &mut Output<'_, 'a>) -> Result<()> {
-        let write = self.spec.write;
-        self.finish_with(out, write)
+    /// With `is_in_memory`, the caller has all the tensors at once anyway.
+    fn hold(&mut self, tensor: LazyTensor<'a>, is_in_memory: bool) -> Result<()> {
+        if let Some(frames) = self.frames.as_mut().filter(|frames| frames.fits(&tensor)) {
+            return frames.push(tensor);
+        }
+        let frames = self.frames.as_ref().map_or(0, |frames| frames.shapes.count());
+        let bytes = frames
+            .saturating_add(1)
+            .saturating_mul(HELD_TENSOR_BYTES + tensor.name().map_or(0, str::len));
+        if !is_in_memory {
+            self.options.limits.check_tensor_list(self.held_bytes.saturating_add(bytes))?;
+        }
+        self.held_bytes = self.held_bytes.saturating_add(bytes);
+        if let Some(frames) = self.frames.take() {
+            self.held = frames.into_tensors()?;
+        }
+        push(&mut self.held, tensor)?;
+        if self.held.len() == MAX_LOOSE_TENSORS && self.spec.tables.is_some() && !is_in_memory {
+            self.frames = Frames::of(&self.held, &self.options)?;
+            self.held.retain(|_| self.frames.is_none());
+        }
+        Ok(())
     }
 
-    /// `write` stands in for the format's own.
-    pub fn finish_with(
-        mut self,
-        out: &mut Output<'_, 'a>,
-        write: impl FnOnce(&[LazyTensor<'a>], &EncodeOptions, &mut Output<'_, 'a>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn finish(mut self, out: &mut Output<'_, 'a>) -> Result<()> {
         if self.spec.holds.tensors == Count::One && self.count == 0 {
             return Err(error!(
                 InvalidArgument,
@@ -143,9 +166,14 @@ impl<'a> Encoder<'a> {
         if !self.holds_tensors() {
             return Ok(());
         }
-        write(&self.held, &self.options, out).map_err(|error| match self.held.as_slice() {
-            [only] if self.spec.holds.tensors == Count::One => only.blame_refusal(0, error),
-            _ => error,
+        if let Some((frames, tables)) = self.frames.zip(self.spec.tables.as_ref()) {
+            return (tables.write_frames)(frames, &self.options, out);
+        }
+        (self.spec.write)(&self.held, &self.options, out).map_err(|error| {
+            match self.held.as_slice() {
+                [only] if self.spec.holds.tensors == Count::One => only.blame_refusal(0, error),
+                _ => error,
+            }
         })
     }
 

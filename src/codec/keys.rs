@@ -7,6 +7,7 @@ use crate::tensor::{DimNames, Entry};
 pub(crate) const DTYPE: &str = "tensorwire:dtype";
 pub(crate) const DIM_NAMES: &str = "tensorwire:dim_names";
 pub(crate) const FIRST_AXIS: &str = "tensorwire:first_axis";
+pub(crate) const IMPLIED: &str = "tensorwire:implied";
 pub(crate) const LABELS: &str = "tensorwire:labels";
 pub(crate) const NAME: &str = "tensorwire:name";
 pub(crate) const ORDER: &str = "tensorwire:order";

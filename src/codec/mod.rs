@@ -7,6 +7,7 @@
 mod column;
 mod contents;
 mod encoder;
+mod frames;
 mod input;
 #[cfg(any(feature = "arrow-60-core", feature = "onnx", feature = "safetensors"))]
 pub(crate) mod keys;
@@ -20,10 +21,11 @@ mod tensors;
 pub(crate) mod wire;
 
 pub use column::Column;
-pub(crate) use column::{BatchWriter, StartBatches};
+pub(crate) use column::{BatchWriter, Tables};
 pub(crate) use contents::*;
 pub(crate) use encoder::*;
-pub(crate) use input::{Input, Place};
+pub(crate) use frames::{Frames, RowShapes};
+pub(crate) use input::Input;
 
 pub(crate) use output::*;
 pub(crate) use select::*;

@@ -5,12 +5,15 @@ use std::ops::Range;
 
 use crate::base::{EncodeOptions, MemoryOrder, Notices, Result, reserve};
 use crate::lazy::{Cursor, JoinedCursor};
+use crate::store::Transaction;
 use crate::tensor::{Body, Frame, Outgoing, Part};
 
 pub(crate) struct Output<'o, 'a> {
     target: Target<'o, 'a>,
     len: usize,
     pub notices: Notices,
+    /// The way to other files beside the output. A frame, a pipe and a caller's writer have none.
+    pub transaction: Option<&'o mut Transaction>,
 }
 
 enum Target<'o, 'a> {
@@ -30,7 +33,7 @@ impl<'o, 'a> Output<'o, 'a> {
     }
 
     fn new(target: Target<'o, 'a>) -> Self {
-        Self { target, len: 0, notices: Notices::default() }
+        Self { target, len: 0, notices: Notices::default(), transaction: None }
     }
 
     /// Whether all of the output is to be in memory.
@@ -77,7 +80,7 @@ impl<'o, 'a> Output<'o, 'a> {
             let width = tensor.layout().width();
             match at_hand.map(|tensor| tensor.body(false, options)).transpose()? {
                 Some(Body::Fixed(Part::Ready(all))) => {
-                    self.put(Part::Ready(all.claim(own.start * width, own.len() * width)?))?;
+                    self.put(Part::Ready(all.slice(own.start * width, own.len() * width)?))?;
                 }
                 Some(Body::Fixed(all)) => self.put(all)?,
                 _ => {

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use super::{Contents, Member, Opened, Pick, Reading, Selector, Tally, TensorRows};
+use super::{Contents, Member, Opened, Pick, Reading, Selector, SharedTally, TensorRows};
 use crate::base::{Error, ErrorKind, Notice, Quoted, Result, error};
 use crate::lazy::{LazyTensor, Origin};
 
@@ -15,7 +15,7 @@ pub(crate) struct Selected<'a> {
     pub reading: Reading,
     pub file: Option<Arc<str>>,
     /// With one, a selector that finds nothing here is no error yet.
-    pub tally: Option<Arc<Mutex<Tally>>>,
+    pub tally: Option<SharedTally>,
     members: usize,
     given: usize,
     /// An error is given only once.
@@ -116,7 +116,7 @@ impl<'a> Selected<'a> {
         let Some((_, selector)) = self.listing.take() else { return Ok(()) };
         let (picks, tally) = selector.finish();
         match &self.tally {
-            Some(all) => all.lock().unwrap_or_else(PoisonError::into_inner).merge(tally),
+            Some(all) => all.merge(tally),
             None => tally.check(&self.reading.options.selection)?,
         }
         self.picks = picks.into();

@@ -1,9 +1,12 @@
 //! A format: what it is called, what it holds, and how it is read and written.
 
-use super::{Container, Input, Output, Reading, StartBatches, wire};
-use crate::base::{Compression, EncodeOptions, Error, Notice, Notices, Remedy, Result, error};
+use super::{Container, Input, Output, Reading, Tables, wire};
+use crate::base::{
+    Compression, EncodeOptions, Error, Limits, Notice, Notices, Remedy, Result, error,
+};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
+use crate::store::Location;
 use crate::tensor::{Entry, refuse_reserved};
 
 pub(crate) type Open = for<'a> fn(Input<'a>, &mut Reading) -> Result<Container<'a>>;
@@ -27,8 +30,22 @@ pub(crate) struct Spec {
     /// For a format that the incremental decoder reads.
     pub parse_header: Option<wire::ParseHeader>,
     pub compressions: &'static [Compression],
-    /// For a format of columns, whose schema a caller can fix.
-    pub start_batches: Option<StartBatches>,
+    /// For a format of columns.
+    pub tables: Option<Tables>,
+    /// For a format whose tensors may lie in several files.
+    pub shards: Option<Shards>,
+}
+
+/// How a format tells which of a folder's files belong together.
+pub(crate) struct Shards {
+    /// Whether a file of this name lists the others. It is then of this format, and is never an output.
+    pub is_index: fn(&str) -> bool,
+    /// The inputs that a folder stands for, from its files of this format.
+    pub inputs_of_folder: fn(Vec<Location>) -> Result<Vec<Location>>,
+    /// Refuses inputs that were named one by one, if they are a checkpoint that lacks a shard.
+    pub check_inputs: fn(&[Location]) -> Result<()>,
+    /// The names of the files that an index lists.
+    pub listed: fn(&Location, &Limits) -> Result<Vec<String>>,
 }
 
 pub(crate) struct Holds {
@@ -80,7 +97,8 @@ impl Spec {
         write: |_, _, _| Err(error!(Unsupported, "the format can't be written")),
         parse_header: None,
         compressions: &[],
-        start_batches: None,
+        tables: None,
+        shards: None,
     };
 
     /// Refuses options that no tensor could be written with.
@@ -88,6 +106,12 @@ impl Spec {
         options.metadata.keys().try_for_each(|key| refuse_reserved(key))?;
         if self.holds.tensors == Count::None {
             return Err(error!(InvalidArgument, "{} can only be read", self.name));
+        }
+        if options.max_shard_size.is_some() && self.shards.is_none() {
+            return Err(error!(
+                InvalidArgument,
+                "only a safetensors file can be split into shards"
+            ));
         }
         match options.compression.filter(|asked| *asked != Compression::None) {
             Some(asked) if !self.compressions.contains(&asked) => {
@@ -152,7 +176,7 @@ macro_rules! verbs {
         ///
         /// # Errors
         ///
-        /// Those of [decoding](crate::bridge#errors) and of [`Tensors::single`](crate::Tensors::single).
+        /// Those of [decoding](crate::bridge#errors) and of [`Tensors::single`](crate::read::Tensors::single).
         #[inline(always)]
         pub fn decode<'a>(
             input: impl Into<$crate::base::Storage<'a>>,

@@ -41,12 +41,7 @@ impl<'a> Tensors<'a> {
     }
 
     /// What the decoder has to tell, such as that an Arrow schema's own metadata is left out.
-    pub fn notices(&self) -> &[Notice] {
-        self.all_notices().map_or(&[], Notices::as_slice)
-    }
-
-    /// The [`notices`](Self::notices), each with the keys or names that it is about. Reading a
-    /// tensor may add some.
+    /// Reading a tensor may add more.
     pub fn warnings(&self) -> &[Warning] {
         self.all_notices().map_or(&[], Notices::warnings)
     }

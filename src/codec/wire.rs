@@ -80,7 +80,7 @@ impl Description {
     ) -> Result<Tensor<'a>> {
         let Self { entry, data, unpack, .. } = self;
         let start = body_start.saturating_add(data.start);
-        let data = input.claim(start, data.len())?;
+        let data = input.slice(start, data.len())?;
         let cells = if entry.dtype.width().is_some() {
             Cells::fixed(entry.dtype, data)?
         } else {
@@ -94,7 +94,7 @@ impl Description {
     pub fn into_lazy<'a>(
         self,
         region: crate::store::Region<'a>,
-        offset: usize,
+        offset: u64,
         options: &DecodeOptions,
     ) -> Result<LazyTensor<'a>> {
         let Self { entry, unpack, .. } = self;
@@ -134,18 +134,18 @@ struct Sequence<'a> {
     input: Input<'a>,
     parse: ParseHeader,
     /// With the offset of its header.
-    current: Option<(usize, Result<Description, Box<Refused>>)>,
-    body_end: usize,
+    current: Option<(u64, Result<Description, Box<Refused>>)>,
+    body_end: u64,
     padding: usize,
     count: usize,
 }
 
 impl Sequence<'_> {
     fn next_header(&mut self, limits: &Limits) -> Result<Option<Header>> {
-        self.input.skip_up_to(self.padding)?;
+        self.input.skip_up_to(self.padding as u64)?;
         let mut need = 1;
         while !self.input.is_at_end()? {
-            let position = self.input.position() as u64;
+            let position = self.input.position();
             self.input.peek_exact(need)?;
             match (self.parse)(self.input.peek(need)?, limits)
                 .map_err(|error| error.shifted(position))?
@@ -172,7 +172,7 @@ impl<'a> Contents<'a> for Sequence<'a> {
         };
         let (member, start) = (header.member(), self.input.position());
         self.input.skip(header.len)?;
-        self.body_end = self.input.position().saturating_add(header.body_len);
+        self.body_end = self.input.position().saturating_add(header.body_len as u64);
         (self.current, self.padding) = (Some((start, header.description)), header.padding);
         self.count += 1;
         Ok(Some(member))
@@ -180,12 +180,14 @@ impl<'a> Contents<'a> for Sequence<'a> {
 
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
         let (start, description) = self.current.take().ok_or_else(no_member)?;
-        let description = admit(description, &reading.options.limits)
-            .map_err(|error| error.shifted(start as u64))?;
+        let description =
+            admit(description, &reading.options.limits).map_err(|error| error.shifted(start))?;
         let (data, body_start) = (description.data.clone(), self.input.position());
         let body = self.input.take(self.body_end - body_start)?;
-        let region = body.claim(data.start, data.len())?;
-        description.into_lazy(region, body_start + data.start, &reading.options).map(Opened::Tensor)
+        let region = body.slice(data.start, data.len())?;
+        description
+            .into_lazy(region, body_start + data.start as u64, &reading.options)
+            .map(Opened::Tensor)
     }
 }
 

@@ -159,11 +159,11 @@ dtypes! {
     String "string" String 0;
     /// It is any bytes, read as `&[u8]`.
     Binary "binary" Binary 0;
-    /// It is read as [`Media`](crate::Media).
+    /// It is read as [`Media`](crate::dtype::Media).
     Image "image" Media 0;
-    /// It is read as [`Media`](crate::Media).
+    /// It is read as [`Media`](crate::dtype::Media).
     Audio "audio" Media 0;
-    /// It is read as [`Media`](crate::Media).
+    /// It is read as [`Media`](crate::dtype::Media).
     Video "video" Media 0;
     Int4 "int4" Signed 4, Int4;
     UInt4 "uint4" Unsigned 4, UInt4;
@@ -207,8 +207,8 @@ macro_rules! with_element {
             bool, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64,
             $crate::half::f16, $crate::half::bf16,
             $crate::num_complex::Complex32, $crate::num_complex::Complex64,
-            $crate::F8E4M3Fn, $crate::F8E4M3Fnuz, $crate::F8E5M2, $crate::F8E5M2Fnuz,
-            $crate::F8E8M0, $crate::Int4, $crate::UInt4, $crate::Int2, $crate::UInt2, $crate::F4E2M1)
+            $crate::dtype::F8E4M3Fn, $crate::dtype::F8E4M3Fnuz, $crate::dtype::F8E5M2, $crate::dtype::F8E5M2Fnuz,
+            $crate::dtype::F8E8M0, $crate::dtype::Int4, $crate::dtype::UInt4, $crate::dtype::Int2, $crate::dtype::UInt2, $crate::dtype::F4E2M1)
     };
     (@each $dtype:expr, $T:ident, $body:expr, $otherwise:expr, $($element:ty),*) => {
         match $dtype {
@@ -222,7 +222,7 @@ macro_rules! with_element {
 }
 
 impl DType {
-    /// Whether the cells are [`Media`](crate::Media).
+    /// Whether the cells are [`Media`](crate::dtype::Media).
     pub const fn is_media(self) -> bool {
         matches!(self.kind(), Kind::Media)
     }
@@ -312,5 +312,13 @@ impl FromStr for DType {
             }
         };
         Err(error!(InvalidArgument, "the dtype {plain} is ambiguous; say {meanings}"))
+    }
+}
+
+impl crate::base::DecodeOptions {
+    /// Says what an npy array of opaque bytes holds. numpy stores the dtypes of ml_dtypes so, as `V2`
+    /// or `V1`. An array that states its dtype keeps it.
+    pub fn input_dtype(self, dtype: DType) -> Self {
+        Self { input_dtype: Some(dtype.name()), ..self }
     }
 }

@@ -3,14 +3,17 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::base::{DecodeOptions, EncodeOptions, Error, Result, Storage, find_named};
+use crate::base::{DecodeOptions, EncodeOptions, Error, Result, Storage, error, find_named};
 use crate::bridge;
 use crate::codec::{Count, Spec, Tensors, encode_to_frame};
 use crate::dtype::DType;
 use crate::tensor::{Frame, Tensor};
 
 macro_rules! formats {
-    ($($variant:ident $module:ident $($feature:literal)?;)*) => {
+    ($($variant:ident $module:ident $($feature:literal $extensions:literal)?;)*) => {
+/// Each format that needs a feature, with that feature and its extensions. Its `Spec` may not
+/// be compiled.
+const OPTIONAL: &[(&str, &str, &str)] = &[$($((stringify!($module), $feature, $extensions),)?)*];
         /// A format that is chosen at run time. It has the [same verbs](crate::bridge) as the
         /// format's module, and displays as and parses from the name that the command uses.
         ///
@@ -97,17 +100,17 @@ formats! {
     Compact compact;
     ArrowTensor arrow_tensor;
     Flatbuffer flatbuffer;
-    ArrowStream arrow_stream "arrow-60-core";
-    ArrowFile arrow_file "arrow-60-core";
-    Onnx onnx "onnx";
-    Npy npy "npy";
-    Safetensors safetensors "safetensors";
+    ArrowStream arrow_stream "arrow-60-core" "arrows";
+    ArrowFile arrow_file "arrow-60-core" "arrow feather";
+    Onnx onnx "onnx" "pb";
+    Npy npy "npy" "npy";
+    Safetensors safetensors "safetensors" "safetensors";
     FlatbufferBundle flatbuffer_bundle;
-    Json json "json";
-    Parquet parquet "parquet";
-    Npz npz "npz";
-    OnnxModel onnx_model "onnx";
-    Kserve kserve "kserve";
+    Json json "json" "json jsonl";
+    Parquet parquet "parquet" "parquet";
+    Npz npz "npz" "npz";
+    OnnxModel onnx_model "onnx" "onnx";
+    Kserve kserve "kserve" "";
 }
 
 impl Format {
@@ -165,5 +168,28 @@ impl FromStr for Format {
 
     fn from_str(name: &str) -> Result<Self> {
         find_named("format", name, Self::ALL, Self::name)
+            .map_err(|error| lacks_feature(name).unwrap_or(error))
+    }
+}
+
+/// The error for the name or the extension of a format that this build lacks, if it is one.
+pub(super) fn lacks_feature(name_or_extension: &str) -> Option<Error> {
+    let text = name_or_extension.trim().to_ascii_lowercase();
+    OPTIONAL.iter().find_map(|(module, feature, extensions)| {
+        let name = module.replace('_', "-");
+        let is_meant = name == text || extensions.split_whitespace().any(|known| known == text);
+        let is_built = Format::ALL.iter().any(|format| format.name() == name);
+        (is_meant && !is_built).then(|| {
+            error!(Unsupported, "the format {name} needs tensorwire's feature `{feature}`")
+        })
+    })
+}
+
+#[cfg(all(test, feature = "cli"))]
+#[test]
+fn optional_formats_list_their_own_extensions() {
+    for (module, _, extensions) in OPTIONAL {
+        let format: Format = module.replace('_', "-").parse().unwrap();
+        assert_eq!(format.extensions().join(" "), *extensions);
     }
 }

@@ -3,6 +3,8 @@
 #[cfg(feature = "files")]
 pub(crate) mod files;
 mod format;
+#[cfg(feature = "files")]
+pub(crate) mod options;
 pub mod stream;
 
 pub use format::Format;

@@ -39,7 +39,7 @@ impl Widener {
         Some(Self {
             dtype,
             real: Real::of(dtype)?,
-            cast: Cast::new(dtype, DType::F64, CastMode::Lossy)?,
+            cast: Cast::new(dtype, DType::F64, CastMode::Saturate)?,
         })
     }
 
@@ -56,7 +56,7 @@ impl Widener {
             return values;
         }
         let values = &mut room.values[..run.len() / self.width()];
-        // A lossy cast refuses nothing.
+        // A saturating cast to f64 refuses nothing.
         let _ = self.cast.run(run, bytemuck::cast_slice_mut(values), &mut room.scratch);
         values
     }

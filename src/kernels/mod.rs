@@ -37,24 +37,3 @@ pub(crate) fn map_in_order<P: Send, R: Send>(
     }
     pieces.into_iter().map(work).collect()
 }
-
-/// Does `aside` on one of rayon's threads if `parallel`. `here` may block, so it stays on this one.
-#[cfg(feature = "parquet")]
-pub(crate) fn side_by_side<E: Send>(
-    parallel: bool,
-    aside: impl FnOnce() -> Result<(), E> + Send,
-    here: impl FnOnce() -> Result<(), E>,
-) -> Result<(), E> {
-    if parallel {
-        #[cfg(feature = "rayon")]
-        {
-            let mut done_aside = Ok(());
-            rayon::in_place_scope(|scope| {
-                scope.spawn(|_| done_aside = aside());
-                here()
-            })?;
-            return done_aside;
-        }
-    }
-    here().and_then(|()| aside())
-}

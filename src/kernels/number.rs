@@ -17,12 +17,10 @@ pub enum CastMode {
     /// As `Round`, but what is past the range, or a lacking infinity, becomes the nearest finite
     /// value.
     Saturate,
-    /// As `Saturate`, but it never fails: a lacking NaN becomes 0. For bool, all but zero is true.
-    Lossy,
 }
 
 crate::base::named!(CastMode, "cast mode":
-    Exact "exact", Round "round", Saturate "saturate", Lossy "lossy");
+    Exact "exact", Round "round", Saturate "saturate");
 
 /// Holds any cell of any real dtype exactly.
 #[derive(Clone, Copy, Debug)]
@@ -130,10 +128,6 @@ impl Real {
             (CastMode::Exact, _) => number.is_kept_by(self.value(bits)).then_some(bits),
             (CastMode::Round, _) => (!loses_nan && (is_nan || !overflows)).then_some(bits),
             (CastMode::Saturate, _) => (!loses_nan).then_some(bits),
-            (CastMode::Lossy, Self::Integer { min: 0, max: 1 }) => {
-                Some((number.as_f64() != 0.0).into())
-            }
-            (CastMode::Lossy, _) => Some(bits),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{BLOCK_BYTES, Block, Cursor, Source, filling, over};
+use super::{BLOCK_BYTES, Block, Cursor, Source, over};
 use crate::base::{Layout, MediaTags, Result, Storage, resize};
 use crate::dtype::DType;
 use crate::store::Region;
@@ -27,7 +27,7 @@ pub(crate) fn unpack_offsets<'a>(
     _: Option<MediaTags>,
 ) -> Result<VariableCells<'a>> {
     let (split, len) = (offsets_len(layout), data.len());
-    let (offsets, values) = (data.clone().claim(0, split)?, data.claim(split, len - split)?);
+    let (offsets, values) = (data.clone().slice(0, split)?, data.slice(split, len - split)?);
     VariableCells::from_offsets(offsets, values, layout.cells(), dtype, |at| layout.index_of(at))
 }
 
@@ -38,7 +38,8 @@ pub(super) enum Backing<'a> {
     /// The little-endian bytes of fixed-width cells.
     Stored(Region<'a>),
     Packed(Arc<Packed<'a>>),
-    Made(Arc<dyn Source + 'a>),
+    /// With the bytes of all that the source has.
+    Made(Arc<dyn Source + 'a>, usize),
 }
 
 /// Cells of variable length as a format stores them, not yet validated.
@@ -48,7 +49,7 @@ pub(crate) struct Packed<'a> {
     pub unpack: Unpack,
     pub media_tags: Option<MediaTags>,
     /// Of the region in its input, for messages.
-    pub offset: usize,
+    pub offset: u64,
 }
 
 impl<'a> Backing<'a> {
@@ -68,14 +69,32 @@ impl<'a> Backing<'a> {
         Ok(match self {
             Self::Ready(_) => self.ready(dtype, range),
             Self::Stored(region) => {
-                Some(Cells::fixed(dtype, region.claim(range.start, range.len())?.load()?)?)
+                Some(Cells::fixed(dtype, region.slice(range.start, range.len())?.load()?)?)
             }
-            Self::Packed(packed) => packed.cells(dtype)?.narrow(range),
-            Self::Made(source) => source.whole()?.and_then(|cells| cells.narrow(range)),
+            Self::Packed(packed) => packed.cells(packed.region.load()?, dtype)?.narrow(range),
+            Self::Made(source, _) => source.whole()?.and_then(|cells| cells.narrow(range)),
         })
     }
 
-    /// Its position 0 is the cell that lies `start` bytes into the backing.
+    /// See [`Source::verify`].
+    pub fn verify(&self) -> Result<()> {
+        match self {
+            Self::Stored(region) => region.verify(),
+            Self::Made(source, _) => source.verify(),
+            Self::Ready(_) | Self::Packed(_) => Ok(()),
+        }
+    }
+
+    /// Whether it may have more than this many bytes.
+    pub fn has_more_than(&self, bytes: usize) -> bool {
+        match self {
+            Self::Stored(region) => region.len() > bytes as u64,
+            Self::Made(_, len) => *len > bytes,
+            Self::Ready(_) | Self::Packed(_) => true,
+        }
+    }
+
+    /// The cursor's position 0 is the cell that lies `start` bytes into the backing.
     pub fn cursor(&self, entry: &Entry, start: usize) -> Result<Box<dyn Cursor + '_>> {
         let (dtype, width) = (entry.dtype, entry.layout.width());
         if let Some(cells) = self.ready(dtype, start..start + entry.layout.span()) {
@@ -83,34 +102,51 @@ impl<'a> Backing<'a> {
         }
         let cursor = match self {
             Self::Ready(cells) => over(width, cells.clone()),
-            Self::Stored(region) => return Ok(reading(region, dtype, width, start)),
-            Self::Packed(packed) => over(width, packed.cells(dtype)?),
-            Self::Made(source) => source.cursor()?,
+            Self::Stored(region) => {
+                Box::new(Reading { region, dtype, width, buffer: Vec::new(), filled: 0..0 })
+            }
+            Self::Packed(packed) => over(width, packed.cells(packed.region.hold()?, dtype)?),
+            Self::Made(source, _) => source.cursor()?,
         };
         Ok(if start == 0 { cursor } else { Box::new(Shifted(cursor, start / width)) })
     }
 }
 
 impl<'a> Packed<'a> {
-    fn cells(&self, dtype: DType) -> Result<Cells<'a>> {
-        let cells = (self.unpack)(self.region.load()?, &self.layout, dtype, self.media_tags);
-        Ok(Cells::Variable(Arc::new(cells.map_err(|error| error.shifted(self.offset as u64))?)))
+    /// `stored` has the bytes of the region.
+    pub(super) fn cells(&self, stored: Storage<'a>, dtype: DType) -> Result<Cells<'a>> {
+        let cells = (self.unpack)(stored, &self.layout, dtype, self.media_tags);
+        Ok(Cells::Variable(Arc::new(cells.map_err(|error| error.shifted(self.offset))?)))
     }
 }
 
-fn reading<'s>(
-    region: &Region<'s>,
+/// A cursor over stored cells, which reads only those that are asked for.
+struct Reading<'r, 'a> {
+    region: &'r Region<'a>,
     dtype: DType,
     width: usize,
-    start: usize,
-) -> Box<dyn Cursor + 's> {
-    let mut reader = region.reader();
-    filling(width, move |cells, buffer| {
-        resize(buffer, cells.len().min(BLOCK_BYTES / width) * width)?;
-        reader.read_at(start + cells.start * width, buffer)?;
-        normalise(dtype, buffer);
-        Ok(cells.start)
-    })
+    buffer: Vec<u8>,
+    filled: Range<usize>,
+}
+
+impl Cursor for Reading<'_, '_> {
+    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
+        if !self.filled.contains(&cells.start) {
+            let run = cells.start..cells.end.min(cells.start + BLOCK_BYTES / self.width);
+            let mut buffer = std::mem::take(&mut self.buffer);
+            self.filled = 0..0;
+            resize(&mut buffer, run.len() * self.width)?;
+            self.copy(run.clone(), &mut buffer)?;
+            (self.buffer, self.filled) = (buffer, run);
+        }
+        Ok(Block::within(&self.buffer, self.width, self.filled.start, cells))
+    }
+
+    fn copy(&mut self, cells: Range<usize>, out: &mut [u8]) -> Result<()> {
+        self.region.read_at(cells.start * self.width, out)?;
+        normalise(self.dtype, out);
+        Ok(())
+    }
 }
 
 struct Shifted<'s>(Box<dyn Cursor + 's>, usize);

@@ -1,7 +1,9 @@
 //! A tensor whose header is known, and whose cells are read when they are needed.
 
 mod backing;
+mod concatenation;
 mod joined;
+mod picked;
 mod rearranged;
 mod source;
 
@@ -11,6 +13,7 @@ use std::sync::Arc;
 
 use backing::Backing;
 pub(crate) use backing::{Packed, Unpack, offsets_len, unpack_offsets};
+pub(crate) use concatenation::{Concatenation, MAX_LOOSE_TENSORS};
 pub(crate) use joined::JoinedCursor;
 pub(crate) use rearranged::spooled_variable;
 pub(crate) use source::*;
@@ -93,10 +96,12 @@ impl<'a> LazyTensor<'a> {
     }
 
     fn load_unblamed(&self) -> Result<Tensor<'a>> {
-        let is_dense = self.entry.layout.order() != MemoryOrder::Strided;
         if let Some(tensor) = self.ready() {
             return Ok(tensor);
-        } else if (is_dense || (self.dtype().width().is_some() && !self.has_gaps()))
+        }
+        self.verify_if_partial()?;
+        let is_dense = self.entry.layout.order() != MemoryOrder::Strided;
+        if (is_dense || (self.dtype().width().is_some() && !self.has_gaps()))
             && let Some(cells) = self.backing.whole(self.dtype(), self.span())?
         {
             return Tensor::from_parts(self.entry.clone(), cells);
@@ -126,7 +131,7 @@ impl<'a> LazyTensor<'a> {
         let splits_cells = entry.layout.order() == MemoryOrder::Strided
             && entry.layout.strides().iter().any(|stride| stride % width != 0);
         // Only cells in memory can be picked at strides that are no multiple of their width.
-        let region = if splits_cells { region.load()?.into() } else { region };
+        let region = if splits_cells { region.hold()?.into() } else { region };
         Ok(Self::new(entry, Backing::Stored(region)))
     }
 
@@ -136,7 +141,8 @@ impl<'a> LazyTensor<'a> {
 
     /// The source has the cells of the layout's span.
     pub(crate) fn made(entry: Entry, source: impl Source + 'a) -> Self {
-        Self::new(entry, Backing::Made(Arc::new(source)))
+        let backing = Backing::Made(Arc::new(source), entry.layout.span());
+        Self::new(entry, backing)
     }
 
     fn new(entry: Entry, backing: Backing<'a>) -> Self {
@@ -233,17 +239,22 @@ impl<'a> LazyTensor<'a> {
     }
 
     pub(crate) fn is_slow_to_read(&self) -> bool {
-        matches!(&self.backing, Backing::Made(source) if source.is_slow_to_read())
+        matches!(&self.backing, Backing::Made(source, _) if source.is_slow_to_read())
     }
 
     /// As [`Source::place_bytes`], for a [`cursor`](Self::cursor) over fixed-width cells.
     pub(crate) fn place_bytes(&self) -> usize {
         let flat = match &self.backing {
-            Backing::Made(source) => source.place_bytes(),
+            Backing::Made(source, _) => source.place_bytes(),
             _ => 0,
         };
         let is_direct = self.layout().order() == MemoryOrder::RowMajor || self.ready().is_some();
-        flat + if is_direct { 0 } else { rearranged::REARRANGING_BYTES }
+        let most = match self.backing {
+            _ if is_direct => 0,
+            Backing::Stored(_) => picked::CURSOR_BYTES,
+            _ => rearranged::REARRANGING_BYTES,
+        };
+        flat + most.min(self.layout().span().saturating_add(self.layout().byte_len()))
     }
 
     /// Gives the cells in row-major order.
@@ -251,19 +262,41 @@ impl<'a> LazyTensor<'a> {
         if self.layout().order() == MemoryOrder::RowMajor {
             return self.flat_cursor();
         }
-        let cursor =
-            match self.backing.ready(self.dtype(), self.span()).as_ref().map(Cells::payload) {
-                Some(Payload::Fixed(storage)) => {
-                    rearranged::gathering(storage.clone(), self.layout().clone(), self.parallel)
-                }
-                _ => rearranged::rearranging(self.flat_cursor()?, &self.entry)
-                    .map_err(|error| self.blame(error))?,
-            };
-        Ok(cursor)
+        let (dtype, layout) = (self.dtype(), self.layout().clone());
+        if let Some(Payload::Fixed(storage)) =
+            self.backing.ready(dtype, self.span()).as_ref().map(Cells::payload)
+        {
+            return Ok(rearranged::gathering(storage.clone(), layout, self.parallel));
+        }
+        let picking = || {
+            let Backing::Stored(region) = &self.backing else { return Ok(None) };
+            self.verify_if_partial()?;
+            picked::picking(region.slice(self.start, layout.span())?, layout, dtype, self.parallel)
+        };
+        match picking().map_err(|error| self.blame(error))? {
+            Some(cursor) => Ok(Box::new(Blaming(cursor, self))),
+            None => rearranged::rearranging(self.flat_cursor()?, &self.entry, self.parallel)
+                .map_err(|error| self.blame(error)),
+        }
+    }
+
+    /// See [`Source::verify`].
+    pub(crate) fn verify(&self) -> Result<()> {
+        self.backing.verify().map_err(|error| self.blame(error))
+    }
+
+    /// A checksum covers all of a backing, so a view that leaves some of that out must test it first.
+    fn verify_if_partial(&self) -> Result<()> {
+        let layout = self.layout();
+        if layout.order() == MemoryOrder::Strided || self.backing.has_more_than(layout.span()) {
+            self.verify()?;
+        }
+        Ok(())
     }
 
     /// Gives the cells of the span, as they lie.
     pub(crate) fn flat_cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        self.verify_if_partial()?;
         let cursor =
             self.backing.cursor(&self.entry, self.start).map_err(|error| self.blame(error))?;
         Ok(if self.origin.is_some() { Box::new(Blaming(cursor, self)) } else { cursor })
@@ -310,7 +343,7 @@ impl<'a> LazyTensor<'a> {
         Ok(lazy.with_origin(self.origin.clone()))
     }
 
-    /// What has to be read is not read for the sake of its gaps.
+    /// Whether the span has bytes that are no cell's, which it would be a waste to read.
     fn has_gaps(&self) -> bool {
         self.layout().span() > self.layout().byte_len()
     }
@@ -330,12 +363,14 @@ impl<'a> Outgoing<'a> for LazyTensor<'a> {
             return tensor.body(as_it_lies, options);
         }
         if self.dtype().width().is_none() {
-            let is_stored_so = matches!(
-                &self.backing,
-                Backing::Packed(packed) if packed.layout.cells() == self.len()
-            );
-            if is_stored_so && self.layout().order() == MemoryOrder::RowMajor {
-                return self.load()?.body(as_it_lies, options);
+            if let Backing::Packed(packed) = &self.backing
+                && packed.layout.cells() == self.len()
+                && self.layout().order() == MemoryOrder::RowMajor
+            {
+                let cells =
+                    packed.region.hold().and_then(|stored| packed.cells(stored, self.dtype()));
+                let cells = cells.map_err(|error| self.blame(error))?;
+                return Tensor::from_parts(self.entry.clone(), cells)?.body(as_it_lies, options);
             }
             let cells =
                 rearranged::spooled_variable(self.cursor()?.as_mut(), 0..self.len(), self.dtype())?;

@@ -39,14 +39,15 @@ pub(super) fn gathering<'s>(
 pub(super) fn rearranging<'s>(
     mut flat: Box<dyn Cursor + 's>,
     entry: &Entry,
+    parallel: bool,
 ) -> Result<Box<dyn Cursor + 's>> {
     let (layout, width) = (entry.layout.clone(), entry.layout.width());
     if entry.dtype.width().is_none() {
         let cells = spooled_variable(flat.as_mut(), 0..layout.span(), entry.dtype)?;
-        return Ok(picking(cells, layout, entry.dtype));
+        return Ok(picking_variable(cells, layout, entry.dtype));
     }
     if !layout.goes_forward(WINDOW_BYTES) {
-        return Ok(gathering(spooled_fixed(flat.as_mut(), &layout)?, layout, false));
+        return Ok(gathering(spooled_fixed(flat.as_mut(), &layout)?, layout, parallel));
     }
     let mut held = Vec::new();
     Ok(filling(width, move |cells, buffer| {
@@ -61,7 +62,11 @@ pub(super) fn rearranging<'s>(
 }
 
 /// `cells` are in a packing that reaches any of them at once.
-fn picking<'s>(cells: VariableCells<'s>, layout: Layout, dtype: DType) -> Box<dyn Cursor + 's> {
+fn picking_variable<'s>(
+    cells: VariableCells<'s>,
+    layout: Layout,
+    dtype: DType,
+) -> Box<dyn Cursor + 's> {
     in_pieces(1, move |wanted| {
         let mut builder = CellsBuilder::new(dtype.is_media());
         for position in Offsets::from_position(&layout, wanted.start).take(wanted.len()) {
@@ -75,14 +80,14 @@ fn picking<'s>(cells: VariableCells<'s>, layout: Layout, dtype: DType) -> Box<dy
     })
 }
 
-/// The layout's span of fixed-width cells, all at hand, whatever its size.
+/// The layout's span of fixed-width cells, in a spool.
 pub(super) fn spooled_fixed(flat: &mut dyn Cursor, layout: &Layout) -> Result<Storage<'static>> {
     let mut spool = Spool::default();
     flat.for_each(0..layout.span() / layout.width(), |block| Ok(spool.write_all(block.bytes())?))?;
     spool.into_storage()
 }
 
-/// These cells of variable length, all at hand, whatever their size.
+/// These cells of variable length, in a spool.
 pub(crate) fn spooled_variable(
     cursor: &mut dyn Cursor,
     cells: Range<usize>,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::{Result, error, resize};
+use crate::base::{Result, check_interrupt, error, resize};
 use crate::tensor::cells::{Cells, Mark, Payload, RawCell};
 
 /// About the bytes of a block that a source has to make: few enough to stay in the cache.
@@ -21,7 +21,13 @@ pub(crate) trait Source: Send + Sync {
 
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>>;
 
-    /// Whether to read on from the first block only where the cells are needed.
+    /// Tests the checksums that cover these cells. A cursor that is read to its end does that by
+    /// itself, so this is for a reader that takes only a part.
+    fn verify(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the cells have to be decoded, so that a listing should read only the first block.
     fn is_slow_to_read(&self) -> bool {
         false
     }
@@ -42,6 +48,7 @@ pub(crate) trait Cursor {
     /// Copies fixed-width cells to `out`, which has their size.
     fn copy(&mut self, mut cells: Range<usize>, mut out: &mut [u8]) -> Result<()> {
         while !cells.is_empty() {
+            check_interrupt()?;
             let block = self.block(cells.clone())?;
             cells.start += block.len();
             std::io::Write::write_all(&mut out, block.bytes())?;
@@ -94,6 +101,7 @@ impl dyn Cursor + '_ {
         mut visit: impl FnMut(&Block<'_>) -> Result<()>,
     ) -> Result<()> {
         while !cells.is_empty() {
+            check_interrupt()?;
             let block = self.block(cells.clone())?;
             cells.start += block.len();
             visit(&block)?;
@@ -110,6 +118,7 @@ impl dyn Cursor + '_ {
         spare: &mut Vec<u8>,
         visit: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<T> {
+        check_interrupt()?;
         let len = cells.len().min(most);
         let mut block = self.block(cells.clone())?;
         let width = block.bytes().len() / block.len();

@@ -25,7 +25,6 @@ impl Tensor<'_> {
     /// let tensor = Tensor::try_from(array![1.0f32, 300.0])?;
     /// assert_eq!(tensor.cast(DType::I16)?, Tensor::try_from(array![1i16, 300])?);
     /// assert_eq!(tensor.cast(DType::U8).unwrap_err().cell(), Some(&[1][..]));
-    /// assert_eq!(tensor.cast_lossy(DType::U8)?, Tensor::try_from(array![1u8, 255])?);
     /// # Ok::<(), tensorwire::Error>(())
     /// ```
     ///
@@ -36,20 +35,6 @@ impl Tensor<'_> {
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn cast(&self, dtype: DType) -> Result<Self> {
         self.cast_with(dtype, CastMode::Exact)
-    }
-
-    /// As [`cast`](Self::cast), but a value that the dtype lacks becomes the nearest one it has.
-    ///
-    /// Rounding is to nearest, ties to even (up, for f8e8m0). A finite value past the range
-    /// saturates, and so does an infinity that the dtype lacks. NaN becomes the integer 0. For
-    /// bool, all but zero is true.
-    ///
-    /// # Errors
-    ///
-    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless both dtypes are real or bool;
-    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
-    pub fn cast_lossy(&self, dtype: DType) -> Result<Self> {
-        self.cast_with(dtype, CastMode::Lossy)
     }
 
     /// As [`cast`](Self::cast), in any mode.
@@ -121,6 +106,10 @@ impl Source for Casting<'_> {
             buffer: Vec::new(),
             filled: 0..0,
         }))
+    }
+
+    fn verify(&self) -> Result<()> {
+        self.from.verify()
     }
 
     fn is_slow_to_read(&self) -> bool {

@@ -2,23 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::Slice;
-use crate::base::{Limits, Notice, Notices, Result, error, push};
+use super::join::Joiner;
+use super::renames::Renames;
+use super::{Join, Slice};
+use crate::base::{Limits, Notices, Result, error, push};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
-
-/// How the tensors of one name become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Join {
-    /// Along their first axis.
-    Concat,
-    /// Along a new first axis.
-    Stack,
-}
-
-crate::base::named!(Join, "join": Concat "concat", Stack "stack");
 
 /// What to do to every tensor of a conversion. The changes are made in the order in which their
 /// methods stand here, whatever the order of the calls.
@@ -34,7 +24,7 @@ crate::base::named!(Join, "join": Concat "concat", Stack "stack");
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Changes {
-    renames: Vec<(String, String)>,
+    renames: Renames,
     slice: Option<Slice>,
     transpose: Option<Vec<String>>,
     drop_dim_names: bool,
@@ -55,7 +45,7 @@ impl Changes {
 
     /// Replaces `old` at the start of a name. Of several calls, the first that fits counts.
     pub fn rename(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
-        self.renames.push((old.into(), new.into()));
+        self.renames.add(old.into(), new.into());
         self
     }
 
@@ -131,12 +121,7 @@ impl Changes {
     }
 
     fn before_join<'a>(&self, mut tensor: LazyTensor<'a>) -> Result<LazyTensor<'a>> {
-        let name = tensor.name().unwrap_or_default();
-        if let Some(name) = self
-            .renames
-            .iter()
-            .find_map(|(old, new)| Some(format!("{new}{}", name.strip_prefix(old)?)))
-        {
+        if let Some(name) = self.renames.apply(tensor.name().unwrap_or_default()) {
             tensor = tensor.with_name(name);
         }
         if let Some(slice) = &self.slice {
@@ -173,7 +158,8 @@ fn axis_of(tensor: &LazyTensor<'_>, text: &str) -> Result<usize> {
 pub(crate) struct Pass<'c, 'a> {
     changes: &'c Changes,
     limits: Limits,
-    groups: Vec<Vec<LazyTensor<'a>>>,
+    /// The tensors of each name, if they are to be joined.
+    groups: Vec<Joiner<'a>>,
     places: HashMap<Option<String>, usize>,
     count: usize,
 }
@@ -187,33 +173,22 @@ impl<'a> Pass<'_, 'a> {
             .before_join(original.clone())
             .map_err(|error| original.blame_as(self.count, error))?;
         self.count += 1;
-        if self.changes.join.is_none() {
+        let Some(join) = self.changes.join else {
             return self.after_join(tensor, self.count - 1, emit);
-        }
+        };
         let place = *self.places.entry(tensor.name().map(Into::into)).or_insert(self.groups.len());
-        self.groups.resize(self.groups.len().max(place + 1), Vec::new());
-        push(&mut self.groups[place], tensor)
+        if place == self.groups.len() {
+            push(&mut self.groups, Joiner::new(&tensor, join, 0))?;
+        }
+        self.groups[place].push(&tensor)?;
+        self.groups[place].compact()
     }
 
-    pub fn finish(self, emit: Emit<'_, 'a>) -> Result<Notices> {
+    pub fn finish(mut self, emit: Emit<'_, 'a>) -> Result<Notices> {
         let mut notices = Notices::default();
-        for (index, group) in self.groups.iter().enumerate() {
-            let joined = if self.changes.join == Some(Join::Stack) {
-                LazyTensor::stack(group, 0)
-            } else {
-                LazyTensor::concat(group, 0)
-            }?;
-            let others = group
-                .iter()
-                .map(LazyTensor::metadata)
-                .filter(|own| own.len() != joined.metadata().len());
-            notices.add_about(
-                Notice::MetadataLeftOut,
-                others
-                    .flat_map(|own| own.keys())
-                    .filter(|key| !joined.metadata().contains_key(*key)),
-            );
-            self.after_join(joined, index, emit)?;
+        for (index, group) in std::mem::take(&mut self.groups).into_iter().enumerate() {
+            notices.extend(group.notices.warnings());
+            self.after_join(group.finish()?, index, emit)?;
         }
         Ok(notices)
     }

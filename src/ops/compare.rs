@@ -118,21 +118,6 @@ impl Tensor<'_> {
     /// The first difference in dtype, shape, dimension names or cells; `None` if they are equal.
     ///
     /// ```
-    /// use tensorwire::{Tensor, ndarray::array};
-    ///
-    /// let a = Tensor::try_from(array![1.5, 0.0])?;
-    /// let b = Tensor::try_from(array![1.5, -0.0])?;
-    /// assert_eq!(a.diff(&b).unwrap().to_string(), "cell [1]: 0.0 and -0.0");
-    /// # Ok::<(), tensorwire::Error>(())
-    /// ```
-    pub fn diff(&self, other: &Tensor<'_>) -> Option<Difference> {
-        Difference::of_entries(self.entry(), other.entry(), &DiffOptions::new())
-            .or_else(|| self.diff_cells(other))
-    }
-
-    /// As [`diff`](Self::diff), by these options.
-    ///
-    /// ```
     /// use tensorwire::{CastMode, DType, DiffOptions, Tensor};
     ///
     /// let weights = Tensor::from_vec(&[2], vec![0.1f32, 0.2])?;
@@ -331,7 +316,8 @@ fn distance(dtype: DType, a: &[u8], b: &[u8], tolerance: Option<[f64; 2]>) -> Op
 
 impl<'b> PartialEq<Tensor<'b>> for Tensor<'_> {
     fn eq(&self, other: &Tensor<'b>) -> bool {
-        self.diff(other).is_none()
+        Difference::of_entries(self.entry(), other.entry(), &DiffOptions::new()).is_none()
+            && self.diff_cells(other).is_none()
     }
 }
 

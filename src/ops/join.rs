@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::base::{Limits, MemoryOrder, PerAxis, Quoted, Result, error, reserved_vec};
-use crate::lazy::{Cursor, JoinedCursor, LazyTensor, Source};
-use crate::tensor::{Entry, Outgoing, Tensor};
+use crate::base::{
+    Limits, MemoryOrder, Notice, Notices, PerAxis, Quoted, Result, error, reserved_vec,
+};
+use crate::lazy::{Concatenation, LazyTensor};
+use crate::tensor::{Entry, Metadata, Outgoing, Tensor};
 
 /// About what it takes to be a tensor, besides the cells.
 const BYTES_A_TENSOR: usize = 256;
@@ -60,8 +62,7 @@ impl<'a> LazyTensor<'a> {
     ///
     /// The same as there.
     pub fn concat(tensors: &[Self], axis: usize) -> Result<Self> {
-        check_alike(tensors, Some(axis))?;
-        joined(tensors, axis)
+        Joiner::join_all(tensors, Join::Concat, axis)
     }
 
     /// Plans [`Tensor::stack`].
@@ -70,11 +71,7 @@ impl<'a> LazyTensor<'a> {
     ///
     /// The same as there.
     pub fn stack(tensors: &[Self], axis: usize) -> Result<Self> {
-        check_alike(tensors, None)?;
-        joined(
-            &tensors.iter().map(|tensor| tensor.insert_axis(axis)).collect::<Result<Vec<_>>>()?,
-            axis,
-        )
+        Joiner::join_all(tensors, Join::Stack, axis)
     }
 
     /// A view for each position of an axis. Cells that can only be read in order are spooled now.
@@ -108,31 +105,116 @@ impl<'a> LazyTensor<'a> {
     }
 }
 
-/// They may differ along the `free` axis.
-fn check_alike(tensors: &[LazyTensor<'_>], free: Option<usize>) -> Result<()> {
-    let Some(first) = tensors.first() else { return Ok(()) };
-    free.map(|axis| first.existing(axis).map_err(|error| first.blame(error))).transpose()?;
-    for (index, tensor) in tensors.iter().enumerate() {
+/// How the tensors of one name become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Join {
+    /// Along their first axis.
+    Concat,
+    /// Along a new first axis.
+    Stack,
+}
+
+/// Joins tensors as they come. The axis is moved to the front, where the tensors simply follow one
+/// another, and back at the end.
+pub(super) struct Joiner<'a> {
+    join: Join,
+    axis: usize,
+    first: LazyTensor<'a>,
+    parts: Concatenation<'a>,
+    count: usize,
+    /// Of the axis, so far.
+    len: usize,
+    /// What all the tensors agree on.
+    metadata: Option<Arc<Metadata>>,
+    /// The keys on which they don't.
+    pub notices: Notices,
+}
+
+impl<'a> Joiner<'a> {
+    /// `first` is still to be [pushed](Self::push).
+    pub fn new(first: &LazyTensor<'a>, join: Join, axis: usize) -> Self {
+        let (parts, count, len, notices) = Default::default();
+        let metadata = first.entry().shared_metadata().cloned();
+        Self { join, axis, first: first.clone(), parts, count, len, metadata, notices }
+    }
+
+    fn join_all(tensors: &[LazyTensor<'a>], join: Join, axis: usize) -> Result<LazyTensor<'a>> {
+        let first = tensors
+            .first()
+            .ok_or_else(|| error!(InvalidArgument, "there are no tensors to join"))?;
+        let mut joiner = Self::new(first, join, axis);
+        tensors.iter().try_for_each(|tensor| joiner.push(tensor))?;
+        joiner.finish()
+    }
+
+    pub fn push(&mut self, tensor: &LazyTensor<'a>) -> Result<()> {
+        self.check_alike(tensor)?;
+        let part = self.with_axis_first(tensor).map_err(|error| tensor.blame(error))?;
+        (self.count, self.len) = (self.count + 1, self.len.saturating_add(part.shape()[0]));
+        self.keep_common(tensor.metadata());
+        self.parts.push(part)
+    }
+
+    /// See [`Concatenation::compact`].
+    pub fn compact(&mut self) -> Result<()> {
+        self.parts.compact()
+    }
+
+    pub fn finish(self) -> Result<LazyTensor<'a>> {
+        let first = self.with_axis_first(&self.first)?;
+        let mut shape = PerAxis::from(first.shape());
+        shape[0] = self.len;
+        let mut entry =
+            Entry { labels: first.entry().labels.clone(), ..Entry::new(first.dtype(), shape)? };
+        entry.relabel(|labels| labels.metadata = self.metadata.filter(|common| !common.is_empty()));
+        let back: PerAxis<usize> =
+            (1..=self.axis).chain([0]).chain(self.axis + 1..first.rank()).collect();
+        first.derived(entry, self.parts).with_origin(None).transpose(&back)
+    }
+
+    fn with_axis_first(&self, tensor: &LazyTensor<'a>) -> Result<LazyTensor<'a>> {
+        let tensor = match self.join {
+            Join::Concat => tensor.existing(self.axis).map(|_| tensor.clone())?,
+            Join::Stack => tensor.insert_axis(self.axis)?,
+        };
+        let others = (0..tensor.rank()).filter(|other| *other != self.axis);
+        tensor.transpose(&[self.axis].into_iter().chain(others).collect::<PerAxis<_>>())
+    }
+
+    fn keep_common(&mut self, own: &Metadata) {
+        // The tensors of one input may share one large map.
+        if std::ptr::eq(own, self.first.metadata()) || own == self.first.metadata() {
+            return;
+        }
+        let common = Arc::make_mut(self.metadata.get_or_insert_default());
+        common.retain(|key, value| own.get(key) == Some(value));
+        let keys = self.first.metadata().keys().chain(own.keys());
+        self.notices
+            .add_about(Notice::MetadataLeftOut, keys.filter(|key| !common.contains_key(*key)));
+    }
+
+    fn check_alike(&self, tensor: &LazyTensor<'_>) -> Result<()> {
+        let (first, free_axis) = (&self.first, (self.join == Join::Concat).then_some(self.axis));
         let mut axes = first.shape().iter().zip(tensor.shape()).enumerate();
         let (what, a, b) = if tensor.dtype() != first.dtype() {
             ("dtypes", first.dtype().to_string(), tensor.dtype().to_string())
         } else if tensor.rank() != first.rank()
-            || axes.any(|(axis, (a, b))| a != b && Some(axis) != free)
+            || axes.any(|(axis, (a, b))| a != b && Some(axis) != free_axis)
         {
             ("shapes", format!("{:?}", first.shape()), format!("{:?}", tensor.shape()))
         } else if !tensor.dim_names().eq(first.dim_names()) {
             ("dimension names", first.entry().shown_dim_names(), tensor.entry().shown_dim_names())
         } else {
-            continue;
+            return Ok(());
         };
-        return Err(error!(
+        Err(error!(
             InvalidArgument,
             "unlike {what} can't be joined: {} has {a}, and {} has {b}",
             place(first, 0),
-            place(tensor, index)
-        ));
+            place(tensor, self.count)
+        ))
     }
-    Ok(())
 }
 
 fn place(tensor: &LazyTensor<'_>, index: usize) -> String {
@@ -144,48 +226,4 @@ fn place(tensor: &LazyTensor<'_>, index: usize) -> String {
         tensor.origin().map_or(index, |origin| origin.index),
         file.unwrap_or_default()
     )
-}
-
-/// The axis is moved to the front, where the tensors simply follow one another, and then back.
-fn joined<'a>(tensors: &[LazyTensor<'a>], axis: usize) -> Result<LazyTensor<'a>> {
-    let rank = tensors
-        .first()
-        .ok_or_else(|| error!(InvalidArgument, "there are no tensors to join"))?
-        .rank();
-    let to_front: PerAxis<usize> =
-        [axis].into_iter().chain((0..rank).filter(|other| *other != axis)).collect();
-    let parts =
-        tensors.iter().map(|tensor| tensor.transpose(&to_front)).collect::<Result<Vec<_>>>()?;
-    let first = parts[0].clone();
-    let mut shape = PerAxis::from(first.shape());
-    shape[0] = parts.iter().map(|part| part.shape()[0]).fold(0, usize::saturating_add);
-    let mut entry =
-        Entry { labels: first.entry().labels.clone(), ..Entry::new(first.dtype(), shape)? };
-    let others = parts
-        .iter()
-        .map(LazyTensor::metadata)
-        .filter(|other| !std::ptr::eq(*other, first.metadata()));
-    if others.clone().next().is_some() {
-        let mut common = first.metadata().clone();
-        others.for_each(|other| common.retain(|key, value| other.get(key) == Some(value)));
-        entry.relabel(|labels| labels.metadata = (!common.is_empty()).then(|| Arc::new(common)));
-    }
-    let back: PerAxis<usize> = (1..=axis).chain([0]).chain(axis + 1..rank).collect();
-    first.derived(entry, Joined(parts)).with_origin(None).transpose(&back)
-}
-
-struct Joined<'a>(Vec<LazyTensor<'a>>);
-
-impl Source for Joined<'_> {
-    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
-        Ok(Box::new(JoinedCursor::new(&self.0)))
-    }
-
-    fn is_slow_to_read(&self) -> bool {
-        self.0.iter().any(LazyTensor::is_slow_to_read)
-    }
-
-    fn place_bytes(&self) -> usize {
-        self.0.iter().map(LazyTensor::place_bytes).max().unwrap_or(0)
-    }
 }

@@ -12,17 +12,20 @@ mod digest;
 mod inspect;
 mod join;
 mod pairs;
+mod renames;
 mod slice;
 mod stats;
 mod view;
 
-pub use changes::{Changes, Join};
+pub use changes::Changes;
 pub use compare::{DiffOptions, Difference};
 pub use inspect::Inspection;
+pub use join::Join;
 pub use pairs::diff_all;
 pub use slice::Slice;
 pub use stats::Stats;
 
+pub use crate::base::{MemoryOrder, interruptible};
 use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 

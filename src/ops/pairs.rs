@@ -11,7 +11,8 @@ use crate::lazy::LazyTensor;
 /// by position.
 ///
 /// ```
-/// use tensorwire::{DiffOptions, diff_all, open};
+/// use tensorwire::ops::diff_all;
+/// use tensorwire::{DiffOptions, open};
 ///
 /// let (a, b) = (open("samples/model.safetensors")?, open("samples/image.npy")?);
 /// let differences = diff_all(a, b, &DiffOptions::new())?;
@@ -128,5 +129,6 @@ impl Report<'_> {
 
 /// A damaged input is an error, and not merely different.
 fn check(tensor: &LazyTensor<'_>) -> Result<()> {
+    tensor.verify()?;
     if tensor.is_slow_to_read() { Ok(()) } else { tensor.check().map(drop) }
 }

@@ -9,7 +9,7 @@ use crate::base::{Error, Quoted, Result, error};
 /// to its axis, and the axes that are left are taken whole.
 ///
 /// ```
-/// use tensorwire::Slice;
+/// use tensorwire::ops::Slice;
 ///
 /// let built = Slice::new().range(0..100).at(-1).ellipsis().stepped(None, None, -1);
 /// assert_eq!("0:100, -1, ..., ::-1".parse::<Slice>()?, built);

@@ -279,6 +279,10 @@ impl Source for RowMajor<'_> {
         self.0.cursor()
     }
 
+    fn verify(&self) -> Result<()> {
+        self.0.verify()
+    }
+
     fn is_slow_to_read(&self) -> bool {
         self.0.is_slow_to_read()
     }

@@ -1,13 +1,124 @@
-//! Where an input's bytes lie: in memory, in a file, or yet to come through a pipe.
+//! Where bytes lie: in memory, on the disk, or wherever you keep them.
+//!
+//! A [`Blob`] is one file that can be read at any offset, and
+//! [`OpenOptions::open_blob`](crate::OpenOptions::open_blob) reads only what it needs of one. A
+//! [`Store`] holds files by their paths, so that folders, shards and external data work in it too.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use tensorwire::store::Memory;
+//! use tensorwire::{OpenOptions, SaveOptions, Tensor};
+//!
+//! let store = Arc::new(Memory::new());
+//! let weights = ["a", "b"].map(|name| Tensor::scalar(1u8).map(|one| one.with_name(name)));
+//! let weights = weights.into_iter().collect::<Result<Vec<_>, _>>()?;
+//! SaveOptions::new().store(store.clone()).max_shard_size(1).save("model/m.safetensors", &weights)?;
+//! assert_eq!(OpenOptions::new().store(store).open("model")?.load()?, weights);
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
 
+mod blob;
+mod chain;
+#[cfg(feature = "npz")]
+mod checksummed;
+mod destination;
 #[cfg(feature = "files")]
-mod mapping;
+mod disk;
+mod location;
+mod memory;
 mod region;
-#[cfg(feature = "files")]
-mod shelf;
 mod spool;
+#[cfg_attr(not(feature = "files"), path = "no_temporary.rs")]
+mod temporary;
+mod transaction;
 
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use blob::Blob;
+#[cfg(feature = "npz")]
+pub(crate) use checksummed::Checksummed;
+pub(crate) use destination::{Destination, Progress};
 #[cfg(feature = "files")]
-pub(crate) use mapping::Mapping;
+pub use disk::Disk;
+pub(crate) use location::Location;
+pub use memory::Memory;
 pub(crate) use region::{Region, RegionReader};
-pub(crate) use spool::Spool;
+pub(crate) use spool::{Budget, Spool};
+pub use transaction::Cancellation;
+pub(crate) use transaction::Transaction;
+
+/// Files by their paths. The first four methods are all that most stores need.
+pub trait Store: Debug + Send + Sync {
+    /// The file as it is now, or `None` if there is none.
+    ///
+    /// # Errors
+    ///
+    /// The store's own, as for every method here.
+    fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>>;
+
+    /// The names of the files in a folder, in any order, or `None` if the path is no folder.
+    #[expect(clippy::missing_errors_doc)]
+    fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>>;
+
+    /// Starts a file, which no reader sees before it is committed. It takes the place of
+    /// `replaces`, which is `path` itself unless a checkpoint changes its files' names. If that
+    /// exists, the new file gets its permissions.
+    #[expect(clippy::missing_errors_doc)]
+    fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>>;
+
+    /// Removes files of one folder, once all that was committed there is safe. A missing one is no
+    /// error.
+    #[expect(clippy::missing_errors_doc)]
+    fn remove(&self, paths: &[PathBuf]) -> io::Result<()>;
+
+    /// The path of a file that the input at `input` names. `relative` has no root and no `..`. A
+    /// store that has links refuses one that leads somewhere else.
+    #[expect(clippy::missing_errors_doc)]
+    fn resolve(&self, input: &Path, relative: &Path) -> io::Result<PathBuf> {
+        Ok(input.with_file_name("").join(relative))
+    }
+
+    /// Whether two paths lead to one file.
+    fn is_same_file(&self, a: &Path, b: &Path) -> bool {
+        a == b
+    }
+
+    /// What messages call the file.
+    fn describe(&self, path: &Path) -> String {
+        path.display().to_string()
+    }
+
+    /// A reader, if the path is a pipe or a device, which can only be read in order.
+    #[expect(clippy::missing_errors_doc)]
+    fn read_stream(&self, _path: &Path) -> io::Result<Option<Box<dyn Read + Send>>> {
+        Ok(None)
+    }
+
+    /// A writer, if the path is a pipe or a device, which can't be replaced.
+    #[expect(clippy::missing_errors_doc)]
+    fn write_stream(&self, _path: &Path) -> io::Result<Option<Box<dyn Write + Send>>> {
+        Ok(None)
+    }
+}
+
+/// A file that is being written. Dropped before its commit, it leaves nothing.
+pub trait NewBlob: Write + Send {
+    /// Ends the writing. Thousands may then wait for their commit, so it lets go of what is scarce.
+    ///
+    /// # Errors
+    ///
+    /// The store's own.
+    fn close(&mut self) -> io::Result<()>;
+
+    /// Makes the closed file appear under its path, whole.
+    ///
+    /// # Errors
+    ///
+    /// The store's own. An older file of that path is then as it was.
+    fn commit(self: Box<Self>) -> io::Result<()>;
+}

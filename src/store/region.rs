@@ -1,152 +1,200 @@
-//! A stretch of bytes that can be read at any place, any number of times, and is cheap to hold.
+//! A stretch of bytes that can be read at any offset, any number of times, and is cheap to hold.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use super::spool::Lease;
-use crate::base::{Result, Storage, copy_payload, truncated};
+use super::{Blob, Spool};
+use crate::base::{Result, Storage, check_interrupt, copy_payload, to_u64, to_usize, truncated};
+
+/// Up to this length, [`Region::hold`] takes heap without asking.
+const SMALL_BYTES: u64 = 1 << 20;
+/// The most to read between two checks for an interruption.
+const STEP_BYTES: usize = 32 << 20;
 
 #[derive(Clone)]
-pub(crate) struct Region<'a>(Place<'a>);
+pub(crate) struct Region<'a>(Extent<'a>);
 
 #[derive(Clone)]
-enum Place<'a> {
+enum Extent<'a> {
     /// Spooled bytes hold a share of the memory for spools.
     Memory(Storage<'a>, Option<Arc<Lease>>),
-    File {
-        file: Arc<File>,
+    Blob {
+        blob: Owner,
         start: u64,
-        len: usize,
+        len: u64,
     },
 }
 
+#[derive(Clone)]
+enum Owner {
+    Plain(Arc<dyn Blob>),
+    #[cfg(feature = "npz")]
+    Checksummed(Arc<super::Checksummed>),
+}
+
+impl Owner {
+    fn blob(&self) -> &dyn Blob {
+        match self {
+            Self::Plain(blob) => blob.as_ref(),
+            #[cfg(feature = "npz")]
+            Self::Checksummed(blob) => blob.as_ref(),
+        }
+    }
+}
+
 impl<'a> Region<'a> {
-    pub fn of_file(file: File, start: u64, len: usize) -> Self {
-        Self(Place::File { file: Arc::new(file), start, len })
+    pub fn of_blob(blob: Arc<dyn Blob>) -> Self {
+        match blob.in_memory() {
+            Some(bytes) => Storage::from(bytes).into(),
+            None => Self(Extent::Blob { start: 0, len: blob.len(), blob: Owner::Plain(blob) }),
+        }
+    }
+
+    #[cfg(feature = "npz")]
+    pub(super) fn of_checksummed(blob: Arc<super::Checksummed>) -> Self {
+        Self(Extent::Blob { start: 0, len: blob.len(), blob: Owner::Checksummed(blob) })
     }
 
     pub(super) fn leased(storage: Storage<'a>, lease: Lease) -> Self {
-        Self(Place::Memory(storage, Some(Arc::new(lease))))
+        Self(Extent::Memory(storage, Some(Arc::new(lease))))
     }
 
-    pub fn len(&self) -> usize {
+    pub fn len(&self) -> u64 {
         match &self.0 {
-            Place::Memory(storage, _) => storage.len(),
-            Place::File { len, .. } => *len,
+            Extent::Memory(storage, _) => storage.len() as u64,
+            Extent::Blob { len, .. } => *len,
         }
     }
 
     /// The bytes, if they need no reading.
     pub fn in_memory(&self) -> Option<&Storage<'a>> {
         match &self.0 {
-            Place::Memory(storage, _) => Some(storage),
-            Place::File { .. } => None,
+            Extent::Memory(storage, _) => Some(storage),
+            Extent::Blob { .. } => None,
         }
     }
 
-    /// A range that an input claims to have.
-    pub fn claim(&self, offset: usize, len: usize) -> Result<Self> {
+    /// A part of the region, or an error if the region ends before it does.
+    pub fn slice(&self, offset: impl TryInto<u64>, len: impl TryInto<u64>) -> Result<Self> {
+        let (offset, len) = (to_u64(offset), to_u64(len));
+        self.check_has(offset, len)?;
         Ok(Self(match &self.0 {
-            Place::Memory(storage, lease) => {
-                Place::Memory(storage.clone().claim(offset, len)?, lease.clone())
+            Extent::Memory(storage, lease) => {
+                Extent::Memory(storage.clone().slice(offset as usize, len as usize)?, lease.clone())
             }
-            _ if offset.saturating_add(len) > self.len() => {
-                return Err(truncated(self.len(), offset.saturating_add(len)));
-            }
-            Place::File { file, start, .. } => {
-                Place::File { file: Arc::clone(file), start: start + offset as u64, len }
+            Extent::Blob { blob, start, .. } => {
+                Extent::Blob { blob: blob.clone(), start: start + offset, len }
             }
         }))
     }
 
-    /// All the bytes: shared if they are in memory, else read to an aligned place.
+    pub fn read_at(&self, offset: impl TryInto<u64>, into: &mut [u8]) -> Result<()> {
+        let offset = to_u64(offset);
+        self.check_has(offset, into.len() as u64)?;
+        match &self.0 {
+            Extent::Memory(storage, _) => {
+                copy_payload(into, &storage.bytes()[offset as usize..][..into.len()]);
+            }
+            Extent::Blob { blob, start, .. } => {
+                for (index, step) in into.chunks_mut(STEP_BYTES).enumerate() {
+                    check_interrupt()?;
+                    blob.blob().read_at(start + offset + (index * STEP_BYTES) as u64, step)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`read_at`](Self::read_at), for many ranges that are known to lie in the region.
+    pub fn read_each<'b>(
+        &self,
+        mut reads: impl Iterator<Item = (u64, &'b mut [u8])>,
+    ) -> Result<()> {
+        let Extent::Blob { blob, start, .. } = &self.0 else {
+            return reads.try_for_each(|(offset, into)| self.read_at(offset, into));
+        };
+        check_interrupt()?;
+        Ok(blob.blob().read_each(&mut reads.map(|(offset, into)| (start + offset, into)))?)
+    }
+
+    /// Tests the checksum of the bytes that this region is a part of, if they have one.
+    pub fn verify(&self) -> Result<()> {
+        match &self.0 {
+            #[cfg(feature = "npz")]
+            Extent::Blob { blob: Owner::Checksummed(blob), .. } => blob.verify(),
+            _ => Ok(()),
+        }
+    }
+
+    /// All the bytes: shared if they are in memory, else read to an aligned place on the heap.
     pub fn load(&self) -> Result<Storage<'a>> {
         match self.in_memory() {
             Some(storage) => Ok(storage.clone()),
-            None => Storage::filled(self.len(), |out| Ok(self.reader().read_exact(out)?)),
+            None => Storage::filled(to_usize(self.len()), |into| self.read_at(0, into)),
         }
+    }
+
+    /// As [`load`](Self::load), within the bound on the heap: many bytes are spooled.
+    pub fn hold(&self) -> Result<Storage<'a>> {
+        if self.in_memory().is_some() || self.len() <= SMALL_BYTES {
+            return self.load();
+        }
+        let mut spool = Spool::default();
+        spool.read_from(&mut self.reader(), to_usize(self.len()))?;
+        spool.into_storage()
     }
 
     /// The same bytes in a region that borrows nothing: a copy only if these are borrowed.
     pub fn into_owned(self) -> Result<Region<'static>> {
         Ok(Region(match self.0 {
-            Place::Memory(storage, lease) => Place::Memory(storage.shared_at(1)?, lease),
-            Place::File { file, start, len } => Place::File { file, start, len },
+            Extent::Memory(storage, lease) => Extent::Memory(storage.shared_at(1)?, lease),
+            Extent::Blob { blob, start, len } => Extent::Blob { blob, start, len },
         }))
     }
 
     pub fn reader(&self) -> RegionReader<'a> {
         RegionReader { region: self.clone(), position: 0 }
     }
+
+    fn check_has(&self, offset: u64, len: u64) -> Result<()> {
+        match offset.saturating_add(len) {
+            end if end > self.len() => Err(truncated(self.len(), end)),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl<'a> From<Storage<'a>> for Region<'a> {
     fn from(storage: Storage<'a>) -> Self {
-        Self(Place::Memory(storage, None))
+        Self(Extent::Memory(storage, None))
     }
 }
 
-/// It has no buffer.
+/// A region as `Read` and `Seek`. Each call reads the blob, so small reads need a buffer around it.
 pub(crate) struct RegionReader<'a> {
     region: Region<'a>,
-    position: usize,
-}
-
-impl RegionReader<'_> {
-    pub fn read_at(&mut self, offset: usize, out: &mut [u8]) -> Result<()> {
-        self.position = offset;
-        Ok(self.read_exact(out)?)
-    }
+    position: u64,
 }
 
 impl Read for RegionReader<'_> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let position = self.position.min(self.region.len());
-        let len = out.len().min(self.region.len() - position);
-        let out = &mut out[..len];
-        match &self.region.0 {
-            Place::Memory(storage, _) => copy_payload(out, &storage.bytes()[position..][..len]),
-            Place::File { file, start, .. } => {
-                read_exact_at(file, out, start + position as u64).map_err(|error| {
-                    match error.kind() {
-                        io::ErrorKind::UnexpectedEof => io::Error::new(
-                            error.kind(),
-                            "the file has become shorter since it was opened",
-                        ),
-                        _ => error,
-                    }
-                })?;
-            }
-        }
-        self.position += len;
+        let len = into.len().min(to_usize(self.region.len() - position));
+        self.region.read_at(position, &mut into[..len])?;
+        self.position += len as u64;
         Ok(len)
     }
-}
-
-/// A file's position is shared with every process that is forked, such as a data loader's workers.
-#[cfg(unix)]
-fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, out, offset)
-}
-
-#[cfg(not(unix))]
-fn read_exact_at(mut file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = TURN.lock();
-    file.seek(SeekFrom::Start(offset))?;
-    file.read_exact(out)
 }
 
 impl Seek for RegionReader<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(offset) => Some(offset),
-            SeekFrom::End(offset) => (self.region.len() as u64).checked_add_signed(offset),
-            SeekFrom::Current(offset) => (self.position as u64).checked_add_signed(offset),
+            SeekFrom::End(offset) => self.region.len().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
         };
-        let position = position.and_then(|position| usize::try_from(position).ok());
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position as u64)
+        Ok(self.position)
     }
 }

@@ -7,21 +7,60 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bytes::Bytes;
 
 use super::Region;
-use crate::base::{Arriving, Result, Storage};
+use super::temporary::{self, Temporary};
+use crate::base::{Arriving, Result, Storage, check_interrupt, read_some};
 
 /// For all the spools of a process. Without a disk there is no bound.
-const MEMORY_BYTES: usize = if cfg!(feature = "files") { 16 << 20 } else { isize::MAX as usize };
+const MEMORY_BYTES: usize = if cfg!(feature = "files") { 40 << 20 } else { isize::MAX as usize };
 /// Up to this size, a spool gathers in memory even so, and then shares a file with others.
 const SMALL_BYTES: usize = 4 << 20;
 const PASSING_BYTES: usize = 256 << 10;
 
 static LEASED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
+/// Where a format may put a buffer whose size the input decides, such as an inflated page.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Budget {
+    /// On the heap, since the caller has all the input in memory and wants the tensors there.
+    Heap,
+    /// In a spool.
+    #[default]
+    Bounded,
+}
+
+impl Budget {
+    pub fn spool(self) -> Spool {
+        Spool { budget: self, ..Spool::default() }
+    }
+
+    /// `len` new, aligned bytes, which `fill` writes.
+    pub fn filled(
+        self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Storage<'static>> {
+        let mut lease = Lease::default();
+        if self == Self::Heap {
+            Storage::filled(len, fill)
+        } else if lease.grow_to(len) {
+            Storage::filled(len, fill).map(|storage| lease.keeping(storage))
+        } else if len <= SMALL_BYTES {
+            Ok(temporary::in_shared_file(Storage::filled(len, fill)?.bytes())?.into())
+        } else {
+            Ok(Temporary::filled(len, fill)?.into())
+        }
+    }
+}
+
 /// A share of [`MEMORY_BYTES`].
 #[derive(Default)]
 pub(super) struct Lease(usize);
 
 impl Lease {
+    /// The same bytes, which count as leased for as long as any of them live.
+    fn keeping(self, storage: Storage<'static>) -> Storage<'static> {
+        Bytes::from_owner(Leased { storage, _lease: self }).into()
+    }
     fn grow_to(&mut self, bytes: usize) -> bool {
         let more = bytes.saturating_sub(self.0);
         let grown = |all: usize| all.checked_add(more).filter(|all| *all <= MEMORY_BYTES);
@@ -54,7 +93,8 @@ pub(crate) struct Spool {
     memory: Arriving,
     lease: Lease,
     /// Once there is one, it has all the bytes.
-    file: Option<disk::Temporary>,
+    file: Option<Temporary>,
+    budget: Budget,
     len: usize,
 }
 
@@ -70,13 +110,9 @@ impl Spool {
                     &mut passing
                 }
             };
-            let arrived = match reader.read(room) {
-                Ok(0) => break,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
-                arrived => arrived?,
-            };
+            let arrived @ 1.. = read_some(reader, room)? else { break };
             match &mut self.file {
-                Some(file) => file.append(&passing[..arrived]).map_err(disk::blamed)?,
+                Some(file) => file.append(&passing[..arrived])?,
                 None => self.memory.grow(arrived),
             }
             self.len += arrived;
@@ -95,7 +131,7 @@ impl Spool {
     /// The bytes count as a spool's memory for as long as any of them live.
     pub fn into_storage(self) -> Result<Storage<'static>> {
         Ok(match self.place()? {
-            (storage, Some(_lease)) => Bytes::from_owner(Leased { storage, _lease }).into(),
+            (storage, Some(lease)) => lease.keeping(storage),
             (storage, None) => storage,
         })
     }
@@ -103,20 +139,22 @@ impl Spool {
     /// The bytes, with their lease if they stay in memory.
     fn place(mut self) -> Result<(Storage<'static>, Option<Lease>)> {
         let on_disk = match self.file {
-            Some(file) => disk::mapped(file),
+            Some(file) => file.into_bytes(),
+            None if self.budget == Budget::Heap => return Ok((self.memory.into_storage()?, None)),
             None if self.lease.grow_to(self.len) => {
                 return Ok((self.memory.into_storage()?, Some(self.lease)));
             }
-            None => disk::shelved(self.memory.bytes()),
+            None => temporary::in_shared_file(self.memory.bytes()),
         };
-        Ok((on_disk.map_err(disk::blamed)?.into(), None))
+        Ok((on_disk?.into(), None))
     }
 
-    /// If it hasn't, the bytes so far move to a file.
+    /// Whether the spool can have `len` bytes in memory. If not, the bytes so far move to a file.
     fn has_memory_for(&mut self, len: usize) -> Result<bool> {
-        if self.file.is_none() && len > SMALL_BYTES && !self.lease.grow_to(len) {
-            let file = self.file.insert(disk::Temporary::new().map_err(disk::blamed)?);
-            file.append(std::mem::take(&mut self.memory).bytes()).map_err(disk::blamed)?;
+        let needs_lease = self.budget == Budget::Bounded && len > SMALL_BYTES;
+        if self.file.is_none() && needs_lease && !self.lease.grow_to(len) {
+            let file = self.file.insert(Temporary::new()?);
+            file.append(std::mem::take(&mut self.memory).bytes())?;
             self.lease = Lease::default();
         }
         Ok(self.file.is_none())
@@ -126,9 +164,10 @@ impl Spool {
 impl Write for Spool {
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
         let (len, goal) = (bytes.len(), self.len + bytes.len());
+        check_interrupt()?;
         self.has_memory_for(goal)?;
         match &mut self.file {
-            Some(file) => file.append(bytes).map_err(disk::blamed)?,
+            Some(file) => file.append(bytes)?,
             None => self.memory.append(&mut bytes)?,
         }
         self.len = goal;
@@ -137,62 +176,5 @@ impl Write for Spool {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-#[cfg(feature = "files")]
-mod disk {
-    use std::io;
-
-    use bytes::Bytes;
-
-    use super::super::Mapping;
-    pub(super) use super::super::mapping::Temporary;
-    pub(super) use super::super::shelf::shelved;
-    use crate::base::Error;
-
-    pub fn mapped(file: Temporary) -> io::Result<Bytes> {
-        Ok(Mapping::of_temporary(file)?.bytes())
-    }
-
-    /// So that a full folder for temporary files isn't taken for the input's or the output's fault.
-    pub fn blamed(error: io::Error) -> Error {
-        let folder = tempfile::env::temp_dir();
-        Error::from(error).in_file(Some(&format!("a temporary file in {}", folder.display())))
-    }
-}
-
-/// Never reached: memory has no bound here.
-#[cfg(not(feature = "files"))]
-mod disk {
-    use std::io::ErrorKind::Unsupported;
-    use std::io::{self};
-
-    use bytes::Bytes;
-
-    use crate::base::Error;
-
-    pub enum Temporary {}
-
-    impl Temporary {
-        pub fn new() -> io::Result<Self> {
-            Err(Unsupported.into())
-        }
-
-        pub fn append(&mut self, _: &[u8]) -> io::Result<()> {
-            match *self {}
-        }
-    }
-
-    pub fn mapped(file: Temporary) -> io::Result<Bytes> {
-        match file {}
-    }
-
-    pub fn shelved(_: &[u8]) -> io::Result<Bytes> {
-        Err(Unsupported.into())
-    }
-
-    pub fn blamed(error: io::Error) -> Error {
-        error.into()
     }
 }

@@ -7,9 +7,7 @@ use std::io::{self, IoSlice, Write};
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
-use crate::base::{
-    Notice, Notices, Result, Sink, Storage, Warning, copy_payload, error, zeroed_vec,
-};
+use crate::base::{Notices, Result, Sink, Storage, Warning, copy_payload, error, zeroed_vec};
 
 /// The most memory that writing a frame takes. A transposition reads longer runs the larger it is.
 const SCRATCH_BYTES: usize = 16 << 20;
@@ -142,11 +140,7 @@ impl<'a> Frame<'a> {
     }
 
     /// What the encoder has to tell, such as that the format has no place for a name.
-    pub fn notices(&self) -> &[Notice] {
-        self.notices.as_slice()
-    }
 
-    /// The [`notices`](Self::notices), each with the keys or names that it is about.
     pub fn warnings(&self) -> &[Warning] {
         self.notices.warnings()
     }
@@ -274,7 +268,7 @@ impl<'a> Frame<'a> {
     }
 
     pub(crate) fn append(&mut self, other: Self) {
-        if self.is_empty() && self.notices().is_empty() {
+        if self.is_empty() && self.warnings().is_empty() {
             *self = other;
             return;
         }

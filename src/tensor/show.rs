@@ -103,10 +103,19 @@ impl Entry {
     }
 }
 
+/// Where the first few elements don't tell all, a checksum follows, so that a snapshot sees any change.
 impl fmt::Debug for Tensor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Tensor");
         self.entry.debug_fields(&mut fields);
-        fields.field("cells", &format_args!("{}", self.preview())).finish_non_exhaustive()
+        if !self.metadata().is_empty() {
+            fields.field("metadata", self.metadata());
+        }
+        let preview = self.preview();
+        fields.field("cells", &format_args!("{preview}"));
+        if self.dtype().is_media() || preview.contains('…') || preview.contains("NaN") {
+            fields.field("checksum", &format_args!("{:016x}", self.checksum()));
+        }
+        fields.finish_non_exhaustive()
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::cells::{Payload, RawCell};
 use super::{Frame, ShownCell, Tensor};
-use crate::base::{Quoted, Result};
+use crate::base::{Limits, Quoted, Result};
 
 /// Up to this many cells, all are shown.
 const MAX_WHOLE_CELLS: usize = 256;
@@ -87,7 +87,20 @@ impl Tensor<'_> {
                 .collect();
             let _ = writeln!(text, "{label}{}", cells.join(", "));
         }
+        format!("{text}checksum {:016x}\n", self.checksum())
+    }
+
+    pub(super) fn checksum(&self) -> u64 {
         let mut checksum = Checksum::new();
+        // Zero strides can make a few bytes stand for more elements than anyone would wait for.
+        if let Payload::Fixed(storage) = self.payload()
+            && Limits::new()
+                .check_expansion(self.layout().span(), self.layout().byte_len())
+                .is_err()
+        {
+            checksum.add(storage.bytes());
+            return checksum.0;
+        }
         for cell in self.cells_from(0) {
             if self.dtype().width().is_none() {
                 [cell.tag, cell.data]
@@ -96,7 +109,7 @@ impl Tensor<'_> {
             }
             [cell.tag, cell.data].iter().for_each(|part| checksum.add(part));
         }
-        format!("{text}checksum {:016x}\n", checksum.0)
+        checksum.0
     }
 
     /// The cells from this row-major position on, which is 0 or one that the tensor has.

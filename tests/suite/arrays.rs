@@ -53,7 +53,7 @@ fn a_broadcast_of_a_view_with_gaps_stays_a_broadcast() {
     assert_eq!(tensor, tensor.clone().into_owned());
     assert_eq!(
         format!("{tensor:?}"),
-        "Tensor { dtype: i32, shape: [1099511627776, 3], cells: [1, 5, 9, 1, 5, 9, …], .. }"
+        "Tensor { dtype: i32, shape: [1099511627776, 3], cells: [1, 5, 9, 1, 5, 9, …], checksum: 620e8c58fcec7578, .. }"
     );
     for format in writable() {
         assert_eq!(format.encode(&tensor).unwrap_err().remedy(), Some(Remedy::RaiseExpansionBytes));
@@ -100,7 +100,8 @@ fn equality_is_by_bits_and_dimension_names_but_not_labels() {
     assert_eq!(floats(0x7fc0_0001), floats(0x7fc0_0001).with_name("other"));
     assert_ne!(floats(0), floats(0x8000_0000));
     assert_ne!(floats(0), floats(0).with_dim_names(["n"]).unwrap());
-    let difference = floats(0x7fc0_0001).diff(&floats(0x7fc0_0002)).unwrap();
+    let difference =
+        floats(0x7fc0_0001).diff_with(&floats(0x7fc0_0002), &DiffOptions::new()).unwrap().unwrap();
     assert_eq!(difference.to_string(), "cell [0]: NaN and NaN, whose byte 0 is 0x01 and 0x02");
 }
 
@@ -110,7 +111,12 @@ fn the_first_difference_is_found_past_the_first_block() {
     let zeros = Tensor::try_from(array.clone().reversed_axes()).unwrap();
     array[[5, 999]] = 1;
     assert_eq!(
-        Tensor::try_from(array.t()).unwrap().diff(&zeros).unwrap().cell(),
+        Tensor::try_from(array.t())
+            .unwrap()
+            .diff_with(&zeros, &DiffOptions::new())
+            .unwrap()
+            .unwrap()
+            .cell(),
         Some(&[999, 5][..])
     );
 }

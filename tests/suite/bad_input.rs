@@ -1,6 +1,6 @@
 //! Damaged and unusual input in the three wire formats.
 
-use flatbuffers::FlatBufferBuilder;
+use flatbuffers_26::FlatBufferBuilder;
 use tensorwire::bridge::{arrow_tensor, compact};
 use tensorwire::ndarray::array;
 use tensorwire::stream::Reader;
@@ -103,7 +103,7 @@ fn unusual_but_valid_messages_are_read() {
         ),
         (message(|m| (m.shape, m.offset) = (vec![1, 2], 3)), cells(array![[512, 768]])),
         (
-            message(|m| (m.type_type, m.shape) = (6, vec![2, 3])),
+            message(|m| (m.type_type, m.shape, m.strides) = (6, vec![2, 3], vec![3, 1])),
             Tensor::try_from(array![[false, false, true], [false, true, false]]).unwrap(),
         ),
     ] {

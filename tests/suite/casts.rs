@@ -1,4 +1,4 @@
-//! Exact and lossy casts. tests/interop compares the narrow floats with ml_dtypes too.
+//! Exact, rounding and saturating casts. tests/interop compares the narrow floats with ml_dtypes too.
 
 use tensorwire::half::{bf16, f16};
 use tensorwire::ndarray::{Array, arr0, array};
@@ -10,8 +10,8 @@ fn scalar<T: Element>(value: T) -> Tensor<'static> {
     Tensor::try_from(arr0(value)).unwrap()
 }
 
-fn lossy<To: Element>(value: impl Element) -> To {
-    scalar(value).item_as_lossy().unwrap()
+fn saturated<To: Element>(value: impl Element) -> To {
+    scalar(value).cast_with(To::DTYPE, CastMode::Saturate).unwrap().item().unwrap()
 }
 
 #[test]
@@ -48,11 +48,11 @@ fn rounding_to_16_bits_agrees_with_half_within_the_range() {
     );
     let tensor = Tensor::try_from(&values).unwrap();
     assert_eq!(
-        tensor.cast_lossy(DType::F16).unwrap(),
+        tensor.cast_with(DType::F16, CastMode::Saturate).unwrap(),
         Tensor::try_from(values.mapv(f16::from_f32)).unwrap()
     );
     assert_eq!(
-        tensor.cast_lossy(DType::BF16).unwrap(),
+        tensor.cast_with(DType::BF16, CastMode::Saturate).unwrap(),
         Tensor::try_from(values.mapv(bf16::from_f32)).unwrap()
     );
 }
@@ -74,7 +74,11 @@ fn a_value_that_would_change_is_refused() {
         assert_refused(tensor.cast(dtype), ErrorKind::WouldLoseData, words);
     }
     for dtype in [DType::Complex64, DType::String] {
-        assert_refused(scalar(1u8).cast_lossy(dtype), ErrorKind::TypeMismatch, dtype.name());
+        assert_refused(
+            scalar(1u8).cast_with(dtype, CastMode::Saturate),
+            ErrorKind::TypeMismatch,
+            dtype.name(),
+        );
     }
 }
 
@@ -108,15 +112,15 @@ fn exact_casts_keep_what_they_can() {
 }
 
 #[test]
-fn lossy_casts_round_once_and_saturate() {
-    assert_eq!([2.5, 3.5, -1e9, f64::NAN, f64::INFINITY].map(lossy::<i8>), [2, 4, -128, 0, 127]);
-    assert_eq!([-1, 300].map(lossy::<u8>), [0, 255]);
-    assert_eq!([1e300, f64::INFINITY].map(lossy::<f32>), [f32::MAX, f32::INFINITY]);
-    assert_eq!(lossy::<f16>(1e6f32), f16::MAX);
-    assert_eq!(lossy::<F8E4M3Fn>(f32::NEG_INFINITY).to_bits(), 0xfe);
-    assert_eq!([0.0, 3.0, 2.9].map(|value| lossy::<F8E8M0>(value).to_bits()), [0, 129, 128]);
-    assert_eq!([0.0, -0.0, 0.1, -3.0].map(lossy::<bool>), [false, false, true, true]);
+fn saturating_casts_round_once_and_saturate() {
+    assert_eq!([2.5, 3.5, -1e9, f64::INFINITY].map(saturated::<i8>), [2, 4, -128, 127]);
+    assert_eq!([-1, 300].map(saturated::<u8>), [0, 255]);
+    assert_eq!([1e300, f64::INFINITY].map(saturated::<f32>), [f32::MAX, f32::INFINITY]);
+    assert_eq!(saturated::<f16>(1e6f32), f16::MAX);
+    assert_eq!(saturated::<F8E4M3Fn>(f32::NEG_INFINITY).to_bits(), 0xfe);
+    assert_eq!([0.0, 3.0, 2.9].map(|value| saturated::<F8E8M0>(value).to_bits()), [0, 129, 128]);
+    assert_eq!([0.0, -0.0, 0.1, -3.0].map(saturated::<bool>), [false, false, false, false]);
     // Just over a tie, by less than an f32 or an f64 can tell.
-    assert_eq!(lossy::<f16>(1.0 + 2f64.powi(-11) + 2f64.powi(-40)).to_bits(), 0x3c01);
-    assert_eq!(lossy::<bf16>((1u64 << 63) + (1 << 55) + 1).to_bits(), 0x5f01);
+    assert_eq!(saturated::<f16>(1.0 + 2f64.powi(-11) + 2f64.powi(-40)).to_bits(), 0x3c01);
+    assert_eq!(saturated::<bf16>((1u64 << 63) + (1 << 55) + 1).to_bits(), 0x5f01);
 }

@@ -9,10 +9,10 @@ use arrow_60::arrow_schema::{DataType, Field, Schema};
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use tensorwire::bridge::{arrow_60, arrow_stream};
 use tensorwire::ndarray::{Axis, array};
-use tensorwire::{
-    DType, DecodeOptions, EncodeOptions, ErrorKind, Format, Limits, MemoryOrder, Notice, Remedy,
-    Result, Rows, Tensor,
-};
+use tensorwire::ops::MemoryOrder;
+use tensorwire::options::Rows;
+use tensorwire::report::{Notice, Remedy};
+use tensorwire::{DType, DecodeOptions, EncodeOptions, ErrorKind, Format, Limits, Result, Tensor};
 
 use crate::support::*;
 
@@ -116,9 +116,13 @@ fn batches_of_sliced_arrays_are_joined() {
         counting(DType::I32, &[3, 2]),
     ];
     assert_eq!(
-        arrow_60::from_record_batch(&batch, &DecodeOptions::new())
-            .map(Result::unwrap)
-            .collect::<Vec<_>>(),
+        arrow_60::from_record_batches(
+            &batch.schema(),
+            std::slice::from_ref(&batch),
+            &DecodeOptions::new()
+        )
+        .map(Result::unwrap)
+        .collect::<Vec<_>>(),
         expected
     );
     let bytes = stream(
@@ -185,7 +189,7 @@ fn unselected_columns_are_not_looked_at_and_the_schemas_metadata_is_noticed() {
     let bytes = stream(&[batch.with_schema(Arc::new(schema)).unwrap()], IpcWriteOptions::default());
     assert_refused(decode(Format::ArrowStream, &bytes), ErrorKind::Unsupported, "column \"label\"");
     let tensors = arrow_stream::decode_all(&bytes, &DecodeOptions::new().select(["n"]));
-    assert_eq!(tensors.notices(), [Notice::InputMetadataLeftOut]);
+    assert_eq!(tensors.warnings().kinds(), [Notice::InputMetadataLeftOut]);
     assert_eq!(tensors.single().unwrap(), counting(DType::I32, &[2]));
 }
 

@@ -66,11 +66,14 @@ fn image(tag: &str, payload: &[u8]) -> Tensor<'static> {
 fn media_is_written_fixed_unless_it_was_read_prefixed() {
     let frame = compact::encode(&image("png", b"!")).unwrap();
     assert_eq!(frame.to_vec().unwrap(), b"\x0e\x01\x01\x05\x04png!");
-    assert_eq!(frame.notices(), [Notice::FixedMediaTagsAssumed]);
+    assert_eq!(frame.warnings().kinds(), [Notice::FixedMediaTagsAssumed]);
 
     let input = b"\x0e\x01\x01\x06\x05\x03png!";
     let frame = compact::encode(&compact::decode(input).unwrap()).unwrap();
-    assert_eq!((frame.to_vec().unwrap().as_slice(), frame.notices()), (&input[..], &[][..]));
+    assert_eq!(
+        (frame.to_vec().unwrap().as_slice(), frame.warnings().kinds()),
+        (&input[..], vec![])
+    );
 }
 
 #[test]
@@ -84,7 +87,7 @@ fn a_long_tag_is_ambiguous_until_the_dialect_is_stated() {
     let tensor = image("application/vnd.example.picture+xml", b"<svg/>");
     let options = EncodeOptions::new().media_tags(MediaTags::Prefixed);
     let frame = compact::encode_all(std::slice::from_ref(&tensor), &options).unwrap();
-    assert_eq!(frame.notices(), [Notice::MediaTagsAmbiguous]);
+    assert_eq!(frame.warnings().kinds(), [Notice::MediaTagsAmbiguous]);
 
     let bytes = frame.to_vec().unwrap();
     assert_eq!(compact::decode(&bytes).unwrap_err().remedy(), Some(Remedy::StateMediaTags));

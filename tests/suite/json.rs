@@ -44,7 +44,7 @@ fn an_empty_text_has_no_tensors_and_says_so() {
     for text in ["", "\u{feff}\r\n"] {
         let mut tensors = Format::Json.decode_all(text.as_bytes(), &DecodeOptions::new());
         assert!(tensors.next().is_none());
-        assert_eq!(tensors.notices(), [Notice::InputEmpty]);
+        assert_eq!(tensors.warnings().kinds(), [Notice::InputEmpty]);
     }
 }
 

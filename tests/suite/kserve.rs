@@ -10,7 +10,7 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn the_binary_form_keeps_every_bit_and_json_keeps_it_or_refuses(
+    fn the_binary_form_keeps_every_bit_and_json_all_but_those_of_a_nan(
         dtype in dtypes().prop_filter("held", |dtype| Format::Kserve.holds(*dtype)),
         how in arrangements(),
     ) {
@@ -28,12 +28,13 @@ proptest! {
             [&tensor; 2]
         );
         prop_assert!(decode(Format::Kserve, &body[..body.len() - 1]).is_err());
-        match kserve::encode(&tensor) {
-            Ok(json) => prop_assert_eq!(kserve::decode(json.to_vec().unwrap()).unwrap(), tensor),
-            Err(error) => prop_assert!(
-                error.kind() == ErrorKind::WouldLoseData && tensor.stats().unwrap().nan() > 0
-            ),
-        }
+        let json = kserve::encode(&tensor).unwrap();
+let back = kserve::decode(json.to_vec().unwrap()).unwrap();
+if back != tensor {
+prop_assert_eq!(json.warnings().kinds(), [Notice::NanBitsLeftOut]);
+let by_value = DiffOptions::new().tolerance(0.0, 0.0);
+            prop_assert!(back.diff_with(&tensor, &by_value).unwrap().is_none());
+}
     }
 }
 

@@ -69,7 +69,7 @@ fn labels_without_a_place_are_noticed_and_dimension_names_refused() {
     let tensor = sample(DType::U8).with_name("x").with_metadata("k", "v").unwrap();
     for format in [Format::Compact, Format::Npy] {
         assert_eq!(
-            format.encode(&tensor).unwrap().notices(),
+            format.encode(&tensor).unwrap().warnings().kinds(),
             [Notice::NameLeftOut, Notice::MetadataLeftOut]
         );
         let named = tensor.clone().with_dim_names(["", "n"]).unwrap();
@@ -88,7 +88,7 @@ fn safetensors_leaves_out_the_keys_on_which_tensors_disagree() {
     };
     let frame =
         Format::Safetensors.encode_all(&[tensor("a"), tensor("b")], &EncodeOptions::new()).unwrap();
-    assert_eq!(frame.notices(), [Notice::MetadataLeftOut]);
+    assert_eq!(frame.warnings().kinds(), [Notice::MetadataLeftOut]);
     let back = decode(Format::Safetensors, frame.to_vec().unwrap()).unwrap();
     assert!(back.iter().all(|tensor| tensor.metadata().keys().eq(["same"])));
 }

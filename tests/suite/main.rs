@@ -3,10 +3,12 @@
 mod arrays;
 mod bad_input;
 mod casts;
+mod checksums;
 mod columns;
 mod command;
 mod command_io;
 mod decthings;
+mod exactness;
 mod files;
 mod flatbuffers;
 mod frames;
@@ -18,11 +20,13 @@ mod labels;
 mod model_files;
 mod models;
 mod operations;
+mod options;
 mod peers;
 mod properties;
 #[cfg(feature = "serde")]
 mod serde_forms;
 mod snapshots;
+mod stores;
 mod streams;
 mod support;
 mod tables;

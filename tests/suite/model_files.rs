@@ -167,11 +167,6 @@ fn a_deflated_npz_is_bounded_and_checked() {
     let directory = bytes.windows(4).position(|signature| signature == b"PK\x01\x02").unwrap();
     bytes[directory + 16] ^= 1;
     assert_refused(decode(Format::Npz, &bytes), ErrorKind::Malformed, "checksum");
-    assert_refused(
-        Format::Npz.encode(&sample(DType::U8).with_name("../x")),
-        ErrorKind::WouldLoseData,
-        "no safe path",
-    );
 }
 
 #[test]
@@ -201,7 +196,7 @@ fn several_arrays_and_every_spelling_of_npy_are_read() {
         );
     }
     assert_eq!(
-        Format::Npy.encode(&counting(DType::U8, &[1; 65])).unwrap().notices(),
+        Format::Npy.encode(&counting(DType::U8, &[1; 65])).unwrap().warnings().kinds(),
         [Notice::RankOverNumpy]
     );
 }

@@ -141,7 +141,10 @@ fn what_a_format_would_lose_is_refused() {
     let two_gibibytes = Tensor::try_from(one.broadcast(1 << 31).unwrap()).unwrap();
     assert_refused(onnx::encode(&two_gibibytes), ErrorKind::LimitExceeded, "2 GiB");
     assert_eq!(safetensors::encode(&two_gibibytes).unwrap().len() >> 30, 2);
-    assert_eq!(onnx::encode(&sample(DType::Binary)).unwrap().notices(), [Notice::NonUtf8Strings]);
+    assert_eq!(
+        onnx::encode(&sample(DType::Binary)).unwrap().warnings().kinds(),
+        [Notice::NonUtf8Strings]
+    );
 }
 
 #[test]

@@ -95,7 +95,7 @@ proptest! {
     ) {
         let tensor = how.tensor(dtype).0;
         let (values, stats) = (
-            tensor.cast_lossy(DType::F64).unwrap().to_vec::<f64>().unwrap(),
+            tensor.cast_with(DType::F64, CastMode::Saturate).unwrap().to_vec::<f64>().unwrap(),
             tensor.stats().unwrap(),
         );
         let count =

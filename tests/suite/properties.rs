@@ -33,7 +33,8 @@ proptest! {
         prop_assert_eq!(&cells(&tensor), &expected);
         let formats = writable().filter(|format| {
             holds(**format, dtype)
-                && (**format, dtype, tensor.len() % 2) != (Format::Safetensors, DType::F4E2M1, 1)
+                && (**format, dtype, tensor.shape().last().unwrap_or(&1) % 2)
+                    != (Format::Safetensors, DType::F4E2M1, 1)
         });
         for first in formats.clone() {
             let frame = first.encode(&tensor).unwrap();

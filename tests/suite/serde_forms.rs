@@ -63,3 +63,44 @@ fn deserializing_validates() {
     assert!(postcard::from_bytes::<Tensor<'_>>(&not_utf8).is_err());
     assert!((0..whole.len()).all(|len| postcard::from_bytes::<Tensor<'_>>(&whole[..len]).is_err()));
 }
+
+#[test]
+fn message_pack_carries_a_tensor_inside_any_kind_of_type() {
+    #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
+    struct Holder {
+        tensor: Tensor<'static>,
+    }
+    #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
+    #[serde(tag = "kind")]
+    enum Tagged {
+        Field { tensor: Tensor<'static> },
+        Itself(Tensor<'static>),
+    }
+    #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
+    #[serde(untagged)]
+    enum Untagged {
+        Number(u8),
+        Tensor(Tensor<'static>),
+    }
+    #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
+    struct Flat {
+        #[serde(flatten)]
+        holder: Holder,
+    }
+    for dtype in DType::ALL {
+        for tensor in
+            [sample(*dtype), sample(*dtype).with_name("f32").with_dim_names(["a", ""]).unwrap()]
+        {
+            let all = (
+                Tagged::Field { tensor: tensor.clone() },
+                Tagged::Itself(tensor.clone()),
+                Untagged::Tensor(tensor.clone()),
+                Flat { holder: Holder { tensor } },
+            );
+            for bytes in [rmp_serde::to_vec(&all).unwrap(), rmp_serde::to_vec_named(&all).unwrap()]
+            {
+                assert_eq!(all, rmp_serde::from_slice(&bytes).unwrap());
+            }
+        }
+    }
+}

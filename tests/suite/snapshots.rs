@@ -55,7 +55,7 @@ fn a_column_major_tensor_with_names_and_metadata() {
     let section = |format: &Format| {
         let named = tensor.clone().with_dim_names(["W", ""]).unwrap();
         let frame = format.encode(&named).or_else(|_| format.encode(&tensor)).unwrap();
-        format!("== {format} {:?}\n{}", frame.notices(), shown(*format, &frame))
+        format!("== {format} {:?}\n{}", frame.warnings().kinds(), shown(*format, &frame))
     };
     insta::assert_snapshot!(
         "labelled",

@@ -3,8 +3,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tensorwire::bytes::Bytes;
-use tensorwire::ndarray::{ArrayD, Axis, Slice};
+use tensorwire::ndarray::{ArrayD, Axis};
 use tensorwire::*;
+pub use tensorwire::{dtype::*, ops::*, options::*, read::*, report::*, store::*};
 
 pub const STREAMABLE: [Format; 3] = [Format::Compact, Format::ArrowTensor, Format::Flatbuffer];
 
@@ -132,7 +133,7 @@ impl Arrangement {
             cell(state ^ (state >> 64))
         });
         for (axis, (_, step, _)) in self.axes.iter().enumerate() {
-            array.slice_axis_inplace(Axis(axis), Slice::new(0, None, *step));
+            array.slice_axis_inplace(Axis(axis), ndarray::Slice::new(0, None, *step));
         }
         let mut order: Vec<usize> = (0..self.axes.len()).collect();
         order.sort_by_key(|axis| self.axes[*axis].2);
@@ -215,4 +216,14 @@ pub fn dtypes() -> impl Strategy<Value = DType> {
 
 pub fn project_file(path: &str) -> Vec<u8> {
     std::fs::read(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+pub trait Kinds {
+    fn kinds(&self) -> Vec<Notice>;
+}
+
+impl Kinds for [Warning] {
+    fn kinds(&self) -> Vec<Notice> {
+        self.iter().map(Warning::notice).collect()
+    }
 }

@@ -56,7 +56,10 @@ fn long_rows_of_floats_survive_parquet_in_any_pages_and_row_groups() {
     for shape in [[3, 63], [3, 64], [3, 65], [700, 384], [2, 300_000], [0, 64]] {
         let ids = counting(DType::I64, &shape[..1]).with_name("id");
         let tensors = [DType::F16, DType::F32, DType::F64].map(|dtype| {
-            counting(DType::F64, &shape).cast_lossy(dtype).unwrap().with_name(dtype.name())
+            counting(DType::F64, &shape)
+                .cast_with(dtype, CastMode::Saturate)
+                .unwrap()
+                .with_name(dtype.name())
         });
         let tensors = [&tensors[..1], &[ids], &tensors[1..]].concat();
         for (columns, compression, bytes) in [
@@ -168,7 +171,9 @@ fn labels_follow_their_rows_and_a_renamed_column_keeps_its_new_name() {
     let filtered =
         arrow_60::to_record_batch(&animals, &options.label_columns(true)).unwrap().slice(1, 2);
     let read = |options| {
-        arrow_60::from_record_batch(&filtered, &options).collect::<Result<Vec<_>>>().unwrap()
+        arrow_60::from_record_batches(&filtered.schema(), std::slice::from_ref(&filtered), &options)
+            .collect::<Result<Vec<_>>>()
+            .unwrap()
     };
     assert_same_with_labels(&read(DecodeOptions::new()), &animals[1..]);
     assert_same_with_labels(
@@ -195,7 +200,9 @@ fn stale_keys_and_a_missing_end_marker_give_warnings() {
     let stream = encode(Format::ArrowStream, &[sample(DType::U8)]);
     let mut tensors =
         Format::ArrowStream.decode_all(&stream[..stream.len() - 8], &DecodeOptions::new());
-    assert!(tensors.next().unwrap().is_ok() && tensors.notices() == [Notice::EndMarkerMissing]);
+    assert!(
+        tensors.next().unwrap().is_ok() && tensors.warnings().kinds() == [Notice::EndMarkerMissing]
+    );
 }
 
 #[test]

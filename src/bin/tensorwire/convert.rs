@@ -1,25 +1,29 @@
 //! `tensorwire convert`.
 
-use std::fs::File;
-use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
-use tensorwire::{Cancellation, Format, Warning};
+use tensorwire::options::Settings;
+use tensorwire::store::{Cancellation, Disk};
+use tensorwire::{Format, Warning};
 
-use crate::args::Convert;
+use crate::args::{Convert, open_options};
 use crate::progress::Progress;
 use crate::report::{self, WrongCall};
 use crate::system;
 
-pub fn run(args: &Convert) -> Result<()> {
-    if args.writing.to.is_some_and(|format| format != Format::Json) && is_terminal(&args.output) {
-        bail!(WrongCall("binary output is not written to a terminal; redirect it, or name a file"));
+pub fn run(args: &Convert, settings: &Settings) -> Result<()> {
+    if settings.output_format().is_some_and(|format| format != Format::Json)
+        && Disk::is_terminal(&args.output)
+    {
+        bail!(WrongCall(
+            "binary output is not written to a terminal; redirect it, or name a file".into()
+        ));
     }
     let cancellation = Cancellation::new();
     system::cancel_on_signals(&cancellation)?;
-    let warnings = convert(args, &cancellation);
+    let warnings = convert(args, settings, &cancellation);
     while cancellation.flag().load(Ordering::SeqCst) {
         // The signal's own thread ends the process, with the signal's status.
         std::thread::park();
@@ -33,29 +37,17 @@ pub fn run(args: &Convert) -> Result<()> {
     Ok(())
 }
 
-fn convert(args: &Convert, cancellation: &Cancellation) -> Result<Vec<Warning>> {
-    let inputs = args.reading.options(&args.inputs)?.except(&args.output).open_all(&args.inputs)?;
-    let sizes = inputs
-        .paths()
-        .map(|path| path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()));
-    let progress = Progress::new(sizes.sum());
-    let options = args.writing.options(args.reading.limits()).cancellation(cancellation);
+fn convert(
+    args: &Convert,
+    settings: &Settings,
+    cancellation: &Cancellation,
+) -> Result<Vec<Warning>> {
+    let inputs =
+        open_options(settings, &args.inputs)?.except(&args.output).open_all(&args.inputs)?;
+    let progress = Progress::new(inputs.stored_len());
+    let options = settings.save_options().encode(settings.encode_options().parallel(true));
+    let options = options.dash_is_stdout(true).cancellation(cancellation);
     let mut writer = options.progress(move |bytes| progress.add(bytes)).create(&args.output)?;
-    writer.convert_all(inputs, &args.changing.changes())?;
+    writer.convert_all(inputs, &settings.changes())?;
     Ok(writer.finish()?)
-}
-
-fn is_terminal(output: &Path) -> bool {
-    if output == Path::new("-") {
-        return io::stdout().is_terminal();
-    }
-    // Opening a named pipe would wait for its other end.
-    #[cfg(unix)]
-    if !output
-        .metadata()
-        .is_ok_and(|file| std::os::unix::fs::FileTypeExt::is_char_device(&file.file_type()))
-    {
-        return false;
-    }
-    File::options().write(true).open(output).is_ok_and(|file| file.is_terminal())
 }

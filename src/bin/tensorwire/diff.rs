@@ -5,15 +5,16 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use tensorwire::ops::diff_all;
+use tensorwire::options::Settings;
 
-use crate::args::Diff;
+use crate::args::{Diff, open_options};
 use crate::report::{self, escaped};
 
-pub fn run(args: &Diff) -> Result<ExitCode> {
+pub fn run(args: &Diff, settings: &Settings) -> Result<ExitCode> {
     let paths = [&args.a, &args.b];
-    let options = args.reading.options(&paths)?.spare_lone_tensor(true);
-    let (mut a, mut b) = (options.open_all([&args.a])?, options.open_all([&args.b])?);
-    let differences = tensorwire::diff_all(a.tensors(), b.tensors(), &args.options())?;
+    let [mut a, mut b] = open_options(settings, &paths)?.open_sides([&args.a], [&args.b])?;
+    let differences = diff_all(a.tensors(), b.tensors(), &settings.diff_options())?;
     let [name_a, name_b] = paths.map(|path| {
         if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() }
     });

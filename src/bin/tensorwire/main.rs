@@ -14,19 +14,26 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use args::{Cli, Command};
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use tensorwire::bridge::flatbuffer_bundle::SCHEMAS;
 
 fn main() -> ExitCode {
-    let command = Cli::try_parse().unwrap_or_else(|error| report::exit_with(error)).command;
+    let matches = Cli::command().try_get_matches().unwrap_or_else(|error| report::exit_with(error));
+    let command =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with(error)).command;
+    let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
     // As in diff(1), where 1 means "different".
     let failure = if matches!(command, Command::Diff(_)) { 2 } else { 1 };
     // The library turns a panic of arrow-rs into an error, which is then all that should be printed.
     panic::set_hook(Box::new(|_| {}));
-    let outcome = panic::catch_unwind(|| run(command)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        Err(anyhow!("internal error: {}", text.or(panic.downcast_ref().copied()).unwrap_or("?")))
-    });
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| run(command, flags)))
+        .unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            Err(anyhow!(
+                "internal error: {}",
+                text.or(panic.downcast_ref().copied()).unwrap_or("?")
+            ))
+        });
     match outcome {
         Ok(code) => code,
         Err(error) if report::is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -37,13 +44,14 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> Result<ExitCode> {
+fn run(command: Command, flags: &ArgMatches) -> Result<ExitCode> {
     system::survive_file_size_limit()?;
+    let settings = args::settings(flags)?;
     match command {
-        Command::Convert(args) => convert::run(&args)?,
-        Command::Inspect(args) => return inspect::run(&args),
+        Command::Convert(args) => convert::run(&args, &settings)?,
+        Command::Inspect(args) => return inspect::run(&args, &settings),
         Command::Schema(args) => schema(&args)?,
-        Command::Diff(args) => return diff::run(&args),
+        Command::Diff(args) => return diff::run(&args, &settings),
         Command::Completions { shell } => {
             // clap_complete panics if its writer fails.
             let mut script = Vec::new();

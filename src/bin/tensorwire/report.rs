@@ -3,17 +3,18 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use tensorwire::{Notice, Remedy, Warning};
+use tensorwire::Warning;
+use tensorwire::report::{Notice, Remedy};
 
-use crate::args::format_list;
+use crate::args::{as_flag, format_list};
 
 /// A mistake in the call that clap can't see; the exit status is 2.
 #[derive(Debug)]
-pub struct WrongCall(pub &'static str);
+pub struct WrongCall(pub String);
 
 impl Display for WrongCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
+        f.write_str(&self.0)
     }
 }
 
@@ -35,54 +36,16 @@ pub fn error(error: &anyhow::Error) {
     let Some(own) = error.downcast_ref::<tensorwire::Error>() else {
         return say("error", &format!("{error:#}"));
     };
-    let advice = match own.remedy() {
-        Some(Remedy::StateInputFormat) => format!("pass --from with one of {}", format_list()),
-        Some(Remedy::StateOutputFormat) => format!("pass --to with one of {}", format_list()),
-        Some(Remedy::Select) if own.kind() == tensorwire::ErrorKind::Unsupported => {
-            "choose with --select, or pass --skip-unsupported".into()
-        }
-        remedy => match remedy.and_then(in_flags) {
-            Some(advice) => advice.into(),
-            None => return say("error", &own.to_string()),
-        },
-    };
-    say("error", &format!("{}; {advice}", own.reason()));
-}
-
-fn in_flags(remedy: Remedy) -> Option<&'static str> {
-    Some(match remedy {
-        Remedy::DropDimNames => "pass --drop-dim-names to leave them out",
-        Remedy::Cast => "pass --cast f32, which keeps every value",
-        Remedy::StateMediaTags => "say which with --input-media-tags fixed|prefixed",
-        Remedy::PrefixMediaTags => "pass --media-tags prefixed",
-        Remedy::Select => "choose with --select",
-        Remedy::ChangeRows => "choose another --rows, or --to arrow-tensor",
-        Remedy::RaiseTensorBytes => "raise it with --max-tensor-bytes",
-        Remedy::RaiseHeaderBytes => "raise it with --max-header-bytes",
-        Remedy::RaiseRank => "raise it with --max-rank",
-        Remedy::RaiseExpansionBytes => "raise it with --max-expansion-bytes",
-        Remedy::RaiseTensors => "raise it with --max-tensors",
-        Remedy::RaiseInputBytes => "raise it with --max-input-bytes",
-        Remedy::ChooseDuplicates => "choose with --on-duplicate, or join them with --concat",
-        Remedy::AllowRagged => "pass --ragged for a tensor for each row",
-        Remedy::Rename => "pass --rename OLD=NEW, such as --rename /= for a leading slash",
-        Remedy::Round => "pass --round to take the nearest value",
-        Remedy::Saturate => "pass --saturate to take the nearest finite value",
-        _ => return None,
-    })
+    let formats =
+        if is_wrong_call(error) { format!(": one of {}", format_list()) } else { String::new() };
+    say("error", &(own.spelled(as_flag) + &formats));
 }
 
 pub fn warnings(file: &str, warnings: &[Warning]) {
     for warning in warnings {
-        let (level, flag) = match warning.notice() {
-            Notice::FixedMediaTagsAssumed => ("note", " (--media-tags prefixed)"),
-            Notice::MediaTagsAmbiguous => ("warning", " (--input-media-tags)"),
-            Notice::NameRepeated => {
-                ("warning", "; choose with --on-duplicate, or join them with --concat")
-            }
-            _ => ("warning", ""),
-        };
-        say(level, &format!("{file}: {warning}{flag}"));
+        let level =
+            if warning.notice() == Notice::FixedMediaTagsAssumed { "note" } else { "warning" };
+        say(level, &format!("{file}: {}", warning.spelled(as_flag)));
     }
 }
 

@@ -1,13 +1,5 @@
-//! What the command takes upon itself, and a library may not: mapping files, and signals.
+//! What the command takes upon itself, and a library may not: signals.
 #![allow(unsafe_code)]
-
-use tensorwire::OpenOptions;
-
-pub fn mapping(options: OpenOptions) -> OpenOptions {
-    // SAFETY: the manual makes it a rule of the command that its inputs don't change while it runs.
-    // Its own output is a new file, or is appended past the end that is mapped.
-    unsafe { options.map(true) }
-}
 
 pub use signals::{cancel_on_signals, survive_file_size_limit};
 
@@ -17,7 +9,7 @@ mod signals {
     use std::sync::Arc;
 
     use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
-    use tensorwire::Cancellation;
+    use tensorwire::store::Cancellation;
 
     /// A write past the limit then fails, as it does on a full disk.
     pub fn survive_file_size_limit() -> io::Result<()> {
@@ -39,6 +31,8 @@ mod signals {
         let wait = move || {
             if let Some(signal) = signals.forever().next() {
                 cancelling.cancel();
+                // A shell ends its loop only if the command has died by the signal.
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
                 std::process::exit(128 + signal);
             }
         };
@@ -64,7 +58,7 @@ mod signals {
         Ok(())
     }
 
-    pub fn cancel_on_signals(cancellation: &tensorwire::Cancellation) -> io::Result<()> {
+    pub fn cancel_on_signals(cancellation: &tensorwire::store::Cancellation) -> io::Result<()> {
         let cancellation = cancellation.clone();
         let handler = move || {
             cancellation.cancel();

@@ -27,12 +27,12 @@ pub use arrow_schema;
 use arrow_schema::{Field, Schema};
 
 use crate::base::{DecodeOptions, EncodeOptions, Result, error};
-use crate::codec::{Container, Tensors};
+use crate::codec::{Column, Container, Tensors};
 use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
 /// The tensors of a column: one whose first axis is the rows, or one for each row of a
-/// variable-shape tensor column. For options, use [`from_record_batch`].
+/// variable-shape tensor column. For options, use [`from_record_batches`].
 ///
 /// # Errors
 ///
@@ -66,16 +66,7 @@ pub fn to_column(tensor: &Tensor<'_>) -> Result<(Field, ArrayRef)> {
     Ok((batch.schema_ref().field(0).clone(), Arc::clone(batch.column(0))))
 }
 
-/// The tensors of all columns, or of those that the options select.
-///
-/// # Errors
-///
-/// As for [`from_column`].
-pub fn from_record_batch(batch: &RecordBatch, options: &DecodeOptions) -> Tensors<'static> {
-    from_record_batches(batch.schema_ref(), std::slice::from_ref(batch), options)
-}
-
-/// As [`from_record_batch`], with any number of batches of this schema joined.
+/// The tensors of all columns, or of those that the options select, with the batches joined.
 ///
 /// # Errors
 ///
@@ -115,5 +106,19 @@ pub fn to_record_batch(tensors: &[Tensor<'_>], options: &EncodeOptions) -> Resul
     super::write::record_batch(
         &Vec::from_iter(tensors.iter().cloned().map(LazyTensor::from)),
         options,
+    )
+}
+
+/// A batch whose schema depends only on these columns, from a tensor for each. The tensors' names
+/// and metadata are not stored.
+///
+/// # Errors
+///
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a tensor doesn't fit its column, or two
+/// differ in their number of rows; and those of [`to_record_batch`].
+pub fn to_columns(columns: &[Column], tensors: &[Tensor<'_>]) -> Result<RecordBatch> {
+    super::write::fixed_record_batch(
+        columns,
+        &Vec::from_iter(tensors.iter().cloned().map(LazyTensor::from)),
     )
 }

@@ -13,7 +13,7 @@ pub(crate) static SPEC: Spec = Spec {
     open: ipc::open,
     write: write::write::<IpcWriter<true>>,
     compressions: ipc::COMPRESSIONS,
-    start_batches: Some(write::start_batches::<IpcWriter<true>>),
+    tables: Some(write::tables::<IpcWriter<true>>()),
     ..Spec::DEFAULTS
 };
 

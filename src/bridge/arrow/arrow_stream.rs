@@ -28,7 +28,7 @@ pub(crate) static SPEC: Spec = Spec {
     open: ipc::open,
     write: write::write::<IpcWriter<false>>,
     compressions: ipc::COMPRESSIONS,
-    start_batches: Some(write::start_batches::<IpcWriter<false>>),
+    tables: Some(write::tables::<IpcWriter<false>>()),
     ..Spec::DEFAULTS
 };
 

@@ -6,7 +6,7 @@
 pub mod arrow_60;
 pub mod arrow_file;
 pub mod arrow_stream;
-mod assemble;
+
 mod extension;
 mod ipc;
 #[cfg(feature = "parquet")]
@@ -35,6 +35,9 @@ const METADATA_COLUMN: &str = "tensorwire:metadata";
 /// Field metadata under this prefix is Arrow's own.
 const EXTENSION_PREFIX: &str = "ARROW:extension:";
 
+/// In a field that we have decoded, why it can't be a tensor. It is never stored.
+const UNSUPPORTED: &str = "tensorwire:unsupported";
+
 fn malformed(cause: ArrowError) -> Error {
     error!(Malformed, "{cause}")
 }
@@ -46,17 +49,4 @@ fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
         Err(error!(Malformed, "the Arrow data is damaged: {cause}"))
     })
-}
-
-/// Some versions of Ray stored a pickle where a schema has text, which makes the schema invalid.
-fn refuse_ray_pickle(schema: &[u8], otherwise: Error) -> Error {
-    let has = |part: &[u8]| schema.windows(part.len()).any(|window| window == part);
-    if has(b"ray.data.arrow_") && (has(b"\x80\x05\x95") || has(b"\x80\x04\x95")) {
-        return error!(
-            Unsupported,
-            "Ray 2.49 to 2.54 stored a tensor's shape as a pickle, which is never read; \
-             write it with another Ray"
-        );
-    }
-    otherwise
 }

@@ -6,6 +6,27 @@ use crate::base::{Result, error};
 use crate::bridge::flatbuffers::arrow_type::{ArrowType, NATIVE, Precision, arrow_type};
 use crate::dtype::DType;
 
+/// One array of a column, without its children.
+pub(super) struct Node<B> {
+    pub len: usize,
+    /// There is one only if the array has nulls.
+    pub validity: Option<B>,
+    pub buffers: Vec<B>,
+}
+
+/// The bytes of one value, if an array of this type is just its values side by side.
+pub(super) fn width(data_type: &DataType) -> Option<usize> {
+    match data_type {
+        DataType::FixedSizeBinary(width) => (*width).try_into().ok(),
+        other => other.primitive_width(),
+    }
+}
+
+pub(super) fn has_list_views(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::ListView(_) | DataType::LargeListView(_))
+        || children(data_type).iter().any(|child| has_list_views(child.data_type()))
+}
+
 /// The type of a column's cells. Unlike the Tensor table, a column packs its bools.
 pub(super) fn leaf_type(dtype: DType) -> DataType {
     use ArrowType::*;
@@ -83,14 +104,10 @@ pub(super) fn with_unchecked_text(data_type: &DataType) -> DataType {
     }
 }
 
-/// The types of the arrays that lie within one of this type. A dictionary's values lie elsewhere.
-pub(super) fn children(data_type: &DataType) -> Vec<&DataType> {
-    let fields: Vec<&FieldRef> = match data_type {
-        DataType::Struct(fields) => fields.iter().collect(),
-        DataType::Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
-        DataType::Map(entries, _) => vec![entries],
-        DataType::RunEndEncoded(ends, values) => vec![ends, values],
-        other => item_of(other).into_iter().collect(),
-    };
-    fields.into_iter().map(|field| field.data_type()).collect()
+/// The fields of a struct, or the item of a list. A dictionary's values lie elsewhere.
+pub(super) fn children(data_type: &DataType) -> &[FieldRef] {
+    match data_type {
+        DataType::Struct(fields) => fields,
+        other => item_of(other).map_or(&[], std::slice::from_ref),
+    }
 }

@@ -1,7 +1,7 @@
 //! The compact wire format of Decthings: a type tag, a rank, a varint for each dimension, and the
 //! cells in row-major order.
 //!
-//! It has the ten common number types, bool, strings, binary and [media](crate::MediaTags), and no
+//! It has the ten common number types, bool, strings, binary and [media](crate::options::MediaTags), and no
 //! place for any name. Its cells are often misaligned, so read them with
 //! [`to_array`](crate::Tensor::to_array), or through a [`stream`](crate::stream), which aligns them.
 //!

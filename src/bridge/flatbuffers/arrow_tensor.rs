@@ -4,7 +4,8 @@
 //! integers, f16 to f64, and bool as u8; only Arrow C++ and pyarrow have one.
 //!
 //! ```
-//! use tensorwire::{MemoryOrder, Tensor, bridge::arrow_tensor, ndarray::Array2};
+//! use tensorwire::ops::MemoryOrder;
+//! use tensorwire::{Tensor, bridge::arrow_tensor, ndarray::Array2};
 //!
 //! let matrix = Array2::<f32>::eye(3);
 //! let tensor = Tensor::try_from(matrix.t())?.with_dim_names(["to", "from"])?;

@@ -30,6 +30,17 @@ pub(crate) const NATIVE: &[(DType, ArrowType)] = &[
     (DType::Binary, ArrowType::LargeBinary),
 ];
 
+/// A member of Arrow's `Type` union, in words.
+pub(crate) fn type_name(code: u8) -> String {
+    const NAMES: &str = "NONE Null Int FloatingPoint Binary Utf8 Bool Decimal Date Time Timestamp \
+        Interval List Struct Union FixedSizeBinary FixedSizeList Map Duration LargeBinary \
+        LargeUtf8 LargeList RunEndEncoded BinaryView Utf8View ListView LargeListView";
+    match NAMES.split(' ').nth(code.into()) {
+        Some(name) => format!("the Arrow type {name}"),
+        None => format!("the Arrow type number {code}"),
+    }
+}
+
 /// The type that a dtype travels as. Those that Arrow lacks are opaque bytes, so that no reader
 /// takes their bits for integers; but 0 and 1 are right for bool, and pyarrow refuses `Bool`.
 pub(crate) fn arrow_type(dtype: DType) -> ArrowType {

@@ -1,6 +1,7 @@
 //! JSON's syntax. serde_json has no way to a number's own digits, which decide how it rounds, and
 //! refuses the bare NaN that Python writes.
 
+use super::string;
 use std::borrow::Cow;
 
 use super::number;
@@ -105,9 +106,24 @@ impl<'t> Lexer<'t> {
         Ok(())
     }
 
+    fn text(&mut self) -> Result<Token<'t>> {
+        match string::between_quotes(self.rest()) {
+            Some((text, true)) if text.len() > crate::lazy::BLOCK_BYTES => {
+                let unescaped = string::unescaped(text).map_err(|error| self.located(error))?;
+                self.position += text.len() + 2;
+                Ok(Token::LongText(unescaped))
+            }
+            _ => self.string().map(Token::Text),
+        }
+    }
+
     pub fn string(&mut self) -> Result<Cow<'t, str>> {
         if self.peek() != Some(b'"') {
             return Err(self.unexpected("a string"));
+        }
+        if let Some((text, false)) = string::between_quotes(self.rest()) {
+            self.position += text.len() + 2;
+            return Ok(text.into());
         }
         let mut strings =
             serde_json::Deserializer::from_slice(self.rest()).into_iter::<Cow<'t, str>>();
@@ -154,7 +170,7 @@ impl<'t> Lexer<'t> {
 
     fn other_scalar(&mut self) -> Result<Token<'t>> {
         Ok(match self.peek() {
-            Some(b'"') => Token::Text(self.string()?),
+            Some(b'"') => self.text()?,
             Some(b'{') => self.media()?,
             _ if self.word("true") => Token::Bool(true),
             _ if self.word("false") => Token::Bool(false),

@@ -15,6 +15,7 @@
 pub(super) mod lexer;
 mod number;
 pub(super) mod read;
+mod string;
 pub(super) mod write;
 
 use crate::codec::{Spec, verbs};

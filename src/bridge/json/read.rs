@@ -9,7 +9,7 @@ use crate::lazy::LazyTensor;
 use crate::tensor::Metadata;
 
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
-    let text = input.into_rest()?.load()?;
+    let text = input.into_rest()?.hold()?;
     check_text(text.bytes())?;
     if Lexer::new(text.bytes()).peek().is_none() {
         reading.notices.add(Notice::InputEmpty);
@@ -66,8 +66,7 @@ impl<'a> Contents<'a> for Objects<'a> {
 
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
         let object = self.current.take().ok_or_else(no_member)?;
-        let dtype =
-            object.dtype.as_deref().map(dtype_named).transpose()?.unwrap_or(object.guess.dtype());
+        let dtype = object.dtype.as_deref().map_or_else(|| object.guess.dtype(), dtype_named)?;
         let mut lexer = Lexer::new(self.text.bytes());
         let builder = match object.data.ok_or_else(|| error!(Malformed, "it has no \"data\""))? {
             (_, Some(builder)) => builder,

@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 
+use super::string::{write_base64, write_quoted};
 use crate::base::Result;
 use crate::bridge::readable::Value;
 use crate::codec::Output;
+use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, LazyTensor};
 use crate::tensor::Outgoing;
 use crate::tensor::cells::RawCell;
@@ -37,6 +39,7 @@ pub(super) fn tensor(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Resul
     data(
         tensor,
         if tensor.is_empty() { &[0] } else { tensor.shape() },
+        tensor.dtype() == DType::String,
         &mut text,
         out,
         |cell, text| Ok(put(&Value::of(tensor.dtype(), cell), text)?),
@@ -45,10 +48,12 @@ pub(super) fn tensor(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Resul
     Ok(out.write_all(&text)?)
 }
 
-/// Adds the cells to `text`, nested by `shape`, and passes that on whenever it is long.
+/// Adds the cells to `text`, nested by `shape`, and passes that on whenever it is long. A long
+/// element goes straight to `out`: as a string if `is_text`, and else in base64.
 pub(in crate::bridge) fn data(
     tensor: &LazyTensor<'_>,
     shape: &[usize],
+    is_text: bool,
     text: &mut Vec<u8>,
     out: &mut dyn Write,
     mut put: impl FnMut(RawCell<'_>, &mut Vec<u8>) -> Result<()>,
@@ -64,7 +69,12 @@ pub(in crate::bridge) fn data(
                         .chain(std::iter::repeat_n(b'[', lists)),
                 );
             }
-            put(cell, text)?;
+            if cell.data.len() <= BLOCK_BYTES || (is_text && str::from_utf8(cell.data).is_err()) {
+                put(cell, text)?;
+            } else {
+                out.write_all(&std::mem::take(text))?;
+                put_long(cell, is_text, tensor.dtype(), out)?;
+            }
             let carries = index.iter_mut().zip(shape).rev().map(|(at, len)| {
                 *at = if *at + 1 == *len { 0 } else { *at + 1 };
                 *at
@@ -79,6 +89,17 @@ pub(in crate::bridge) fn data(
     })?;
     text.extend(shape.iter().map(|_| b']'));
     Ok(())
+}
+
+fn put_long(cell: RawCell<'_>, is_text: bool, dtype: DType, out: &mut dyn Write) -> io::Result<()> {
+    if is_text {
+        return write_quoted(&String::from_utf8_lossy(cell.data), out);
+    } else if !dtype.is_media() {
+        return write_base64(cell.data, out);
+    }
+    write!(out, "{{\"tag\":{},\"data\":", quoted(&String::from_utf8_lossy(cell.tag)))?;
+    write_base64(cell.data, out)?;
+    out.write_all(b"}")
 }
 
 pub(in crate::bridge) fn put(value: &Value<'_>, text: &mut Vec<u8>) -> io::Result<()> {

@@ -67,6 +67,11 @@ pub const HEADER_LENGTH: &str = "inference-header-content-length";
 
 verbs!();
 
+/// The dtype of a datatype, such as `FP32`. `BYTES` is binary, since it may hold any bytes.
+pub fn dtype_of(datatype: &str) -> Option<DType> {
+    DATATYPES.iter().rfind(|(_, name)| *name == datatype).map(|(dtype, _)| *dtype)
+}
+
 /// A request or a response.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -133,7 +138,7 @@ impl<'a> Message<'a> {
     ///
     /// # Errors
     ///
-    /// Those of [encoding](crate::bridge#errors). JSON holds no NaN with a payload, and no bytes that
+    /// Those of [encoding](crate::bridge#errors). JSON holds no bytes that
     /// are not UTF-8.
     pub fn encode(&self, options: &EncodeOptions) -> Result<(Frame<'a>, Option<usize>)> {
         let (mut out, mut tensors) = (Output::to_frame(), Vec::new());

@@ -37,7 +37,7 @@ struct Described {
 }
 
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
-    let body = input.into_rest()?.load()?;
+    let body = input.into_rest()?.hold()?;
     let mut parsed =
         parse(body.bytes(), None, &reading.options.limits, reading.options.selection.takes_all())?;
     let own = parsed
@@ -231,10 +231,10 @@ impl Described {
             }
             (None, Some((start, len))) if dtype.width().is_none() => limits
                 .check_tensor(len)
-                .and_then(|()| strings(body.clone().claim(start, len)?.bytes(), entry))?
+                .and_then(|()| strings(body.clone().slice(start, len)?.bytes(), entry))?
                 .into(),
             (None, Some((start, len))) if len == entry.layout.byte_len() => {
-                LazyTensor::stored(entry, body.clone().claim(start, len)?.into())?
+                LazyTensor::stored(entry, body.clone().slice(start, len)?.into())?
             }
             (None, Some((_, len))) => {
                 return Err(error!(

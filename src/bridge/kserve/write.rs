@@ -82,7 +82,8 @@ fn describe<'a>(
     }
     if payload.is_none() {
         text.extend(b",\"data\":");
-        data(tensor, &[tensor.len()], &mut text, out, |cell, text| {
+        let has_other_nan = std::sync::atomic::AtomicBool::new(false);
+        data(tensor, &[tensor.len()], true, &mut text, out, |cell, text| {
             match readable::Value::of(dtype, cell) {
                 _ if dtype == DType::Binary => {
                     let own = str::from_utf8(cell.data).map_err(|_| {
@@ -94,10 +95,9 @@ fn describe<'a>(
                     Ok(text.write_all(quoted(own).as_bytes())?)
                 }
                 readable::Value::Text(bits) if dtype.is_float() && bits.starts_with("0x") => {
-                    Err(error!(
-                        WouldLoseData,
-                        "JSON has no NaN with the bits {bits}; only the binary form holds it"
-                    ))
+                    // Any arithmetic can give one: x86 sets the sign of 0 / 0.
+                    has_other_nan.store(true, std::sync::atomic::Ordering::Relaxed);
+                    Ok(text.write_all(b"NaN")?)
                 }
                 // Triton and Python spell NaN and the infinities bare.
                 readable::Value::Text(word) if dtype.is_float() => {
@@ -106,6 +106,10 @@ fn describe<'a>(
                 value => Ok(put(&value, text)?),
             }
         })?;
+        out.notices.add_about(
+            crate::base::Notice::NanBitsLeftOut,
+            has_other_nan.into_inner().then_some(name),
+        );
     }
     text.push(b'}');
     out.write_all(&text)?;

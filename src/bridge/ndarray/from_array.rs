@@ -59,7 +59,7 @@ fn from_owned<T: Element, D: Dimension>(
     let layout = with_strides_of(row_major, &array.view())?;
     let (elements, first) = array.into_raw_vec_and_offset();
     let start = first.unwrap_or(0) * size_of::<T>() - layout.origin();
-    let storage = Storage::from_elements(elements).claim(start, layout.span())?;
+    let storage = Storage::from_elements(elements).slice(start, layout.span())?;
     Tensor::fixed(T::DTYPE, layout, storage)
 }
 
@@ -115,7 +115,8 @@ impl<'a> Tensor<'a> {
     /// An image, audio or video tensor that borrows the bytes of its cells.
     ///
     /// ```
-    /// use tensorwire::{DType, Media, Tensor};
+    /// use tensorwire::dtype::Media;
+    /// use tensorwire::{DType, Tensor};
     ///
     /// let photos = [Media::new("png", b"\x89PNG")?];
     /// let tensor = Tensor::from_media(DType::Image, &photos)?;

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | [`Tensor::view`] | never |
 //! | [`Tensor::to_array`] | only misaligned cells |
-//! | [`Tensor::item`], [`Tensor::item_as`], [`Tensor::item_as_lossy`] | the one cell |
+//! | [`Tensor::item`], [`Tensor::item_as`]| the one cell |
 //!
 //! ```
 //! use tensorwire::{Tensor, ndarray::{array, s}};
@@ -32,7 +32,6 @@
 //! [`Tensor::to_array`]: crate::Tensor::to_array
 //! [`Tensor::item`]: crate::Tensor::item
 //! [`Tensor::item_as`]: crate::Tensor::item_as
-//! [`Tensor::item_as_lossy`]: crate::Tensor::item_as_lossy
 
 mod from_array;
 mod to_array;

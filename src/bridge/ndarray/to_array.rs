@@ -120,7 +120,6 @@ impl Tensor<'_> {
     ///
     /// assert_eq!(Tensor::try_from(arr0(3u8))?.item_as::<f64>()?, 3.0);
     /// assert!(Tensor::try_from(arr0(2.7f32))?.item_as::<i64>().is_err());
-    /// assert_eq!(Tensor::try_from(arr0(2.7f32))?.item_as_lossy::<i64>()?, 3);
     /// # Ok::<(), tensorwire::Error>(())
     /// ```
     ///
@@ -129,15 +128,6 @@ impl Tensor<'_> {
     /// Those of [`item`](Self::item) and [`cast`](Self::cast).
     pub fn item_as<T: Element>(&self) -> Result<T> {
         self.one_cell()?.cast(T::DTYPE)?.item()
-    }
-
-    /// The only cell as the nearest `T`.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`item`](Self::item) and [`cast_lossy`](Self::cast_lossy).
-    pub fn item_as_lossy<T: Element>(&self) -> Result<T> {
-        self.one_cell()?.cast_lossy(T::DTYPE)?.item()
     }
 
     fn one_cell(&self) -> Result<&Self> {

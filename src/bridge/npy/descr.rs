@@ -18,6 +18,8 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("c8", &["F", "complex64", "csingle"]),
     ("c16", &["D", "complex128", "complex", "cdouble"]),
     ("S1", &["c"]),
+    // ml_dtypes' float8_e5m2 calls itself a float of one byte, which doesn't say which.
+    ("V1", &["f1"]),
     ("O", &["object", "object_"]),
 ];
 

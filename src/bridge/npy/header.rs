@@ -46,7 +46,7 @@ pub(in crate::bridge) fn read(input: &mut Input<'_>, limits: &Limits) -> Result<
 
     let rebuilt = [MAGIC, &[1, 0], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat();
     let header = NpyHeader::from_reader(rebuilt.as_slice()).map_err(|cause| {
-        error!(Malformed, "the npy header is wrong: {cause}").at_byte(position + start)
+        error!(Malformed, "the npy header is wrong: {cause}").at_byte(position + start as u64)
     })?;
     match header.dtype() {
         npyz::DType::Plain(descr) if !descr.uses_pickled_array() => {

@@ -4,7 +4,7 @@ use npyz::{Endianness, Order, TypeChar};
 
 use super::header::{self, Header};
 use super::{LETTERS, text};
-use crate::base::{Layout, Limits, Result, error, resize};
+use crate::base::{DecodeOptions, Layout, Remedy, Result, error, resize};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
 use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, Cursor, LazyTensor, Source, filling};
@@ -19,8 +19,8 @@ pub(super) fn open<'a>(input: Input<'a>, _: &mut Reading) -> Result<Container<'a
 struct Arrays<'a> {
     input: Input<'a>,
     current: Option<Header>,
-    /// Of the current array.
-    end: usize,
+    /// Where the current array ends.
+    end: u64,
 }
 
 impl<'a> Contents<'a> for Arrays<'a> {
@@ -30,13 +30,13 @@ impl<'a> Contents<'a> for Arrays<'a> {
             return Ok(None);
         }
         let header = self.current.insert(header::read(&mut self.input, &reading.options.limits)?);
-        self.end = self.input.position().saturating_add(header.data_len());
+        self.end = self.input.position().saturating_add(header.data_len() as u64);
         Ok(Some(Member::default()))
     }
 
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
         let header = self.current.take().ok_or_else(no_member)?;
-        let entry = header.entry(&reading.options.limits)?;
+        let entry = header.entry(&reading.options)?;
         header.tensor(entry, self.input.take(header.data_len())?).map(Opened::Tensor)
     }
 }
@@ -51,14 +51,29 @@ impl Header {
         self.shape.iter().fold(self.width(), |bytes, len| bytes.saturating_mul(*len))
     }
 
-    /// What the array is, if it is within the limits.
-    pub fn entry(&self, limits: &Limits) -> Result<Entry> {
+    fn dtype(&self, stated: Option<&str>) -> Result<DType> {
         let fits = |(dtype, letter): &&(DType, TypeChar)| {
             *letter == self.descr.type_char() && dtype.width().is_none_or(|own| own == self.width())
         };
-        let Some(&(dtype, _)) = LETTERS.iter().find(fits) else {
-            return Err(error!(Unsupported, "the numpy dtype '{}' is not supported", self.descr));
-        };
+        let unsupported =
+            || error!(Unsupported, "the numpy dtype '{}' is not supported", self.descr);
+        if self.descr.type_char() != TypeChar::RawData {
+            return LETTERS.iter().find(fits).map(|(dtype, _)| *dtype).ok_or_else(unsupported);
+        }
+        match stated.map(str::parse::<DType>).transpose()? {
+            Some(dtype) if dtype.width() == Some(self.width()) => Ok(dtype),
+            Some(dtype) => Err(error!(
+                InvalidArgument,
+                "its elements have {} bytes, so they are not {dtype}",
+                self.width()
+            )),
+            None => Err(unsupported().with_remedy(Remedy::StateInputDType)),
+        }
+    }
+
+    /// What the array is, if it is within the limits.
+    pub fn entry(&self, options: &DecodeOptions) -> Result<Entry> {
+        let (dtype, limits) = (self.dtype(options.input_dtype)?, &options.limits);
         let mut entry = Entry::new(dtype, self.shape.clone())?;
         if self.order == Order::Fortran {
             let reversed: Vec<usize> = (0..entry.rank()).rev().collect();
@@ -121,14 +136,20 @@ pub(in crate::bridge) type ReadAt<'r> = Box<dyn FnMut(usize, &mut [u8]) -> Resul
 pub(in crate::bridge) trait ArrayData<'a>: Send + Sync {
     fn reader(&self) -> ReadAt<'_>;
 
-    /// None if they have to be inflated.
+    /// See [`Source::verify`].
+    fn verify(&self) -> Result<()>;
+
+    /// There is no region if the bytes have to be inflated.
     fn region(&self) -> Option<&Region<'a>>;
 }
 
 impl<'a> ArrayData<'a> for Region<'a> {
     fn reader(&self) -> ReadAt<'_> {
-        let mut reader = Region::reader(self);
-        Box::new(move |offset, out| reader.read_at(offset, out))
+        Box::new(|offset, out| self.read_at(offset, out))
+    }
+
+    fn verify(&self) -> Result<()> {
+        Region::verify(self)
     }
 
     fn region(&self) -> Option<&Region<'a>> {
@@ -156,6 +177,10 @@ impl Source for Numbers<'_> {
             normalise(self.dtype, buffer);
             Ok(cells.start)
         }))
+    }
+
+    fn verify(&self) -> Result<()> {
+        self.data.verify()
     }
 
     fn is_slow_to_read(&self) -> bool {

@@ -1,11 +1,13 @@
 //! numpy's `U` and `S` cells: UTF-32 or bytes, padded with NULs to one width.
 
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use super::read::ArrayData;
+use super::read::{ArrayData, ReadAt};
 use crate::base::{Layout, Limits, MemoryOrder, Result, error, index_of, reserve, resize};
 use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, Cursor, Source, in_pieces};
+use crate::store::Spool;
 use crate::tensor::cells::{Cells, CellsBuilder, RawCell, VariableCells};
 use crate::tensor::{Entry, Part};
 
@@ -21,6 +23,13 @@ impl Source for Padded<'_> {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let (mut read_at, mut padded, mut text) = (self.data.reader(), Vec::new(), Vec::new());
         Ok(in_pieces(1, move |cells| {
+            if self.width > BLOCK_BYTES {
+                let cell = self.spooled(&mut read_at, cells.start);
+                return Ok((
+                    cells.start,
+                    cell.map_err(|error| error.at_cell(self.index_of(cells.start)))?,
+                ));
+            }
             let count = cells.len().min(BLOCK_BYTES / self.width.max(size_of::<i64>())).max(1);
             resize(&mut padded, count * self.width)?;
             read_at(cells.start * self.width, &mut padded)?;
@@ -35,9 +44,32 @@ impl Source for Padded<'_> {
             Ok((cells.start, Cells::Variable(Arc::new(builder.finish()))))
         }))
     }
+
+    fn verify(&self) -> Result<()> {
+        self.data.verify()
+    }
 }
 
 impl Padded<'_> {
+    /// One element that is too wide for a block, which is read a block at a time.
+    fn spooled(&self, read_at: &mut ReadAt<'_>, position: usize) -> Result<Cells<'static>> {
+        let unit = if self.dtype == DType::Binary { 1 } else { size_of::<char>() };
+        let (mut spool, mut block, mut text) = (Spool::default(), Vec::new(), Vec::new());
+        // NULs belong to the element only if something follows them.
+        let mut waiting_nuls = 0;
+        for start in (0..self.width).step_by(BLOCK_BYTES) {
+            resize(&mut block, BLOCK_BYTES.min(self.width - start))?;
+            read_at(position * self.width + start, &mut block)?;
+            let used = self.unpadded(&block, &mut text)?;
+            if !used.is_empty() {
+                io::copy(&mut io::repeat(0).take(std::mem::take(&mut waiting_nuls)), &mut spool)?;
+                spool.write_all(used)?;
+            }
+            waiting_nuls +=
+                (block.iter().rev().take_while(|byte| **byte == 0).count() / unit) as u64;
+        }
+        Cells::single(spool.into_storage()?, self.dtype)
+    }
     fn unpadded<'c>(&self, cell: &'c [u8], text: &'c mut Vec<u8>) -> Result<&'c [u8]> {
         let used = cell.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
         if self.dtype == DType::Binary {

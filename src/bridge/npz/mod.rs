@@ -1,7 +1,7 @@
 //! numpy's `.npz`: a zip of `NAME.npy`, stored or deflated, of any size.
 //!
-//! It holds what [`npy`] does, and names. A stored array shares the input's bytes; a
-//! deflated one is inflated a block at a time, and its checksum is tested at its end.
+//! It holds what [`npy`] does, and names. A stored array shares the input's bytes, and a
+//! deflated one is inflated a block at a time. Each is tested against its checksum when it is read.
 //!
 //! ```
 //! use tensorwire::{Tensor, bridge::npz};
@@ -12,16 +12,11 @@
 //! ```
 
 mod read;
-
-use std::io::Write;
-
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipWriter};
+mod write;
 
 use super::npy;
-use crate::base::{Compression, EncodeOptions, Notice, Remedy, Result, error};
-use crate::codec::{Count, Holds, Output, Spec, names, verbs};
-use crate::lazy::LazyTensor;
+use crate::base::Compression;
+use crate::codec::{Count, Holds, Spec, verbs};
 
 pub(crate) static SPEC: Spec = Spec {
     name: "npz",
@@ -30,57 +25,21 @@ pub(crate) static SPEC: Spec = Spec {
     looks_like: |bytes| bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"PK\x05\x06"),
     holds: Holds { dtype: npy::has_dtype, names: true, tensors: Count::Together, ..Holds::CELLS },
     open: read::open,
-    write,
+    write: write::write,
     compressions: &[Compression::Deflate],
     ..Spec::DEFAULTS
 };
 
 const SUFFIX: &str = ".npy";
-const MAX_NAME_BYTES: usize = u16::MAX as usize - SUFFIX.len();
+/// A member's comment starts with this if the rest of it is the tensor's real name.
+const NAME_COMMENT: &str = "tensorwire:name=";
 
 verbs!();
 
-fn write<'a>(
-    tensors: &[LazyTensor<'a>],
-    options: &EncodeOptions,
-    out: &mut Output<'_, 'a>,
-) -> Result<()> {
-    let tensors = names::without_duplicates(tensors, options, &mut out.notices)?;
-    let (mut notices, mut scratch) = (std::mem::take(&mut out.notices), Vec::new());
-    let method = if options.compression == Some(Compression::Deflate) {
-        CompressionMethod::Deflated
-    } else {
-        CompressionMethod::Stored
-    };
-    let mut zip = ZipWriter::new_stream(&mut *out);
-    for (index, (tensor, name)) in tensors.iter().zip(names::distinct(&tensors, &[])).enumerate() {
-        let frame = check_name(&name)
-            .and_then(|()| npy::encode_one(tensor, options))
-            .map_err(|error| tensor.blame_as(index, error))?;
-        notices.extend(frame.warnings());
-        // The format has no place for the real name under one that was made up.
-        notices.add_about(Notice::NameLeftOut, tensor.name().filter(|own| *own != name));
-        // Deflating can make bytes a little longer.
-        let entry = SimpleFileOptions::DEFAULT
-            .compression_method(method)
-            .large_file(frame.len() >= 1 << 31)
-            .with_alignment(64);
-        zip.start_file(name + SUFFIX, entry).map_err(std::io::Error::from)?;
-        frame.write_through(&mut zip, &mut scratch)?;
-    }
-    zip.finish().map_err(std::io::Error::from)?.flush()?;
-    out.notices = notices;
-    Ok(())
-}
-
-/// A name becomes a path for whoever unpacks the zip.
-fn check_name(name: &str) -> Result<()> {
+/// A name becomes a path for whoever unpacks the zip. This is another, if that path would be unsafe.
+fn safe_name(name: &str) -> Option<String> {
     let leaves_folder = name.starts_with(['/', '\\'])
         || name.rsplit(['/', '\\']).skip(1).any(|part| part == "..")
         || name.get(1..3).is_some_and(|drive| drive == ":\\" || drive == ":/");
-    if leaves_folder || name.contains('\0') || name.len() > MAX_NAME_BYTES {
-        return Err(error!(WouldLoseData, "the name is no safe path within a zip")
-            .with_remedy(Remedy::Rename));
-    }
-    Ok(())
+    (leaves_folder || name.contains('\0')).then(|| name.replace(['/', '\\', '\0'], "_"))
 }

@@ -1,57 +1,63 @@
 //! From a zip's directory to lazy tensors. The `zip` crate finds each member's bytes.
 
 use std::io::{self, BufReader, Read};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::SUFFIX;
-use crate::base::{Error, Result, error};
+use super::{NAME_COMMENT, SUFFIX, safe_name};
+use crate::base::{Error, Notice, Result, error, to_usize};
 use crate::bridge::npy;
 use crate::bridge::npy::read::{ArrayData, ReadAt};
-use crate::codec::{Container, Input, Listing, Member, Reading};
+use crate::codec::{Container, Input, Listing, Member, Reading, names};
 use crate::lazy::LazyTensor;
-use crate::store::{Region, RegionReader};
+use crate::store::{Checksummed, Region, RegionReader};
 
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let zip = input.into_rest()?;
     let mut archive = ZipArchive::new(BufReader::new(zip.reader())).map_err(damaged)?;
-    let directory_len = zip
-        .len()
-        .saturating_sub(archive.central_directory_start().try_into().unwrap_or(usize::MAX));
-    reading.options.limits.check_header(directory_len)?;
-    let (mut members, mut places, mut untaken) = (Vec::new(), Vec::new(), zip.len());
+    let directory_len = zip.len().saturating_sub(archive.central_directory_start());
+    reading.options.limits.check_header(to_usize(directory_len))?;
+    let (mut members, mut indexes, mut others) = (Vec::new(), Vec::new(), Vec::new());
     for index in 0..archive.len() {
-        let name =
-            archive.by_index_raw(index).map_err(damaged)?.name().map_err(damaged)?.into_owned();
-        if name.ends_with("data.pkl") {
-            return Err(error!(
-                Unsupported,
-                "this is a PyTorch archive, which is a pickle and is never read; save it as safetensors"
-            ));
-        } else if !name.ends_with('/') {
-            members.push(Member::tensor(Some(name.strip_suffix(SUFFIX).unwrap_or(&name))));
-            places.push((index, name.ends_with(SUFFIX)));
+        let file = archive.by_index_raw(index).map_err(damaged)?;
+        let name = file.name().map_err(damaged)?;
+        match name.strip_suffix(SUFFIX) {
+            // macOS adds a twin of each file, which has its name and none of its content.
+            _ if name.ends_with('/') || name.starts_with("__MACOSX/") => {}
+            Some(stored) => {
+                members.push(Member::tensor(Some(real_name(stored, &file.comment()))));
+                indexes.push(index);
+            }
+            None => others.push(name.into_owned()),
         }
     }
+    if members.is_empty() && others.iter().any(|name| name.ends_with("/data.pkl")) {
+        return Err(error!(
+            Unsupported,
+            "this is a PyTorch archive, which is a pickle and is never read; save it as safetensors"
+        ));
+    } else if members.is_empty() && !others.is_empty() {
+        return Err(error!(Unsupported, "the zip has no {SUFFIX} file"));
+    }
+    reading.notices.add_about(Notice::MemberLeftOut, others);
+
+    let mut untaken = to_usize(zip.len());
     Ok(Container::new(Listing::new(members.clone(), move |position, reading| {
-        let Some(((index, true), member)) = places.get(position).zip(members.get(position)) else {
-            return Err(error!(Unsupported, "the zip's member is no {SUFFIX} file"));
-        };
+        let (index, member) =
+            indexes.get(position).zip(members.get(position)).ok_or_else(crate::codec::no_member)?;
         let file = archive.by_index_raw(*index).map_err(damaged)?;
-        let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
-        let (stored, len) = (
-            zip.claim(size(file.data_start().unwrap_or(u64::MAX)), size(file.compressed_size()))?,
-            size(file.size()),
-        );
+        let stored = zip.slice(file.data_start().unwrap_or(u64::MAX), file.compressed_size())?;
+        let (stored_len, len) = (to_usize(stored.len()), to_usize(file.size()));
         // Members may overlap.
-        reading.expansion.add(untaken.min(stored.len()), len.max(stored.len()))?;
-        untaken = untaken.saturating_sub(stored.len());
+        reading.expansion.add(untaken.min(stored_len), len.max(stored_len))?;
+        untaken = untaken.saturating_sub(stored_len);
         let tensor = match file.compression() {
             _ if file.encrypted() => Err(error!(Unsupported, "it is encrypted")),
-            CompressionMethod::Stored => as_stored(stored, reading),
+            CompressionMethod::Stored => as_stored(stored, file.crc32(), reading),
             CompressionMethod::Deflated => deflated(stored, len, file.crc32(), reading),
             other => Err(error!(Unsupported, "its compression is {other}, and numpy's is deflate")),
         };
@@ -59,19 +65,35 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
     })))
 }
 
+/// The name in the member's comment, unless someone has renamed the member since.
+fn real_name<'n>(stored: &'n str, comment: &'n str) -> &'n str {
+    let fits =
+        |real: &&str| names::is_made_up(stored, Some(safe_name(real).as_deref().unwrap_or(real)));
+    comment.strip_prefix(NAME_COMMENT).filter(fits).unwrap_or(stored)
+}
+
+/// A region's own errors come through the crate's reader as they are.
 fn damaged(cause: ZipError) -> Error {
     match cause {
-        ZipError::Io(cause) if cause.raw_os_error().is_some() => cause.into(),
+        ZipError::Io(cause) if is_of_region(&cause) => cause.into(),
         _ => error!(Malformed, "the zip is damaged or cut short: {cause}"),
     }
 }
 
-fn as_stored<'a>(stored: Region<'a>, reading: &mut Reading) -> Result<LazyTensor<'a>> {
-    let mut input = Input::whole(stored, reading.options.limits)?;
-    let header = npy::header::read(&mut input, &reading.options.limits)?;
-    let data = input.into_rest()?;
-    header.check_fills(data.len())?;
-    header.tensor(header.entry(&reading.options.limits)?, data)
+fn is_of_region(cause: &io::Error) -> bool {
+    cause.get_ref().is_some_and(|inner| inner.is::<Error>())
+}
+
+fn as_stored<'a>(stored: Region<'a>, crc: u32, reading: &mut Reading) -> Result<LazyTensor<'a>> {
+    let mut input = Input::whole(stored.clone(), reading.options.limits)?;
+    let (header, start) =
+        (npy::header::read(&mut input, &reading.options.limits)?, input.position());
+    header.check_fills(to_usize(stored.len() - start))?;
+    let entry = header.entry(&reading.options)?;
+    let checked = Checksummed::wrap(stored, crc)?;
+    // With the header hashed, one pass over the elements is all that the checksum needs.
+    checked.read_at(0, &mut vec![0; to_usize(start)])?;
+    header.tensor(entry, checked.slice(start, checked.len() - start)?)
 }
 
 fn deflated<'a>(
@@ -83,10 +105,10 @@ fn deflated<'a>(
     let member = Deflated { stored, len, crc };
     let mut input = Input::pipe(member.inflating(), reading.options.limits);
     let (header, start) =
-        (npy::header::read(&mut input, &reading.options.limits)?, input.position());
+        (npy::header::read(&mut input, &reading.options.limits)?, to_usize(input.position()));
     header.check_fills(len.saturating_sub(start))?;
-    let entry = header.entry(&reading.options.limits)?;
-    header.tensor(entry, Data { member, start })
+    let entry = header.entry(&reading.options)?;
+    header.tensor(entry, Data { member, start, is_verified: AtomicBool::new(false) })
 }
 
 #[derive(Clone)]
@@ -110,6 +132,7 @@ impl<'a> Deflated<'a> {
 struct Data<'a> {
     member: Deflated<'a>,
     start: usize,
+    is_verified: AtomicBool,
 }
 
 impl<'a> ArrayData<'a> for Data<'a> {
@@ -121,8 +144,18 @@ impl<'a> ArrayData<'a> for Data<'a> {
             }
             let gap = self.start + offset - (self.member.len - inflating.left);
             io::copy(&mut inflating.by_ref().take(gap as u64), &mut io::sink())?;
-            Ok(inflating.read_exact(out)?)
+            inflating.read_exact(out)?;
+            self.is_verified.fetch_or(inflating.left == 0, Ordering::Relaxed);
+            Ok(())
         })
+    }
+
+    fn verify(&self) -> Result<()> {
+        if !self.is_verified.load(Ordering::Relaxed) {
+            io::copy(&mut self.member.inflating(), &mut io::sink())?;
+            self.is_verified.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     fn region(&self) -> Option<&Region<'a>> {
@@ -141,7 +174,7 @@ impl Read for Inflating<'_> {
         let len = out.len().min(self.left);
         let inflated = self.decoder.read_exact(out.split_at_mut(len).0);
         inflated.map_err(|cause| {
-            if cause.raw_os_error().is_some() {
+            if is_of_region(&cause) {
                 cause
             } else {
                 error!(Malformed, "the deflated array is damaged: {cause}").into()

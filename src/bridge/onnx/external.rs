@@ -1,25 +1,49 @@
 //! Cells that a `TensorProto` keeps in a file beside its own.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::io::{BufRead, BufReader};
+
+use sha1::{Digest, Sha1};
 
 use super::proto;
-use crate::base::{Quoted, Result, error};
+use crate::base::{Quoted, Result, error, to_usize};
 use crate::bridge::packed;
-use crate::codec::{Place, Reading};
-use crate::lazy::LazyTensor;
-use crate::store::Region;
+use crate::codec::Reading;
+use crate::lazy::{BLOCK_BYTES, LazyTensor};
+use crate::store::{Location, Region};
 use crate::tensor::Entry;
 
 pub(in crate::bridge) struct External {
-    place: Option<Arc<dyn Place>>,
-    /// The files that are open, each with its bytes that no tensor has taken yet.
-    files: HashMap<String, (Region<'static>, usize)>,
+    model: Option<Location>,
+    files: HashMap<String, DataFile>,
+}
+
+struct DataFile {
+    region: Region<'static>,
+    /// The number of its bytes that no tensor has taken yet.
+    untaken: usize,
+    /// In hexadecimal, once a tensor has stated one.
+    sha1: Option<String>,
+}
+
+impl DataFile {
+    fn has_sha1(&mut self, stated: &str) -> Result<bool> {
+        if self.sha1.is_none() {
+            let (mut reader, mut hasher) =
+                (BufReader::with_capacity(BLOCK_BYTES, self.region.reader()), Sha1::new());
+            while let bytes @ [_, ..] = reader.fill_buf()? {
+                hasher.update(bytes);
+                reader.consume(reader.buffer().len());
+            }
+            self.sha1 = Some(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect());
+        }
+        Ok(self.sha1.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(stated)))
+    }
 }
 
 impl External {
-    pub fn new(place: Option<Arc<dyn Place>>) -> Self {
-        Self { place, files: HashMap::new() }
+    pub fn new(model: Option<Location>) -> Self {
+        Self { model, files: HashMap::new() }
     }
 
     pub(super) fn tensor(
@@ -34,7 +58,7 @@ impl External {
         let number = |key| {
             let parsed = |text: &str| {
                 text.trim()
-                    .parse::<usize>()
+                    .parse::<u64>()
                     .map_err(|_| error!(Malformed, "the external {key} is {}", Quoted(text)))
             };
             field(key).map(parsed).transpose()
@@ -45,19 +69,19 @@ impl External {
         if entry.dtype.width().is_none() {
             return Err(error!(Malformed, "strings can't be external data"));
         }
-        let (file, untaken) = self.file(location)?;
-        // Without a length, it goes to the end of its file.
-        let len = number("length")?.unwrap_or(file.len().saturating_sub(offset));
-        let data = file.claim(offset, len).map_err(|_| {
+        let file = self.file(location)?;
+        // ONNX Runtime takes a length that is missing or 0 for what the shape needs.
+        let len = number("length")?.filter(|len| *len > 0).unwrap_or(need as u64);
+        let data = file.region.slice(offset, len).map_err(|_| {
             error!(
                 Truncated,
                 "{} has {} bytes, and the data is said to end at {}",
                 Quoted(location),
-                file.len(),
+                file.region.len(),
                 offset.saturating_add(len)
             )
         })?;
-        if len != need {
+        if len != need as u64 {
             return Err(error!(
                 Malformed,
                 "{} {:?} takes {need} bytes, but its external data has {len}",
@@ -65,13 +89,22 @@ impl External {
                 entry.shape()
             ));
         }
+        if let Some(stated) = field("checksum").map(str::trim).filter(|stated| !stated.is_empty())
+            && !file.has_sha1(stated)?
+        {
+            return Err(error!(
+                Malformed,
+                "{} fails its checksum, so it is damaged",
+                Quoted(location)
+            ));
+        }
         // Any number of tensors may name the same bytes.
-        reading.expansion.add(*untaken, len)?;
-        *untaken = untaken.saturating_sub(len);
+        reading.expansion.add(file.untaken, need)?;
+        file.untaken = file.untaken.saturating_sub(need);
         packed::tensor(entry, data, reading)
     }
 
-    fn file(&mut self, location: &str) -> Result<&mut (Region<'static>, usize)> {
+    fn file(&mut self, location: &str) -> Result<&mut DataFile> {
         let no_folder = || {
             error!(
                 Unsupported,
@@ -79,7 +112,7 @@ impl External {
                 Quoted(location)
             )
         };
-        let place = self.place.as_ref().ok_or_else(no_folder)?;
+        let model = self.model.as_ref().ok_or_else(no_folder)?;
         // One file has many spellings.
         let key = location
             .split('/')
@@ -89,9 +122,14 @@ impl External {
         match self.files.entry(if location.starts_with('/') { location.into() } else { key }) {
             std::collections::hash_map::Entry::Occupied(open) => Ok(open.into_mut()),
             vacant => {
-                let file =
-                    place.sibling(location).map_err(|error| error.within("the external data"))?;
-                Ok(vacant.or_insert((file.clone(), file.len())))
+                let region = model
+                    .open_sibling(location)
+                    .map_err(|error| error.within("the external data"))?;
+                Ok(vacant.or_insert(DataFile {
+                    untaken: to_usize(region.len()),
+                    region,
+                    sha1: None,
+                }))
             }
         }
     }

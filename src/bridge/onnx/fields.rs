@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::{Limits, Result, error, truncated};
+use crate::base::{Limits, Result, error, leb128, to_usize, truncated};
 use crate::codec::Input;
 use crate::store::Region;
 
@@ -11,7 +11,7 @@ pub(in crate::bridge) const FIXED64: usize = 1;
 pub(in crate::bridge) const DELIMITED: usize = 2;
 pub(in crate::bridge) const FIXED32: usize = 5;
 
-pub(in crate::bridge) const MAX_VARINT_LEN: usize = 10;
+pub(in crate::bridge) const MAX_VARINT_LEN: usize = leb128::MAX_LEN;
 
 #[derive(Clone)]
 pub(in crate::bridge) struct Field {
@@ -25,7 +25,7 @@ pub(in crate::bridge) struct Field {
 
 pub(in crate::bridge) struct Fields<'a> {
     input: Input<'a>,
-    /// Of the last field.
+    /// Where the last field ends.
     end: usize,
 }
 
@@ -35,8 +35,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn next(&mut self) -> Result<Option<Field>> {
-        self.input.skip(self.end - self.input.position())?;
-        let total = self.input.total_len().unwrap_or(0);
+        self.input.skip(self.end - to_usize(self.input.position()))?;
+        let total = self.input.total_len().map_or(0, to_usize);
         if self.end == total {
             return Ok(None);
         }
@@ -60,14 +60,14 @@ impl<'a> Fields<'a> {
 
     /// Some bytes of the last field, which lie after any that were asked for before.
     pub fn bytes(&mut self, range: Range<usize>) -> Result<&[u8]> {
-        self.input.skip(range.start - self.input.position())?;
+        self.input.skip(range.start - to_usize(self.input.position()))?;
         self.input.peek_exact(range.len())
     }
 }
 
 /// The field that `bytes` start with. They lie at `start` in its message, and may end before it.
 pub(in crate::bridge) fn field_at(bytes: &[u8], start: usize) -> Result<Field> {
-    let varint_at = |at: usize| match varint(bytes.get(at..).unwrap_or_default()) {
+    let varint_at = |at: usize| match leb128::read(bytes.get(at..).unwrap_or_default()) {
         Some((value, len)) => Ok((usize::try_from(value).unwrap_or(usize::MAX), at + len)),
         None if bytes.len() < at + MAX_VARINT_LEN => {
             Err(truncated(start + bytes.len(), start + bytes.len() + 1))
@@ -84,17 +84,4 @@ pub(in crate::bridge) fn field_at(bytes: &[u8], start: usize) -> Result<Field> {
         _ => return Err(error!(Malformed, "this is no protobuf field of ONNX").at_byte(start)),
     };
     Ok(Field { number, wire_type, start, value: start + at..(start + at).saturating_add(len) })
-}
-
-/// The value and the length of the varint that `bytes` start with.
-#[inline]
-pub(in crate::bridge) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
-    let mut value = 0;
-    for (index, byte) in bytes.iter().take(MAX_VARINT_LEN).enumerate() {
-        value |= u64::from(byte & 0x7f) << (7 * index);
-        if *byte < 0x80 {
-            return (index + 1 < MAX_VARINT_LEN || *byte <= 1).then_some((value, index + 1));
-        }
-    }
-    None
 }

@@ -12,6 +12,7 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
+pub(super) mod attribute;
 pub(super) mod external;
 pub(super) mod fields;
 mod proto;

@@ -22,7 +22,7 @@ pub(in crate::bridge) fn open<'a>(
     if input.total_len().is_none() && reading.options.selection.takes_all() {
         check_start(input.peek(4096)?, &reading.options.limits)?;
     }
-    let (place, message) = (input.place.clone(), input.into_rest()?);
+    let (place, message) = (input.location.clone(), input.into_rest()?);
     check_is_tensor(&message)?;
     let mut external = External::new(place);
     let members = vec![Member::tensor(name(&message, &reading.options.limits)?.as_deref())];

@@ -3,9 +3,9 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use super::fields::{DELIMITED, FIXED32, FIXED64, Field, Fields, MAX_VARINT_LEN, VARINT, varint};
+use super::fields::{DELIMITED, FIXED32, FIXED64, Field, Fields, MAX_VARINT_LEN, VARINT};
 use super::proto::{self, data_field_name};
-use crate::base::{Layout, Result, error};
+use crate::base::{Layout, Result, error, leb128, to_usize};
 use crate::bridge::packed;
 use crate::codec::Reading;
 use crate::dtype::DType;
@@ -44,7 +44,7 @@ pub(super) fn tensor<'a>(
         if have != need {
             return Err(error!(Malformed, "{dtype} {shape:?} takes {need} bytes, not {have}"));
         } else if is_in_one_piece {
-            return LazyTensor::stored(entry, message.claim(survey.last.start, have)?);
+            return LazyTensor::stored(entry, message.slice(survey.last.start, have)?);
         }
     } else if survey.values != cells {
         let values = survey.values;
@@ -57,7 +57,7 @@ pub(super) fn tensor<'a>(
         reading.options.limits.check_tensor(survey.bytes)?;
         entry.dtype = if survey.has_binary { DType::Binary } else { dtype };
     }
-    reading.expansion.add(message.len(), need)?;
+    reading.expansion.add(to_usize(message.len()), need)?;
     let values = Values {
         message: message.clone(),
         number,
@@ -102,7 +102,11 @@ impl Survey {
             (survey.pieces, survey.bytes) = (survey.pieces + 1, survey.bytes + field.value.len());
             if number == proto::STRING_DATA {
                 survey.values += 1;
-                survey.has_binary |= str::from_utf8(fields.bytes(field.value.clone())?).is_err();
+                survey.has_binary |= match field.value.len() {
+                    ..=BLOCK_BYTES => str::from_utf8(fields.bytes(field.value.clone())?).is_err(),
+                    len => str::from_utf8(message.slice(field.value.start, len)?.hold()?.bytes())
+                        .is_err(),
+                };
             } else if !holds_bytes(number) {
                 let mut is_cut_off = false;
                 for start in field.value.clone().step_by(BLOCK_BYTES) {
@@ -148,8 +152,13 @@ struct Values<'a> {
 impl Source for Values<'_> {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         Ok(in_sequence(self.layout.width(), move || {
-            let mut walk =
-                Walk { values: self, fields: Fields::of(&self.message)?, rest: 0..0, done: 0 };
+            let mut walk = Walk {
+                values: self,
+                fields: Fields::of(&self.message)?,
+                rest: 0..0,
+                done: 0,
+                long_string: None,
+            };
             Ok(
                 move || {
                     if self.number == proto::STRING_DATA { walk.strings() } else { walk.numbers() }
@@ -165,15 +174,27 @@ struct Walk<'v, 'a> {
     /// What is left of the present field.
     rest: Range<usize>,
     done: usize,
+    /// A string that is too long to share a block, and is due next.
+    long_string: Option<Range<usize>>,
 }
 
-impl Walk<'_, '_> {
-    fn strings(&mut self) -> Result<Cells<'static>> {
-        let mut builder = CellsBuilder::new(false);
+impl<'a> Walk<'_, 'a> {
+    fn strings(&mut self) -> Result<Cells<'a>> {
+        let (mut builder, mut is_empty) = (CellsBuilder::new(false), true);
         while builder.byte_len() < BLOCK_BYTES
+            && self.long_string.is_none()
             && let Some(field) = self.fields.next_of(proto::STRING_DATA)?
         {
-            builder.push(RawCell::untagged(self.fields.bytes(field.value)?))?;
+            if field.value.len() > BLOCK_BYTES {
+                self.long_string = Some(field.value);
+            } else {
+                builder.push(RawCell::untagged(self.fields.bytes(field.value)?))?;
+                is_empty = false;
+            }
+        }
+        if let Some(range) = self.long_string.take_if(|_| is_empty) {
+            let bytes = self.values.message.slice(range.start, range.len())?.hold()?;
+            return Cells::single(bytes, self.values.dtype);
         }
         Ok(Cells::Variable(Arc::new(builder.finish())))
     }
@@ -200,7 +221,7 @@ impl Walk<'_, '_> {
         let (width, range) = (layout.width(), typed_range(*dtype, layout.width()));
         let window = self.rest.start..self.rest.end.min(self.rest.start + BLOCK_BYTES / 8);
         let mut bytes = self.fields.bytes(window.clone())?;
-        while let Some((bits, len)) = varint(bytes) {
+        while let Some((bits, len)) = leb128::read(bytes) {
             let value = match (*number, u32::try_from(bits)) {
                 (proto::UINT64_DATA, _) => i128::from(bits),
                 // A negative int32 may come without its sign extended.

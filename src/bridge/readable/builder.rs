@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 
 use super::nesting::Nesting;
 use super::{decimal, part_of, plain_f32, plain_f64, usual_nan};
-use crate::base::{Error, Limits, MediaTags, PerAxis, Quoted, Result, error, reserve};
+use crate::base::{Error, Limits, MediaTags, PerAxis, Quoted, Result, Storage, error, reserve};
 use crate::dtype::{DType, Kind, Media};
 use crate::kernels::number::{CastMode, Number, Real};
 use crate::lazy::{BLOCK_BYTES, LazyTensor, Packed};
@@ -25,6 +25,8 @@ pub(in crate::bridge) enum Token<'t> {
     /// With the decimal that it is nearest to, if it came from one.
     Float(f64, Option<&'t [u8]>),
     Text(Cow<'t, str>),
+    /// A long string that had escapes, and so could not be borrowed. It is UTF-8.
+    LongText(Storage<'static>),
     Media {
         tag: Cow<'t, str>,
         data: Cow<'t, str>,
@@ -39,29 +41,6 @@ impl Token<'_> {
             Self::Float(_, Some(text)) => decimal::integer(text),
             _ => None,
         }
-    }
-}
-
-/// The dtype of values that state none.
-#[derive(Default)]
-pub(in crate::bridge) struct Guess(Option<DType>);
-
-impl Guess {
-    pub fn see(&mut self, token: &Token<'_>) {
-        self.0 = match (self.0, token) {
-            (None | Some(DType::I64), Token::Float(..)) => Some(DType::F64),
-            // Text among numbers can only be NaN or an infinity.
-            (Some(DType::I64), Token::Text(_))
-            | (Some(DType::String), Token::Integer(_) | Token::Float(..)) => Some(DType::F64),
-            (None, Token::Integer(_)) => Some(DType::I64),
-            (None, Token::Bool(_)) => Some(DType::Bool),
-            (None, Token::Text(_)) => Some(DType::String),
-            (guess, _) => guess,
-        }
-    }
-
-    pub fn dtype(&self) -> DType {
-        self.0.unwrap_or(DType::F64)
     }
 }
 
@@ -250,24 +229,25 @@ impl Builder {
     }
 
     fn push_variable(&mut self, token: &Token<'_>) -> Result<()> {
-        let decoded = |text: &str| {
-            STANDARD_PAD_INDIFFERENT
-                .decode(text)
-                .map_err(|cause| error!(Malformed, "it is not base64: {cause}"))
-        };
-        let (tag, data): (&str, Cow<'_, [u8]>) = match (self.dtype.kind(), token) {
+        let (tag, data): (&str, Storage<'_>) = match (self.dtype.kind(), token) {
             (Kind::String, Token::Text(text)) => ("", text.as_bytes().into()),
-            (Kind::Binary, Token::Text(text)) => ("", decoded(text)?.into()),
-            (Kind::Media, Token::Media { tag, data }) => (tag, decoded(data)?.into()),
+            (Kind::String, Token::LongText(text)) => ("", text.clone()),
+            (Kind::Binary, Token::Text(text)) => ("", from_base64(text.as_bytes())?),
+            (Kind::Binary, Token::LongText(text)) => ("", from_base64(text.bytes())?),
+            (Kind::Media, Token::Media { tag, data }) => (tag, from_base64(data.as_bytes())?),
             _ => return Err(self.refusal(token)),
         };
-        Media::new(tag, &data).map_err(|error| error!(Malformed, "{}", error.reason()))?;
-        let (cell, tags) = (RawCell { tag: tag.as_bytes(), data: &data }, self.tags());
+        Media::new(tag, data.bytes()).map_err(|error| error!(Malformed, "{}", error.reason()))?;
+        let (cell, tags) = (RawCell { tag: tag.as_bytes(), data: data.bytes() }, self.tags());
         self.tensor_bytes += cell.packed_len(None);
         self.limits.check_tensor(self.tensor_bytes)?;
-        reserve(&mut self.buffer, varint::MAX_LEN + cell.packed_len(tags))?;
         let (length, length_len) = varint::encode(cell.packed_len(tags));
         self.buffer.extend(length.to_le_bytes().into_iter().take(length_len));
+        if let Some(spool) = self.spool.as_mut().filter(|_| data.len() > BLOCK_BYTES) {
+            spool.write_all(&std::mem::take(&mut self.buffer))?;
+            return Ok(cell.pack(tags, |bytes| spool.write_all(bytes))?);
+        }
+        reserve(&mut self.buffer, varint::MAX_LEN + cell.packed_len(tags))?;
         Ok(cell.pack(tags, |bytes| self.buffer.write_all(bytes))?)
     }
 
@@ -287,6 +267,7 @@ impl Builder {
                 text.iter().take(40).copied().map(char::from).collect()
             }),
             Token::Text(text) => Quoted(text).to_string(),
+            Token::LongText(_) => "that is a long string".into(),
             Token::Media { .. } => "with a tag and data".into(),
         };
         error!(Malformed, "{} has no value {shown}", self.dtype)
@@ -308,7 +289,7 @@ impl Builder {
             Some(mut spool) => {
                 spool.write_all(&self.buffer).map_err(Error::from).and_then(|()| spool.finish())?
             }
-            None => crate::base::Storage::from(self.buffer).shared_at(self.width.max(1))?.into(),
+            None => Storage::from(self.buffer).shared_at(self.width.max(1))?.into(),
         };
         if dtype.width().is_some() {
             return LazyTensor::stored(entry, region);
@@ -329,4 +310,19 @@ impl Builder {
             LazyTensor::packed(entry, packed)
         })
     }
+}
+
+fn from_base64(text: &[u8]) -> Result<Storage<'static>> {
+    let wrong = |cause| error!(Malformed, "it is not base64: {cause}");
+    if text.len() <= BLOCK_BYTES {
+        return Ok(STANDARD_PAD_INDIFFERENT.decode(text).map_err(wrong)?.into());
+    }
+    let (mut spool, mut blocks) = (Spool::default(), text.chunks(BLOCK_BYTES).peekable());
+    while let Some(block) = blocks.next() {
+        if block.ends_with(b"=") && blocks.peek().is_some() {
+            return Err(error!(Malformed, "it is not base64: it has padding before its end"));
+        }
+        spool.write_all(&STANDARD_PAD_INDIFFERENT.decode(block).map_err(wrong)?)?;
+    }
+    spool.into_storage()
 }

@@ -6,10 +6,12 @@
 
 mod builder;
 mod decimal;
+mod guess;
 mod nesting;
 mod value;
 
-pub(super) use builder::{Builder, Fields, Guess, Token};
+pub(super) use builder::{Builder, Fields, Token};
+pub(super) use guess::Guess;
 pub(super) use value::Value;
 
 use crate::dtype::DType;

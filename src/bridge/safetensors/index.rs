@@ -6,16 +6,54 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::read::Header;
-use crate::base::{Notice, Quoted, Result, error};
-use crate::codec::{
-    Container, Contents, Input, Member, Opened, Place, Reading, Selector, no_member,
-};
-use crate::store::Region;
-use crate::tensor::Metadata;
+use super::shards::{check_whole, numbered};
+use crate::base::{Limits, Notice, Quoted, Result, error, to_usize};
+use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
+use crate::store::{Location, Region};
+use crate::tensor::{Metadata, metadata_of};
+
+/// These keys of an index's metadata describe its shards, and would be wrong of any other file.
+const TOTALS: [&str; 2] = ["total_size", "total_parameters"];
 
 #[derive(Deserialize)]
 struct Index {
     weight_map: BTreeMap<String, String>,
+    metadata: Option<BTreeMap<String, serde_json::Value>>,
+}
+
+impl Index {
+    fn read(text: &Region<'_>, limits: &Limits) -> Result<Self> {
+        limits.check_header(to_usize(text.len()))?;
+        let text = text.load()?;
+        let json = text.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.bytes());
+        serde_json::from_slice(json)
+            .map_err(|cause| error!(Malformed, "the index is wrong: {cause}"))
+    }
+}
+
+/// The files that an index lists, each once.
+pub(super) fn listed(index: &Location, limits: &Limits) -> Result<Vec<String>> {
+    let files = Index::read(&index.open()?, limits)
+        .map_err(|error| index.locate(error))?
+        .weight_map
+        .into_values();
+    Ok(Vec::from_iter(
+        files.map(|file| file.trim_start_matches("./").into()).collect::<BTreeSet<_>>(),
+    ))
+}
+
+/// Refuses an index that leaves out a shard of a series that it lists.
+fn check_lists_all(files: &BTreeSet<&str>, index: &Location) -> Result<()> {
+    check_whole(files.iter().copied(), 1).map_err(|error| error.within("in the index"))?;
+    let series: BTreeSet<_> = files.iter().filter_map(|file| Some(numbered(file)?.0)).collect();
+    let is_left_out = |name: &String| {
+        numbered(name).is_some_and(|(own, _)| series.contains(&own))
+            && !files.contains(name.as_str())
+    };
+    match index.names_beside()?.into_iter().find(is_left_out) {
+        Some(name) => Err(error!(Malformed, "the index leaves out the shard {}", Quoted(&name))),
+        None => Ok(()),
+    }
 }
 
 struct Shard {
@@ -27,21 +65,15 @@ struct Shard {
 
 pub(super) fn open<'a>(
     input: Input<'a>,
-    place: Arc<dyn Place>,
+    place: Location,
     reading: &mut Reading,
 ) -> Result<Container<'a>> {
-    let text = input.into_rest()?;
-    reading.options.limits.check_header(text.len())?;
-    let text = text.load()?;
-    let index = serde_json::from_slice::<Index>(
-        text.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.bytes()),
-    );
+    let index = Index::read(&input.into_rest()?, &reading.options.limits)?;
     let mut files = BTreeMap::<String, BTreeSet<String>>::new();
-    for (name, file) in
-        index.map_err(|cause| error!(Malformed, "the index is wrong: {cause}"))?.weight_map
-    {
+    for (name, file) in index.weight_map {
         files.entry(file).or_default().insert(name);
     }
+    check_lists_all(&files.keys().map(|file| file.trim_start_matches("./")).collect(), &place)?;
     let members: Vec<Member> =
         files.values().flatten().map(|name| Member::tensor(Some(name))).collect();
     let selection = &reading.options.selection;
@@ -67,10 +99,17 @@ pub(super) fn open<'a>(
         metadata: None,
     };
     if let Some(first) = checkpoint.shards.iter().find(|shard| shard.is_wanted) {
-        let (file, opened) = (first.file.clone(), first.open(checkpoint.place.as_ref(), reading)?);
+        let (file, opened) = (first.file.clone(), first.open(&checkpoint.place, reading)?);
         checkpoint.metadata = opened.0.metadata.clone();
         checkpoint.opened.insert(file, opened);
     }
+    let of_index =
+        index.metadata.into_iter().flatten().filter(|(key, _)| !TOTALS.contains(&key.as_str()));
+    let of_index = of_index
+        .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), Into::into)));
+    let mut metadata = checkpoint.metadata.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+    metadata.extend(of_index);
+    checkpoint.metadata = metadata_of(metadata.iter());
     Ok(Container {
         metadata: checkpoint.metadata.clone(),
         shares_metadata: true,
@@ -79,9 +118,9 @@ pub(super) fn open<'a>(
 }
 
 impl Shard {
-    fn open(&self, place: &dyn Place, reading: &mut Reading) -> Result<(Header, Region<'static>)> {
+    fn open(&self, index: &Location, reading: &mut Reading) -> Result<(Header, Region<'static>)> {
         let mut input = Input::whole(
-            place.sibling(&self.file).map_err(|error| error.within("the shard"))?,
+            index.open_sibling(&self.file).map_err(|error| error.within("the shard"))?,
             reading.options.limits,
         )?;
         let opened = Header::read(&mut input, reading).and_then(|header| {
@@ -108,7 +147,7 @@ impl Shard {
 }
 
 struct Checkpoint {
-    place: Arc<dyn Place>,
+    place: Location,
     /// Those that are still to come.
     shards: VecDeque<Shard>,
     /// The one that was opened early, for its metadata.
@@ -131,7 +170,7 @@ impl<'a> Contents<'a> for Checkpoint {
             let (mut header, data) = self
                 .opened
                 .remove(&shard.file)
-                .map_or_else(|| shard.open(self.place.as_ref(), reading), Ok)?;
+                .map_or_else(|| shard.open(&self.place, reading), Ok)?;
             let differs = |(key, value): &(&String, &String)| {
                 self.metadata.as_ref().and_then(|all| all.get(*key)) != Some(value)
             };

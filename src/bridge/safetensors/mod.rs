@@ -16,15 +16,15 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
+mod checkpoint;
 mod index;
 mod read;
-#[cfg(feature = "files")]
-pub(crate) mod shards;
+mod shards;
 mod write;
 
 use ::safetensors::tensor::Dtype;
 
-use crate::codec::{Count, Holds, Spec, verbs};
+use crate::codec::{Count, Holds, Shards, Spec, verbs};
 use crate::dtype::DType;
 
 pub(crate) static SPEC: Spec = Spec {
@@ -43,7 +43,13 @@ pub(crate) static SPEC: Spec = Spec {
         ..Holds::TENSORS
     },
     open: read::open,
-    write: write::write,
+    write: checkpoint::write,
+    shards: Some(Shards {
+        is_index: shards::is_index,
+        inputs_of_folder: shards::inputs_of_folder,
+        check_inputs: shards::check_inputs,
+        listed: index::listed,
+    }),
     ..Spec::DEFAULTS
 };
 
@@ -71,6 +77,8 @@ const DTYPES: &[(DType, Dtype)] = &[
 ];
 
 const METADATA: &str = "__metadata__";
+/// accelerate and transformers refuse a file that has any metadata but lacks this entry.
+const FORMAT: (&str, &str) = ("format", "pt");
 const PREFIX_LEN: usize = 8;
 
 verbs!();

@@ -9,20 +9,20 @@ use byteorder::{ByteOrder, LittleEndian};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{DTYPES, METADATA, PREFIX_LEN, key_of};
+use super::{DTYPES, FORMAT, METADATA, PREFIX_LEN, key_of};
 use crate::base::{Error, Quoted, Result, claimed_shape, error};
 use crate::bridge::packed;
 use crate::codec::{Container, Input, Listing, Member, Reading, Selector, keys};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
-use crate::store::Region;
+use crate::store::{Location, Region};
 use crate::tensor::{Entry, Labels, Metadata, metadata_of};
 
 #[derive(Deserialize)]
 struct Info {
     dtype: String,
     shape: Vec<u64>,
-    data_offsets: (usize, usize),
+    data_offsets: (u64, u64),
 }
 
 pub(super) struct Header {
@@ -32,14 +32,15 @@ pub(super) struct Header {
     /// With our own keys.
     all_metadata: HashMap<String, String>,
     pub metadata: Option<Arc<Metadata>>,
-    data_len: usize,
+    data_len: u64,
 }
 
 pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
-    if let Some(place) =
-        input.place.clone().filter(|place| place.file_name().ends_with(".index.json"))
-    {
-        return super::index::open(input, place, reading);
+    let is_index = |file: &Location| {
+        super::shards::is_index(&file.name()) || file.name().ends_with(".index.json")
+    };
+    if let Some(index) = input.location.clone().filter(is_index) {
+        return super::index::open(input, index, reading);
     }
     let header = Header::read(&mut input, reading)?;
     if input.total_len().is_none() {
@@ -66,8 +67,12 @@ impl Header {
             serde_json::from_slice(input.peek_exact(len)?).map_err(wrong)?;
         let all_metadata =
             values.remove(METADATA).map(|json| serde_json::from_str::<Option<_>>(json.get()));
-        let all_metadata: HashMap<String, String> =
+        let mut all_metadata: HashMap<String, String> =
             all_metadata.transpose().map_err(wrong)?.flatten().unwrap_or_default();
+        let is_set = |key, value| all_metadata.get(key).is_some_and(|own| own == value);
+        if is_set(keys::IMPLIED, FORMAT.0) && is_set(FORMAT.0, FORMAT.1) {
+            all_metadata.remove(FORMAT.0);
+        }
         let mut tensors = Vec::new();
         for (stored, json) in values {
             let info = serde_json::from_str::<Info>(json.get());
@@ -148,7 +153,7 @@ impl Header {
         }
         entry.labels = labels.shared();
         let (start, end) = info.data_offsets;
-        packed::tensor(entry, data.claim(start, end - start)?, reading)
+        packed::tensor(entry, data.slice(start, end - start)?, reading)
     }
 }
 
@@ -161,7 +166,7 @@ impl Info {
         let entry = Entry::new(dtype, claimed_shape(self.shape.iter().copied())?)?;
         let (need, have) = (packed::packed_len(&entry), self.data_offsets.1 - self.data_offsets.0);
         packed::refuse_part_of_a_byte(&entry).map_err(|why| error!(Malformed, "{why}"))?;
-        if need != have {
+        if need as u64 != have {
             return Err(error!(
                 Malformed,
                 "{dtype} {:?} takes {need} bytes, not {have}",

@@ -1,32 +1,23 @@
 //! From lazy tensors to a file.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use ::safetensors::tensor::TensorInfo;
-use serde_json::{Map, Value, json};
+use serde_json::value::to_raw_value;
+use serde_json::{Map, json};
 
-use super::{DTYPES, METADATA, SPEC, key_of};
+use super::{DTYPES, FORMAT, METADATA, SPEC, key_of};
 use crate::base::{EncodeOptions, Notice, Notices, Remedy, Result, error};
 use crate::bridge::packed;
-use crate::codec::{Output, keys, names};
+use crate::codec::{Output, keys};
 use crate::lazy::LazyTensor;
 use crate::tensor::{Body, Metadata, Outgoing, Part};
 
 /// The `safetensors` crate, and so Python, reads no longer header.
 const MAX_HEADER_BYTES: usize = 100_000_000;
 
-pub(super) fn write<'a>(
-    tensors: &[LazyTensor<'a>],
-    options: &EncodeOptions,
-    out: &mut Output<'_, 'a>,
-) -> Result<()> {
-    let tensors = names::without_duplicates(tensors, options, &mut out.notices)?;
-    let metadata = file_metadata(&tensors, options, &mut out.notices);
-    write_named(&tensors, &names::distinct(&tensors, &[METADATA]), &metadata, options, out)
-}
-
-pub(super) fn write_named<'a>(
+pub(super) fn write_file<'a>(
     tensors: &[LazyTensor<'a>],
     names: &[String],
     metadata: &Metadata,
@@ -39,24 +30,19 @@ pub(super) fn write_named<'a>(
     // The format allows no padding, so only wide cells first keeps them all aligned.
     stored.sort_by_key(|(_, (tensor, _))| Reverse(tensor.dtype().width()));
 
-    let (mut header, mut as_read, mut parts, mut end) =
-        (Map::new(), Vec::new(), Vec::new(), 0usize);
-    for (index, (tensor, name)) in stored {
-        let body = tensor.body(false, options).map_err(|error| tensor.blame_as(index, error))?;
-        let (Some(dtype), Body::Fixed(cells)) = (tensor.dtype().code_in(DTYPES), body) else {
-            return Err(SPEC.no_such_dtype(tensor.dtype()));
-        };
-        let refused =
-            |why| tensor.blame_as(index, error!(WouldLoseData, "{why}").with_remedy(Remedy::Cast));
-        packed::refuse_part_of_a_byte(tensor.entry()).map_err(refused)?;
-        let cells = packed::pack(cells, tensor.entry());
-        let data_offsets = (end, end.saturating_add(cells.len()));
+    let (mut header, mut as_read, mut end) = (BTreeMap::new(), Vec::new(), 0usize);
+    // A tree of values for each tensor would take many times the header's own size.
+    let text = |value| to_raw_value(&value).map_err(std::io::Error::from);
+    for &(index, (tensor, name)) in &stored {
+        let dtype =
+            tensor.dtype().code_in(DTYPES).ok_or_else(|| SPEC.no_such_dtype(tensor.dtype()))?;
+        check_whole_bytes(tensor).map_err(|error| tensor.blame_as(index, error))?;
+        let data_offsets = (end, end.saturating_add(packed::packed_len(tensor.entry())));
         header.insert(
-            name.clone(),
-            json!(TensorInfo { dtype, shape: tensor.shape().into(), data_offsets }),
+            name.as_str(),
+            text(json!(TensorInfo { dtype, shape: tensor.shape().into(), data_offsets }))?,
         );
         as_read.push((data_offsets, name));
-        parts.push(cells);
         end = data_offsets.1;
         let own = [
             (keys::NAME, keys::name_to_json(tensor.name(), name)),
@@ -70,11 +56,15 @@ pub(super) fn write_named<'a>(
     if !as_read.iter().map(|(_, name)| *name).eq(names) {
         metadata.insert(keys::ORDER.into(), json!(names).to_string().into());
     }
-    if !metadata.is_empty() {
-        header.insert(METADATA.into(), metadata.into());
+    if !metadata.is_empty() && !metadata.contains_key(FORMAT.0) {
+        metadata.extend(
+            [FORMAT, (keys::IMPLIED, FORMAT.0)].map(|(key, value)| (key.into(), value.into())),
+        );
     }
-
-    let mut header = Value::from(header).to_string().into_bytes();
+    if !metadata.is_empty() {
+        header.insert(METADATA, text(metadata.into())?);
+    }
+    let mut header = serde_json::to_vec(&header).map_err(std::io::Error::from)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     if header.len() > MAX_HEADER_BYTES {
         return Err(error!(
@@ -86,7 +76,26 @@ pub(super) fn write_named<'a>(
     out.put(Part::Ready(
         [&(header.len() as u64).to_le_bytes(), header.as_slice()].concat().into(),
     ))?;
-    parts.into_iter().try_for_each(|cells| out.put(cells))
+    stored.into_iter().try_for_each(|(index, (tensor, _))| {
+        match tensor.body(false, options).map_err(|error| tensor.blame_as(index, error))? {
+            Body::Fixed(cells) => out.put(packed::pack(cells, tensor.entry())),
+            Body::Variable(_) => Err(SPEC.no_such_dtype(tensor.dtype())),
+        }
+    })
+}
+
+/// PyTorch holds f4 in pairs along the last axis, and refuses a file that has any other.
+fn check_whole_bytes(tensor: &LazyTensor<'_>) -> Result<()> {
+    let row = tensor.shape().last().copied().unwrap_or(1);
+    if tensor.dtype().bits().is_some_and(|bits| bits < 8) && row % 2 == 1 {
+        let error = error!(
+            WouldLoseData,
+            "safetensors readers take {} only in whole bytes along the last axis, which has {row}",
+            tensor.dtype()
+        );
+        return Err(error.with_remedy(Remedy::Cast));
+    }
+    Ok(())
 }
 
 /// The file's own entries, and those that every tensor has.

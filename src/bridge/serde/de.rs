@@ -1,12 +1,15 @@
-//! Reads the form that people read.
+//! Reads the form that people read. It takes the raw form too: inside a tagged, untagged or flattened
+//! type, serde buffers the input, and then calls every format one that people read.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::base::{Limits, MAX_RANK, push};
+use super::raw::Raw;
+use crate::base::{Limits, MAX_RANK, error, push};
 use crate::bridge::readable::{Builder, Fields, Guess, Token};
 use crate::dtype::DType;
 use crate::tensor::Tensor;
@@ -21,6 +24,7 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(
 enum Data {
     Cells(Box<Builder>),
     Waiting(Vec<Token<'static>>, Guess),
+    Raw(Vec<u8>),
 }
 
 impl Data {
@@ -37,6 +41,7 @@ impl Data {
                 guess.see(&token);
                 push(tokens, token)
             }
+            Self::Raw(_) => Err(error!(Malformed, "values follow the raw data")),
         }
         .map_err(E::custom)
     }
@@ -44,14 +49,47 @@ impl Data {
     fn finish(self, dtype: Option<DType>, fields: Fields) -> crate::base::Result<Tensor<'static>> {
         let builder = match self {
             Self::Cells(builder) => *builder,
+            Self::Raw(data) => {
+                let Fields { name, shape, dim_names, metadata } = fields;
+                let (dtype, shape) = dtype
+                    .zip(shape)
+                    .ok_or_else(|| error!(Malformed, "raw data needs a dtype and a shape"))?;
+                return Raw {
+                    name,
+                    dtype,
+                    shape,
+                    dim_names,
+                    metadata: Cow::Owned(metadata),
+                    data: data.into(),
+                }
+                .tensor();
+            }
             Self::Waiting(tokens, guess) => {
                 let mut builder =
-                    Builder::new(dtype.unwrap_or(guess.dtype()), Limits::new(), false);
+                    Builder::new(dtype.map_or_else(|| guess.dtype(), Ok)?, Limits::new(), false);
                 tokens.into_iter().try_for_each(|token| builder.push(token))?;
                 builder
             }
         };
         builder.finish(fields)?.load()
+    }
+
+    /// The name, dtype and shape, if those are what the first three items of a list were. No list of
+    /// values has a list after a string.
+    fn as_start_of_raw(&self) -> Option<(Option<String>, DType, Vec<usize>)> {
+        let Self::Waiting(tokens, _) = self else { return None };
+        let [Token::Open, name, Token::Text(dtype), Token::Open, sizes @ .., Token::Close] =
+            tokens.as_slice()
+        else {
+            return None;
+        };
+        let name = match name {
+            Token::Null => None,
+            Token::Text(name) => Some(name.to_string()),
+            _ => return None,
+        };
+        let shape = sizes.iter().map(|size| size.as_integer()?.try_into().ok());
+        Some((name, dtype.parse().ok()?, shape.collect::<Option<_>>()?))
     }
 }
 
@@ -64,9 +102,28 @@ impl<'de> Visitor<'de> for TensorVisitor {
         f.write_str("a tensor, or nested lists")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, lists: A) -> Result<Self::Value, A::Error> {
-        let mut data = Data::new(None);
-        DataVisitor { data: &mut data, depth: 0 }.visit_seq(lists)?;
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let (mut data, mut count) = (Data::new(None), 0);
+        data.push(Token::Open)?;
+        while items.next_element_seed(DataVisitor { data: &mut data, depth: 1 })?.is_some() {
+            count += 1;
+            if let Some((name, dtype, shape)) =
+                (count == 3).then(|| data.as_start_of_raw()).flatten()
+            {
+                let missing = || A::Error::custom("the raw form has six fields");
+                let dim_names = items.next_element()?.ok_or_else(missing)?;
+                let metadata = items.next_element()?.ok_or_else(missing)?;
+                let data = items
+                    .next_element::<serde_bytes::ByteBuf>()?
+                    .ok_or_else(missing)?
+                    .into_vec()
+                    .into();
+                return Raw { name, dtype, shape, dim_names, metadata, data }
+                    .tensor()
+                    .map_err(A::Error::custom);
+            }
+        }
+        data.push(Token::Close)?;
         data.finish(None, Fields::default()).map_err(A::Error::custom)
     }
 
@@ -136,6 +193,18 @@ impl<'de> Visitor<'de> for DataVisitor<'_> {
 
     fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
         self.data.push(Token::Text(text.to_owned().into()))
+    }
+
+    fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<(), E> {
+        if self.depth > 0 {
+            return Err(E::invalid_type(serde::de::Unexpected::Other("bytes"), &self));
+        }
+        *self.data = Data::Raw(bytes.into());
+        Ok(())
+    }
+
+    fn visit_none<E: Error>(self) -> Result<(), E> {
+        self.data.push(Token::Null)
     }
 
     fn visit_unit<E: Error>(self) -> Result<(), E> {

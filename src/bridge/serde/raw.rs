@@ -16,14 +16,14 @@ use crate::tensor::{Metadata, Outgoing, Tensor};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Tensor")]
-struct Raw<'t> {
-    name: Option<String>,
-    dtype: DType,
-    shape: Vec<usize>,
-    dim_names: Option<Vec<Option<String>>>,
-    metadata: Cow<'t, Metadata>,
+pub(super) struct Raw<'t> {
+    pub name: Option<String>,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub dim_names: Option<Vec<Option<String>>>,
+    pub metadata: Cow<'t, Metadata>,
     #[serde(borrow, with = "serde_bytes")]
-    data: Cow<'t, [u8]>,
+    pub data: Cow<'t, [u8]>,
 }
 
 pub(super) fn serialize<S: Serializer>(
@@ -56,7 +56,7 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(
 }
 
 impl Raw<'_> {
-    fn tensor(self) -> Result<Tensor<'static>> {
+    pub fn tensor(self) -> Result<Tensor<'static>> {
         let Self { name, dtype, shape, dim_names, metadata, data } = self;
         let entry = Fields { name, shape: None, dim_names, metadata: metadata.into_owned() }
             .entry(dtype, &shape)?;

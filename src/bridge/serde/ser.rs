@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use serde::ser::{Error, SerializeMap, SerializeStruct};
+use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 
 use crate::base::Limits;
@@ -16,21 +16,22 @@ pub(super) fn serialize<S: Serializer>(
     let (layout, has_dim_names) = (tensor.layout(), tensor.entry().has_dim_names());
     Limits::new().check_expansion(layout.span(), layout.byte_len()).map_err(S::Error::custom)?;
     let optional = [tensor.name().is_some(), has_dim_names, !tensor.metadata().is_empty()];
-    let mut fields = serializer
-        .serialize_struct("Tensor", 3 + optional.into_iter().map(usize::from).sum::<usize>())?;
+    // MessagePack would write a struct without its keys, and some of these are optional.
+    let mut fields =
+        serializer.serialize_map(Some(3 + optional.into_iter().map(usize::from).sum::<usize>()))?;
     if let Some(name) = tensor.name() {
-        fields.serialize_field("name", name)?;
+        fields.serialize_entry("name", name)?;
     }
-    fields.serialize_field("dtype", &tensor.dtype())?;
-    fields.serialize_field("shape", tensor.shape())?;
+    fields.serialize_entry("dtype", &tensor.dtype())?;
+    fields.serialize_entry("shape", tensor.shape())?;
     if has_dim_names {
-        fields.serialize_field("dim_names", &Vec::from_iter(tensor.dim_names()))?;
+        fields.serialize_entry("dim_names", &Vec::from_iter(tensor.dim_names()))?;
     }
     if !tensor.metadata().is_empty() {
-        fields.serialize_field("metadata", tensor.metadata())?;
+        fields.serialize_entry("metadata", tensor.metadata())?;
     }
     let values = RefCell::new(tensor.cells_from(0).map(|cell| Value::of(tensor.dtype(), cell)));
-    fields.serialize_field(
+    fields.serialize_entry(
         "data",
         &Nested { shape: if tensor.is_empty() { &[0] } else { tensor.shape() }, values: &values },
     )?;

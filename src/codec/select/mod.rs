@@ -1,12 +1,13 @@
 //! The one selector. It picks from members that pass once, in time linear in members and selectors.
 
+#[cfg_attr(not(feature = "files"), path = "no_glob.rs")]
 mod glob;
 mod tally;
 
 use std::collections::HashMap;
 
-use self::glob::Glob;
-pub(crate) use self::tally::Tally;
+use self::glob::Globs;
+pub(crate) use self::tally::{SharedTally, Tally};
 use super::Member;
 use crate::base::{Result, Selection};
 
@@ -50,8 +51,8 @@ pub(crate) struct Selector {
     by_index: HashMap<usize, Vec<usize>>,
     /// For each name or index.
     best: Vec<(Fit, Vec<Pick>)>,
-    matching: Vec<Glob>,
-    excluding: Vec<Glob>,
+    matching: Globs,
+    excluding: Globs,
     matched: Vec<Pick>,
     lone: Option<Pick>,
     held: usize,
@@ -71,12 +72,11 @@ impl Selector {
                 by_index.entry(index).or_insert_with(Vec::new).push(selector);
             }
         }
-        let globs =
-            |texts: &[String]| texts.iter().map(|text| Glob::new(text)).collect::<Result<_>>();
+
         Ok(Self {
             best: vec![Default::default(); selection.names_or_indexes.len()],
-            matching: globs(&selection.matching)?,
-            excluding: globs(&selection.excluding)?,
+            matching: Globs::new(&selection.matching)?,
+            excluding: Globs::new(&selection.excluding)?,
             tally: Tally::new(selection),
             selection: selection.clone(),
             by_name,
@@ -140,7 +140,7 @@ impl Selector {
 
         let is_named = fits.iter().any(|(_, fit, _)| *fit == Fit::Name);
         if !is_excluded && self.best.is_empty() {
-            verdict.is_due = is_matched || self.matching.is_empty();
+            verdict.is_due = is_matched || self.selection.matching.is_empty();
         } else if !is_excluded && is_matched && !is_named {
             verdict.is_held = true;
             self.matched.push(whole);
@@ -158,7 +158,8 @@ impl Selector {
         let mut is_picked = vec![false; self.held];
         picks.iter().filter(|pick| pick.row.is_none()).for_each(|pick| is_picked[pick.held] = true);
         picks.extend(self.matched.into_iter().filter(|pick| !is_picked[pick.held]));
-        let has_a_name = self.by_index.len() < self.by_name.len() || !self.matching.is_empty();
+        let has_a_name =
+            self.by_index.len() < self.by_name.len() || !self.selection.matching.is_empty();
         picks.extend(self.lone.filter(|_| has_a_name));
         (picks, self.tally)
     }
@@ -169,10 +170,7 @@ fn split_row(selector: &str) -> Option<(&str, usize)> {
     Some((column, row.parse().ok()?))
 }
 
-fn any_matches(globs: &[Glob], member: &Member, has_matched: &mut [bool]) -> bool {
-    globs.iter().zip(has_matched).fold(false, |any, (glob, has_matched)| {
-        let matches = member.names().any(|name| glob.matches(name));
-        *has_matched |= matches;
-        any || matches
-    })
+fn any_matches(globs: &Globs, member: &Member, has_matched: &mut [bool]) -> bool {
+    let matching = member.names().flat_map(|name| globs.matching(name));
+    matching.map(|index| has_matched[index] = true).count() > 0
 }

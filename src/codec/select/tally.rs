@@ -1,6 +1,6 @@
 //! What a selection has found and missed, and the message about a miss.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::base::{Error, Quoted, Result, Selection, error};
 use crate::codec::Member;
@@ -20,6 +20,27 @@ pub(crate) struct Tally {
     members: usize,
     inputs: usize,
     has_columns: bool,
+}
+
+/// The tally of several inputs, with the number of lists of inputs that are still being read.
+#[derive(Clone)]
+pub(crate) struct SharedTally(Arc<Mutex<(Tally, usize)>>);
+
+impl SharedTally {
+    pub fn new(sides: usize) -> Self {
+        Self(Arc::new(Mutex::new((Tally::default(), sides))))
+    }
+
+    pub fn merge(&self, input: Tally) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).0.merge(input);
+    }
+
+    /// Checks the selectors once the last list has ended.
+    pub fn end_side(&self, selection: &Selection) -> Result<()> {
+        let (tally, sides) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *sides -= 1;
+        if *sides == 0 { tally.check(selection) } else { Ok(()) }
+    }
 }
 
 impl Tally {
@@ -48,7 +69,7 @@ impl Tally {
         self.members - 1
     }
 
-    pub fn merge(&mut self, mut other: Self) {
+    fn merge(&mut self, mut other: Self) {
         if self.inputs == 0 {
             return *self = other;
         }

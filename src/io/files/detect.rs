@@ -1,13 +1,11 @@
 //! Tells an input's format, and names the kind of one that can't be read.
 
-use std::path::Path;
-
-use super::extension_of;
 use crate::base::{Error, ErrorKind, Remedy, Result, error};
 use crate::codec::Input;
 use crate::io::Format;
+use crate::io::format::lacks_feature;
+use crate::store::Location;
 
-pub(super) const INDEX_SUFFIX: &str = ".safetensors.index.json";
 const SIGNATURE_BYTES: usize = 4096;
 
 const OTHER_KINDS: &[(&[u8], &str)] = &[
@@ -26,16 +24,27 @@ const OTHER_KINDS: &[(&[u8], &str)] = &[
 const PYTORCH: &str =
     "a PyTorch archive, which is a pickle and is never read; save it as safetensors";
 
-pub(super) fn by_name(path: &Path) -> Option<Format> {
-    if path.to_string_lossy().ends_with(INDEX_SUFFIX) {
-        return Format::from_extension("safetensors");
-    }
-    Format::from_extension(extension_of(path)?)
+/// The format whose checkpoints have an index of this name.
+pub(super) fn format_of_index(file: &Location) -> Option<Format> {
+    let has_it = |format: &Format| {
+        format.spec().shards.as_ref().is_some_and(|shards| (shards.is_index)(&file.name()))
+    };
+    Format::ALL.iter().copied().find(has_it)
+}
+
+pub(super) fn by_name(file: &Location) -> Option<Format> {
+    format_of_index(file).or_else(|| Format::from_extension(file.extension()?))
+}
+
+/// The error for a file whose name tells no format of this build.
+pub(super) fn unknown_format(file: Option<&Location>, remedy: Remedy) -> Error {
+    let lacking = file.and_then(Location::extension).and_then(lacks_feature);
+    lacking.unwrap_or_else(|| error!(InvalidArgument, "can't tell its format").with_remedy(remedy))
 }
 
 /// By its signature, else by its name, else by its content. It waits for no more bytes than it
 /// must, since a pipe's next may be long in coming.
-pub(super) fn detect(input: &mut Input<'_>, path: Option<&Path>) -> Result<Format> {
+pub(super) fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<Format> {
     for len in (8..=SIGNATURE_BYTES).step_by(8) {
         let start = input.peek(len)?;
         if let Some(format) = Format::from_signature(start) {
@@ -45,14 +54,12 @@ pub(super) fn detect(input: &mut Input<'_>, path: Option<&Path>) -> Result<Forma
             break;
         }
     }
-    if let Some(format) = path.and_then(by_name) {
+    if let Some(format) = file.and_then(by_name) {
         return Ok(format);
     }
     let start = input.peek(16)?;
     other_kind(start).map_or(Ok(()), |kind| Err(error!(Unsupported, "this is {kind}")))?;
-    by_content(start).ok_or_else(|| {
-        error!(InvalidArgument, "can't tell its format").with_remedy(Remedy::StateInputFormat)
-    })
+    by_content(start).ok_or_else(|| unknown_format(file, Remedy::StateInputFormat))
 }
 
 fn by_content(start: &[u8]) -> Option<Format> {
@@ -69,7 +76,7 @@ fn other_kind(start: &[u8]) -> Option<&'static str> {
 /// What is known of an input before it is read, for explaining a failure.
 pub(super) struct Clues {
     start: Vec<u8>,
-    len: Option<usize>,
+    len: Option<u64>,
 }
 
 impl Clues {
@@ -98,7 +105,7 @@ impl Clues {
             (_, Some(other), _) => {
                 error!(Malformed, "this is not {format}, and looks like {other}")
             }
-            (.., Some((claimed, len))) if claimed > len => {
+            (.., Some((claimed, len))) if claimed as u64 > len => {
                 // A whole header that claims too large a tensor is still over the limit.
                 let is_of_tensor = error.remedy() == Some(Remedy::RaiseTensorBytes);
                 let cause = format!(

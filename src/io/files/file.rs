@@ -2,39 +2,41 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::OpenOptions;
 use super::detect::Clues;
 use crate::base::{Result, Warning};
-use crate::codec::{Input, Reading, Selected, Tally};
+use crate::codec::{Input, Reading, Selected, SharedTally};
 use crate::io::Format;
 use crate::lazy::LazyTensor;
-use crate::store::Mapping;
+use crate::store::{Budget, Location};
 use crate::tensor::{Metadata, Tensor};
-
-/// How much of a mapped file passes before its pages are given back.
-const RELEASE_BYTES: usize = 16 << 20;
 
 /// An open input: an iterator over the selected tensors, whose cells are not read yet.
 ///
 /// It goes on after an [`Unsupported`](crate::ErrorKind::Unsupported) tensor, and ends after any
 /// other error. The tensors stay good after it is dropped.
+///
+/// ```
+/// let file = tensorwire::open("samples/model.safetensors")?;
+/// assert_eq!(file.format().name(), "safetensors");
+/// let names = file.map(|tensor| Ok(tensor?.name().unwrap_or_default().to_owned()));
+/// assert_eq!(names.collect::<tensorwire::Result<Vec<_>>>()?, ["bias", "weight"]);
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
 #[must_use]
 pub struct TensorFile<'a> {
     format: Format,
     selected: Selected<'a>,
     pub(super) metadata: Option<Arc<Metadata>>,
-    /// Of the file's name.
+    /// The file's name without its extension.
     pub(super) stem: Option<String>,
     /// Whether tensors may be slow to come.
     pub(super) is_live: bool,
     parallel: bool,
     clues: Clues,
     has_given: bool,
-    mapping: Option<Mapping>,
-    unreleased: usize,
 }
 
 impl<'a> TensorFile<'a> {
@@ -96,7 +98,11 @@ impl<'a> TensorFile<'a> {
             let Some(batch) = batch else { return Ok(None) };
             let mut batch = Selected::new(
                 batch,
-                Reading { expansion: reading.expansion.clone(), ..Reading::new(&reading.options) },
+                Reading {
+                    expansion: reading.expansion.clone(),
+                    budget: reading.budget,
+                    ..Reading::new(&reading.options)
+                },
             )?;
             (batch.file, batch.tally) = (file.clone(), tally);
             let tensors = batch
@@ -112,9 +118,14 @@ impl<'a> TensorFile<'a> {
         batch.map_err(|error| error.in_file(file.as_deref()))
     }
 
-    pub(super) fn new(mut input: Input<'a>, format: Format, options: &OpenOptions) -> Result<Self> {
+    pub(super) fn new(
+        mut input: Input<'a>,
+        format: Format,
+        budget: Budget,
+        options: &OpenOptions,
+    ) -> Result<Self> {
         let (clues, is_live) = (Clues::of(&mut input)?, input.total_len().is_none());
-        let mut reading = Reading::new(&options.decode);
+        let mut reading = Reading { budget, ..Reading::new(&options.decode) };
         let container = (format.spec().open)(input, &mut reading)
             .map_err(|error| clues.explain(error, format, true))?;
         let (selected, metadata, parallel) =
@@ -128,22 +139,14 @@ impl<'a> TensorFile<'a> {
             parallel,
             clues,
             has_given: false,
-            mapping: None,
-            unreleased: 0,
         })
     }
 
-    pub(super) fn of_file(
-        mut self,
-        name: &str,
-        path: Option<&Path>,
-        mapping: Option<Mapping>,
-        tally: Option<Arc<Mutex<Tally>>>,
-    ) -> Self {
-        (self.selected.file, self.selected.tally) = (Some(name.into()), tally);
+    pub(super) fn of_file(mut self, file: &Location, tally: Option<SharedTally>) -> Self {
+        (self.selected.file, self.selected.tally) = (Some(file.to_string().into()), tally);
         Self {
-            stem: path.and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into()),
-            mapping,
+            stem: Some(file.stem().into())
+                .filter(|_| file.path() != "-".as_ref() as &std::path::Path),
             ..self
         }
     }
@@ -163,12 +166,7 @@ impl<'a> Iterator for TensorFile<'a> {
             }
         };
         self.has_given = true;
-        if let Some(mapping) = self.mapping.as_ref().filter(|_| self.unreleased >= RELEASE_BYTES) {
-            mapping.release();
-            self.unreleased = 0;
-        }
-        // Even an empty tensor has a header.
-        self.unreleased = self.unreleased.saturating_add(tensor.layout().span() + 64);
+
         Some(Ok(tensor.on_threads(self.parallel)))
     }
 }

@@ -1,133 +1,123 @@
-//! Several inputs, and the inputs that a folder stands for.
+//! The inputs that a folder stands for.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeSet;
+use std::path::Path;
 
-use super::detect::{INDEX_SUFFIX, by_name};
-use super::{OpenOptions, TensorFile, is_dash};
-use crate::base::{Error, Notices, Result, Warning, error};
-use crate::codec::Tally;
-use crate::lazy::LazyTensor;
+use super::OpenOptions;
+use super::detect::by_name;
+use crate::base::{Result, error};
+use crate::io::Format;
+use crate::store::Location;
 
-/// Inputs that are opened one after another; see [`OpenOptions::open_all`].
-///
-/// After the last, it fails if a selector has found nothing in any of them.
-#[must_use]
-pub struct TensorFiles {
-    paths: VecDeque<PathBuf>,
-    /// Of all the paths, also those that have been opened.
-    pub(super) count: usize,
-    options: OpenOptions,
-    /// Only for several inputs, and until it is checked.
-    tally: Option<Arc<Mutex<Tally>>>,
-    notices: Notices,
-}
-
-impl TensorFiles {
-    /// The files that are still to come.
-    pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
-        self.paths.iter().map(PathBuf::as_path)
-    }
-
-    /// The tensors of all the inputs.
-    pub fn tensors(&mut self) -> impl Iterator<Item = Result<LazyTensor<'static>>> {
-        let mut current = None::<TensorFile<'static>>;
-        std::iter::from_fn(move || {
-            loop {
-                if let Some(tensor) = current.as_mut().and_then(Iterator::next) {
-                    return Some(tensor);
-                }
-                current.take().inspect(|file| self.notices.extend(file.warnings()));
-                match self.next()? {
-                    Ok(file) => current = Some(file),
-                    Err(error) => return Some(Err(error)),
-                }
-            }
-        })
-    }
-
-    /// What there is to tell of the inputs whose [`tensors`](Self::tensors) have passed.
-    pub fn warnings(&self) -> &[Warning] {
-        self.notices.warnings()
-    }
-
-    pub(super) fn new(paths: impl Iterator<Item = PathBuf>, options: &OpenOptions) -> Result<Self> {
-        let except = options.except.as_ref().and_then(|path| path.canonicalize().ok());
-        let paths: Vec<_> =
-            paths.map(|path| inputs(&path, options, except.as_deref())).collect::<Result<_>>()?;
-        let (paths, options) = (VecDeque::from(paths.concat()), options.clone());
-        Ok(Self {
-            count: paths.len(),
-            tally: (paths.len() > 1).then(Arc::default),
-            paths,
-            options,
-            notices: Notices::default(),
-        })
-    }
-}
-
-impl Iterator for TensorFiles {
-    type Item = Result<TensorFile<'static>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if let Some(path) = self.paths.pop_front() {
-            return Some(self.options.open_one(&path, self.tally.clone()));
+impl OpenOptions {
+    pub(super) fn inputs(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Vec<Location>> {
+        let named: Vec<Location> = paths.into_iter().map(|path| self.location(path)).collect();
+        for shards in Format::ALL.iter().filter_map(|format| format.spec().shards.as_ref()) {
+            (shards.check_inputs)(&named)?;
         }
-        let tally = self.tally.take()?;
-        let checked = tally
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .check(&self.options.decode.selection);
-        checked.err().map(Err)
+        Ok(named
+            .iter()
+            .map(|location| self.inputs_of(location))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
-}
 
-impl fmt::Debug for TensorFiles {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TensorFiles").field("paths", &self.paths).finish_non_exhaustive()
+    /// The location itself, unless it is a folder.
+    pub(super) fn inputs_of(&self, location: &Location) -> Result<Vec<Location>> {
+        let inputs = location.list().and_then(|files| match files {
+            Some(files) => self.choose(files),
+            None => Ok(vec![location.clone()]),
+        });
+        inputs.map_err(|error| location.locate(error))
     }
-}
 
-/// The path itself, unless it is a folder.
-pub(super) fn inputs(
-    path: &Path,
-    options: &OpenOptions,
-    except: Option<&Path>,
-) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() || (options.dash_is_stdin && is_dash(path)) {
-        return Ok(vec![path.into()]);
-    }
-    files_in(path, except).map_err(|error: Error| error.in_file(Some(&path.to_string_lossy())))
-}
-
-fn files_in(folder: &Path, except: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in folder.read_dir()? {
-        let (name, path) =
-            entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))?;
-        let is_excepted = except.is_some() && path.canonicalize().ok().as_deref() == except;
-        let format = by_name(&path).filter(|format| format.name() != "json");
-        if let Some(format) =
-            format.filter(|_| !name.starts_with(['.', '_']) && !path.is_dir() && !is_excepted)
+    fn choose(&self, files: Vec<Location>) -> Result<Vec<Location>> {
+        let output = self.except.as_ref().map(|path| self.location(path));
+        let is_output =
+            |file: &Location| output.as_ref().is_some_and(|output| output.is_same_file(file));
+        let mut files: Vec<(Format, Location)> = files
+            .into_iter()
+            .filter_map(|file| Some((self.format_in_folder(&file)?, file)))
+            .collect();
+        if files.iter().any(|(format, _)| Some(*format) == self.format) {
+            files.retain(|(format, _)| Some(*format) == self.format);
+        } else if let Some(&(indexed, _)) =
+            files.iter().find(|(_, file)| super::detect::format_of_index(file).is_some())
         {
-            files.push((name, format.name(), path));
+            files.retain(|(format, _)| *format == indexed);
+        }
+
+        // An earlier run's output of another format doesn't make the folder ambiguous.
+        let others = files.iter().filter(|(_, file)| !is_output(file));
+        let names =
+            Vec::from_iter(others.map(|(format, _)| format.name()).collect::<BTreeSet<_>>());
+        if names.len() > 1 {
+            return Err(error!(
+                InvalidArgument,
+                "the folder has files of several formats, {}; name the files",
+                names.join(" and ")
+            ));
+        }
+        files.retain(|(format, _)| names.iter().all(|name| *name == format.name()));
+        let Some(&(format, _)) = files.first() else {
+            return Err(error!(InvalidArgument, "the folder has no file of a known format"));
+        };
+
+        let mut inputs: Vec<Location> = files.into_iter().map(|(_, file)| file).collect();
+        inputs.sort_by_cached_key(|file| (natural_key(&file.name()), file.path().to_owned()));
+        let mut listed = Vec::new();
+        if let Some(shards) = &format.spec().shards {
+            inputs = (shards.inputs_of_folder)(inputs)?;
+            for index in
+                inputs.iter().filter(|file| output.is_some() && (shards.is_index)(&file.name()))
+            {
+                listed.extend(
+                    (shards.listed)(index, &self.decode.limits)?
+                        .iter()
+                        .map(|name| index.with_name(name)),
+                );
+            }
+        }
+        match inputs.iter().chain(&listed).find(|file| is_output(file)) {
+            Some(file) => Err(error!(
+                InvalidArgument,
+                "the output {file} is one of the folder's inputs; write it elsewhere, or name the inputs"
+            )),
+            None => Ok(inputs),
         }
     }
-    if files.iter().any(|(name, ..)| name.ends_with(INDEX_SUFFIX)) {
-        files.retain(|(name, ..)| name.ends_with(INDEX_SUFFIX));
+
+    /// The format of a file that a folder may stand for.
+    fn format_in_folder(&self, file: &Location) -> Option<Format> {
+        if file.name().starts_with(['.', '_']) {
+            return None;
+        }
+        match file.path().extension() {
+            // Models and datasets have JSON beside them that holds no tensor.
+            Some(_) => by_name(file)
+                .filter(|format| format.name() != "json" || Some(*format) == self.format),
+            None => self.format,
+        }
     }
-    files.sort_by(|a, b| natord::compare(&a.0, &b.0).then_with(|| a.2.cmp(&b.2)));
-    match Vec::from_iter(files.iter().map(|(_, format, _)| *format).collect::<BTreeSet<_>>())
-        .as_slice()
-    {
-        [] => Err(error!(InvalidArgument, "the folder has no file of a known format")),
-        [_] => Ok(files.into_iter().map(|(.., path)| path).collect()),
-        formats => Err(error!(
-            InvalidArgument,
-            "the folder has files of several formats, {}; name the files",
-            formats.join(" and ")
-        )),
+}
+
+/// A key by which runs of digits sort by their value: text, then a number's length and its digits.
+fn natural_key(mut name: &str) -> Vec<(String, usize, String)> {
+    let mut key = Vec::new();
+    while !name.is_empty() {
+        let (text, rest) =
+            name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
+        name = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        let number = rest[..rest.len() - name.len()].trim_start_matches('0');
+        // The 0 makes a number sort among other characters as its first digit would.
+        key.push((
+            format!("{text}{}", if rest.is_empty() { "" } else { "0" }),
+            number.len(),
+            number.into(),
+        ));
     }
+    key
 }

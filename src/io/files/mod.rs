@@ -1,23 +1,19 @@
 //! Files, folders and pipes: opening them lazily, and saving whole or not at all.
 
-mod atomic;
 mod convert;
-mod destination;
 mod detect;
 mod file;
 mod folder;
+mod inputs;
 mod open;
 mod save;
-#[cfg(feature = "safetensors")]
-mod shards;
-mod source;
+
 mod writer;
 
 use std::path::Path;
 
-pub use atomic::Cancellation;
 pub use file::TensorFile;
-pub use folder::TensorFiles;
+pub use inputs::TensorFiles;
 pub use open::OpenOptions;
 pub use save::SaveOptions;
 pub use writer::TensorWriter;
@@ -68,28 +64,4 @@ pub fn load(path: impl AsRef<Path>) -> Result<Vec<Tensor<'static>>> {
 /// Those of [`SaveOptions::save`].
 pub fn save(path: impl AsRef<Path>, tensors: &[Tensor<'_>]) -> Result<Vec<Warning>> {
     SaveOptions::new().save(path, tensors)
-}
-
-fn is_dash(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-fn extension_of(path: &Path) -> Option<&str> {
-    path.extension()?.to_str()
-}
-
-/// A standard stream as a file: without a buffer, and able to tell what it is.
-#[cfg(unix)]
-fn duplicate(stream: impl std::os::fd::AsFd) -> std::io::Result<std::fs::File> {
-    Ok(stream.as_fd().try_clone_to_owned()?.into())
-}
-
-#[cfg(windows)]
-fn duplicate(stream: impl std::os::windows::io::AsHandle) -> std::io::Result<std::fs::File> {
-    Ok(stream.as_handle().try_clone_to_owned()?.into())
-}
-
-#[cfg(not(any(unix, windows)))]
-fn duplicate<S>(_: S) -> std::io::Result<std::fs::File> {
-    Err(std::io::ErrorKind::Unsupported.into())
 }

@@ -1,17 +1,15 @@
 //! How inputs are opened.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::detect::detect;
-use super::source::{Access, InFolder};
-use super::{TensorFile, TensorFiles, duplicate, folder, is_dash};
-use crate::base::{DecodeOptions, Result, Selection, Storage, error};
-use crate::codec::{Input, Tally};
+use super::{TensorFile, TensorFiles};
+use crate::base::{DecodeOptions, Result, Storage, error};
+use crate::codec::{Input, SharedTally};
 use crate::io::Format;
-use crate::store::Mapping;
+use crate::store::{Blob, Budget, Disk, Location, Region, Store};
 
 /// How to open files, bytes and readers.
 ///
@@ -31,9 +29,9 @@ use crate::store::Mapping;
 #[must_use]
 pub struct OpenOptions {
     pub(super) decode: DecodeOptions,
-    format: Option<Format>,
-    access: Access,
-    pub(super) dash_is_stdin: bool,
+    pub(super) format: Option<Format>,
+    disk: Disk,
+    store: Option<Arc<dyn Store>>,
     pub(super) parallel: bool,
     pub(super) except: Option<PathBuf>,
 }
@@ -46,11 +44,12 @@ impl OpenOptions {
 
     /// Sets the selection and the limits.
     pub fn decode(self, decode: DecodeOptions) -> Self {
-        let selection = Selection {
-            spares_lone_tensor: self.decode.selection.spares_lone_tensor,
-            ..decode.selection
-        };
-        Self { decode: DecodeOptions { selection, ..decode }, ..self }
+        Self { decode, ..self }
+    }
+
+    /// Looks for paths in this store, and not on the disk.
+    pub fn store(self, store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), ..self }
     }
 
     /// States the format.
@@ -68,23 +67,26 @@ impl OpenOptions {
     #[allow(unsafe_code)]
     pub unsafe fn map(mut self, map: bool) -> Self {
         // SAFETY: that is the caller's promise.
-        self.access.map = map.then_some(|file| unsafe { Mapping::new(file) });
+        unsafe { self.disk.set_map(map) };
         self
     }
 
-    /// Follows symbolic links in the paths that a file names, as the Hugging Face cache needs. A
-    /// file from a stranger can then show any file that a link beside it points at.
+    /// Follows any symbolic link in the paths that a file names, so that a file from a stranger can show
+    /// any file of the machine. By default a link must end in the input's folder, or beside the end of
+    /// the input if that is a link too, as in the Hugging Face cache.
     pub fn follow_links(mut self, follow_links: bool) -> Self {
-        self.access.follow_links = follow_links;
+        self.disk.follows_links = follow_links;
         self
     }
 
     /// Takes the path `-` for standard input.
-    pub fn dash_is_stdin(self, dash_is_stdin: bool) -> Self {
-        Self { dash_is_stdin, ..self }
+    pub fn dash_is_stdin(mut self, dash_is_stdin: bool) -> Self {
+        self.disk.dash = dash_is_stdin.then_some("standard input");
+        self
     }
 
-    /// Leaves this file out of any folder, as a conversion's own output must be.
+    /// Names a conversion's own output. A folder that stands for that file is refused, since the
+    /// conversion would replace its tensors. A folder of another format passes it over.
     pub fn except(self, path: impl Into<PathBuf>) -> Self {
         Self { except: Some(path.into()), ..self }
     }
@@ -95,13 +97,6 @@ impl OpenOptions {
         Self { parallel, ..self }
     }
 
-    /// Lets an input of one unnamed tensor give it, whatever names are selected. That is for
-    /// comparing one tensor of a checkpoint with a file that has no names.
-    pub fn spare_lone_tensor(mut self, spare_lone_tensor: bool) -> Self {
-        self.decode.selection.spares_lone_tensor = spare_lone_tensor;
-        self
-    }
-
     /// Opens a file or a named pipe, or a folder that holds one input.
     ///
     /// # Errors
@@ -109,31 +104,59 @@ impl OpenOptions {
     /// [`Io`](crate::ErrorKind::Io); [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the
     /// format can't be told; and those of [decoding](crate::bridge#errors) that the header shows.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
-        match folder::inputs(path.as_ref(), self, None)?.as_slice() {
+        let location = self.location(path);
+        match self.inputs_of(&location)?.as_slice() {
             [only] => self.open_one(only, None),
-            _ => Err(error!(
+            _ => Err(location.locate(error!(
                 InvalidArgument,
                 "it holds several inputs; open them with OpenOptions::open_all"
-            )
-            .in_file(path.as_ref().to_str())),
+            ))),
         }
     }
 
     /// Opens files one after another. A selector need find its tensor in only one of them.
     ///
-    /// A folder stands for its `*.safetensors.index.json` if it has one. Else it stands for its
-    /// files of known extensions, JSON aside, with `part-2` before `part-10`; not for those whose
-    /// names start with `.` or `_`.
+    /// A folder stands for its checkpoint's index if it has one. Else it stands for its files of known
+    /// extensions, JSON aside, with `part-2` before `part-10`; not for those whose names start with `.` or
+    /// `_`. If the format is stated, files without an extension count too.
     ///
     /// # Errors
     ///
-    /// If a folder can't be listed, or has no such files, or has several formats. The iterator
-    /// gives those of [`open`](Self::open).
+    /// If a folder can't be listed, or has no such files, or has several formats; or if a
+    /// checkpoint lacks a shard. The iterator gives those of [`open`](Self::open).
     pub fn open_all(
         &self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<TensorFiles> {
-        TensorFiles::new(paths.into_iter().map(|path| path.as_ref().to_owned()), self)
+        let files = self.inputs(paths)?;
+        let tally = (files.len() > 1).then(|| SharedTally::new(1));
+        Ok(TensorFiles::new(files, tally, self.clone()))
+    }
+
+    /// Opens the two sides of a comparison. A selector need find its tensor on only one of them, and
+    /// an input of one unnamed tensor gives it whatever names are selected.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open_all`](Self::open_all).
+    pub fn open_sides(
+        &self,
+        a: impl IntoIterator<Item = impl AsRef<Path>>,
+        b: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<[TensorFiles; 2]> {
+        let (mut options, tally) = (self.clone(), SharedTally::new(2));
+        options.decode.selection.spares_lone_tensor = true;
+        let sides = [self.inputs(a)?, self.inputs(b)?];
+        Ok(sides.map(|files| TensorFiles::new(files, Some(tally.clone()), options.clone())))
+    }
+
+    /// Opens a file that you keep yourself, and reads only the parts of it that are needed. See [`Blob`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn open_blob(&self, blob: Arc<dyn Blob>) -> Result<TensorFile<'static>> {
+        self.start(Input::whole(Region::of_blob(blob), self.decode.limits)?, None, Budget::Bounded)
     }
 
     /// Opens bytes in memory, which tensors share. They never cause a file to be read.
@@ -142,7 +165,7 @@ impl OpenOptions {
     ///
     /// As for [`open`](Self::open).
     pub fn open_bytes<'a>(&self, bytes: impl Into<Storage<'a>>) -> Result<TensorFile<'a>> {
-        self.start(Input::whole(bytes.into().into(), self.decode.limits)?, None)
+        self.start(Input::whole(bytes.into().into(), self.decode.limits)?, None, Budget::Heap)
     }
 
     /// Opens a reader, such as a socket. The cells of a selected tensor are spooled as they pass:
@@ -152,32 +175,30 @@ impl OpenOptions {
     ///
     /// As for [`open`](Self::open).
     pub fn open_reader<'a>(&self, reader: impl Read + Send + 'a) -> Result<TensorFile<'a>> {
-        self.start(Input::pipe(reader, self.decode.limits), None)
+        self.start(Input::pipe(reader, self.decode.limits), None, Budget::Bounded)
+    }
+
+    pub(super) fn location(&self, path: impl AsRef<Path>) -> Location {
+        Location::new(self.store.clone().unwrap_or_else(|| Arc::new(self.disk)), path)
     }
 
     pub(super) fn open_one(
         &self,
-        path: &Path,
-        tally: Option<Arc<Mutex<Tally>>>,
+        file: &Location,
+        tally: Option<SharedTally>,
     ) -> Result<TensorFile<'static>> {
-        let path = Some(path).filter(|path| !(self.dash_is_stdin && is_dash(path)));
-        let name = path.map_or("standard input".into(), Path::to_string_lossy);
-        let open = || {
-            let file = path.map_or_else(|| duplicate(std::io::stdin()), File::open)?;
-            let (mut input, mapping) = self.access.input(file, self.decode.limits)?;
-            if let Some(place) = path
-                .filter(|_| input.total_len().is_some())
-                .and_then(|path| InFolder::of(path, self.access))
-            {
-                input.place = Some(Arc::new(place));
-            }
-            Ok(self.start(input, path)?.of_file(&name, path, mapping, tally))
-        };
-        open().map_err(|error: crate::base::Error| error.in_file(Some(&name)))
+        let input = Input::open(file, self.decode.limits);
+        let opened = input.and_then(|input| self.start(input, Some(file), Budget::Bounded));
+        Ok(opened.map_err(|error| file.locate(error))?.of_file(file, tally))
     }
 
-    fn start<'a>(&self, mut input: Input<'a>, path: Option<&Path>) -> Result<TensorFile<'a>> {
-        let format = self.format.map_or_else(|| detect(&mut input, path), Ok)?;
-        TensorFile::new(input, format, self)
+    fn start<'a>(
+        &self,
+        mut input: Input<'a>,
+        file: Option<&Location>,
+        budget: Budget,
+    ) -> Result<TensorFile<'a>> {
+        let format = self.format.map_or_else(|| detect(&mut input, file), Ok)?;
+        TensorFile::new(input, format, budget, self)
     }
 }

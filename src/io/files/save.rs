@@ -1,13 +1,13 @@
 //! How outputs are created.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::destination::Destination;
-use super::{Cancellation, TensorWriter, extension_of, is_dash};
+use super::TensorWriter;
+use super::detect::{format_of_index, unknown_format};
 use crate::base::{EncodeOptions, Remedy, Result, Warning, error};
 use crate::io::Format;
+use crate::store::{Cancellation, Destination, Disk, Location, Progress, Store};
 use crate::tensor::Tensor;
 
 /// How to save a file.
@@ -17,7 +17,8 @@ use crate::tensor::Tensor;
 /// and a pipe, a device or `/dev/fd/N` is written as it is.
 ///
 /// ```
-/// use tensorwire::{Compression, EncodeOptions, SaveOptions, Tensor};
+/// use tensorwire::options::Compression;
+/// use tensorwire::{EncodeOptions, SaveOptions, Tensor};
 ///
 /// let path = tempfile::tempdir()?.keep().join("frames.arrow");
 /// let options = SaveOptions::new().encode(EncodeOptions::new().compression(Compression::Lz4));
@@ -34,20 +35,11 @@ use crate::tensor::Tensor;
 pub struct SaveOptions {
     encode: EncodeOptions,
     format: Option<Format>,
-    pub(super) sync: bool,
-    pub(super) dash_is_stdout: bool,
-    pub(super) max_shard_size: Option<u64>,
-    pub(super) cancellation: Cancellation,
-    pub(super) progress: Option<Progress>,
-}
-
-#[derive(Clone)]
-pub(super) struct Progress(pub Arc<dyn Fn(u64) + Send + Sync>);
-
-impl fmt::Debug for Progress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Progress")
-    }
+    disk: Disk,
+    store: Option<Arc<dyn Store>>,
+    pub(crate) max_shard_size: Option<u64>,
+    cancellation: Cancellation,
+    progress: Progress,
 }
 
 impl SaveOptions {
@@ -66,14 +58,21 @@ impl SaveOptions {
         Self { format: Some(format), ..self }
     }
 
-    /// Waits until the file is on the disk. By default that is left to the system.
-    pub fn sync(self, sync: bool) -> Self {
-        Self { sync, ..self }
+    /// Puts the file in this store, and not on the disk.
+    pub fn store(self, store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Waits until the file is on the disk. By default only a file that replaces another does.
+    pub fn sync(mut self, sync: bool) -> Self {
+        self.disk.syncs = sync;
+        self
     }
 
     /// Takes the path `-` for standard output.
-    pub fn dash_is_stdout(self, dash_is_stdout: bool) -> Self {
-        Self { dash_is_stdout, ..self }
+    pub fn dash_is_stdout(mut self, dash_is_stdout: bool) -> Self {
+        self.disk.dash = dash_is_stdout.then_some("standard output");
+        self
     }
 
     /// Splits safetensors into shards of at most this many bytes of cells, with an index, beside
@@ -91,7 +90,7 @@ impl SaveOptions {
 
     /// Tells `progress` each number of bytes that has been written.
     pub fn progress(self, progress: impl Fn(u64) + Send + Sync + 'static) -> Self {
-        Self { progress: Some(Progress(Arc::new(progress))), ..self }
+        Self { progress: Progress(Some(Arc::new(progress))), ..self }
     }
 
     /// A writer whose [`finish`](TensorWriter::finish) gives the file its name.
@@ -101,19 +100,20 @@ impl SaveOptions {
     /// [`Io`](crate::ErrorKind::Io), or [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if
     /// the format can't be told or doesn't fit the options.
     pub fn create<'a>(&self, path: impl AsRef<Path>) -> Result<TensorWriter<'a>> {
-        let path = path.as_ref();
-        let format =
-            self.format_of(path).map_err(|error| error.in_file(Some(&self.name_of(path))))?;
-        let destination = Destination::create(path, self)?;
-        if self.max_shard_size.is_some()
-            && (format.name() != "safetensors" || destination.unfinished.is_none())
-        {
-            return Err(error!(
-                InvalidArgument,
-                "only a safetensors file can be split into shards"
-            ));
+        let file = Location::new(self.store.clone().unwrap_or_else(|| Arc::new(self.disk)), path);
+        let encode = EncodeOptions { max_shard_size: self.max_shard_size, ..self.encode.clone() };
+        let format = self
+            .format_of(&file)
+            .and_then(|format| format.spec().check_options(&encode).map(|()| format));
+        let format = format.map_err(|error| file.locate(error))?;
+        let (destination, transaction) =
+            Destination::create(&file, &self.cancellation, &self.progress)?;
+        if self.max_shard_size.is_some() && transaction.is_none() {
+            return Err(
+                file.locate(error!(InvalidArgument, "only a file can be split into shards"))
+            );
         }
-        TensorWriter::to(destination, Some(path), format, &self.encode)
+        TensorWriter::to(destination, transaction, format, &encode)
     }
 
     /// Saves these tensors, and gives what there is to tell.
@@ -127,26 +127,14 @@ impl SaveOptions {
         writer.finish()
     }
 
-    fn format_of(&self, path: &Path) -> Result<Format> {
-        let format = self.format.or_else(|| Format::from_extension(extension_of(path)?));
-        let format = format.ok_or_else(|| {
-            error!(InvalidArgument, "can't tell its format").with_remedy(Remedy::StateOutputFormat)
-        })?;
-        if path.to_string_lossy().ends_with(super::detect::INDEX_SUFFIX) {
+    fn format_of(&self, file: &Location) -> Result<Format> {
+        if let Some(format) = format_of_index(file) {
             return Err(error!(
                 InvalidArgument,
-                "an index is written with its shards; name the output NAME.safetensors, and give a \
-                 shard size"
+                "an index is written with its shards; name the output NAME.{format}, and give a shard size"
             ));
         }
-        format.spec().check_options(&self.encode).map(|()| format)
-    }
-
-    pub(super) fn name_of(&self, path: &Path) -> String {
-        if self.dash_is_stdout && is_dash(path) {
-            "standard output".into()
-        } else {
-            path.display().to_string()
-        }
+        let format = self.format.or_else(|| Format::from_extension(file.extension()?));
+        format.ok_or_else(|| unknown_format(Some(file), Remedy::StateOutputFormat))
     }
 }

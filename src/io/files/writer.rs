@@ -2,13 +2,12 @@
 
 use std::fmt;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
 
-use super::destination::Destination;
-use crate::base::{EncodeOptions, Error, Notices, Result, Warning, error};
+use crate::base::{EncodeOptions, Notices, Result, Warning, error};
 use crate::codec::{BatchWriter, Column, Encoder, Output};
 use crate::io::Format;
 use crate::lazy::LazyTensor;
+use crate::store::{Destination, Transaction};
 use crate::tensor::{Outgoing, Tensor};
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -21,6 +20,17 @@ const SMALL_BYTES: usize = 1 << 20;
 /// A format whose header lists all its tensors is written by [`finish`](Self::finish). After a
 /// refusal the next tensor can be written; after a failure in the middle of one, nothing can.
 ///
+/// ```
+/// use tensorwire::{EncodeOptions, Format, Tensor, TensorWriter};
+///
+/// let mut bytes = Vec::new();
+/// let mut writer = TensorWriter::new(&mut bytes, Format::Compact, &EncodeOptions::new())?;
+/// writer.write(&Tensor::scalar(5u8)?)?;
+/// writer.finish()?;
+/// assert_eq!(bytes, [7, 0, 5]);
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+///
 /// [`SaveOptions::create`]: crate::SaveOptions::create
 #[must_use]
 pub struct TensorWriter<'a> {
@@ -29,13 +39,14 @@ pub struct TensorWriter<'a> {
     pub(super) encoder: Encoder<'a>,
     batches: Option<Batches<'a>>,
     pub(super) sink: Sink<'a>,
-    #[cfg_attr(not(feature = "safetensors"), allow(dead_code))]
-    path: Option<PathBuf>,
+
     count: usize,
 }
 
 pub(super) struct Sink<'a> {
     out: BufWriter<Destination<'a>>,
+    /// A pipe and a caller's writer have no transaction.
+    transaction: Option<Transaction>,
     scratch: Vec<u8>,
     pub notices: Notices,
     has_failed: bool,
@@ -58,6 +69,7 @@ impl Sink<'_> {
             return Err(error!(InvalidArgument, "the output can't go on after a failure"));
         }
         let mut out = Output::to_writer(&mut self.out, &mut self.scratch);
+        out.transaction = self.transaction.as_mut();
         let outcome = write(&mut out);
         self.has_failed =
             outcome.as_ref().is_err_and(|error| out.len() > 0 || error.io_error().is_some());
@@ -67,7 +79,7 @@ impl Sink<'_> {
 
     /// Whether someone may be waiting for what is written.
     pub fn is_live(&self) -> bool {
-        self.out.get_ref().unfinished.is_none()
+        self.transaction.is_none()
     }
 }
 
@@ -107,10 +119,9 @@ impl<'a> TensorWriter<'a> {
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for another format, for names that
     /// repeat, or once anything has been written.
     pub fn with_columns(mut self, columns: &[Column]) -> Result<Self> {
-        let start = self
-            .format
-            .spec()
-            .start_batches
+        let tables = self.format.spec().tables.as_ref();
+        let start = tables
+            .map(|tables| tables.start_batches)
             .ok_or_else(|| error!(InvalidArgument, "{} has no columns", self.format))?;
         if self.count > 0 || self.batches.is_some() || columns.is_empty() {
             return Err(error!(InvalidArgument, "a schema needs a column, and must come first"));
@@ -180,68 +191,51 @@ impl<'a> TensorWriter<'a> {
     ///
     /// Those of [`write_lazy`](Self::write_lazy), for any tensor that has waited.
     pub fn finish(self) -> Result<Vec<Warning>> {
-        let (name, options) =
-            (self.sink.out.get_ref().name(), self.sink.out.get_ref().options.clone());
-        self.write_rest(&options).map_err(|error| error.in_file(name.as_deref()))
+        let name = self.sink.out.get_ref().name.clone();
+        self.write_rest().map_err(|error| error.in_file(name.as_deref()))
     }
 
-    fn write_rest(mut self, options: &super::SaveOptions) -> Result<Vec<Warning>> {
-        match (self.batches, options.max_shard_size) {
-            (Some(batches), _) if !batches.tensors.is_empty() => {
+    fn write_rest(mut self) -> Result<Vec<Warning>> {
+        match self.batches {
+            Some(batches) if !batches.tensors.is_empty() => {
                 return Err(error!(
                     InvalidArgument,
                     "the last batch has tensors for only {} of its columns",
                     batches.tensors.len()
                 ));
             }
-            (Some(batches), _) => self.sink.with_output(|out| batches.writer.finish(out))?,
-            #[cfg(feature = "safetensors")]
-            (None, Some(size)) => {
-                let path = self.path.unwrap_or_default();
-                let write = |tensors: &[_], encode: &_, out: &mut Output<'_, '_>| {
-                    super::shards::save(tensors, &path, size, encode, options, &mut out.notices)
-                };
-                self.sink.with_output(|out| self.encoder.finish_with(out, write))?;
-                return Ok(self.sink.notices.warnings().into());
-            }
-            (None, _) => self.sink.with_output(|out| self.encoder.finish(out))?,
+            Some(batches) => self.sink.with_output(|out| batches.writer.finish(out))?,
+            None => self.sink.with_output(|out| self.encoder.finish(out))?,
         }
-        let unfinished =
-            self.sink.out.into_inner().map_err(|error| Error::from(error.into_error()))?.close()?;
-        options.cancellation.commit(unfinished.as_slice(), options.sync)?;
+        self.sink.out.flush()?;
+        self.sink.transaction.map_or(Ok(()), Transaction::commit)?;
         Ok(self.sink.notices.warnings().into())
     }
 
     pub(super) fn to(
         destination: Destination<'a>,
-        path: Option<&Path>,
+        transaction: Option<Transaction>,
         format: Format,
         options: &EncodeOptions,
     ) -> Result<Self> {
         let out = BufWriter::with_capacity(BUFFER_BYTES, destination);
-        let sink =
-            Sink { out, scratch: Vec::new(), notices: Notices::default(), has_failed: false };
+        let sink = Sink {
+            out,
+            transaction,
+            scratch: Vec::new(),
+            notices: Notices::default(),
+            has_failed: false,
+        };
         let encoder = Encoder::new(format.spec(), options)?;
-        Ok(Self {
-            format,
-            options: options.clone(),
-            encoder,
-            batches: None,
-            sink,
-            path: path.map(Into::into),
-            count: 0,
-        })
+        Ok(Self { format, options: options.clone(), encoder, batches: None, sink, count: 0 })
     }
 }
 
 impl Batches<'_> {
     fn admit(&mut self, tensor: &LazyTensor<'_>, options: &EncodeOptions) -> Result<()> {
         options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())?;
-        let rows = self.columns[self.tensors.len()].rows_of(tensor.entry())?;
-        if !self.tensors.is_empty() && rows != self.rows {
-            return Err(error!(InvalidArgument, "it has {rows} rows, and its batch {}", self.rows));
-        }
-        self.rows = rows;
+        let batch_rows = (!self.tensors.is_empty()).then_some(self.rows);
+        self.rows = self.columns[self.tensors.len()].rows_of(tensor.entry(), batch_rows)?;
         Ok(())
     }
 }

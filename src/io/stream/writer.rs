@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::Write;
 
-use crate::base::{EncodeOptions, Notice, Notices, Result, Warning};
+use crate::base::{EncodeOptions, Notices, Result, Warning};
 use crate::io::Format;
 use crate::tensor::Tensor;
 
@@ -44,12 +44,7 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    /// The notices of all the tensors so far, each once.
-    pub fn notices(&self) -> &[Notice] {
-        self.notices.as_slice()
-    }
-
-    /// The [`notices`](Self::notices), each with the keys or names that it is about.
+    /// What there is to tell of all the tensors so far.
     pub fn warnings(&self) -> &[Warning] {
         self.notices.warnings()
     }

@@ -48,8 +48,8 @@ impl Cast {
     /// None unless both dtypes are real.
     pub fn new(from: DType, to: DType, mode: CastMode) -> Option<Self> {
         let (reals, widths) = (Real::of(from).zip(Real::of(to))?, [from.width()?, to.width()?]);
-        let is_truth = (mode, to) == (CastMode::Lossy, DType::Bool);
-        let stages = stages::chain(from, to, mode == CastMode::Exact).filter(|_| !is_truth);
+
+        let stages = stages::chain(from, to, mode == CastMode::Exact);
         Some(Self { from: reals.0, to: reals.1, widths, mode, stages })
     }
 
@@ -104,7 +104,7 @@ impl Cast {
         let forbidden = match self.mode {
             CastMode::Exact => INEXACT | OVERFLOW,
             CastMode::Round => OVERFLOW,
-            CastMode::Saturate | CastMode::Lossy => 0,
+            CastMode::Saturate => 0,
         };
         flags & (forbidden | UNDECIDED) == 0
     }

@@ -38,7 +38,7 @@ fn the_stages_agree_with_the_definition_at_every_alignment() {
     for from in reals() {
         let cells = cells(from);
         for to in reals().filter(|to| *to != from) {
-            for mode in [CastMode::Exact, CastMode::Round, CastMode::Saturate, CastMode::Lossy] {
+            for mode in [CastMode::Exact, CastMode::Round, CastMode::Saturate] {
                 let cast = Cast::new(from, to, mode).unwrap();
                 let [width, to_width] = cast.widths;
                 let (mut accepted, mut expected) = (Vec::new(), Vec::<u8>::new());

@@ -85,3 +85,12 @@ fn masked(storage: Storage<'_>, mask: u8) -> Result<Storage<'_>> {
         Ok(())
     })
 }
+
+impl<'a> Cells<'a> {
+    /// One string or binary element, which shares these bytes.
+    pub fn single(bytes: Storage<'a>, dtype: DType) -> Result<Self> {
+        let offsets = [0, bytes.len() as i64].map(i64::to_le_bytes).concat();
+        let cells = VariableCells::from_offsets(offsets.into(), bytes, 1, dtype, |_| Vec::new())?;
+        Ok(Self::Variable(Arc::new(cells)))
+    }
+}

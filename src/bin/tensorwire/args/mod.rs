@@ -1,18 +1,16 @@
 //! The command line's grammar and help.
 
-mod changing;
-mod reading;
-mod values;
-mod writing;
+mod options;
 
 use std::path::PathBuf;
 
-use changing::Changing;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueHint};
-pub use reading::Reading;
-use tensorwire::DiffOptions;
-pub use values::format_list;
-use writing::Writing;
+use options::flags;
+pub use options::{as_flag, open_options, settings};
+use tensorwire::Format;
+use tensorwire::bridge::flatbuffer_bundle::SCHEMAS;
+use tensorwire::options::Group;
 
 /// Moves tensors losslessly between formats: the exact tensor, or a clear refusal
 #[derive(Parser)]
@@ -38,18 +36,21 @@ Examples:
   tensorwire convert parts/ --select embedding --concat -o all.npy
   tensorwire convert image.npy --transpose 2,0,1 -o chw.npy
   producer | tensorwire convert - --from compact -o - --to arrow-tensor | consumer")]
-    Convert(Box<Convert>),
+    #[command(args = flags(&[Group::Changing, Group::Writing]))]
+    Convert(Convert),
     /// List the tensors of the inputs
     #[command(after_help = "\
 Examples:
   tensorwire inspect model.safetensors --match '*.bias' --stats
   tensorwire inspect frames.compact --json --digest")]
+    #[command(args = flags(&[]))]
     Inspect(Inspect),
     /// Compare two inputs of any formats; exit with 0 if the same, 1 if different, 2 on trouble
     #[command(after_help = "\
 Examples:
   tensorwire diff model.safetensors model.arrow
   tensorwire diff half.safetensors model.safetensors --rtol 0.004 --all")]
+    #[command(args = flags(&[Group::Comparing]))]
     Diff(Diff),
     /// Print or write the FlatBuffers schemas, for including in your own
     #[command(after_help = "\
@@ -76,12 +77,6 @@ pub struct Convert {
     /// The file to write; - is standard output
     #[arg(short, long, value_hint = ValueHint::FilePath)]
     pub output: PathBuf,
-    #[command(flatten)]
-    pub reading: Reading,
-    #[command(flatten)]
-    pub changing: Changing,
-    #[command(flatten)]
-    pub writing: Writing,
 }
 
 #[derive(Args)]
@@ -98,8 +93,6 @@ pub struct Inspect {
     /// Add the range, mean and deviation of real numbers, and their NaNs, infinities and zeros
     #[arg(long)]
     pub stats: bool,
-    #[command(flatten)]
-    pub reading: Reading,
 }
 
 #[derive(Args)]
@@ -110,46 +103,37 @@ pub struct Diff {
     /// The second
     #[arg(value_hint = ValueHint::AnyPath)]
     pub b: PathBuf,
-    /// Don't compare dimension names
-    #[arg(long)]
-    ignore_dim_names: bool,
-    /// Take numbers as equal if |a - b| <= X + Y * |b|; real dtypes may then differ
-    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = values::tolerance)]
-    atol: Option<f64>,
-    /// The relative part of that tolerance
-    #[arg(long, value_name = "Y", allow_hyphen_values = true, value_parser = values::tolerance)]
-    rtol: Option<f64>,
-    /// Report every tensor that differs, with the count and the largest error
-    #[arg(long)]
-    all: bool,
-    #[command(flatten)]
-    pub reading: Reading,
-}
-
-impl Diff {
-    pub fn options(&self) -> DiffOptions {
-        let options = DiffOptions::new().ignore_dim_names(self.ignore_dim_names).all(self.all);
-        match (self.atol, self.rtol) {
-            (None, None) => options,
-            (atol, rtol) => options.tolerance(atol.unwrap_or(0.0), rtol.unwrap_or(0.0)),
-        }
-    }
 }
 
 #[derive(Args)]
 pub struct Schema {
     /// The schema [default: tensor.fbs, or both with --output]
-    #[arg(ignore_case = true, value_parser = values::schema())]
+    #[arg(ignore_case = true, value_parser = schema())]
     pub file: Option<(&'static str, &'static str)>,
     /// Write to this folder, instead of printing
     #[arg(short, long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
     pub output: Option<PathBuf>,
 }
 
-/// Applies a builder method if its flag was given.
-fn with<B, T>(builder: B, flag: Option<T>, method: fn(B, T) -> B) -> B {
-    match flag {
-        Some(value) => method(builder, value),
-        None => builder,
-    }
+/// A schema by its name, with or without the extension.
+fn schema() -> impl TypedValueParser<Value = (&'static str, &'static str)> {
+    let names = SCHEMAS
+        .iter()
+        .map(|(name, _)| PossibleValue::new(name).alias(name.trim_end_matches(".fbs")));
+    PossibleValuesParser::new(names).try_map(|given| {
+        SCHEMAS
+            .iter()
+            .copied()
+            .find(|(name, _)| name.starts_with(&given.to_lowercase()))
+            .ok_or("unknown schema")
+    })
+}
+
+/// Every format, with its extensions.
+pub fn format_list() -> String {
+    let entry = |format: &Format| match format.extensions() {
+        [] => format.to_string(),
+        extensions => format!("{format} (.{})", extensions.join(", .")),
+    };
+    Format::ALL.iter().map(entry).collect::<Vec<_>>().join(", ")
 }

@@ -1,7 +1,8 @@
 //! The listing for programs.
 
 use serde_json::{Number, Value, json};
-use tensorwire::{Format, Stats};
+use tensorwire::Format;
+use tensorwire::ops::Stats;
 
 use super::Listed;
 use crate::report::is_unsafe;

@@ -8,9 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use table::Table;
-use tensorwire::{ErrorKind, Inspection, LazyTensor, MemoryOrder, Stats, TensorFile};
+use tensorwire::ops::{Inspection, MemoryOrder, Stats};
+use tensorwire::options::Settings;
+use tensorwire::{ErrorKind, LazyTensor, TensorFile};
 
-use crate::args::Inspect;
+use crate::args::{Inspect, open_options};
 use crate::progress::Progress;
 use crate::report;
 
@@ -23,9 +25,9 @@ struct Listed {
     stats: Option<Stats>,
 }
 
-pub fn run(args: &Inspect) -> Result<ExitCode> {
+pub fn run(args: &Inspect, settings: &Settings) -> Result<ExitCode> {
     let (mut out, mut table, mut has_unsupported) = (io::stdout().lock(), Table::new(args), false);
-    for file in args.reading.options(&args.inputs)?.open_all(&args.inputs)? {
+    for file in open_options(settings, &args.inputs)?.open_all(&args.inputs)? {
         let mut file = file?;
         if !args.json {
             table.start(&file, &mut out)?;

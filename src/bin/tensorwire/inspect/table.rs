@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use bytesize::ByteSize;
-use tensorwire::{Stats, TensorFile};
+use tensorwire::TensorFile;
+use tensorwire::ops::Stats;
 use unicode_width::UnicodeWidthStr;
 
 use super::Listed;

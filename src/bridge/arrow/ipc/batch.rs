@@ -1,17 +1,13 @@
-//! One record batch or dictionary batch: where each column's buffers lie, and their decoding.
+//! One record batch or dictionary batch: where each column's buffers lie.
 
 use std::ops::Range;
 
-use arrow_buffer::Buffer;
-use arrow_data::{ArrayData, layout};
-use arrow_ipc::{CompressionType, Message, MetadataVersion, RecordBatch};
-use arrow_schema::DataType;
-
-use super::compression;
-use crate::base::{Compression, Result, error};
-use crate::bridge::arrow::assemble::{Node, assemble};
-use crate::bridge::arrow::{types, without_panic};
-use crate::store::Region;
+use super::arrays::Arrays;
+use super::column::{ArrayLayout, ColumnSchema, Validity};
+use super::{compression, fb};
+use crate::base::{Compression, Result, error, to_usize};
+use crate::bridge::arrow::types::Node;
+use crate::store::{Budget, Region};
 
 /// Where Arrow 0.17 named the codec.
 pub(super) const OLD_COMPRESSION_KEY: &str = "ARROW:experimental_compression";
@@ -21,38 +17,31 @@ pub(super) struct BatchHeader {
     pub rows: usize,
     compression: Option<Compression>,
     /// For each column, its arrays.
-    columns: Vec<Vec<Node<Range<usize>>>>,
+    columns: Vec<Vec<Node<Range<u64>>>>,
     /// The bytes of all buffers, which may overlap.
-    pub buffer_bytes: usize,
+    pub buffer_bytes: u64,
 }
 
 impl BatchHeader {
-    pub fn new<'t>(
-        message: Message<'_>,
-        batch: RecordBatch<'_>,
-        types: impl Iterator<Item = &'t DataType>,
-        body_len: usize,
+    /// `metadata` is the message's.
+    pub fn new<'c>(
+        message: fb::Message<'_>,
+        metadata: &[(String, String)],
+        batch: fb::RecordBatch<'_>,
+        columns: impl Iterator<Item = &'c ColumnSchema>,
     ) -> Result<Self> {
         let mut walk = Walk {
-            nodes: &mut batch
-                .nodes()
-                .into_iter()
-                .flatten()
-                .map(|node| (node.length(), node.null_count())),
-            buffers: &mut batch
-                .buffers()
-                .into_iter()
-                .flatten()
-                .map(|buffer| (buffer.offset(), buffer.length())),
-            variadic_counts: &mut batch.variadicBufferCounts().into_iter().flatten(),
-            unions_have_validity: message.version() < MetadataVersion::V5,
-            body_len,
+            nodes: &mut batch.nodes().into_iter().flatten(),
+            buffers: &mut batch.buffers().into_iter().flatten(),
+            variadic_counts: &mut batch.variadic_buffer_counts().into_iter().flatten(),
+            is_before_version_5: message.version() < fb::Version::V5,
+            body_len: size(message.body_length())?,
             buffer_bytes: 0,
         };
         let rows = size(batch.length())?;
-        let column = |data_type| {
-            let mut nodes = Vec::new();
-            walk.array(data_type, &mut nodes)?;
+        let column = |column: &ColumnSchema| {
+            let nodes = column.arrays.iter().filter_map(|layout| walk.array(*layout).transpose());
+            let nodes = nodes.collect::<Result<Vec<_>>>()?;
             match nodes.first().map(|node| node.len) {
                 Some(len) if len != rows => {
                     Err(error!(Malformed, "it has {rows} rows, and a column of {len}"))
@@ -60,13 +49,9 @@ impl BatchHeader {
                 _ => Ok(nodes),
             }
         };
-        let columns = types.map(column).collect::<Result<_>>()?;
-        Ok(Self {
-            rows,
-            compression: compression_of(message, batch)?,
-            columns,
-            buffer_bytes: walk.buffer_bytes,
-        })
+        let (columns, compression) =
+            (columns.map(column).collect::<Result<_>>()?, compression_of(metadata, batch)?);
+        Ok(Self { rows, compression, columns, buffer_bytes: walk.buffer_bytes })
     }
 
     /// The items at the bottom of a column of lists.
@@ -74,72 +59,69 @@ impl BatchHeader {
         self.nodes(column).last().map_or(0, |node| node.len)
     }
 
-    fn nodes(&self, column: usize) -> &[Node<Range<usize>>] {
+    fn nodes(&self, column: usize) -> &[Node<Range<u64>>] {
         self.columns.get(column).map_or(&[], Vec::as_slice)
     }
 }
 
-fn size(claimed: i64) -> Result<usize> {
-    claimed.try_into().map_err(|_| error!(Malformed, "it has the length {claimed}"))
+pub(super) fn size<T: TryFrom<i64>>(stated: i64) -> Result<T> {
+    stated.try_into().map_err(|_| error!(Malformed, "it has the length {stated}"))
 }
 
-fn compression_of(message: Message<'_>, batch: RecordBatch<'_>) -> Result<Option<Compression>> {
-    let old = message
-        .custom_metadata()
-        .into_iter()
-        .flatten()
-        .find(|entry| entry.key() == Some(OLD_COMPRESSION_KEY));
-    let old = old.and_then(|entry| entry.value()).map(str::to_lowercase);
+fn compression_of(
+    metadata: &[(String, String)],
+    batch: fb::RecordBatch<'_>,
+) -> Result<Option<Compression>> {
+    let old = metadata.iter().find(|(key, _)| key == OLD_COMPRESSION_KEY);
+    let old = old.map(|(_, codec)| codec.to_lowercase());
     match (batch.compression().map(|compression| compression.codec()), old.as_deref()) {
         (None, None | Some("uncompressed")) => Ok(None),
-        (Some(CompressionType::LZ4_FRAME), _) | (None, Some("lz4" | "lz4_frame")) => {
+        (Some(fb::Codec::Lz4Frame), _) | (None, Some("lz4" | "lz4_frame")) => {
             Ok(Some(Compression::Lz4))
         }
-        (Some(CompressionType::ZSTD), _) | (None, Some("zstd")) => Ok(Some(Compression::Zstd)),
+        (Some(fb::Codec::Zstd), _) | (None, Some("zstd")) => Ok(Some(Compression::Zstd)),
         _ => Err(error!(Unsupported, "its compression is neither LZ4 nor Zstandard")),
     }
 }
 
 /// Hands out a batch's nodes and buffers in the order of its schema.
-struct Walk<'w> {
-    nodes: &'w mut dyn Iterator<Item = (i64, i64)>,
-    buffers: &'w mut dyn Iterator<Item = (i64, i64)>,
-    variadic_counts: &'w mut dyn Iterator<Item = i64>,
-    unions_have_validity: bool,
-    body_len: usize,
-    buffer_bytes: usize,
+struct Walk<'w, 'b> {
+    nodes: &'w mut dyn Iterator<Item = &'b fb::FieldNode>,
+    buffers: &'w mut dyn Iterator<Item = &'b fb::Buffer>,
+    variadic_counts: &'w mut dyn Iterator<Item = &'b fb::Count>,
+    is_before_version_5: bool,
+    body_len: u64,
+    buffer_bytes: u64,
 }
 
-impl Walk<'_> {
-    fn array(&mut self, data_type: &DataType, out: &mut Vec<Node<Range<usize>>>) -> Result<()> {
-        let (len, nulls) = self.nodes.next().ok_or_else(too_few)?;
-        if !(0..=len).contains(&nulls) {
+impl Walk<'_, '_> {
+    /// It gives `None` for an array that is passed over.
+    fn array(&mut self, layout: ArrayLayout) -> Result<Option<Node<Range<u64>>>> {
+        let node = self.nodes.next().ok_or_else(too_few)?;
+        if !(0..=node.length()).contains(&node.null_count()) {
             return Err(error!(Malformed, "it has a negative length or too many nulls"));
         }
-        let layout = without_panic(|| Ok(layout(data_type)))?;
-        let is_old_union = self.unions_have_validity && matches!(data_type, DataType::Union(..));
+        let has_validity = layout.validity == Validity::Always
+            || (layout.validity == Validity::BeforeVersion5 && self.is_before_version_5);
         let validity =
-            (layout.can_contain_null_mask || is_old_union).then(|| self.buffer()).transpose()?;
-        let more = if layout.variadic {
-            size(self.variadic_counts.next().ok_or_else(too_few)?)?
-        } else {
-            0
-        };
-        let buffers = (0..layout.buffers.len().saturating_add(more))
-            .map(|_| self.buffer())
-            .collect::<Result<_>>()?;
-        out.push(Node { len: size(len)?, validity: validity.filter(|_| nulls > 0), buffers });
-        types::children(data_type).into_iter().try_for_each(|child| self.array(child, out))
+            has_validity.then(|| self.buffer()).transpose()?.filter(|_| node.null_count() > 0);
+        let mut count = layout.buffers;
+        if layout.is_variadic {
+            count = count
+                .saturating_add(size(self.variadic_counts.next().ok_or_else(too_few)?.value())?);
+        }
+        let buffers = (0..count).map(|_| self.buffer()).collect::<Result<_>>()?;
+        Ok(layout.is_read.then_some(Node { len: size(node.length())?, validity, buffers }))
     }
 
-    fn buffer(&mut self) -> Result<Range<usize>> {
-        let (offset, len) = self.buffers.next().ok_or_else(too_few)?;
-        let range = size(offset)?..size(offset)?.saturating_add(size(len)?);
-        if range.end > self.body_len {
+    fn buffer(&mut self) -> Result<Range<u64>> {
+        let buffer = self.buffers.next().ok_or_else(too_few)?;
+        let (offset, len): (u64, u64) = (size(buffer.offset())?, size(buffer.length())?);
+        if offset + len > self.body_len {
             return Err(error!(Malformed, "it has a buffer outside its body"));
         }
-        self.buffer_bytes = self.buffer_bytes.saturating_add(range.len());
-        Ok(range)
+        self.buffer_bytes = self.buffer_bytes.saturating_add(len);
+        Ok(offset..offset + len)
     }
 }
 
@@ -150,48 +132,48 @@ fn too_few() -> crate::base::Error {
 pub(super) struct Batch {
     pub header: BatchHeader,
     pub body: Region<'static>,
+    pub is_big_endian: bool,
+    pub budget: Budget,
 }
 
 impl Batch {
     /// Adds a column's bytes as they are stored, and once they are inflated.
     pub fn add_sizes(&self, column: usize, (stored, inflated): &mut (usize, usize)) -> Result<()> {
-        for range in self
-            .header
-            .nodes(column)
-            .iter()
-            .flat_map(|node| node.validity.iter().chain(&node.buffers))
-        {
-            let buffer = self.body.claim(range.start, range.len())?;
-            let claimed =
+        let nodes = self.header.nodes(column).iter();
+        for range in nodes.flat_map(|node| node.validity.iter().chain(&node.buffers)) {
+            let buffer = self.buffer(range)?;
+            let stated =
                 self.header.compression.map(|_| compression::inflated_len(&buffer)).transpose()?;
-            *stored = stored.saturating_add(range.len());
-            *inflated = inflated.saturating_add(claimed.flatten().unwrap_or(range.len()));
+            *stored = stored.saturating_add(to_usize(buffer.len()));
+            *inflated = inflated.saturating_add(stated.flatten().unwrap_or(to_usize(buffer.len())));
         }
         Ok(())
     }
 
-    pub fn column(
-        &self,
-        column: usize,
-        data_type: &DataType,
-        dictionaries: Vec<ArrayData>,
-    ) -> Result<ArrayData> {
-        let loaded = |node: &Node<Range<usize>>| {
-            let validity = node.validity.as_ref().map(|range| self.buffer(range)).transpose()?;
-            let buffers =
-                node.buffers.iter().map(|range| self.buffer(range)).collect::<Result<_>>()?;
-            Ok(Node { len: node.len, validity, buffers })
-        };
-        let nodes: Vec<_> = self.header.nodes(column).iter().map(loaded).collect::<Result<_>>()?;
-        without_panic(|| assemble(data_type, &mut nodes.into_iter(), &mut dictionaries.into_iter()))
+    /// Whether its buffers are little-endian values as they lie.
+    pub fn is_plain(&self) -> bool {
+        self.header.compression.is_none() && !self.is_big_endian
     }
 
-    fn buffer(&self, range: &Range<usize>) -> Result<Buffer> {
-        let stored = self.body.claim(range.start, range.len())?;
-        let bytes = match self.header.compression {
-            Some(compression) => compression::inflate(&stored, compression)?,
-            None => stored.load()?,
+    /// A column's arrays. Compressed buffers are inflated now, and others are not read yet.
+    pub fn arrays(&self, column: usize) -> Result<Arrays> {
+        let inflated = |range: &Range<u64>| match self.header.compression {
+            Some(codec) => compression::inflate(&self.buffer(range)?, codec, self.budget),
+            None => self.buffer(range),
         };
-        Ok(bytes.into_bytes().into())
+        let node = |node: &Node<Range<u64>>| {
+            let validity = node.validity.as_ref().map(inflated).transpose()?;
+            Ok(Node {
+                len: node.len,
+                validity,
+                buffers: node.buffers.iter().map(inflated).collect::<Result<_>>()?,
+            })
+        };
+        let nodes = self.header.nodes(column).iter().map(node).collect::<Result<_>>()?;
+        Ok(Arrays { nodes, is_big_endian: self.is_big_endian, budget: self.budget })
+    }
+
+    fn buffer(&self, range: &Range<u64>) -> Result<Region<'static>> {
+        self.body.slice(range.start, range.end - range.start)
     }
 }

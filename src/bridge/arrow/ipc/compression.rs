@@ -3,9 +3,10 @@
 use std::io::{Read, Write};
 
 use byteorder::{ByteOrder, LittleEndian};
+use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
 use crate::base::{Compression, Result, Storage, error};
-use crate::store::Region;
+use crate::store::{Budget, Region};
 
 pub(in crate::bridge::arrow) const COMPRESSIONS: &[Compression] = &[
     Compression::Lz4,
@@ -23,7 +24,7 @@ pub(super) fn inflated_len(buffer: &Region<'_>) -> Result<Option<usize>> {
         return Ok(Some(0));
     }
     let prefix = buffer
-        .claim(0, PREFIX_LEN)
+        .slice(0, PREFIX_LEN)
         .map_err(|_| error!(Malformed, "a compressed buffer has no length"))?;
     match LittleEndian::read_i64(prefix.load()?.bytes()) {
         STORED => Ok(None),
@@ -38,15 +39,18 @@ pub(super) fn inflated_len(buffer: &Region<'_>) -> Result<Option<usize>> {
 pub(super) fn inflate(
     buffer: &Region<'static>,
     compression: Compression,
-) -> Result<Storage<'static>> {
+    budget: Budget,
+) -> Result<Region<'static>> {
     let len = inflated_len(buffer)?;
-    let frame = buffer.load()?.last(buffer.len().saturating_sub(PREFIX_LEN));
+    let prefix_len = buffer.len().min(PREFIX_LEN as u64);
+    let frame = buffer.slice(prefix_len, buffer.len() - prefix_len)?;
     let Some(len) = len else { return Ok(frame) };
-    Storage::filled(len, |out| {
+    let frame = frame.hold()?;
+    let inflated = budget.filled(len, |out| {
         let inflated = match compression {
             _ if len == 0 => Ok(0),
             Compression::Lz4 => {
-                let mut decoder = lz4_flex::frame::FrameDecoder::new(frame.bytes());
+                let mut decoder = FrameDecoder::new(frame.bytes());
                 decoder.read_exact(out).and_then(|()| Ok(len + decoder.read(&mut [0])?))
             }
             #[cfg(feature = "zstd")]
@@ -57,27 +61,41 @@ pub(super) fn inflate(
             Ok(inflated) if inflated == len => Ok(()),
             Ok(_) => Err(error!(
                 Malformed,
-                "a compressed buffer doesn't have the {len} bytes that it claims"
+                "a compressed buffer doesn't have the {len} bytes that it states"
             )),
             Err(cause) => Err(error!(Malformed, "a compressed buffer is damaged: {cause}")),
         }
-    })
+    });
+    inflated.map(Region::from)
 }
 
-pub(super) fn compress(bytes: &[u8], compression: Compression) -> Result<Vec<u8>> {
-    if bytes.is_empty() {
-        return Ok(Vec::new());
+/// The stored form of the `len` bytes that `write` gives. Each frame has a checksum of its content.
+pub(super) fn compress(
+    len: usize,
+    compression: Compression,
+    budget: Budget,
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+) -> Result<Storage<'static>> {
+    let mut spool = budget.spool();
+    if len > 0 {
+        spool.write_all(&(len as i64).to_le_bytes())?;
     }
-    let mut buffer = crate::base::reserved_vec(PREFIX_LEN + bytes.len())?;
-    buffer.extend((bytes.len() as i64).to_le_bytes());
     match compression {
+        _ if len == 0 => {}
         #[cfg(feature = "zstd")]
-        Compression::Zstd => zstd::stream::copy_encode(bytes, &mut buffer, 1)?,
+        Compression::Zstd => {
+            let mut encoder = zstd::Encoder::new(&mut spool, 1)?;
+            encoder.set_pledged_src_size(Some(len as u64))?;
+            encoder.include_checksum(true)?;
+            write(&mut encoder)?;
+            encoder.finish()?;
+        }
         _ => {
-            let mut encoder = lz4_flex::frame::FrameEncoder::new(&mut buffer);
-            encoder.write_all(bytes)?;
+            let info = FrameInfo::new().block_size(BlockSize::Max256KB).content_checksum(true);
+            let mut encoder = FrameEncoder::with_frame_info(info, &mut spool);
+            write(&mut encoder)?;
             encoder.finish().map_err(std::io::Error::from)?;
         }
     }
-    Ok(buffer)
+    spool.into_storage()
 }

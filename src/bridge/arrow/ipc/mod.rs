@@ -1,14 +1,29 @@
-//! Arrow's IPC stream and file. arrow-ipc trusts the lengths that an input declares, and its reader
-//! and writer each want a whole batch in memory, so it supplies only the tables of the messages.
+//! Arrow's IPC stream and file.
+//!
+//! The messages come from our own schema, and not from arrow-ipc. That crate trusts the lengths that
+//! an input declares, wants a whole batch in memory, and has the types of the `flatbuffers` crate in
+//! its signatures, whose version it changes in minor releases.
 
+mod arrays;
 mod batch;
+mod column;
 mod compression;
 mod open;
+mod schema;
 mod table;
 mod write;
 
+/// flatc's output for `arrow_ipc.fbs`.
+#[allow(unsafe_code, warnings, clippy::all, clippy::pedantic, clippy::restriction)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/arrow_ipc_generated.rs"));
+}
+
 pub(super) use compression::COMPRESSIONS;
+use generated::arrow_ipc as fb;
 pub(super) use open::open;
 pub(super) use write::IpcWriter;
+#[cfg(feature = "parquet")]
+pub(super) use {open::decode_schema, schema::text_entry, write::encode_schema};
 
 pub(super) const FILE_MAGIC: &[u8] = b"ARROW1";

@@ -3,16 +3,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, PoisonError};
 
-use arrow_ipc::{Endianness, Message};
-use arrow_schema::{DataType, Schema};
+use arrow_schema::Schema;
 use byteorder::{ByteOrder, LittleEndian};
 
-use super::FILE_MAGIC;
-use super::batch::{Batch, BatchHeader, OLD_COMPRESSION_KEY};
-use super::table::{ColumnSchema, Dictionary, IpcTable, RecordBatch};
-use crate::base::{Error, Limits, Notice, Result, error};
+use super::batch::{Batch, BatchHeader, OLD_COMPRESSION_KEY, size};
+use super::column::ColumnSchema;
+use super::fb::{self, Message};
+use super::table::{Dictionary, IpcTable, RecordBatch};
+use super::{FILE_MAGIC, schema};
+use crate::base::{Error, Limits, Notice, Notices, Result, error, to_u64, to_usize};
 use crate::bridge::arrow::read::{Batches, Columns, Table, file_metadata};
-use crate::bridge::arrow::{malformed, refuse_ray_pickle, types, without_panic};
 use crate::bridge::flatbuffers::ipc::{self, Framed};
 use crate::bridge::flatbuffers::table::{invalid, verifier_options};
 use crate::codec::{Container, Input, Reading};
@@ -28,9 +28,9 @@ pub(in crate::bridge::arrow) fn open<'a>(
     }
     let limits = reading.options.limits;
     let (head, place) = if start.starts_with(FILE_MAGIC) {
-        open_file(input.into_rest()?.into_owned()?, &limits)?
+        open_file(input.into_rest()?.into_owned()?, &limits, &mut reading.notices)?
     } else {
-        open_stream(input, &limits)?
+        open_stream(input, &limits, &mut reading.notices)?
     };
     let own = head
         .schema
@@ -44,6 +44,7 @@ pub(in crate::bridge::arrow) fn open<'a>(
         place,
         columns: head.columns,
         value_types,
+        is_big_endian: head.is_big_endian,
         dictionaries: Arc::default(),
         count: 0,
     };
@@ -56,6 +57,7 @@ pub(in crate::bridge::arrow) fn open<'a>(
 struct Head {
     schema: Schema,
     columns: Arc<[ColumnSchema]>,
+    is_big_endian: bool,
     footer_metadata: Vec<(String, String)>,
 }
 
@@ -63,13 +65,28 @@ struct Head {
 enum Place<'a> {
     Stream(Input<'a>),
     /// With the offsets of the messages to come, and the bytes that they can take without overlap.
-    File(Region<'static>, VecDeque<usize>, usize),
+    File(Region<'static>, VecDeque<u64>, u64),
     End,
 }
 
-fn open_stream<'a>(mut input: Input<'a>, limits: &Limits) -> Result<(Head, Place<'a>)> {
+/// The schema of a stream's first message, as Parquet's footer has it.
+#[cfg(feature = "parquet")]
+pub(in crate::bridge::arrow) fn decode_schema(
+    message: &[u8],
+    limits: &Limits,
+    notices: &mut Notices,
+) -> Result<Schema> {
+    let input = Input::whole(crate::base::Storage::from(message).into(), Limits::new())?;
+    Ok(open_stream(input, limits, notices)?.0.schema)
+}
+
+fn open_stream<'a>(
+    mut input: Input<'a>,
+    limits: &Limits,
+    notices: &mut Notices,
+) -> Result<(Head, Place<'a>)> {
     let head = with_message(&mut input, limits, |message| match message.header_as_schema() {
-        Some(schema) => Ok((Head::new(schema)?, ipc::body_len(message.bodyLength())?)),
+        Some(schema) => Ok((Head::new(schema, notices)?, size::<u64>(message.body_length())?)),
         None => {
             let header = ipc::header_name(message.header_type().0);
             Err(error!(Unsupported, "the stream starts with {header}, not a Schema"))
@@ -80,60 +97,42 @@ fn open_stream<'a>(mut input: Input<'a>, limits: &Limits) -> Result<(Head, Place
     Ok((head, Place::Stream(input)))
 }
 
-fn open_file(file: Region<'static>, limits: &Limits) -> Result<(Head, Place<'static>)> {
+fn open_file(
+    file: Region<'static>,
+    limits: &Limits,
+    notices: &mut Notices,
+) -> Result<(Head, Place<'static>)> {
     const TAIL_LEN: usize = 4 + FILE_MAGIC.len();
     let cut =
         || error!(Truncated, "the Arrow file is truncated: it has no footer").at_byte(file.len());
-    let end = file.len().checked_sub(TAIL_LEN).ok_or_else(cut)?;
-    let tail = file.claim(end, TAIL_LEN)?.load()?;
+    let end = file.len().checked_sub(TAIL_LEN as u64).ok_or_else(cut)?;
+    let tail = file.slice(end, TAIL_LEN)?.load()?;
     let len =
         LittleEndian::read_u32(tail.bytes().strip_suffix(FILE_MAGIC).ok_or_else(cut)?) as usize;
     limits.check_header(len)?;
-    let start = end.checked_sub(len).ok_or_else(cut)?;
-    let bytes = file.claim(start, len)?.load()?;
-    let footer = arrow_ipc::root_as_footer_with_opts(&verifier_options(len), bytes.bytes());
+    let start = end.checked_sub(len as u64).ok_or_else(cut)?;
+    let bytes = file.slice(start, len)?.load()?;
     let footer =
-        footer.map_err(|cause| refuse_ray_pickle(bytes.bytes(), invalid(&cause, start)))?;
-    let mut head =
-        Head::new(footer.schema().ok_or_else(|| error!(Malformed, "the footer has no schema"))?)?;
-    let entries = footer.custom_metadata().into_iter().flatten();
-    head.footer_metadata = entries
-        .map(|entry| (entry.key().unwrap_or("").into(), entry.value().unwrap_or("").into()))
-        .collect();
-    let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
-    let offsets = blocks.map(|block| block.offset().try_into().unwrap_or(usize::MAX)).collect();
+        flatbuffers::root_with_opts::<fb::Footer<'_>>(&verifier_options(len), bytes.bytes());
+    let footer = footer.map_err(|cause| invalid(&cause, start))?;
+    let stored = footer.schema().ok_or_else(|| error!(Malformed, "the footer has no schema"))?;
+    let mut head = Head::new(stored, notices)?;
+    head.footer_metadata = schema::text_entries(footer.metadata(), notices);
+    let blocks = footer.dictionaries().into_iter().chain(footer.record_batches()).flatten();
+    let offsets = blocks.map(|block| to_u64(block.offset())).collect();
     let room = file.len();
     Ok((head, Place::File(file, offsets, room)))
 }
 
 impl Head {
-    fn new(stored: arrow_ipc::Schema<'_>) -> Result<Self> {
-        if stored.endianness() != Endianness::Little {
-            return Err(error!(Unsupported, "big-endian Arrow data is not supported"));
-        }
-        let schema =
-            without_panic(|| arrow_ipc::convert::try_fb_to_schema(stored).map_err(malformed))?;
-        let columns =
-            stored.fields().into_iter().flatten().zip(schema.fields()).map(|(stored, field)| {
-                let (data_type, mut dictionaries) =
-                    (types::with_unchecked_text(field.data_type()), Vec::new());
-                find_dictionaries(stored, &data_type, &mut dictionaries);
-                ColumnSchema { data_type, dictionaries }
-            });
-        Ok(Self { columns: columns.collect(), schema, footer_metadata: Vec::new() })
+    fn new(stored: fb::Schema<'_>, notices: &mut Notices) -> Result<Self> {
+        let schema = schema::decode(stored, notices)?;
+        let fields = stored.fields().into_iter().flatten().zip(schema.fields());
+        let columns = fields.map(|(stored, field)| ColumnSchema::new(stored, field.data_type()));
+        let (columns, is_big_endian) =
+            (columns.collect::<Result<_>>()?, stored.is_big_endian() != 0);
+        Ok(Self { schema, columns, is_big_endian, footer_metadata: Vec::new() })
     }
-}
-
-fn find_dictionaries(
-    stored: arrow_ipc::Field<'_>,
-    data_type: &DataType,
-    found: &mut Vec<(i64, DataType)>,
-) {
-    if let (Some(encoding), DataType::Dictionary(_, values)) = (stored.dictionary(), data_type) {
-        found.push((encoding.id(), values.as_ref().clone()));
-    }
-    let children = stored.children().into_iter().flatten().zip(types::children(data_type));
-    children.for_each(|(stored, data_type)| find_dictionaries(stored, data_type, found));
 }
 
 /// Takes the header of the next message, or else an end-of-stream marker.
@@ -145,18 +144,14 @@ fn with_message<T>(
     let (position, mut need) = (input.position(), 4);
     let (parsed, len) = loop {
         match ipc::split(input.peek_exact(need)?, limits)
-            .map_err(|error| error.shifted(position as u64))?
+            .map_err(|error| error.shifted(position))?
         {
             Framed::Need(len) => need = len,
             Framed::End(len) => break (None, len),
             Framed::Message { flatbuffer, start } => {
-                let message = arrow_ipc::root_as_message_with_opts(
-                    &verifier_options(flatbuffer.len()),
-                    flatbuffer,
-                );
-                let message = message.map_err(|cause| {
-                    refuse_ray_pickle(flatbuffer, invalid(&cause, position + start))
-                })?;
+                let options = verifier_options(flatbuffer.len());
+                let message = flatbuffers::root_with_opts::<Message<'_>>(&options, flatbuffer)
+                    .map_err(|cause| invalid(&cause, position + start as u64))?;
                 break (Some(parse(message)?), start + flatbuffer.len());
             }
         }
@@ -167,7 +162,8 @@ fn with_message<T>(
 struct Messages<'a> {
     place: Place<'a>,
     columns: Arc<[ColumnSchema]>,
-    value_types: HashMap<i64, DataType>,
+    value_types: HashMap<i64, Arc<ColumnSchema>>,
+    is_big_endian: bool,
     dictionaries: Arc<HashMap<i64, Dictionary>>,
     count: usize,
 }
@@ -257,41 +253,41 @@ impl Messages<'_> {
             error.within(format_args!("batch {}", self.count))
         });
         let parsed = with_message(input, &limits, |message| {
+            let metadata = schema::text_entries(message.metadata(), &mut reading.notices);
             let keys =
-                message.custom_metadata().into_iter().flatten().filter_map(|entry| entry.key());
-            reading.notices.add_about(
-                Notice::InputMetadataLeftOut,
-                keys.filter(|key| *key != OLD_COMPRESSION_KEY),
-            );
-            let body_len = ipc::body_len(message.bodyLength())?;
-            Ok((self.header(message, body_len).map_err(in_batch)?, body_len))
+                metadata.iter().map(|(key, _)| key).filter(|key| *key != OLD_COMPRESSION_KEY);
+            reading.notices.add_about(Notice::InputMetadataLeftOut, keys);
+            Ok((
+                self.header(message, &metadata).map_err(in_batch)?,
+                size::<u64>(message.body_length())?,
+            ))
         });
         let Some(((kind, header), body_len)) = parsed? else { return Ok(None) };
-        reading.expansion.add(body_len, header.buffer_bytes)?;
+        reading.expansion.add(to_usize(body_len), to_usize(header.buffer_bytes))?;
         if let Kind::Record = kind {
             check(&header)?;
         }
-        Ok(Some((kind, Batch { header, body: input.take(body_len)?.into_owned()? })))
+        let (body, budget) = (input.take(body_len)?.into_owned()?, reading.budget);
+        Ok(Some((kind, Batch { header, body, is_big_endian: self.is_big_endian, budget })))
     }
 
-    fn header(&self, message: Message<'_>, body_len: usize) -> Result<(Kind, BatchHeader)> {
+    fn header(
+        &self,
+        message: Message<'_>,
+        metadata: &[(String, String)],
+    ) -> Result<(Kind, BatchHeader)> {
         let wrong = || error!(Malformed, "it is no record batch");
         let Some(dictionary) = message.header_as_dictionary_batch() else {
-            let (batch, types) =
-                (message.header_as_record_batch().ok_or_else(wrong)?, self.columns.iter());
+            let batch = message.header_as_record_batch().ok_or_else(wrong)?;
             return Ok((
                 Kind::Record,
-                BatchHeader::new(message, batch, types.map(|column| &column.data_type), body_len)?,
+                BatchHeader::new(message, metadata, batch, self.columns.iter())?,
             ));
         };
-        let (id, is_delta) = (dictionary.id(), dictionary.isDelta());
-        let values = self.value_types.get(&id);
-        let header = BatchHeader::new(
-            message,
-            dictionary.data().ok_or_else(wrong)?,
-            values.into_iter(),
-            body_len,
-        )?;
+        let (id, is_delta) = (dictionary.id(), dictionary.is_delta());
+        let (values, batch) = (self.value_types.get(&id), dictionary.data().ok_or_else(wrong)?);
+        let header =
+            BatchHeader::new(message, metadata, batch, values.map(Arc::as_ref).into_iter())?;
         Ok((values.map_or(Kind::Unused, |_| Kind::Dictionary { id, is_delta }), header))
     }
 }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow_ipc::convert::IpcSchemaEncoder;
-use arrow_ipc::{self as fb, Block, MessageHeader, MetadataVersion};
 use arrow_schema::Schema;
 use bytes::Bytes;
 use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 
-use super::{FILE_MAGIC, compression};
+use super::fb::{self, Block, Header, Version};
+use super::{FILE_MAGIC, compression, schema};
 use crate::base::{Compression, EncodeOptions, Result};
 use crate::bridge::arrow::write::{Buffer, ColumnBatch, TableWriter};
 use crate::bridge::flatbuffers::ipc::CONTINUATION;
 use crate::codec::Output;
+use crate::store::Budget;
 use crate::tensor::Part;
 
 const ALIGNMENT: usize = 64;
@@ -36,9 +36,7 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
         if IS_FILE {
             writer.put([FILE_MAGIC, &[0; 2]].concat(), out)?;
         }
-        let mut builder = FlatBufferBuilder::new();
-        let schema = IpcSchemaEncoder::new().schema_to_fb_offset(&mut builder, &writer.schema);
-        writer.put_message(builder, MessageHeader::Schema, schema.as_union_value(), 0, out)?;
+        writer.put(encode_schema(&writer.schema, writer.position), out)?;
         Ok(writer)
     }
 
@@ -53,9 +51,10 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
         out: &mut Output<'_, 'a>,
     ) -> Result<()> {
         if let Some(compression) = self.compression {
+            let budget = if out.is_frame() { Budget::Heap } else { Budget::Bounded };
             for column in &mut columns {
-                column.map_buffers(|bytes| {
-                    Ok(compression::compress(bytes.bytes(), compression)?.into())
+                column.map_buffers(|len, write| {
+                    compression::compress(len, compression, budget, write)
                 })?;
             }
         }
@@ -76,23 +75,17 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
             buffers: Some(builder.create_vector(&buffers)),
             compression: self.compression.map(|compression| {
                 let codec = if compression == Compression::Lz4 {
-                    fb::CompressionType::LZ4_FRAME
+                    fb::Codec::Lz4Frame
                 } else {
-                    fb::CompressionType::ZSTD
+                    fb::Codec::Zstd
                 };
-                fb::BodyCompression::create(
-                    &mut builder,
-                    &fb::BodyCompressionArgs { codec, ..Default::default() },
-                )
+                fb::BodyCompression::create(&mut builder, &fb::BodyCompressionArgs { codec })
             }),
-            variadicBufferCounts: None,
+            variadic_buffer_counts: None,
         };
         let (batch, start) = (fb::RecordBatch::create(&mut builder, &args), self.position);
-        self.put_message(
-            builder,
-            MessageHeader::RecordBatch,
-            batch.as_union_value(),
-            body_len,
+        self.put(
+            message(builder, Header::RecordBatch, batch.as_union_value(), body_len, start),
             out,
         )?;
         if IS_FILE {
@@ -120,11 +113,11 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
         }
         let mut builder = FlatBufferBuilder::new();
         let args = fb::FooterArgs {
-            version: MetadataVersion::V5,
-            schema: Some(IpcSchemaEncoder::new().schema_to_fb_offset(&mut builder, &self.schema)),
+            version: Version::V5,
+            schema: Some(schema::encode(&mut builder, &self.schema)),
             dictionaries: Some(builder.create_vector::<Block>(&[])),
-            recordBatches: Some(builder.create_vector(&self.blocks)),
-            custom_metadata: None,
+            record_batches: Some(builder.create_vector(&self.blocks)),
+            metadata: None,
         };
         let footer = fb::Footer::create(&mut builder, &args);
         builder.finish_minimal(footer);
@@ -138,31 +131,32 @@ impl<const IS_FILE: bool> IpcWriter<IS_FILE> {
         self.position = self.position.saturating_add(bytes.len());
         out.put(Part::Ready(bytes.into()))
     }
+}
 
-    /// The header is padded so that the body after it is aligned.
-    fn put_message(
-        &mut self,
-        mut builder: FlatBufferBuilder<'_>,
-        header_type: MessageHeader,
-        header: WIPOffset<UnionWIPOffset>,
-        body_len: usize,
-        out: &mut Output<'_, '_>,
-    ) -> Result<()> {
-        let (version, header) = (MetadataVersion::V5, Some(header));
-        let args = fb::MessageArgs {
-            version,
-            header_type,
-            header,
-            bodyLength: body_len as i64,
-            custom_metadata: None,
-        };
-        let message = fb::Message::create(&mut builder, &args);
-        builder.finish_minimal(message);
-        let unpadded = 8 + builder.finished_data().len();
-        let len = unpadded + self.position.wrapping_add(unpadded).wrapping_neg() % ALIGNMENT;
-        let mut head =
-            [&CONTINUATION, &(len as i32 - 8).to_le_bytes(), builder.finished_data()].concat();
-        head.resize(len, 0);
-        self.put(head, out)
-    }
+/// The schema as a message that starts at this position of its stream.
+pub(in crate::bridge::arrow) fn encode_schema(schema: &Schema, position: usize) -> Vec<u8> {
+    let mut builder = FlatBufferBuilder::new();
+    let header = schema::encode(&mut builder, schema).as_union_value();
+    message(builder, Header::Schema, header, 0, position)
+}
+
+/// A message up to its body, which is aligned if the message starts at this position.
+fn message(
+    mut builder: FlatBufferBuilder<'_>,
+    header_type: Header,
+    header: WIPOffset<UnionWIPOffset>,
+    body_len: usize,
+    position: usize,
+) -> Vec<u8> {
+    let (version, header, body_length) = (Version::V5, Some(header), body_len as i64);
+    let args = fb::MessageArgs { version, header_type, header, body_length, metadata: None };
+    let message = fb::Message::create(&mut builder, &args);
+    builder.finish_minimal(message);
+
+    let unpadded = 8 + builder.finished_data().len();
+    let len = unpadded + position.wrapping_add(unpadded).wrapping_neg() % ALIGNMENT;
+    let mut head =
+        [&CONTINUATION, &(len as i32 - 8).to_le_bytes(), builder.finished_data()].concat();
+    head.resize(len, 0);
+    head
 }

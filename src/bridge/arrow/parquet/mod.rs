@@ -11,16 +11,12 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-mod chunks;
-mod file;
-mod float_lists;
-mod float_rows;
-mod open;
-mod pages;
-mod table;
+mod codec;
+mod read;
 mod thrift;
 mod write;
 
+use ::parquet::basic::Encoding;
 use ::parquet::errors::ParquetError;
 use write::ParquetWriter;
 
@@ -33,10 +29,10 @@ pub(crate) static SPEC: Spec = Spec {
     media_type: "application/vnd.apache.parquet",
     looks_like: |bytes| bytes.starts_with(MAGIC) || bytes.starts_with(ENCRYPTED_MAGIC),
     holds: super::HOLDS,
-    open: open::open,
+    open: read::open,
     write: super::write::write::<ParquetWriter>,
     compressions: &[Compression::Lz4, Compression::Zstd, Compression::Snappy, Compression::Deflate],
-    start_batches: Some(super::write::start_batches::<ParquetWriter>),
+    tables: Some(super::write::tables::<ParquetWriter>()),
     ..Spec::DEFAULTS
 };
 
@@ -44,6 +40,27 @@ const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 
 verbs!();
+
+const DATA_PAGE: i64 = 0;
+const DICTIONARY_PAGE: i64 = 2;
+const DATA_PAGE_V2: i64 = 3;
+
+/// The encodings, by their numbers in a file. The 1 and the 4 are no longer written.
+const ENCODINGS: [(i64, Encoding); 8] = [
+    (0, Encoding::PLAIN),
+    (2, Encoding::PLAIN_DICTIONARY),
+    (3, Encoding::RLE),
+    (5, Encoding::DELTA_BINARY_PACKED),
+    (6, Encoding::DELTA_LENGTH_BYTE_ARRAY),
+    (7, Encoding::DELTA_BYTE_ARRAY),
+    (8, Encoding::RLE_DICTIONARY),
+    (9, Encoding::BYTE_STREAM_SPLIT),
+];
+
+/// The bits that hold any level up to this one.
+fn level_bits(max_level: i16) -> usize {
+    (i16::BITS - max_level.leading_zeros()) as usize
+}
 
 fn damaged(cause: ParquetError) -> Error {
     match cause {

@@ -1,81 +1,68 @@
-//! Just enough of Thrift's compact protocol to check what the `parquet` crate would trust.
+//! As much of Thrift's compact protocol as Parquet's footer and page headers need.
 
-use std::collections::BTreeSet;
-
-use crate::base::{Result, error};
+use crate::base::{Error, Result, error, leb128, to_usize};
 
 const MAX_DEPTH: usize = 16;
-/// The crate recurses through a schema, whose lists take two levels each.
-const MAX_SCHEMA_DEPTH: usize = 80;
+const I32: u8 = 5;
+const I64: u8 = 6;
+const BINARY: u8 = 8;
+const LIST: u8 = 9;
+const STRUCT: u8 = 12;
 
-/// Calls `visit` with the path of field numbers to each integer and each struct's start, for which
-/// the value is 0. Gives the bytes that the outer struct takes.
-pub(super) fn walk(bytes: &[u8], visit: &mut dyn FnMut(&[i64], i64)) -> Result<usize> {
-    let mut walk = Walk { rest: bytes, path: Vec::new(), visit };
+/// What a walk comes upon. A bool is the integer 0 or 1.
+#[derive(Clone, Copy)]
+pub(super) enum Item<'b> {
+    Integer(i64),
+    Bytes(&'b [u8]),
+    /// The start of a struct.
+    Struct,
+    /// The end of a field of the outer struct, after this many bytes.
+    FieldEnd(usize),
+}
+
+type Visit<'v, 'b> = &'v mut dyn FnMut(&[i64], Item<'b>) -> Result<()>;
+
+/// Calls `visit` with each item of a struct and the path of field numbers to it, and gives the bytes
+/// that the struct takes.
+pub(super) fn walk<'b>(bytes: &'b [u8], visit: Visit<'_, 'b>) -> Result<usize> {
+    let mut walk = Walk { len: bytes.len(), rest: bytes, path: Vec::new(), visit };
     walk.value(STRUCT, 0)?;
     Ok(bytes.len() - walk.rest.len())
 }
 
-/// Gives the leaf columns that are encrypted.
-pub(super) fn check_footer(footer: &[u8]) -> Result<BTreeSet<usize>> {
-    let (mut open, mut is_sound, mut leaf, mut encrypted) =
-        (Vec::<i64>::new(), true, 0usize, BTreeSet::new());
-    walk(footer, &mut |path, value| match path {
-        // An element of the schema, which may then say how many children follow it.
-        [2] => {
-            while open.pop_if(|left| *left <= 0).is_some() {}
-            open.last_mut().into_iter().for_each(|left| *left -= 1);
-        }
-        [2, 5] => {
-            open.push(value);
-            is_sound &=
-                open.len() <= MAX_SCHEMA_DEPTH && (0..=footer.len() as i64).contains(&value);
-        }
-        [4] => leaf = 0,
-        [4, 1] => leaf += 1,
-        [4, 1, 8] => _ = encrypted.insert(leaf.saturating_sub(1)),
-        _ => {}
-    })?;
-    if is_sound {
-        Ok(encrypted)
-    } else {
-        Err(error!(Malformed, "its schema is nested too deep, or claims too many fields"))
-    }
-}
-
-const STRUCT: u8 = 12;
-
-struct Walk<'w> {
-    rest: &'w [u8],
+struct Walk<'v, 'b> {
+    len: usize,
+    rest: &'b [u8],
     path: Vec<i64>,
-    visit: &'w mut dyn FnMut(&[i64], i64),
+    visit: Visit<'v, 'b>,
 }
 
-impl Walk<'_> {
+fn ends_early() -> Error {
+    error!(Malformed, "it ends too early")
+}
+
+impl<'b> Walk<'_, 'b> {
     fn value(&mut self, kind: u8, depth: usize) -> Result<()> {
-        match kind {
+        let item = match kind {
             _ if depth > MAX_DEPTH => return Err(error!(Malformed, "it is nested too deep")),
-            1..=3 => _ = self.byte()?,
-            4..=6 => {
-                let value = self.signed()?;
-                (self.visit)(&self.path, value);
-            }
-            7 => self.skip(8)?,
-            8 => self.unsigned().and_then(|len| self.skip(len))?,
-            9 | 10 => {
+            1..=3 => return self.take(1).map(drop),
+            4..=I64 => Item::Integer(self.signed()?),
+            7 => return self.take(8).map(drop),
+            BINARY => Item::Bytes(self.unsigned().and_then(|len| self.take(to_usize(len)))?),
+            LIST | 10 => {
                 let header = self.byte()?;
                 let len = if header >> 4 == 15 { self.unsigned()? } else { (header >> 4).into() };
-                (0..len).try_for_each(|_| self.value(header & 15, depth + 1))?;
+                return (0..len).try_for_each(|_| self.value(header & 15, depth + 1));
             }
-            STRUCT => self.fields(depth)?,
-            13 => self.skip(16)?,
+            STRUCT => return self.fields(depth),
+            13 => return self.take(16).map(drop),
             _ => return Err(error!(Malformed, "it has the unknown Thrift type {kind}")),
-        }
-        Ok(())
+        };
+        (self.visit)(&self.path, item)
     }
 
     fn fields(&mut self, depth: usize) -> Result<()> {
-        (self.visit)(&self.path, 0);
+        (self.visit)(&self.path, Item::Struct)?;
         let mut number = 0i64;
         loop {
             let header = self.byte()?;
@@ -87,35 +74,98 @@ impl Walk<'_> {
             self.path.push(number);
             match header & 15 {
                 // A field's bool is its type.
-                kind @ (1 | 2) => (self.visit)(&self.path, (kind == 1).into()),
+                kind @ (1 | 2) => (self.visit)(&self.path, Item::Integer((kind == 1).into()))?,
                 kind => self.value(kind, depth + 1)?,
+            }
+            if depth == 0 {
+                (self.visit)(&self.path, Item::FieldEnd(self.len - self.rest.len()))?;
             }
             self.path.pop();
         }
     }
 
     fn byte(&mut self) -> Result<u8> {
-        self.rest.split_off_first().copied().ok_or_else(|| error!(Malformed, "it ends too early"))
+        self.rest.split_off_first().copied().ok_or_else(ends_early)
     }
 
-    fn skip(&mut self, len: u64) -> Result<()> {
-        let skipped = usize::try_from(len).ok().and_then(|len| self.rest.split_off(..len));
-        skipped.map(drop).ok_or_else(|| error!(Malformed, "it ends too early"))
+    fn take(&mut self, len: usize) -> Result<&'b [u8]> {
+        self.rest.split_off(..len).ok_or_else(ends_early)
     }
 
     fn unsigned(&mut self) -> Result<u64> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(value);
-            }
-        }
-        Err(error!(Malformed, "it has a varint that is too long"))
+        leb128::take(&mut self.rest).ok_or_else(ends_early)
     }
 
     fn signed(&mut self) -> Result<i64> {
-        self.unsigned().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.unsigned().map(leb128::unzigzag)
     }
+}
+
+/// Writes the fields of a struct, whose numbers must rise by 1 to 15.
+pub(super) struct Fields<'o> {
+    out: &'o mut Vec<u8>,
+    last: u8,
+}
+
+/// Adds a struct, with the fields that `write` gives it.
+pub(super) fn put_struct(out: &mut Vec<u8>, write: impl FnOnce(&mut Fields<'_>)) {
+    write(&mut Fields::after(0, out));
+    out.push(0);
+}
+
+impl<'o> Fields<'o> {
+    /// Goes on with a struct of which the fields up to this number are written.
+    pub fn after(last: u8, out: &'o mut Vec<u8>) -> Self {
+        Self { out, last }
+    }
+
+    pub fn i32(&mut self, number: u8, value: i32) {
+        leb128::put(leb128::zigzag(value.into()), self.start(number, I32));
+    }
+
+    pub fn i64(&mut self, number: u8, value: i64) {
+        leb128::put(leb128::zigzag(value), self.start(number, I64));
+    }
+
+    pub fn bytes(&mut self, number: u8, bytes: &[u8]) {
+        put_bytes(bytes, self.start(number, BINARY));
+    }
+
+    pub fn child(&mut self, number: u8, write: impl FnOnce(&mut Fields<'_>)) {
+        put_struct(self.start(number, STRUCT), write);
+    }
+
+    pub fn i32_list(&mut self, number: u8, values: &[i64]) {
+        let out = self.list(number, I32, values.len());
+        values.iter().for_each(|value| leb128::put(leb128::zigzag(*value), out));
+    }
+
+    pub fn string_list(&mut self, number: u8, values: &[String]) {
+        let out = self.list(number, BINARY, values.len());
+        values.iter().for_each(|value| put_bytes(value.as_bytes(), out));
+    }
+
+    /// Starts a list, to which the caller adds this many structs.
+    pub fn struct_list(&mut self, number: u8, len: usize) -> &mut Vec<u8> {
+        self.list(number, STRUCT, len)
+    }
+
+    fn list(&mut self, number: u8, kind: u8, len: usize) -> &mut Vec<u8> {
+        let out = self.start(number, LIST);
+        out.push((len.min(15) as u8) << 4 | kind);
+        if len >= 15 {
+            leb128::put(len as u64, out);
+        }
+        out
+    }
+
+    fn start(&mut self, number: u8, kind: u8) -> &mut Vec<u8> {
+        self.out.push((number - std::mem::replace(&mut self.last, number)) << 4 | kind);
+        self.out
+    }
+}
+
+fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    leb128::put(bytes.len() as u64, out);
+    out.extend_from_slice(bytes);
 }

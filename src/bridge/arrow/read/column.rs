@@ -5,13 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int8Type, Int32Type, Int64Type};
+use arrow_array::types::{Int8Type, Int32Type, Int64Type, UInt64Type};
+use arrow_schema::DataType;
 
 use super::column_type::{ColumnType, Kind};
 use super::leaf::Leaf;
 use super::lists::{Descent, in_row, refuse_nulls};
 use super::table::{Chunks, Table};
 use crate::base::{Error, Expansion, Layout, PerAxis, Quoted, Result, claimed_shape, error};
+use crate::store::Region;
 use crate::tensor::{Entry, Labels};
 
 pub(super) struct Column {
@@ -55,6 +57,11 @@ impl Column {
 
     pub fn chunks(&self) -> Box<dyn Chunks> {
         Arc::clone(&self.table).chunks(self.index)
+    }
+
+    /// The bytes of all its elements, if they are of a fixed width and need no decoding.
+    pub fn stored_values(&self) -> Option<Region<'static>> {
+        self.column_type.dtype.width().and_then(|_| self.table.stored_values(self.index))
     }
 
     pub fn blame(&self, error: Error) -> Error {
@@ -126,9 +133,14 @@ impl Column {
     fn stated_shape(&self, row: &ArrayRef, number: usize) -> Result<Vec<usize>> {
         let sizes = Descent { lens: vec![None], ..self.descent() }
             .leaf(child(row, "shape", number)?, number)?;
-        let shape = match sizes.as_primitive_opt::<Int32Type>() {
-            Some(sizes) => claimed_shape(sizes.values().iter().copied()),
-            None => claimed_shape(sizes.as_primitive::<Int64Type>().values().iter().copied()),
+        let shape = match sizes.data_type() {
+            DataType::Int32 => {
+                claimed_shape(sizes.as_primitive::<Int32Type>().values().iter().copied())
+            }
+            DataType::UInt64 => {
+                claimed_shape(sizes.as_primitive::<UInt64Type>().values().iter().copied())
+            }
+            _ => claimed_shape(sizes.as_primitive::<Int64Type>().values().iter().copied()),
         };
         shape.map(PerAxis::into_vec).map_err(|error| in_row(error, number))
     }

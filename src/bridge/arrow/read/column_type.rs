@@ -2,7 +2,9 @@
 
 use arrow_schema::{DataType, Field};
 
-use crate::base::{Notices, Quoted, Result, error};
+use super::daft;
+use crate::base::{Notices, Quoted, Remedy, Result, error};
+use crate::bridge::arrow::UNSUPPORTED;
 use crate::bridge::arrow::extension::{Extension, FIXED_SHAPE, VARIABLE_SHAPE};
 use crate::bridge::arrow::types::{self, item_of};
 use crate::codec::keys;
@@ -32,8 +34,10 @@ pub(super) struct ColumnType {
 }
 
 impl ColumnType {
-    pub fn of(field: &Field, notices: &mut Notices) -> Result<Self> {
-        let (kind, extension) = dialect(field)?;
+    /// With `ignore_extensions`, an extension type that we don't know is read as its storage.
+    pub fn of(field: &Field, ignore_extensions: bool, notices: &mut Notices) -> Result<Self> {
+        refuse_unsupported(field)?;
+        let (kind, extension) = dialect(field, ignore_extensions)?;
         let misfit =
             || error!(Malformed, "the tensor extension doesn't fit the type {}", field.data_type());
         let child = |name| match field.data_type() {
@@ -41,7 +45,10 @@ impl ColumnType {
             _ => None,
         };
         let item_type = |name| Some(item_of(child(name)?.data_type())?.data_type());
-        let has_sizes = matches!(item_type("shape"), Some(DataType::Int32 | DataType::Int64));
+        let has_sizes = matches!(
+            item_type("shape"),
+            Some(DataType::Int32 | DataType::Int64 | DataType::UInt64)
+        );
         let mut leaf = match kind {
             Kind::VariableShape => child("data").filter(|_| has_sizes).ok_or_else(misfit)?,
             Kind::SparkVector => child("values").ok_or_else(misfit)?,
@@ -50,7 +57,7 @@ impl ColumnType {
         let mut lists = Vec::new();
         let is_tensor_type = |lists: &Vec<_>| kind != Kind::Plain && lists.is_empty();
         while let Some(item) = item_of(leaf.data_type())
-            && (leaf.extension_type_name().is_none() || is_tensor_type(&lists))
+            && (leaf.extension_type_name().is_none() || ignore_extensions || is_tensor_type(&lists))
         {
             lists.push(match leaf.data_type() {
                 DataType::FixedSizeList(_, size) => Some((*size).try_into().map_err(|_| misfit())?),
@@ -62,7 +69,8 @@ impl ColumnType {
             return Err(misfit());
         }
         let stated = field.metadata().get(keys::DTYPE).map(|name| DType::from_stored(name));
-        Ok(Self { kind, extension, dtype: dtype(leaf, stated.transpose()?, notices)?, lists })
+        let dtype = dtype(leaf, stated.transpose()?, ignore_extensions, notices)?;
+        Ok(Self { kind, extension, dtype, lists })
     }
 
     /// Whether the rows may differ in their first axis.
@@ -77,7 +85,11 @@ impl ColumnType {
     }
 }
 
-fn dialect(field: &Field) -> Result<(Kind, Extension)> {
+fn refuse_unsupported(field: &Field) -> Result<()> {
+    field.metadata().get(UNSUPPORTED).map_or(Ok(()), |why| Err(error!(Unsupported, "{why}")))
+}
+
+fn dialect(field: &Field, ignore_extensions: bool) -> Result<(Kind, Extension)> {
     let json = field.extension_type_metadata().unwrap_or_default();
     let wrong = |cause| error!(Malformed, "the tensor metadata is wrong: {cause}");
     let is_datasets = |name: &str| {
@@ -86,6 +98,18 @@ fn dialect(field: &Field) -> Result<(Kind, Extension)> {
     Ok(match field.extension_type_name() {
         Some(FIXED_SHAPE) => (Kind::FixedShape, Extension::parse(json)?),
         Some(VARIABLE_SHAPE) => (Kind::VariableShape, Extension::parse(json)?),
+        Some(daft::NAME) => daft::dialect(json).unwrap_or((Kind::Plain, Extension::default())),
+        // Metadata that is not text has been left out.
+        Some("ray.data.arrow_tensor" | "ray.data.arrow_tensor_v2") if json.is_empty() => {
+            if !ignore_extensions {
+                let error = error!(
+                    Unsupported,
+                    "Ray 2.49 to 2.54 stored its shape as a pickle, which is never read"
+                );
+                return Err(error.with_remedy(Remedy::IgnoreExtensions));
+            }
+            (Kind::Plain, Extension::default())
+        }
         Some("ray.data.arrow_tensor" | "ray.data.arrow_tensor_v2") => {
             let shape = Some(serde_json::from_str(json).map_err(wrong)?);
             (Kind::FixedShape, Extension { shape, ..Extension::default() })
@@ -110,15 +134,22 @@ fn is_spark_vector(data_type: &DataType) -> bool {
         && children.first().is_some_and(|kind| *kind.data_type() == DataType::Int8)
 }
 
-fn dtype(leaf: &Field, stated: Option<DType>, notices: &mut Notices) -> Result<DType> {
+fn dtype(
+    leaf: &Field,
+    stated: Option<DType>,
+    ignore_extensions: bool,
+    notices: &mut Notices,
+) -> Result<DType> {
+    refuse_unsupported(leaf)?;
     match (leaf.extension_type_name(), leaf.data_type(), stated) {
         (Some("arrow.bool8"), DataType::Int8, _) => Ok(DType::Bool),
         (Some("lance.bfloat16"), DataType::FixedSizeBinary(2), _) => Ok(DType::BF16),
-        (Some(name), ..) => {
-            Err(error!(Unsupported, "a tensor can't have the extension type {}", Quoted(name)))
+        (Some(name), ..) if !ignore_extensions => {
+            let error = error!(Unsupported, "the extension type {} is not known", Quoted(name));
+            Err(error.with_remedy(Remedy::IgnoreExtensions))
         }
-        (None, leaf, Some(stated)) if types::can_hold(leaf, stated) => Ok(stated),
-        (None, leaf, stated) => {
+        (_, leaf, Some(stated)) if types::can_hold(leaf, stated) => Ok(stated),
+        (_, leaf, stated) => {
             stated.inspect(|_| keys::note_stale(keys::DTYPE, notices));
             types::dtype_of(leaf)
         }

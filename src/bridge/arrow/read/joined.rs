@@ -33,6 +33,9 @@ pub(super) fn open(
     // Cells of variable length are counted as they come, and only their offsets now.
     let width = entry.dtype.width().unwrap_or(size_of::<i64>());
     column.count(0..0, entry.layout.cells().saturating_mul(width))?;
+    if let Some(values) = column.stored_values() {
+        return LazyTensor::stored(entry, values);
+    }
     let joined =
         Joined { column, lens: descent.lens, shape: [&[rows], row_shape.as_slice()].concat() };
     // Nothing else would ever read a tensor without cells.
@@ -75,7 +78,7 @@ impl Joined {
 impl Source for Joined {
     fn whole(&self) -> Result<Option<Cells<'static>>> {
         let rows = self.column.table.rows();
-        if rows == 0 || self.column.table.is_slow_to_read() {
+        if rows == 0 || !self.column.table.is_in_memory() {
             return Ok(None);
         }
         let whole = self.leaf(self.column.chunks().as_mut(), 0).and_then(|(leaf, end)| {
@@ -102,8 +105,7 @@ impl Source for Joined {
         self.column.table.is_slow_to_read()
     }
 
-    /// The chunks of all a table's columns are one batch, unless they are pages.
     fn place_bytes(&self) -> usize {
-        if self.is_slow_to_read() { SLOW_READING_BYTES } else { size_of::<Leaf>() }
+        if self.column.table.is_in_memory() { size_of::<Leaf>() } else { SLOW_READING_BYTES }
     }
 }

@@ -1,5 +1,6 @@
 //! From the flat Arrow array at the bottom of a column, which has no nulls, to cells.
 
+use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,9 +10,10 @@ use arrow_buffer::{ArrowNativeType, Buffer};
 use arrow_schema::DataType;
 use bytes::Bytes;
 
-use crate::base::{Result, Storage, error, reserve, reserved_vec};
+use crate::base::{Result, Storage, error, reserved_vec};
 use crate::dtype::DType;
 use crate::lazy::BLOCK_BYTES;
+use crate::store::Budget;
 use crate::tensor::cells::{Cells, VariableCells};
 
 type CellAt<'l> = Box<dyn Fn(usize) -> &'l [u8] + 'l>;
@@ -57,12 +59,23 @@ impl Leaf {
         } else if self.dtype == DType::Bool || self.array.as_any_dictionary_opt().is_some() {
             len = len.min(BLOCK_BYTES / size_of::<u128>());
         }
-        Self { array: self.array.slice(start, len), dtype: self.dtype, first: position }
-            .cells(index_of)
+        let piece =
+            Self { array: self.array.slice(start, len), dtype: self.dtype, first: position };
+        // Only a single large cell makes a piece much larger than a block.
+        let is_large = piece.byte_len() > 8 * BLOCK_BYTES;
+        piece.cells_within(if is_large { Budget::Bounded } else { Budget::Heap }, index_of)
     }
 
     /// `index_of` turns a position into the index that an error shows.
     pub fn cells(&self, index_of: impl Fn(usize) -> Vec<usize>) -> Result<Cells<'static>> {
+        self.cells_within(Budget::Heap, index_of)
+    }
+
+    fn cells_within(
+        &self,
+        budget: Budget,
+        index_of: impl Fn(usize) -> Vec<usize>,
+    ) -> Result<Cells<'static>> {
         let array = &self.array;
         if let Some(width) = self.dtype.width() {
             let bytes = match array.data_type() {
@@ -92,7 +105,7 @@ impl Leaf {
             DataType::LargeBinary => {
                 rebased(array.as_binary::<i64>().value_offsets(), array.as_binary::<i64>().values())
             }
-            _ => self.copied(),
+            _ => self.copied(budget),
         }?;
         let offsets = Storage::from_elements(offsets);
         let cells = VariableCells::from_offsets(offsets, values, array.len(), self.dtype, |at| {
@@ -101,15 +114,14 @@ impl Leaf {
         Ok(Cells::Variable(Arc::new(cells?)))
     }
 
-    fn copied(&self) -> Result<(Vec<i64>, Storage<'static>)> {
-        let (mut offsets, mut values) = (reserved_vec(self.array.len() + 1)?, Vec::new());
-        reserve(&mut values, self.byte_len())?;
+    fn copied(&self, budget: Budget) -> Result<(Vec<i64>, Storage<'static>)> {
+        let (mut offsets, mut values) = (reserved_vec(self.array.len() + 1)?, budget.spool());
         offsets.push(0);
         for cell in (0..self.array.len()).map(cell_at(&self.array)) {
-            values.extend_from_slice(cell);
-            offsets.push(values.len() as i64);
+            values.write_all(cell)?;
+            offsets.push(offsets.last().unwrap_or(&0) + cell.len() as i64);
         }
-        Ok((offsets, values.into()))
+        Ok((offsets, values.into_storage()?))
     }
 }
 

@@ -10,7 +10,7 @@ use arrow_data::transform::MutableArrayData;
 use arrow_schema::DataType;
 
 use crate::base::{Error, Limits, Remedy, Result, error, reserved_vec};
-use crate::bridge::arrow::malformed;
+use crate::bridge::arrow::{malformed, types};
 
 pub(super) fn in_row(error: Error, row: usize) -> Error {
     error.within(format_args!("row {row}"))
@@ -131,11 +131,7 @@ impl Descent {
 
 /// At least the bytes that a copy of the array takes.
 fn copied_bytes(array: &ArrayRef) -> Result<usize> {
-    fn has_views(data_type: &DataType) -> bool {
-        matches!(data_type, DataType::ListView(_) | DataType::LargeListView(_))
-            || crate::bridge::arrow::types::children(data_type).into_iter().any(has_views)
-    }
-    if has_views(array.data_type()) {
+    if types::has_list_views(array.data_type()) {
         return Err(error!(
             Unsupported,
             "list views within list views must lie in the order of their rows"

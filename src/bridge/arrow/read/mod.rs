@@ -2,6 +2,7 @@
 
 mod column;
 mod column_type;
+mod daft;
 mod joined;
 mod labels;
 mod leaf;
@@ -69,7 +70,8 @@ impl<'a> Columns<'a> {
         let listed = self.listed.get(position).ok_or_else(no_member)?;
         let column = |index: usize, reading: &mut Reading| {
             let field = self.fields.get(index).ok_or_else(no_member)?;
-            let mut column_type = ColumnType::of(field, &mut reading.notices)?;
+            let mut column_type =
+                ColumnType::of(field, reading.options.ignore_extensions, &mut reading.notices)?;
             name_list_axes(field, &mut column_type, &mut reading.notices)?;
             Column::open(Arc::clone(&table), index, field.name(), column_type, &reading.expansion)
         };
@@ -88,7 +90,7 @@ impl<'a> Columns<'a> {
             .label_columns
             .map(|index| index.map(|index| column(index, reading).map(RowReader::new)));
         (labels.names, labels.metadata) = (names.transpose()?, metadata.transpose()?);
-        Ok(Opened::Rows(Arc::new(Rows { reader: Arc::new(RowReader::new(own)), labels })))
+        Ok(Opened::Rows(Arc::new(Rows::new(own, labels, reading.options.skip_unsupported)?)))
     }
 
     /// With one column, what doesn't name it is meant for its rows.
@@ -149,8 +151,13 @@ fn cell_widths(listed: &[Listed], reading: &Reading) -> Result<Vec<(usize, usize
     let members: Vec<Member> = listed.iter().map(|column| column.member.clone()).collect();
     let wanted = listed.iter().zip(Selector::wanted(&reading.options.selection, &members)?);
     let width = |(column, is_wanted): (&Listed, bool)| {
-        let column_type =
-            ColumnType::of(&column.field, &mut Notices::default()).ok().filter(|_| is_wanted)?;
+        let column_type = ColumnType::of(
+            &column.field,
+            reading.options.ignore_extensions,
+            &mut Notices::default(),
+        )
+        .ok()
+        .filter(|_| is_wanted)?;
         let width = column_type.dtype.width().unwrap_or(1);
         (!rows_are_tensors(column, &column_type, None, reading)).then_some((column.index, width))
     };

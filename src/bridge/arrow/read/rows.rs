@@ -12,6 +12,7 @@ use super::table::Chunks;
 use crate::base::{Result, index_of};
 use crate::codec::TensorRows;
 use crate::lazy::{Cursor, LazyTensor, Source, in_pieces};
+use crate::store::Region;
 use crate::tensor::cells::Cells;
 
 /// Rows without cells cost an input nothing, so each counts as what it takes to be a tensor.
@@ -53,29 +54,53 @@ impl RowReader {
             None => chunks.containing(number)?,
         };
         let (first, chunk) = kept.insert(chunk);
-        Ok(chunk.slice(number - *first, 1))
+        let row = chunk.slice(number - *first, 1);
+        // A checkpoint has a column of one row for each tensor, and all of them stay open.
+        if number + 1 == self.column.table.rows() {
+            (*chunks, *kept) = (self.column.chunks(), None);
+        }
+        Ok(row)
     }
 }
 
 pub(super) struct Rows {
-    pub reader: Arc<RowReader>,
-    pub labels: RowLabels,
+    reader: Arc<RowReader>,
+    labels: RowLabels,
+    /// The shape of every row, if a row need not be read to be listed.
+    shape: Option<Vec<usize>>,
+    stored_values: Option<Region<'static>>,
 }
 
 impl Rows {
+    /// With `verify`, a row with a null is refused when it is opened, and not when it is read.
+    pub fn new(column: Column, labels: RowLabels, verify: bool) -> Result<Self> {
+        let (descent, stored_values) = (column.descent(), column.stored_values());
+        let is_known = !column.column_type.has_variable_shape()
+            && column.column_type.dtype.width().is_some()
+            && descent.lens.iter().all(|len| len.is_some_and(|len| len > 0));
+        let is_unread =
+            is_known && (stored_values.is_some() || (column.table.rows() == 1 && !verify));
+        let shape = is_unread.then(|| column.row_shape(&descent, None, 0)).transpose()?;
+        Ok(Self { reader: Arc::new(RowReader::new(column)), labels, shape, stored_values })
+    }
+
     fn open(&self, number: usize) -> Result<LazyTensor<'static>> {
-        let (column, (shape, leaf)) = (&self.reader.column, self.reader.read(number)?);
+        let column = &self.reader.column;
+        let (shape, leaf) = match &self.shape {
+            Some(shape) => (shape.clone(), None),
+            None => self.reader.read(number).map(|(shape, leaf)| (shape, Some(leaf)))?,
+        };
         let entry = column
             .entry(None, &shape, self.labels.of(number)?)
             .map_err(|error| in_row(error, number))?;
         column.expansion.limits.check_layout(&entry.layout)?;
         let offsets = if entry.dtype.width().is_none() {
-            leaf.array.len().saturating_mul(size_of::<i64>())
+            entry.layout.cells().saturating_mul(size_of::<i64>())
         } else {
             0
         };
         column.expansion.limits.check_expansion(0, offsets)?;
-        let bytes = leaf.byte_len();
+        let bytes = leaf.map_or(entry.layout.byte_len(), |leaf| leaf.byte_len());
         column.expansion.limits.check_tensor(bytes)?;
         column.count(number..number + 1, bytes.saturating_add(offsets))?;
         if number > 0 {
@@ -86,7 +111,12 @@ impl Rows {
                 .expansion
                 .add(0, names + BYTES_AN_AXIS * entry.rank().saturating_sub(INLINE_AXES))?;
         }
-        Ok(LazyTensor::made(entry, Row { reader: Arc::clone(&self.reader), number }))
+        match &self.stored_values {
+            Some(values) => {
+                LazyTensor::stored(entry, values.slice(number as u64 * bytes as u64, bytes)?)
+            }
+            None => Ok(LazyTensor::made(entry, Row { reader: Arc::clone(&self.reader), number })),
+        }
     }
 }
 
@@ -114,6 +144,9 @@ struct Row {
 }
 
 impl Source for Row {
+    fn is_slow_to_read(&self) -> bool {
+        self.reader.column.table.is_slow_to_read()
+    }
     fn whole(&self) -> Result<Option<Cells<'static>>> {
         let (shape, leaf) = self.reader.read(self.number)?;
         leaf.cells(|at| index_of(&shape, at)).map(Some)

@@ -6,6 +6,7 @@ use arrow_array::ArrayRef;
 
 use crate::base::{Result, error};
 use crate::codec::Reading;
+use crate::store::Region;
 
 pub(in crate::bridge::arrow) trait Table: Send + Sync {
     fn rows(&self) -> usize;
@@ -15,7 +16,17 @@ pub(in crate::bridge::arrow) trait Table: Send + Sync {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks>;
 
-    /// Whether to read past a column's first chunk only where its cells are needed.
+    /// The bytes of all a column's values, if they lie unread in a file just as a tensor has them.
+    fn stored_values(&self, _column: usize) -> Option<Region<'static>> {
+        None
+    }
+
+    /// Whether a chunk is only a view of bytes that are in memory anyway.
+    fn is_in_memory(&self) -> bool {
+        false
+    }
+
+    /// Whether chunks have to be decoded, so that a listing should read only the first.
     fn is_slow_to_read(&self) -> bool {
         false
     }
@@ -67,6 +78,10 @@ impl Table for InMemory {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
         Box::new((self, column))
+    }
+
+    fn is_in_memory(&self) -> bool {
+        true
     }
 }
 

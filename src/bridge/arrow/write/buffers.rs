@@ -4,10 +4,12 @@ use std::io::Write;
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, make_array};
+use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use crate::base::{EncodeOptions, Result, Storage, Word};
-use crate::bridge::arrow::assemble::{Node, assemble};
+use crate::base::{EncodeOptions, Result, Storage, Word, error};
+use crate::bridge::arrow::malformed;
+use crate::bridge::arrow::types::{self, Node};
 use crate::codec::Output;
 use crate::lazy::{BLOCK_BYTES, Cursor, JoinedCursor};
 use crate::tensor::Part;
@@ -21,6 +23,10 @@ pub(in crate::bridge::arrow) enum Buffer<'a> {
 }
 
 impl Buffer<'_> {
+    /// Up to eight bools as bits, the first one lowest.
+    pub fn packed(bools: &[u8]) -> u8 {
+        bools.iter().rfold(0, |bits, bool| bits << 1 | bool)
+    }
     pub fn len(&self) -> usize {
         match self {
             Self::Made(part) => part.len(),
@@ -33,7 +39,7 @@ impl Buffer<'_> {
 pub(in crate::bridge::arrow) struct ColumnBatch<'c, 't, 'a> {
     pub nodes: Vec<Node<Buffer<'a>>>,
     pub(super) data_type: &'t DataType,
-    pub(super) cursor: &'c mut JoinedCursor<'t, 'a>,
+    pub cursor: &'c mut JoinedCursor<'t, 'a>,
     /// Whether the cursor lets go of its buffers when its cells are taken.
     pub(super) then_rests: bool,
     pub(super) options: &'t EncodeOptions,
@@ -54,13 +60,24 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
         Ok(())
     }
 
-    /// Makes each buffer, and keeps what `change` makes of it.
+    /// Keeps what `change` makes of each buffer, from its length and a way to write it.
     pub fn map_buffers(
         &mut self,
-        change: impl Fn(Storage<'a>) -> Result<Storage<'a>>,
+        change: impl Fn(
+            usize,
+            &mut dyn FnMut(&mut (dyn Write + Send)) -> Result<()>,
+        ) -> Result<Storage<'static>>,
     ) -> Result<()> {
         for node in std::mem::take(&mut self.nodes) {
-            let changed = |buffer| Ok(Buffer::Made(Part::Ready(change(self.made(buffer)?)?)));
+            let changed = |buffer: Buffer<'a>| {
+                let (len, mut buffer) = (buffer.len(), Some(buffer));
+                let changed = change(len, &mut |writer| {
+                    let mut scratch = Vec::new();
+                    let mut out = Output::to_writer(writer, &mut scratch);
+                    buffer.take().map_or(Ok(()), |buffer| self.put_buffer(buffer, &mut out))
+                });
+                Ok(Buffer::Made(Part::Ready(changed?)))
+            };
             let buffers = node.buffers.into_iter().map(changed).collect::<Result<_>>()?;
             self.nodes.push(Node { buffers, ..node });
         }
@@ -84,7 +101,7 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
                 buffers: node.buffers.into_iter().map(shared).collect::<Result<_>>()?,
             });
         }
-        assemble(self.data_type, &mut nodes.into_iter(), &mut std::iter::empty()).map(make_array)
+        assemble(self.data_type, &mut nodes.into_iter()).map(make_array)
     }
 
     fn made(&mut self, buffer: Buffer<'a>) -> Result<Storage<'a>> {
@@ -118,9 +135,7 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
                     let run = start..cells.end.min(start + BLOCK_BYTES);
                     bools.resize(run.len(), 0);
                     cursor.copy(run, &mut bools)?;
-                    let packed =
-                        |eight: &[u8]| eight.iter().rfold(0, |bits, bool| bits << 1 | bool);
-                    out.write_all(&bools.chunks(8).map(packed).collect::<Vec<u8>>())?;
+                    out.write_all(&bools.chunks(8).map(Buffer::packed).collect::<Vec<u8>>())?;
                 }
             }
         }
@@ -128,9 +143,23 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
         Ok(())
     }
 
-    fn rest_if_told(&mut self) {
+    pub fn rest_if_told(&mut self) {
         if self.then_rests {
             self.cursor.rest();
         }
     }
+}
+
+/// Takes a node for the type, and then those of its children.
+fn assemble(
+    data_type: &DataType,
+    nodes: &mut dyn Iterator<Item = Node<arrow_buffer::Buffer>>,
+) -> Result<ArrayData> {
+    let node =
+        nodes.next().ok_or_else(|| error!(Malformed, "an array of {data_type} is missing"))?;
+    let children =
+        types::children(data_type).iter().map(|child| assemble(child.data_type(), nodes));
+    let builder =
+        ArrayData::builder(data_type.clone()).child_data(children.collect::<Result<_>>()?);
+    builder.len(node.len).buffers(node.buffers).align_buffers(true).build().map_err(malformed)
 }

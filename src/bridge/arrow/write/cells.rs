@@ -8,8 +8,10 @@ use byteorder::{ByteOrder, LittleEndian};
 
 use super::buffers::{Buffer, ColumnBatch};
 use super::field::to_i32;
+use super::plan::PlannedColumn;
 use crate::base::{EncodeOptions, Result, Storage, error};
-use crate::bridge::arrow::assemble::Node;
+use crate::bridge::arrow::types::Node;
+use crate::codec::RowShapes;
 use crate::dtype::DType;
 use crate::lazy::{Cursor, JoinedCursor, LazyTensor, spooled_variable};
 use crate::tensor::cells::CellsBuilder;
@@ -17,6 +19,7 @@ use crate::tensor::{Body, Outgoing, Part};
 
 pub(super) struct ColumnCells<'t, 'a> {
     tensors: &'t [LazyTensor<'a>],
+    shapes: &'t RowShapes,
     data_type: &'t DataType,
     cursor: JoinedCursor<'t, 'a>,
     /// The position of each row's first cell, and of the end; unless all rows have `row_cells`.
@@ -30,7 +33,7 @@ pub(super) struct ColumnCells<'t, 'a> {
 impl<'t, 'a> ColumnCells<'t, 'a> {
     /// With `in_memory`, the whole output is, so there is no use in a spool.
     pub fn new(
-        tensors: &'t [LazyTensor<'a>],
+        PlannedColumn { tensors, shapes }: &'t PlannedColumn<'a>,
         data_type: &'t DataType,
         rows: usize,
         in_memory: bool,
@@ -42,12 +45,12 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
         total.ok_or_else(|| error!(LimitExceeded, "the column has more bytes than any file"))?;
         let cells: usize = tensors.iter().map(LazyTensor::len).sum();
         let mut starts = Vec::new();
-        if tensors.windows(2).any(|pair| matches!(pair, [a, b] if a.len() != b.len())) {
-            starts = running_sums(tensors.iter().map(LazyTensor::len));
+        if !shapes.are_equal() {
+            starts = running_sums((0..rows).map(|row| shapes.get(row).iter().product()));
         }
         let (cursor, row_cells) = (JoinedCursor::new(tensors), cells / rows.max(1));
         let mut column =
-            Self { tensors, data_type, cursor, starts, row_cells, packed: None, options };
+            Self { tensors, shapes, data_type, cursor, starts, row_cells, packed: None, options };
         if let Some(dtype) =
             tensors.first().map(LazyTensor::dtype).filter(|dtype| dtype.width().is_none())
         {
@@ -104,7 +107,7 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
     pub fn batch(&mut self, rows: Range<usize>, is_last: bool) -> Result<ColumnBatch<'_, 't, 'a>> {
         let mut nodes = Vec::new();
         let mut push = |len, buffers| nodes.push(Node { len, validity: None, buffers });
-        let tensors = self.tensors.get(rows.clone()).unwrap_or_default();
+        let shapes = rows.clone().map(|row| self.shapes.get(row));
         let (mut data_type, mut len) = (self.data_type, rows.len());
         if let DataType::Struct(children) = data_type {
             push(len, Vec::new());
@@ -119,10 +122,10 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
                 }
                 DataType::List(item) => {
                     let is_flat = matches!(self.data_type, DataType::Struct(_));
-                    let items = |tensor: &LazyTensor<'_>| {
-                        tensor.shape().first().copied().filter(|_| !is_flat).unwrap_or(tensor.len())
+                    let items = |shape: &[usize]| {
+                        shape.iter().take(if is_flat { shape.len() } else { 1 }).product()
                     };
-                    let ends = running_sums(tensors.iter().map(items));
+                    let ends = running_sums(shapes.clone().map(items));
                     push(len, vec![sizes(ends.iter(), "cells of different shapes")?]);
                     len = ends.last().copied().unwrap_or(0);
                     item.data_type()
@@ -133,7 +136,7 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
         push(len, self.leaf_buffers(self.cells(&rows))?);
         if let DataType::Struct(_) = self.data_type {
             push(rows.len(), Vec::new());
-            let lens = tensors.iter().flat_map(LazyTensor::shape);
+            let lens = shapes.flatten();
             push(lens.clone().count(), vec![sizes(lens, "steps of an axis")?]);
         }
         Ok(ColumnBatch {
@@ -155,7 +158,7 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
         let (start, end) = (offset_at(offsets, cells.start), offset_at(offsets, cells.end));
         let own = offsets
             .clone()
-            .claim(cells.start * size_of::<i64>(), (cells.len() + 1) * size_of::<i64>())?;
+            .slice(cells.start * size_of::<i64>(), (cells.len() + 1) * size_of::<i64>())?;
         let own = match start {
             0 => Part::Ready(own),
             _ => Part::deferred(own.len(), move |sink| {
@@ -166,7 +169,7 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
         };
         Ok(vec![
             Buffer::Made(own),
-            Buffer::Made(Part::Ready(values.clone().claim(start, end - start)?)),
+            Buffer::Made(Part::Ready(values.clone().slice(start, end - start)?)),
         ])
     }
 }

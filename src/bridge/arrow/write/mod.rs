@@ -13,11 +13,11 @@ use arrow_schema::Schema;
 pub(super) use buffers::{Buffer, ColumnBatch};
 use cells::{ColumnCells, place_bytes};
 use field::SchemaBuilder;
-use plan::Plan;
+use plan::{Plan, PlannedColumn};
 
 use super::{METADATA_COLUMN, NAME_COLUMN, malformed};
 use crate::base::{EncodeOptions, Notice, Notices, Quoted, Result, Rows, error};
-use crate::codec::{BatchWriter, Column, Output};
+use crate::codec::{BatchWriter, Column, Output, Tables};
 use crate::lazy::LazyTensor;
 use crate::tensor::Metadata;
 
@@ -37,7 +37,7 @@ pub(super) trait TableWriter: Sized + Send + 'static {
         out: &mut Output<'_, '_>,
     ) -> Result<Self>;
 
-    /// None for all rows in one batch.
+    /// The most bytes of a batch, or `None` for all rows in one.
     fn default_batch_bytes(&self) -> Option<u64>;
 
     fn write<'a>(
@@ -56,7 +56,23 @@ pub(super) fn write<'a, W: TableWriter>(
     options: &EncodeOptions,
     out: &mut Output<'_, 'a>,
 ) -> Result<()> {
-    let mut plan = Plan::new(tensors, options, &mut out.notices)?;
+    write_plan::<W>(Plan::new(tensors, options, &mut out.notices)?, options, out)
+}
+
+pub(super) const fn tables<W: TableWriter>() -> Tables {
+    Tables {
+        start_batches: start_batches::<W>,
+        write_frames: |frames, options, out| {
+            write_plan::<W>(Plan::of_frames(frames, options)?, options, out)
+        },
+    }
+}
+
+fn write_plan<'a, W: TableWriter>(
+    mut plan: Plan<'a>,
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
     plan.schema = W::adapt(plan.schema);
     let mut writer = W::start(Arc::clone(&plan.schema), options, out)?;
     write_batches(&mut writer, plan, options, out)?;
@@ -69,10 +85,35 @@ pub(super) fn record_batch(
 ) -> Result<RecordBatch> {
     let options =
         &EncodeOptions { label_columns: options.label_columns.or(Some(false)), ..options.clone() };
-    tensors.iter().try_for_each(|tensor| {
+    into_record_batch(Plan::new(tensors, options, &mut Notices::default())?, options)
+}
+
+pub(super) fn fixed_record_batch(
+    columns: &[Column],
+    tensors: &[LazyTensor<'_>],
+) -> Result<RecordBatch> {
+    if columns.len() != tensors.len() {
+        return Err(error!(
+            InvalidArgument,
+            "{} tensors are given for {} columns",
+            tensors.len(),
+            columns.len()
+        ));
+    }
+    let (options, rows) = (&EncodeOptions::new(), Column::rows_of_batch(columns, tensors)?);
+    let planned = tensors
+        .iter()
+        .zip(columns)
+        .map(|(tensor, column)| PlannedColumn::fitting(tensor, column, rows));
+    let (schema, columns) =
+        (fixed_schema(columns, None, options)?, planned.collect::<Result<_>>()?);
+    into_record_batch(Plan { schema, columns, rows }, options)
+}
+
+fn into_record_batch(plan: Plan<'_>, options: &EncodeOptions) -> Result<RecordBatch> {
+    plan.columns.iter().flat_map(|column| &column.tensors).try_for_each(|tensor| {
         options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())
     })?;
-    let plan = Plan::new(tensors, options, &mut Notices::default())?;
     let array = |mut column: ColumnCells<'_, '_>| column.batch(0..plan.rows, true)?.into_array();
     let arrays = cells_of(&plan, true, options)?.into_iter().map(array).collect::<Result<_>>()?;
     let rows = RecordBatchOptions::new().with_row_count(Some(plan.rows));
@@ -86,8 +127,8 @@ fn cells_of<'t, 'a>(
 ) -> Result<Vec<ColumnCells<'t, 'a>>> {
     let columns = plan.columns.iter().zip(plan.schema.fields());
     columns
-        .map(|(tensors, field)| {
-            ColumnCells::new(tensors, field.data_type(), plan.rows, in_memory, options)
+        .map(|(column, field)| {
+            ColumnCells::new(column, field.data_type(), plan.rows, in_memory, options)
         })
         .collect()
 }
@@ -124,9 +165,11 @@ fn write_batches<'a>(
 
 /// A column that can only be read in order holds memory from batch to batch. So only the largest
 /// of a wide table are read that way, and the others are spooled first, one after another.
-fn spool_all_but_largest(columns: &mut [Vec<LazyTensor<'_>>]) -> Result<()> {
-    let mut in_order: Vec<_> =
-        (columns.iter_mut()).filter(|column| place_bytes(column) > 0).flatten().collect();
+fn spool_all_but_largest(columns: &mut [PlannedColumn<'_>]) -> Result<()> {
+    let mut in_order: Vec<_> = (columns.iter_mut().map(|column| &mut column.tensors))
+        .filter(|column| place_bytes(column) > 0)
+        .flatten()
+        .collect();
     in_order.sort_by_key(|tensor| Reverse(tensor.layout().byte_len()));
     let mut kept = 0;
     for tensor in in_order {
@@ -140,7 +183,7 @@ fn spool_all_but_largest(columns: &mut [Vec<LazyTensor<'_>>]) -> Result<()> {
 }
 
 /// The largest number up to `high` that fits, or else `low`.
-fn last_that(fits: impl Fn(usize) -> bool, mut low: usize, mut high: usize) -> usize {
+pub(super) fn last_that(fits: impl Fn(usize) -> bool, mut low: usize, mut high: usize) -> usize {
     while low < high {
         let middle = high - (high - low) / 2;
         (low, high) = if fits(middle) { (middle, high) } else { (low, middle - 1) };
@@ -148,14 +191,30 @@ fn last_that(fits: impl Fn(usize) -> bool, mut low: usize, mut high: usize) -> u
     low
 }
 
-/// A [`Spec::start_batches`](crate::codec::Spec::start_batches).
-pub(super) fn start_batches<W: TableWriter>(
+fn start_batches<W: TableWriter>(
     columns: &[Column],
     options: &EncodeOptions,
     out: &mut Output<'_, '_>,
 ) -> Result<Box<dyn BatchWriter>> {
     let first_of_rows = columns.iter().position(|column| column.rows == Rows::Tensors);
     let labelled = first_of_rows.filter(|_| options.label_columns == Some(true));
+    let schema = W::adapt(fixed_schema(columns, labelled, options)?);
+    let writer = W::start(Arc::clone(&schema), options, out)?;
+    Ok(Box::new(FixedSchema {
+        writer,
+        schema,
+        columns: columns.into(),
+        labelled,
+        options: options.clone(),
+    }))
+}
+
+/// Label columns follow the column `labelled`.
+fn fixed_schema(
+    columns: &[Column],
+    labelled: Option<usize>,
+    options: &EncodeOptions,
+) -> Result<Arc<Schema>> {
     let (mut schema, mut names) =
         (SchemaBuilder::default(), std::collections::HashSet::from([NAME_COLUMN, METADATA_COLUMN]));
     for (index, column) in columns.iter().enumerate() {
@@ -171,16 +230,13 @@ pub(super) fn start_batches<W: TableWriter>(
             schema.add(&plan::label_column(name), Metadata::new(), options)?;
         }
     }
-    let schema = W::adapt(schema.finish(options)?);
-    let writer = W::start(Arc::clone(&schema), options, out)?;
-    let names = columns.iter().map(|column| column.name.clone()).collect();
-    Ok(Box::new(FixedSchema { writer, schema, names, labelled, options: options.clone() }))
+    schema.finish(options)
 }
 
 struct FixedSchema<W> {
     writer: W,
     schema: Arc<Schema>,
-    names: Vec<String>,
+    columns: Vec<Column>,
     /// The column that label columns follow.
     labelled: Option<usize>,
     options: EncodeOptions,
@@ -194,18 +250,21 @@ impl<W: TableWriter> BatchWriter for FixedSchema<W> {
         out: &mut Output<'_, 'a>,
     ) -> Result<()> {
         let mut columns = Vec::new();
-        for (index, (tensor, name)) in tensors.iter().zip(&self.names).enumerate() {
-            columns.push(vec![tensor.clone()]);
+        for (index, (tensor, column)) in tensors.iter().zip(&self.columns).enumerate() {
+            columns.push(PlannedColumn::fitting(tensor, column, rows)?);
             if self.labelled == Some(index) {
                 for name in [NAME_COLUMN, METADATA_COLUMN] {
-                    columns.push(vec![plan::labels_of(
+                    columns.push(plan::labels_of(
                         name,
                         std::slice::from_ref(tensor),
                         &self.options.limits,
-                    )?]);
+                    )?);
                 }
             } else {
-                out.notices.add_about(Notice::NameLeftOut, tensor.name().filter(|own| own != name));
+                out.notices.add_about(
+                    Notice::NameLeftOut,
+                    tensor.name().filter(|own| *own != column.name),
+                );
                 out.notices.add_about(Notice::MetadataLeftOut, tensor.metadata().keys());
             }
         }

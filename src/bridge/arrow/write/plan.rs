@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::field::{SchemaBuilder, to_i32};
 use crate::base::{EncodeOptions, Layout, Limits, Notices, Remedy, Result, Rows, error};
 use crate::bridge::arrow::{EXTENSION_PREFIX, METADATA_COLUMN, NAME_COLUMN};
-use crate::codec::{Column, keys, names};
+use crate::codec::{Column, Frames, RowShapes, keys, names};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
 use crate::tensor::cells::{CellsBuilder, RawCell};
@@ -16,9 +16,32 @@ use crate::tensor::{Metadata, Outgoing, Tensor};
 
 pub(super) struct Plan<'a> {
     pub schema: Arc<Schema>,
-    /// The tensors of each column.
-    pub columns: Vec<Vec<LazyTensor<'a>>>,
+    pub columns: Vec<PlannedColumn<'a>>,
     pub rows: usize,
+}
+
+pub(super) struct PlannedColumn<'a> {
+    /// Their elements, end to end, are the column's.
+    pub tensors: Vec<LazyTensor<'a>>,
+    /// A column whose type has the shape of its rows needs none.
+    pub shapes: RowShapes,
+}
+
+impl<'a> PlannedColumn<'a> {
+    fn whole(tensor: LazyTensor<'a>) -> Self {
+        Self { tensors: vec![tensor], shapes: RowShapes::default() }
+    }
+
+    /// A tensor that gives this many rows of a column whose type is fixed already.
+    pub fn fitting(tensor: &LazyTensor<'a>, column: &Column, rows: usize) -> Result<Self> {
+        let mut planned = Self::whole(tensor.clone());
+        let row =
+            tensor.shape().get(usize::from(column.rows == Rows::FirstAxis)..).unwrap_or_default();
+        if column.row_shape.contains(&None) {
+            (0..rows).try_for_each(|_| planned.shapes.push(row))?;
+        }
+        Ok(planned)
+    }
 }
 
 impl<'a> Plan<'a> {
@@ -27,14 +50,19 @@ impl<'a> Plan<'a> {
         options: &EncodeOptions,
         notices: &mut Notices,
     ) -> Result<Self> {
-        let are_frames = tensors.len() > 1 && has_one_name(tensors) && check_alike(tensors).is_ok();
-        // Whoever says what to do about repeated names doesn't mean them as the frames of a stream.
-        let are_frames = are_frames
-            && (options.on_duplicate.is_none()
-                || tensors.iter().all(|tensor| tensor.name().is_none()));
-        match (options.rows, tensors.first()) {
-            (Some(Rows::Tensors), Some(first)) => Self::row_for_each(tensors, first, options),
-            (None, Some(first)) if are_frames => Self::row_for_each(tensors, first, options),
+        let may_be_frames =
+            tensors.len() > 1 && has_one_name(tensors) && check_alike(tensors).is_ok();
+        match tensors.first() {
+            Some(first)
+                if Frames::are_rows(first, options)
+                    && (may_be_frames || options.rows.is_some()) =>
+            {
+                let mut column =
+                    PlannedColumn { tensors: tensors.to_vec(), shapes: RowShapes::default() };
+                check_alike(tensors)?;
+                tensors.iter().try_for_each(|tensor| column.shapes.push(tensor.shape()))?;
+                Self::row_for_each(column, tensors, first, options)
+            }
             _ => Self::column_for_each(
                 names::without_duplicates(tensors, options, notices)?,
                 options,
@@ -42,7 +70,17 @@ impl<'a> Plan<'a> {
         }
     }
 
+    pub fn of_frames(frames: Frames<'a>, options: &EncodeOptions) -> Result<Self> {
+        let Frames { first, shapes, elements } = frames;
+        let column = PlannedColumn { tensors: elements.into_parts(), shapes };
+        // A key of Arrow's own can only be stored in a list, which has an entry for each row.
+        let labelled =
+            vec![first.clone(); if has_arrows_key(&first) { column.shapes.count() } else { 1 }];
+        Self::row_for_each(column, &labelled, &first, options)
+    }
+
     fn column_for_each(tensors: Vec<LazyTensor<'a>>, options: &EncodeOptions) -> Result<Self> {
+        check_labels(&tensors, &options.limits)?;
         let (layout, rows) = match (options.rows, first_axis_len(&tensors)) {
             (Some(Rows::FirstAxis), rows) | (None, rows @ Ok(_)) => (Rows::FirstAxis, rows?),
             _ => (Rows::One, tensors.len().min(1)),
@@ -56,23 +94,29 @@ impl<'a> Plan<'a> {
             let group = std::slice::from_ref(tensor);
             let metadata = field_labels(group, tensor, &name, &options.limits);
             let added = metadata.and_then(|metadata| {
-                schema.add(&column_of(group, tensor, name, layout), metadata, options)
+                let row_shape = tensor.shape().iter().skip(usize::from(layout == Rows::FirstAxis));
+                schema.add(
+                    &column_of(tensor, name, layout, row_shape.copied().map(Some).collect()),
+                    metadata,
+                    options,
+                )
             });
             added.map_err(|error| tensor.blame_as(index, error))?;
         }
         Ok(Self {
             schema: schema.finish(options)?,
-            columns: tensors.into_iter().map(|tensor| vec![tensor]).collect(),
+            columns: tensors.into_iter().map(PlannedColumn::whole).collect(),
             rows,
         })
     }
 
+    /// `tensors` has the labels of each row, or one set for all.
     fn row_for_each(
+        column: PlannedColumn<'a>,
         tensors: &[LazyTensor<'a>],
         first: &LazyTensor<'a>,
         options: &EncodeOptions,
     ) -> Result<Self> {
-        check_alike(tensors)?;
         let differing = [
             !has_one_name(tensors),
             !has_one_metadata(tensors, first) || (!has_one_name(tensors) && has_arrows_key(first)),
@@ -92,8 +136,10 @@ impl<'a> Plan<'a> {
             .into_iter()
             .filter(|(key, _)| key != keys::NAME || has_one_name(tensors))
             .collect();
-        let (mut schema, mut columns) = (SchemaBuilder::default(), vec![tensors.to_vec()]);
-        let added = schema.add(&column_of(tensors, first, name, Rows::Tensors), metadata, options);
+        let (rows, described) =
+            (column.shapes.count(), column_of(first, name, Rows::Tensors, column.shapes.common()));
+        let (mut schema, mut columns) = (SchemaBuilder::default(), vec![column]);
+        let added = schema.add(&described, metadata, options);
         added.map_err(|error| first.blame_as(0, error))?;
         for (name, _) in [NAME_COLUMN, METADATA_COLUMN]
             .into_iter()
@@ -101,9 +147,9 @@ impl<'a> Plan<'a> {
             .filter(|(_, is_wanted)| *is_wanted)
         {
             schema.add(&label_column(name), Metadata::new(), options)?;
-            columns.push(vec![labels_of(name, tensors, &options.limits)?]);
+            columns.push(labels_of(name, tensors, &options.limits)?);
         }
-        Ok(Self { schema: schema.finish(options)?, columns, rows: tensors.len() })
+        Ok(Self { schema: schema.finish(options)?, columns, rows })
     }
 }
 
@@ -116,7 +162,10 @@ pub(super) fn labels_of(
     column: &str,
     tensors: &[LazyTensor<'_>],
     limits: &Limits,
-) -> Result<LazyTensor<'static>> {
+) -> Result<PlannedColumn<'static>> {
+    if column == METADATA_COLUMN {
+        check_labels(tensors, limits)?;
+    }
     let mut cells = CellsBuilder::new(false);
     for tensor in tensors {
         let text = if column == NAME_COLUMN {
@@ -127,25 +176,27 @@ pub(super) fn labels_of(
         cells.push(RawCell::untagged(text.as_bytes()))?;
         limits.check_header(cells.byte_len())?;
     }
-    Ok(Tensor::variable(
-        DType::String,
-        Layout::row_major([tensors.len()][..].into(), 1)?,
-        cells.finish(),
-    )?
-    .into())
+    let layout = Layout::row_major([tensors.len()][..].into(), 1)?;
+    Ok(PlannedColumn::whole(Tensor::variable(DType::String, layout, cells.finish())?.into()))
 }
 
-fn column_of(group: &[LazyTensor<'_>], first: &LazyTensor<'_>, name: String, rows: Rows) -> Column {
-    let fixed = |(axis, len): (usize, &usize)| {
-        group.iter().all(|tensor| tensor.shape().get(axis) == Some(len)).then_some(*len)
-    };
-    let row_shape = first
-        .shape()
-        .iter()
-        .enumerate()
-        .skip(usize::from(rows == Rows::FirstAxis))
-        .map(fixed)
-        .collect();
+/// Tensors may share one large map of metadata, of which a schema needs a copy for each.
+fn check_labels(tensors: &[LazyTensor<'_>], limits: &Limits) -> Result<()> {
+    /// The text is in the fields, in a builder that grows by doubling, and in the message.
+    const COPIES: usize = 4;
+    let mut bytes = 0usize;
+    tensors.iter().try_for_each(|tensor| {
+        bytes = bytes.saturating_add(tensor.entry().label_bytes().saturating_mul(COPIES));
+        limits.check_tensor_list(bytes)
+    })
+}
+
+fn column_of(
+    first: &LazyTensor<'_>,
+    name: String,
+    rows: Rows,
+    row_shape: Vec<Option<usize>>,
+) -> Column {
     let dim_names = first.dim_names().map(|name| name.unwrap_or_default().into()).collect();
     Column { name, dtype: first.dtype(), rows, row_shape, dim_names }
 }
@@ -208,13 +259,9 @@ fn field_labels(
     if has_one_name(group) && has_one_metadata(group, first) && !has_arrows_key(first) {
         metadata.clone_from(first.metadata());
     } else {
-        let (mut each, mut bytes) = (Vec::new(), 0);
-        for tensor in group {
-            bytes += tensor.entry().label_bytes();
-            limits.check_header(bytes)?;
-            each.push(json!([tensor.name(), tensor.metadata()]));
-        }
-        metadata.insert(keys::LABELS.into(), Value::from(each).to_string());
+        check_labels(group, limits)?;
+        let each = group.iter().map(|tensor| json!([tensor.name(), tensor.metadata()]));
+        metadata.insert(keys::LABELS.into(), Value::from_iter(each).to_string());
     }
     let name = keys::name_to_json(first.name(), column_name).filter(|_| has_one_name(group));
     metadata.extend(name.map(|json| (keys::NAME.into(), json)));

@@ -5,10 +5,11 @@ use std::ops::Range;
 use flatbuffers::{ForwardsUOffset, InvalidFlatbuffer, Vector, VerifierOptions};
 
 use super::{ArrowType, NATIVE, arrow_type};
-use crate::base::{Error, Layout, Limits, Result, claimed_shape, error};
+use crate::base::{Error, Layout, MemoryOrder, Result, claimed_shape, error};
+use crate::bridge::flatbuffers::arrow_type::type_name;
 use crate::bridge::flatbuffers::schema;
 use crate::codec::Member;
-use crate::codec::wire::{self, Description, Refused};
+use crate::codec::wire::{Description, Refused};
 use crate::dtype::DType;
 use crate::lazy::{offsets_len, unpack_offsets};
 use crate::tensor::{Entry, Labels};
@@ -25,7 +26,7 @@ pub(crate) fn verifier_options(header_len: usize) -> VerifierOptions {
 
 /// The error for a FlatBuffer that starts at byte `start` and that the verifier refused.
 #[cold]
-pub(crate) fn invalid(cause: &InvalidFlatbuffer, start: usize) -> Error {
+pub(crate) fn invalid(cause: &InvalidFlatbuffer, start: impl TryInto<u64>) -> Error {
     let cause = cause.to_string();
     let cause = cause.lines().next().unwrap_or_default().trim_end_matches('.');
     error!(Malformed, "the header is not a valid FlatBuffer: {cause}").at_byte(start)
@@ -34,7 +35,11 @@ pub(crate) fn invalid(cause: &InvalidFlatbuffer, start: usize) -> Error {
 /// The part of the body that the table gives to its cells.
 #[inline]
 pub(crate) fn data_range(table: schema::Tensor<'_>) -> Result<Range<usize>> {
-    let (offset, length) = (table.data().offset(), table.data().length());
+    checked_range(table.data().offset(), table.data().length())
+}
+
+#[inline]
+pub(super) fn checked_range(offset: i64, length: i64) -> Result<Range<usize>> {
     let range = usize::try_from(offset).ok().zip(usize::try_from(length).ok());
     let range = range.and_then(|(start, len)| Some(start..start.checked_add(len)?));
     range.ok_or_else(|| {
@@ -60,42 +65,14 @@ pub(crate) fn describe_head(
     describe(table, envelope_metadata, counted_len).map_err(refused)
 }
 
-/// Describes a tensor that carries its body, and gives where that lies in `buffer`.
-pub(crate) fn describe_with_cells(
-    table: schema::Tensor<'_>,
-    buffer: &[u8],
-    limits: &Limits,
-) -> Result<(Description, Range<usize>)> {
-    let (cells, end) = (table.cells().map(|cells| cells.bytes()), data_range(table)?.end);
-    let body = match cells {
-        Some(cells) if end > cells.len() => {
-            return Err(error!(
-                Malformed,
-                "the data ends at {end}, in `cells` of {} bytes",
-                cells.len()
-            ));
-        }
-        None if end > 0 => {
-            return Err(error!(Malformed, "the table has no `cells`, so its body lies elsewhere"));
-        }
-        _ => cells.unwrap_or(buffer.split_at(0).0),
-    };
-    let description = wire::admit(Ok(describe(table, None, end)?), limits)?;
-    limits.check_header(description.entry.label_bytes())?;
-    let start = body.as_ptr().addr() - buffer.as_ptr().addr();
-    Ok((description, start..start + body.len()))
-}
-
-pub(crate) fn entries<'h>(
-    entries: Option<Entries<'h>>,
-) -> impl Iterator<Item = (&'h str, &'h str)> {
+fn entries<'h>(entries: Option<Entries<'h>>) -> impl Iterator<Item = (&'h str, &'h str)> {
     entries
         .into_iter()
         .flatten()
         .map(|entry| (entry.key().unwrap_or(""), entry.value().unwrap_or("")))
 }
 
-pub(crate) fn member(table: schema::Tensor<'_>) -> Member {
+fn member(table: schema::Tensor<'_>) -> Member {
     Member::tensor(table.extension().and_then(|extension| extension.name()))
 }
 
@@ -106,15 +83,15 @@ fn describe(
     counted_len: usize,
 ) -> Result<Description> {
     let extension = table.extension();
-    let dtype = dtype(table, extension.and_then(|extension| extension.dtype()))?;
-
+    let dtype = dtype_of(arrow_type_of(table), extension.and_then(|extension| extension.dtype()))?;
+    let stated = Stated { dtype, data: data_range(table)?, counted_len, is_carried: false };
     let mut labels = Labels::default();
     let sizes = table.shape().iter().map(|dim| {
         labels.dim_names.push(dim.name().unwrap_or_default());
         dim.size()
     });
-    let layout = Layout::row_major(claimed_shape(sizes)?, dtype.width().unwrap_or(1))?;
-    let layout = with_strides(layout, dtype, table.strides().unwrap_or_default())?;
+    let strides = table.strides().unwrap_or_default();
+    let layout = stated.layout(sizes, strides.iter().map(|stride| stride.bytes()))?;
 
     if extension.is_some() || envelope_metadata.is_some() {
         labels.set_name(extension.and_then(|extension| extension.name()));
@@ -122,33 +99,99 @@ fn describe(
         labels.set_metadata(entries(envelope_metadata).chain(entries(own_metadata)));
     }
 
-    let Range { start, end } = data_range(table)?;
-    let least = if dtype.width().is_some() { layout.span() } else { offsets_len(&layout) };
-    if least > end - start {
-        let length = end - start;
-        return Err(error!(Malformed, "the cells need {least} bytes, but the data has {length}"));
+    stated.describe(layout, labels, !strides.is_empty())
+}
+
+/// What a table says of its elements.
+pub(super) struct Stated {
+    pub dtype: DType,
+    pub data: Range<usize>,
+    pub counted_len: usize,
+    /// Whether the elements are in `cells`, where nothing pads them.
+    pub is_carried: bool,
+}
+
+impl Stated {
+    #[inline(always)]
+    pub fn layout(
+        &self,
+        sizes: impl ExactSizeIterator<Item = i64>,
+        strides: impl DoubleEndedIterator<Item = i64> + ExactSizeIterator + Clone,
+    ) -> Result<Layout> {
+        let dtype = self.dtype;
+        let layout = Layout::row_major(claimed_shape(sizes)?, dtype.width().unwrap_or(1))?;
+        if strides.len() == 0 {
+            return Ok(layout);
+        } else if dtype.width().is_none() {
+            return Err(error!(Malformed, "{dtype} cells can't have strides"));
+        } else if let Some(axis) = strides.clone().position(|stride| stride < 0) {
+            return Err(error!(Malformed, "the stride is negative").at_axis(axis));
+        }
+        layout.with_strides(strides.map(|stride| stride.try_into().unwrap_or(isize::MAX)))
     }
-    let data = start..if dtype.width().is_some() { start + least } else { end };
-    let entry = Entry { dtype, layout, labels: labels.shared() };
-    Ok(Description { entry, data, counted_len, unpack: unpack_offsets })
+
+    #[inline(always)]
+    pub fn describe(
+        self,
+        layout: Layout,
+        labels: Labels,
+        has_strides: bool,
+    ) -> Result<Description> {
+        let Self { dtype, data: Range { start, end }, counted_len, is_carried } = self;
+        let (length, is_fixed) = (end - start, dtype.width().is_some());
+        let least = if is_fixed { layout.span() } else { offsets_len(&layout) };
+        // Spare bytes in `cells` mean a wrong dtype or shape. A body may have spare bytes, but
+        // a whole multiple of the elements that is no padding means the same.
+        let is_explained = || match is_carried {
+            true => layout.order() == MemoryOrder::Strided,
+            false => {
+                has_strides
+                    || !length.is_multiple_of(least)
+                    || [8, 64].iter().any(|unit| least.next_multiple_of(*unit) == length)
+            }
+        };
+        if least > length || (is_fixed && least < length && !is_explained()) {
+            return Err(error!(
+                Malformed,
+                "the cells need {least} bytes, but the data has {length}"
+            ));
+        }
+        let data = start..if is_fixed { start + least } else { end };
+        let entry = Entry { dtype, layout, labels: labels.shared() };
+        Ok(Description { entry, data, counted_len, unpack: unpack_offsets })
+    }
+}
+
+/// The error is the code of a type that has no `ArrowType`.
+#[inline]
+fn arrow_type_of(table: schema::Tensor<'_>) -> Result<ArrowType, schema::Type> {
+    if let Some(float) = table.type__as_floating_point() {
+        Ok(ArrowType::Float(float.precision()))
+    } else if let Some(int) = table.type__as_int() {
+        Ok(ArrowType::Int { bits: int.bitWidth(), signed: int.is_signed() })
+    } else if let Some(binary) = table.type__as_fixed_size_binary() {
+        Ok(ArrowType::FixedSizeBinary(binary.byteWidth()))
+    } else {
+        match table.type_type() {
+            schema::Type::LargeBinary => Ok(ArrowType::LargeBinary),
+            schema::Type::LargeUtf8 => Ok(ArrowType::LargeUtf8),
+            other => Err(other),
+        }
+    }
 }
 
 #[inline]
-fn dtype(table: schema::Tensor<'_>, stated: Option<&str>) -> Result<DType> {
-    let stored = if let Some(float) = table.type__as_floating_point() {
-        ArrowType::Float(float.precision())
-    } else if let Some(int) = table.type__as_int() {
-        ArrowType::Int { bits: int.bitWidth(), signed: int.is_signed() }
-    } else if let Some(binary) = table.type__as_fixed_size_binary() {
-        ArrowType::FixedSizeBinary(binary.byteWidth())
-    } else {
-        match table.type_type() {
-            schema::Type::LargeBinary => ArrowType::LargeBinary,
-            schema::Type::LargeUtf8 => ArrowType::LargeUtf8,
-            schema::Type::Bool if matches!(stated, None | Some("" | "bool")) => {
-                return Ok(DType::Bool);
-            }
-            other => return Err(error!(Unsupported, "a tensor can't have {}", type_name(other))),
+pub(super) fn dtype_of(
+    stored: Result<ArrowType, schema::Type>,
+    stated: Option<&str>,
+) -> Result<DType> {
+    let stored = match stored {
+        Ok(stored) => stored,
+        Err(schema::Type::Bool) if matches!(stated, None | Some("" | "bool")) => {
+            return Ok(DType::Bool);
+        }
+        Err(other) => {
+            return Err(error!(Unsupported, "a tensor can't have {}", type_name(other.0)));
         }
     };
     match stated.filter(|name| !name.is_empty()).map(DType::from_stored).transpose()? {
@@ -156,16 +199,6 @@ fn dtype(table: schema::Tensor<'_>, stated: Option<&str>) -> Result<DType> {
         Some(dtype) => Err(error!(Malformed, "the dtype {dtype} doesn't fit {}", shown(stored))),
         None => DType::with_code(&stored, NATIVE)
             .ok_or_else(|| error!(Unsupported, "{} has no dtype", shown(stored))),
-    }
-}
-
-fn type_name(code: schema::Type) -> String {
-    const NAMES: &str = "NONE Null Int FloatingPoint Binary Utf8 Bool Decimal Date Time Timestamp \
-        Interval List Struct Union FixedSizeBinary FixedSizeList Map Duration LargeBinary \
-        LargeUtf8 LargeList RunEndEncoded BinaryView Utf8View ListView LargeListView";
-    match NAMES.split(' ').nth(code.0.into()) {
-        Some(name) => format!("the Arrow type {name}"),
-        None => format!("the Arrow type number {}", code.0),
     }
 }
 
@@ -178,23 +211,4 @@ fn shown(stored: ArrowType) -> String {
         ArrowType::LargeBinary => "a LargeBinary".into(),
         ArrowType::LargeUtf8 => "a LargeUtf8".into(),
     }
-}
-
-#[inline]
-fn with_strides(
-    layout: Layout,
-    dtype: DType,
-    strides: Vector<'_, schema::Stride>,
-) -> Result<Layout> {
-    if strides.is_empty() {
-        return Ok(layout);
-    }
-    if dtype.width().is_none() {
-        return Err(error!(Malformed, "{dtype} cells can't have strides"));
-    }
-    if let Some(axis) = strides.iter().position(|stride| stride.bytes() < 0) {
-        return Err(error!(Malformed, "the stride is negative").at_axis(axis));
-    }
-    layout
-        .with_strides(strides.iter().map(|stride| stride.bytes().try_into().unwrap_or(isize::MAX)))
 }

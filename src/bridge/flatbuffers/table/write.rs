@@ -61,7 +61,7 @@ pub(crate) fn build_head(
         return Err(error!(LimitExceeded, "the names and metadata are too large for a FlatBuffer"));
     }
     let mut builder = SPARE_BUILDER.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let table = build_table(&mut builder, entry, data_len, None);
+    let table = build_table(&mut builder, entry, data_len, None, None);
     let head = envelop(&mut builder, table);
     if head.len() <= MAX_KEPT_BUILDER_BYTES {
         builder.reset();
@@ -74,13 +74,17 @@ pub(crate) fn build_head(
 
 pub(crate) type Cells<'f> = WIPOffset<Vector<'f, u8>>;
 
-/// With `cells`, which are row-major, it has no strides.
+pub(crate) type Entries<'f> = WIPOffset<Vector<'f, ForwardsUOffset<schema::KeyValue<'f>>>>;
+
+/// A table with `cells`, which are row-major, has no strides. `metadata` is the entry's own, if that
+/// has been built already.
 #[inline]
 pub(crate) fn build_table<'f, A: Allocator + 'f>(
     builder: &mut FlatBufferBuilder<'f, A>,
     entry: &Entry,
     data_len: usize,
     cells: Option<Cells<'f>>,
+    metadata: Option<Entries<'f>>,
 ) -> WIPOffset<schema::Tensor<'f>> {
     let (type_type, type_) = build_type(builder, arrow_type(entry.dtype));
     let mut dims = PerAxis::new();
@@ -106,7 +110,7 @@ pub(crate) fn build_table<'f, A: Allocator + 'f>(
         builder.end_vector(entry.rank())
     });
 
-    let extension = build_extension(builder, entry);
+    let extension = build_extension(builder, entry, metadata);
     // pyarrow ignores the offset, so it is always 0.
     let buffer = schema::Buffer::new(0, data_len as i64);
     let data = Some(&buffer);
@@ -149,16 +153,21 @@ fn build_type<'f, A: Allocator + 'f>(
     }
 }
 
+pub(crate) fn has_extension(entry: &Entry) -> bool {
+    entry.dtype.code_in(NATIVE).is_none() || entry.name().is_some() || !entry.metadata().is_empty()
+}
+
 fn build_extension<'f, A: Allocator + 'f>(
     builder: &mut FlatBufferBuilder<'f, A>,
     entry: &Entry,
+    metadata: Option<Entries<'f>>,
 ) -> Option<WIPOffset<schema::TensorExtension<'f>>> {
-    let dtype = entry.dtype.code_in(NATIVE).is_none().then(|| entry.dtype.name());
-    if dtype.is_none() && entry.name().is_none() && entry.metadata().is_empty() {
+    if !has_extension(entry) {
         return None;
     }
+    let dtype = entry.dtype.code_in(NATIVE).is_none().then(|| entry.dtype.name());
     let [dtype, name] = [dtype, entry.name()].map(|text| Some(builder.create_string(text?)));
-    let metadata = build_metadata(builder, entry.metadata());
+    let metadata = metadata.or_else(|| build_metadata(builder, entry.metadata()));
     Some(schema::TensorExtension::create(
         builder,
         &schema::TensorExtensionArgs { dtype, name, metadata },
@@ -168,7 +177,7 @@ fn build_extension<'f, A: Allocator + 'f>(
 pub(crate) fn build_metadata<'f, A: Allocator + 'f>(
     builder: &mut FlatBufferBuilder<'f, A>,
     metadata: &Metadata,
-) -> Option<WIPOffset<Vector<'f, ForwardsUOffset<schema::KeyValue<'f>>>>> {
+) -> Option<Entries<'f>> {
     let mut entries = Vec::new();
     for (key, value) in metadata {
         let [key, value] = [key, value].map(|text| Some(builder.create_string(text)));

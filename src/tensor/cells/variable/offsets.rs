@@ -51,7 +51,7 @@ impl<'a> VariableCells<'a> {
                 .map_err(|error| error.at_cell(index_of(position)))?;
         }
         let content_len = end - tags.map_or(0, |_| count);
-        let packing = Packing::Offsets { offsets, values: values.claim(0, end)? };
+        let packing = Packing::Offsets { offsets, values: values.slice(0, end)? };
         Ok(Self { packing, count, tags, content_len, all_are_short })
     }
 

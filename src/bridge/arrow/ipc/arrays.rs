@@ -1,0 +1,252 @@
+//! From the buffers of one column of one batch to some of its rows, as a validated array. Only the
+//! bytes of those rows are read.
+
+use std::ops::Range;
+
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer};
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use arrow_schema::DataType;
+
+use crate::base::{Error, Result, Storage, error, to_usize};
+use crate::bridge::arrow::types::{self, Node};
+use crate::bridge::arrow::{malformed, without_panic};
+use crate::store::{Budget, Region};
+
+const VIEW_BYTES: usize = 16;
+/// A longer value lies in another buffer, whose number and offset the view has.
+const MAX_INLINE_BYTES: u32 = 12;
+
+/// A parent comes before its children.
+pub(super) struct Arrays {
+    pub nodes: Vec<Node<Region<'static>>>,
+    pub is_big_endian: bool,
+    pub budget: Budget,
+}
+
+impl Arrays {
+    pub fn len(&self) -> usize {
+        self.nodes.first().map_or(0, |node| node.len)
+    }
+
+    /// The bytes of all the buffers that are not in memory.
+    pub fn unread_bytes(&self) -> u64 {
+        let buffers = self.nodes.iter().flat_map(|node| &node.buffers);
+        buffers
+            .filter(|buffer| buffer.in_memory().is_none())
+            .map(Region::len)
+            .fold(0, u64::saturating_add)
+    }
+
+    /// The bytes of the values, if they are all that the column has: no nulls, and no offsets.
+    pub fn values(&self, mut data_type: &DataType) -> Option<Region<'static>> {
+        let mut len = self.len();
+        for node in &self.nodes {
+            (node.validity.is_none() && node.len >= len).then_some(())?;
+            let DataType::FixedSizeList(item, size) = data_type else {
+                return node
+                    .buffers
+                    .first()?
+                    .slice(0, len.checked_mul(types::width(data_type)?)?)
+                    .ok();
+            };
+            (data_type, len) = (item.data_type(), len.checked_mul(*size as usize)?);
+        }
+        None
+    }
+
+    /// `dictionaries` has the values of each of the type's dictionaries.
+    pub fn rows(
+        &mut self,
+        data_type: &DataType,
+        rows: Range<usize>,
+        dictionaries: Vec<ArrayData>,
+    ) -> Result<ArrayData> {
+        let (is_big_endian, budget) = (self.is_big_endian, self.budget);
+        let (nodes, dictionaries) = (self.nodes.iter_mut(), dictionaries.into_iter());
+        without_panic(|| {
+            Reader { nodes, dictionaries, is_big_endian, budget }.array(data_type, Some(rows))
+        })
+    }
+}
+
+struct Reader<'r> {
+    nodes: std::slice::IterMut<'r, Node<Region<'static>>>,
+    dictionaries: std::vec::IntoIter<ArrayData>,
+    is_big_endian: bool,
+    budget: Budget,
+}
+
+fn too_short() -> Error {
+    error!(Malformed, "an array or a buffer is shorter than its parent needs")
+}
+
+impl Reader<'_> {
+    /// These items of the next array, or else all of them.
+    fn array(&mut self, data_type: &DataType, items: Option<Range<usize>>) -> Result<ArrayData> {
+        use DataType::*;
+        let node = self.nodes.next().ok_or_else(too_short)?;
+        let items = items.unwrap_or(0..node.len);
+        if items.end > node.len {
+            return Err(too_short());
+        }
+        let nulls = node
+            .validity
+            .as_ref()
+            .filter(|_| *data_type != Null)
+            .map(|bits| self.bits(bits, &items));
+        let builder = ArrayData::builder(data_type.clone())
+            .len(items.len())
+            .nulls(nulls.transpose()?.map(NullBuffer::new));
+        let builder = match (data_type, node.buffers.as_mut_slice()) {
+            (Null, _) => builder,
+            (Boolean, [values]) => {
+                let values = self.bits(values, &items)?;
+                builder.offset(values.offset()).add_buffer(values.into_inner())
+            }
+            (Binary | List(_), buffers) => {
+                self.with_offsets::<i32>(builder, data_type, buffers, &items)?
+            }
+            (LargeBinary | LargeList(_), buffers) => {
+                self.with_offsets::<i64>(builder, data_type, buffers, &items)?
+            }
+            (BinaryView, [views, values @ ..]) => {
+                let mut builder =
+                    builder.add_buffer(self.items(views, &items, VIEW_BYTES, swap_view)?);
+                for buffer in values {
+                    // Any view may point anywhere, so these are read whole, and only once.
+                    *buffer = self.spooled(buffer)?.into();
+                    builder = builder.add_buffer(buffer.load()?.into_bytes().into());
+                }
+                builder
+            }
+            (ListView(item) | LargeListView(item), [offsets, sizes]) => {
+                let width = if matches!(data_type, ListView(_)) { 4 } else { 8 };
+                let [offsets, sizes] = [offsets, sizes]
+                    .map(|buffer| self.items(buffer, &items, width, <[u8]>::reverse));
+                builder
+                    .add_buffer(offsets?)
+                    .add_buffer(sizes?)
+                    .add_child_data(self.array(item.data_type(), None)?)
+            }
+            (FixedSizeList(item, size), _) => {
+                let [start, end] =
+                    [items.start, items.end].map(|at| at.saturating_mul(*size as usize));
+                builder.add_child_data(self.array(item.data_type(), Some(start..end))?)
+            }
+            (Struct(children), _) => {
+                let children =
+                    children.iter().map(|child| self.array(child.data_type(), Some(items.clone())));
+                builder.child_data(children.collect::<Result<_>>()?)
+            }
+            (Dictionary(keys, _), [indexes]) => {
+                let values = self.dictionaries.next().ok_or_else(too_short)?;
+                builder.add_buffer(self.numbers(keys, indexes, &items)?).add_child_data(values)
+            }
+            (_, [values]) => builder.add_buffer(self.numbers(data_type, values, &items)?),
+            _ => return Err(too_short()),
+        };
+        builder.align_buffers(true).build().map_err(malformed)
+    }
+
+    /// Lists or strings, whose offsets then start at 0.
+    fn with_offsets<O: ArrowNativeType>(
+        &mut self,
+        builder: ArrayDataBuilder,
+        data_type: &DataType,
+        buffers: &[Region<'static>],
+        items: &Range<usize>,
+    ) -> Result<ArrayDataBuilder> {
+        let stored = buffers.first().ok_or_else(too_short)?;
+        // An array without items may lack even its one offset.
+        let mut offsets = match items.is_empty() {
+            true => Buffer::from_slice_ref([O::default()]),
+            false => {
+                self.items(stored, &(items.start..items.end + 1), size_of::<O>(), <[u8]>::reverse)?
+            }
+        };
+        if !offsets.as_ptr().cast::<O>().is_aligned() {
+            offsets = Buffer::from_slice_ref(offsets.as_slice());
+        }
+        let all = offsets.typed_data::<O>();
+        let ends = all
+            .first()
+            .and_then(|first| first.to_usize())
+            .zip(all.last().and_then(|last| last.to_usize()));
+        let (start, end) = ends.filter(|(start, end)| start <= end).ok_or_else(too_short)?;
+        if start > 0 {
+            offsets = all
+                .iter()
+                .map(|offset| O::usize_as(offset.as_usize().wrapping_sub(start)))
+                .collect();
+        }
+        let builder = builder.add_buffer(offsets);
+        Ok(match (types::item_of(data_type), buffers.get(1)) {
+            (Some(item), _) => {
+                builder.add_child_data(self.array(item.data_type(), Some(start..end))?)
+            }
+            (None, values) => builder.add_buffer(self.items(
+                values.ok_or_else(too_short)?,
+                &(start..end),
+                1,
+                |_| {},
+            )?),
+        })
+    }
+
+    fn numbers(
+        &self,
+        data_type: &DataType,
+        values: &Region<'static>,
+        items: &Range<usize>,
+    ) -> Result<Buffer> {
+        let width = types::width(data_type).ok_or_else(too_short)?;
+        self.items(
+            values,
+            items,
+            width,
+            if data_type.is_primitive() { <[u8]>::reverse } else { |_| {} },
+        )
+    }
+
+    fn bits(&self, bits: &Region<'static>, items: &Range<usize>) -> Result<BooleanBuffer> {
+        let bytes = self.items(bits, &(items.start / 8..items.end.div_ceil(8)), 1, |_| {})?;
+        Ok(BooleanBuffer::new(bytes, items.start % 8, items.len()))
+    }
+
+    /// `swap` makes one big-endian item little-endian.
+    fn items(
+        &self,
+        buffer: &Region<'static>,
+        items: &Range<usize>,
+        width: usize,
+        swap: fn(&mut [u8]),
+    ) -> Result<Buffer> {
+        let [start, len] = [items.start, items.len()].map(|count| count.saturating_mul(width));
+        let region = buffer.slice(start, len).map_err(|_| too_short())?;
+        let bytes = match self.is_big_endian && width > 1 {
+            true => self.budget.filled(to_usize(region.len()), |bytes| {
+                region.read_at(0, bytes).map(|()| bytes.chunks_exact_mut(width).for_each(swap))
+            })?,
+            false => region.hold()?,
+        };
+        Ok(bytes.into_bytes().into())
+    }
+
+    /// A column may have any number of small buffers, so even those count against the budget.
+    fn spooled(&self, buffer: &Region<'static>) -> Result<Storage<'static>> {
+        match buffer.in_memory() {
+            Some(storage) => Ok(storage.clone()),
+            None => self.budget.filled(to_usize(buffer.len()), |bytes| buffer.read_at(0, bytes)),
+        }
+    }
+}
+
+fn swap_view(view: &mut [u8]) {
+    if let [len, _prefix, number, offset] = view.as_chunks_mut::<4>().0 {
+        if u32::from_be_bytes(*len) > MAX_INLINE_BYTES {
+            number.reverse();
+            offset.reverse();
+        }
+        len.reverse();
+    }
+}

@@ -1,0 +1,88 @@
+//! The codecs of pages. Each inflates into a buffer of the stated size, and never past it.
+
+use std::io::{self, Read, Write};
+
+use byteorder::{BigEndian, ReadBytesExt};
+use bytes::Bytes;
+
+use crate::base::{Compression, Result, error};
+
+/// A codec's number in a file.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Codec(pub i64);
+
+impl Codec {
+    pub const NONE: Self = Self(0);
+    const SNAPPY: Self = Self(1);
+    const GZIP: Self = Self(2);
+    const BROTLI: Self = Self(4);
+    const OLD_LZ4: Self = Self(5);
+    const ZSTD: Self = Self(6);
+    const LZ4: Self = Self(7);
+
+    pub fn of(compression: Compression) -> Self {
+        match compression {
+            Compression::None => Self::NONE,
+            Compression::Lz4 => Self::LZ4,
+            Compression::Zstd => Self::ZSTD,
+            Compression::Snappy => Self::SNAPPY,
+            Compression::Deflate => Self::GZIP,
+        }
+    }
+
+    pub fn compress(self, plain: &Bytes) -> io::Result<Bytes> {
+        Ok(Bytes::from(match self {
+            Self::SNAPPY => snap::raw::Encoder::new().compress_vec(plain)?,
+            Self::LZ4 => lz4_flex::block::compress(plain),
+            Self::ZSTD => zstd::bulk::compress(plain, 1)?,
+            Self::GZIP => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+                encoder.write_all(plain).and_then(|()| encoder.finish())?
+            }
+            _ => return Ok(plain.clone()),
+        }))
+    }
+
+    pub fn inflate(self, stored: &[u8], plain: &mut [u8]) -> Result<()> {
+        let inflated = match self {
+            _ if plain.is_empty() => Some(0),
+            Self::SNAPPY => snap::raw::Decoder::new().decompress(stored, plain).ok(),
+            Self::GZIP => read_all(flate2::bufread::MultiGzDecoder::new(stored), plain),
+            Self::BROTLI => read_all(brotli::Decompressor::new(stored, 4096), plain),
+            Self::ZSTD => zstd::bulk::decompress_to_buffer(stored, plain).ok(),
+            Self::LZ4 => lz4_flex::block::decompress_into(stored, plain).ok(),
+            // Writers gave this number to three framings, and nothing in a file says which it has.
+            Self::OLD_LZ4 => hadoop_lz4(stored, plain)
+                .or_else(|| read_all(lz4_flex::frame::FrameDecoder::new(stored), plain))
+                .or_else(|| lz4_flex::block::decompress_into(stored, plain).ok()),
+            Self(other) => return Err(error!(Unsupported, "the codec {other} is not supported")),
+        };
+        if inflated != Some(plain.len()) {
+            return Err(error!(
+                Malformed,
+                "a page doesn't inflate to the {} bytes that it states",
+                plain.len()
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Reading on to the end makes the decoder test its checksum.
+fn read_all(mut decoder: impl Read, plain: &mut [u8]) -> Option<usize> {
+    decoder.read_exact(plain).ok()?;
+    Some(plain.len() + decoder.read(&mut [0]).ok()?)
+}
+
+/// Blocks, each after its inflated and its stored length.
+fn hadoop_lz4(mut stored: &[u8], plain: &mut [u8]) -> Option<usize> {
+    let mut filled = 0;
+    while !stored.is_empty() {
+        let (plain_len, stored_len) =
+            (stored.read_u32::<BigEndian>().ok()?, stored.read_u32::<BigEndian>().ok()?);
+        let room = plain.get_mut(filled..)?.get_mut(..plain_len as usize)?;
+        filled += lz4_flex::block::decompress_into(stored.split_off(..stored_len as usize)?, room)
+            .ok()?;
+    }
+    Some(filled).filter(|filled| *filled == plain.len())
+}

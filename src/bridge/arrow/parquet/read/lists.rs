@@ -1,0 +1,295 @@
+//! Decodes lists of fixed-width values that have no null and no empty list, which is what tensors
+//! are. The crate would hold two levels for each value of a row, however long; here levels stay in
+//! their runs, and a long row is spooled.
+
+use std::io::Write;
+use std::sync::{Arc, mpsc};
+
+use arrow_array::{ArrayRef, BooleanArray, LargeListArray, StructArray, make_array};
+use arrow_buffer::{BooleanBuffer, OffsetBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::{DataType, FieldRef, Fields};
+use bytes::Bytes;
+use parquet::basic::{Encoding, Type};
+use parquet::column::page::Page;
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{self as stored, AsBytes};
+use parquet::schema::types::ColumnDescriptor;
+
+use super::super::{damaged, level_bits};
+use super::levels::Levels;
+use super::pages::{Pages, Supply};
+use crate::base::{Result, error, push, reserve};
+use crate::bridge::arrow::{malformed, types};
+use crate::store::{Budget, Spool};
+
+/// The most values to decode at a time.
+const STEP_VALUES: usize = 64 << 10;
+const SPOOLING_BYTES: usize = 4 << 20;
+
+pub(super) struct Lists {
+    leaves: Vec<Leaf>,
+    /// The fields, if the column is a struct of lists.
+    children: Option<Fields>,
+    chunk_rows: usize,
+}
+
+impl Lists {
+    /// It gives `None` for a column of another type.
+    pub fn new(
+        data_type: &DataType,
+        pages: Vec<Pages>,
+        chunk_rows: usize,
+        budget: Budget,
+    ) -> Option<Self> {
+        let (lists, children) = match data_type {
+            DataType::Struct(children) => {
+                (children.iter().map(|child| child.data_type()).collect(), Some(children.clone()))
+            }
+            other => (vec![other], None),
+        };
+        (lists.len() == pages.len()).then_some(())?;
+        let leaves =
+            lists.into_iter().zip(pages).map(|(lists, pages)| Leaf::new(lists, pages, budget));
+        Some(Self { leaves: leaves.collect::<Option<_>>()?, children, chunk_rows })
+    }
+
+    /// The next rows, or `None` if they are not such lists after all.
+    pub fn next_chunk(&mut self) -> Result<Option<ArrayRef>> {
+        let arrays = self.leaves.iter_mut().map(|leaf| leaf.rows(self.chunk_rows));
+        let Some(mut arrays) = arrays.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+        Ok(match &self.children {
+            Some(children) => Some(Arc::new(
+                StructArray::try_new(children.clone(), arrays, None).map_err(malformed)?,
+            )),
+            None => arrays.pop(),
+        })
+    }
+}
+
+/// Adds this many values of the pages that it has been sent, each cut to this width.
+type Decode = Box<dyn FnMut(usize, usize, &mut Vec<u8>) -> Result<()> + Send>;
+
+struct Leaf {
+    /// The item of each level of lists, from the outermost.
+    items: Vec<FieldRef>,
+    width: usize,
+    stored_width: usize,
+    pages: Pages,
+    repetitions: Levels,
+    /// What is left of the present page's values, if they need no decoder.
+    plain: Option<Bytes>,
+    to_decoder: mpsc::Sender<Page>,
+    decode: Decode,
+    budget: Budget,
+}
+
+/// The rows that are being put together.
+struct Rows {
+    /// For each level, where each of its lists starts.
+    starts: Vec<Vec<i64>>,
+    /// The values that the levels have shown, and how many of them are still to be decoded.
+    values: usize,
+    undecoded: usize,
+    bytes: Vec<u8>,
+    spool: Option<Spool>,
+}
+
+impl Leaf {
+    fn new(mut data_type: &DataType, pages: Pages, budget: Budget) -> Option<Self> {
+        let mut items = Vec::new();
+        while let DataType::LargeList(item) = data_type {
+            items.push(Arc::clone(item));
+            data_type = item.data_type();
+        }
+        let column = &pages.column;
+        (!items.is_empty() && items.len() == column.max_rep_level() as usize).then_some(())?;
+        let (to_decoder, sent) = mpsc::channel();
+        let (stored_width, decode) = match (column.physical_type(), data_type) {
+            (Type::BOOLEAN, DataType::Boolean) => (1, decoder::<stored::BoolType>(column, sent)),
+            (Type::INT32, _) if data_type.is_integer() => {
+                (4, decoder::<stored::Int32Type>(column, sent))
+            }
+            (Type::INT64, _) if data_type.is_integer() => {
+                (8, decoder::<stored::Int64Type>(column, sent))
+            }
+            (Type::FLOAT, DataType::Float32) => (4, decoder::<stored::FloatType>(column, sent)),
+            (Type::DOUBLE, DataType::Float64) => (8, decoder::<stored::DoubleType>(column, sent)),
+            (Type::FIXED_LEN_BYTE_ARRAY, DataType::Float16 | DataType::FixedSizeBinary(1..)) => (
+                column.type_length().try_into().ok()?,
+                decoder::<stored::FixedLenByteArrayType>(column, sent),
+            ),
+            _ => return None,
+        };
+        let width =
+            Some(types::width(data_type).unwrap_or(1)).filter(|width| *width <= stored_width)?;
+        let (repetitions, plain) = Default::default();
+        Some(Self {
+            items,
+            width,
+            stored_width,
+            pages,
+            repetitions,
+            plain,
+            to_decoder,
+            decode,
+            budget,
+        })
+    }
+
+    fn rows(&mut self, wanted: usize) -> Result<Option<ArrayRef>> {
+        let (depth, (values, undecoded, bytes, spool)) = (self.items.len(), Default::default());
+        let mut rows = Rows { starts: vec![Vec::new(); depth], values, undecoded, bytes, spool };
+        loop {
+            if self.repetitions.is_empty() {
+                self.decode_values(&mut rows)?;
+                match self.next_page()? {
+                    Some(true) => continue,
+                    Some(false) => return Ok(None),
+                    None => break,
+                }
+            }
+            let Some((level, count)) = self.repetitions.peek() else { return Ok(None) };
+            if level > depth || (level > 0 && rows.values == 0) {
+                return Ok(None);
+            } else if level == 0 && rows.starts.first().is_some_and(|starts| starts.len() == wanted)
+            {
+                break;
+            }
+            // A value of a lesser level starts a list of that level, and of each below it.
+            for outer in level..depth {
+                let items = rows.starts.get(outer + 1).map_or(rows.values, Vec::len);
+                rows.starts.get_mut(outer).map_or(Ok(()), |starts| push(starts, items as i64))?;
+            }
+            let count = if level == depth { count } else { 1 };
+            self.repetitions.advance(count);
+            (rows.values, rows.undecoded) = (rows.values + count, rows.undecoded + count);
+        }
+        self.decode_values(&mut rows)?;
+        self.array(rows).map(Some)
+    }
+
+    /// Moves to the next data page if there is one, and tells whether each of its levels has a value.
+    fn next_page(&mut self) -> Result<Option<bool>> {
+        while let Some(page) = self.pages.next_page()? {
+            let (column, [repetitions, definitions]) = (&self.pages.column, page.levels.clone());
+            let (count, is_dictionary) = (page.count as usize, page.is_dictionary);
+            let is_plain =
+                page.encoding == Encoding::PLAIN && column.physical_type() != Type::BOOLEAN;
+            self.plain = (is_plain && !is_dictionary).then(|| page.values.clone());
+            if self.plain.is_none() && (count > 0 || is_dictionary) {
+                // The decoder lives as long as this sender.
+                let _ = self.to_decoder.send(page.joined([0, 0], self.budget)?);
+            }
+            if !is_dictionary {
+                self.repetitions =
+                    Levels::new(repetitions, level_bits(column.max_rep_level()), count);
+                let definitions =
+                    Levels::new(definitions, level_bits(column.max_def_level()), count);
+                return Ok(Some(definitions.are_all(column.max_def_level() as usize)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn decode_values(&mut self, rows: &mut Rows) -> Result<()> {
+        while rows.undecoded > 0 {
+            let count = rows.undecoded.min(STEP_VALUES).min(SPOOLING_BYTES.div_ceil(self.width));
+            reserve(&mut rows.bytes, count * self.width)?;
+            match &mut self.plain {
+                Some(plain) if plain.len() / self.stored_width < count => {
+                    return Err(too_few_values());
+                }
+                Some(plain) => narrow(
+                    &plain.split_to(count * self.stored_width),
+                    self.stored_width,
+                    self.width,
+                    &mut rows.bytes,
+                ),
+                None => (self.decode)(count, self.width, &mut rows.bytes)?,
+            }
+            rows.undecoded -= count;
+            if rows.bytes.len() >= SPOOLING_BYTES {
+                rows.spool.get_or_insert_with(|| self.budget.spool()).write_all(&rows.bytes)?;
+                rows.bytes.clear();
+            }
+        }
+        Ok(())
+    }
+
+    fn array(&self, rows: Rows) -> Result<ArrayRef> {
+        let bytes = match rows.spool {
+            Some(mut spool) => {
+                spool.write_all(&rows.bytes)?;
+                spool.into_storage()?.into_bytes()
+            }
+            None => rows.bytes.into(),
+        };
+        let mut array: ArrayRef =
+            match self.items.last().map_or(&DataType::Null, |item| item.data_type()) {
+                DataType::Boolean => {
+                    let bits =
+                        BooleanBuffer::collect_bool(rows.values, |at| bytes.get(at) != Some(&0));
+                    Arc::new(BooleanArray::new(bits, None))
+                }
+                leaf => {
+                    let values =
+                        ArrayData::builder(leaf.clone()).len(rows.values).add_buffer(bytes.into());
+                    make_array(values.align_buffers(true).build().map_err(malformed)?)
+                }
+            };
+        for (item, mut offsets) in self.items.iter().zip(rows.starts).rev() {
+            push(&mut offsets, array.len() as i64)?;
+            let lists = LargeListArray::try_new(
+                Arc::clone(item),
+                OffsetBuffer::new(offsets.into()),
+                array,
+                None,
+            );
+            array = Arc::new(lists.map_err(malformed)?);
+        }
+        Ok(array)
+    }
+}
+
+/// Parquet stores integers of 8 and 16 bits in 32.
+fn narrow(stored: &[u8], stored_width: usize, width: usize, out: &mut Vec<u8>) {
+    match (stored_width, width) {
+        _ if stored_width == width => out.extend_from_slice(stored),
+        (4, 1) => out.extend(stored.as_chunks().0.iter().map(|[low, _, _, _]| *low)),
+        (4, 2) => {
+            out.extend(stored.as_chunks().0.iter().flat_map(|[low, high, _, _]| [*low, *high]))
+        }
+        _ => {
+            out.extend(stored.chunks_exact(stored_width).flat_map(|value| value.iter().take(width)))
+        }
+    }
+}
+
+fn too_few_values() -> crate::base::Error {
+    error!(Malformed, "a page has fewer values than its levels say")
+}
+
+/// The crate's decoder, which is told that the column is flat and has no nulls.
+fn decoder<T: stored::DataType>(column: &ColumnDescriptor, sent: mpsc::Receiver<Page>) -> Decode {
+    let flat = Arc::new(ColumnDescriptor::new(column.self_type_ptr(), 0, 0, column.path().clone()));
+    let mut reader =
+        ColumnReaderImpl::<T>::new(flat, Box::new(Supply::new(move || Ok(sent.try_recv().ok()))));
+    let mut values = Vec::new();
+    Box::new(move |count, width, out| {
+        values.clear();
+        reader.read_records(count, None, None, &mut values).map_err(damaged)?;
+        if values.len() != count {
+            return Err(too_few_values());
+        }
+        match T::get_physical_type() {
+            Type::FIXED_LEN_BYTE_ARRAY | Type::BOOLEAN => {
+                values.iter().for_each(|value| out.extend(value.as_bytes().iter().take(width)))
+            }
+            _ => {
+                narrow(stored::SliceAsBytes::slice_as_bytes(&values), size_of::<T::T>(), width, out)
+            }
+        }
+        Ok(())
+    })
+}

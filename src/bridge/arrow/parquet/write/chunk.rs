@@ -1,0 +1,117 @@
+//! The pages of one column chunk on their way out: compressed, and each with its checksum.
+
+use std::io::Write;
+
+use bytes::Bytes;
+use parquet::basic::Encoding;
+
+use super::super::codec::Codec;
+use super::super::{DATA_PAGE, DICTIONARY_PAGE, ENCODINGS, thrift};
+use crate::base::{Result, error};
+use crate::kernels::map_in_order;
+
+/// So many pages are compressed at a time, which threads can share.
+const QUEUED_PAGES: usize = 4;
+
+/// What the footer says of a chunk.
+#[derive(Default)]
+pub(super) struct Chunk {
+    pub codec: Codec,
+    pub start: u64,
+    /// A dictionary comes before it.
+    pub first_data_page: Option<u64>,
+    pub stored_len: u64,
+    pub inflated_len: u64,
+    pub values: u64,
+    pub encodings: Vec<i64>,
+    /// The least and the greatest value, in their plain form.
+    pub range: Option<[Vec<u8>; 2]>,
+}
+
+pub(super) struct Page {
+    pub is_dictionary: bool,
+    /// With empty lists.
+    pub count: usize,
+    pub encoding: Encoding,
+    pub body: Bytes,
+}
+
+pub(super) struct ChunkWriter<'w> {
+    pub chunk: Chunk,
+    queue: Vec<Page>,
+    parallel: bool,
+    out: &'w mut dyn Write,
+}
+
+fn number_of(encoding: Encoding) -> i64 {
+    ENCODINGS.iter().find(|(_, known)| *known == encoding).map_or(0, |(number, _)| *number)
+}
+
+impl<'w> ChunkWriter<'w> {
+    pub fn new(start: u64, codec: Codec, parallel: bool, out: &'w mut dyn Write) -> Self {
+        let chunk =
+            Chunk { codec, start, encodings: vec![number_of(Encoding::RLE)], ..Chunk::default() };
+        Self { chunk, queue: Vec::new(), parallel, out }
+    }
+
+    pub fn push(&mut self, page: Page) -> Result<()> {
+        self.queue.push(page);
+        if self.queue.len() == QUEUED_PAGES || self.chunk.codec == Codec::NONE {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Chunk> {
+        self.flush().map(|()| self.chunk)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let (pages, chunk) = (std::mem::take(&mut self.queue), &mut self.chunk);
+        let encoded = map_in_order(self.parallel, pages.iter(), |page| page.encode(chunk.codec));
+        for (page, encoded) in pages.iter().zip(encoded) {
+            let ((header, body), encoding) = (encoded?, number_of(page.encoding));
+            if !page.is_dictionary {
+                chunk.first_data_page.get_or_insert(chunk.start + chunk.stored_len);
+                chunk.values += page.count as u64;
+            }
+            if !chunk.encodings.contains(&encoding) {
+                chunk.encodings.push(encoding);
+            }
+            chunk.stored_len += (header.len() + body.len()) as u64;
+            chunk.inflated_len += (header.len() + page.body.len()) as u64;
+            self.out.write_all(&header)?;
+            self.out.write_all(&body)?;
+        }
+        Ok(())
+    }
+}
+
+impl Page {
+    /// Its header and its stored body, in version 1.
+    fn encode(&self, codec: Codec) -> Result<(Vec<u8>, Bytes)> {
+        let to_i32 = |len: usize| {
+            i32::try_from(len).map_err(|_| error!(LimitExceeded, "a Parquet page stops at 2 GiB"))
+        };
+        let stored = codec.compress(&self.body)?;
+        let (inflated_len, stored_len, count) =
+            (to_i32(self.body.len())?, to_i32(stored.len())?, to_i32(self.count)?);
+        let mut header = Vec::new();
+        thrift::put_struct(&mut header, |page| {
+            page.i32(1, if self.is_dictionary { DICTIONARY_PAGE } else { DATA_PAGE } as i32);
+            page.i32(2, inflated_len);
+            page.i32(3, stored_len);
+            page.i32(4, crc32fast::hash(&stored) as i32);
+            page.child(if self.is_dictionary { 7 } else { 5 }, |own| {
+                own.i32(1, count);
+                own.i32(2, number_of(self.encoding) as i32);
+                if !self.is_dictionary {
+                    own.i32(3, number_of(Encoding::RLE) as i32);
+                    own.i32(4, number_of(Encoding::RLE) as i32);
+                }
+            });
+        });
+        Ok((header, stored))
+    }
+}

@@ -1,0 +1,147 @@
+//! The footer, whose row groups wait in a spool as they are encoded.
+
+use std::io::Write;
+
+use arrow_schema::Schema;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter};
+use parquet::basic::Type;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
+
+use super::super::MAGIC;
+use super::super::thrift::{self, Fields, Item};
+use super::chunk::Chunk;
+use super::refused;
+use crate::base::{Result, error};
+use crate::bridge::arrow::ipc;
+use crate::store::Spool;
+
+const CREATED_BY: &str = concat!("tensorwire version ", env!("CARGO_PKG_VERSION"));
+/// The physical types, in the order of their numbers.
+const TYPES: [Type; 8] = [
+    Type::BOOLEAN,
+    Type::INT32,
+    Type::INT64,
+    Type::INT96,
+    Type::FLOAT,
+    Type::DOUBLE,
+    Type::BYTE_ARRAY,
+    Type::FIXED_LEN_BYTE_ARRAY,
+];
+
+pub(super) struct Footer {
+    pub schema: SchemaDescriptor,
+    encoded_groups: Spool,
+    groups: usize,
+    rows: u64,
+}
+
+impl Footer {
+    pub fn new(schema: &Schema) -> Result<Self> {
+        // This names the children of lists as Parquet's specification does.
+        let schema =
+            ArrowSchemaConverter::new().with_coerce_types(true).convert(schema).map_err(refused)?;
+        Ok(Self { schema, encoded_groups: Spool::default(), groups: 0, rows: 0 })
+    }
+
+    pub fn add_row_group(&mut self, rows: usize, chunks: &[Chunk]) -> Result<()> {
+        let total = |len: fn(&Chunk) -> u64| chunks.iter().map(len).sum::<u64>() as i64;
+        let mut encoded = Vec::new();
+        thrift::put_struct(&mut encoded, |group| {
+            let list = group.struct_list(1, chunks.len());
+            for (chunk, column) in chunks.iter().zip(self.schema.columns()) {
+                thrift::put_struct(list, |own| {
+                    own.i64(2, 0);
+                    own.child(3, |metadata| describe(chunk, column, metadata));
+                });
+            }
+            group.i64(2, total(|chunk| chunk.inflated_len));
+            group.i64(3, rows as i64);
+            group.i64(5, chunks.first().map_or(0, |first| first.start as i64));
+            group.i64(6, total(|chunk| chunk.stored_len));
+        });
+        (self.groups, self.rows) = (self.groups + 1, self.rows + rows as u64);
+        Ok(self.encoded_groups.write_all(&encoded)?)
+    }
+
+    pub fn write(self, arrow: &Schema, out: &mut dyn Write) -> Result<()> {
+        let mut head = self.version_and_schema()?;
+        let mut fields = Fields::after(2, &mut head);
+        fields.i64(3, self.rows as i64);
+        fields.struct_list(4, self.groups);
+
+        let mut tail = Vec::new();
+        let mut fields = Fields::after(4, &mut tail);
+        // Tools that don't know Arrow's schema look for the file's metadata beside it.
+        let encoded = BASE64_STANDARD.encode(ipc::encode_schema(arrow, 0));
+        let own = arrow.metadata().iter().map(|(key, value)| (key.as_str(), value));
+        let entries = Vec::from_iter(own.chain([(ARROW_SCHEMA_META_KEY, &encoded)]));
+        let list = fields.struct_list(5, entries.len());
+        for (key, value) in entries {
+            thrift::put_struct(list, |entry| {
+                entry.bytes(1, key.as_bytes());
+                entry.bytes(2, value.as_bytes());
+            });
+        }
+        fields.bytes(6, CREATED_BY.as_bytes());
+        // Each column has the order of its type, which is the only one that every reader knows.
+        let orders = fields.struct_list(7, self.schema.num_columns());
+        (0..self.schema.num_columns())
+            .for_each(|_| thrift::put_struct(orders, |order| order.child(1, |_| {})));
+        tail.push(0);
+
+        let groups = self.encoded_groups.into_storage()?;
+        let len = i32::try_from(head.len() + groups.len() + tail.len());
+        let len = len.map_err(|_| error!(LimitExceeded, "a Parquet footer stops at 2 GiB"))?;
+        Ok([&head, groups.bytes(), &tail, &len.to_le_bytes(), MAGIC]
+            .into_iter()
+            .try_for_each(|part| out.write_all(part))?)
+    }
+
+    /// The footer's first two fields, as the crate writes them for a file without rows.
+    fn version_and_schema(&self) -> Result<Vec<u8>> {
+        let writer = SerializedFileWriter::new(
+            Vec::new(),
+            self.schema.root_schema_ptr(),
+            Default::default(),
+        );
+        let mut footer = writer
+            .and_then(SerializedFileWriter::into_inner)
+            .map_err(refused)?
+            .split_off(MAGIC.len());
+        let mut schema_end = 0;
+        thrift::walk(&footer, &mut |path, item| {
+            if let ([2], Item::FieldEnd(end)) = (path, item) {
+                schema_end = end;
+            }
+            Ok(())
+        })?;
+        footer.truncate(schema_end);
+        Ok(footer)
+    }
+}
+
+fn describe(chunk: &Chunk, column: &ColumnDescriptor, metadata: &mut Fields<'_>) {
+    let first_data_page = chunk.first_data_page.unwrap_or(chunk.start);
+    metadata
+        .i32(1, TYPES.iter().take_while(|other| **other != column.physical_type()).count() as i32);
+    metadata.i32_list(2, &chunk.encodings);
+    metadata.string_list(3, column.path().parts());
+    metadata.i32(4, chunk.codec.0 as i32);
+    metadata.i64(5, chunk.values as i64);
+    metadata.i64(6, chunk.inflated_len as i64);
+    metadata.i64(7, chunk.stored_len as i64);
+    metadata.i64(9, first_data_page as i64);
+    if first_data_page > chunk.start {
+        metadata.i64(11, chunk.start as i64);
+    }
+    if let Some([least, greatest]) = &chunk.range {
+        metadata.child(12, |statistics| {
+            statistics.i64(3, 0);
+            statistics.bytes(5, greatest);
+            statistics.bytes(6, least);
+        });
+    }
+}

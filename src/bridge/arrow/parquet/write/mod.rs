@@ -1,0 +1,138 @@
+//! Writes each batch as a row group, a column at a time and a page at a time.
+//!
+//! The `parquet` crate gives the schema, and the dictionaries and statistics of plain columns. The
+//! pages and the footer are made here: the crate writes no checksums, holds whole rows and all the
+//! columns of a group, and declares an order of floats that older readers fail on.
+
+mod chunk;
+mod dictionary;
+mod footer;
+mod levels;
+mod lists;
+mod values;
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, Schema};
+use chunk::ChunkWriter;
+use footer::Footer;
+use parquet::basic::Type;
+
+use super::MAGIC;
+use super::codec::Codec;
+use crate::base::{Compression, EncodeOptions, Error, Result, error};
+use crate::bridge::arrow::write::{ColumnBatch, TableWriter};
+use crate::codec::Output;
+
+const ROW_GROUP_BYTES: u64 = 24 << 20;
+/// A wide table gets larger groups, or else its footer would grow with the square of its width.
+const BYTES_A_COLUMN: u64 = 64 << 10;
+const MAX_ROW_GROUP_BYTES: u64 = 1 << 30;
+/// A codec takes a whole page at once, so a chunk with a longer value is not compressed.
+const MAX_COMPRESSED_VALUE_BYTES: usize = 8 << 20;
+
+pub(super) struct ParquetWriter {
+    schema: Arc<Schema>,
+    footer: Footer,
+    position: u64,
+    options: EncodeOptions,
+}
+
+fn refused(cause: impl std::fmt::Display) -> Error {
+    error!(Unsupported, "Parquet can't hold the columns: {cause}")
+}
+
+fn with_nullable_children(field: &Field) -> Field {
+    let nullable = |child: &FieldRef| Arc::new(with_nullable_children(child).with_nullable(true));
+    field.clone().with_data_type(match field.data_type() {
+        DataType::List(item) => DataType::List(nullable(item)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(nullable(item), *size),
+        DataType::Struct(children) => DataType::Struct(children.iter().map(nullable).collect()),
+        leaf => leaf.clone(),
+    })
+}
+
+impl TableWriter for ParquetWriter {
+    /// Arrow C++ drops a tensor type, and with it the shape, unless Parquet's children are optional.
+    fn adapt(schema: Arc<Schema>) -> Arc<Schema> {
+        let fields = schema.fields().iter().map(|field| match field.extension_type_name() {
+            Some(_) => Arc::new(with_nullable_children(field)),
+            None => Arc::clone(field),
+        });
+        Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), schema.metadata().clone()))
+    }
+
+    fn start(
+        schema: Arc<Schema>,
+        options: &EncodeOptions,
+        out: &mut Output<'_, '_>,
+    ) -> Result<Self> {
+        let footer = Footer::new(&schema)?;
+        out.write_all(MAGIC)?;
+        Ok(Self { schema, footer, position: MAGIC.len() as u64, options: options.clone() })
+    }
+
+    fn default_batch_bytes(&self) -> Option<u64> {
+        Some(
+            (self.schema.fields().len() as u64 * BYTES_A_COLUMN)
+                .clamp(ROW_GROUP_BYTES, MAX_ROW_GROUP_BYTES),
+        )
+    }
+
+    fn write<'a>(
+        &mut self,
+        rows: usize,
+        columns: Vec<ColumnBatch<'_, '_, 'a>>,
+        out: &mut Output<'_, 'a>,
+    ) -> Result<()> {
+        if rows == 0 {
+            return Ok(());
+        }
+        let mut chunks = Vec::new();
+        for (mut column, field) in columns.into_iter().zip(self.schema.fields()) {
+            // Even a list without elements has its levels.
+            let lists = column.nodes.iter().rev().skip(1).map(|node| node.len).max();
+            self.options.limits.check_expansion(0, lists.unwrap_or(0))?;
+            for mut leaf in lists::leaves(field, std::mem::take(&mut column.nodes))? {
+                let described = self.footer.schema.column(chunks.len());
+                let is_text = described.physical_type() == Type::BYTE_ARRAY;
+                // Floats and opaque bytes gain little from a dictionary or from Snappy.
+                let repeats = is_text
+                    || matches!(
+                        described.physical_type(),
+                        Type::INT32 | Type::INT64 | Type::BOOLEAN
+                    );
+                let has_long_value = leaf.values.longest() > MAX_COMPRESSED_VALUE_BYTES;
+                let compression = match self.options.compression {
+                    _ if has_long_value => Compression::None,
+                    asked => asked.unwrap_or(if repeats {
+                        Compression::Snappy
+                    } else {
+                        Compression::None
+                    }),
+                };
+                let mut chunk = ChunkWriter::new(
+                    self.position,
+                    Codec::of(compression),
+                    self.options.parallel,
+                    out,
+                );
+                if repeats && leaf.is_flat() && !has_long_value {
+                    dictionary::write(&mut leaf.values, column.cursor, &described, &mut chunk)?;
+                } else {
+                    lists::write(leaf, rows, column.cursor, &mut chunk)?;
+                }
+                let chunk = chunk.finish()?;
+                self.position += chunk.stored_len;
+                chunks.push(chunk);
+            }
+            column.rest_if_told();
+        }
+        self.footer.add_row_group(rows, &chunks)
+    }
+
+    fn finish(self, out: &mut Output<'_, '_>) -> Result<()> {
+        self.footer.write(&self.schema, out)
+    }
+}

@@ -1,0 +1,157 @@
+//! The values of one leaf of a batch, which are taken in order, in Parquet's plain encoding.
+
+use std::io::Write;
+use std::ops::Range;
+
+use arrow_schema::DataType;
+use byteorder::{ByteOrder, LittleEndian};
+
+use crate::base::{Result, Storage, error, resize};
+use crate::bridge::arrow::write::Buffer;
+use crate::lazy::Cursor;
+
+const LENGTH_BYTES: usize = size_of::<u32>();
+
+pub(super) struct Values<'a> {
+    /// The positions of those that are left.
+    left: Range<usize>,
+    form: Form<'a>,
+    narrow: Vec<u8>,
+}
+
+enum Form<'a> {
+    /// Elements of this width that are stored as they are.
+    Elements(usize),
+    /// Integers of 8 or 16 bits, which are stored in 32.
+    Widened(DataType),
+    Bits,
+    /// The sizes of shapes, each an i32.
+    Sizes(Storage<'a>),
+    Variable {
+        offsets: Storage<'a>,
+        bytes: Storage<'a>,
+    },
+}
+
+impl<'a> Values<'a> {
+    pub fn new(
+        data_type: &DataType,
+        len: usize,
+        offsets: Option<Buffer<'a>>,
+        values: Option<Buffer<'a>>,
+    ) -> Result<Self> {
+        let (left, form) = match (offsets, values) {
+            (_, Some(Buffer::Cells(cells, ..4))) if data_type.is_integer() => {
+                (cells, Form::Widened(data_type.clone()))
+            }
+            (_, Some(Buffer::Cells(cells, width))) => (cells, Form::Elements(width)),
+            (_, Some(Buffer::Bits(cells))) => (cells, Form::Bits),
+            (None, Some(Buffer::Made(sizes))) => (0..len, Form::Sizes(sizes.into_storage()?)),
+            (Some(Buffer::Made(offsets)), Some(Buffer::Made(bytes))) => (
+                0..len,
+                Form::Variable { offsets: offsets.into_storage()?, bytes: bytes.into_storage()? },
+            ),
+            _ => return Err(error!(Malformed, "an array lacks its buffers")),
+        };
+        Ok(Self { left, form, narrow: Vec::new() })
+    }
+
+    pub fn len(&self) -> usize {
+        self.left.len()
+    }
+
+    /// The bytes of the longest value of variable length.
+    pub fn longest(&self) -> usize {
+        let Form::Variable { offsets, .. } = &self.form else { return 0 };
+        self.left.clone().map(|at| offset(offsets, at + 1) - offset(offsets, at)).max().unwrap_or(0)
+    }
+
+    /// The bytes of the next `count` values.
+    pub fn byte_len(&self, count: usize) -> usize {
+        match &self.form {
+            Form::Elements(width) => count * width,
+            Form::Widened(_) | Form::Sizes(_) => count * size_of::<i32>(),
+            Form::Bits => count.div_ceil(8),
+            Form::Variable { offsets, .. } => {
+                offset(offsets, self.left.start + count) - offset(offsets, self.left.start)
+                    + count * LENGTH_BYTES
+            }
+        }
+    }
+
+    /// How many more than the next `before` values, up to `most`, keep all within these bytes.
+    pub fn fitting(&self, before: usize, most: usize, bytes: usize) -> usize {
+        if self.byte_len(before + most) <= bytes {
+            return most;
+        }
+        crate::bridge::arrow::write::last_that(
+            |more| self.byte_len(before + more) <= bytes,
+            0,
+            most,
+        )
+    }
+
+    /// Moves the next `count` values to `plain`, which has their [`byte_len`](Self::byte_len).
+    pub fn take_plain(
+        &mut self,
+        count: usize,
+        cursor: &mut dyn Cursor,
+        mut plain: &mut [u8],
+    ) -> Result<()> {
+        let run = self.left.start..self.left.start + count;
+        self.left.start = run.end;
+        if let Form::Widened(_) | Form::Bits = &self.form {
+            let is_two = matches!(self.form, Form::Widened(DataType::Int16 | DataType::UInt16));
+            resize(&mut self.narrow, count << usize::from(is_two))?;
+            cursor.copy(run.clone(), &mut self.narrow)?;
+        }
+        match &self.form {
+            Form::Elements(_) => cursor.copy(run, plain)?,
+            Form::Widened(DataType::Int8) => {
+                widen(&self.narrow, plain, |bytes| i8::from_le_bytes(bytes).into())
+            }
+            Form::Widened(DataType::UInt8) => {
+                widen(&self.narrow, plain, |bytes| u8::from_le_bytes(bytes).into())
+            }
+            Form::Widened(DataType::Int16) => {
+                widen(&self.narrow, plain, |bytes| i16::from_le_bytes(bytes).into())
+            }
+            Form::Widened(_) => {
+                widen(&self.narrow, plain, |bytes| u16::from_le_bytes(bytes).into())
+            }
+            Form::Bits => plain
+                .iter_mut()
+                .zip(self.narrow.chunks(8))
+                .for_each(|(bits, eight)| *bits = Buffer::packed(eight)),
+            Form::Sizes(sizes) => plain.write_all(
+                sizes.clone().slice(run.start * size_of::<i32>(), plain.len())?.bytes(),
+            )?,
+            Form::Variable { offsets, bytes } => {
+                for at in run {
+                    let value = bytes
+                        .bytes()
+                        .get(offset(offsets, at)..offset(offsets, at + 1))
+                        .unwrap_or_default();
+                    plain.write_all(&(value.len() as u32).to_le_bytes())?;
+                    plain.write_all(value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn offset(offsets: &Storage<'_>, at: usize) -> usize {
+    offsets
+        .bytes()
+        .as_chunks::<8>()
+        .0
+        .get(at)
+        .map_or(0, |bytes| LittleEndian::read_u64(bytes) as usize)
+}
+
+fn widen<const WIDTH: usize>(narrow: &[u8], plain: &mut [u8], value: impl Fn([u8; WIDTH]) -> i32) {
+    for (wide, narrow) in plain.as_chunks_mut().0.iter_mut().zip(narrow.as_chunks().0) {
+        *wide = value(*narrow).to_le_bytes();
+    }
+}

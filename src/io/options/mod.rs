@@ -1,0 +1,224 @@
+//! The one table of options, from which the command, Python and the gateway's query are made.
+
+mod table;
+mod values;
+
+pub use table::OPTIONS;
+
+use super::Format;
+use super::files::{OpenOptions, SaveOptions};
+use crate::base::{DecodeOptions, EncodeOptions, Limits, Quoted, Result, Spelling, error, spell};
+use crate::kernels::number::CastMode;
+use crate::ops::{Changes, DiffOptions};
+
+/// An entry of [`OPTIONS`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// As the command has it, without the dashes: `cast-floats`.
+    pub name: &'static str,
+    /// What it bears on.
+    pub group: Group,
+    /// What it takes.
+    pub kind: Kind,
+    /// A word or an example that stands for its value, unless it is a flag.
+    pub value_name: &'static str,
+    /// One line of help.
+    pub help: &'static str,
+    /// The values that it offers, if they are few.
+    pub choices: fn() -> Vec<&'static str>,
+    /// Whether it is about the files themselves, so that a request to a server may not set it.
+    pub is_about_files: bool,
+    set: fn(&mut Settings, &str) -> Result<()>,
+}
+
+/// What a [`Setting`] bears on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Group {
+    /// Which tensors are read, and how.
+    Reading,
+    /// What an input may ask for.
+    Limits,
+    /// What is done to the tensors.
+    Changing,
+    /// How they are written.
+    Writing,
+    /// How they are compared.
+    Comparing,
+}
+
+/// What a [`Setting`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// `true` or `false`.
+    Flag,
+    /// One value.
+    Value,
+    /// One value, whose entries have commas between them.
+    List,
+    /// A value each time that it is given.
+    Repeated,
+    /// `KEY=VALUE` each time that it is given.
+    Pairs,
+}
+
+/// Options that are set by name, from text.
+///
+/// ```
+/// use tensorwire::options::Settings;
+///
+/// let mut settings = Settings::new(|name, _| Some(format!("--{name}")));
+/// settings.set("select", "weight")?;
+/// settings.set("round", "true")?;
+/// assert_eq!(settings.check().unwrap_err().to_string(), "--round needs --cast or --cast-floats");
+/// settings.set("cast", "bf16")?;
+/// let file = settings.open_options().open("samples/model.safetensors")?;
+/// assert_eq!(settings.changes().apply(file)?[0].dtype().name(), "bf16");
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Settings {
+    spelling: Spelling,
+    /// The names of the options that are on.
+    given: Vec<&'static str>,
+    from: Option<Format>,
+    to: Option<Format>,
+    limits: Limits,
+    decode: DecodeOptions,
+    changes: Changes,
+    encode: EncodeOptions,
+    tolerance: (f64, f64),
+}
+
+const CONFLICTS: &[[&str; 2]] = &[["concat", "stack"], ["dim-names", "drop-dim-names"]];
+
+impl Settings {
+    /// The defaults. Messages name options with this spelling.
+    pub fn new(spelling: Spelling) -> Self {
+        let (given, from, to, limits, decode, changes, encode, tolerance) = Default::default();
+        Self { spelling, given, from, to, limits, decode, changes, encode, tolerance }
+    }
+
+    /// Starts from other limits than the default ones.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Sets an option, or adds to one that can be repeated.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for an unknown name or a wrong value.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let setting = OPTIONS.iter().find(|setting| setting.name == name);
+        let setting = setting
+            .ok_or_else(|| error!(InvalidArgument, "there is no option {}", Quoted(name)))?;
+        (setting.set)(self, value)?;
+        self.given.retain(|given| *given != name);
+        if setting.kind != Kind::Flag || values::flag(value)? {
+            self.given.push(setting.name);
+        }
+        Ok(())
+    }
+
+    /// Sets one key of an option of [`Kind::Pairs`]. Unlike in text, the key may hold `=`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for any other option.
+    pub fn set_pair(&mut self, name: &str, key: &str, value: &str) -> Result<()> {
+        match name {
+            "rename" => self.change(|changes| changes.rename(key, value)),
+            "metadata" => put(&mut self.encode, |encode| encode.metadata(key, value)),
+            _ => Err(error!(InvalidArgument, "{} takes no pairs", Quoted(name))),
+        }
+    }
+
+    /// Checks the options against one another, once all are set.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if one lacks or excludes another.
+    pub fn check(&self) -> Result<()> {
+        let has_cast = self.has("cast") || self.has("cast-floats");
+        let lone = ["round", "saturate"].into_iter().find(|mode| self.has(mode) && !has_cast);
+        let template = match (lone, CONFLICTS.iter().find(|[a, b]| self.has(a) && self.has(b))) {
+            (Some(mode), _) => format!("{{{mode}}} needs {{cast}} or {{cast-floats}}"),
+            (_, Some([a, b])) => format!("{{{a}}} can't be used with {{{b}}}"),
+            _ => return Ok(()),
+        };
+        Err(error!(InvalidArgument, "{}", spell(&template, self.spelling).unwrap_or(template)))
+    }
+
+    /// The format that `to` states.
+    pub fn output_format(&self) -> Option<Format> {
+        self.to
+    }
+
+    /// For decoding bytes.
+    pub fn decode_options(&self) -> DecodeOptions {
+        self.decode.clone().limits(self.limits)
+    }
+
+    /// For opening files.
+    pub fn open_options(&self) -> OpenOptions {
+        let options =
+            OpenOptions::new().decode(self.decode_options()).follow_links(self.has("follow-links"));
+        self.from.into_iter().fold(options, OpenOptions::format)
+    }
+
+    /// What is to be done to the tensors.
+    pub fn changes(&self) -> Changes {
+        let mode = match (self.has("saturate"), self.has("round")) {
+            (true, _) => CastMode::Saturate,
+            (_, true) => CastMode::Round,
+            _ => CastMode::Exact,
+        };
+        let changes = self.changes.clone().cast_mode(mode);
+        let joins = [("concat", crate::ops::Join::Concat), ("stack", crate::ops::Join::Stack)];
+        let joins = joins.into_iter().filter(|(name, _)| self.has(name));
+        let changes = joins.fold(changes, |changes, (_, join)| changes.join(join));
+        changes.drop_dim_names(self.has("drop-dim-names")).unstack(self.has("unstack"))
+    }
+
+    /// For encoding to bytes.
+    pub fn encode_options(&self) -> EncodeOptions {
+        EncodeOptions { limits: self.limits, max_shard_size: None, ..self.encode.clone() }
+    }
+
+    /// For saving files.
+    pub fn save_options(&self) -> SaveOptions {
+        let mut options = SaveOptions::new().encode(self.encode_options()).sync(self.has("sync"));
+        options.max_shard_size = self.encode.max_shard_size;
+        self.to.into_iter().fold(options, SaveOptions::format)
+    }
+
+    /// For comparing.
+    pub fn diff_options(&self) -> DiffOptions {
+        let options =
+            DiffOptions::new().ignore_dim_names(self.has("ignore-dim-names")).all(self.has("all"));
+        let (absolute, relative) = self.tolerance;
+        if self.has("atol") || self.has("rtol") {
+            options.tolerance(absolute, relative)
+        } else {
+            options
+        }
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.given.contains(&name)
+    }
+
+    fn change(&mut self, change: impl FnOnce(Changes) -> Changes) -> Result<()> {
+        put(&mut self.changes, change)
+    }
+}
+
+/// Calls a builder's method in place.
+fn put<B: Default>(builder: &mut B, method: impl FnOnce(B) -> B) -> Result<()> {
+    *builder = method(std::mem::take(builder));
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! The options: each one's name, value, help and effect.
+
+use super::values::{entries, flag, number, pair, size, tolerance};
+use super::{Group, Kind, Setting, Settings, put};
+use crate::base::{Columns, Compression, MediaTags, OnDuplicate, Result, Rows};
+use crate::dtype::DType;
+use crate::io::Format;
+
+macro_rules! names_of {
+    ($choice:ty) => {
+        || <$choice>::ALL.iter().map(|choice| choice.name()).collect()
+    };
+}
+
+/// Every option that a front end has, in the order of the command's help.
+#[rustfmt::skip]
+pub static OPTIONS: &[Setting] = {
+    use Group::{Changing, Comparing, Limits, Reading, Writing};
+    use Kind::{List, Pairs, Repeated, Value};
+    &[
+        option(Reading, "from", Value, "FORMAT",
+            "The inputs' format [default: by signature, else by extension, else by content]",
+            |s, v| set(&mut s.from, Some(v.parse()?))).of(names_of!(Format)).about_files(),
+        option(Reading, "select", Repeated, "NAME_OR_INDEX",
+            "Take only this tensor or column; repeat it for more, in that order",
+            |s, v| add(&mut s.decode.selection.names_or_indexes, v)),
+        option(Reading, "match", Repeated, "GLOB",
+            "Take those whose names match; * matches dots too; repeatable",
+            |s, v| add(&mut s.decode.selection.matching, v)),
+        option(Reading, "exclude", Repeated, "GLOB",
+            "Leave out those whose names match; repeatable",
+            |s, v| add(&mut s.decode.selection.excluding, v)),
+        switch(Reading, "skip-unsupported",
+            "Leave out what is no tensor, such as a column of dates, with a warning")
+            .then(|s, v| set(&mut s.decode.skip_unsupported, flag(v)?)),
+        switch(Reading, "ragged", "Read a column of lists of any lengths as one tensor for each row")
+            .then(|s, v| set(&mut s.decode.ragged, flag(v)?)),
+        switch(Reading, "ignore-extensions", "Read a column of an unknown Arrow extension as its storage")
+            .then(|s, v| set(&mut s.decode.ignore_extensions, flag(v)?)),
+        option(Reading, "input-dtype", Value, "DTYPE",
+            "What an npy array of opaque bytes holds, such as bf16 that was saved as V2",
+            |s, v| set(&mut s.decode.input_dtype, Some(v.parse::<DType>()?.name()))),
+        option(Reading, "input-media-tags", Value, "DIALECT",
+            "The media dialect of compact input, where it can't be told",
+            |s, v| set(&mut s.decode.media_tags, Some(v.parse()?))).of(names_of!(MediaTags)),
+        switch(Reading, "follow-links", "Let an index or a model name a link that leaves its folder")
+            .about_files(),
+
+        option(Limits, "max-tensor-bytes", Value, "SIZE", "The most bytes of one tensor [default: 256GiB]",
+            |s, v| size(v).map(|bytes| s.limits = s.limits.tensor_bytes(bytes))),
+        option(Limits, "max-header-bytes", Value, "SIZE", "The most bytes of one header [default: 128MiB]",
+            |s, v| size(v).map(|bytes| s.limits = s.limits.header_bytes(bytes))),
+        option(Limits, "max-rank", Value, "RANK", "The most axes of one tensor [default: 255]",
+            |s, v| number::<u8>(v).map(|rank| s.limits = s.limits.rank(rank.into()))),
+        option(Limits, "max-expansion-bytes", Value, "SIZE",
+            "The most bytes that zero strides, compression or padding may add [default: 4GiB]",
+            |s, v| size(v).map(|bytes| s.limits = s.limits.expansion_bytes(bytes))),
+        option(Limits, "max-tensors", Value, "COUNT", "The most tensors to take from one input [default: any]",
+            |s, v| number(v).map(|count| s.limits = s.limits.tensors(count))),
+        option(Limits, "max-input-bytes", Value, "SIZE", "The most bytes of one input [default: any]",
+            |s, v| size(v).map(|bytes| s.limits = s.limits.input_bytes(bytes))),
+
+        option(Changing, "rename", Pairs, "OLD=NEW",
+            "Replace OLD at the start of a name; repeatable, and the first that fits counts",
+            |s, v| pair(v).and_then(|(old, new)| s.set_pair("rename", old, new))),
+        option(Changing, "slice", List, "0:100,...,::-1", "Take a part, by numpy's basic indexing",
+            |s, v| v.parse().and_then(|slice| s.change(|c| c.slice(slice)))),
+        option(Changing, "transpose", List, "2,0,1", "Put the axes in this order, by number or by name",
+            |s, v| s.change(|c| c.transpose(entries(v)))),
+        switch(Changing, "drop-dim-names",
+            "Remove the dimension names, for a format that has no place for them"),
+        option(Changing, "reshape", List, "-1,3",
+            "Give the elements another shape, in row-major order; one size may be -1",
+            |s, v| {
+                let sizes: Vec<isize> = entries(v).map(number).collect::<Result<_>>()?;
+                s.change(|c| c.reshape(&sizes))
+            }),
+        option(Changing, "cast", Value, "DTYPE", "Change every tensor's dtype; fail if any value would change",
+            |s, v| v.parse().and_then(|dtype| s.change(|c| c.cast(dtype)))).of(names_of!(DType)),
+        option(Changing, "cast-floats", Value, "DTYPE", "Cast only the tensors of a floating-point dtype",
+            |s, v| v.parse().and_then(|dtype| s.change(|c| c.cast_floats(dtype)))),
+        switch(Changing, "round", "Let a cast round to nearest, ties to even"),
+        switch(Changing, "saturate", "Round, and take the nearest finite value for one past the range"),
+        switch(Changing, "concat", "Join the tensors of each name, over all inputs, along their first axis"),
+        switch(Changing, "stack", "Join them along a new first axis"),
+        switch(Changing, "unstack", "Give one tensor for each position of the first axis"),
+        option(Changing, "dim-names", List, "N,C,H,W",
+            "Name the axes of the result; an empty name leaves its axis unnamed",
+            |s, v| s.change(|c| c.dim_names(v.split(',').map(str::trim)))),
+
+        option(Writing, "to", Value, "FORMAT", "The output's format [default: by its extension]",
+            |s, v| set(&mut s.to, Some(v.parse()?))).of(names_of!(Format)).about_files(),
+        option(Writing, "metadata", Pairs, "KEY=VALUE", "Set a key of the file's metadata; repeatable",
+            |s, v| pair(v).and_then(|(key, value)| s.set_pair("metadata", key, value))),
+        option(Writing, "on-duplicate", Value, "CHOICE",
+            "For a repeated name, where the format needs distinct ones [default: rename, with a warning]",
+            |s, v| set(&mut s.encode.on_duplicate, Some(v.parse()?))).of(names_of!(OnDuplicate)),
+        option(Writing, "compression", Value, "CODEC", "Compress Arrow, Parquet or npz",
+            |s, v| set(&mut s.encode.compression, Some(v.parse()?))).of(names_of!(Compression)),
+        option(Writing, "rows", Value, "ROWS",
+            "What a row of Arrow or Parquet is [default: the first of these that fits]",
+            |s, v| set(&mut s.encode.rows, Some(v.parse()?))).of(names_of!(Rows)),
+        option(Writing, "columns", Value, "TYPE", "Arrow's tensor types, or nested lists [default: tensor]",
+            |s, v| set(&mut s.encode.columns, v.parse()?)).of(names_of!(Columns)),
+        option(Writing, "label-columns", Value, "BOOL",
+            "Whether rows of different names or metadata get columns for those [default: true]",
+            |s, v| flag(v).and_then(|has_them| put(&mut s.encode, |e| e.label_columns(has_them)))),
+        option(Writing, "batch-bytes", Value, "SIZE", "The most bytes of elements in a record batch or row group",
+            |s, v| set(&mut s.encode.batch_bytes, Some(size(v)?))),
+        option(Writing, "max-shard-size", Value, "SIZE", "Split safetensors into shards of this size, with an index",
+            |s, v| set(&mut s.encode.max_shard_size, Some(size(v)?))).about_files(),
+        option(Writing, "media-tags", Value, "DIALECT",
+            "The media dialect of compact output [default: that of a compact input, else fixed]",
+            |s, v| set(&mut s.encode.media_tags, Some(v.parse()?))).of(names_of!(MediaTags)),
+        switch(Writing, "sync", "Wait until the output is on the disk").about_files(),
+
+        switch(Comparing, "ignore-dim-names", "Don't compare dimension names"),
+        option(Comparing, "atol", Value, "X",
+            "Take numbers as equal if |a - b| <= X + Y * |b|; real dtypes may then differ",
+            |s, v| set(&mut s.tolerance.0, tolerance(v)?)),
+        option(Comparing, "rtol", Value, "Y", "The relative part of that tolerance",
+            |s, v| set(&mut s.tolerance.1, tolerance(v)?)),
+        switch(Comparing, "all", "Report every tensor that differs, with the count and the largest error"),
+    ]
+};
+
+type Set = fn(&mut Settings, &str) -> Result<()>;
+
+const fn option(
+    group: Group,
+    name: &'static str,
+    kind: Kind,
+    value_name: &'static str,
+    help: &'static str,
+    set: Set,
+) -> Setting {
+    Setting { name, group, kind, value_name, help, choices: Vec::new, is_about_files: false, set }
+}
+
+/// A flag, which [`Settings`] only remembers unless it is given an effect with `then`.
+const fn switch(group: Group, name: &'static str, help: &'static str) -> Setting {
+    option(group, name, Kind::Flag, "", help, |_, _| Ok(()))
+}
+
+impl Setting {
+    const fn then(self, set: Set) -> Self {
+        Self { set, ..self }
+    }
+
+    const fn of(self, choices: fn() -> Vec<&'static str>) -> Self {
+        Self { choices, ..self }
+    }
+
+    const fn about_files(self) -> Self {
+        Self { is_about_files: true, ..self }
+    }
+}
+
+fn set<T>(field: &mut T, value: T) -> Result<()> {
+    *field = value;
+    Ok(())
+}
+
+fn add(list: &mut Vec<String>, value: &str) -> Result<()> {
+    list.push(value.into());
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! Any number of tensors end to end, in memory that doesn't grow with the number of small ones.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use super::{Backing, Cursor, JoinedCursor, LazyTensor, Source, spooled_variable};
+use crate::base::{Result, push};
+use crate::store::Spool;
+use crate::tensor::Entry;
+use crate::tensor::cells::Cells;
+
+/// So many small tensors in a row are read, and then kept as one.
+pub(crate) const MAX_LOOSE_TENSORS: usize = 4096;
+const SMALL_BYTES: usize = 16 << 10;
+
+/// The tensors have one dtype. Their elements follow one another in row-major order.
+#[derive(Default)]
+pub(crate) struct Concatenation<'a> {
+    parts: Vec<LazyTensor<'a>>,
+    /// How many of the last parts are small, and as they came.
+    loose: usize,
+}
+
+impl<'a> Concatenation<'a> {
+    /// Keeps the tensor as it is, and so reads nothing.
+    pub fn push(&mut self, tensor: LazyTensor<'a>) -> Result<()> {
+        self.loose = if tensor.layout().byte_len() <= SMALL_BYTES { self.loose + 1 } else { 0 };
+        push(&mut self.parts, tensor)
+    }
+
+    /// Spools the last parts together, if there are many small ones.
+    pub fn compact(&mut self) -> Result<()> {
+        if self.loose < MAX_LOOSE_TENSORS {
+            return Ok(());
+        }
+        let loose = self.parts.split_off(self.parts.len() - std::mem::take(&mut self.loose));
+        let (dtype, len) = (loose[0].dtype(), loose.iter().map(LazyTensor::len).sum());
+        let entry = Entry::new(dtype, [len][..].into())?;
+        let cursor: &mut dyn Cursor = &mut JoinedCursor::new(&loose);
+        self.parts.push(if dtype.width().is_some() {
+            let mut spool = Spool::default();
+            cursor.for_each(0..len, |block| Ok(spool.write_all(block.bytes())?))?;
+            LazyTensor::stored(entry, spool.finish()?)?
+        } else {
+            let cells = Cells::Variable(Arc::new(spooled_variable(cursor, 0..len, dtype)?));
+            LazyTensor::new(entry, Backing::Ready(cells))
+        });
+        Ok(())
+    }
+
+    pub fn into_parts(self) -> Vec<LazyTensor<'a>> {
+        self.parts
+    }
+}
+
+impl Source for Concatenation<'_> {
+    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        Ok(Box::new(JoinedCursor::new(&self.parts)))
+    }
+
+    fn verify(&self) -> Result<()> {
+        self.parts.iter().try_for_each(LazyTensor::verify)
+    }
+
+    fn is_slow_to_read(&self) -> bool {
+        self.parts.iter().any(LazyTensor::is_slow_to_read)
+    }
+
+    fn place_bytes(&self) -> usize {
+        self.parts.iter().map(LazyTensor::place_bytes).max().unwrap_or(0)
+    }
+}

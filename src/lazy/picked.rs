@@ -1,0 +1,126 @@
+//! Row-major blocks of stored elements that lie in another order. Each window of the result is read
+//! as the runs of bytes that it needs, so a slice reads little, and a transposition reads all once.
+
+use super::{Cursor, filling};
+use crate::base::{Layout, PerAxis, Result, resize};
+use crate::dtype::DType;
+use crate::kernels::gather::{Offsets, Strided};
+use crate::kernels::map_in_order;
+use crate::store::Region;
+use crate::tensor::cells::normalise;
+
+/// The most bytes of one window's runs. A transposition reads longer runs the larger this is.
+const WINDOW_BYTES: usize = 32 << 20;
+const BLOCK_BYTES: usize = 4 << 20;
+/// The memory that a cursor takes at most.
+pub(super) const CURSOR_BYTES: usize = WINDOW_BYTES + BLOCK_BYTES;
+/// Reading through a gap of this size is quicker than a second read.
+const MAX_GAP_BYTES: usize = 1024;
+/// One read takes about as long as copying this many bytes.
+const READ_COST: usize = 4096;
+/// Copying a span to a temporary file, and mapping that, costs about this many copies of it.
+const SPOOLING_COST: usize = 8;
+/// What one thread reads at a time.
+const SHARE_BYTES: usize = 2 << 20;
+
+/// The runs of bytes that hold a layout's elements.
+struct Runs {
+    len: usize,
+    /// Where each starts in the layout's span.
+    starts: Layout,
+    /// The elements, once the runs are laid end to end.
+    packed: Layout,
+}
+
+impl Runs {
+    fn of(layout: &Layout) -> Result<Self> {
+        let (shape, mut strides) = (layout.shape(), layout.strides());
+        let mut axes: PerAxis<usize> = (0..shape.len()).filter(|axis| shape[*axis] > 1).collect();
+        axes.sort_by_key(|axis| strides[*axis].unsigned_abs());
+
+        let (mut len, mut count) = (layout.width(), 1usize);
+        let (mut outer_shape, mut outer_strides) = (PerAxis::new(), PerAxis::new());
+        for axis in axes {
+            let step = strides[axis].unsigned_abs();
+            if count == 1 && step <= len + MAX_GAP_BYTES {
+                len += (shape[axis] - 1) * step;
+                continue;
+            }
+            outer_shape.insert(0, shape[axis]);
+            outer_strides.insert(0, step as isize);
+            let packed_step = isize::try_from(len.saturating_mul(count)).unwrap_or(isize::MAX);
+            strides[axis] = strides[axis].signum() * packed_step;
+            count *= shape[axis];
+        }
+        Ok(Self {
+            len,
+            starts: Layout::row_major(outer_shape, 1)?
+                .with_strides(outer_strides.iter().copied())?,
+            packed: layout.gathered().with_strides(strides.iter().copied())?,
+        })
+    }
+
+    fn read(&self, span: &Region<'_>, start: usize, parallel: bool, into: &mut [u8]) -> Result<()> {
+        let share = (SHARE_BYTES / self.len).max(1);
+        let read = |(index, runs): (usize, &mut [u8])| {
+            let offsets = Offsets::from_position(&self.starts, index * share);
+            span.read_each(
+                offsets.map(|offset| (start + offset) as u64).zip(runs.chunks_mut(self.len)),
+            )
+        };
+        map_in_order(parallel, into.chunks_mut(share * self.len).enumerate(), read)
+            .into_iter()
+            .collect()
+    }
+}
+
+/// The most elements of a window whose runs fit their buffer, unless reading by runs would cost more
+/// than spooling. It does where each window needs a few bytes of every part of the file.
+fn window_len(layout: &Layout) -> Result<Option<usize>> {
+    let mut len = WINDOW_BYTES / layout.width();
+    loop {
+        let runs = Runs::of(&layout.window(0, len, usize::MAX)?.layout)?;
+        if runs.packed.span() <= WINDOW_BYTES {
+            let windows = layout.cells().div_ceil(runs.packed.cells());
+            let cost =
+                (runs.packed.span() + runs.starts.cells() * READ_COST).saturating_mul(windows);
+            let spooling = layout.span().max(READ_COST).saturating_mul(SPOOLING_COST);
+            return Ok((cost <= spooling).then_some(len));
+        }
+        len /= 2;
+    }
+}
+
+/// `span` is that of the layout, which has elements. It gives `None` if they are better spooled.
+pub(super) fn picking<'s>(
+    span: Region<'s>,
+    layout: Layout,
+    dtype: DType,
+    parallel: bool,
+) -> Result<Option<Box<dyn Cursor + 's>>> {
+    let Some(window_len) = window_len(&layout)? else { return Ok(None) };
+    // The position of the first element that the runs hold, and the layout of all in them.
+    let (mut runs_bytes, mut current) = (Vec::new(), None::<(usize, Layout)>);
+    Ok(Some(filling(layout.width(), move |wanted, block| {
+        let has_it = |(first, packed): &(usize, Layout)| {
+            (*first..first + packed.cells()).contains(&wanted.start)
+        };
+        let (first, packed) = match current.take().filter(has_it) {
+            Some(window) => current.insert(window),
+            None => {
+                let window =
+                    layout.window(wanted.start, window_len.min(wanted.len()), usize::MAX)?;
+                let runs = Runs::of(&window.layout)?;
+                resize(&mut runs_bytes, runs.packed.span())?;
+                runs.read(&span, window.start, parallel, &mut runs_bytes)?;
+                current.insert((window.first, runs.packed))
+            }
+        };
+        let part =
+            packed.window(wanted.start - *first, BLOCK_BYTES / layout.width(), usize::MAX)?;
+        resize(block, part.layout.byte_len())?;
+        Strided::new(&runs_bytes[part.start..], &part.layout).gather_on(parallel, block);
+        normalise(dtype, block);
+        Ok(*first + part.first)
+    })))
+}

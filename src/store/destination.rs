@@ -1,0 +1,88 @@
+//! Where an output's bytes go: a new file, a pipe, or any `Write`.
+
+use std::fmt;
+use std::hint::black_box;
+use std::io::{self, IoSlice, Write};
+use std::sync::Arc;
+
+use super::{Cancellation, Location, Transaction};
+use crate::base::{Error, Result, check_interrupt};
+
+const STEP_BYTES: usize = 4 << 20;
+const STEP_SLICES: usize = 64;
+const PAGE_BYTES: usize = 4096;
+
+/// Is told each number of bytes that has been written.
+#[derive(Clone, Default)]
+pub(crate) struct Progress(pub Option<Arc<dyn Fn(u64) + Send + Sync>>);
+
+impl fmt::Debug for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Progress")
+    }
+}
+
+/// A writer that names itself in its errors, tells its progress, and can be cancelled.
+pub(crate) struct Destination<'a> {
+    pub(super) writer: Box<dyn Write + Send + 'a>,
+    pub name: Option<String>,
+    pub(super) cancellation: Cancellation,
+    pub(super) progress: Progress,
+}
+
+impl<'a> Destination<'a> {
+    pub fn of_writer(writer: impl Write + Send + 'a) -> Self {
+        let (name, cancellation, progress) = Default::default();
+        Self { writer: Box::new(writer), name, cancellation, progress }
+    }
+
+    /// A file appears when its transaction is committed. A pipe or a device has no transaction.
+    pub fn create(
+        location: &Location,
+        cancellation: &Cancellation,
+        progress: &Progress,
+    ) -> Result<(Self, Option<Transaction>)> {
+        let stream = location.store.write_stream(&location.path);
+        let Some(writer) = stream.map_err(|error| location.locate(error))? else {
+            let (transaction, destination) = Transaction::begin(location, cancellation, progress)?;
+            return Ok((destination, Some(transaction)));
+        };
+        let (cancellation, progress) = (cancellation.clone(), progress.clone());
+        Ok((Self { writer, name: Some(location.to_string()), cancellation, progress }, None))
+    }
+
+    fn locate(&self, error: io::Error) -> io::Error {
+        // `write_all` must still know a write that it can try again.
+        if error.kind() == io::ErrorKind::Interrupted {
+            return error;
+        }
+        Error::from(error).in_file(self.name.as_deref()).into()
+    }
+}
+
+impl Write for Destination<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    /// Writes a step at a time, whose pages it touches first. Linux writes three times slower from
+    /// the pages of a map that it must fault in as it goes.
+    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let (mut step, mut room) = (Vec::new(), STEP_BYTES);
+        for slice in slices.iter().take(STEP_SLICES) {
+            let bytes = &slice[..room.min(slice.len())];
+            black_box(bytes.iter().step_by(PAGE_BYTES).fold(0, |all, byte| all | byte));
+            step.push(IoSlice::new(bytes));
+            room -= bytes.len();
+        }
+        check_interrupt()?;
+        let written = self.cancellation.check().and_then(|()| self.writer.write_vectored(&step));
+        let written = written.map_err(|error| self.locate(error))?;
+        self.progress.0.iter().for_each(|progress| progress(written as u64));
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush().map_err(|error| self.locate(error))
+    }
+}

@@ -1,0 +1,152 @@
+//! A regular file as a blob: one version of it, through a handle that it may have to give up.
+
+use std::collections::VecDeque;
+use std::fs::{File, Metadata};
+use std::io::{self, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use crate::store::Blob;
+
+/// Far under the least limit that systems set, which is 256.
+const MAX_OPEN_FILES: usize = 32;
+
+/// The handles of all blobs, each under its blob's id, with the last that was used at the back.
+static OPEN_FILES: Mutex<VecDeque<(u64, Arc<File>)>> = Mutex::new(VecDeque::new());
+
+pub(super) struct DiskFile {
+    handle: Handle,
+    version: Version,
+    /// Standard input may have been read in part.
+    start: u64,
+}
+
+enum Handle {
+    /// A descriptor has no path to open again.
+    Kept(Arc<File>),
+    Pooled {
+        id: u64,
+        path: PathBuf,
+    },
+}
+
+/// What a write to the file changes. A new name or new permissions don't count.
+#[derive(PartialEq)]
+struct Version {
+    len: u64,
+    modified: Option<SystemTime>,
+    #[cfg(unix)]
+    inode: u64,
+}
+
+impl Version {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            len: metadata.len(),
+            modified: metadata.modified().ok(),
+            #[cfg(unix)]
+            inode: std::os::unix::fs::MetadataExt::ino(metadata),
+        }
+    }
+}
+
+impl DiskFile {
+    pub fn of_path(file: File, path: &Path) -> io::Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (id, path) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), std::path::absolute(path)?);
+        let version = Version::of(&file.metadata()?);
+        keep_open(id, Arc::new(file));
+        Ok(Self { handle: Handle::Pooled { id, path }, version, start: 0 })
+    }
+
+    /// The bytes from the descriptor's position on. That moves to the end, as if they had been read.
+    pub fn of_descriptor(mut file: File) -> io::Result<Self> {
+        let version = Version::of(&file.metadata()?);
+        let start = file.stream_position()?.min(version.len);
+        file.seek(SeekFrom::Start(version.len))?;
+        Ok(Self { handle: Handle::Kept(Arc::new(file)), version, start })
+    }
+
+    fn file(&self) -> io::Result<Arc<File>> {
+        let (id, path) = match &self.handle {
+            Handle::Kept(file) => return Ok(Arc::clone(file)),
+            Handle::Pooled { id, path } => (*id, path),
+        };
+        let pooled = {
+            let mut open = open_files();
+            let found = open.iter().rposition(|(other, _)| *other == id);
+            let entry = found.and_then(|at| open.remove(at));
+            open.extend(entry.clone());
+            entry
+        };
+        if let Some((_, file)) = pooled {
+            return Ok(file);
+        }
+        // The path may lead to a pipe by now, which opening would wait for.
+        self.check_version(&path.metadata()?)?;
+        let file = Arc::new(File::open(path)?);
+        keep_open(id, Arc::clone(&file));
+        Ok(file)
+    }
+
+    fn check_version(&self, now: &Metadata) -> io::Result<()> {
+        if Version::of(now) != self.version {
+            return Err(io::Error::other("the file has changed since it was opened"));
+        }
+        Ok(())
+    }
+}
+
+fn open_files() -> MutexGuard<'static, VecDeque<(u64, Arc<File>)>> {
+    OPEN_FILES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn keep_open(id: u64, file: Arc<File>) {
+    let mut open = open_files();
+    if open.len() == MAX_OPEN_FILES {
+        open.pop_front();
+    }
+    open.push_back((id, file));
+}
+
+impl Drop for DiskFile {
+    fn drop(&mut self) {
+        if let Handle::Pooled { id, .. } = self.handle {
+            open_files().retain(|(other, _)| *other != id);
+        }
+    }
+}
+
+impl Blob for DiskFile {
+    fn len(&self) -> u64 {
+        self.version.len - self.start
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read_each(&mut [(offset, into)].into_iter())
+    }
+
+    fn read_each(&self, reads: &mut dyn Iterator<Item = (u64, &mut [u8])>) -> io::Result<()> {
+        let file = self.file()?;
+        let outcome = (&mut &mut *reads)
+            .try_for_each(|(offset, into)| read_exact_at(&file, into, self.start + offset));
+        // A write sets the time before it changes a byte, so a check after the reads covers them.
+        self.check_version(&file.metadata()?).and(outcome)
+    }
+}
+
+/// A file's position is shared with every process that is forked, such as a data loader's workers.
+#[cfg(unix)]
+fn read_exact_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, into, offset)
+}
+
+#[cfg(not(unix))]
+fn read_exact_at(mut file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    file.seek(SeekFrom::Start(offset))?;
+    io::Read::read_exact(&mut file, into)
+}

@@ -1,0 +1,209 @@
+//! The machine's own file system, with its pipes and its standard streams.
+
+mod file;
+mod links;
+mod new_file;
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use file::DiskFile;
+use new_file::NewFile;
+
+use super::{Blob, NewBlob, Store};
+
+/// The file system, which is the store that files are in unless you name another.
+///
+/// A file that changes while it is read gives an error. A few files are open at a time, however many
+/// blobs live. A new file is written beside its place, as `.tensorwire-…`, and then renamed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Disk {
+    /// What messages call the standard stream that the path `-` stands for, if it does.
+    pub(crate) dash: Option<&'static str>,
+    pub(crate) follows_links: bool,
+    pub(crate) syncs: bool,
+    /// There is one only if the caller has promised what mapping needs.
+    map: Option<fn(&File) -> io::Result<memmap2::Mmap>>,
+}
+
+/// A smaller file is never mapped, since a process can have only so many maps.
+const MIN_MAPPED_BYTES: u64 = 1 << 20;
+
+impl Disk {
+    /// The file system, with the defaults of [`OpenOptions`](crate::OpenOptions) and
+    /// [`SaveOptions`](crate::SaveOptions).
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether what is written to the path, or for `-` to standard output, would reach a terminal.
+    pub fn is_terminal(path: impl AsRef<Path>) -> bool {
+        let path = path.as_ref();
+        if path == Path::new("-") {
+            return io::stdout().is_terminal();
+        }
+        // Opening a named pipe would wait for its other end.
+        #[cfg(unix)]
+        if !path
+            .metadata()
+            .is_ok_and(|file| std::os::unix::fs::FileTypeExt::is_char_device(&file.file_type()))
+        {
+            return false;
+        }
+        File::options().write(true).open(path).is_ok_and(|file| file.is_terminal())
+    }
+
+    /// # Safety
+    ///
+    /// Nothing may change or shorten a file of this store while any of its bytes live.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn set_map(&mut self, map: bool) {
+        // SAFETY: that is the caller's promise.
+        self.map = map.then_some(|file| unsafe { memmap2::Mmap::map(file) });
+    }
+
+    fn is_dash(&self, path: &Path) -> bool {
+        self.dash.is_some() && path == Path::new("-")
+    }
+}
+
+impl Store for Disk {
+    fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
+        if self.is_dash(path) {
+            return Ok(Some(Arc::new(DiskFile::of_descriptor(duplicate(io::stdin())?)?)));
+        }
+        let Some(metadata) = unless_missing(path.metadata())? else { return Ok(None) };
+        // Opening a pipe would wait for its writer.
+        if !metadata.is_file() {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "it is no regular file"));
+        }
+        let file = File::open(path)?;
+        // What can't be mapped, on some file systems or in too little address space, is read.
+        let map = self.map.filter(|_| metadata.len() >= MIN_MAPPED_BYTES);
+        Ok(Some(match map.and_then(|map| map(&file).ok()) {
+            Some(map) => Arc::new(Bytes::from_owner(map)),
+            None if links::is_descriptor(path) => Arc::new(DiskFile::of_descriptor(file)?),
+            None => Arc::new(DiskFile::of_path(file, path)?),
+        }))
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>> {
+        let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+        if self.is_dash(folder) || !folder.is_dir() {
+            return Ok(None);
+        }
+        let mut names = Vec::new();
+        for entry in folder.read_dir()? {
+            let entry = entry?;
+            let kind = entry.file_type()?;
+            if !(kind.is_dir() || (kind.is_symlink() && entry.path().is_dir())) {
+                names.push(entry.file_name());
+            }
+        }
+        Ok(Some(names))
+    }
+
+    fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>> {
+        Ok(Box::new(NewFile::create(path, replaces, self.syncs)?))
+    }
+
+    fn remove(&self, paths: &[PathBuf]) -> io::Result<()> {
+        // After a crash, the old files must not be gone while the new ones lack their names.
+        paths.first().map_or(Ok(()), |first| sync_folder_of(first))?;
+        paths.iter().try_for_each(|path| unless_missing(fs::remove_file(path)).map(drop))
+    }
+
+    fn resolve(&self, input: &Path, relative: &Path) -> io::Result<PathBuf> {
+        if self.is_dash(input) || links::is_descriptor(input) {
+            let why = "an open descriptor has no folder to look in; name the input by its path";
+            return Err(io::Error::new(ErrorKind::Unsupported, why));
+        }
+        let path = input.with_file_name("").join(relative);
+        if self.follows_links { Ok(path) } else { links::confined(input, path) }
+    }
+
+    fn is_same_file(&self, a: &Path, b: &Path) -> bool {
+        let end = |path: &Path| path.canonicalize().ok().filter(|_| !self.is_dash(path));
+        end(a).is_some_and(|a| Some(a) == end(b))
+    }
+
+    fn describe(&self, path: &Path) -> String {
+        self.dash
+            .filter(|_| self.is_dash(path))
+            .map_or_else(|| path.display().to_string(), Into::into)
+    }
+
+    fn read_stream(&self, path: &Path) -> io::Result<Option<Box<dyn Read + Send>>> {
+        let stdin = self.is_dash(path).then(|| duplicate(io::stdin())).transpose()?;
+        let metadata = stdin.as_ref().map_or_else(|| path.metadata(), File::metadata)?;
+        // The kernel's own files say that they are empty.
+        if metadata.is_file() && metadata.len() > 0 {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(stdin.map_or_else(|| File::open(path), Ok)?)))
+    }
+
+    fn write_stream(&self, path: &Path) -> io::Result<Option<Box<dyn Write + Send>>> {
+        let is_stdout =
+            |link: &Path| ["/dev/fd/1", "/proc/self/fd/1"].map(Path::new).contains(&link);
+        // A descriptor's file is someone's open stream, and is not ours to replace.
+        let file = match links::chain(path)?.iter().find(|link| links::is_descriptor(link)) {
+            _ if self.is_dash(path) => duplicate(io::stdout())?,
+            Some(link) if is_stdout(link) => duplicate(io::stdout())?,
+            Some(_) => File::options().append(true).open(path)?,
+            None if path.metadata().is_ok_and(|existing| !existing.is_file()) => {
+                File::options().write(true).open(path)?
+            }
+            None => return Ok(None),
+        };
+        let must_sync = self.syncs && file.metadata()?.is_file();
+        Ok(Some(if must_sync { Box::new(SyncedOnFlush(file)) } else { Box::new(file) }))
+    }
+}
+
+struct SyncedOnFlush(File);
+
+impl Write for SyncedOnFlush {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.sync_all()
+    }
+}
+
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Waits until the names in a file's folder are on the disk. Only Unix can open a folder for that.
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    match std::path::absolute(path)?.parent() {
+        Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
+        _ => Ok(()),
+    }
+}
+
+/// A standard stream as a file: without a buffer, and able to tell what it is.
+#[cfg(unix)]
+fn duplicate(stream: impl std::os::fd::AsFd) -> io::Result<File> {
+    Ok(stream.as_fd().try_clone_to_owned()?.into())
+}
+
+#[cfg(windows)]
+fn duplicate(stream: impl std::os::windows::io::AsHandle) -> io::Result<File> {
+    Ok(stream.as_handle().try_clone_to_owned()?.into())
+}
+
+#[cfg(not(any(unix, windows)))]
+fn duplicate<S>(_: S) -> io::Result<File> {
+    Err(ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,195 @@
+//! The files of one output, which appear together or not at all.
+
+use std::io::{self, IoSlice, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use super::{Destination, Location, NewBlob, Progress};
+use crate::base::Result;
+
+/// The files that wait for their commit. Dropping one removes it.
+type Pending = Mutex<Vec<Box<dyn NewBlob>>>;
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Stops saves from another thread, or on a signal.
+///
+/// ```
+/// use tensorwire::{SaveOptions, store::Cancellation};
+///
+/// let (folder, cancellation) = (tempfile::tempdir()?, Cancellation::new());
+/// let writer = SaveOptions::new().cancellation(&cancellation).create(folder.path().join("a.npz"))?;
+/// cancellation.cancel();
+/// assert!(writer.finish().is_err() && folder.path().read_dir()?.count() == 0);
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Cancellation {
+    flag: Arc<AtomicBool>,
+    transactions: Arc<Mutex<Vec<Weak<Pending>>>>,
+}
+
+impl Cancellation {
+    /// One that is not cancelled yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Once this is set, a save fails at its next write, and never replaces a file. A signal handler
+    /// can set it.
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.flag)
+    }
+
+    /// Sets the [`flag`](Self::flag) and removes the unfinished files, so that the process can end.
+    /// It waits for a commit that has begun.
+    pub fn cancel(&self) {
+        self.flag.store(true, Ordering::SeqCst);
+        for pending in locked(&self.transactions).iter().filter_map(Weak::upgrade) {
+            locked(&pending).clear();
+        }
+    }
+
+    pub(super) fn check(&self) -> io::Result<()> {
+        if self.flag.load(Ordering::SeqCst) { Err(cancelled()) } else { Ok(()) }
+    }
+}
+
+fn cancelled() -> io::Error {
+    io::Error::other("the save was cancelled")
+}
+
+/// The file that the caller has named, and any that its format puts beside it.
+pub(crate) struct Transaction {
+    location: Location,
+    /// The first is the named file.
+    pending: Arc<Pending>,
+    keeps_named_file: bool,
+    stale: Vec<PathBuf>,
+    cancellation: Cancellation,
+    progress: Progress,
+}
+
+impl Transaction {
+    pub(super) fn begin(
+        location: &Location,
+        cancellation: &Cancellation,
+        progress: &Progress,
+    ) -> Result<(Self, Destination<'static>)> {
+        let transaction = Self {
+            location: location.clone(),
+            pending: Arc::default(),
+            keeps_named_file: true,
+            stale: Vec::new(),
+            cancellation: cancellation.clone(),
+            progress: progress.clone(),
+        };
+        let mut transactions = locked(&cancellation.transactions);
+        transactions.retain(|other| other.strong_count() > 0);
+        transactions.push(Arc::downgrade(&transaction.pending));
+        drop(transactions);
+        let (_, destination) = transaction.create(location, location)?;
+        Ok((transaction, destination))
+    }
+
+    /// The file that the caller has named.
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Writes another file in the same folder, with the permissions of the file `replaces` if that
+    /// exists. Files are committed in the order in which they are written, and the named one last.
+    pub fn write_sibling(
+        &mut self,
+        name: &str,
+        replaces: &str,
+        write: impl FnOnce(&mut Destination<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let location = self.location.with_name(name);
+        let (index, mut destination) =
+            self.create(&location, &self.location.with_name(replaces))?;
+        write(&mut destination)?;
+        with_blob(&self.pending, index, |blob| blob.close()).map_err(|error| location.locate(error))
+    }
+
+    /// Starts the named file anew, with the permissions of another. Nothing may be written yet.
+    pub fn set_replaced(&mut self, replaces: &str) -> Result<()> {
+        let (file, replaces) = (&self.location, self.location.with_name(replaces));
+        let mut pending = locked(&self.pending);
+        *pending.first_mut().ok_or_else(cancelled)? =
+            file.store.create(&file.path, &replaces.path)?;
+        Ok(())
+    }
+
+    /// Says that the siblings stand in for the named file, which is then not written.
+    pub fn discard_named_file(&mut self) {
+        self.keeps_named_file = false;
+    }
+
+    /// Removes a file of the same folder, after all the new ones are in place.
+    pub fn remove_after_commit(&mut self, name: &str) {
+        self.stale.push(self.location.with_name(name).path);
+    }
+
+    pub fn commit(self) -> Result<()> {
+        if self.keeps_named_file {
+            with_blob(&self.pending, 0, |blob| blob.close())?;
+        }
+        // While this is locked, a cancellation can't end the process between two files.
+        let mut pending = locked(&self.pending);
+        self.cancellation.check()?;
+        let mut blobs = std::mem::take(&mut *pending).into_iter();
+        let named = blobs.next().filter(|_| self.keeps_named_file);
+        blobs.chain(named).try_for_each(NewBlob::commit)?;
+        Ok(self.location.store.remove(&self.stale)?)
+    }
+
+    fn create(
+        &self,
+        file: &Location,
+        replaces: &Location,
+    ) -> Result<(usize, Destination<'static>)> {
+        let mut pending = locked(&self.pending);
+        let blob =
+            self.cancellation.check().and_then(|()| file.store.create(&file.path, &replaces.path));
+        let index = pending.len();
+        pending.push(blob.map_err(|error| file.locate(error))?);
+        let destination = Destination {
+            writer: Box::new(PendingWriter { pending: Arc::clone(&self.pending), index }),
+            name: Some(file.to_string()),
+            cancellation: self.cancellation.clone(),
+            progress: self.progress.clone(),
+        };
+        Ok((index, destination))
+    }
+}
+
+fn with_blob<T>(
+    pending: &Pending,
+    index: usize,
+    work: impl FnOnce(&mut dyn NewBlob) -> io::Result<T>,
+) -> io::Result<T> {
+    work(locked(pending).get_mut(index).ok_or_else(cancelled)?.as_mut())
+}
+
+struct PendingWriter {
+    pending: Arc<Pending>,
+    index: usize,
+}
+
+impl Write for PendingWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        with_blob(&self.pending, self.index, |blob| blob.write(bytes))
+    }
+
+    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        with_blob(&self.pending, self.index, |blob| blob.write_vectored(slices))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        with_blob(&self.pending, self.index, |blob| blob.flush())
+    }
+}
