@@ -1,27 +1,20 @@
-//! The two C interfaces that Python passes in capsules: DLPack, and Arrow's stream.
+//! DLPack, as Python passes it in capsules.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
-use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use tensorwire::ErrorKind;
-use tensorwire::bridge::arrow_60;
+
 use tensorwire::bridge::dlpack::{self, LegacyManagedTensor, ManagedTensor};
 
-use crate::errors::{OrRaise, refusal, warn};
-use crate::options;
-use crate::tensor::{Tensor, loaded};
-use pyo3::types::PyDict;
+use crate::errors::{OrRaise, detached};
 
 const VERSIONED: &CStr = c"dltensor_versioned";
 const LEGACY: &CStr = c"dltensor";
-const ARROW_STREAM: &CStr = c"arrow_array_stream";
 
 /// A pointer that this thread owns, on its way through work without the GIL.
 struct Owned(NonNull<c_void>);
@@ -55,7 +48,7 @@ pub fn import(
             }
         }
     };
-    capsule.py().detach(import).or_raise()
+    detached(capsule.py(), import).or_raise()
 }
 
 /// With `share`, the receiver must not write.
@@ -101,63 +94,4 @@ pub fn export<'py>(
             Some(delete_unless_taken),
         )
     }
-}
-
-/// Tensors as a table, for any library that takes the Arrow PyCapsule interface.
-#[pyclass(frozen, module = "tensorwire")]
-pub struct ArrowTable(RecordBatch);
-
-#[pymethods]
-impl ArrowTable {
-    #[new]
-    #[pyo3(signature = (tensors, **options))]
-    fn new(
-        py: Python<'_>,
-        tensors: Vec<Tensor>,
-        options: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Self> {
-        let (_, options) = options::writing(options)?;
-        py.detach(|| arrow_60::to_record_batch(&loaded(&tensors)?, &options)).or_raise().map(Self)
-    }
-
-    #[pyo3(signature = (requested_schema = None))]
-    fn __arrow_c_stream__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Bound<'py, PyAny>>,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
-        // The interface lets a producer keep to its own schema.
-        let _ = requested_schema;
-        let batches = RecordBatchIterator::new([Ok(self.0.clone())], self.0.schema());
-        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), ARROW_STREAM)
-    }
-}
-
-#[pyfunction]
-#[pyo3(signature = (capsule, **options))]
-pub fn from_arrow_stream(
-    capsule: &Bound<'_, PyCapsule>,
-    options: Option<&Bound<'_, PyDict>>,
-) -> PyResult<Vec<Tensor>> {
-    let (py, (_, options)) = (capsule.py(), options::reading(options)?);
-    let failed = |cause| refusal(ErrorKind::Malformed, cause);
-    // SAFETY: a capsule of this name holds such a stream, and this leaves a released one in its place.
-    let reader = unsafe {
-        RecordBatchStreamReader::from_raw(
-            capsule.pointer_checked(Some(ARROW_STREAM))?.cast().as_ptr(),
-        )
-    }
-    .map_err(failed)?;
-    let schema = reader.schema();
-    let batches = py.detach(|| reader.collect::<Result<Vec<_>, _>>()).map_err(failed)?;
-    let mut tensors = arrow_60::from_record_batches(&schema, &batches, &options);
-    let all = py
-        .detach(|| {
-            tensors
-                .by_ref()
-                .map(|tensor| tensor.map(Tensor::from))
-                .collect::<tensorwire::Result<_>>()
-        })
-        .or_raise()?;
-    warn(py, tensors.warnings()).map(|()| all)
 }

@@ -1,13 +1,42 @@
 //! The library's errors and warnings as Python's.
 
+use std::cell::Cell;
 use std::ffi::CString;
+use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
-use tensorwire::{ErrorKind, Remedy, Warning};
+use tensorwire::report::Remedy;
+use tensorwire::{ErrorKind, Warning};
+
+use crate::options::as_keyword;
 
 pyo3::import_exception!(tensorwire._errors, Error);
 pyo3::import_exception!(tensorwire._errors, Notice);
+
+thread_local! {
+/// What a signal's handler has raised during the present call, such as KeyboardInterrupt.
+static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+static LAST_CHECK: Cell<Instant> = Cell::new(Instant::now());
+}
+
+/// Looking for signals takes the GIL, which another thread may hold for milliseconds.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+fn has_raised() -> bool {
+    let raised = RAISED.take().or_else(|| {
+        (LAST_CHECK.get().elapsed() >= CHECK_INTERVAL).then(|| LAST_CHECK.set(Instant::now()))?;
+        Python::attach(|py| py.check_signals()).err()
+    });
+    let has_raised = raised.is_some();
+    RAISED.set(raised);
+    has_raised
+}
+
+/// Runs long work without the GIL, and stops it if a signal's handler raises.
+pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
+    py.detach(|| tensorwire::ops::interruptible(has_raised, work))
+}
 
 pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
@@ -15,20 +44,20 @@ pub trait OrRaise<T> {
 
 impl<T> OrRaise<T> for tensorwire::Result<T> {
     fn or_raise(self) -> PyResult<T> {
+        RAISED.take().map_or(Ok(()), Err)?;
         self.map_err(|error| match error.io_error() {
             // With its number, Python picks the subclass, such as FileNotFoundError.
-            Some(io) => io.raw_os_error().map_or_else(
-                || PyOSError::new_err(error.reason()),
-                |number| PyOSError::new_err((number, error.reason())),
+            Some(io) => match io.raw_os_error() {
+                Some(number) => PyOSError::new_err((number, error.reason())),
+                None => std::io::Error::new(io.kind(), error.reason()).into(),
+            },
+            None => refusal(
+                error.kind(),
+                match error.remedy().and_then(as_method) {
+                    Some(advice) => format!("{}; {advice}", error.reason()),
+                    None => error.spelled(as_keyword),
+                },
             ),
-            None => {
-                let advice = error
-                    .remedy()
-                    .and_then(in_python)
-                    .map(|advice| format!("; {advice}"))
-                    .unwrap_or_default();
-                Error::new_err((error.reason() + &advice, format!("{:?}", error.kind())))
-            }
         })
     }
 }
@@ -37,25 +66,14 @@ pub fn refusal(kind: ErrorKind, message: impl ToString) -> PyErr {
     Error::new_err((message.to_string(), format!("{kind:?}")))
 }
 
-fn in_python(remedy: Remedy) -> Option<&'static str> {
+/// Only `convert` has options that change tensors. A method does the same wherever they are.
+fn as_method(remedy: Remedy) -> Option<&'static str> {
     Some(match remedy {
-        Remedy::DropDimNames => "remove them with Tensor.without_dim_names()",
-        Remedy::Cast => "convert it with Tensor.cast(\"f32\")",
-        Remedy::StateMediaTags | Remedy::PrefixMediaTags => "say which dialect with media_tags=",
-        Remedy::Select => "choose with select=",
-        Remedy::ChangeRows => "choose other rows=",
-        Remedy::RaiseTensorBytes => "raise max_tensor_bytes=",
-        Remedy::RaiseHeaderBytes => "raise max_header_bytes=",
-        Remedy::RaiseRank => "raise max_rank=",
-        Remedy::RaiseExpansionBytes => "raise max_expansion_bytes=",
-        Remedy::RaiseTensors => "raise max_tensors=",
-        Remedy::RaiseInputBytes => "raise max_input_bytes=",
-        Remedy::StateInputFormat | Remedy::StateOutputFormat => "say which with format=",
-        Remedy::ChooseDuplicates => "choose with on_duplicate=",
-        Remedy::AllowRagged => "pass ragged=True for a tensor for each row",
-        Remedy::Rename => "give it another with Tensor(tensor, name=...)",
-        Remedy::Round => "pass mode=\"round\"",
-        Remedy::Saturate => "pass mode=\"saturate\"",
+        Remedy::DropDimNames => {
+            "remove them with Tensor.without_dim_names(), or convert with drop_dim_names=True"
+        }
+        Remedy::Cast => "use Tensor.cast(\"f32\"), or convert with cast=\"f32\"",
+        Remedy::Rename => "give it another with Tensor(tensor, name=...), or convert with rename=",
         _ => return None,
     })
 }
@@ -63,6 +81,11 @@ fn in_python(remedy: Remedy) -> Option<&'static str> {
 pub fn warn(py: Python<'_>, warnings: &[Warning]) -> PyResult<()> {
     // The level passes over the package's own function.
     warnings.iter().try_for_each(|warning| {
-        PyErr::warn(py, py.get_type::<Notice>().as_any(), &CString::new(warning.to_string())?, 2)
+        PyErr::warn(
+            py,
+            py.get_type::<Notice>().as_any(),
+            &CString::new(warning.spelled(as_keyword))?,
+            2,
+        )
     })
 }

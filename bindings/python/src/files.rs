@@ -8,14 +8,13 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 use tensorwire::bytes::Bytes;
-use tensorwire::{
-    DiffOptions, ErrorKind, Format, Frame, LazyTensor, TensorFile, TensorFiles, TensorWriter,
-};
+use tensorwire::ops::diff_all;
+use tensorwire::read::TensorFiles;
+use tensorwire::{ErrorKind, Format, Frame, LazyTensor, TensorFile, TensorWriter};
 
-use crate::errors::{OrRaise, refusal, warn};
-use crate::options;
+use crate::errors::{OrRaise, detached, refusal, warn};
+use crate::options::{self, COMPARING, CONVERTING, Keywords, WRITING, settings};
 use crate::tensor::{Tensor, from_start, loaded};
-use pyo3::types::PyDict;
 
 /// Only ever locked without the GIL, so that a thread that waits for it blocks no other.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -28,7 +27,7 @@ fn lazy(lazy: LazyTensor<'static>) -> Tensor {
 
 pub fn to_bytes<'py>(py: Python<'py>, frame: &Frame<'_>) -> PyResult<Bound<'py, PyBytes>> {
     PyBytes::new_with(py, frame.len(), |out| {
-        py.detach(|| frame.copy_to_slice(out)).or_raise().map(drop)
+        detached(py, || frame.copy_to_slice(out)).or_raise().map(drop)
     })
 }
 
@@ -44,10 +43,11 @@ pub fn encode<'py>(
     py: Python<'py>,
     tensors: Vec<Tensor>,
     format: &str,
-    options: Option<&Bound<'_, PyDict>>,
+    options: Option<&Keywords<'_>>,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let (format, (_, options)) = (format.parse::<Format>().or_raise()?, options::writing(options)?);
-    let frame = py.detach(|| format.encode_all(&loaded(&tensors)?, &options)).or_raise()?;
+    let (format, options) =
+        (format.parse::<Format>().or_raise()?, settings(options, &WRITING)?.encode_options());
+    let frame = detached(py, || format.encode_all(&loaded(&tensors)?, &options)).or_raise()?;
     warn(py, frame.warnings())?;
     to_bytes(py, &frame)
 }
@@ -57,10 +57,10 @@ pub fn encode<'py>(
 pub fn decode(
     py: Python<'_>,
     data: PyBackedBytes,
-    options: Option<&Bound<'_, PyDict>>,
+    options: Option<&Keywords<'_>>,
 ) -> PyResult<(Vec<Tensor>, BTreeMap<String, String>)> {
-    let (options, _) = options::reading(options)?;
-    let decoded = py.detach(|| {
+    let options = options::reading(options)?;
+    let decoded = detached(py, || {
         options.open_bytes(Bytes::from_owner(data)).and_then(|mut file| Ok((file.load()?, file)))
     });
     let (tensors, file) = decoded.or_raise()?;
@@ -70,8 +70,28 @@ pub fn decode(
 
 /// The files that paths and folders stand for.
 #[pyfunction]
-pub fn inputs(paths: Vec<PathBuf>) -> PyResult<Vec<PathBuf>> {
-    Ok(tensorwire::OpenOptions::new().open_all(paths).or_raise()?.paths().map(Into::into).collect())
+#[pyo3(signature = (paths, /, **options))]
+pub fn inputs(paths: Vec<PathBuf>, options: Option<&Keywords<'_>>) -> PyResult<Vec<PathBuf>> {
+    Ok(options::reading(options)?.open_all(paths).or_raise()?.paths().map(Into::into).collect())
+}
+
+#[pyfunction]
+#[pyo3(signature = (inputs, output, /, **options))]
+pub fn convert(
+    py: Python<'_>,
+    inputs: Vec<PathBuf>,
+    output: PathBuf,
+    options: Option<&Keywords<'_>>,
+) -> PyResult<()> {
+    let settings = settings(options, &CONVERTING)?;
+    let open = options::open_options(&settings, options)?.except(&output);
+    let converted = detached(py, || {
+        let inputs = open.open_all(inputs)?;
+        let mut writer = settings.save_options().create(&output)?;
+        writer.convert_all(inputs, &settings.changes())?;
+        writer.finish()
+    });
+    warn(py, &converted.or_raise()?)
 }
 
 /// An open file or folder: an iterator over lazy tensors, whose elements are not read yet.
@@ -89,6 +109,7 @@ pub struct File {
 struct Reading {
     current: Option<TensorFile<'static>>,
     others: TensorFiles,
+    is_used: bool,
 }
 
 impl File {
@@ -99,8 +120,9 @@ impl File {
         take: fn(&mut TensorFile<'static>) -> tensorwire::Result<Option<T>>,
     ) -> PyResult<Option<T>> {
         let mut warnings = Vec::new();
-        let taken = py.detach(|| {
-            let Reading { current, others } = &mut *locked(&self.reading);
+        let taken = detached(py, || {
+            let Reading { current, others, is_used } = &mut *locked(&self.reading);
+            *is_used = true;
             while let Some(file) = current {
                 if let Some(taken) = take(file)? {
                     return Ok(Some(taken));
@@ -119,9 +141,9 @@ impl File {
 impl File {
     #[new]
     #[pyo3(signature = (path, /, **options))]
-    fn new(py: Python<'_>, path: PathBuf, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        let (options, _) = options::reading(options)?;
-        let opened = py.detach(|| {
+    fn new(py: Python<'_>, path: PathBuf, options: Option<&Keywords<'_>>) -> PyResult<Self> {
+        let options = options::reading(options)?;
+        let opened = detached(py, || {
             options.open_all([path]).and_then(|mut others| Ok((others.next().transpose()?, others)))
         });
         let (current, others) = opened.or_raise()?;
@@ -129,7 +151,20 @@ impl File {
             .as_ref()
             .map(|file| (file.format().name(), file.metadata().clone()))
             .unwrap_or_default();
-        Ok(Self { reading: Mutex::new(Reading { current, others }), format, metadata })
+        Ok(Self {
+            reading: Mutex::new(Reading { current, others, is_used: false }),
+            format,
+            metadata,
+        })
+    }
+
+    /// Whether it has been read from or closed, so that it no longer gives all its tensors.
+    #[getter]
+    fn _is_used(&self, py: Python<'_>) -> bool {
+        py.detach(|| {
+            let reading = locked(&self.reading);
+            reading.is_used || reading.current.is_none()
+        })
     }
 
     /// The lazy tensors of the next record batch or row group, or None after the last.
@@ -174,8 +209,8 @@ fn finished() -> PyErr {
 impl Writer {
     #[new]
     #[pyo3(signature = (path, /, **options))]
-    fn new(py: Python<'_>, path: PathBuf, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        let (options, _) = options::writing(options)?;
+    fn new(py: Python<'_>, path: PathBuf, options: Option<&Keywords<'_>>) -> PyResult<Self> {
+        let options = settings(options, &WRITING)?.save_options();
         Ok(Self(Mutex::new(Some(py.detach(|| options.create(path)).or_raise()?))))
     }
 
@@ -188,13 +223,13 @@ impl Writer {
                 writer.write(&tensor.lazy.load()?)
             }
         };
-        py.detach(|| locked(&self.0).as_mut().map(write)).ok_or_else(finished)?.or_raise()
+        detached(py, || locked(&self.0).as_mut().map(write)).ok_or_else(finished)?.or_raise()
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
         warn(
             py,
-            &py.detach(|| locked(&self.0).take().map(TensorWriter::finish))
+            &detached(py, || locked(&self.0).take().map(TensorWriter::finish))
                 .ok_or_else(finished)?
                 .or_raise()?,
         )
@@ -238,22 +273,40 @@ pub fn stack(py: Python<'_>, tensors: Vec<Tensor>, axis: isize) -> PyResult<Tens
     joined(py, tensors, axis, 1, LazyTensor::stack)
 }
 
+#[derive(FromPyObject)]
+pub enum Side {
+    Path(PathBuf),
+    Tensors(Vec<Tensor>),
+}
+
 #[pyfunction]
+#[pyo3(signature = (a, b, /, **options))]
 pub fn diff(
     py: Python<'_>,
-    a: Vec<Tensor>,
-    b: Vec<Tensor>,
-    tolerance: Option<(f64, f64)>,
-    ignore_dim_names: bool,
-    all: bool,
+    a: Side,
+    b: Side,
+    options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<String>> {
-    let options = DiffOptions::new().ignore_dim_names(ignore_dim_names).all(all);
-    let options = tolerance.map_or(options, |(atol, rtol)| options.tolerance(atol, rtol));
-    let [a, b] = [a, b].map(|side| side.into_iter().map(|tensor| Ok(tensor.lazy)));
-    Ok(py
-        .detach(|| tensorwire::diff_all(a, b, &options))
-        .or_raise()?
-        .iter()
-        .map(ToString::to_string)
-        .collect())
+    let settings = settings(options, &COMPARING)?;
+    let (open, options) = (options::open_options(&settings, options)?, settings.diff_options());
+    let given = |tensors: Vec<Tensor>| tensors.into_iter().map(|tensor| Ok(tensor.lazy));
+    let mut files = Vec::new();
+    let differences = detached(py, || match (a, b) {
+        (Side::Path(a), Side::Path(b)) => {
+            let [mut a, mut b] = open.open_sides([a], [b])?;
+            diff_all(a.tensors(), b.tensors(), &options).inspect(|_| files.extend([a, b]))
+        }
+        (Side::Path(a), Side::Tensors(b)) => {
+            let mut a = open.open_all([a])?;
+            diff_all(a.tensors(), given(b), &options).inspect(|_| files.push(a))
+        }
+        (Side::Tensors(a), Side::Path(b)) => {
+            let mut b = open.open_all([b])?;
+            diff_all(given(a), b.tensors(), &options).inspect(|_| files.push(b))
+        }
+        (Side::Tensors(a), Side::Tensors(b)) => diff_all(given(a), given(b), &options),
+    });
+    let differences = differences.or_raise()?;
+    files.iter().try_for_each(|side| warn(py, side.warnings()))?;
+    Ok(differences.iter().map(ToString::to_string).collect())
 }

@@ -3,6 +3,7 @@
 
 #![allow(missing_debug_implementations, reason = "only Python sees the types")]
 
+mod arrow;
 mod capsules;
 mod errors;
 mod files;
@@ -14,9 +15,13 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::capsules::{ArrowTable, from_arrow_stream};
+    use super::arrow::{ArrowTable, from_arrow_stream};
     #[pymodule_export]
-    use super::files::{File, Writer, concat, decode, diff, encode, formats, inputs, stack};
+    use super::files::{
+        File, Writer, concat, convert, decode, diff, encode, formats, inputs, stack,
+    };
+    #[pymodule_export]
+    use super::options::described_options;
     #[pymodule_export]
     use super::tensor::Tensor;
 }

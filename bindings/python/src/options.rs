@@ -1,101 +1,110 @@
-//! Keyword arguments, which have the names of the command's options.
-
-use std::collections::BTreeMap;
-use std::str::FromStr;
+//! Keyword arguments: the library's table of options, with underscores for its dashes.
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use tensorwire::{DecodeOptions, EncodeOptions, Limits, OpenOptions, SaveOptions};
+use tensorwire::OpenOptions;
+use tensorwire::options::{Group, Kind, OPTIONS, Setting, Settings};
 
 use crate::errors::OrRaise;
 
-type Keywords<'k, 'py> = Option<&'k Bound<'py, PyDict>>;
+pub type Keywords<'py> = Bound<'py, PyDict>;
 
-/// Calls `take` with each that is not a limit and not `None`; that gives false for an unknown one.
-fn each(
-    keywords: Keywords<'_, '_>,
-    mut take: impl FnMut(&str, &Bound<'_, PyAny>) -> PyResult<bool>,
-) -> PyResult<Limits> {
-    let mut limits = Limits::new();
+/// What a function does: the groups that it takes besides the limits, and its short names.
+pub struct Use {
+    groups: &'static [Group],
+    aliases: &'static [(&'static str, &'static str)],
+}
+
+pub const READING: Use = Use {
+    groups: &[Group::Reading],
+    aliases: &[("format", "from"), ("media_tags", "input-media-tags")],
+};
+pub const WRITING: Use = Use { groups: &[Group::Writing], aliases: &[("format", "to")] };
+pub const COMPARING: Use = Use { groups: &[Group::Reading, Group::Comparing], ..READING };
+pub const CONVERTING: Use = Use {
+    groups: &[Group::Reading, Group::Changing, Group::Writing],
+    // `from` is a keyword of Python.
+    aliases: &[("input_format", "from"), ("format", "to")],
+};
+
+pub fn as_keyword(name: &str, value: Option<&str>) -> Option<String> {
+    let is_flag = OPTIONS.iter().any(|setting| setting.name == name && setting.kind == Kind::Flag);
+    let name =
+        if ["from", "to"].contains(&name) { "format".into() } else { name.replace('-', "_") };
+    Some(match value {
+        Some(value) => format!("{name}={value:?}"),
+        None if is_flag => format!("{name}=True"),
+        None => format!("{name}="),
+    })
+}
+
+/// The name, the group and the help of each option, for the package's documentation.
+#[pyfunction]
+pub fn described_options() -> Vec<(String, String, &'static str)> {
+    let named = OPTIONS.iter().filter(|setting| !["from", "to"].contains(&setting.name));
+    named
+        .map(|setting| {
+            (setting.name.replace('-', "_"), format!("{:?}", setting.group), setting.help)
+        })
+        .collect()
+}
+
+/// An argument that is `None` keeps its default.
+pub fn settings(keywords: Option<&Keywords<'_>>, usage: &Use) -> PyResult<Settings> {
+    let mut settings = Settings::new(as_keyword);
     for (key, value) in keywords.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
-        limits = match key.extract::<String>()?.as_str() {
-            "max_tensor_bytes" => limits.tensor_bytes(value.extract()?),
-            "max_header_bytes" => limits.header_bytes(value.extract()?),
-            "max_rank" => limits.rank(value.extract()?),
-            "max_expansion_bytes" => limits.expansion_bytes(value.extract()?),
-            "max_tensors" => limits.tensors(value.extract()?),
-            "max_input_bytes" => limits.input_bytes(value.extract()?),
-            key if take(key, &value)? => limits,
-            key => {
+        let key: String = key.extract()?;
+        let alias = usage.aliases.iter().find(|(alias, _)| *alias == key);
+        let name = alias.map_or_else(|| key.replace('_', "-"), |(_, name)| (*name).into());
+        let is_taken = |group| group == Group::Limits || usage.groups.contains(&group);
+        match OPTIONS.iter().find(|setting| setting.name == name && is_taken(setting.group)) {
+            Some(setting) => set(&mut settings, setting, &value)?,
+            None if key == "map" && is_taken(Group::Reading) => {}
+            None => {
                 return Err(PyTypeError::new_err(format!("unexpected keyword argument {key:?}")));
             }
-        };
-    }
-    Ok(limits)
-}
-
-pub fn named<T: FromStr<Err = tensorwire::Error>>(value: &Bound<'_, PyAny>) -> PyResult<T> {
-    value.extract::<String>()?.parse().or_raise()
-}
-
-/// One name or index, or several.
-fn texts(value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
-    match value.try_iter().ok().filter(|_| !value.is_instance_of::<PyString>()) {
-        Some(each) => each.map(|one| Ok(one?.str()?.to_string())).collect(),
-        None => Ok(vec![value.str()?.to_string()]),
-    }
-}
-
-/// Applies a builder's method in place.
-fn set<B: Default>(builder: &mut B, change: impl FnOnce(B) -> PyResult<B>) -> PyResult<bool> {
-    *builder = change(std::mem::take(builder))?;
-    Ok(true)
-}
-
-pub fn reading(keywords: Keywords<'_, '_>) -> PyResult<(OpenOptions, DecodeOptions)> {
-    let (mut open, mut decode) = (OpenOptions::new(), DecodeOptions::new());
-    let limits = each(keywords, |key, value| match key {
-        "format" => set(&mut open, |open| Ok(open.format(named(value)?))),
-        "follow_links" => set(&mut open, |open| Ok(open.follow_links(value.is_truthy()?))),
-        #[allow(unsafe_code)]
-        // SAFETY: the package's documentation makes that the promise of whoever passes `map=True`.
-        "map" => set(&mut open, |open| Ok(unsafe { open.map(value.is_truthy()?) })),
-        "select" => set(&mut decode, |decode| Ok(decode.select(texts(value)?))),
-        "match" => set(&mut decode, |decode| Ok(decode.matching(texts(value)?))),
-        "exclude" => set(&mut decode, |decode| Ok(decode.excluding(texts(value)?))),
-        "skip_unsupported" => {
-            set(&mut decode, |decode| Ok(decode.skip_unsupported(value.is_truthy()?)))
         }
-        "ragged" => set(&mut decode, |decode| Ok(decode.ragged(value.is_truthy()?))),
-        "media_tags" => set(&mut decode, |decode| Ok(decode.media_tags(named(value)?))),
-        _ => Ok(false),
-    })?;
-    let decode = decode.limits(limits);
-    Ok((open.decode(decode.clone()), decode))
+    }
+    settings.check().or_raise().map(|()| settings)
 }
 
-pub fn writing(keywords: Keywords<'_, '_>) -> PyResult<(SaveOptions, EncodeOptions)> {
-    let (mut save, mut encode) = (SaveOptions::new(), EncodeOptions::new());
-    let limits = each(keywords, |key, value| match key {
-        "format" => set(&mut save, |save| Ok(save.format(named(value)?))),
-        "sync" => set(&mut save, |save| Ok(save.sync(value.is_truthy()?))),
-        "max_shard_size" => set(&mut save, |save| Ok(save.max_shard_size(value.extract()?))),
-        "metadata" => set(&mut encode, |encode| {
-            Ok(value
-                .extract::<BTreeMap<String, String>>()?
-                .into_iter()
-                .fold(encode, |encode, (key, value)| encode.metadata(key, value)))
-        }),
-        "rows" => set(&mut encode, |encode| Ok(encode.rows(named(value)?))),
-        "columns" => set(&mut encode, |encode| Ok(encode.columns(named(value)?))),
-        "label_columns" => set(&mut encode, |encode| Ok(encode.label_columns(value.is_truthy()?))),
-        "batch_bytes" => set(&mut encode, |encode| Ok(encode.batch_bytes(value.extract()?))),
-        "compression" => set(&mut encode, |encode| Ok(encode.compression(named(value)?))),
-        "on_duplicate" => set(&mut encode, |encode| Ok(encode.on_duplicate(named(value)?))),
-        "media_tags" => set(&mut encode, |encode| Ok(encode.media_tags(named(value)?))),
-        _ => Ok(false),
-    })?;
-    let encode = encode.limits(limits);
-    Ok((save.encode(encode.clone()), encode))
+fn set(settings: &mut Settings, setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<()> {
+    let name = setting.name;
+    match setting.kind {
+        Kind::Flag => settings.set(name, &value.is_truthy()?.to_string()),
+        Kind::Repeated => texts(value)?.iter().try_for_each(|text| settings.set(name, text)),
+        Kind::List => settings.set(name, &texts(value)?.join(",")),
+        Kind::Pairs => {
+            let pairs = value.call_method0("items")?.try_iter()?.map(|pair| pair?.extract());
+            let pairs: Vec<(String, String)> = pairs.collect::<PyResult<_>>()?;
+            pairs.iter().try_for_each(|(key, value)| settings.set_pair(name, key, value))
+        }
+        _ => settings.set(name, &value.str()?.to_cow()?),
+    }
+    .or_raise()
+}
+
+/// One value, or several.
+fn texts(value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    let text = |one: &Bound<'_, PyAny>| {
+        Ok(if one.is_none() { String::new() } else { one.str()?.to_string() })
+    };
+    match value.try_iter().ok().filter(|_| !value.is_instance_of::<PyString>()) {
+        Some(each) => each.map(|one| text(&one?)).collect(),
+        None => Ok(vec![text(value)?]),
+    }
+}
+
+/// The table has no `map`, since a mistake in its use can crash the process.
+pub fn open_options(settings: &Settings, keywords: Option<&Keywords<'_>>) -> PyResult<OpenOptions> {
+    let map = keywords.map(|keywords| keywords.get_item("map")).transpose()?.flatten();
+    let map = map.map_or(Ok(false), |map| map.is_truthy())?;
+    #[allow(unsafe_code)]
+    // SAFETY: the package's documentation makes that the promise of whoever passes `map=True`.
+    Ok(unsafe { settings.open_options().map(map) })
+}
+
+pub fn reading(keywords: Option<&Keywords<'_>>) -> PyResult<OpenOptions> {
+    open_options(&settings(keywords, &READING)?, keywords)
 }

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyEllipsis, PySlice, PyTuple};
+use tensorwire::dtype::Media;
 use tensorwire::ndarray::ArrayD;
-use tensorwire::{DType, ErrorKind, Format, LazyTensor, Media, Slice};
+use tensorwire::ops::Slice;
+use tensorwire::{DType, ErrorKind, Format, LazyTensor};
 
 use crate::capsules;
-use crate::errors::{OrRaise, refusal};
+use crate::errors::{OrRaise, detached, refusal};
 
 type Loaded = tensorwire::Tensor<'static>;
 
@@ -55,7 +57,7 @@ impl Tensor {
     }
 
     fn cells(&self, py: Python<'_>) -> PyResult<Loaded> {
-        if self.is_lazy { py.detach(|| self.lazy.load()) } else { self.lazy.load() }.or_raise()
+        if self.is_lazy { detached(py, || self.lazy.load()) } else { self.lazy.load() }.or_raise()
     }
 
     /// By name, or by a number that may count from the end.
@@ -160,7 +162,7 @@ impl Tensor {
 
     /// The same tensor, with its elements in memory.
     fn load(&self, py: Python<'_>) -> PyResult<Self> {
-        py.detach(|| self.lazy.load()).or_raise().map(Self::from)
+        detached(py, || self.lazy.load()).or_raise().map(Self::from)
     }
 
     /// The same tensor, on which operations are only planned.
@@ -173,11 +175,28 @@ impl Tensor {
         helper(slf.py(), "to_numpy")?.call1((slf,))
     }
 
-    /// The same values in another dtype. The mode is "exact", "round", "saturate" or "lossy".
-    #[pyo3(signature = (dtype, mode = "exact"))]
-    fn cast(&self, py: Python<'_>, dtype: &Bound<'_, PyAny>, mode: &str) -> PyResult<Self> {
-        let name: String = helper(py, "dtype_name")?.call1((dtype,))?.extract()?;
-        self.changed(py, self.lazy.cast_with(name.parse().or_raise()?, mode.parse().or_raise()?))
+    /// The same values in another dtype. The mode is "exact", "round" or "saturate", which
+    /// `round=True` and `saturate=True` also choose.
+    #[pyo3(signature = (dtype, mode = "exact", *, round = false, saturate = false))]
+    fn cast(
+        &self,
+        dtype: &Bound<'_, PyAny>,
+        mode: &str,
+        round: bool,
+        saturate: bool,
+    ) -> PyResult<Self> {
+        let name: String = helper(dtype.py(), "dtype_name")?.call1((dtype,))?.extract()?;
+        let mode = if saturate {
+            "saturate"
+        } else if round {
+            "round"
+        } else {
+            mode
+        };
+        self.changed(
+            dtype.py(),
+            self.lazy.cast_with(name.parse().or_raise()?, mode.parse().or_raise()?),
+        )
     }
 
     /// The same bytes as another dtype of that width.
@@ -229,7 +248,7 @@ impl Tensor {
     #[pyo3(signature = (axis = None))]
     fn unstack(&self, py: Python<'_>, axis: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<Self>> {
         let axis = axis.map_or(Ok(0), |axis| self.axis(axis))?;
-        py.detach(|| self.lazy.unstack(axis))
+        detached(py, || self.lazy.unstack(axis))
             .or_raise()?
             .map(|part| self.changed(py, part))
             .collect()
@@ -242,7 +261,7 @@ impl Tensor {
 
     /// The min, max, mean and std of the finite elements, and the counts of nan, inf and zeros.
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (stats, all) = (py.detach(|| self.lazy.stats()).or_raise()?, PyDict::new(py));
+        let (stats, all) = (detached(py, || self.lazy.stats()).or_raise()?, PyDict::new(py));
         let over_finite = [
             ("min", stats.min()),
             ("max", stats.max()),
@@ -260,8 +279,7 @@ impl Tensor {
 
     /// The SHA-256 of the elements in hex, which is the same in every format and layout.
     fn digest(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(py
-            .detach(|| self.lazy.digest())
+        Ok(detached(py, || self.lazy.digest())
             .or_raise()?
             .iter()
             .map(|byte| format!("{byte:02x}"))
@@ -299,16 +317,17 @@ impl Tensor {
     }
 
     fn __eq__(&self, py: Python<'_>, other: Self) -> PyResult<bool> {
-        py.detach(|| Ok(self.lazy.load()? == other.lazy.load()?)).or_raise()
+        detached(py, || Ok(self.lazy.load()? == other.lazy.load()?)).or_raise()
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let shown = if self.is_lazy {
-            format!("{:?}", self.lazy)
-        } else {
-            format!("{:?}", self.cells(py)?)
-        };
-        Ok(shown.replacen(" { ", "(", 1).trim_end_matches(", .. }").to_owned() + ")")
+        // A tensor's own `Debug` reads all its elements, for a checksum.
+        let shown = format!("{:?}", self.lazy).replacen(" { ", "(", 1);
+        let header = shown.trim_end_matches(", .. }");
+        if self.is_lazy {
+            return Ok(format!("{header})"));
+        }
+        Ok(format!("{}, cells: {})", header.trim_start_matches("Lazy"), self.cells(py)?.preview()))
     }
 
     fn __reduce__<'py>(
@@ -345,12 +364,18 @@ impl Tensor {
         {
             return Err(pyo3::exceptions::PyBufferError::new_err("a tensor is on the CPU"));
         }
-        capsules::export(
-            py,
-            &self.cells(py)?,
-            max_version.is_some_and(|(major, _)| major >= 1),
-            copy == Some(false),
-        )
+        let (tensor, share) = (self.cells(py)?, copy == Some(false));
+        if share && tensor.strides().is_some_and(|strides| strides.iter().any(|stride| *stride < 0))
+        {
+            let why = "PyTorch aborts on a negative stride, so this view is only given as a copy";
+            return Err(pyo3::exceptions::PyBufferError::new_err(why));
+        }
+        capsules::export(py, &tensor, max_version.is_some_and(|(major, _)| major >= 1), share)
+    }
+
+    /// As `__dlpack__` with `copy=False`, for numpy, which takes any strides.
+    fn _shared_capsule<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        capsules::export(py, &self.cells(py)?, true, true)
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {

@@ -1,17 +1,12 @@
 """Moves tensors losslessly between arrays and formats: the exact tensor, or a clear refusal.
 
-Wherever several tensors are taken, pass one, a list or a dict, of Tensors or arrays.
+Wherever several tensors are taken, pass one, a list, a dict or a table, of Tensors or arrays.
 
-Options for reading: format, select, match, exclude, skip_unsupported, ragged, media_tags; and for
-files follow_links and map. With map=True the file must not change while its tensors live.
-
-Options for writing: format, metadata, compression, rows, columns, label_columns, batch_bytes,
-on_duplicate, media_tags; and for files sync and max_shard_size.
-
-Limits, for both: max_tensor_bytes, max_header_bytes, max_rank, max_expansion_bytes, max_tensors
-and max_input_bytes.
+The options are the command's. Functions that read also take `format`, and `map`: with map=True the
+file must not change while its tensors live. Functions that write take `format` too.
 """
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Self
 
@@ -19,7 +14,7 @@ from . import _native
 from ._arrays import Media
 from ._errors import Error, Notice
 from ._native import ArrowTable, File, Tensor, formats
-from ._tensors import Tensors, listed
+from ._tensors import Tensors, each, listed
 
 __all__ = [
     "ArrowTable",
@@ -31,6 +26,7 @@ __all__ = [
     "Tensors",
     "Writer",
     "concat",
+    "convert",
     "decode",
     "diff",
     "encode",
@@ -44,6 +40,10 @@ __all__ = [
 ]
 
 _Path = str | PathLike[str]
+
+__doc__ = (__doc__ or "") + "".join(
+    f"\n{group}: {name}. {text}" for name, group, text in _native.described_options()
+)
 
 
 def encode(tensors: Any, format: str, **options: Any) -> bytes:
@@ -73,8 +73,16 @@ def save(path: _Path, tensors: Any, format: str | None = None, **options: Any) -
     if isinstance(tensors, Tensors | File):
         options["metadata"] = tensors.metadata | (options.get("metadata") or {})
     with Writer(path, format, **options) as writer:
-        for tensor in listed(tensors, copy=False):
-            writer._writer.write(tensor, keep=True)
+        for tensor, is_lasting in each(tensors):
+            writer._writer.write(tensor, keep=is_lasting)
+
+
+def convert(inputs: _Path | Sequence[_Path], output: _Path, **options: Any) -> None:
+    """Does what the command's `convert` does, with all its options, in bounded memory.
+
+    `input_format` is its `--from`, and `format` its `--to`.
+    """
+    _native.convert([inputs] if isinstance(inputs, str | PathLike) else inputs, output, **options)
 
 
 class Writer:
@@ -85,7 +93,7 @@ class Writer:
 
     def write(self, tensors: Any) -> None:
         """Writes these tensors. Their arrays may change afterwards."""
-        for tensor in listed(tensors, copy=False):
+        for tensor, _ in each(tensors, may_be_empty=True):
             self._writer.write(tensor, keep=False)
 
     def finish(self) -> None:
@@ -121,15 +129,12 @@ def stack(tensors: Any, axis: int = 0) -> Tensor:
     return _native.stack(listed(tensors, copy=None), axis)
 
 
-def diff(
-    a: Any,
-    b: Any,
-    *,
-    atol: float | None = None,
-    rtol: float | None = None,
-    ignore_dim_names: bool = False,
-    all: bool = False,
-) -> list[str]:
-    """The first difference between two sets of tensors, or all; none if they are the same."""
-    tolerance = None if atol is None and rtol is None else (atol or 0.0, rtol or 0.0)
-    return _native.diff(listed(a, False), listed(b, False), tolerance, ignore_dim_names, all)
+def diff(a: Any, b: Any, **options: Any) -> list[str]:
+    """The first difference between two paths or sets of tensors; none if they are the same.
+
+    It takes atol, rtol, ignore_dim_names and all, and for paths the options for reading.
+    """
+    first, second = (
+        side if isinstance(side, str | PathLike) else listed(side, copy=False) for side in (a, b)
+    )
+    return _native.diff(first, second, **options)

@@ -23,7 +23,9 @@ def to_tensor(source: Any, copy: bool | None) -> Tensor:
     if isinstance(source, Tensor):
         return source
     if not isinstance(source, np.ndarray) and hasattr(source, "__dlpack__"):
-        return from_dlpack(source, share=copy is False)
+        return from_dlpack(resolved(source), share=copy is False)
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
+        raise Error("a table is several tensors; pass it to save or from_arrow", "Unsupported")
     if isinstance(source, np.ma.MaskedArray):
         raise Error("a tensor can't hold a mask", "Unsupported")
     array = as_numpy(source)
@@ -38,6 +40,13 @@ def to_tensor(source: Any, copy: bool | None) -> Tensor:
     return from_dlpack(array, share)
 
 
+def resolved(source: Any) -> Any:
+    """PyTorch keeps a negation or a conjugation as a flag, which DLPack doesn't carry."""
+    if hasattr(source, "resolve_neg"):
+        return source.detach().resolve_conj().resolve_neg()
+    return source
+
+
 def as_numpy(source: Any) -> NDArray[Any]:
     try:
         if isinstance(source, bytes):
@@ -49,15 +58,31 @@ def as_numpy(source: Any) -> NDArray[Any]:
         array = np.asarray(source)
         # numpy's own strings would lose their last NULs, and turn numbers into text.
         is_text = array.dtype.kind in "SU" and not isinstance(source, np.ndarray)
-        return np.asarray(source, object) if is_text else array
+        if is_text:
+            return np.asarray(source, object)
     except ValueError as cause:
         raise Error(str(cause), "Unsupported") from None
+    if array.dtype.kind in "fc" and isinstance(source, list | tuple):
+        refuse_rounded_integers(source, array)
+    return array
+
+
+def refuse_rounded_integers(lists: Any, array: NDArray[Any]) -> None:
+    """numpy makes floats of a list that mixes floats and integers, or i64 and u64."""
+    is_large = np.abs(array) >= np.float64(2**53)
+    if is_large.any():
+        for given, made in zip(np.asarray(lists, object)[is_large], array[is_large], strict=True):
+            if isinstance(given, int | np.integer) and int(given) != int(made.real):
+                raise Error(f"{array.dtype} would round the integer {given}", "WouldLoseData")
 
 
 def is_of_bytes(array: NDArray[Any]) -> bool:
-    """A read-only array may still be a view of one that changes."""
+    """A read-only array may be a view of one that changes, and pickle makes writable views of
+    bytes."""
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
+        if isinstance(owner, np.ndarray) and owner.flags.writeable:
+            return False
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     return isinstance(owner, bytes)
 
@@ -91,6 +116,15 @@ def object_array(items: list[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
+class Shared(NamedTuple):
+    """Gives numpy a tensor's own memory, whatever its strides."""
+
+    tensor: Tensor
+
+    def __dlpack__(self, **_: object) -> Any:
+        return self.tensor._shared_capsule()
+
+
 def to_numpy(tensor: Tensor) -> NDArray[Any]:
     width, name = tensor._element
     if len(tensor.shape) > NUMPY_MAX_RANK:
@@ -99,9 +133,9 @@ def to_numpy(tensor: Tensor) -> NDArray[Any]:
     if width is None:
         array = variable_to_numpy(tensor)
     elif hasattr(np, name):
-        array = np.from_dlpack(tensor, copy=False)
+        array = np.from_dlpack(Shared(tensor))
     else:
-        array = np.from_dlpack(tensor.reinterpret(f"u{8 * width}"), copy=False)
+        array = np.from_dlpack(Shared(tensor.reinterpret(f"u{8 * width}")))
         array = array.view(extension_dtype(name))
     array.setflags(write=False)
     return array
@@ -136,4 +170,4 @@ def dtype_name(dtype: Any) -> str:
 
 
 def unpickle(data: bytes) -> Tensor:
-    return decode(data, format="flatbuffer")[0][0]
+    return decode(bytes(data), format="flatbuffer")[0][0]

@@ -1,8 +1,8 @@
 """Tensor files as a Ray Dataset, with a row for each tensor.
 
 A row has `path`, `name`, `tensor` and `labels`. If all tensors have one dtype and rank, `tensor` is
-a numpy array, of unsigned bits where Arrow lacks the dtype. Otherwise it is encoded bytes, since a
-Ray column holds only one kind. `labels` is JSON with the rest. `to_tensor` takes any row.
+a numpy array: of f32 or i8 for a narrower dtype that Arrow lacks. Otherwise it is encoded bytes,
+since a Ray column holds only one kind. `labels` is JSON with the rest. `to_tensor` takes any row.
 
 The files must be on a file system that every worker sees under the same path.
 """
@@ -14,7 +14,7 @@ from typing import Any
 import ray.data
 
 from ._rows import to_row, to_tensor
-from ._sink import TensorDatasink
+from ._sink import Mode, TensorDatasink
 from ._source import TensorDatasource
 
 __all__ = [
@@ -37,7 +37,16 @@ def read_tensors(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dat
 
 
 def write_tensors(
-    dataset: ray.data.Dataset, directory: _Path, format: str = "safetensors", **options: Any
+    dataset: ray.data.Dataset,
+    directory: _Path,
+    format: str = "safetensors",
+    *,
+    mode: Mode = "error",
+    **options: Any,
 ) -> None:
-    """Writes the `tensor` of each row. The options are those of `tensorwire.save`."""
-    dataset.write_datasink(TensorDatasink(directory, format, **options))
+    """Writes the `tensor` of each row. The options are those of `tensorwire.save`.
+
+    If the directory has tensor files already, `mode` says whether to fail, to "overwrite" them or
+    to "append" to them.
+    """
+    dataset.write_datasink(TensorDatasink(directory, format, mode=mode, **options))

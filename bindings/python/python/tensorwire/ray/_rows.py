@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .. import Tensor, decode, encode
+from .. import Error, Tensor, decode, encode
 
 AS_THEY_ARE = {"bool", "f16", "f32", "f64", *(f"{s}{n}" for s in "iu" for n in (8, 16, 32, 64))}
 AS_FLOAT_PAIRS = {"complex64": "f4", "complex128": "f8"}
@@ -35,7 +36,10 @@ def to_row(tensor: Tensor, path: str = "", *, as_array: bool = False) -> dict[st
         array = np.ascontiguousarray(tensor.numpy()[..., None]).view(AS_FLOAT_PAIRS[tensor.dtype])
         labels["stored"] = [array.dtype.name, tensor.dtype]
     else:
-        array = tensor.reinterpret(f"u{8 * width}").numpy()
+        wide = tensor.cast("f32" if "f" in tensor.dtype else "i8")
+        array = wide.numpy()
+        if wide.cast(tensor.dtype) != tensor:
+            labels["nans"] = tensor.reinterpret(f"u{8 * width}").numpy()[np.isnan(array)].tolist()
         labels["stored"] = [array.dtype.name, tensor.dtype]
     labels["scalar"] = array.ndim == 0
     row = {"path": path, "name": tensor.name or "", "tensor": np.atleast_1d(array)}
@@ -55,7 +59,20 @@ def to_tensor(row: Mapping[str, Any]) -> Tensor:
     elif dtype in AS_FLOAT_PAIRS:
         tensor = Tensor(np.ascontiguousarray(array).view(dtype)[..., 0])
     else:
-        tensor = Tensor(array).reinterpret(dtype)
+        tensor = narrowed(array, dtype, labels.get("nans"))
     names = labels.get("dim_names", [])
     fitting = names if len(names) == len(tensor.shape) else None
     return Tensor(tensor, name=row.get("name"), dim_names=fitting, metadata=labels.get("metadata"))
+
+
+def narrowed(array: NDArray[Any], dtype: str, nans: list[int] | None) -> Tensor:
+    """The array in its first dtype, if that still holds its values. `nans` are their own bits."""
+    try:
+        tensor = Tensor(array).cast(dtype)
+    except Error:
+        return Tensor(array)
+    if nans is None or np.isnan(array).sum() != len(nans):
+        return tensor
+    bits = tensor.reinterpret(f"u{8 * (tensor._element[0] or 1)}").numpy().copy()
+    bits[np.isnan(array)] = nans
+    return Tensor(bits).reinterpret(dtype)

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ray.data import Datasink
 from ray.data.block import BlockAccessor
@@ -14,6 +14,8 @@ from .. import Error, Writer, formats, save
 from ._rows import to_tensor
 
 ONE_TENSOR_A_FILE = {"npy", "onnx"}
+
+Mode = Literal["error", "overwrite", "append"]
 
 
 def rows_of(blocks: Iterable[Any]) -> Iterator[dict[str, Any]]:
@@ -24,8 +26,12 @@ def rows_of(blocks: Iterable[Any]) -> Iterator[dict[str, Any]]:
 class TensorDatasink(Datasink[list[str]]):
     """Writes `part-JOB-TASK.EXTENSION`. No file is in the directory before all tasks are done."""
 
-    def __init__(self, directory: str | PathLike[str], format: str, **options: Any) -> None:
+    def __init__(
+        self, directory: str | PathLike[str], format: str, *, mode: Mode = "error", **options: Any
+    ) -> None:
         format = format.lower()
+        if mode not in get_args(Mode):
+            raise Error(f"unknown mode {mode!r}; there are {', '.join(get_args(Mode))}")
         if format not in formats():
             raise Error(f"unknown format {format!r}; there are {', '.join(formats())}")
         self._directory, self._job = Path(directory).absolute(), uuid.uuid4().hex[:8]
@@ -33,6 +39,19 @@ class TensorDatasink(Datasink[list[str]]):
         self._staging = self._directory / f"_unfinished-{self._job}"
         self._format, self._options = format, options
         self._extension = next(iter(formats()[format]), format)
+        self._mode = mode
+        if mode == "error" and (earlier := self._earlier_files()):
+            raise Error(f'{earlier[0]} exists; pass mode="overwrite" or mode="append"')
+
+    def _earlier_files(self) -> list[Path]:
+        """The files that a reader would take together with this job's."""
+        known = {one for each in formats().values() for one in each} - {"json", "jsonl"}
+        endings = tuple(f".{one}" for one in (*known, self._extension, "safetensors.index.json"))
+        return [
+            path
+            for path in sorted(self._directory.glob("[!._]*"))
+            if path.is_file() and (path.name.startswith("part-") or path.name.endswith(endings))
+        ]
 
     def on_write_start(self, *args: Any, **kwargs: Any) -> None:
         self._staging.mkdir(parents=True, exist_ok=True)
@@ -50,12 +69,24 @@ class TensorDatasink(Datasink[list[str]]):
             for row in rows:
                 writer.write(to_tensor(row))
                 names = [name]
+        index = self._staging / f"{name}.index.json"
+        if not index.exists():
+            return names
+        # The folder is read as its parts. An index would hide the files of the other tasks.
+        shards = sorted(self._staging.glob(f"{stem}-*-of-*.{self._extension}"))
+        names = [f"{stem}-{number:06}.{self._extension}" for number in range(len(shards))]
+        for shard, name in zip(shards, names, strict=True):
+            shard.replace(self._staging / name)
+        index.unlink()
         return names
 
     def on_write_complete(self, write_result: Any) -> None:
+        earlier = self._earlier_files() if self._mode == "overwrite" else []
         for names in write_result.write_returns:
             for name in names:
                 (self._staging / name).replace(self._directory / name)
+        for path in earlier:
+            path.unlink()
         shutil.rmtree(self._staging, ignore_errors=True)
 
     def on_write_failed(self, error: Exception) -> None:

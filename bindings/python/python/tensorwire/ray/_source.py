@@ -35,7 +35,7 @@ class TensorDatasource(Datasource):
         self._options = options
         self._planned: list[Planned] = []
         kinds = set()
-        for path in inputs(paths):
+        for path in inputs(paths, **options):
             for position, tensor in enumerate(open_file(path, **options)):
                 nbytes = BYTES_A_ROW + (tensor.nbytes or 0)
                 self._planned.append(Planned(str(path.absolute()), position, nbytes))
