@@ -1,9 +1,11 @@
 //! What a service lets its requests take, each and together.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use futures_util::future::{Either, select};
 use tensorwire::Limits;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
@@ -16,6 +18,8 @@ pub struct Bounds {
     pub(crate) request_bytes: usize,
     pub(crate) timeout: Duration,
     requests: Arc<Semaphore>,
+    /// The right to go past `memory_bytes`, which one committed request has at a time.
+    overdraft: Arc<Semaphore>,
     memory_bytes: usize,
     used_bytes: watch::Sender<usize>,
 }
@@ -28,6 +32,7 @@ impl Bounds {
             request_bytes: 64 << 20,
             timeout: Duration::from_secs(30),
             requests,
+            overdraft: Arc::new(Semaphore::new(1)),
             memory_bytes: 1 << 30,
             used_bytes,
         }
@@ -44,7 +49,8 @@ impl Bounds {
     }
 
     /// The most bytes of all requests' bodies, tensors and answers. A request waits for room for its
-    /// body; if there is none for its tensors or its answer, it is refused with 503.
+    /// body; if there is none for its tensors or its answer, it is refused with 503, unless it is
+    /// [committed](Permit::commit).
     pub fn memory_bytes(self, memory_bytes: usize) -> Self {
         Self { memory_bytes, used_bytes: watch::Sender::new(0), ..self }
     }
@@ -74,7 +80,13 @@ impl Bounds {
         let wait = async {
             let turn = Arc::clone(&self.requests).acquire_owned().await.ok()?;
             let (mut permit, mut changes) = (
-                Permit { _turn: turn, bytes: 0, bounds: self.clone() },
+                Permit {
+                    _turn: turn,
+                    bytes: 0,
+                    is_committed: false,
+                    overdraft: None,
+                    bounds: self.clone(),
+                },
                 self.used_bytes.subscribe(),
             );
             // Bodies get only a third, so that their tensors and answers have room too.
@@ -108,18 +120,51 @@ impl Default for Bounds {
 pub struct Permit {
     _turn: OwnedSemaphorePermit,
     bytes: usize,
+    is_committed: bool,
+    overdraft: Option<OwnedSemaphorePermit>,
     pub(crate) bounds: Bounds,
 }
 
 impl Permit {
     /// Takes room for more bytes. It doesn't wait, since all who hold some could wait for each other.
+    /// A committed permit does wait, so then call this only in [`Upload::work`](crate::Upload::work).
     ///
     /// # Errors
     ///
     /// 503 if there is none now, and 413 if there never can be.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), Error> {
+        if self.is_committed {
+            return tokio::runtime::Handle::current().block_on(self.reserve_waiting(bytes));
+        }
         self.bounds.check_fits(bytes.saturating_add(self.bytes))?;
         self.take(bytes, self.bounds.memory_bytes).then_some(()).ok_or_else(busy)
+    }
+
+    /// Says that the request has had an effect, so that its client must not be told to try again. It
+    /// then waits for room. One such request at a time may go past the bound, so that one can always end.
+    pub fn commit(&mut self) {
+        self.is_committed = true;
+    }
+
+    /// As [`reserve`](Self::reserve) does for a committed permit, without blocking the thread.
+    ///
+    /// # Errors
+    ///
+    /// 413 if there never can be room.
+    pub async fn reserve_waiting(&mut self, bytes: usize) -> Result<(), Error> {
+        self.bounds.check_fits(bytes.saturating_add(self.bytes))?;
+        let mut changes = self.bounds.used_bytes.subscribe();
+        let mut overdraft = pin!(Arc::clone(&self.bounds.overdraft).acquire_owned());
+        while !self
+            .take(bytes, self.overdraft.as_ref().map_or(self.bounds.memory_bytes, |_| usize::MAX))
+        {
+            if let Either::Left((turn, _)) =
+                select(overdraft.as_mut(), pin!(changes.changed())).await
+            {
+                self.overdraft = Some(turn.map_err(|_| busy())?);
+            }
+        }
+        Ok(())
     }
 
     /// False if all requests together would then have more than `most`.

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use tensorwire::ErrorKind;
+use tensorwire::report::{Remedy, Spelling};
 
 /// An answer of `{"error": "…"}`.
 ///
@@ -15,12 +16,22 @@ use tensorwire::ErrorKind;
 pub struct Error {
     status: StatusCode,
     message: String,
+    remedy: Option<Remedy>,
 }
 
 impl Error {
     /// With any status.
     pub fn new(status: StatusCode, message: impl Display) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, message: message.to_string(), remedy: None }
+    }
+
+    /// Adds the way out to the message, for a service whose clients can set the library's options.
+    #[must_use]
+    pub fn spelled(mut self, spelling: Spelling) -> Self {
+        if let Some(advice) = self.remedy.take().and_then(|remedy| remedy.spelled(spelling)) {
+            self.message = format!("{}; {advice}", self.message);
+        }
+        self
     }
 
     /// The status that it answers with.
@@ -43,8 +54,7 @@ impl From<tensorwire::Error> for Error {
             }
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
-        // The remedy is in terms of the library, which the client doesn't call.
-        Self::new(status, error.reason())
+        Self { remedy: error.remedy(), ..Self::new(status, error.reason()) }
     }
 }
 

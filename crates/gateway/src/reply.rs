@@ -37,22 +37,23 @@ impl Reply {
     ///
     /// Those of encoding, and of [`Permit::reserve`].
     pub fn of(tensors: &[Tensor<'_>], format: Format, permit: Permit) -> Result<Self, Error> {
-        Self::written(format, permit, |writer| {
+        Self::written(format, EncodeOptions::new(), permit, |writer| {
             tensors.iter().try_for_each(|tensor| writer.write(tensor))
         })
     }
 
-    /// What `write` gives to a writer of this format.
+    /// What `write` gives to a writer of this format. The limits are those of the permit's bounds.
     ///
     /// # Errors
     ///
     /// Its own, and those of [`of`](Self::of).
     pub fn written(
         format: Format,
+        options: EncodeOptions,
         mut permit: Permit,
         write: impl FnOnce(&mut TensorWriter<'_>) -> tensorwire::Result<()>,
     ) -> Result<Self, Error> {
-        let options = EncodeOptions::new().limits(permit.bounds.limits());
+        let options = options.limits(permit.bounds.limits());
         let mut body = Counted { chunks: Vec::new(), permit: &mut permit, refusal: None };
         let warnings = TensorWriter::new(&mut body, format, &options)
             .and_then(|mut writer| write(&mut writer).and_then(|()| writer.finish()));

@@ -1,7 +1,7 @@
 //! The extractor.
 
 use axum::extract::{FromRequest, Request};
-use tensorwire::Tensor;
+use tensorwire::{DecodeOptions, Tensor};
 
 use crate::upload::blocking;
 use crate::{Error, Formats, Permit, Reply, Upload};
@@ -25,7 +25,7 @@ impl<S: Sync> FromRequest<S> for Tensors {
         let formats = Formats::of(&upload.headers)?;
         let decode = move |mut upload: Upload| {
             Ok(Self {
-                tensors: upload.load(upload.open(formats.request, &[])?)?,
+                tensors: upload.load(upload.open(formats.request, DecodeOptions::new())?)?,
                 formats,
                 permit: upload.permit,
             })

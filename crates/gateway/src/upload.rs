@@ -118,7 +118,8 @@ impl Upload {
         blocking(move || work(self)).await
     }
 
-    /// The selected tensors, or all, with no cells read yet. No file is ever opened for them.
+    /// The selected tensors, or all, with no cells read yet. No file is ever opened for them, and the
+    /// limits are those of the bounds.
     ///
     /// # Errors
     ///
@@ -126,11 +127,11 @@ impl Upload {
     pub fn open(
         &self,
         format: Format,
-        select: &[String],
+        options: DecodeOptions,
     ) -> Result<tensorwire::TensorFile<'static>, Error> {
         Ok(OpenOptions::new()
             .format(format)
-            .decode(DecodeOptions::new().limits(self.permit.bounds.limits()).select(select))
+            .decode(options.limits(self.permit.bounds.limits()))
             .open_bytes(self.body.clone())?)
     }
 

@@ -40,6 +40,11 @@ pub struct Args {
         ignore_case = true
     )]
     pub backend_form: Form,
+    /// A bearer token for the backend, in the place of any that a client sends
+    #[arg(long, value_name = "TOKEN", env = "TENSORWIRE_BACKEND_TOKEN")]
+    #[arg(hide_env_values = true, value_parser = token)]
+    pub backend_token: Option<String>,
+
     /// Require this bearer token, for all but /healthz; the environment hides it from ps
     #[arg(long, env = "TENSORWIRE_TOKEN", hide_env_values = true, value_parser = token)]
     pub token: Option<String>,

@@ -4,8 +4,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes};
-use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, Method, Request, StatusCode, Uri};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -18,12 +18,14 @@ use tensorwire_gateway::{Error, Permit};
 
 use crate::Gateway;
 use crate::args::{Args, Form};
+use crate::headers::end_to_end;
 
 /// The backend may be replaced by another.
 const FORM_LIFETIME: Duration = Duration::from_secs(10);
 const MAX_METADATA_BYTES: usize = 1 << 20;
 
 /// The route of a model, in which its name and its version are one segment each.
+#[derive(Clone)]
 pub struct Model(String);
 
 impl Model {
@@ -63,7 +65,7 @@ pub struct Answer {
 impl IntoResponse for Answer {
     fn into_response(self) -> Response {
         let kind = self.headers.get(CONTENT_TYPE).map(|kind| [(CONTENT_TYPE, kind.clone())]);
-        (self.status, kind, self.body).into_response()
+        (self.status, kind, end_to_end(&self.headers), self.body).into_response()
     }
 }
 
@@ -104,6 +106,9 @@ impl Gateway {
 pub struct Backend {
     base: String,
     client: Client<HttpsConnector<HttpConnector>, Body>,
+    /// Whether a client's `Authorization` is meant for the gateway, and must go no further.
+    has_own_token: bool,
+    credential: Option<HeaderValue>,
     form: Form,
     found_form: Mutex<Option<(bool, Instant)>>,
     timeout: Duration,
@@ -135,7 +140,15 @@ impl Backend {
         let client = Client::builder(TokioExecutor::new())
             .build(roots.https_or_http().enable_http1().wrap_connector(plain));
         let base = uri.to_string().trim_end_matches('/').trim_end_matches("/v2").to_owned();
+        let credential = args
+            .backend_token
+            .as_ref()
+            .map(|token| HeaderValue::try_from(format!("Bearer {token}")));
+        let mut credential = credential.transpose()?;
+        credential.iter_mut().for_each(|credential| credential.set_sensitive(true));
         Ok(Self {
+            has_own_token: args.token.is_some(),
+            credential,
             base,
             client,
             form: args.backend_form,
@@ -145,10 +158,27 @@ impl Backend {
         })
     }
 
+    /// What the backend gets of a client's headers.
+    pub fn headers_for(&self, client: &HeaderMap) -> HeaderMap {
+        let mut headers = end_to_end(client);
+        if self.has_own_token {
+            headers.remove(AUTHORIZATION);
+        }
+        headers.extend(self.credential.clone().map(|credential| (Some(AUTHORIZATION), credential)));
+        headers
+    }
+
     /// Health and metadata, whatever their status.
-    pub async fn get(&self, route: &str) -> Result<Answer, Error> {
-        self.send(Method::GET, route, HeaderMap::new(), Body::empty(), MAX_METADATA_BYTES, None)
-            .await
+    pub async fn get(&self, route: &str, client: &HeaderMap) -> Result<Answer, Error> {
+        self.send(
+            Method::GET,
+            route,
+            self.headers_for(client),
+            Body::empty(),
+            MAX_METADATA_BYTES,
+            None,
+        )
+        .await
     }
 
     pub async fn post(
@@ -158,6 +188,8 @@ impl Backend {
         chunks: Vec<Bytes>,
         permit: &mut Permit,
     ) -> Result<Answer, Failure> {
+        // The model may keep state, so from here on a client must not be told to try again.
+        permit.commit();
         let body = Body::from_stream(futures_util::stream::iter(
             chunks.into_iter().map(Ok::<_, std::convert::Infallible>),
         ));
@@ -166,23 +198,29 @@ impl Backend {
         )
     }
 
-    pub async fn metadata(&self, route: &str) -> Result<Value, Failure> {
-        Ok(serde_json::from_slice(&succeeded(self.get(route).await?)?.body)
+    pub async fn metadata(&self, route: &str, client: &HeaderMap) -> Result<Value, Failure> {
+        Ok(serde_json::from_slice(&succeeded(self.get(route, client).await?)?.body)
             .map_err(|_| bad_gateway("gave metadata that is no JSON"))?)
     }
 
-    pub async fn has_binary_form(&self) -> Result<bool, Failure> {
+    /// It gives `None` for a backend that has no route to tell.
+    pub async fn has_binary_form(&self, client: &HeaderMap) -> Result<Option<bool>, Failure> {
         let found = || self.found_form.lock().unwrap_or_else(PoisonError::into_inner);
         let fresh =
             found().filter(|(_, when)| when.elapsed() < FORM_LIFETIME).map(|(has_it, _)| has_it);
         if let Some(has_it) =
             (self.form != Form::Auto).then_some(self.form == Form::Binary).or(fresh)
         {
-            return Ok(has_it);
+            return Ok(Some(has_it));
         }
-        let server = match self.metadata("/v2").await {
-            Err(Failure::Refused(_)) => Value::Null,
-            server => server?,
+        let server = match (self.metadata("/v2", client).await, *found()) {
+            (Ok(server), _) => server,
+            // One failure says nothing of the form.
+            (Err(_), Some((had_it, _))) => return Ok(Some(had_it)),
+            (Err(Failure::Refused(answer)), _) if answer.status == StatusCode::NOT_FOUND => {
+                return Ok(None);
+            }
+            (Err(failure), _) => return Err(failure),
         };
         // KServe has it, and doesn't list it.
         let has_it = server["name"] == "kserve"
@@ -190,7 +228,7 @@ impl Backend {
                 .as_array()
                 .is_some_and(|all| all.contains(&"binary_tensor_data".into()));
         *found() = Some((has_it, Instant::now()));
-        Ok(has_it)
+        Ok(Some(has_it))
     }
 
     async fn send(
@@ -225,7 +263,9 @@ impl Backend {
                         "answered with more than {max_bytes} bytes"
                     )));
                 }
-                permit.as_mut().map(|permit| permit.reserve(chunk.len())).transpose()?;
+                if let Some(permit) = &mut permit {
+                    permit.reserve_waiting(chunk.len()).await?;
+                }
                 body.extend_from_slice(&chunk);
             }
             Ok(Answer { status: head.status, headers: head.headers, body: body.into() })

@@ -12,17 +12,19 @@ use arrow_flight::{
 };
 use axum::http::{HeaderMap, StatusCode};
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use tensorwire::bridge::arrow_60::arrow_array::RecordBatch;
-use tensorwire::bridge::arrow_60::{self};
-use tensorwire::{EncodeOptions, Format, Tensor};
+use tensorwire::options::Settings;
+use tensorwire::{Format, Tensor};
 use tensorwire_gateway::{Error, Upload};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tonic::metadata::MetadataMap;
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use crate::backend::{Failure, Model};
-use crate::query::Query;
+use crate::headers::end_to_end;
+use crate::outputs::{self, Output};
 use crate::{Gateway, infer};
 
 const MAX_EXCHANGES_A_CONNECTION: u32 = 16;
@@ -57,15 +59,27 @@ struct Exchange {
     model: Option<Model>,
     /// The schema and the dictionaries so far, as the start of an IPC stream.
     start: Vec<u8>,
-    schema: Option<arrow_60::arrow_schema::SchemaRef>,
+    /// The client's metadata, which goes with every call of the backend.
+    client: HeaderMap,
+    /// The headers of the backend's last answer, which end the exchange as its trailers.
+    answered: HeaderMap,
+    outputs: Option<Vec<Output>>,
 }
 
 impl Exchange {
+    /// A stop must not look like the end of the client's batches, or their loss would go unnoticed.
+    async fn next_message(&mut self) -> Result<Option<FlightData>, Status> {
+        let message = self.stopping.run_until_cancelled(self.messages.message()).await;
+        message.unwrap_or_else(|| match self.messages.message().now_or_never() {
+            Some(Ok(None)) => Ok(None),
+            _ => Err(Status::unavailable(
+                "the gateway is stopping; send the unanswered batches again",
+            )),
+        })
+    }
     /// The next batch as a whole IPC stream, so that the library's own checks apply to it.
     async fn next_request(&mut self) -> Result<Option<Vec<u8>>, Status> {
-        while let Some(Some(message)) =
-            self.stopping.run_until_cancelled(self.messages.message()).await.transpose()?
-        {
+        while let Some(message) = self.next_message().await? {
             if let Some(descriptor) =
                 message.flight_descriptor.as_ref().filter(|_| self.model.is_none())
             {
@@ -106,41 +120,60 @@ impl Exchange {
             .as_ref()
             .ok_or_else(|| unfit("the descriptor's path must be the model's name"))?;
         let permit = self.gateway.bounds.admit(stream.len()).await?;
-        let decode = |upload| infer::decode(upload, Format::ArrowStream, &Query::default());
+        let decode =
+            |upload| infer::decode(upload, Format::ArrowStream, &Settings::new(|_, _| None));
         let (request, permit) =
             Upload::new(HeaderMap::new(), stream.into(), permit).work(decode).await?;
-        let encode = |mut answer: Upload| {
+        let known = match &self.outputs {
+            Some(outputs) => outputs.clone(),
+            None => match self.gateway.backend()?.metadata(&model.route(""), &self.client).await {
+                Err(Failure::Refused(answer)) if answer.status == StatusCode::NOT_FOUND => {
+                    Vec::new()
+                }
+                metadata => Output::stated(&metadata?),
+            },
+        };
+        // Model servers refuse a batch without rows.
+        if !known.is_empty()
+            && request.parts.iter().all(|part| part.tensor.shape().first() == Some(&0))
+        {
+            return Ok(outputs::empty_batch(self.outputs.insert(known))?);
+        }
+
+        let (answer, _) = infer::call(&self.gateway, model, request, &self.client, permit).await?;
+        self.answered = end_to_end(&answer.headers);
+        let is_first = self.outputs.is_none();
+        let encode = move |mut answer: Upload| {
             let tensors: Vec<Tensor<'_>> =
                 infer::outputs(&mut answer)?.parts.into_iter().map(|part| part.tensor).collect();
-            Ok(arrow_60::to_record_batch(&tensors, &EncodeOptions::new())?)
+            let outputs = if is_first { Output::answered(&tensors, &known) } else { known };
+            Ok((outputs::batch(&outputs, &tensors)?, outputs))
         };
-        let batch = infer::call(&self.gateway, model, request, permit).await?.work(encode).await?;
-        if *self.schema.get_or_insert_with(|| batch.schema()) != batch.schema() {
-            return Err(unfit(
-                "the outputs have changed their shape or type, which one exchange can't hold",
-            )
-            .into());
-        }
+        let (batch, outputs) = answer.work(encode).await?;
+        self.outputs = Some(outputs);
         Ok(batch)
     }
 }
 
 fn status_of(failure: Failure) -> Status {
-    let (status, message) = match failure {
-        Failure::Ours(error) => (error.status(), error.to_string()),
+    let (status, message, headers) = match failure {
+        Failure::Ours(error) => (error.status(), error.to_string(), HeaderMap::new()),
         Failure::Refused(answer) => {
-            (answer.status, String::from_utf8_lossy(&answer.body).chars().take(1000).collect())
+            let message = String::from_utf8_lossy(&answer.body).chars().take(1000).collect();
+            (answer.status, message, end_to_end(&answer.headers))
         }
     };
     let code = match status.as_u16() {
+        401 => Code::Unauthenticated,
+        403 => Code::PermissionDenied,
         404 => Code::NotFound,
-        413 => Code::ResourceExhausted,
+        413 | 429 => Code::ResourceExhausted,
         400..500 => Code::InvalidArgument,
         502 | 503 => Code::Unavailable,
         504 => Code::DeadlineExceeded,
         _ => Code::Internal,
     };
-    Status::new(code, message)
+    Status::with_metadata(code, message, MetadataMap::from_headers(headers))
 }
 
 type Answers<T> = BoxStream<'static, Result<T, Status>>;
@@ -199,14 +232,18 @@ impl Flight {
         let exchange = Exchange {
             gateway,
             stopping,
+            client: request.metadata().clone().into_headers(),
+            answered: HeaderMap::new(),
             messages: request.into_inner(),
             model: None,
             start: Vec::new(),
-            schema: None,
+            outputs: None,
         };
         let batches = stream::try_unfold(exchange, async |mut exchange| {
             let Some(request) = exchange.next_request().await? else {
-                return Ok::<_, FlightError>(None);
+                // tonic sends trailers only with a status, which may be OK.
+                let trailers = MetadataMap::from_headers(exchange.answered);
+                return Err(FlightError::from(Status::with_metadata(Code::Ok, "", trailers)));
             };
             let start = Instant::now();
             let answer = exchange.answer(request).await.map_err(status_of);

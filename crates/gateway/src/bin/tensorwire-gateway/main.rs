@@ -3,8 +3,10 @@
 mod args;
 mod backend;
 mod flight;
+mod headers;
 mod infer;
 mod observe;
+mod outputs;
 mod query;
 mod routes;
 mod serve;

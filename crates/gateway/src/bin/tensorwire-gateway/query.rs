@@ -1,46 +1,39 @@
-//! What a request's query asks for.
+//! A request's query: the options of the library's table that name no file and no limit.
 
 use axum::http::{StatusCode, Uri};
-use tensorwire::{CastMode, Changes};
+use tensorwire::options::{Group, OPTIONS, Settings};
 use tensorwire_gateway::Error;
 
-#[derive(Default)]
-pub struct Query {
-    pub select: Vec<String>,
-    pub changes: Changes,
+fn is_allowed(name: &str) -> bool {
+    let setting = OPTIONS.iter().find(|setting| setting.name == name && !setting.is_about_files);
+    setting.is_some_and(|setting| {
+        matches!(setting.group, Group::Reading | Group::Changing | Group::Writing)
+    })
 }
 
-impl Query {
-    pub fn of(uri: &Uri) -> Result<Self, Error> {
-        let wrong = |what: String| Error::new(StatusCode::BAD_REQUEST, what);
-        let pairs = axum::extract::Query::<Vec<(String, String)>>::try_from_uri(uri)
-            .map_err(|cause| wrong(cause.body_text()))?;
-        let Self { mut select, mut changes } = Self::default();
-        for (key, value) in pairs.0 {
-            let flag = || match value.to_ascii_lowercase().as_str() {
-                "" | "1" | "true" => Ok(true),
-                "0" | "false" => Ok(false),
-                _ => Err(wrong(format!("{key} must be true or false"))),
-            };
-            match key.as_str() {
-                "select" => select.push(value),
-                "cast" => {
-                    changes = changes.cast(
-                        value.parse().map_err(|error: tensorwire::Error| wrong(error.reason()))?,
-                    )
-                }
-                "round" => {
-                    changes =
-                        changes.cast_mode(if flag()? { CastMode::Round } else { CastMode::Exact })
-                }
-                "drop-dim-names" => changes = changes.drop_dim_names(flag()?),
-                _ => {
-                    return Err(wrong(format!(
-                        "the query may have select, cast, round and drop-dim-names, but not {key:?}"
-                    )));
-                }
-            }
+pub fn as_parameter(name: &str, value: Option<&str>) -> Option<String> {
+    is_allowed(name)
+        .then(|| value.map_or_else(|| format!("?{name}"), |value| format!("?{name}={value}")))
+}
+
+pub fn parse(uri: &Uri) -> Result<Settings, Error> {
+    let wrong = |what: String| Error::new(StatusCode::BAD_REQUEST, what);
+    let pairs = axum::extract::Query::<Vec<(String, String)>>::try_from_uri(uri)
+        .map_err(|cause| wrong(cause.body_text()))?;
+    let mut settings = Settings::new(as_parameter);
+    for (name, value) in pairs.0 {
+        if !is_allowed(&name) {
+            let allowed: Vec<_> = OPTIONS
+                .iter()
+                .map(|setting| setting.name)
+                .filter(|name| is_allowed(name))
+                .collect();
+            return Err(wrong(format!(
+                "the query can't have {name:?}; it may have {}",
+                allowed.join(", ")
+            )));
         }
-        Ok(Self { select, changes })
+        settings.set(&name, &value).map_err(|error| wrong(format!("{name}: {error}")))?;
     }
+    settings.check().map_err(|error| wrong(error.to_string())).map(|()| settings)
 }

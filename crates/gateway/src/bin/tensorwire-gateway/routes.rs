@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use tensorwire_gateway::{Error, Formats, Reply, Upload};
 
-use crate::backend::Model;
-use crate::query::Query;
+use crate::backend::{Failure, Model};
+use crate::query::{self, as_parameter};
 use crate::{Gateway, infer, observe};
 
 type Shared = State<Arc<Gateway>>;
@@ -24,16 +24,16 @@ pub fn router(gateway: &Arc<Gateway>) -> Router {
     for route in ["/v2", "/v2/", "/v2/health/live", "/v2/health/ready"] {
         router = router.route(
             route,
-            get(move |State(gateway): Shared| async move {
-                gateway.backend()?.get(route.trim_end_matches('/')).await
+            get(move |State(gateway): Shared, headers: HeaderMap| async move {
+                gateway.backend()?.get(route.trim_end_matches('/'), &headers).await
             }),
         );
     }
     for model in ["/v2/models/{name}", "/v2/models/{name}/versions/{version}"] {
         router = router.route(&format!("{model}/infer"), post(inference));
         for end in ["", "/ready", "/config"] {
-            let pass_on = move |State(gateway): Shared, segments: Segments| async move {
-                gateway.backend()?.get(&model_of(segments)?.route(end)).await
+            let pass_on = move |State(gateway): Shared, segments: Segments, headers: HeaderMap| async move {
+                gateway.backend()?.get(&model_of(segments)?.route(end), &headers).await
             };
             router = router.route(&format!("{model}{end}"), get(pass_on));
         }
@@ -62,14 +62,14 @@ async fn authorize(State(gateway): Shared, request: Request, next: Next) -> Resp
 }
 
 async fn convert(uri: axum::http::Uri, upload: Upload) -> Result<Reply, Error> {
-    let (query, formats) = (Query::of(&uri)?, Formats::of(&upload.headers)?);
+    let (query, formats) = (query::parse(&uri)?, Formats::of(&upload.headers)?);
     let convert = move |upload: Upload| {
-        let input = upload.open(formats.request, &query.select)?;
-        Reply::written(formats.response, upload.permit, |writer| {
-            writer.convert(input, &query.changes)
+        let input = upload.open(formats.request, query.decode_options())?;
+        Reply::written(formats.response, query.encode_options(), upload.permit, |writer| {
+            writer.convert(input, &query.changes())
         })
     };
-    upload.work(convert).await
+    upload.work(convert).await.map_err(|error| error.spelled(as_parameter))
 }
 
 async fn inference(
@@ -77,18 +77,15 @@ async fn inference(
     segments: Segments,
     uri: axum::http::Uri,
     upload: Upload,
-) -> Result<Reply, Response> {
-    let asked = || {
-        Ok::<_, Error>((
-            model_of(segments)?,
-            Query::of(&uri)?,
-            Formats::of_inference(&upload.headers)?,
-        ))
-    };
-    let (model, query, formats) = asked().map_err(Error::into_response)?;
-    infer::over_http(&gateway, &model, query, formats, upload)
-        .await
-        .map_err(IntoResponse::into_response)
+) -> Result<Response, Failure> {
+    let (model, query) = (model_of(segments)?, query::parse(&uri)?);
+    let formats = Formats::of_inference(&upload.headers)?;
+    infer::over_http(&gateway, &model, query, formats, upload).await.map_err(
+        |failure| match failure {
+            Failure::Ours(error) => error.spelled(as_parameter).into(),
+            refused => refused,
+        },
+    )
 }
 
 fn model_of(segments: Segments) -> Result<Model, Error> {
