@@ -118,7 +118,7 @@ fn every_truncation_is_refused() {
             assert_refused(format.encode(&sample(dtype)), ErrorKind::WouldLoseData, dtype.name());
             continue;
         }
-        let whole = encode(format, &[sample(dtype)]);
+        let whole = encode(format, &[sample(dtype).transpose(&[1, 0]).unwrap()]);
         for len in 0..whole.len() {
             match (format.decode(&whole[..len]), format) {
                 (
