@@ -15,7 +15,7 @@ fn main() -> Result<()> {
         Array3::from_shape_fn((2, 4, 3), |(y, x, channel)| (100 * channel + 10 * y + x) as f32);
     let channels_first = pixels.view().permuted_axes([2, 0, 1]);
 
-    // The cells go as they lie, and their strides go with them.
+    // The elements go as they lie, and their strides go with them.
     let tensor = Tensor::try_from(channels_first)?.with_dim_names(["C", "H", "W"])?;
     Ok(arrow_tensor::encode(&tensor)?.write_to(File::create(output)?)?)
 }

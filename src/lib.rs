@@ -5,7 +5,9 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(target_endian = "big")]
-compile_error!("tensorwire views little-endian cells in place, so it needs a little-endian target");
+compile_error!(
+    "tensorwire views little-endian elements in place, so it needs a little-endian target"
+);
 
 pub mod bridge;
 pub mod dtype;
@@ -44,7 +46,7 @@ pub mod options {
 
 /// What errors and warnings tell besides their messages.
 pub mod report {
-    pub use crate::base::{Notice, Remedy, Spelling};
+    pub use crate::base::{Remedy, Spelling, WarningKind};
 }
 
 /// What decoders take, and the iterators that they give.

@@ -43,8 +43,8 @@ const WIRE: [Format; 3] = [Format::Compact, Format::ArrowTensor, Format::Flatbuf
 
 #[test]
 fn forwarding_allocates_a_header_at_any_size_and_alignment() {
-    for (cells, shift) in [(256, 0), (256, 3), (4 << 20, 1), (4 << 20, 2)] {
-        let tensor = Tensor::try_from(Array1::<f32>::ones(cells)).unwrap();
+    for (elements, shift) in [(256, 0), (256, 3), (4 << 20, 1), (4 << 20, 2)] {
+        let tensor = Tensor::try_from(Array1::<f32>::ones(elements)).unwrap();
         for from in WIRE {
             let mut input = vec![0; shift];
             from.encode(&tensor).unwrap().write_to(&mut input).unwrap();
@@ -56,7 +56,7 @@ fn forwarding_allocates_a_header_at_any_size_and_alignment() {
 
                 let mut output = output.unwrap();
                 output.advance(output.chunk().len());
-                let payload = output.copy_to_bytes(4 * cells);
+                let payload = output.copy_to_bytes(4 * elements);
                 assert_eq!(payload.as_ptr_range().end, input.as_ptr_range().end);
             }
         }

@@ -1,4 +1,4 @@
-//! Encoding every kind of layout to the compact format, whose cells start at odd addresses.
+//! Encoding every kind of layout to the compact format, whose elements start at odd addresses.
 
 use std::hint::black_box;
 
@@ -9,16 +9,20 @@ use tensorwire::{Element, EncodeOptions, Tensor};
 
 use crate::table::{Table, Target, memcpy, noise, race, repeated};
 
-/// Cells of any value, in this physical shape, with the axes then put in this order.
-fn permuted<T>(cell: fn(u64) -> T, shape: &[usize], order: &[usize]) -> ArrayD<T> {
-    let cells = (0..shape.iter().product()).map(|index| cell(noise(index))).collect();
-    ArrayD::from_shape_vec(shape, cells).expect("one cell an index").permuted_axes(IxDyn(order))
+/// Elements of any value, in this physical shape, with the axes then put in this order.
+fn permuted<T>(element: fn(u64) -> T, shape: &[usize], order: &[usize]) -> ArrayD<T> {
+    let elements = (0..shape.iter().product()).map(|index| element(noise(index))).collect();
+    ArrayD::from_shape_vec(shape, elements)
+        .expect("one element an index")
+        .permuted_axes(IxDyn(order))
 }
 
 pub fn run(table: &Table) -> Result<()> {
     let (float, byte) = (|bits| bits as f32, |bits| bits as u8);
-    for (size, cells) in [("600 KB", 150_528), ("8 MB", 2_000_000), ("64 MiB", 1 << 24)] {
-        row(table, &format!("row-major f32, {size}"), 1.1, 1, || permuted(float, &[cells], &[0]))?;
+    for (size, elements) in [("600 KB", 150_528), ("8 MB", 2_000_000), ("64 MiB", 1 << 24)] {
+        row(table, &format!("row-major f32, {size}"), 1.1, 1, || {
+            permuted(float, &[elements], &[0])
+        })?;
     }
     for (threads, suffix, most) in [(1, "", 1.6), (2, ", two threads", 1.0)] {
         for [rows, columns] in [[4096, 4096], [4000, 3000], [4001, 2999]] {
@@ -27,8 +31,8 @@ pub fn run(table: &Table) -> Result<()> {
         }
     }
     row(table, "transposed u8, 64 MiB", 3.0, 1, || permuted(byte, &[8192, 8192], &[1, 0]))?;
-    // Compact has no f16, and the gather knows only a cell's width.
-    row(table, "transposed 16-bit cells (f16), 64 MiB", 3.0, 1, || {
+    // Compact has no f16, and the gather knows only an element's width.
+    row(table, "transposed 16-bit elements (f16), 64 MiB", 3.0, 1, || {
         permuted(|bits| bits as u16, &[8192, 4096], &[1, 0])
     })?;
     row(table, "transposed f64, 64 MiB", 3.0, 1, || {

@@ -1,7 +1,7 @@
 //! The library beside its peers, as ratios measured side by side. Each result is checked before it
 //! is timed. `cargo bench --bench peers -- WORD` runs only the rows whose name has the word.
 
-mod cells;
+mod elements;
 mod gathers;
 mod headers;
 mod messages;
@@ -14,6 +14,6 @@ fn main() -> anyhow::Result<()> {
     messages::run(&table)?;
     headers::run(&table)?;
     gathers::run(&table)?;
-    cells::run(&table)?;
+    elements::run(&table)?;
     operations::run(&table)
 }

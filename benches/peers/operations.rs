@@ -10,7 +10,7 @@ use tensorwire::{CastMode, DType, DecodeOptions, DiffOptions, Format, OpenOption
 
 use crate::table::{Table, Target, memcpy, noise, race, repeated};
 
-const CELLS: usize = 4 << 20;
+const ELEMENTS: usize = 4 << 20;
 
 /// Whole numbers that every dtype here has, or any values within every dtype's range.
 fn values(dtype: DType, len: usize, are_whole: bool) -> Result<Tensor<'static>> {
@@ -40,19 +40,21 @@ pub fn run(table: &Table) -> Result<()> {
 fn casts(table: &Table) -> Result<()> {
     use DType::*;
     let (work, dtypes, mut cases) =
-        ("casts of 4M cells", [F64, F32, F16, BF16, F8E4M3Fn, I64, I32, U8], Vec::new());
+        ("casts of 4M elements", [F64, F32, F16, BF16, F8E4M3Fn, I64, I32, U8], Vec::new());
     for (from, mode) in dtypes
         .into_iter()
         .filter(|_| table.wants(work))
         .flat_map(|from| [(from, CastMode::Exact), (from, CastMode::Round)])
     {
-        let tensor = values(from, CELLS, mode == CastMode::Exact)?;
+        let tensor = values(from, ELEMENTS, mode == CastMode::Exact)?;
         for to in dtypes.into_iter().filter(|to| *to != from) {
-            let frame = tensor.lazy().cast_with(to, mode)?.cell_bytes()?;
+            let frame = tensor.lazy().cast_with(to, mode)?.element_bytes()?;
             let mut out = frame.to_vec()?;
             let close = DiffOptions::new().tolerance(0.5, 0.07);
             ensure!(
-                Tensor::from_cell_bytes(to, &[CELLS], &out)?.diff_with(&tensor, &close)?.is_none(),
+                Tensor::from_element_bytes(to, &[ELEMENTS], &out)?
+                    .diff_with(&tensor, &close)?
+                    .is_none(),
                 "{from} to {to} is wrong"
             );
             let times = in_memcpys(out.len().max(tensor.byte_len()), || {
@@ -118,8 +120,8 @@ fn permutations(table: &Table, work: &str, dtypes: &[DType], all: &[Permutation]
     {
         let (len, width) = (shape.iter().product::<usize>(), dtype.width().unwrap_or(1));
         let bytes: Vec<u8> = (0..len * width).map(|index| noise(index) as u8).collect();
-        let tensor = Tensor::from_cell_bytes(dtype, shape, &bytes)?.transpose(order)?;
-        let (frame, strides) = (tensor.cell_bytes()?, tensor.strides().unwrap_or_default());
+        let tensor = Tensor::from_element_bytes(dtype, shape, &bytes)?.transpose(order)?;
+        let (frame, strides) = (tensor.element_bytes()?, tensor.strides().unwrap_or_default());
         let mut out = frame.to_vec()?;
         for position in (0..len).step_by(997) {
             let step = |(rest, offset), (len, stride): (&usize, &isize)| {
@@ -145,7 +147,7 @@ fn measures(table: &Table) -> Result<()> {
         .into_iter()
         .filter(|_| table.wants("statistics"))
     {
-        let tensor = values(dtype, CELLS, false)?;
+        let tensor = values(dtype, ELEMENTS, false)?;
         ensure!(
             tensor.stats()?.mean().is_some_and(|mean| (mean - 50.0).abs() < 0.5),
             "the mean is wrong"
@@ -159,7 +161,7 @@ fn measures(table: &Table) -> Result<()> {
         );
     }
     let (tensor, options) =
-        (values(DType::F32, CELLS, false)?, DiffOptions::new().tolerance(0.0, 0.004));
+        (values(DType::F32, ELEMENTS, false)?, DiffOptions::new().tolerance(0.0, 0.004));
     let halved = tensor.cast_with(DType::BF16, CastMode::Round)?;
     ensure!(
         halved.diff_with(&tensor, &options)?.is_none() && halved != tensor,
@@ -216,23 +218,23 @@ fn forms(table: &Table) -> Result<()> {
         embed,
         memcpy(image.byte_len()),
     );
-    let (mut buffer, cells) = (vec![0; image.byte_len()], image.cell_bytes()?.to_vec()?);
+    let (mut buffer, elements) = (vec![0; image.byte_len()], image.element_bytes()?.to_vec()?);
     let zero_and_copy = || {
         black_box(&mut buffer).fill(0);
-        black_box(&mut buffer).copy_from_slice(&cells);
+        black_box(&mut buffer).copy_from_slice(&elements);
     };
     table.compare(
         "form: the builder's own zeroing, and a memcpy",
         "memcpy",
         Target::None,
         zero_and_copy,
-        memcpy(cells.len()),
+        memcpy(elements.len()),
     );
 
     let text = json::encode(&image)?.to_vec()?;
     let through_value = || -> Option<Vec<f32>> {
         let value: serde_json::Value = serde_json::from_slice(&text).ok()?;
-        value["data"].as_array()?.iter().map(|cell| Some(cell.as_f64()? as f32)).collect()
+        value["data"].as_array()?.iter().map(|element| Some(element.as_f64()? as f32)).collect()
     };
     ensure!(
         json::decode(&text)? == image && through_value() == Some(image.to_vec()?),
@@ -247,15 +249,15 @@ fn forms(table: &Table) -> Result<()> {
     );
 
     let nibbles =
-        values(DType::U8, 8 * CELLS, true)?.cast_with(DType::F4E2M1, CastMode::Saturate)?;
+        values(DType::U8, 8 * ELEMENTS, true)?.cast_with(DType::F4E2M1, CastMode::Saturate)?;
     let packing = safetensors::encode(&nibbles)?;
-    let (mut file, mut cells) = (packing.to_vec()?, vec![1; nibbles.len()]);
+    let (mut file, mut elements) = (packing.to_vec()?, vec![1; nibbles.len()]);
     ensure!(
         safetensors::decode_all(&file, &DecodeOptions::new()).single()? == nibbles,
         "the packing is wrong"
     );
     table.compare(
-        "form: pack 32M cells of 4 bits",
+        "form: pack 32M elements of 4 bits",
         "memcpy",
         Target::AtMost(1.5),
         || packing.copy_to_slice(&mut file),
@@ -266,12 +268,12 @@ fn forms(table: &Table) -> Result<()> {
         .open_bytes(&file)?
         .next()
         .expect("one tensor")?
-        .cell_bytes()?;
+        .element_bytes()?;
     table.compare(
         "form: unpack them",
         "memcpy",
         Target::AtMost(1.5),
-        || unpacking.copy_to_slice(&mut cells),
+        || unpacking.copy_to_slice(&mut elements),
         memcpy(nibbles.len()),
     );
     Ok(())

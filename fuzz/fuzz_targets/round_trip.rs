@@ -2,7 +2,7 @@
 #![no_main]
 
 use tensorwire::options::MediaTags;
-use tensorwire::report::Notice;
+use tensorwire::report::WarningKind;
 use tensorwire::{DecodeOptions, EncodeOptions, ErrorKind, Format, Tensor};
 use tensorwire_fuzz::{LIMITS, decode, drop_panic_hook};
 
@@ -34,11 +34,17 @@ fn check_round_trip(tensors: &[Tensor<'_>], format: Format) {
         assert!(
             back.name() == tensor.name()
                 || is_made_up
-                || frame.warnings().iter().any(|warning| warning.notice() == Notice::NameLeftOut)
+                || frame
+                    .warnings()
+                    .iter()
+                    .any(|warning| warning.kind() == WarningKind::NameLeftOut)
         );
         assert!(
             back.metadata() == tensor.metadata()
-                || frame.warnings().iter().any(|warning| warning.notice() == Notice::MetadataLeftOut)
+                || frame
+                    .warnings()
+                    .iter()
+                    .any(|warning| warning.kind() == WarningKind::MetadataLeftOut)
         );
     }
 }

@@ -31,11 +31,11 @@ struct Details {
     tensor: Option<String>,
     offset: Option<u64>,
     axis: Option<usize>,
-    cell: Option<Vec<usize>>,
+    element: Option<Vec<usize>>,
     remedy: Option<Remedy>,
     io: Option<io::Error>,
-    /// For a limit: the bytes that the input claims to have, which a shorter one can't.
-    claimed: Option<usize>,
+    /// For a limit: the bytes that the input states to have, which a shorter one can't.
+    stated: Option<usize>,
 }
 
 /// The class of an [`Error`].
@@ -50,7 +50,7 @@ pub enum ErrorKind {
     Unsupported,
     /// The tensor's dtype is not the one asked for.
     TypeMismatch,
-    /// The cells can't be borrowed as an array, only copied to one.
+    /// The elements can't be borrowed as an array, only copied to one.
     NotViewable,
     /// The target has no place for a dtype, a dimension name, a value or this many tensors.
     WouldLoseData,
@@ -88,9 +88,9 @@ impl Error {
         self.0.axis
     }
 
-    /// The index of the cell at fault, one entry an axis, if one is.
+    /// The index of the element at fault, one entry an axis, if one is.
     pub fn cell(&self) -> Option<&[usize]> {
-        self.0.cell.as_deref()
+        self.0.element.as_deref()
     }
 
     /// What would make the call succeed, if an option does.
@@ -102,7 +102,7 @@ impl Error {
     pub fn reason(&self) -> String {
         let places = [
             self.0.axis.map(|axis| format!("axis {axis}")),
-            self.0.cell.as_ref().map(|cell| format!("cell {cell:?}")),
+            self.0.element.as_ref().map(|element| format!("element {element:?}")),
             self.0.offset.map(|offset| format!("byte {offset}")),
         ];
         let around = [&self.0.file, &self.0.tensor].into_iter().flatten();
@@ -133,7 +133,7 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
         let message = printable(&message.to_string());
-        let (file, tensor, offset, axis, cell, remedy, io, claimed) = Default::default();
+        let (file, tensor, offset, axis, element, remedy, io, stated) = Default::default();
         Self(Box::new(Details {
             kind,
             message,
@@ -141,10 +141,10 @@ impl Error {
             tensor,
             offset,
             axis,
-            cell,
+            element,
             remedy,
             io,
-            claimed,
+            stated,
         }))
     }
 
@@ -164,8 +164,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn at_cell(mut self, cell: Vec<usize>) -> Self {
-        self.0.cell = Some(cell);
+    pub(crate) fn at_element(mut self, element: Vec<usize>) -> Self {
+        self.0.element = Some(element);
         self
     }
 
@@ -174,19 +174,19 @@ impl Error {
         self
     }
 
-    /// For a caller who knows that this remedy wouldn't help.
+    /// Removes a remedy that the caller knows wouldn't help.
     pub(crate) fn without_remedy(mut self, remedy: Remedy) -> Self {
         self.0.remedy.take_if(|own| *own == remedy);
         self
     }
 
-    pub(crate) fn claiming(mut self, bytes: usize) -> Self {
-        self.0.claimed = Some(bytes);
+    pub(crate) fn with_stated_len(mut self, bytes: usize) -> Self {
+        self.0.stated = Some(bytes);
         self
     }
 
-    pub(crate) fn claimed(&self) -> Option<usize> {
-        self.0.claimed
+    pub(crate) fn stated(&self) -> Option<usize> {
+        self.0.stated
     }
 
     pub(crate) fn within(mut self, place: impl Display) -> Self {

@@ -7,27 +7,27 @@ use crate::base::{Error, Limits, Result, error};
 /// One entry an axis; no allocation up to rank 4.
 pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
 
-/// How a tensor's cells lie in memory. It never changes what the tensor is.
+/// How a tensor's elements lie in memory. It never changes what the tensor is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MemoryOrder {
     /// Without gaps, the last axis fastest. A tensor that fits several orders has this one.
     RowMajor,
-    /// Without gaps, the first axis fastest.
+    /// The elements have no gaps, and the first axis is the fastest.
     ColumnMajor,
-    /// Without gaps, in another order of the axes.
+    /// The elements have no gaps, and the axes are in another order.
     Permuted,
     /// Reversed, gapped, overlapping or broadcast.
     Strided,
 }
 
-/// Where each cell lies within a span of bytes that starts at the lowest of them.
+/// Where each element lies within a span of bytes that starts at the lowest of them.
 ///
 /// Every product and sum of its sizes and strides fits an `isize`, so its users need no checks.
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
     shape: PerAxis<usize>,
-    cells: usize,
+    elements: usize,
     width: usize,
     /// None if it is row-major. That keeps a tensor small enough to move in a few instructions.
     custom: Option<Box<Custom>>,
@@ -44,16 +44,16 @@ impl Layout {
     #[inline(always)]
     pub fn row_major(shape: PerAxis<usize>, width: usize) -> Result<Self> {
         Limits::new().check_rank(shape.len())?;
-        let cells = count_cells(&shape, width).map_err(overflow)?;
-        Ok(Self { shape, cells, width, custom: None })
+        let elements = count_elements(&shape, width).map_err(overflow)?;
+        Ok(Self { shape, elements, width, custom: None })
     }
 
     /// As [`row_major`](Self::row_major), for the first `rank` of `lens`, whose others are 1. An
     /// array of a fixed size can stay in registers.
     #[inline(always)]
     pub fn low_rank(lens: [usize; 4], rank: usize, width: usize) -> Option<Self> {
-        let cells = count_cells(&lens, width).ok().filter(|_| rank <= lens.len())?;
-        Some(Self { shape: PerAxis::from_buf_and_len(lens, rank), cells, width, custom: None })
+        let elements = count_elements(&lens, width).ok().filter(|_| rank <= lens.len())?;
+        Some(Self { shape: PerAxis::from_buf_and_len(lens, rank), elements, width, custom: None })
     }
 
     /// A row-major layout's shape with these strides, in bytes. Those of axes shorter than 2 mean
@@ -67,7 +67,9 @@ impl Layout {
             let (strides, axes) = (strides.len(), self.shape.len());
             return Err(error!(Malformed, "{strides} strides are given for {axes} axes"));
         }
-        if self.cells == 0 || self.is_dense(self.shape.iter().copied().zip(strides.clone()).rev()) {
+        if self.elements == 0
+            || self.is_dense(self.shape.iter().copied().zip(strides.clone()).rev())
+        {
             return Ok(self);
         }
         let custom = Some(Box::new(self.customised(strides.collect())?));
@@ -131,7 +133,7 @@ impl Layout {
         strides
     }
 
-    /// The strides that the cells have once they are gathered, the last axis's first.
+    /// The strides that the elements have once they are gathered, the last axis's first.
     #[inline]
     pub fn row_major_strides_from_last(&self) -> impl Iterator<Item = isize> {
         let mut bytes = self.width as isize;
@@ -143,8 +145,8 @@ impl Layout {
     }
 
     #[inline]
-    pub fn cells(&self) -> usize {
-        self.cells
+    pub fn element_count(&self) -> usize {
+        self.elements
     }
 
     #[inline]
@@ -157,19 +159,19 @@ impl Layout {
         self.custom.as_ref().map_or(MemoryOrder::RowMajor, |custom| custom.order)
     }
 
-    /// The bytes of the cells, laid side by side.
+    /// The bytes of the elements, laid side by side.
     #[inline]
     pub fn byte_len(&self) -> usize {
-        self.cells * self.width
+        self.elements * self.width
     }
 
-    /// The bytes from the lowest cell to the end of the highest.
+    /// The bytes from the lowest element to the end of the highest.
     #[inline]
     pub fn span(&self) -> usize {
         self.custom.as_ref().map_or(self.byte_len(), |custom| custom.span)
     }
 
-    /// Where in the span the cell `[0, 0, …]` lies: past 0 if an axis is reversed.
+    /// Where in the span the element `[0, 0, …]` lies: past 0 if an axis is reversed.
     pub fn origin(&self) -> usize {
         let reversed = self.shape.iter().zip(self.strides()).filter(|(_, stride)| *stride < 0);
         reversed.map(|(len, stride)| (len - 1) * stride.unsigned_abs()).sum()
@@ -184,26 +186,26 @@ impl Layout {
         Self { shape: self.shape.clone(), custom: None, ..*self }
     }
 
-    /// Whole slabs along one axis, from the one that has the cell at this row-major `position`: as
-    /// many as have at most `max_cells` and span at most `max_span`, but at least one cell.
-    pub fn window(&self, position: usize, max_cells: usize, max_span: usize) -> Result<Window> {
+    /// Whole slabs along one axis, from the one that has the element at this row-major `position`: as
+    /// many as have at most `max_elements` and span at most `max_span`, but at least one element.
+    pub fn window(&self, position: usize, max_elements: usize, max_span: usize) -> Result<Window> {
         let (index, strides) = (self.index_of(position), self.strides());
         let mut shape: PerAxis<usize> = self.shape.iter().map(|_| 1).collect();
-        let (mut cells, mut span, mut cut) = (1, self.width, 0);
+        let (mut elements, mut span, mut cut) = (1, self.width, 0);
         for axis in (0..self.shape.len()).rev() {
             let (len, step) = (self.shape[axis], strides[axis].unsigned_abs());
             let steps = max_span.saturating_sub(span).checked_div(step).unwrap_or(len);
-            let fitting = (max_cells / cells).clamp(1, steps.saturating_add(1));
+            let fitting = (max_elements / elements).clamp(1, steps.saturating_add(1));
             if fitting < len {
                 (shape[axis], cut) = (fitting.min(len - index[axis]), axis + 1);
                 break;
             }
-            (shape[axis], cells, span) = (len, cells * len, span + (len - 1) * step);
+            (shape[axis], elements, span) = (len, elements * len, span + (len - 1) * step);
         }
         let corner: isize = (0..cut).map(|axis| index[axis] as isize * strides[axis]).sum();
         let layout = Self::row_major(shape, self.width)?.with_strides(strides.iter().copied())?;
         let start = self.origin().wrapping_add_signed(corner) - layout.origin();
-        Ok(Window { first: position - position % cells, start, layout })
+        Ok(Window { first: position - position % elements, start, layout })
     }
 
     /// Whether each [`window`](Self::window) of this span lies after the one before it.
@@ -217,7 +219,7 @@ impl Layout {
     }
 }
 
-/// Cells of a layout that follow one another in row-major order.
+/// Elements of a layout that follow one another in row-major order.
 pub(crate) struct Window {
     /// The position of the first.
     pub first: usize,
@@ -226,7 +228,7 @@ pub(crate) struct Window {
     pub layout: Layout,
 }
 
-/// The index, one entry an axis, of the cell at this row-major position.
+/// The index, one entry an axis, of the element at this row-major position.
 pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
     for (entry, &len) in index.iter_mut().zip(shape).rev() {
@@ -238,24 +240,24 @@ pub(crate) fn index_of(shape: &[usize], mut position: usize) -> Vec<usize> {
 /// Fails with the axis at which the bytes overflow. Like numpy and ndarray, it refuses an empty
 /// shape whose other axes do.
 #[inline(always)]
-fn count_cells(shape: &[usize], width: usize) -> Result<usize, usize> {
-    let (mut bytes, mut cells) = (width as isize, 1);
+fn count_elements(shape: &[usize], width: usize) -> Result<usize, usize> {
+    let (mut bytes, mut elements) = (width as isize, 1);
     for (axis, &len) in shape.iter().enumerate() {
         bytes =
             isize::try_from(len.max(1)).ok().and_then(|len| bytes.checked_mul(len)).ok_or(axis)?;
-        cells *= len;
+        elements *= len;
     }
-    Ok(cells)
+    Ok(elements)
 }
 
 #[cold]
 fn overflow(axis: usize) -> Error {
-    error!(Malformed, "the shape overflows: no memory has that many cells").at_axis(axis)
+    error!(Malformed, "the shape overflows: no memory has that many elements").at_axis(axis)
 }
 
-/// A shape from the sizes that an input claims.
+/// A shape from the sizes that an input states.
 #[inline]
-pub(crate) fn claimed_shape<S>(sizes: impl ExactSizeIterator<Item = S>) -> Result<PerAxis<usize>>
+pub(crate) fn stated_shape<S>(sizes: impl ExactSizeIterator<Item = S>) -> Result<PerAxis<usize>>
 where
     S: Copy + Default + PartialOrd + TryInto<usize> + std::fmt::Display,
 {

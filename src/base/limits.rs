@@ -43,7 +43,7 @@ impl Limits {
         }
     }
 
-    /// The most bytes that one tensor's cells, or the body that holds them, may take.
+    /// The most bytes that one tensor's elements, or the body that holds them, may take.
     /// The default is 256 GiB.
     pub const fn tensor_bytes(self, tensor_bytes: u64) -> Self {
         Self { tensor_bytes, ..self }
@@ -59,7 +59,7 @@ impl Limits {
         Self { rank, ..self }
     }
 
-    /// The most bytes by which cells may outgrow the bytes that describe them, through zero or
+    /// The most bytes by which elements may outgrow the bytes that describe them, through zero or
     /// overlapping strides, compression, shared string views or padding. The default is 4 GiB.
     pub const fn expansion_bytes(self, expansion_bytes: u64) -> Self {
         Self { expansion_bytes, ..self }
@@ -83,10 +83,10 @@ impl Limits {
         self.check_expansion(layout.span(), layout.byte_len())
     }
 
-    /// As [`check_tensor`](Self::check_tensor), for bytes that the input claims to hold.
+    /// As [`check_tensor`](Self::check_tensor), for bytes that the input states to hold.
     #[inline]
     pub(crate) fn check_body(&self, bytes: usize) -> Result<()> {
-        self.check_tensor(bytes).map_err(|error| error.claiming(bytes))
+        self.check_tensor(bytes).map_err(|error| error.with_stated_len(bytes))
     }
 
     pub(crate) fn input_len(&self) -> u64 {
@@ -114,7 +114,7 @@ impl Limits {
     #[inline]
     pub(crate) fn check_header(&self, bytes: usize) -> Result<()> {
         check("a header", bytes as u64, self.header_bytes, Remedy::RaiseHeaderBytes)
-            .map_err(|error| error.claiming(bytes))
+            .map_err(|error| error.with_stated_len(bytes))
     }
 
     /// As [`check_header`](Self::check_header), for what a list of tensors takes in memory.

@@ -1,8 +1,8 @@
-//! What everything else stands on: errors, limits, options, notices, bytes and layouts.
+//! What everything else stands on: errors, limits, options, warnings, bytes and layouts.
 
-mod arriving;
 mod copy;
 mod error;
+mod growing_buffer;
 #[cfg(all(feature = "files", target_os = "linux"))]
 mod huge_pages;
 mod interrupt;
@@ -10,21 +10,21 @@ mod layout;
 pub(crate) mod leb128;
 mod limits;
 mod named;
-mod notice;
 mod options;
 mod remedy;
 mod sink;
 mod storage;
+mod warning;
 
-pub(crate) use arriving::*;
 pub(crate) use copy::*;
 pub use error::*;
+pub(crate) use growing_buffer::*;
 pub use interrupt::*;
 pub use layout::*;
 pub use limits::*;
 pub(crate) use named::*;
-pub use notice::*;
 pub use options::*;
 pub use remedy::*;
 pub(crate) use sink::*;
 pub use storage::*;
+pub use warning::*;

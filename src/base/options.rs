@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::base::{Limits, named};
 
-/// The two ways in which the compact format stores a media cell's tag. Nothing in a tensor says
+/// The two ways in which the compact format stores a media element's tag. Nothing in a tensor says
 /// which it uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -140,7 +140,7 @@ impl DecodeOptions {
         Self { limits, ..self }
     }
 
-    /// States the dialect of compact media, which is otherwise told from each tensor's first cell.
+    /// States the dialect of compact media, which is otherwise told from each tensor's first element.
     pub fn media_tags(self, media_tags: MediaTags) -> Self {
         Self { media_tags: Some(media_tags), ..self }
     }
@@ -261,7 +261,7 @@ impl EncodeOptions {
         Self { columns, ..self }
     }
 
-    /// Sets the most bytes of cells in a record batch or a row group; a larger row stands alone.
+    /// Sets the most bytes of elements in a record batch or a row group; a larger row stands alone.
     /// By default Arrow IPC has one batch, or 32 MiB in each if compressed. Parquet has 24 MiB.
     pub fn batch_bytes(self, batch_bytes: u64) -> Self {
         Self { batch_bytes: Some(batch_bytes), ..self }

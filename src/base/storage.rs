@@ -38,7 +38,7 @@ impl<'a> Storage<'a> {
         self.bytes().len()
     }
 
-    /// Only this range of the bytes, if they have it.
+    /// Narrows the storage to this range, if it has that many bytes.
     #[inline(always)]
     pub(crate) fn narrow(self, range: Range<usize>) -> Option<Self> {
         self.bytes().get(range.clone())?;
@@ -66,7 +66,7 @@ impl<'a> Storage<'a> {
         })
     }
 
-    /// As [`narrow`](Self::narrow), for a range that an input claims to have.
+    /// As [`narrow`](Self::narrow), for a range that an input states to have.
     #[inline(always)]
     pub(crate) fn slice(self, start: usize, len: usize) -> Result<Self> {
         let (have, end) = (self.len(), start.saturating_add(len));

@@ -6,9 +6,9 @@
 //! being decoded. Raw data shares the input's bytes. External data is read only where the model is
 //! opened by its path.
 
-use super::onnx::attribute::Values;
+use super::onnx::attribute::AttributeValues;
 use super::onnx::external::External;
-use super::onnx::fields::{DELIMITED, Fields};
+use super::onnx::fields::{DELIMITED, ProtoFields};
 use super::onnx::read;
 use crate::base::{Limits, Result, error, push, to_usize};
 use crate::codec::{Container, Count, Holds, Input, Listing, Member, Reading, Spec, verbs};
@@ -49,7 +49,7 @@ const ATTRIBUTE_SPARSE_TENSOR: usize = 22;
 
 fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let (mut external, model) = (External::new(input.location.clone()), input.into_rest()?);
-    let mut walk = Walk {
+    let mut walk = ModelWalk {
         members: Vec::new(),
         messages: Vec::new(),
         limits: reading.options.limits,
@@ -63,7 +63,7 @@ fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
         each(&info, TRAINING_GRAPHS, |_, graph| walk.graph(&graph, 0))
     })?;
     each(&model, &[MODEL_FUNCTIONS], |_, function| walk.nodes(&function, FUNCTION_NODE, 0))?;
-    let Walk { members, messages, .. } = walk;
+    let ModelWalk { members, messages, .. } = walk;
     Ok(Container::new(Listing::new(members.clone(), move |index, reading| {
         let (stored, member) =
             messages.get(index).zip(members.get(index)).ok_or_else(crate::codec::no_member)?;
@@ -80,18 +80,18 @@ fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
 /// The message that holds a tensor's values.
 enum Stored<'a> {
     Tensor(Region<'a>),
-    Attribute(Region<'a>, Values),
+    Attribute(Region<'a>, AttributeValues),
     Sparse,
 }
 
-struct Walk<'a> {
+struct ModelWalk<'a> {
     members: Vec<Member>,
     messages: Vec<Stored<'a>>,
     limits: Limits,
     header_bytes: usize,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> ModelWalk<'a> {
     fn graph(&mut self, graph: &Region<'a>, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(error!(LimitExceeded, "the graphs are nested more than {MAX_DEPTH} deep"));
@@ -141,7 +141,7 @@ impl<'a> Walk<'a> {
                         )
                     },
                 ),
-                other => match Values::of_attribute(other) {
+                other => match AttributeValues::of_attribute(other) {
                     Some(values) => {
                         self.add(Some(name.clone()), Stored::Attribute(attribute, values))
                     }
@@ -172,7 +172,7 @@ fn each<'a>(
     numbers: &[usize],
     mut visit: impl FnMut(usize, Region<'a>) -> Result<()>,
 ) -> Result<()> {
-    let mut fields = Fields::of(message)?;
+    let mut fields = ProtoFields::of(message)?;
     while let Some(field) = fields.next()? {
         if numbers.contains(&field.number) && field.wire_type == DELIMITED {
             visit(field.number, message.slice(field.value.start, field.value.len())?)?;

@@ -79,7 +79,7 @@ impl Column {
         let mut rows = None;
         for (index, (column, tensor)) in columns.iter().zip(tensors).enumerate() {
             let own = column.rows_of(tensor.entry(), rows);
-            rows = Some(own.map_err(|error| tensor.blame_as(index, error))?);
+            rows = Some(own.map_err(|error| tensor.locate_as(index, error))?);
         }
         Ok(rows.unwrap_or(0))
     }

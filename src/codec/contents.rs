@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::{DecodeOptions, Expansion, Notices, Result, error};
+use crate::base::{DecodeOptions, Expansion, Result, Warnings, error};
 use crate::lazy::LazyTensor;
 use crate::store::Budget;
 use crate::tensor::Metadata;
@@ -10,7 +10,7 @@ use crate::tensor::Metadata;
 /// What a format is given while it reads one input.
 pub(crate) struct Reading {
     pub options: DecodeOptions,
-    pub notices: Notices,
+    pub warnings: Warnings,
     pub expansion: Expansion,
     pub budget: Budget,
 }
@@ -20,7 +20,7 @@ impl Reading {
         let expansion = Expansion::new(options.limits);
         Self {
             options: options.clone(),
-            notices: Notices::default(),
+            warnings: Warnings::default(),
             expansion,
             budget: Budget::Heap,
         }
@@ -90,7 +90,7 @@ pub(crate) trait TensorRows: Send + Sync {
     fn len(&self) -> usize;
 
     /// Counts what this many of the rows take as tensors, before any of them is made.
-    fn admit(&self, rows: usize) -> Result<()>;
+    fn accept(&self, rows: usize) -> Result<()>;
 
     fn name(&self, row: usize) -> Result<Option<Arc<str>>>;
 
@@ -123,7 +123,7 @@ impl<'a, F: FnMut(usize, &mut Reading) -> Result<LazyTensor<'a>> + Send> Content
     }
 }
 
-/// For a call of [`Contents::open_member`] that is out of turn.
+/// The error for a call of [`Contents::open_member`] that is out of turn.
 pub(crate) fn no_member() -> crate::base::Error {
     error!(InvalidArgument, "no tensor is due to be opened")
 }

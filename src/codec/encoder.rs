@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Count, Frames, Output, Spec};
-use crate::base::{EncodeOptions, Expansion, Notice, Remedy, Result, error, push};
+use crate::base::{EncodeOptions, Expansion, Remedy, Result, WarningKind, error, push};
 use crate::lazy::LazyTensor;
 use crate::lazy::MAX_LOOSE_TENSORS;
 use crate::tensor::{Frame, Metadata, Outgoing, Tensor};
@@ -108,18 +108,18 @@ impl<'a> Encoder<'a> {
         if self.spec.holds.tensors == Count::One && index > 0 {
             let error =
                 error!(WouldLoseData, "{} holds one tensor, and this is a second", self.spec.name);
-            return Err(tensor.blame_as(index, error.with_remedy(Remedy::Select)));
+            return Err(tensor.locate_as(index, error.with_remedy(Remedy::Select)));
         }
         let layout = tensor.layout();
         let bounded = self.options.limits.check_expansion(layout.span(), layout.byte_len());
         let placed = bounded.and_then(|()| self.place_metadata(&mut tensor));
-        let admitted = placed.and_then(|()| self.spec.admit(tensor.entry(), &mut out.notices));
-        admitted.map_err(|error| tensor.blame_as(index, error))?;
+        let accepted = placed.and_then(|()| self.spec.accept(tensor.entry(), &mut out.warnings));
+        accepted.map_err(|error| tensor.locate_as(index, error))?;
         if self.holds_tensors() {
             self.hold(keep(tensor)?, out.is_frame())?;
         } else {
             let written = (self.spec.write)(std::slice::from_ref(&tensor), &self.options, out);
-            written.map_err(|error| tensor.blame_refusal(index, error))?;
+            written.map_err(|error| tensor.locate_refusal(index, error))?;
         }
         self.count += 1;
         Ok(())
@@ -160,8 +160,10 @@ impl<'a> Encoder<'a> {
             self.options.metadata = self.file_metadata(out);
         } else if self.count == 0 {
             let inherited = self.inherited.iter().flat_map(|metadata| metadata.keys());
-            out.notices
-                .add_about(Notice::MetadataLeftOut, inherited.chain(self.options.metadata.keys()));
+            out.warnings.add_about(
+                WarningKind::MetadataLeftOut,
+                inherited.chain(self.options.metadata.keys()),
+            );
         }
         if !self.holds_tensors() {
             return Ok(());
@@ -171,7 +173,7 @@ impl<'a> Encoder<'a> {
         }
         (self.spec.write)(&self.held, &self.options, out).map_err(|error| {
             match self.held.as_slice() {
-                [only] if self.spec.holds.tensors == Count::One => only.blame_refusal(0, error),
+                [only] if self.spec.holds.tensors == Count::One => only.locate_refusal(0, error),
                 _ => error,
             }
         })
@@ -181,7 +183,7 @@ impl<'a> Encoder<'a> {
         let mut metadata = self.inherited.take().map(Arc::unwrap_or_clone).unwrap_or_default();
         self.disputed.retain(|key| !self.options.metadata.contains_key(key));
         metadata.retain(|key, _| !self.disputed.contains(key));
-        out.notices.add_about(Notice::MetadataLeftOut, &self.disputed);
+        out.warnings.add_about(WarningKind::MetadataLeftOut, &self.disputed);
         metadata.append(&mut self.options.metadata);
         metadata
     }
@@ -204,7 +206,7 @@ impl<'a> Encoder<'a> {
         }
         let placed = match &self.last_metadata {
             Some([last, placed]) if is_same(came.as_ref(), last.as_ref()) => {
-                // Where it is left out, the first tensor has told of that.
+                // Where metadata is left out, the first tensor has warned of that.
                 let placed = placed.clone().filter(|_| holds.tensor_metadata);
                 let entries = placed.iter().flat_map(|placed| placed.iter());
                 let bytes = entries

@@ -93,14 +93,16 @@ impl<'a> Frames<'a> {
         self.elements.compact()
     }
 
-    /// Each frame by itself again.
+    /// Makes a tensor of each frame again.
     pub fn into_tensors(self) -> Result<Vec<LazyTensor<'a>>> {
         let lens = (0..self.shapes.count()).map(|row| self.shapes.get(row).iter().product());
         let total = { lens }.try_fold(0usize, usize::checked_add);
         let total =
             total.ok_or_else(|| error!(LimitExceeded, "the tensors have too many elements"))?;
-        let all =
-            LazyTensor::made(Entry::new(self.first.dtype(), [total][..].into())?, self.elements);
+        let all = LazyTensor::computed(
+            Entry::new(self.first.dtype(), [total][..].into())?,
+            self.elements,
+        );
         let (mut offset, labels) = (0, &self.first.entry().labels);
         let frame = |row| {
             let entry = Entry {

@@ -12,7 +12,7 @@ const FILE_READ_BYTES: usize = 4 << 10;
 const TINY_BODY_BYTES: u64 = 256;
 
 pub(crate) struct Input<'a> {
-    supply: Supply<'a>,
+    supply: InputSource<'a>,
     position: u64,
     /// From `consumed` on, the bytes at `position`, unless the input is in memory.
     buffer: Vec<u8>,
@@ -22,7 +22,7 @@ pub(crate) struct Input<'a> {
     pub location: Option<Location>,
 }
 
-enum Supply<'a> {
+enum InputSource<'a> {
     Whole(Region<'a>),
     Pipe(Box<dyn Read + Send + 'a>),
 }
@@ -39,14 +39,14 @@ impl<'a> Input<'a> {
 
     pub fn whole(region: Region<'a>, limits: Limits) -> Result<Self> {
         limits.check_input(region.len())?;
-        Ok(Self::new(Supply::Whole(region), limits))
+        Ok(Self::new(InputSource::Whole(region), limits))
     }
 
     pub fn pipe(reader: impl Read + Send + 'a, limits: Limits) -> Self {
-        Self::new(Supply::Pipe(Box::new(reader)), limits)
+        Self::new(InputSource::Pipe(Box::new(reader)), limits)
     }
 
-    fn new(supply: Supply<'a>, limits: Limits) -> Self {
+    fn new(supply: InputSource<'a>, limits: Limits) -> Self {
         Self { supply, position: 0, buffer: Vec::new(), consumed: 0, limits, location: None }
     }
 
@@ -57,8 +57,8 @@ impl<'a> Input<'a> {
     /// The length of all the input, which is not known of a pipe.
     pub fn total_len(&self) -> Option<u64> {
         match &self.supply {
-            Supply::Whole(region) => Some(region.len()),
-            Supply::Pipe(_) => None,
+            InputSource::Whole(region) => Some(region.len()),
+            InputSource::Pipe(_) => None,
         }
     }
 
@@ -131,8 +131,10 @@ impl<'a> Input<'a> {
 
     fn take_up_to(&mut self, len: u64) -> Result<Region<'a>> {
         let region = match &mut self.supply {
-            Supply::Whole(all) => all.slice(self.position, len.min(all.len() - self.position))?,
-            Supply::Pipe(reader) => {
+            InputSource::Whole(all) => {
+                all.slice(self.position, len.min(all.len() - self.position))?
+            }
+            InputSource::Pipe(reader) => {
                 let mut spool = Spool::default();
                 spool.read_from(&mut self.buffer[self.consumed..].chain(reader), to_usize(len))?;
                 spool.finish()?
@@ -143,7 +145,7 @@ impl<'a> Input<'a> {
     }
 
     fn in_memory(&self) -> Option<&[u8]> {
-        let Supply::Whole(region) = &self.supply else { return None };
+        let InputSource::Whole(region) = &self.supply else { return None };
         region.in_memory().map(Storage::bytes)
     }
 
@@ -162,17 +164,17 @@ impl<'a> Input<'a> {
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let (have, next) = (self.buffer.len(), self.position + self.buffer.len() as u64);
         let step = match &self.supply {
-            Supply::Whole(all) => {
+            InputSource::Whole(all) => {
                 (goal - have).max(FILE_READ_BYTES).min(to_usize(all.len() - next))
             }
-            Supply::Pipe(_) => PIPE_READ_BYTES,
+            InputSource::Pipe(_) => PIPE_READ_BYTES,
         };
         reserve(&mut self.buffer, step)?;
         self.buffer.resize(have + step, 0);
         let room = &mut self.buffer[have..];
         let outcome = match &mut self.supply {
-            Supply::Whole(all) => all.read_at(next, room).map(|()| step),
-            Supply::Pipe(reader) => read_some(reader, room),
+            InputSource::Whole(all) => all.read_at(next, room).map(|()| step),
+            InputSource::Pipe(reader) => read_some(reader, room),
         };
         self.buffer.truncate(have + outcome.as_ref().map_or(0, |read| *read));
         self.limits.check_input(self.position + self.buffer.len() as u64)?;

@@ -1,7 +1,7 @@
 //! The `tensorwire:` metadata keys, which state what a format can't. They are a stored format;
 //! docs/formats.md describes their values.
 
-use crate::base::{Notice, Notices, Quoted, Result, error};
+use crate::base::{Quoted, Result, WarningKind, Warnings, error};
 use crate::tensor::{DimNames, Entry};
 
 pub(crate) const DTYPE: &str = "tensorwire:dtype";
@@ -19,24 +19,24 @@ pub(crate) fn parsed<T>(key: &str, json: serde_json::Result<T>) -> Result<T> {
 }
 
 /// Tells of a key that another program's change has left behind.
-pub(crate) fn note_stale(key: &str, notices: &mut Notices) {
-    notices.add_about(Notice::StaleKeyIgnored, [key]);
+pub(crate) fn note_stale(key: &str, warnings: &mut Warnings) {
+    warnings.add_about(WarningKind::StaleKeyIgnored, [key]);
 }
 
 pub(crate) fn dim_names_to_json(entry: &Entry) -> Option<String> {
     entry.has_dim_names().then(|| serde_json::Value::from_iter(entry.dim_names()).to_string())
 }
 
-/// None, with a warning, if the tensor has another rank by now.
+/// It gives no names, and a warning, if the tensor has another rank by now.
 pub(crate) fn dim_names_from_json(
     key: &str,
     json: &str,
     rank: usize,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<DimNames> {
     let mut names: Vec<Option<String>> = parsed(key, serde_json::from_str(json))?;
     if names.len() != rank {
-        note_stale(key, notices);
+        note_stale(key, warnings);
         names.clear();
     }
     Ok(names.into_iter().map(Option::unwrap_or_default).collect())

@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::{EncodeOptions, Notice, Notices, OnDuplicate, Quoted, Remedy, Result, error};
+use crate::base::{
+    EncodeOptions, OnDuplicate, Quoted, Remedy, Result, WarningKind, Warnings, error,
+};
 use crate::lazy::LazyTensor;
 
 const UNNAMED: &str = "tensor";
@@ -11,7 +13,7 @@ const UNNAMED: &str = "tensor";
 pub(crate) fn without_duplicates<'a>(
     tensors: &[LazyTensor<'a>],
     options: &EncodeOptions,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<Vec<LazyTensor<'a>>> {
     let (mut kept, mut places) = (Vec::with_capacity(tensors.len()), HashMap::new());
     for (index, tensor) in tensors.iter().enumerate() {
@@ -19,7 +21,7 @@ pub(crate) fn without_duplicates<'a>(
         match (first.filter(|(_, place)| *place < kept.len()), options.on_duplicate) {
             (None, _) | (_, Some(OnDuplicate::Rename)) => kept.push(tensor.clone()),
             (Some((name, _)), None) => {
-                notices.add_about(Notice::NameRepeated, [name]);
+                warnings.add_about(WarningKind::NameRepeated, [name]);
                 kept.push(tensor.clone());
             }
             (Some(_), Some(OnDuplicate::First)) => {}
@@ -27,7 +29,7 @@ pub(crate) fn without_duplicates<'a>(
             (Some((name, _)), Some(OnDuplicate::Error)) => {
                 let error =
                     error!(WouldLoseData, "an earlier tensor is called {} too", Quoted(name));
-                return Err(tensor.blame_as(index, error.with_remedy(Remedy::ChooseDuplicates)));
+                return Err(tensor.locate_as(index, error.with_remedy(Remedy::ChooseDuplicates)));
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use crate::base::{EncodeOptions, MemoryOrder, Notices, Result, reserve};
+use crate::base::{EncodeOptions, MemoryOrder, Result, Warnings, reserve};
 use crate::lazy::{Cursor, JoinedCursor};
 use crate::store::Transaction;
 use crate::tensor::{Body, Frame, Outgoing, Part};
@@ -11,15 +11,15 @@ use crate::tensor::{Body, Frame, Outgoing, Part};
 pub(crate) struct Output<'o, 'a> {
     target: Target<'o, 'a>,
     len: usize,
-    pub notices: Notices,
+    pub warnings: Warnings,
     /// The way to other files beside the output. A frame, a pipe and a caller's writer have none.
     pub transaction: Option<&'o mut Transaction>,
 }
 
 enum Target<'o, 'a> {
-    /// With the loose bytes that follow it.
+    /// A frame, and the loose bytes that follow it.
     Frame(Box<Frame<'a>>, Vec<u8>),
-    /// With a buffer for gathers.
+    /// A writer, and a buffer for gathers.
     Writer(&'o mut (dyn Write + Send), &'o mut Vec<u8>),
 }
 
@@ -33,7 +33,7 @@ impl<'o, 'a> Output<'o, 'a> {
     }
 
     fn new(target: Target<'o, 'a>) -> Self {
-        Self { target, len: 0, notices: Notices::default(), transaction: None }
+        Self { target, len: 0, warnings: Warnings::default(), transaction: None }
     }
 
     /// Whether all of the output is to be in memory.
@@ -48,7 +48,7 @@ impl<'o, 'a> Output<'o, 'a> {
 
     pub fn put_frame(&mut self, mut frame: Frame<'a>) -> Result<()> {
         self.len = self.len.saturating_add(frame.len());
-        self.notices.extend(std::mem::take(frame.notices_mut()).warnings());
+        self.warnings.extend(std::mem::take(frame.warnings_mut()).as_slice());
         match &mut self.target {
             Target::Frame(all, loose) => {
                 all.push(Part::Ready(std::mem::take(loose).into()));
@@ -65,20 +65,20 @@ impl<'o, 'a> Output<'o, 'a> {
         self.put_frame(frame)
     }
 
-    /// Puts fixed-width cells in row-major order, shared where they lie so.
-    pub fn put_cells(
+    /// Puts fixed-width elements in row-major order, shared where they lie so.
+    pub fn put_elements(
         &mut self,
         tensors: &mut JoinedCursor<'_, 'a>,
-        mut cells: Range<usize>,
+        mut elements: Range<usize>,
         options: &EncodeOptions,
     ) -> Result<()> {
-        while !cells.is_empty() {
-            let (tensor, own) = tensors.locate(&cells)?;
-            let run = cells.start..cells.start + own.len();
+        while !elements.is_empty() {
+            let (tensor, own) = tensors.locate(&elements)?;
+            let run = elements.start..elements.start + own.len();
             let is_row_major = tensor.layout().order() == MemoryOrder::RowMajor;
-            let at_hand = tensor.ready().filter(|_| is_row_major || own.len() == tensor.len());
+            let materialized = tensor.ready().filter(|_| is_row_major || own.len() == tensor.len());
             let width = tensor.layout().width();
-            match at_hand.map(|tensor| tensor.body(false, options)).transpose()? {
+            match materialized.map(|tensor| tensor.body(false, options)).transpose()? {
                 Some(Body::Fixed(Part::Ready(all))) => {
                     self.put(Part::Ready(all.slice(own.start * width, own.len() * width)?))?;
                 }
@@ -88,12 +88,12 @@ impl<'o, 'a> Output<'o, 'a> {
                     cursor.for_each(run.clone(), |block| Ok(self.write_all(block.bytes())?))?;
                 }
             }
-            cells.start = run.end;
+            elements.start = run.end;
         }
         Ok(())
     }
 
-    /// What was put, with the notices; nothing, if it went to a writer.
+    /// What was put, with the warnings; nothing, if it went to a writer.
     pub fn into_frame(self) -> Frame<'a> {
         let mut frame = match self.target {
             Target::Frame(mut frame, loose) => {
@@ -102,7 +102,7 @@ impl<'o, 'a> Output<'o, 'a> {
             }
             Target::Writer(..) => Frame::new(),
         };
-        *frame.notices_mut() = self.notices;
+        *frame.warnings_mut() = self.warnings;
         frame
     }
 }

@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Contents, Member, Opened, Pick, Reading, Selector, SharedTally, TensorRows};
-use crate::base::{Error, ErrorKind, Notice, Quoted, Result, error};
+use super::{Contents, Member, Opened, Pick, Reading, Selector, SharedHits, TensorRows};
+use crate::base::{Error, ErrorKind, Quoted, Result, WarningKind, error};
 use crate::lazy::{LazyTensor, Origin};
 
 /// It goes on after a tensor that is unsupported, and ends after any other error.
 pub(crate) struct Selected<'a> {
-    /// Until all members have passed.
+    /// The contents are kept until all their members have passed.
     listing: Option<(Box<dyn Contents<'a> + 'a>, Selector)>,
     pub reading: Reading,
     pub file: Option<Arc<str>>,
-    /// With one, a selector that finds nothing here is no error yet.
-    pub tally: Option<SharedTally>,
+    /// If hits are shared, a selector that finds nothing here is no error yet.
+    pub hits: Option<SharedHits>,
     members: usize,
     given: usize,
     /// An error is given only once.
@@ -31,7 +31,7 @@ struct Found {
 }
 
 impl Found {
-    fn blame(&self, error: Error) -> Error {
+    fn locate(&self, error: Error) -> Error {
         match &self.member.column {
             Some(column) => error.in_member(format_args!("column {}", Quoted(column))),
             None => error.in_tensor(self.index, self.member.name.as_deref()),
@@ -42,8 +42,8 @@ impl Found {
 impl<'a> Selected<'a> {
     pub fn new(contents: Box<dyn Contents<'a> + 'a>, reading: Reading) -> Result<Self> {
         let listing = Some((contents, Selector::new(&reading.options.selection)?));
-        let (file, tally, members, given, held, picks, rows) = Default::default();
-        Ok(Self { listing, reading, file, tally, members, given, held, picks, rows })
+        let (file, hits, members, given, held, picks, rows) = Default::default();
+        Ok(Self { listing, reading, file, hits, members, given, held, picks, rows })
     }
 
     /// The contents, for taking their batches, unless a tensor has been taken.
@@ -61,14 +61,14 @@ impl<'a> Selected<'a> {
             if let Some((rows, range)) = &mut self.rows {
                 if let Some(row) = range.next() {
                     let tensor = rows.tensor(row).map_err(|error| error.in_tensor(row, None))?;
-                    return self.admitted(tensor, row).map(Some);
+                    return self.accepted(tensor, row).map(Some);
                 }
                 self.rows = None;
             }
             let Some((found, opened, row)) = self.next_due()? else { return Ok(None) };
-            if let Some(tensor) = self.unfolded(opened, row).map_err(|error| found.blame(error))? {
-                let tensor = self.admitted(tensor, found.index);
-                return tensor.map(Some).map_err(|error| found.blame(error));
+            if let Some(tensor) = self.unfolded(opened, row).map_err(|error| found.locate(error))? {
+                let tensor = self.accepted(tensor, found.index);
+                return tensor.map(Some).map_err(|error| found.locate(error));
             }
         }
     }
@@ -114,10 +114,10 @@ impl<'a> Selected<'a> {
 
     fn finish_listing(&mut self) -> Result<()> {
         let Some((_, selector)) = self.listing.take() else { return Ok(()) };
-        let (picks, tally) = selector.finish();
-        match &self.tally {
-            Some(all) => all.merge(tally),
-            None => tally.check(&self.reading.options.selection)?,
+        let (picks, hits) = selector.finish();
+        match &self.hits {
+            Some(all) => all.merge(hits),
+            None => hits.check(&self.reading.options.selection)?,
         }
         self.picks = picks.into();
         Ok(())
@@ -148,12 +148,12 @@ impl<'a> Selected<'a> {
             (Opened::Rows(rows), None) => (Arc::clone(&rows), 0..rows.len()),
         };
         self.reading.options.limits.check_count(self.given.saturating_add(range.len()))?;
-        rows.admit(range.len())?;
+        rows.accept(range.len())?;
         self.rows = Some((rows, range));
         Ok(None)
     }
 
-    fn admitted(&mut self, tensor: LazyTensor<'a>, index: usize) -> Result<LazyTensor<'a>> {
+    fn accepted(&mut self, tensor: LazyTensor<'a>, index: usize) -> Result<LazyTensor<'a>> {
         let limits = &self.reading.options.limits;
         self.given += 1;
         limits.check_count(self.given)?;
@@ -177,7 +177,7 @@ impl<'a> Iterator for Selected<'a> {
             if error.kind() != ErrorKind::Unsupported || has_ended {
                 self.end();
             } else if self.reading.options.skip_unsupported {
-                self.reading.notices.add_about(Notice::UnsupportedLeftOut, [error.reason()]);
+                self.reading.warnings.add_about(WarningKind::UnsupportedLeftOut, [error.reason()]);
                 continue;
             }
             return Some(Err(error));

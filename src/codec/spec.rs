@@ -2,7 +2,7 @@
 
 use super::{Container, Input, Output, Reading, Tables, wire};
 use crate::base::{
-    Compression, EncodeOptions, Error, Limits, Notice, Notices, Remedy, Result, error,
+    Compression, EncodeOptions, Error, Limits, Remedy, Result, WarningKind, Warnings, error,
 };
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -11,7 +11,7 @@ use crate::tensor::{Entry, refuse_reserved};
 
 pub(crate) type Open = for<'a> fn(Input<'a>, &mut Reading) -> Result<Container<'a>>;
 
-/// The tensors have passed [`Spec::admit`]. A format whose tensors follow one another gets one at a
+/// The tensors have passed [`Spec::accept`]. A format whose tensors follow one another gets one at a
 /// time, and any other all of them at once.
 pub(crate) type Write =
     for<'a> fn(&[LazyTensor<'a>], &EncodeOptions, &mut Output<'_, 'a>) -> Result<()>;
@@ -27,12 +27,12 @@ pub(crate) struct Spec {
     pub holds: Holds,
     pub open: Open,
     pub write: Write,
-    /// For a format that the incremental decoder reads.
+    /// Only a format that the incremental decoder reads has a header parser.
     pub parse_header: Option<wire::ParseHeader>,
     pub compressions: &'static [Compression],
-    /// For a format of columns.
+    /// A format of columns has more ways to be written.
     pub tables: Option<Tables>,
-    /// For a format whose tensors may lie in several files.
+    /// A format whose tensors may lie in several files says which belong together.
     pub shards: Option<Shards>,
 }
 
@@ -69,7 +69,7 @@ impl Holds {
     };
 
     /// What one with a place for no text starts from.
-    pub const CELLS: Self =
+    pub const ELEMENTS: Self =
         Self { dim_names: false, names: false, tensor_metadata: false, ..Self::TENSORS };
 }
 
@@ -78,7 +78,7 @@ pub(crate) enum Count {
     /// The format is only read.
     None,
     One,
-    /// Each is written by itself, as soon as it comes.
+    /// Each tensor is written by itself, as soon as it comes.
     OneAfterAnother,
     /// Any number, under one header.
     Together,
@@ -127,7 +127,7 @@ impl Spec {
 
     /// Refuses a tensor that the format would change, and notes the labels that it leaves out.
     #[inline(always)]
-    pub fn admit(&self, entry: &Entry, notices: &mut Notices) -> Result<()> {
+    pub fn accept(&self, entry: &Entry, warnings: &mut Warnings) -> Result<()> {
         let holds = &self.holds;
         if !(holds.dtype)(entry.dtype) {
             return Err(self.no_such_dtype(entry.dtype));
@@ -137,10 +137,10 @@ impl Spec {
             return Err(error.with_remedy(Remedy::DropDimNames));
         }
         if !holds.names && entry.name().is_some() {
-            notices.add(Notice::NameLeftOut);
+            warnings.add(WarningKind::NameLeftOut);
         }
         if !holds.tensor_metadata && !holds.file_metadata {
-            notices.add_about(Notice::MetadataLeftOut, entry.metadata().keys());
+            warnings.add_about(WarningKind::MetadataLeftOut, entry.metadata().keys());
         }
         Ok(())
     }

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::{Container, Input, Reading, Selected, Spec};
-use crate::base::{DecodeOptions, Error, Notice, Notices, Remedy, Result, Storage, Warning, error};
+use crate::base::{
+    DecodeOptions, Error, Remedy, Result, Storage, Warning, WarningKind, Warnings, error,
+};
 use crate::tensor::Tensor;
 
 /// What every format's `decode_all` returns: an iterator that ends after the first error.
@@ -43,11 +45,11 @@ impl<'a> Tensors<'a> {
     /// What the decoder has to tell, such as that an Arrow schema's own metadata is left out.
     /// Reading a tensor may add more.
     pub fn warnings(&self) -> &[Warning] {
-        self.all_notices().map_or(&[], Notices::warnings)
+        self.all_warnings().map_or(&[], Warnings::as_slice)
     }
 
-    fn all_notices(&self) -> Option<&Notices> {
-        Some(&self.selected.as_ref().ok()?.reading.notices)
+    fn all_warnings(&self) -> Option<&Warnings> {
+        Some(&self.selected.as_ref().ok()?.reading.warnings)
     }
 
     pub(crate) fn decode(spec: &Spec, input: Storage<'a>, options: &DecodeOptions) -> Self {
@@ -64,8 +66,8 @@ impl<'a> Tensors<'a> {
         let selected = open(&mut reading).and_then(|container| {
             let left_out = container.metadata.iter().filter(|_| !container.shares_metadata);
             reading
-                .notices
-                .add_about(Notice::InputMetadataLeftOut, left_out.flat_map(|all| all.keys()));
+                .warnings
+                .add_about(WarningKind::InputMetadataLeftOut, left_out.flat_map(|all| all.keys()));
             Selected::new(container.contents, reading)
         });
         Self { selected: selected.map(Box::new).map_err(Some) }

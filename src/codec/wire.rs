@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{Container, Contents, Input, Member, Opened, Reading, Spec, Tensors, no_member};
 use crate::base::{DecodeOptions, Error, Limits, Result, Storage};
 use crate::lazy::{LazyTensor, Packed, Unpack};
-use crate::tensor::cells::Cells;
+use crate::tensor::elements::Elements;
 use crate::tensor::{Entry, Tensor};
 
 /// Looks at the bytes from a tensor's start, however many have arrived. Of the limits, it heeds
@@ -41,7 +41,7 @@ pub(crate) struct Refused {
 
 pub(crate) struct Description {
     pub entry: Entry,
-    /// The part of the body that holds the cells; for fixed-width ones, the layout's span.
+    /// The part of the body that holds the elements; for fixed-width ones, the layout's span.
     pub data: Range<usize>,
     /// What of the body counts as the tensor's bytes.
     pub counted_len: usize,
@@ -59,7 +59,7 @@ impl Header {
 
 /// The description of a tensor that is wanted, if it is within the limits.
 #[inline(always)]
-pub(crate) fn admit(
+pub(crate) fn accept(
     description: Result<Description, Box<Refused>>,
     limits: &Limits,
 ) -> Result<Description> {
@@ -81,13 +81,13 @@ impl Description {
         let Self { entry, data, unpack, .. } = self;
         let start = body_start.saturating_add(data.start);
         let data = input.slice(start, data.len())?;
-        let cells = if entry.dtype.width().is_some() {
-            Cells::fixed(entry.dtype, data)?
+        let elements = if entry.dtype.width().is_some() {
+            Elements::fixed(entry.dtype, data)?
         } else {
-            let cells = unpack(data, &entry.layout, entry.dtype, options.media_tags);
-            Cells::Variable(Arc::new(cells.map_err(|error| error.shifted(start as u64))?))
+            let elements = unpack(data, &entry.layout, entry.dtype, options.media_tags);
+            Elements::Variable(Arc::new(elements.map_err(|error| error.shifted(start as u64))?))
         };
-        Tensor::from_parts(entry, cells)
+        Tensor::from_parts(entry, elements)
     }
 
     /// The tensor whose `data` is this region, which lies at `offset` in its input.
@@ -120,7 +120,7 @@ pub(crate) fn decode<'a>(
                 .checked_sub(header.body_len)
                 .is_some_and(|rest| rest <= header.padding) =>
         {
-            admit(header.description, &OPTIONS.limits)?.into_tensor(input, header.len, &OPTIONS)
+            accept(header.description, &OPTIONS.limits)?.into_tensor(input, header.len, &OPTIONS)
         }
         _ => Tensors::decode(spec, input, &OPTIONS).single(),
     }
@@ -133,7 +133,7 @@ pub(crate) fn open(input: Input<'_>, parse: ParseHeader) -> Result<Container<'_>
 struct Sequence<'a> {
     input: Input<'a>,
     parse: ParseHeader,
-    /// With the offset of its header.
+    /// The tensor that was named last, with the offset of its header.
     current: Option<(u64, Result<Description, Box<Refused>>)>,
     body_end: u64,
     padding: usize,
@@ -181,7 +181,7 @@ impl<'a> Contents<'a> for Sequence<'a> {
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
         let (start, description) = self.current.take().ok_or_else(no_member)?;
         let description =
-            admit(description, &reading.options.limits).map_err(|error| error.shifted(start))?;
+            accept(description, &reading.options.limits).map_err(|error| error.shifted(start))?;
         let (data, body_start) = (description.data.clone(), self.input.position());
         let body = self.input.take(self.body_end - body_start)?;
         let region = body.slice(data.start, data.len())?;

@@ -1,10 +1,10 @@
-//! The cell of an image, audio or video tensor.
+//! The element of an image, audio or video tensor.
 
 use std::fmt;
 
 use crate::base::{Result, error};
 
-/// A cell of an image, audio or video tensor: a short tag such as `png`, and a payload that is
+/// An element of an image, audio or video tensor: a short tag such as `png`, and a payload that is
 /// never decoded. It borrows both.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Media<'a> {
@@ -13,7 +13,7 @@ pub struct Media<'a> {
 }
 
 impl<'a> Media<'a> {
-    /// A cell of this tag and payload.
+    /// An element of this tag and payload.
     ///
     /// # Errors
     ///

@@ -1,4 +1,4 @@
-//! The types of cells, from one table.
+//! The types of elements, from one table.
 
 mod media;
 pub(crate) mod minifloat;
@@ -15,7 +15,7 @@ use sealed::Private;
 
 use crate::base::{Error, Quoted, Result, error, find_named, zeroed_vec};
 
-/// The Rust type of a fixed-width [`DType`]. Its bytes in memory are the cell's bytes on the wire.
+/// The Rust type of a fixed-width [`DType`]. Its bytes in memory are the element's bytes on the wire.
 ///
 /// The trait is sealed.
 pub trait Element: sealed::Element + Copy + fmt::Debug + Send + Sync + 'static {
@@ -61,7 +61,7 @@ impl sealed::Element for bool {
 
 macro_rules! dtypes {
     ($($(#[$doc:meta])* $variant:ident $name:literal $kind:ident $bits:literal $(, $element:ty)? $(: $($alias:literal)*)?;)*) => {
-        /// The type of a tensor's cells. It displays as, and parses from, its lower-case name.
+        /// The type of a tensor's elements. It displays as, and parses from, its lower-case name.
         ///
         /// ```
         /// use tensorwire::DType;
@@ -95,13 +95,13 @@ macro_rules! dtypes {
                 match self { $(Self::$variant => &[$($($alias),*)?],)* }
             }
 
-            /// The bits of one cell's value, or `None` if cells vary in length. A cell of fewer than
+            /// The bits of one element's value, or `None` if elements vary in length. An element of fewer than
             /// 8 takes a byte in memory.
             pub const fn bits(self) -> Option<usize> {
                 match self { $(Self::$variant => if $bits > 0 { Some($bits) } else { None },)* }
             }
 
-            /// The bytes of one cell, or `None` if cells vary in length.
+            /// The bytes of one element, or `None` if elements vary in length.
             pub const fn width(self) -> Option<usize> {
                 match self { $(Self::$variant => if $bits > 0 { Some(usize::div_ceil($bits, 8)) } else { None },)* }
             }
@@ -222,7 +222,7 @@ macro_rules! with_element {
 }
 
 impl DType {
-    /// Whether the cells are [`Media`](crate::dtype::Media).
+    /// Whether the elements are [`Media`](crate::dtype::Media).
     pub const fn is_media(self) -> bool {
         matches!(self.kind(), Kind::Media)
     }
@@ -247,7 +247,7 @@ impl DType {
         matches!(self.kind(), Kind::Signed | Kind::Unsigned | Kind::Float | Kind::Bool)
     }
 
-    /// The bits of a byte that a cell uses, if it is narrower than that.
+    /// The bits of a byte that an element uses, if it is narrower than that.
     pub(crate) const fn mask(self) -> Option<u8> {
         match self.bits() {
             Some(bits @ ..8) => Some((1 << bits) - 1),
@@ -255,7 +255,7 @@ impl DType {
         }
     }
 
-    /// Whether any bytes are a valid cell, as they are.
+    /// Whether any bytes are a valid element, as they are.
     pub(crate) const fn takes_any_bytes(self) -> bool {
         self.mask().is_none() && !matches!(self, Self::Bool)
     }

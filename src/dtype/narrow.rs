@@ -52,13 +52,13 @@ macro_rules! small_integers {
         pub struct $name(u8);
 
         impl $name {
-            /// The cell of this value, if it has one.
+            /// The element of this value, if it has one.
             pub const fn new(value: $wide) -> Option<Self> {
-                let cell = Self(value as u8 & ((1 << $bits) - 1));
-                if cell.get() == value { Some(cell) } else { None }
+                let element = Self(value as u8 & ((1 << $bits) - 1));
+                if element.get() == value { Some(element) } else { None }
             }
 
-            /// The cell's value.
+            /// The element's value.
             pub const fn get(self) -> $wide {
                 ((self.0 << (8 - $bits)) as $wide) >> (8 - $bits)
             }

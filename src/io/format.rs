@@ -134,7 +134,7 @@ impl Format {
         self.spec().holds.tensors != Count::None
     }
 
-    /// Whether it has a place for cells of this dtype.
+    /// Whether it has a place for elements of this dtype.
     pub fn holds(self, dtype: DType) -> bool {
         (self.spec().holds.dtype)(dtype)
     }

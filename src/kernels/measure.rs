@@ -1,21 +1,21 @@
-//! Sums over runs of real cells: for statistics, and for comparing within a tolerance.
+//! Sums over runs of real elements: for statistics, and for comparing within a tolerance.
 //!
-//! Floating-point sums depend on their order. Here that is fixed by the position of each cell, so
+//! Floating-point sums depend on their order. Here that is fixed by the position of each element, so
 //! the result is the same for any layout, any processor and any number of threads.
 
 use std::slice::Chunks;
 
-use super::cast::{Cast, RUN_CELLS, Scratch};
+use super::cast::{Cast, RUN_ELEMENTS, Scratch};
 use super::number::{CastMode, Number, Real};
 use super::vectorised;
 use crate::dtype::DType;
 
 /// Independent sums, which the compiler keeps in vectors.
 const LANES: usize = 32;
-const VALUES_A_RUN: usize = 2 * RUN_CELLS;
-const PAIRS_A_RUN: usize = RUN_CELLS / 2;
+const VALUES_A_RUN: usize = 2 * RUN_ELEMENTS;
+const PAIRS_A_RUN: usize = RUN_ELEMENTS / 2;
 
-/// Gives runs of one dtype's cells as f64.
+/// Gives runs of one dtype's elements as f64.
 pub(crate) struct Widener {
     dtype: DType,
     real: Real,
@@ -47,8 +47,8 @@ impl Widener {
         self.cast.widths[0]
     }
 
-    fn runs<'c>(&self, cells: &'c [u8], len: usize) -> Chunks<'c, u8> {
-        cells.chunks(len * self.width())
+    fn runs<'c>(&self, elements: &'c [u8], len: usize) -> Chunks<'c, u8> {
+        elements.chunks(len * self.width())
     }
 
     fn values<'r>(&self, run: &'r [u8], room: &'r mut Room) -> &'r [f64] {
@@ -61,34 +61,34 @@ impl Widener {
         values
     }
 
-    /// Whether an f64 may not hold a cell.
+    /// Whether an f64 may not hold an element.
     fn is_too_wide(&self) -> bool {
         matches!(self.dtype, DType::I64 | DType::U64)
     }
 
-    pub fn moments(&self, cells: &[u8]) -> Moments {
+    pub fn moments(&self, elements: &[u8]) -> Moments {
         let bias = match self.dtype {
             DType::U8 | DType::Bool | DType::UInt4 | DType::UInt2 => 0,
             DType::I8 => 128,
             _ => {
                 let mut room = Room::new();
                 let moments = self
-                    .runs(cells, VALUES_A_RUN)
+                    .runs(elements, VALUES_A_RUN)
                     .map(|run| float_moments(self.values(run, &mut room)));
                 let moments = moments.fold(Moments::default(), Moments::merged);
                 return Moments {
                     integers: self.is_too_wide().then(|| {
                         vectorised(
                             #[inline(always)]
-                            || wide_range(cells, self.dtype == DType::I64),
+                            || wide_range(elements, self.dtype == DType::I64),
                         )
                     }),
                     ..moments
                 };
             }
         };
-        cells
-            .chunks(BYTE_RUN_CELLS)
+        elements
+            .chunks(BYTE_RUN_ELEMENTS)
             .map(|run| {
                 vectorised(
                     #[inline(always)]
@@ -99,7 +99,7 @@ impl Widener {
     }
 }
 
-/// Of some cells. All but the counts are over the finite ones.
+/// Of some elements. All but the counts are over the finite ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Moments {
     pub finite: u64,
@@ -156,7 +156,7 @@ fn float_moments(values: &[f64]) -> Moments {
     }
 }
 
-/// None unless all the values, and their sum, are finite.
+/// There is a result only if all the values, and their sum, are finite.
 #[inline(always)]
 fn finite_moments(values: &[[f64; LANES]]) -> Option<Moments> {
     let (finite, mut zeros) = (values.as_flattened().len() as u64, 0);
@@ -224,26 +224,26 @@ fn any_moments(values: &[f64]) -> Moments {
 }
 
 /// Few enough for the sum of their squares to fit 32 bits.
-const BYTE_RUN_CELLS: usize = 16 << 10;
+const BYTE_RUN_ELEMENTS: usize = 16 << 10;
 
-/// Adding `bias` makes a cell unsigned.
+/// Adding `bias` makes an element unsigned.
 #[inline(always)]
-fn byte_moments(cells: &[u8], bias: u8) -> Moments {
+fn byte_moments(elements: &[u8], bias: u8) -> Moments {
     let (mut min, mut max, mut zeros, mut sum, mut squares) = (u8::MAX, 0, 0u16, 0u32, 0i32);
     // Each loop has sums of one width, so that its vectors are full.
-    for cell in cells {
-        (min, max) = (min.min(cell.wrapping_add(bias)), max.max(cell.wrapping_add(bias)));
+    for element in elements {
+        (min, max) = (min.min(element.wrapping_add(bias)), max.max(element.wrapping_add(bias)));
     }
-    for cell in cells {
-        zeros = zeros.wrapping_add((*cell == 0).into());
+    for element in elements {
+        zeros = zeros.wrapping_add((*element == 0).into());
     }
-    for cell in cells {
-        sum = sum.wrapping_add(cell.wrapping_add(bias).into());
+    for element in elements {
+        sum = sum.wrapping_add(element.wrapping_add(bias).into());
     }
-    for cell in cells {
-        squares = squares.wrapping_add(i32::from(cell.wrapping_add(bias)).pow(2));
+    for element in elements {
+        squares = squares.wrapping_add(i32::from(element.wrapping_add(bias)).pow(2));
     }
-    let (count, sum, bias) = (cells.len() as u64, u64::from(sum), f64::from(bias));
+    let (count, sum, bias) = (elements.len() as u64, u64::from(sum), f64::from(bias));
     Moments {
         finite: count,
         zeros: zeros.into(),
@@ -256,17 +256,17 @@ fn byte_moments(cells: &[u8], bias: u8) -> Moments {
 }
 
 #[inline(always)]
-fn wide_range(cells: &[u8], is_signed: bool) -> (i128, i128) {
+fn wide_range(elements: &[u8], is_signed: bool) -> (i128, i128) {
     let flip = if is_signed { 0 } else { i64::MIN };
     let (mut min, mut max) = (i64::MAX, i64::MIN);
-    for cell in cells.as_chunks().0 {
-        let value = i64::from_le_bytes(*cell) ^ flip;
+    for element in elements.as_chunks().0 {
+        let value = i64::from_le_bytes(*element) ^ flip;
         (min, max) = (min.min(value), max.max(value));
     }
     (i128::from(min) - i128::from(flip), i128::from(max) - i128::from(flip))
 }
 
-/// How some cells of two tensors differ.
+/// How some elements of two tensors differ.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Mismatch {
     /// The position of the first.
@@ -283,7 +283,7 @@ impl Mismatch {
         Self { first, count: self.count + later.count, largest: self.largest.max(later.largest) }
     }
 
-    /// From the distance of each pair that differs.
+    /// Sums up the distances of the pairs that differ.
     pub fn among(distances: impl Iterator<Item = Option<f64>>) -> Self {
         distances.enumerate().fold(Self::default(), |all, (at, distance)| match distance {
             Some(largest) => all.merged(Self { first: Some(0), count: 1, largest }, at),
@@ -308,7 +308,7 @@ pub(crate) fn excess(a: Number, b: Number, [absolute, relative]: [f64; 2]) -> Op
     }
 }
 
-/// Compares as many cells on each side.
+/// Compares as many elements on each side.
 pub(crate) fn mismatch([a, b]: [(&Widener, &[u8]); 2], tolerance: [f64; 2]) -> Mismatch {
     let (mut all, mut rooms) = (Mismatch::default(), (Room::new(), Room::new()));
     let is_too_wide = a.0.is_too_wide() || b.0.is_too_wide();
@@ -329,7 +329,7 @@ pub(crate) fn mismatch([a, b]: [(&Widener, &[u8]); 2], tolerance: [f64; 2]) -> M
     all
 }
 
-/// False too if any value is not finite.
+/// A value that is not finite is close to nothing here.
 fn are_close(a: &[f64], b: &[f64], [absolute, relative]: [f64; 2]) -> bool {
     vectorised(
         #[inline(always)]

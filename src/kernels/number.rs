@@ -1,4 +1,4 @@
-//! The value of a real cell, whatever its dtype, and casts by it. This is the definition that the
+//! The value of a real element, whatever its dtype, and casts by it. This is the definition that the
 //! fast [casts](super::cast) are tested against.
 
 use crate::dtype::minifloat::*;
@@ -22,7 +22,7 @@ pub enum CastMode {
 crate::base::named!(CastMode, "cast mode":
     Exact "exact", Round "round", Saturate "saturate");
 
-/// Holds any cell of any real dtype exactly.
+/// Holds any element of any real dtype exactly.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Number {
     Integer(i128),
@@ -61,7 +61,7 @@ impl Number {
     }
 }
 
-/// How a real dtype's cells hold their values.
+/// How a real dtype's elements hold their values.
 #[derive(Clone, Copy)]
 pub(crate) enum Real {
     /// Bool is an integer from 0 to 1.
@@ -98,10 +98,10 @@ impl Real {
         })
     }
 
-    /// The value of a cell's little-endian bytes.
+    /// The value of an element's little-endian bytes.
     #[inline]
-    pub fn read(self, cell: &[u8]) -> Number {
-        self.value(cell.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+    pub fn read(self, element: &[u8]) -> Number {
+        self.value(element.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte)))
     }
 
     #[inline]
@@ -118,7 +118,7 @@ impl Real {
         }
     }
 
-    /// The bits of the cell that stands for the number, if the mode allows one.
+    /// The bits of the element that stands for the number, if the mode allows one.
     #[inline]
     pub fn cast(self, number: Number, mode: CastMode) -> Option<u64> {
         let (bits, overflows) = self.nearest(number);

@@ -1,7 +1,7 @@
 //! Asking for memory early. A processor only guesses what comes next if it is read in plain order.
 #![allow(unsafe_code)]
 
-/// Only a hint, so the range may lie past the bytes.
+/// This is only a hint, so the range may lie past the bytes.
 #[inline(always)]
 #[allow(unused_variables)]
 pub(super) fn prefetch(bytes: &[u8], start: usize, len: usize) {

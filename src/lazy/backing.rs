@@ -1,4 +1,4 @@
-//! The flat run of cells under a lazy tensor.
+//! The flat run of elements under a lazy tensor.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,15 +8,15 @@ use crate::base::{Layout, MediaTags, Result, Storage, resize};
 use crate::dtype::DType;
 use crate::store::Region;
 use crate::tensor::Entry;
-use crate::tensor::cells::{Cells, VariableCells, normalise};
+use crate::tensor::elements::{Elements, VariableElements, normalise};
 
-/// Validates the stored bytes of cells of variable length.
+/// Validates the stored bytes of elements of variable length.
 pub(crate) type Unpack =
-    for<'a> fn(Storage<'a>, &Layout, DType, Option<MediaTags>) -> Result<VariableCells<'a>>;
+    for<'a> fn(Storage<'a>, &Layout, DType, Option<MediaTags>) -> Result<VariableElements<'a>>;
 
 /// The bytes of the offsets that go before the values, in Arrow's packing.
 pub(crate) fn offsets_len(layout: &Layout) -> usize {
-    (layout.cells() + 1).saturating_mul(size_of::<i64>())
+    (layout.element_count() + 1).saturating_mul(size_of::<i64>())
 }
 
 /// An [`Unpack`] for offsets and then values.
@@ -25,54 +25,58 @@ pub(crate) fn unpack_offsets<'a>(
     layout: &Layout,
     dtype: DType,
     _: Option<MediaTags>,
-) -> Result<VariableCells<'a>> {
+) -> Result<VariableElements<'a>> {
     let (split, len) = (offsets_len(layout), data.len());
     let (offsets, values) = (data.clone().slice(0, split)?, data.slice(split, len - split)?);
-    VariableCells::from_offsets(offsets, values, layout.cells(), dtype, |at| layout.index_of(at))
+    VariableElements::from_offsets(offsets, values, layout.element_count(), dtype, |at| {
+        layout.index_of(at)
+    })
 }
 
 #[derive(Clone)]
 pub(super) enum Backing<'a> {
-    /// In memory, and validated.
-    Ready(Cells<'a>),
-    /// The little-endian bytes of fixed-width cells.
+    /// The elements are in memory, and validated.
+    Ready(Elements<'a>),
+    /// The little-endian bytes of fixed-width elements.
     Stored(Region<'a>),
     Packed(Arc<Packed<'a>>),
-    /// With the bytes of all that the source has.
-    Made(Arc<dyn Source + 'a>, usize),
+    /// A source, and the bytes of all the elements that it has.
+    Computed(Arc<dyn Source + 'a>, usize),
 }
 
-/// Cells of variable length as a format stores them, not yet validated.
+/// Elements of variable length as a format stores them, not yet validated.
 pub(crate) struct Packed<'a> {
     pub region: Region<'a>,
     pub layout: Layout,
     pub unpack: Unpack,
     pub media_tags: Option<MediaTags>,
-    /// Of the region in its input, for messages.
+    /// The region's offset in its input, for messages.
     pub offset: u64,
 }
 
 impl<'a> Backing<'a> {
-    /// The cells in this range of bytes, if they are in memory and need no check.
-    pub fn ready(&self, dtype: DType, range: Range<usize>) -> Option<Cells<'a>> {
+    /// The elements in this range of bytes, if they are in memory and need no check.
+    pub fn ready(&self, dtype: DType, range: Range<usize>) -> Option<Elements<'a>> {
         match self {
-            Self::Ready(cells) => cells.clone().narrow(range),
+            Self::Ready(elements) => elements.clone().narrow(range),
             Self::Stored(region) if dtype.takes_any_bytes() => {
-                region.in_memory()?.clone().narrow(range).map(Cells::Plain)
+                region.in_memory()?.clone().narrow(range).map(Elements::Plain)
             }
             _ => None,
         }
     }
 
     /// As [`ready`](Self::ready), also if they must be read or checked first.
-    pub fn whole(&self, dtype: DType, range: Range<usize>) -> Result<Option<Cells<'a>>> {
+    pub fn whole(&self, dtype: DType, range: Range<usize>) -> Result<Option<Elements<'a>>> {
         Ok(match self {
             Self::Ready(_) => self.ready(dtype, range),
             Self::Stored(region) => {
-                Some(Cells::fixed(dtype, region.slice(range.start, range.len())?.load()?)?)
+                Some(Elements::fixed(dtype, region.slice(range.start, range.len())?.load()?)?)
             }
-            Self::Packed(packed) => packed.cells(packed.region.load()?, dtype)?.narrow(range),
-            Self::Made(source, _) => source.whole()?.and_then(|cells| cells.narrow(range)),
+            Self::Packed(packed) => packed.elements(packed.region.load()?, dtype)?.narrow(range),
+            Self::Computed(source, _) => {
+                source.whole()?.and_then(|elements| elements.narrow(range))
+            }
         })
     }
 
@@ -80,7 +84,7 @@ impl<'a> Backing<'a> {
     pub fn verify(&self) -> Result<()> {
         match self {
             Self::Stored(region) => region.verify(),
-            Self::Made(source, _) => source.verify(),
+            Self::Computed(source, _) => source.verify(),
             Self::Ready(_) | Self::Packed(_) => Ok(()),
         }
     }
@@ -89,24 +93,24 @@ impl<'a> Backing<'a> {
     pub fn has_more_than(&self, bytes: usize) -> bool {
         match self {
             Self::Stored(region) => region.len() > bytes as u64,
-            Self::Made(_, len) => *len > bytes,
+            Self::Computed(_, len) => *len > bytes,
             Self::Ready(_) | Self::Packed(_) => true,
         }
     }
 
-    /// The cursor's position 0 is the cell that lies `start` bytes into the backing.
+    /// The cursor's position 0 is the element that lies `start` bytes into the backing.
     pub fn cursor(&self, entry: &Entry, start: usize) -> Result<Box<dyn Cursor + '_>> {
         let (dtype, width) = (entry.dtype, entry.layout.width());
-        if let Some(cells) = self.ready(dtype, start..start + entry.layout.span()) {
-            return Ok(over(width, cells));
+        if let Some(elements) = self.ready(dtype, start..start + entry.layout.span()) {
+            return Ok(over(width, elements));
         }
         let cursor = match self {
-            Self::Ready(cells) => over(width, cells.clone()),
+            Self::Ready(elements) => over(width, elements.clone()),
             Self::Stored(region) => {
-                Box::new(Reading { region, dtype, width, buffer: Vec::new(), filled: 0..0 })
+                Box::new(StoredCursor { region, dtype, width, buffer: Vec::new(), filled: 0..0 })
             }
-            Self::Packed(packed) => over(width, packed.cells(packed.region.hold()?, dtype)?),
-            Self::Made(source, _) => source.cursor()?,
+            Self::Packed(packed) => over(width, packed.elements(packed.region.hold()?, dtype)?),
+            Self::Computed(source, _) => source.cursor()?,
         };
         Ok(if start == 0 { cursor } else { Box::new(Shifted(cursor, start / width)) })
     }
@@ -114,14 +118,14 @@ impl<'a> Backing<'a> {
 
 impl<'a> Packed<'a> {
     /// `stored` has the bytes of the region.
-    pub(super) fn cells(&self, stored: Storage<'a>, dtype: DType) -> Result<Cells<'a>> {
-        let cells = (self.unpack)(stored, &self.layout, dtype, self.media_tags);
-        Ok(Cells::Variable(Arc::new(cells.map_err(|error| error.shifted(self.offset))?)))
+    pub(super) fn elements(&self, stored: Storage<'a>, dtype: DType) -> Result<Elements<'a>> {
+        let elements = (self.unpack)(stored, &self.layout, dtype, self.media_tags);
+        Ok(Elements::Variable(Arc::new(elements.map_err(|error| error.shifted(self.offset))?)))
     }
 }
 
-/// A cursor over stored cells, which reads only those that are asked for.
-struct Reading<'r, 'a> {
+/// A cursor over stored elements, which reads only those that are asked for.
+struct StoredCursor<'r, 'a> {
     region: &'r Region<'a>,
     dtype: DType,
     width: usize,
@@ -129,21 +133,21 @@ struct Reading<'r, 'a> {
     filled: Range<usize>,
 }
 
-impl Cursor for Reading<'_, '_> {
-    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
-        if !self.filled.contains(&cells.start) {
-            let run = cells.start..cells.end.min(cells.start + BLOCK_BYTES / self.width);
+impl Cursor for StoredCursor<'_, '_> {
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
+        if !self.filled.contains(&elements.start) {
+            let run = elements.start..elements.end.min(elements.start + BLOCK_BYTES / self.width);
             let mut buffer = std::mem::take(&mut self.buffer);
             self.filled = 0..0;
             resize(&mut buffer, run.len() * self.width)?;
             self.copy(run.clone(), &mut buffer)?;
             (self.buffer, self.filled) = (buffer, run);
         }
-        Ok(Block::within(&self.buffer, self.width, self.filled.start, cells))
+        Ok(Block::within(&self.buffer, self.width, self.filled.start, elements))
     }
 
-    fn copy(&mut self, cells: Range<usize>, out: &mut [u8]) -> Result<()> {
-        self.region.read_at(cells.start * self.width, out)?;
+    fn copy(&mut self, elements: Range<usize>, out: &mut [u8]) -> Result<()> {
+        self.region.read_at(elements.start * self.width, out)?;
         normalise(self.dtype, out);
         Ok(())
     }
@@ -152,11 +156,11 @@ impl Cursor for Reading<'_, '_> {
 struct Shifted<'s>(Box<dyn Cursor + 's>, usize);
 
 impl Cursor for Shifted<'_> {
-    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
-        self.0.block(cells.start + self.1..cells.end + self.1)
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
+        self.0.block(elements.start + self.1..elements.end + self.1)
     }
 
-    fn copy(&mut self, cells: Range<usize>, out: &mut [u8]) -> Result<()> {
-        self.0.copy(cells.start + self.1..cells.end + self.1, out)
+    fn copy(&mut self, elements: Range<usize>, out: &mut [u8]) -> Result<()> {
+        self.0.copy(elements.start + self.1..elements.end + self.1, out)
     }
 }

@@ -7,7 +7,7 @@ use super::{Backing, Cursor, JoinedCursor, LazyTensor, Source, spooled_variable}
 use crate::base::{Result, push};
 use crate::store::Spool;
 use crate::tensor::Entry;
-use crate::tensor::cells::Cells;
+use crate::tensor::elements::Elements;
 
 /// So many small tensors in a row are read, and then kept as one.
 pub(crate) const MAX_LOOSE_TENSORS: usize = 4096;
@@ -42,8 +42,8 @@ impl<'a> Concatenation<'a> {
             cursor.for_each(0..len, |block| Ok(spool.write_all(block.bytes())?))?;
             LazyTensor::stored(entry, spool.finish()?)?
         } else {
-            let cells = Cells::Variable(Arc::new(spooled_variable(cursor, 0..len, dtype)?));
-            LazyTensor::new(entry, Backing::Ready(cells))
+            let elements = Elements::Variable(Arc::new(spooled_variable(cursor, 0..len, dtype)?));
+            LazyTensor::new(entry, Backing::Ready(elements))
         });
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! A tensor whose header is known, and whose cells are read when they are needed.
+//! A tensor whose header is known, and whose elements are read when they are needed.
 
 mod backing;
 mod concatenation;
@@ -20,14 +20,14 @@ pub(crate) use source::*;
 
 use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result, Storage};
 use crate::store::{Region, Spool};
-use crate::tensor::cells::{Cells, CellsBuilder, Payload};
+use crate::tensor::elements::{Elements, ElementsBuilder, Payload};
 use crate::tensor::{Body, Entry, Frame, Outgoing, Part, Tensor, entry_methods, no_fixed_width};
 
-/// A tensor whose dtype, shape and labels are known, and whose cells are not read yet.
+/// A tensor whose dtype, shape and labels are known, and whose elements are not read yet.
 ///
 /// It is cheap to hold and to clone. Its operations only make a plan, which runs in bounded memory
 /// when the tensor is written, compared or summed up. [`load`](Self::load) gives a [`Tensor`], and
-/// `from` takes one. A fault in the cells shows when they are read.
+/// `from` takes one. A fault in the elements shows when they are read.
 ///
 /// ```
 /// use tensorwire::DType;
@@ -58,14 +58,14 @@ pub(crate) struct Origin {
 impl<'a> LazyTensor<'a> {
     entry_methods!();
 
-    /// Reads the cells. They are shared with an input that is in memory, where the layouts match.
+    /// Reads the elements. They are shared with an input that is in memory, where the layouts match.
     ///
     /// # Errors
     ///
-    /// Those of [decoding](crate::bridge#errors) that only the cells show,
+    /// Those of [decoding](crate::bridge#errors) that only the elements show,
     /// [`Io`](crate::ErrorKind::Io), and those of a cast that was planned.
     pub fn load(&self) -> Result<Tensor<'a>> {
-        self.load_unblamed().map_err(|error| self.blame(error))
+        self.load_unlocated().map_err(|error| self.locate(error))
     }
 
     /// Lets large copies, casts, statistics and comparisons of this tensor, and of those made from
@@ -76,62 +76,63 @@ impl<'a> LazyTensor<'a> {
         self.on_threads(parallel)
     }
 
-    /// The cells in row-major order, with no header, as [`Tensor::cell_bytes`] gives them. They are
+    /// The elements in row-major order, with no header, as [`Tensor::element_bytes`] gives them. They are
     /// read and changed on their way to where the frame goes.
     ///
     /// # Errors
     ///
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if the dtype has no fixed width. The frame
     /// gives those of [`load`](Self::load).
-    pub fn cell_bytes(&self) -> Result<Frame<'a>> {
+    pub fn element_bytes(&self) -> Result<Frame<'a>> {
         self.dtype().width().ok_or_else(|| no_fixed_width(self.dtype()))?;
         let (mut frame, limits) = (Frame::new(), Limits::new().expansion_bytes(u64::MAX));
-        if let Body::Fixed(cells) = self.body(
+        if let Body::Fixed(elements) = self.body(
             false,
             &EncodeOptions { limits, parallel: self.parallel, ..EncodeOptions::new() },
         )? {
-            frame.push(cells);
+            frame.push(elements);
         }
         Ok(frame)
     }
 
-    fn load_unblamed(&self) -> Result<Tensor<'a>> {
+    fn load_unlocated(&self) -> Result<Tensor<'a>> {
         if let Some(tensor) = self.ready() {
             return Ok(tensor);
         }
         self.verify_if_partial()?;
         let is_dense = self.entry.layout.order() != MemoryOrder::Strided;
         if (is_dense || (self.dtype().width().is_some() && !self.has_gaps()))
-            && let Some(cells) = self.backing.whole(self.dtype(), self.span())?
+            && let Some(elements) = self.backing.whole(self.dtype(), self.span())?
         {
-            return Tensor::from_parts(self.entry.clone(), cells);
+            return Tensor::from_parts(self.entry.clone(), elements);
         }
         let (layout, mut cursor) = match is_dense {
             true => (self.entry.layout.clone(), self.flat_cursor()?),
             false => (self.entry.layout.gathered(), self.cursor()?),
         };
-        let cells = if self.dtype().width().is_some() {
+        let elements = if self.dtype().width().is_some() {
             let bytes = Storage::filled(layout.byte_len(), |out| cursor.copy(0..self.len(), out))?;
-            Cells::fixed(self.dtype(), bytes)?
+            Elements::fixed(self.dtype(), bytes)?
         } else {
-            let mut builder = CellsBuilder::new(self.dtype().is_media());
-            let push = |block: &Block<'_>| block.cells().try_for_each(|cell| builder.push(cell));
+            let mut builder = ElementsBuilder::new(self.dtype().is_media());
+            let push =
+                |block: &Block<'_>| block.elements().try_for_each(|element| builder.push(element));
             cursor.for_each(0..self.len(), push)?;
-            Cells::Variable(Arc::new(builder.finish()))
+            Elements::Variable(Arc::new(builder.finish()))
         };
-        Tensor::from_parts(Entry { layout, ..self.entry.clone() }, cells)
+        Tensor::from_parts(Entry { layout, ..self.entry.clone() }, elements)
     }
 }
 
 /// What the formats and the operations build on.
 impl<'a> LazyTensor<'a> {
-    /// Fixed-width cells, whose `region` is the layout's span.
+    /// Fixed-width elements, whose `region` is the layout's span.
     pub(crate) fn stored(entry: Entry, region: Region<'a>) -> Result<Self> {
         let width = entry.layout.width() as isize;
-        let splits_cells = entry.layout.order() == MemoryOrder::Strided
+        let splits_elements = entry.layout.order() == MemoryOrder::Strided
             && entry.layout.strides().iter().any(|stride| stride % width != 0);
-        // Only cells in memory can be picked at strides that are no multiple of their width.
-        let region = if splits_cells { region.hold()?.into() } else { region };
+        // Only elements in memory can be picked at strides that are no multiple of their width.
+        let region = if splits_elements { region.hold()?.into() } else { region };
         Ok(Self::new(entry, Backing::Stored(region)))
     }
 
@@ -139,9 +140,9 @@ impl<'a> LazyTensor<'a> {
         Self::new(entry, Backing::Packed(Arc::new(packed)))
     }
 
-    /// The source has the cells of the layout's span.
-    pub(crate) fn made(entry: Entry, source: impl Source + 'a) -> Self {
-        let backing = Backing::Made(Arc::new(source), entry.layout.span());
+    /// The source has the elements of the layout's span.
+    pub(crate) fn computed(entry: Entry, source: impl Source + 'a) -> Self {
+        let backing = Backing::Computed(Arc::new(source), entry.layout.span());
         Self::new(entry, backing)
     }
 
@@ -149,15 +150,19 @@ impl<'a> LazyTensor<'a> {
         Self { entry, backing, start: 0, origin: None, parallel: false }
     }
 
-    /// The same cells under another entry, whose span lies `offset` bytes into this one's.
+    /// The same elements under another entry, whose span lies `offset` bytes into this one's.
     pub(crate) fn viewed(&self, entry: Entry, offset: usize) -> Self {
         let (backing, origin) = (self.backing.clone(), self.origin.clone());
         Self { entry, backing, start: self.start + offset, origin, parallel: self.parallel }
     }
 
-    /// A tensor whose cells are made from this one's, and so have its origin.
+    /// A tensor whose elements are made from this one's, and so have its origin.
     pub(crate) fn derived(&self, entry: Entry, source: impl Source + 'a) -> Self {
-        Self { origin: self.origin.clone(), parallel: self.parallel, ..Self::made(entry, source) }
+        Self {
+            origin: self.origin.clone(),
+            parallel: self.parallel,
+            ..Self::computed(entry, source)
+        }
     }
 
     pub(crate) fn on_threads(self, parallel: bool) -> Self {
@@ -168,8 +173,8 @@ impl<'a> LazyTensor<'a> {
         self.parallel
     }
 
-    /// The same tensor, in a form in which any few of its cells are cheap to read.
-    pub(crate) fn at_hand(&self) -> Result<Self> {
+    /// The same tensor, in a form in which any few of its elements are cheap to read.
+    pub(crate) fn materialized(&self) -> Result<Self> {
         let (dtype, is_fixed) = (self.dtype(), self.dtype().width().is_some());
         if is_fixed && self.ready().is_some() {
             return Ok(self.clone());
@@ -178,13 +183,15 @@ impl<'a> LazyTensor<'a> {
             true => (self.layout().clone(), self.flat_cursor()?),
             false => (self.layout().gathered(), self.cursor()?),
         };
-        let cells = match is_fixed {
-            true => Cells::fixed(dtype, rearranged::spooled_fixed(cursor.as_mut(), &layout)?)?,
-            false => {
-                Cells::Variable(Arc::new(spooled_variable(cursor.as_mut(), 0..self.len(), dtype)?))
-            }
+        let elements = match is_fixed {
+            true => Elements::fixed(dtype, rearranged::spooled_fixed(cursor.as_mut(), &layout)?)?,
+            false => Elements::Variable(Arc::new(spooled_variable(
+                cursor.as_mut(),
+                0..self.len(),
+                dtype,
+            )?)),
         };
-        let tensor = Self::new(Entry { layout, ..self.entry.clone() }, Backing::Ready(cells));
+        let tensor = Self::new(Entry { layout, ..self.entry.clone() }, Backing::Ready(elements));
         Ok(Self { origin: self.origin.clone(), parallel: self.parallel, ..tensor })
     }
 
@@ -205,7 +212,7 @@ impl<'a> LazyTensor<'a> {
     }
 
     /// Says in the error which tensor of which file this is, if it came from one.
-    pub(crate) fn blame(&self, error: Error) -> Error {
+    pub(crate) fn locate(&self, error: Error) -> Error {
         match &self.origin {
             Some(origin) if !error.has_file() => error
                 .in_tensor(origin.index, origin.name.as_deref())
@@ -214,38 +221,38 @@ impl<'a> LazyTensor<'a> {
         }
     }
 
-    /// As [`blame`](Self::blame); a tensor from no file goes by this index.
-    pub(crate) fn blame_as(&self, index: usize, error: Error) -> Error {
-        let error = self.blame(error);
+    /// As [`locate`](Self::locate); a tensor from no file goes by this index.
+    pub(crate) fn locate_as(&self, index: usize, error: Error) -> Error {
+        let error = self.locate(error);
         if error.has_file() { error } else { error.in_tensor(index, self.name()) }
     }
 
-    /// As [`blame_as`](Self::blame_as), unless a writer failed.
-    pub(crate) fn blame_refusal(&self, index: usize, error: Error) -> Error {
-        if error.kind() == ErrorKind::Io { error } else { self.blame_as(index, error) }
+    /// As [`locate_as`](Self::locate_as), unless a writer failed.
+    pub(crate) fn locate_refusal(&self, index: usize, error: Error) -> Error {
+        if error.kind() == ErrorKind::Io { error } else { self.locate_as(index, error) }
     }
 
-    /// The tensor, if its cells are in memory and need no check.
+    /// The tensor, if its elements are in memory and need no check.
     pub(crate) fn ready(&self) -> Option<Tensor<'a>> {
         let can_lie_so =
             self.dtype().width().is_some() || self.layout().order() == MemoryOrder::RowMajor;
-        let cells = self.backing.ready(self.dtype(), self.span()).filter(|_| can_lie_so)?;
-        Tensor::from_parts(self.entry.clone(), cells).ok()
+        let elements = self.backing.ready(self.dtype(), self.span()).filter(|_| can_lie_so)?;
+        Tensor::from_parts(self.entry.clone(), elements).ok()
     }
 
-    /// Whether any bytes are valid cells, so that reading them can show no fault of theirs.
+    /// Whether any bytes are valid elements, so that reading them can show no fault of theirs.
     pub(crate) fn is_valid_unread(&self) -> bool {
         matches!(self.backing, Backing::Ready(_) | Backing::Stored(_))
     }
 
     pub(crate) fn is_slow_to_read(&self) -> bool {
-        matches!(&self.backing, Backing::Made(source, _) if source.is_slow_to_read())
+        matches!(&self.backing, Backing::Computed(source, _) if source.is_slow_to_read())
     }
 
-    /// As [`Source::place_bytes`], for a [`cursor`](Self::cursor) over fixed-width cells.
+    /// As [`Source::place_bytes`], for a [`cursor`](Self::cursor) over fixed-width elements.
     pub(crate) fn place_bytes(&self) -> usize {
         let flat = match &self.backing {
-            Backing::Made(source, _) => source.place_bytes(),
+            Backing::Computed(source, _) => source.place_bytes(),
             _ => 0,
         };
         let is_direct = self.layout().order() == MemoryOrder::RowMajor || self.ready().is_some();
@@ -257,14 +264,14 @@ impl<'a> LazyTensor<'a> {
         flat + most.min(self.layout().span().saturating_add(self.layout().byte_len()))
     }
 
-    /// Gives the cells in row-major order.
+    /// Gives the elements in row-major order.
     pub(crate) fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         if self.layout().order() == MemoryOrder::RowMajor {
             return self.flat_cursor();
         }
         let (dtype, layout) = (self.dtype(), self.layout().clone());
         if let Some(Payload::Fixed(storage)) =
-            self.backing.ready(dtype, self.span()).as_ref().map(Cells::payload)
+            self.backing.ready(dtype, self.span()).as_ref().map(Elements::payload)
         {
             return Ok(rearranged::gathering(storage.clone(), layout, self.parallel));
         }
@@ -273,16 +280,16 @@ impl<'a> LazyTensor<'a> {
             self.verify_if_partial()?;
             picked::picking(region.slice(self.start, layout.span())?, layout, dtype, self.parallel)
         };
-        match picking().map_err(|error| self.blame(error))? {
-            Some(cursor) => Ok(Box::new(Blaming(cursor, self))),
+        match picking().map_err(|error| self.locate(error))? {
+            Some(cursor) => Ok(Box::new(LocatingCursor(cursor, self))),
             None => rearranged::rearranging(self.flat_cursor()?, &self.entry, self.parallel)
-                .map_err(|error| self.blame(error)),
+                .map_err(|error| self.locate(error)),
         }
     }
 
     /// See [`Source::verify`].
     pub(crate) fn verify(&self) -> Result<()> {
-        self.backing.verify().map_err(|error| self.blame(error))
+        self.backing.verify().map_err(|error| self.locate(error))
     }
 
     /// A checksum covers all of a backing, so a view that leaves some of that out must test it first.
@@ -294,33 +301,33 @@ impl<'a> LazyTensor<'a> {
         Ok(())
     }
 
-    /// Gives the cells of the span, as they lie.
+    /// Gives the elements of the span, as they lie.
     pub(crate) fn flat_cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         self.verify_if_partial()?;
         let cursor =
-            self.backing.cursor(&self.entry, self.start).map_err(|error| self.blame(error))?;
-        Ok(if self.origin.is_some() { Box::new(Blaming(cursor, self)) } else { cursor })
+            self.backing.cursor(&self.entry, self.start).map_err(|error| self.locate(error))?;
+        Ok(if self.origin.is_some() { Box::new(LocatingCursor(cursor, self)) } else { cursor })
     }
 
-    /// The same tensor, with its cells in a spool of their own.
+    /// The same tensor, with its elements in a spool of their own.
     pub(crate) fn spooled(&self) -> Result<LazyTensor<'static>> {
         let mut spool = Spool::default();
         let is_dense = self.layout().order() != MemoryOrder::Strided;
         let options = EncodeOptions::new().limits(Limits::new().expansion_bytes(u64::MAX));
         let lazy = match self.body(is_dense, &options)? {
-            Body::Fixed(cells) => {
-                cells.write_to(&mut spool)?;
+            Body::Fixed(elements) => {
+                elements.write_to(&mut spool)?;
                 let layout =
                     if is_dense { self.layout().clone() } else { self.layout().gathered() };
                 LazyTensor::stored(Entry { layout, ..self.entry.clone() }, spool.finish()?)?
             }
-            Body::Variable(cells) => {
+            Body::Variable(elements) => {
                 // The compact packing is in one piece, and keeps a dialect that was read.
-                let dialect = cells.compact_dialect();
+                let dialect = elements.compact_dialect();
                 if dialect.is_some() {
-                    cells.to_lengths(dialect).write_to(&mut spool)?;
+                    elements.to_lengths(dialect).write_to(&mut spool)?;
                 } else {
-                    cells
+                    elements
                         .to_offsets()
                         .into_iter()
                         .try_for_each(|part| part.write_to(&mut spool))?;
@@ -328,7 +335,9 @@ impl<'a> LazyTensor<'a> {
 
                 let unpack: Unpack = match dialect {
                     Some(_) => |data, layout, dtype, tags| {
-                        crate::tensor::cells::VariableCells::from_lengths(data, layout, dtype, tags)
+                        crate::tensor::elements::VariableElements::from_lengths(
+                            data, layout, dtype, tags,
+                        )
                     },
                     None => unpack_offsets,
                 };
@@ -343,7 +352,7 @@ impl<'a> LazyTensor<'a> {
         Ok(lazy.with_origin(self.origin.clone()))
     }
 
-    /// Whether the span has bytes that are no cell's, which it would be a waste to read.
+    /// Whether the span has bytes that are no element's, which it would be a waste to read.
     fn has_gaps(&self) -> bool {
         self.layout().span() > self.layout().byte_len()
     }
@@ -364,17 +373,17 @@ impl<'a> Outgoing<'a> for LazyTensor<'a> {
         }
         if self.dtype().width().is_none() {
             if let Backing::Packed(packed) = &self.backing
-                && packed.layout.cells() == self.len()
+                && packed.layout.element_count() == self.len()
                 && self.layout().order() == MemoryOrder::RowMajor
             {
-                let cells =
-                    packed.region.hold().and_then(|stored| packed.cells(stored, self.dtype()));
-                let cells = cells.map_err(|error| self.blame(error))?;
-                return Tensor::from_parts(self.entry.clone(), cells)?.body(as_it_lies, options);
+                let elements =
+                    packed.region.hold().and_then(|stored| packed.elements(stored, self.dtype()));
+                let elements = elements.map_err(|error| self.locate(error))?;
+                return Tensor::from_parts(self.entry.clone(), elements)?.body(as_it_lies, options);
             }
-            let cells =
+            let elements =
                 rearranged::spooled_variable(self.cursor()?.as_mut(), 0..self.len(), self.dtype())?;
-            return Ok(Body::Variable(Arc::new(cells)));
+            return Ok(Body::Variable(Arc::new(elements)));
         }
         options.limits.check_expansion(self.layout().span(), self.layout().byte_len())?;
         let tensor = self.clone();
@@ -388,22 +397,22 @@ impl<'a> Outgoing<'a> for LazyTensor<'a> {
     }
 }
 
-struct Blaming<'t, 'a>(Box<dyn Cursor + 't>, &'t LazyTensor<'a>);
+struct LocatingCursor<'t, 'a>(Box<dyn Cursor + 't>, &'t LazyTensor<'a>);
 
-impl Cursor for Blaming<'_, '_> {
-    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
-        self.0.block(cells).map_err(|error| self.1.blame(error))
+impl Cursor for LocatingCursor<'_, '_> {
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
+        self.0.block(elements).map_err(|error| self.1.locate(error))
     }
 
-    fn copy(&mut self, cells: Range<usize>, out: &mut [u8]) -> Result<()> {
-        self.0.copy(cells, out).map_err(|error| self.1.blame(error))
+    fn copy(&mut self, elements: Range<usize>, out: &mut [u8]) -> Result<()> {
+        self.0.copy(elements, out).map_err(|error| self.1.locate(error))
     }
 }
 
 impl<'a> From<Tensor<'a>> for LazyTensor<'a> {
     fn from(tensor: Tensor<'a>) -> Self {
-        let (entry, cells) = tensor.into_parts();
-        Self::new(entry, Backing::Ready(cells))
+        let (entry, elements) = tensor.into_parts();
+        Self::new(entry, Backing::Ready(elements))
     }
 }
 

@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::kernels::gather::{Offsets, Strided};
 use crate::kernels::map_in_order;
 use crate::store::Region;
-use crate::tensor::cells::normalise;
+use crate::tensor::elements::normalise;
 
 /// The most bytes of one window's runs. A transposition reads longer runs the larger this is.
 const WINDOW_BYTES: usize = 32 << 20;
@@ -81,9 +81,9 @@ fn window_len(layout: &Layout) -> Result<Option<usize>> {
     loop {
         let runs = Runs::of(&layout.window(0, len, usize::MAX)?.layout)?;
         if runs.packed.span() <= WINDOW_BYTES {
-            let windows = layout.cells().div_ceil(runs.packed.cells());
-            let cost =
-                (runs.packed.span() + runs.starts.cells() * READ_COST).saturating_mul(windows);
+            let windows = layout.element_count().div_ceil(runs.packed.element_count());
+            let cost = (runs.packed.span() + runs.starts.element_count() * READ_COST)
+                .saturating_mul(windows);
             let spooling = layout.span().max(READ_COST).saturating_mul(SPOOLING_COST);
             return Ok((cost <= spooling).then_some(len));
         }
@@ -103,7 +103,7 @@ pub(super) fn picking<'s>(
     let (mut runs_bytes, mut current) = (Vec::new(), None::<(usize, Layout)>);
     Ok(Some(filling(layout.width(), move |wanted, block| {
         let has_it = |(first, packed): &(usize, Layout)| {
-            (*first..first + packed.cells()).contains(&wanted.start)
+            (*first..first + packed.element_count()).contains(&wanted.start)
         };
         let (first, packed) = match current.take().filter(has_it) {
             Some(window) => current.insert(window),

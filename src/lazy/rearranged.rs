@@ -1,4 +1,4 @@
-//! Row-major blocks of cells that lie in another order, in bounded memory.
+//! Row-major blocks of elements that lie in another order, in bounded memory.
 
 use std::io::{BufWriter, Write};
 use std::ops::Range;
@@ -10,11 +10,11 @@ use crate::dtype::DType;
 use crate::kernels::gather::{Offsets, Strided};
 use crate::store::Spool;
 use crate::tensor::Entry;
-use crate::tensor::cells::{Cells, CellsBuilder, Mark, VariableCells};
+use crate::tensor::elements::{Elements, ElementsBuilder, Mark, VariableElements};
 
 /// A transposition reads longer runs the larger this is.
 const GATHER_BYTES: usize = 16 << 20;
-/// The most of a source to hold, so that its cells can be picked in any order.
+/// The most of a source to hold, so that its elements can be picked in any order.
 const WINDOW_BYTES: usize = 4 << 20;
 /// A window as it lay, and as it was gathered.
 pub(super) const REARRANGING_BYTES: usize = 2 * WINDOW_BYTES;
@@ -25,16 +25,16 @@ pub(super) fn gathering<'s>(
     layout: Layout,
     parallel: bool,
 ) -> Box<dyn Cursor + 's> {
-    filling(layout.width(), move |cells, buffer| {
-        let most = cells.len().min(GATHER_BYTES / layout.width());
-        let window = layout.window(cells.start, most, usize::MAX)?;
+    filling(layout.width(), move |elements, buffer| {
+        let most = elements.len().min(GATHER_BYTES / layout.width());
+        let window = layout.window(elements.start, most, usize::MAX)?;
         resize(buffer, window.layout.byte_len())?;
         Strided::new(&storage.bytes()[window.start..], &window.layout).gather_on(parallel, buffer);
         Ok(window.first)
     })
 }
 
-/// `flat` gives the cells of the entry's span. If they can't be taken in that order, a window at a
+/// `flat` gives the elements of the entry's span. If they can't be taken in that order, a window at a
 /// time, they are spooled first.
 pub(super) fn rearranging<'s>(
     mut flat: Box<dyn Cursor + 's>,
@@ -43,15 +43,15 @@ pub(super) fn rearranging<'s>(
 ) -> Result<Box<dyn Cursor + 's>> {
     let (layout, width) = (entry.layout.clone(), entry.layout.width());
     if entry.dtype.width().is_none() {
-        let cells = spooled_variable(flat.as_mut(), 0..layout.span(), entry.dtype)?;
-        return Ok(picking_variable(cells, layout, entry.dtype));
+        let elements = spooled_variable(flat.as_mut(), 0..layout.span(), entry.dtype)?;
+        return Ok(picking_variable(elements, layout, entry.dtype));
     }
     if !layout.goes_forward(WINDOW_BYTES) {
         return Ok(gathering(spooled_fixed(flat.as_mut(), &layout)?, layout, parallel));
     }
     let mut held = Vec::new();
-    Ok(filling(width, move |cells, buffer| {
-        let window = layout.window(cells.start, WINDOW_BYTES / width, WINDOW_BYTES)?;
+    Ok(filling(width, move |elements, buffer| {
+        let window = layout.window(elements.start, WINDOW_BYTES / width, WINDOW_BYTES)?;
         let (start, span) = (window.start, window.layout.span());
         resize(&mut held, span)?;
         flat.copy(start / width..(start + span) / width, &mut held)?;
@@ -63,50 +63,50 @@ pub(super) fn rearranging<'s>(
 
 /// `cells` are in a packing that reaches any of them at once.
 fn picking_variable<'s>(
-    cells: VariableCells<'s>,
+    elements: VariableElements<'s>,
     layout: Layout,
     dtype: DType,
 ) -> Box<dyn Cursor + 's> {
     in_pieces(1, move |wanted| {
-        let mut builder = CellsBuilder::new(dtype.is_media());
+        let mut builder = ElementsBuilder::new(dtype.is_media());
         for position in Offsets::from_position(&layout, wanted.start).take(wanted.len()) {
-            let cell = cells.iter_from(position, &mut Mark::default()).next();
-            cell.map_or(Ok(()), |cell| builder.push(cell))?;
+            let element = elements.iter_from(position, &mut Mark::default()).next();
+            element.map_or(Ok(()), |element| builder.push(element))?;
             if builder.byte_len() >= BLOCK_BYTES {
                 break;
             }
         }
-        Ok((wanted.start, Cells::Variable(Arc::new(builder.finish()))))
+        Ok((wanted.start, Elements::Variable(Arc::new(builder.finish()))))
     })
 }
 
-/// The layout's span of fixed-width cells, in a spool.
+/// The layout's span of fixed-width elements, in a spool.
 pub(super) fn spooled_fixed(flat: &mut dyn Cursor, layout: &Layout) -> Result<Storage<'static>> {
     let mut spool = Spool::default();
     flat.for_each(0..layout.span() / layout.width(), |block| Ok(spool.write_all(block.bytes())?))?;
     spool.into_storage()
 }
 
-/// These cells of variable length, in a spool.
+/// These elements of variable length, in a spool.
 pub(crate) fn spooled_variable(
     cursor: &mut dyn Cursor,
-    cells: Range<usize>,
+    elements: Range<usize>,
     dtype: DType,
-) -> Result<VariableCells<'static>> {
-    let (count, tags) = (cells.len(), dtype.is_media().then_some(MediaTags::Prefixed));
+) -> Result<VariableElements<'static>> {
+    let (count, tags) = (elements.len(), dtype.is_media().then_some(MediaTags::Prefixed));
     let (mut offsets, mut values) =
         (BufWriter::new(Spool::default()), BufWriter::new(Spool::default()));
     let mut end = 0;
     offsets.write_all(&0u64.to_le_bytes())?;
-    cursor.for_each(cells, |block| {
-        block.cells().try_for_each(|cell| {
-            cell.pack(tags, |bytes| values.write_all(bytes))?;
-            end += cell.packed_len(tags) as u64;
+    cursor.for_each(elements, |block| {
+        block.elements().try_for_each(|element| {
+            element.pack(tags, |bytes| values.write_all(bytes))?;
+            end += element.packed_len(tags) as u64;
             Ok(offsets.write_all(&end.to_le_bytes())?)
         })
     })?;
     let [offsets, values] = [offsets, values].map(|writer| -> Result<_> {
         writer.into_inner().map_err(|error| error.into_error())?.into_storage()
     });
-    VariableCells::from_offsets(offsets?, values?, count, dtype, |at| index_of(&[count], at))
+    VariableElements::from_offsets(offsets?, values?, count, dtype, |at| index_of(&[count], at))
 }

@@ -1,33 +1,33 @@
-//! Cells that are made on demand, a block at a time.
+//! Elements that are made on demand, a block at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::base::{Result, check_interrupt, error, resize};
-use crate::tensor::cells::{Cells, Mark, Payload, RawCell};
+use crate::tensor::elements::{Elements, Mark, Payload, RawElement};
 
 /// About the bytes of a block that a source has to make: few enough to stay in the cache.
 pub(crate) const BLOCK_BYTES: usize = 256 << 10;
 /// A guess at what a decompressor or a reader of pages holds.
 pub(crate) const SLOW_READING_BYTES: usize = 4 << 20;
-const BLOCK_CELLS_OF_VARIABLE_LENGTH: usize = 4096;
+const BLOCK_ELEMENTS_OF_VARIABLE_LENGTH: usize = 4096;
 
-/// A flat run of cells. A lazy tensor's layout says how they form the tensor.
+/// A flat run of elements. A lazy tensor's layout says how they form the tensor.
 pub(crate) trait Source: Send + Sync {
-    /// All the cells, if the source has a better way to them than block by block.
-    fn whole(&self) -> Result<Option<Cells<'static>>> {
+    /// All the elements, if the source has a better way to them than block by block.
+    fn whole(&self) -> Result<Option<Elements<'static>>> {
         Ok(None)
     }
 
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>>;
 
-    /// Tests the checksums that cover these cells. A cursor that is read to its end does that by
+    /// Tests the checksums that cover these elements. A cursor that is read to its end does that by
     /// itself, so this is for a reader that takes only a part.
     fn verify(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Whether the cells have to be decoded, so that a listing should read only the first block.
+    /// Whether the elements have to be decoded, so that a listing should read only the first block.
     fn is_slow_to_read(&self) -> bool {
         false
     }
@@ -39,39 +39,39 @@ pub(crate) trait Source: Send + Sync {
     }
 }
 
-/// One reading of cells, with the buffers and the place that it keeps.
+/// One reading of elements, with the buffers and the place that it keeps.
 pub(crate) trait Cursor {
-    /// The first few of these cells, and at least one. The range is not empty. It is cheap to go
+    /// The first few of these elements, and at least one. The range is not empty. It is cheap to go
     /// on from within the last block; going back may start the reading over.
-    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>>;
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>>;
 
-    /// Copies fixed-width cells to `out`, which has their size.
-    fn copy(&mut self, mut cells: Range<usize>, mut out: &mut [u8]) -> Result<()> {
-        while !cells.is_empty() {
+    /// Copies fixed-width elements to `out`, which has their size.
+    fn copy(&mut self, mut elements: Range<usize>, mut out: &mut [u8]) -> Result<()> {
+        while !elements.is_empty() {
             check_interrupt()?;
-            let block = self.block(cells.clone())?;
-            cells.start += block.len();
+            let block = self.block(elements.clone())?;
+            elements.start += block.len();
             std::io::Write::write_all(&mut out, block.bytes())?;
         }
         Ok(())
     }
 }
 
-/// Valid cells that follow one another.
+/// Valid elements that follow one another.
 pub(crate) enum Block<'b> {
     Fixed { bytes: &'b [u8], width: usize },
-    Variable(Vec<RawCell<'b>>),
+    Variable(Vec<RawElement<'b>>),
 }
 
 impl<'b> Block<'b> {
     pub fn len(&self) -> usize {
         match self {
             Self::Fixed { bytes, width } => bytes.len() / width,
-            Self::Variable(cells) => cells.len(),
+            Self::Variable(elements) => elements.len(),
         }
     }
 
-    /// The bytes of fixed-width cells; none of others.
+    /// The bytes of fixed-width elements; none of others.
     pub fn bytes(&self) -> &'b [u8] {
         match self {
             Self::Fixed { bytes, .. } => bytes,
@@ -79,15 +79,15 @@ impl<'b> Block<'b> {
         }
     }
 
-    pub fn cells(&self) -> impl Iterator<Item = RawCell<'b>> {
+    pub fn elements(&self) -> impl Iterator<Item = RawElement<'b>> {
         let (fixed, variable) = match self {
             Self::Fixed { bytes, width } => (bytes.chunks_exact(*width), &[][..]),
-            Self::Variable(cells) => ([].chunks_exact(1), cells.as_slice()),
+            Self::Variable(elements) => ([].chunks_exact(1), elements.as_slice()),
         };
-        fixed.map(RawCell::untagged).chain(variable.iter().copied())
+        fixed.map(RawElement::untagged).chain(variable.iter().copied())
     }
 
-    /// Those of `wanted` that lie in `bytes`, whose first cell has the position `first`.
+    /// Those of `wanted` that lie in `bytes`, whose first element has the position `first`.
     pub fn within(bytes: &'b [u8], width: usize, first: usize, wanted: Range<usize>) -> Self {
         let bytes = &bytes[(wanted.start - first) * width..];
         Self::Fixed { bytes: &bytes[..bytes.len().min(wanted.len().saturating_mul(width))], width }
@@ -97,30 +97,30 @@ impl<'b> Block<'b> {
 impl dyn Cursor + '_ {
     pub fn for_each(
         &mut self,
-        mut cells: Range<usize>,
+        mut elements: Range<usize>,
         mut visit: impl FnMut(&Block<'_>) -> Result<()>,
     ) -> Result<()> {
-        while !cells.is_empty() {
+        while !elements.is_empty() {
             check_interrupt()?;
-            let block = self.block(cells.clone())?;
-            cells.start += block.len();
+            let block = self.block(elements.clone())?;
+            elements.start += block.len();
             visit(&block)?;
         }
         Ok(())
     }
 
-    /// The first `most` of these fixed-width cells, or all if there are fewer: where they lie if
+    /// The first `most` of these fixed-width elements, or all if there are fewer: where they lie if
     /// they are in one block, and else in `spare`.
     pub fn with_run<T>(
         &mut self,
-        cells: Range<usize>,
+        elements: Range<usize>,
         most: usize,
         spare: &mut Vec<u8>,
         visit: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<T> {
         check_interrupt()?;
-        let len = cells.len().min(most);
-        let mut block = self.block(cells.clone())?;
+        let len = elements.len().min(most);
+        let mut block = self.block(elements.clone())?;
         let width = block.bytes().len() / block.len();
         if let Some(run) = block.bytes().get(..len * width) {
             return visit(run);
@@ -132,13 +132,13 @@ impl dyn Cursor + '_ {
             if done == len {
                 return visit(spare);
             }
-            block = self.block(cells.start + done..cells.end)?;
+            block = self.block(elements.start + done..elements.end)?;
         }
     }
 }
 
-/// A cursor over fixed-width cells that `fill` writes to a reused buffer. That must cover the first
-/// cell wanted, and gives the position of the buffer's first.
+/// A cursor over fixed-width elements that `fill` writes to a reused buffer. That must cover the first
+/// element wanted, and gives the position of the buffer's first.
 pub(crate) fn filling<'s>(
     width: usize,
     fill: impl FnMut(Range<usize>, &mut Vec<u8>) -> Result<usize> + 's,
@@ -154,20 +154,20 @@ struct Filling<F> {
 }
 
 impl<F: FnMut(Range<usize>, &mut Vec<u8>) -> Result<usize>> Cursor for Filling<F> {
-    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
-        if !self.filled.contains(&cells.start) {
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
+        if !self.filled.contains(&elements.start) {
             self.filled = 0..0;
-            let first = (self.fill)(cells.clone(), &mut self.buffer)?;
+            let first = (self.fill)(elements.clone(), &mut self.buffer)?;
             self.filled = first..first + self.buffer.len() / self.width;
         }
-        Ok(Block::within(&self.buffer, self.width, self.filled.start, cells))
+        Ok(Block::within(&self.buffer, self.width, self.filled.start, elements))
     }
 }
 
-/// As [`filling`], for cells of any kind that come in pieces of their own.
+/// As [`filling`], for elements of any kind that come in pieces of their own.
 pub(crate) fn in_pieces<'s>(
     width: usize,
-    piece: impl FnMut(Range<usize>) -> Result<(usize, Cells<'s>)> + 's,
+    piece: impl FnMut(Range<usize>) -> Result<(usize, Elements<'s>)> + 's,
 ) -> Box<dyn Cursor + 's> {
     Box::new(InPieces { width, piece, current: None })
 }
@@ -175,42 +175,44 @@ pub(crate) fn in_pieces<'s>(
 struct InPieces<'s, F> {
     width: usize,
     piece: F,
-    current: Option<(Range<usize>, Cells<'s>, Mark)>,
+    current: Option<(Range<usize>, Elements<'s>, Mark)>,
 }
 
-impl<'s, F: FnMut(Range<usize>) -> Result<(usize, Cells<'s>)>> Cursor for InPieces<'s, F> {
-    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
+impl<'s, F: FnMut(Range<usize>) -> Result<(usize, Elements<'s>)>> Cursor for InPieces<'s, F> {
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
         // The old piece goes before the next one is made.
-        let current = match self.current.take().filter(|(has, ..)| has.contains(&cells.start)) {
+        let current = match self.current.take().filter(|(has, ..)| has.contains(&elements.start)) {
             Some(current) => current,
             None => {
-                let (first, piece) = (self.piece)(cells.clone())?;
+                let (first, piece) = (self.piece)(elements.clone())?;
                 (first..first + count(&piece, self.width), piece, Mark::default())
             }
         };
         let (has, piece, mark) = self.current.insert(current);
         Ok(match piece.payload() {
-            Payload::Fixed(storage) => Block::within(storage.bytes(), self.width, has.start, cells),
+            Payload::Fixed(storage) => {
+                Block::within(storage.bytes(), self.width, has.start, elements)
+            }
             Payload::Variable(piece) => {
-                let rest = Arc::as_ref(piece).iter_from(cells.start - has.start, mark);
+                let rest = Arc::as_ref(piece).iter_from(elements.start - has.start, mark);
                 Block::Variable(
-                    rest.take(cells.len().min(BLOCK_CELLS_OF_VARIABLE_LENGTH)).collect(),
+                    rest.take(elements.len().min(BLOCK_ELEMENTS_OF_VARIABLE_LENGTH)).collect(),
                 )
             }
         })
     }
 }
 
-fn count(cells: &Cells<'_>, width: usize) -> usize {
-    match cells.payload() {
+fn count(elements: &Elements<'_>, width: usize) -> usize {
+    match elements.payload() {
         Payload::Fixed(storage) => storage.len() / width,
-        Payload::Variable(cells) => cells.count(),
+        Payload::Variable(elements) => elements.count(),
     }
 }
 
-/// A cursor over cells that can only be read from their start. `start` gives what then gives one
+/// A cursor over elements that can only be read from their start. `start` gives what then gives one
 /// piece after another.
-pub(crate) fn in_sequence<'s, N: FnMut() -> Result<Cells<'s>> + 's>(
+pub(crate) fn in_sequence<'s, N: FnMut() -> Result<Elements<'s>> + 's>(
     width: usize,
     start: impl Fn() -> Result<N> + 's,
 ) -> Box<dyn Cursor + 's> {
@@ -224,7 +226,7 @@ pub(crate) fn in_sequence<'s, N: FnMut() -> Result<Cells<'s>> + 's>(
             let (first, piece) = (position, next()?);
             position += count(&piece, width);
             if position == first {
-                return Err(error!(Malformed, "the cells end after {position}"));
+                return Err(error!(Malformed, "the elements end after {position}"));
             } else if position > wanted.start {
                 reading = Some((position, next));
                 return Ok((first, piece));
@@ -233,7 +235,7 @@ pub(crate) fn in_sequence<'s, N: FnMut() -> Result<Cells<'s>> + 's>(
     })
 }
 
-/// A cursor over cells that are all in memory.
-pub(crate) fn over<'s>(width: usize, cells: Cells<'s>) -> Box<dyn Cursor + 's> {
-    in_pieces(width, move |_| Ok((0, cells.clone())))
+/// A cursor over elements that are all in memory.
+pub(crate) fn over<'s>(width: usize, elements: Elements<'s>) -> Box<dyn Cursor + 's> {
+    in_pieces(width, move |_| Ok((0, elements.clone())))
 }

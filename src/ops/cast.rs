@@ -7,10 +7,10 @@ use crate::dtype::DType;
 use crate::kernels::cast::Cast;
 use crate::kernels::number::CastMode;
 use crate::lazy::{BLOCK_BYTES, Block, Cursor, LazyTensor, Source};
-use crate::tensor::{Entry, Outgoing, ShownCell, Tensor};
+use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
 
 /// Enough for several threads to share.
-const PARALLEL_BLOCK_CELLS: usize = 1 << 20;
+const PARALLEL_BLOCK_ELEMENTS: usize = 1 << 20;
 
 impl Tensor<'_> {
     /// The same values in another dtype, with the same names and metadata.
@@ -30,7 +30,7 @@ impl Tensor<'_> {
     ///
     /// # Errors
     ///
-    /// [`WouldLoseData`](crate::ErrorKind::WouldLoseData), with the first cell and value that would
+    /// [`WouldLoseData`](crate::ErrorKind::WouldLoseData), with the first element and value that would
     /// change; [`TypeMismatch`](crate::ErrorKind::TypeMismatch) for other dtypes;
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn cast(&self, dtype: DType) -> Result<Self> {
@@ -119,7 +119,7 @@ impl Source for Casting<'_> {
     fn place_bytes(&self) -> usize {
         match self.from.place_bytes() {
             0 => 0,
-            input => input + self.block_cells() * self.cast.widths[1],
+            input => input + self.block_elements() * self.cast.widths[1],
         }
     }
 }
@@ -132,26 +132,26 @@ struct CastCursor<'c, 'a> {
 }
 
 impl Cursor for CastCursor<'_, '_> {
-    fn block(&mut self, cells: Range<usize>) -> Result<Block<'_>> {
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
         let [from, to] = self.casting.cast.widths;
-        if !self.filled.contains(&cells.start) {
+        if !self.filled.contains(&elements.start) {
             // Asking for all lets a gather take long runs, of which the next blocks come too.
-            let block = self.input.block(cells.clone())?;
-            let len = block.len().min(self.casting.block_cells());
+            let block = self.input.block(elements.clone())?;
+            let len = block.len().min(self.casting.block_elements());
             self.filled = 0..0;
             resize(&mut self.buffer, len * to)?;
-            self.casting.run(&block.bytes()[..len * from], cells.start, &mut self.buffer)?;
-            self.filled = cells.start..cells.start + len;
+            self.casting.run(&block.bytes()[..len * from], elements.start, &mut self.buffer)?;
+            self.filled = elements.start..elements.start + len;
         }
-        Ok(Block::within(&self.buffer, to, self.filled.start, cells))
+        Ok(Block::within(&self.buffer, to, self.filled.start, elements))
     }
 
-    fn copy(&mut self, cells: Range<usize>, out: &mut [u8]) -> Result<()> {
+    fn copy(&mut self, elements: Range<usize>, out: &mut [u8]) -> Result<()> {
         let (mut done, to) = (0, self.casting.cast.widths[1]);
-        self.input.for_each(cells.clone(), |block| {
+        self.input.for_each(elements.clone(), |block| {
             self.casting.run(
                 block.bytes(),
-                cells.start + done,
+                elements.start + done,
                 &mut out[done * to..][..block.len() * to],
             )?;
             done += block.len();
@@ -161,25 +161,25 @@ impl Cursor for CastCursor<'_, '_> {
 }
 
 impl Casting<'_> {
-    fn block_cells(&self) -> usize {
+    fn block_elements(&self) -> usize {
         if self.from.is_parallel() {
-            PARALLEL_BLOCK_CELLS
+            PARALLEL_BLOCK_ELEMENTS
         } else {
             BLOCK_BYTES / self.cast.widths[1]
         }
     }
 
-    fn run(&self, cells: &[u8], position: usize, out: &mut [u8]) -> Result<()> {
-        self.cast.run_on(self.from.is_parallel(), cells, out).map_err(|at| {
+    fn run(&self, elements: &[u8], position: usize, out: &mut [u8]) -> Result<()> {
+        self.cast.run_on(self.from.is_parallel(), elements, out).map_err(|at| {
             let width = self.cast.widths[0];
-            self.refusal(&cells[at * width..][..width], position + at)
+            self.refusal(&elements[at * width..][..width], position + at)
         })
     }
 
-    fn refusal(&self, cell: &[u8], position: usize) -> Error {
-        let (dtype, value) = (self.dtype, ShownCell::fixed(self.from.dtype(), cell));
+    fn refusal(&self, element: &[u8], position: usize) -> Error {
+        let (dtype, value) = (self.dtype, ShownElement::fixed(self.from.dtype(), element));
         let error = error!(WouldLoseData, "{dtype} has no value {value}")
-            .at_cell(self.from.layout().index_of(position));
+            .at_element(self.from.layout().index_of(position));
         let mut modes =
             [(CastMode::Round, Remedy::Round), (CastMode::Saturate, Remedy::Saturate)].into_iter();
         match modes.find(|(mode, _)| self.would_do(*mode, position).is_some()) {
@@ -188,20 +188,20 @@ impl Casting<'_> {
         }
     }
 
-    /// Some if the mode takes every cell from this one on.
+    /// Some if the mode takes every element from this one on.
     fn would_do(&self, mode: CastMode, position: usize) -> Option<()> {
         /// The advice isn't worth a long wait.
-        const MAX_CELLS: usize = 1 << 28;
+        const MAX_ELEMENTS: usize = 1 << 28;
         let cast = Cast::new(self.from.dtype(), self.dtype, mode)?;
         let (mut cursor, mut out) = (self.from.cursor().ok()?, vec![0; BLOCK_BYTES]);
         let taken = cursor.for_each(
-            position..self.from.len().min(position.saturating_add(MAX_CELLS)),
+            position..self.from.len().min(position.saturating_add(MAX_ELEMENTS)),
             |block| {
                 let [from, to] = cast.widths;
                 let mut runs = block.bytes().chunks(BLOCK_BYTES / to * from);
                 let outcome = runs
                     .try_for_each(|run| cast.run_on(false, run, &mut out[..run.len() / from * to]));
-                outcome.map_err(|_| error!(WouldLoseData, "the mode refuses a cell"))
+                outcome.map_err(|_| error!(WouldLoseData, "the mode refuses an element"))
             },
         );
         taken.ok()

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::join::Joiner;
 use super::renames::Renames;
 use super::{Join, Slice};
-use crate::base::{Limits, Notices, Result, error, push};
+use crate::base::{Limits, Result, Warnings, error, push};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
@@ -171,7 +171,7 @@ impl<'a> Pass<'_, 'a> {
         let tensor = self
             .changes
             .before_join(original.clone())
-            .map_err(|error| original.blame_as(self.count, error))?;
+            .map_err(|error| original.locate_as(self.count, error))?;
         self.count += 1;
         let Some(join) = self.changes.join else {
             return self.after_join(tensor, self.count - 1, emit);
@@ -184,24 +184,27 @@ impl<'a> Pass<'_, 'a> {
         self.groups[place].compact()
     }
 
-    pub fn finish(mut self, emit: Emit<'_, 'a>) -> Result<Notices> {
-        let mut notices = Notices::default();
+    pub fn finish(mut self, emit: Emit<'_, 'a>) -> Result<Warnings> {
+        let mut warnings = Warnings::default();
         for (index, group) in std::mem::take(&mut self.groups).into_iter().enumerate() {
-            notices.extend(group.notices.warnings());
+            warnings.extend(group.warnings.as_slice());
             self.after_join(group.finish()?, index, emit)?;
         }
-        Ok(notices)
+        Ok(warnings)
     }
 
     fn after_join(&self, tensor: LazyTensor<'a>, index: usize, emit: Emit<'_, 'a>) -> Result<()> {
-        let blame = |error| tensor.blame_as(index, error);
+        let locate = |error| tensor.locate_as(index, error);
         let mut emit_named = |result: LazyTensor<'a>| match &self.changes.dim_names {
-            Some(names) => emit(result.with_dim_names(names).map_err(blame)?),
+            Some(names) => emit(result.with_dim_names(names).map_err(locate)?),
             None => emit(result),
         };
         if !self.changes.unstack {
             return emit_named(tensor.clone());
         }
-        tensor.unstack_within(0, self.limits).map_err(blame)?.try_for_each(|part| emit_named(part?))
+        tensor
+            .unstack_within(0, self.limits)
+            .map_err(locate)?
+            .try_for_each(|part| emit_named(part?))
     }
 }

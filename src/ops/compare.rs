@@ -5,7 +5,7 @@ use std::fmt;
 use bytemuck::pod_read_unaligned;
 use num_complex::{Complex32, Complex64};
 
-use super::stats::{PIECE_CELLS, step_cells};
+use super::stats::{PIECE_ELEMENTS, step_elements};
 use crate::base::{Result, error, index_of};
 use crate::dtype::DType;
 use crate::kernels::gather::Strided;
@@ -13,8 +13,8 @@ use crate::kernels::map_in_order;
 use crate::kernels::measure::{self, Mismatch, Widener};
 use crate::kernels::number::Real;
 use crate::lazy::{Cursor, LazyTensor};
-use crate::tensor::cells::{Payload, RawCell};
-use crate::tensor::{Entry, Outgoing, ShownCell, Tensor};
+use crate::tensor::elements::{Payload, RawElement};
+use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
 
 const BYTES_A_BLOCK: usize = 4 << 20;
 
@@ -44,7 +44,7 @@ impl DiffOptions {
         Self { ignore_dim_names, ..self }
     }
 
-    /// Goes on after the first difference, to count the cells that differ.
+    /// Goes on after the first difference, to count the elements that differ.
     pub const fn all(self, all: bool) -> Self {
         Self { all, ..self }
     }
@@ -53,19 +53,19 @@ impl DiffOptions {
 /// The first way in which two tensors differ. It displays as one line with both values.
 #[derive(Clone, Debug)]
 pub struct Difference {
-    cell: Option<Vec<usize>>,
+    element: Option<Vec<usize>>,
     pub(super) description: String,
     count: Option<u64>,
     max_error: Option<f64>,
 }
 
 impl Difference {
-    /// The index of the first cell that differs, unless the dtypes, shapes or dimension names do.
+    /// The index of the first element that differs, unless the dtypes, shapes or dimension names do.
     pub fn cell(&self) -> Option<&[usize]> {
-        self.cell.as_deref()
+        self.element.as_deref()
     }
 
-    /// The number of cells that differ, if [all](DiffOptions::all) were compared.
+    /// The number of elements that differ, if [all](DiffOptions::all) were compared.
     pub fn count(&self) -> Option<u64> {
         self.count
     }
@@ -76,7 +76,7 @@ impl Difference {
     }
 
     pub(super) fn described(description: String) -> Self {
-        Self { cell: None, description, count: None, max_error: None }
+        Self { element: None, description, count: None, max_error: None }
     }
 
     fn of_entries(a: &Entry, b: &Entry, options: &DiffOptions) -> Option<Self> {
@@ -93,18 +93,19 @@ impl Difference {
         Some(Self::described(description))
     }
 
-    fn of_cells(index: Vec<usize>, left: ShownCell<'_>, right: ShownCell<'_>) -> Self {
-        let (a, b, left, right) = (left.to_string(), right.to_string(), left.cell, right.cell);
-        let mut description = format!("cell {index:?}: {a} and {b}");
-        // Two NaNs, or two long cells, may look the same.
+    fn of_elements(index: Vec<usize>, left: ShownElement<'_>, right: ShownElement<'_>) -> Self {
+        let (a, b, left, right) =
+            (left.to_string(), right.to_string(), left.element, right.element);
+        let mut description = format!("element {index:?}: {a} and {b}");
+        // Two NaNs, or two long elements, may look the same.
         if a == b {
             let at = left.data.iter().zip(right.data).take_while(|(a, b)| a == b).count();
-            let [a, b] = [left, right].map(|cell| {
-                cell.data.get(at).map_or("the end".into(), |byte| format!("{byte:#04x}"))
+            let [a, b] = [left, right].map(|element| {
+                element.data.get(at).map_or("the end".into(), |byte| format!("{byte:#04x}"))
             });
             description += &format!(", whose byte {at} is {a} and {b}");
         }
-        Self { cell: Some(index), ..Self::described(description) }
+        Self { element: Some(index), ..Self::described(description) }
     }
 }
 
@@ -115,7 +116,7 @@ impl fmt::Display for Difference {
 }
 
 impl Tensor<'_> {
-    /// The first difference in dtype, shape, dimension names or cells; `None` if they are equal.
+    /// The first difference in dtype, shape, dimension names or elements; `None` if they are equal.
     ///
     /// ```
     /// use tensorwire::{CastMode, DType, DiffOptions, Tensor};
@@ -138,7 +139,7 @@ impl Tensor<'_> {
         self.lazy().diff_with(&other.lazy(), options)
     }
 
-    fn diff_cells(&self, other: &Tensor<'_>) -> Option<Difference> {
+    fn diff_elements(&self, other: &Tensor<'_>) -> Option<Difference> {
         match (self.payload(), other.payload()) {
             (Payload::Variable(left), Payload::Variable(right)) => {
                 let mut pairs = left.iter().zip(right.iter()).enumerate();
@@ -164,7 +165,7 @@ impl Tensor<'_> {
             if a != b {
                 let mut pairs = a.chunks(width).zip(b.chunks(width)).enumerate();
                 let (at, (a, b)) = pairs.find(|(_, (a, b))| a != b)?;
-                let [a, b] = [a, b].map(|data| RawCell { tag: &[], data });
+                let [a, b] = [a, b].map(|data| RawElement { tag: &[], data });
                 return Some(self.describe(index_of(&left.shape(), done + at), a, b));
             }
             done += a.len() / width;
@@ -172,9 +173,15 @@ impl Tensor<'_> {
         None
     }
 
-    fn describe(&self, index: Vec<usize>, left: RawCell<'_>, right: RawCell<'_>) -> Difference {
-        let [left, right] = [left, right].map(|cell| ShownCell { dtype: self.dtype(), cell });
-        Difference::of_cells(index, left, right)
+    fn describe(
+        &self,
+        index: Vec<usize>,
+        left: RawElement<'_>,
+        right: RawElement<'_>,
+    ) -> Difference {
+        let [left, right] =
+            [left, right].map(|element| ShownElement { dtype: self.dtype(), element });
+        Difference::of_elements(index, left, right)
     }
 }
 
@@ -211,12 +218,12 @@ impl LazyTensor<'_> {
         };
         let Some(position) = mismatch.first else { return Ok(None) };
         let (a, b) = (left.block(position..position + 1)?, right.block(position..position + 1)?);
-        let Some((a, b)) = a.cells().zip(b.cells()).next() else { return Ok(None) };
+        let Some((a, b)) = a.elements().zip(b.elements()).next() else { return Ok(None) };
         let (a, b) = (
-            ShownCell { dtype: self.dtype(), cell: a },
-            ShownCell { dtype: other.dtype(), cell: b },
+            ShownElement { dtype: self.dtype(), element: a },
+            ShownElement { dtype: other.dtype(), element: b },
         );
-        let mut difference = Difference::of_cells(self.layout().index_of(position), a, b);
+        let mut difference = Difference::of_elements(self.layout().index_of(position), a, b);
         if options.all {
             difference.count = Some(mismatch.count);
             difference.max_error =
@@ -226,7 +233,7 @@ impl LazyTensor<'_> {
                 .map(|largest| format!(", by at most {largest:.3e}"))
                 .unwrap_or_default();
             difference.description +=
-                &format!("; {} of {} cells differ{by}", mismatch.count, self.len());
+                &format!("; {} of {} elements differ{by}", mismatch.count, self.len());
         }
         Ok(Some(difference))
     }
@@ -252,18 +259,19 @@ impl LazyTensor<'_> {
             ),
         };
         let (mut all, mut spares, step) =
-            (Mismatch::default(), (Vec::new(), Vec::new()), step_cells(self.is_parallel()));
+            (Mismatch::default(), (Vec::new(), Vec::new()), step_elements(self.is_parallel()));
         for start in (0..self.len()).step_by(step) {
             let pieces = left.with_run(start..self.len(), step, &mut spares.0, |a| {
                 right.with_run(start..self.len(), step, &mut spares.1, |b| {
-                    let pieces =
-                        a.chunks(PIECE_CELLS * widths[0]).zip(b.chunks(PIECE_CELLS * widths[1]));
+                    let pieces = a
+                        .chunks(PIECE_ELEMENTS * widths[0])
+                        .zip(b.chunks(PIECE_ELEMENTS * widths[1]));
                     Ok(map_in_order(self.is_parallel(), pieces, compare))
                 })
             })?;
             all = pieces
                 .into_iter()
-                .zip((start..).step_by(PIECE_CELLS))
+                .zip((start..).step_by(PIECE_ELEMENTS))
                 .fold(all, |all, (piece, start)| all.merged(piece, start));
             if all.first.is_some() && !options.all {
                 break;
@@ -282,7 +290,9 @@ impl LazyTensor<'_> {
         while start < self.len() && (all.first.is_none() || options.all) {
             let (a, b) = (left.block(start..self.len())?, right.block(start..self.len())?);
             all = all.merged(
-                Mismatch::among(a.cells().zip(b.cells()).map(|(a, b)| (a != b).then_some(0.0))),
+                Mismatch::among(
+                    a.elements().zip(b.elements()).map(|(a, b)| (a != b).then_some(0.0)),
+                ),
                 start,
             );
             start += a.len().min(b.len());
@@ -291,19 +301,19 @@ impl LazyTensor<'_> {
     }
 }
 
-/// How far apart two cells of one dtype are, if they differ. Only complex ones have a tolerance here.
+/// How far apart two elements of one dtype are, if they differ. Only complex ones have a tolerance here.
 fn distance(dtype: DType, a: &[u8], b: &[u8], tolerance: Option<[f64; 2]>) -> Option<f64> {
     if a == b {
         return None;
     } else if let Some(real) = Real::of(dtype) {
         return measure::excess(real.read(a), real.read(b), [0.0; 2]).or(Some(0.0));
     }
-    let [a, b] = [a, b].map(|cell| match dtype {
+    let [a, b] = [a, b].map(|element| match dtype {
         DType::Complex64 => {
-            let Complex32 { re, im } = pod_read_unaligned(cell);
+            let Complex32 { re, im } = pod_read_unaligned(element);
             Complex64::new(re.into(), im.into())
         }
-        _ => pod_read_unaligned(cell),
+        _ => pod_read_unaligned(element),
     });
     let distance = if a.is_finite() && b.is_finite() { (a - b).norm() } else { f64::INFINITY };
     let is_within = |[atol, rtol]: [f64; 2]| {
@@ -317,7 +327,7 @@ fn distance(dtype: DType, a: &[u8], b: &[u8], tolerance: Option<[f64; 2]>) -> Op
 impl<'b> PartialEq<Tensor<'b>> for Tensor<'_> {
     fn eq(&self, other: &Tensor<'b>) -> bool {
         Difference::of_entries(self.entry(), other.entry(), &DiffOptions::new()).is_none()
-            && self.diff_cells(other).is_none()
+            && self.diff_elements(other).is_none()
     }
 }
 

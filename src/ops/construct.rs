@@ -4,7 +4,7 @@ use crate::base::{Layout, MemoryOrder, Result, Storage, error};
 use crate::dtype::sealed::Private;
 use crate::dtype::{DType, Element};
 use crate::kernels::gather::Strided;
-use crate::tensor::cells::{Cells, Payload};
+use crate::tensor::elements::{Elements, Payload};
 use crate::tensor::{Entry, Outgoing, Tensor, no_fixed_width};
 
 impl<'a> Tensor<'a> {
@@ -52,7 +52,7 @@ impl<'a> Tensor<'a> {
         Self::from_vec(&[], vec![value])
     }
 
-    /// A tensor whose cells have no bit set: 0 or false; for f8e8m0, its smallest value.
+    /// A tensor whose elements have no bit set: 0 or false; for f8e8m0, its smallest value.
     ///
     /// # Errors
     ///
@@ -74,7 +74,7 @@ impl<'a> Tensor<'a> {
         match self.payload() {
             Payload::Fixed(storage) if dtype.width() == self.dtype().width() => Self::from_parts(
                 Entry { dtype, ..self.entry().clone() },
-                Cells::fixed(dtype, storage.clone())?,
+                Elements::fixed(dtype, storage.clone())?,
             ),
             _ => {
                 Err(error!(TypeMismatch, "{} and {dtype} don't have one fixed width", self.dtype()))
@@ -90,16 +90,16 @@ impl<'a> Tensor<'a> {
     /// [`NotViewable`](crate::ErrorKind::NotViewable).
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         let bytes = self.bytes_of::<T>()?;
-        let elements = match self.cells() {
+        let elements = match self.elements() {
             _ if self.is_empty() => Some(&[][..]),
             _ if self.memory_order() != MemoryOrder::RowMajor => None,
-            Cells::Bools(bools) => T::from_bools(bools.as_slice(), Private),
+            Elements::Bools(bools) => T::from_bools(bools.as_slice(), Private),
             _ => T::from_plain(bytes, Private),
         };
         elements.ok_or_else(|| {
             error!(
                 NotViewable,
-                "the cells are misaligned or not row-major; Tensor::to_vec copies them"
+                "the elements are misaligned or not row-major; Tensor::to_vec copies them"
             )
         })
     }
@@ -115,7 +115,7 @@ impl<'a> Tensor<'a> {
         T::filled(Private, self.len(), |out| source.gather(out))
     }
 
-    /// The span of the cells, if `T` is their element.
+    /// The span of the elements, if `T` is their element.
     #[inline]
     pub(crate) fn bytes_of<T: Element>(&self) -> Result<&[u8]> {
         match self.payload() {
@@ -132,11 +132,11 @@ impl<'a> Tensor<'a> {
 
 fn layout_of<T>(shape: &[usize], elements: usize) -> Result<Layout> {
     let layout = Layout::row_major(shape.into(), size_of::<T>())?;
-    if layout.cells() != elements {
+    if layout.element_count() != elements {
         return Err(error!(
             InvalidArgument,
             "the shape {shape:?} has {} elements, not {elements}",
-            layout.cells()
+            layout.element_count()
         ));
     }
     Ok(layout)

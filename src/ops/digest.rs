@@ -1,4 +1,4 @@
-//! A hash of the cells, whatever their format and layout.
+//! A hash of the elements, whatever their format and layout.
 
 use sha2::{Digest, Sha256};
 
@@ -9,10 +9,10 @@ use crate::tensor::Tensor;
 const STEP_BYTES: usize = 4 << 20;
 
 impl Tensor<'_> {
-    /// The SHA-256 of the cells in row-major order, which is the same in every format and layout.
+    /// The SHA-256 of the elements in row-major order, which is the same in every format and layout.
     ///
-    /// A fixed-width cell is its little-endian bytes. A string or binary cell is its length as a
-    /// little-endian u64, and then its bytes; a media cell is its tag and its payload, each like that.
+    /// A fixed-width element is its little-endian bytes. A string or binary element is its length as a
+    /// little-endian u64, and then its bytes; a media element is its tag and its payload, each like that.
     ///
     /// # Errors
     ///
@@ -44,9 +44,9 @@ impl LazyTensor<'_> {
                 hasher.update(step);
                 progress(step.len() as u64);
             }
-            for cell in block.cells().take_while(|_| self.dtype().width().is_none()) {
+            for element in block.elements().take_while(|_| self.dtype().width().is_none()) {
                 for part in
-                    self.dtype().is_media().then_some(cell.tag).into_iter().chain([cell.data])
+                    self.dtype().is_media().then_some(element.tag).into_iter().chain([element.data])
                 {
                     hasher.update((part.len() as u64).to_le_bytes());
                     hasher.update(part);

@@ -1,9 +1,9 @@
-//! What a listing shows of a tensor's cells.
+//! What a listing shows of a tensor's elements.
 
 use crate::base::{MemoryOrder, Result};
 use crate::kernels::gather::Offsets;
 use crate::lazy::LazyTensor;
-use crate::tensor::{Outgoing, PREVIEW_CELLS, ShownCell, preview_of};
+use crate::tensor::{Outgoing, PREVIEW_ELEMENTS, ShownElement, preview_of};
 
 /// What [`LazyTensor::inspect`] finds.
 #[derive(Clone, Debug)]
@@ -26,37 +26,38 @@ impl Inspection {
 }
 
 impl LazyTensor<'_> {
-    /// Reads the first cells, and checks the others in bounded memory where they could be at fault.
+    /// Reads the first elements, and checks the others in bounded memory where they could be at fault.
     /// Of a large tensor in a Parquet or npz file it reads only the first block.
     ///
     /// # Errors
     ///
     /// Those of [`load`](Self::load).
     pub fn inspect(&self) -> Result<Inspection> {
-        const SMALL_CELLS: usize = 4096;
+        const SMALL_ELEMENTS: usize = 4096;
         if let Some(tensor) = self.ready() {
             return Ok(Inspection { preview: tensor.preview(), byte_len: Some(tensor.byte_len()) });
         }
         let (dtype, width) = (self.dtype(), self.layout().width());
         let (mut cursor, mut shown) = (self.flat_cursor()?, Vec::new());
-        for position in Offsets::of(self.layout()).take(PREVIEW_CELLS).map(|offset| offset / width)
+        for position in
+            Offsets::of(self.layout()).take(PREVIEW_ELEMENTS).map(|offset| offset / width)
         {
             shown.extend(
                 cursor
                     .block(position..position + 1)?
-                    .cells()
-                    .map(|cell| ShownCell { dtype, cell }.to_string()),
+                    .elements()
+                    .map(|element| ShownElement { dtype, element }.to_string()),
             );
         }
         drop(cursor);
-        let byte_len = match self.is_slow_to_read() && self.len() > SMALL_CELLS {
+        let byte_len = match self.is_slow_to_read() && self.len() > SMALL_ELEMENTS {
             true => dtype.width().map(|_| self.layout().byte_len()),
             false => Some(self.check()?),
         };
         Ok(Inspection { preview: preview_of(self.entry(), shown), byte_len })
     }
 
-    /// Reads all the cells that could be at fault, and gives the bytes of all.
+    /// Reads all the elements that could be at fault, and gives the bytes of all.
     pub(crate) fn check(&self) -> Result<usize> {
         let is_fixed = self.dtype().width().is_some();
         let mut bytes = if is_fixed { self.layout().byte_len() } else { 0 };
@@ -65,9 +66,9 @@ impl LazyTensor<'_> {
             let mut cursor = if is_dense { self.flat_cursor() } else { self.cursor() }?;
             cursor.for_each(0..self.len(), |block| {
                 bytes += block
-                    .cells()
+                    .elements()
                     .take_while(|_| !is_fixed)
-                    .map(|cell| cell.packed_len(None))
+                    .map(|element| element.packed_len(None))
                     .sum::<usize>();
                 Ok(())
             })?;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::base::{
-    Limits, MemoryOrder, Notice, Notices, PerAxis, Quoted, Result, error, reserved_vec,
+    Limits, MemoryOrder, PerAxis, Quoted, Result, WarningKind, Warnings, error, reserved_vec,
 };
 use crate::lazy::{Concatenation, LazyTensor};
 use crate::tensor::{Entry, Metadata, Outgoing, Tensor};
 
-/// About what it takes to be a tensor, besides the cells.
+/// About what it takes to be a tensor, besides the elements.
 const BYTES_A_TENSOR: usize = 256;
 
 impl Tensor<'_> {
@@ -74,7 +74,7 @@ impl<'a> LazyTensor<'a> {
         Joiner::join_all(tensors, Join::Stack, axis)
     }
 
-    /// A view for each position of an axis. Cells that can only be read in order are spooled now.
+    /// A view for each position of an axis. Elements that can only be read in order are spooled now.
     ///
     /// # Errors
     ///
@@ -100,7 +100,7 @@ impl<'a> LazyTensor<'a> {
             && self.dtype().width().is_some()
             && self.layout().order() == MemoryOrder::RowMajor;
         let is_cheap = are_runs && self.is_valid_unread();
-        let tensor = if is_cheap { self.clone() } else { self.at_hand()? };
+        let tensor = if is_cheap { self.clone() } else { self.materialized()? };
         Ok((0..len).map(move |index| tensor.index(axis, index as isize)))
     }
 }
@@ -123,20 +123,20 @@ pub(super) struct Joiner<'a> {
     first: LazyTensor<'a>,
     parts: Concatenation<'a>,
     count: usize,
-    /// Of the axis, so far.
+    /// The length of the joined axis so far.
     len: usize,
     /// What all the tensors agree on.
     metadata: Option<Arc<Metadata>>,
     /// The keys on which they don't.
-    pub notices: Notices,
+    pub warnings: Warnings,
 }
 
 impl<'a> Joiner<'a> {
     /// `first` is still to be [pushed](Self::push).
     pub fn new(first: &LazyTensor<'a>, join: Join, axis: usize) -> Self {
-        let (parts, count, len, notices) = Default::default();
+        let (parts, count, len, warnings) = Default::default();
         let metadata = first.entry().shared_metadata().cloned();
-        Self { join, axis, first: first.clone(), parts, count, len, metadata, notices }
+        Self { join, axis, first: first.clone(), parts, count, len, metadata, warnings }
     }
 
     fn join_all(tensors: &[LazyTensor<'a>], join: Join, axis: usize) -> Result<LazyTensor<'a>> {
@@ -150,7 +150,7 @@ impl<'a> Joiner<'a> {
 
     pub fn push(&mut self, tensor: &LazyTensor<'a>) -> Result<()> {
         self.check_alike(tensor)?;
-        let part = self.with_axis_first(tensor).map_err(|error| tensor.blame(error))?;
+        let part = self.with_axis_first(tensor).map_err(|error| tensor.locate(error))?;
         (self.count, self.len) = (self.count + 1, self.len.saturating_add(part.shape()[0]));
         self.keep_common(tensor.metadata());
         self.parts.push(part)
@@ -190,8 +190,8 @@ impl<'a> Joiner<'a> {
         let common = Arc::make_mut(self.metadata.get_or_insert_default());
         common.retain(|key, value| own.get(key) == Some(value));
         let keys = self.first.metadata().keys().chain(own.keys());
-        self.notices
-            .add_about(Notice::MetadataLeftOut, keys.filter(|key| !common.contains_key(*key)));
+        self.warnings
+            .add_about(WarningKind::MetadataLeftOut, keys.filter(|key| !common.contains_key(*key)));
     }
 
     fn check_alike(&self, tensor: &LazyTensor<'_>) -> Result<()> {

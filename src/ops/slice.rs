@@ -30,7 +30,7 @@ enum Item {
 pub(super) struct Cut {
     pub start: usize,
     pub step: isize,
-    /// None if the axis is dropped.
+    /// An axis that is dropped has no length.
     pub len: Option<usize>,
 }
 

@@ -6,16 +6,16 @@ use crate::kernels::measure::{Moments, Widener};
 use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
-/// The cells that are summed by themselves, and so the least that a thread is given.
-pub(super) const PIECE_CELLS: usize = 64 << 10;
+/// The elements that are summed by themselves, and so the least that a thread is given.
+pub(super) const PIECE_ELEMENTS: usize = 64 << 10;
 
-/// The cells that are fetched at a time.
-pub(super) fn step_cells(parallel: bool) -> usize {
-    if parallel { 16 * PIECE_CELLS } else { PIECE_CELLS }
+/// The elements that are fetched at a time.
+pub(super) fn step_elements(parallel: bool) -> usize {
+    if parallel { 16 * PIECE_ELEMENTS } else { PIECE_ELEMENTS }
 }
 
 /// The statistics of a tensor of real numbers or bools. All but the counts are over its finite
-/// cells, and are `None` if it has none. They don't depend on the layout or on threads.
+/// elements, and are `None` if it has none. They don't depend on the layout or on threads.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stats {
     moments: Moments,
@@ -97,14 +97,14 @@ impl LazyTensor<'_> {
     pub fn stats(&self) -> Result<Stats> {
         let dtype = self.dtype();
         let widener = Widener::of(dtype)
-            .ok_or_else(|| error!(TypeMismatch, "{dtype} cells are no real numbers"))?;
+            .ok_or_else(|| error!(TypeMismatch, "{dtype} elements are no real numbers"))?;
         let (mut cursor, mut spare, mut moments) = (self.cursor()?, Vec::new(), Moments::default());
-        let step = step_cells(self.is_parallel());
+        let step = step_elements(self.is_parallel());
         for start in (0..self.len()).step_by(step) {
-            let pieces = cursor.with_run(start..self.len(), step, &mut spare, |cells| {
+            let pieces = cursor.with_run(start..self.len(), step, &mut spare, |elements| {
                 Ok(map_in_order(
                     self.is_parallel(),
-                    cells.chunks(PIECE_CELLS * widener.width()),
+                    elements.chunks(PIECE_ELEMENTS * widener.width()),
                     |piece| widener.moments(piece),
                 ))
             })?;

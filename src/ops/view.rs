@@ -1,4 +1,4 @@
-//! Other shapes and orders of the same cells.
+//! Other shapes and orders of the same elements.
 
 use super::Slice;
 use crate::base::{Layout, MemoryOrder, PerAxis, Quoted, Remedy, Result, error};
@@ -7,18 +7,18 @@ use crate::tensor::{Entry, Outgoing, Tensor};
 
 /// An axis of a view.
 #[derive(Clone, Copy)]
-struct Axis<'n> {
+struct ViewAxis<'n> {
     len: usize,
     stride: isize,
     name: &'n str,
 }
 
-const NEW_AXIS: Axis<'_> = Axis { len: 1, stride: 0, name: "" };
+const NEW_AXIS: ViewAxis<'_> = ViewAxis { len: 1, stride: 0, name: "" };
 
 /// Gives a [`Tensor`] each view of a [`LazyTensor`].
 macro_rules! views {
     ($($(#[$doc:meta])* $name:ident($($argument:ident: $kind:ty),*);)*) => {
-        /// Views, which copy no fixed-width cells. Strings, binary and media are copied. Dimension
+        /// Views, which copy no fixed-width elements. Strings, binary and media are copied. Dimension
         /// names follow their axes.
         impl Tensor<'_> {$(
             $(#[$doc])*
@@ -46,9 +46,9 @@ views! {
     slice(slice: &Slice);
     /// One position of an axis, without that axis. A negative index counts from the end.
     index(axis: usize, index: isize);
-    /// The same cells with one axis reversed.
+    /// The same elements with one axis reversed.
     flip(axis: usize);
-    /// Axis `i` of the result is axis `order[i]` of this tensor, as in numpy.
+    /// ViewAxis `i` of the result is axis `order[i]` of this tensor, as in numpy.
     ///
     /// ```
     /// use tensorwire::{DType, Tensor};
@@ -60,11 +60,11 @@ views! {
     transpose(order: &[usize]);
     /// Repeats axes of length 1, and adds axes before the first, to reach this shape.
     broadcast(shape: &[usize]);
-    /// With a new axis of length 1 at this place.
+    /// The same tensor with a new axis of length 1 at this place.
     insert_axis(axis: usize);
-    /// Without this axis, whose length must be 1.
+    /// The same tensor without this axis, whose length must be 1.
     remove_axis(axis: usize);
-    /// The same cells in row-major order, in another shape. One size may be -1, for what is left.
+    /// The same elements in row-major order, in another shape. One size may be -1, for what is left.
     /// They are copied only where the strides allow no view. Dimension names would be lost, so a
     /// tensor that has any is refused with [`WouldLoseData`](crate::ErrorKind::WouldLoseData).
     reshape(sizes: &[isize]);
@@ -90,7 +90,7 @@ impl LazyTensor<'_> {
         for (axis, cut) in self.axes().into_iter().zip(slice.cuts(self.shape())?) {
             // These wrap only for an axis whose stride then means nothing.
             corner = corner.wrapping_add(axis.stride.wrapping_mul(cut.start as isize));
-            axes.extend(cut.len.map(|len| Axis {
+            axes.extend(cut.len.map(|len| ViewAxis {
                 len,
                 stride: axis.stride.wrapping_mul(cut.step),
                 ..axis
@@ -128,7 +128,7 @@ impl LazyTensor<'_> {
         let added = shape.len().checked_sub(self.rank()).ok_or_else(refusal)?;
         let own = std::iter::repeat_n(NEW_AXIS, added).chain(self.axes());
         let axes = own.zip(shape).map(|(axis, &len)| match axis.len {
-            1 => Ok(Axis { len, stride: 0, ..axis }),
+            1 => Ok(ViewAxis { len, stride: 0, ..axis }),
             own => (own == len).then_some(axis).ok_or_else(refusal),
         });
         self.with_axes(&axes.collect::<Result<PerAxis<_>>>()?, 0)
@@ -158,7 +158,7 @@ impl LazyTensor<'_> {
         let shape = resolved(sizes, self.len()).ok_or_else(|| {
             error!(
                 InvalidArgument,
-                "the {} cells of {:?} don't make the shape {sizes:?}",
+                "the {} elements of {:?} don't make the shape {sizes:?}",
                 self.len(),
                 self.shape()
             )
@@ -211,18 +211,18 @@ impl LazyTensor<'_> {
             .ok_or_else(|| error!(InvalidArgument, "there is no axis {axis} among {}", self.rank()))
     }
 
-    fn axes(&self) -> PerAxis<Axis<'_>> {
+    fn axes(&self) -> PerAxis<ViewAxis<'_>> {
         let axes = self.shape().iter().zip(self.layout().strides()).zip(self.dim_names());
-        axes.map(|((&len, stride), name)| Axis { len, stride, name: name.unwrap_or_default() })
+        axes.map(|((&len, stride), name)| ViewAxis { len, stride, name: name.unwrap_or_default() })
             .collect()
     }
 
-    /// `corner` is how far the view's first cell lies from this tensor's.
-    fn with_axes(&self, axes: &[Axis<'_>], corner: isize) -> Result<Self> {
+    /// `corner` is how far the view's first element lies from this tensor's.
+    fn with_axes(&self, axes: &[ViewAxis<'_>], corner: isize) -> Result<Self> {
         let layout =
             Layout::row_major(axes.iter().map(|axis| axis.len).collect(), self.layout().width())?;
         let layout = layout.with_strides(axes.iter().map(|axis| axis.stride))?;
-        let offset = if layout.cells() == 0 {
+        let offset = if layout.element_count() == 0 {
             0
         } else {
             self.layout().origin().wrapping_add_signed(corner) - layout.origin()
@@ -235,19 +235,19 @@ impl LazyTensor<'_> {
     }
 }
 
-fn resolved(sizes: &[isize], cells: usize) -> Option<PerAxis<usize>> {
+fn resolved(sizes: &[isize], elements: usize) -> Option<PerAxis<usize>> {
     let mut known = sizes.iter().filter(|size| **size != -1);
     let known = known.try_fold(1usize, |all, size| all.checked_mul((*size).try_into().ok()?))?;
     let rest = match sizes.iter().filter(|size| **size == -1).count() {
         0 => 1,
-        1 => cells.checked_div(known)?,
+        1 => elements.checked_div(known)?,
         _ => return None,
     };
-    (known * rest == cells)
+    (known * rest == elements)
         .then(|| sizes.iter().map(|size| (*size).try_into().unwrap_or(rest)).collect())
 }
 
-/// Strides for a shape of as many cells, if each of its axes lies within axes that step as one.
+/// Strides for a shape of as many elements, if each of its axes lies within axes that step as one.
 fn reshaped_strides(layout: &Layout, shape: &[usize]) -> Option<PerAxis<isize>> {
     let mut old =
         layout.shape().iter().copied().zip(layout.strides()).filter(|(len, _)| *len > 1).rev();
@@ -271,7 +271,7 @@ fn reshaped_strides(layout: &Layout, shape: &[usize]) -> Option<PerAxis<isize>> 
     Some(strides)
 }
 
-/// A tensor's cells in row-major order.
+/// A tensor's elements in row-major order.
 struct RowMajor<'a>(LazyTensor<'a>);
 
 impl Source for RowMajor<'_> {

@@ -20,7 +20,7 @@ impl Region<'static> {
     }
 }
 
-/// Each region, with the offset that follows its last byte.
+/// The regions, each with the offset that follows its last byte.
 struct Chain(Vec<(u64, Region<'static>)>);
 
 impl Blob for Chain {

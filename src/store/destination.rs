@@ -14,11 +14,11 @@ const PAGE_BYTES: usize = 4096;
 
 /// Is told each number of bytes that has been written.
 #[derive(Clone, Default)]
-pub(crate) struct Progress(pub Option<Arc<dyn Fn(u64) + Send + Sync>>);
+pub(crate) struct ProgressCallback(pub Option<Arc<dyn Fn(u64) + Send + Sync>>);
 
-impl fmt::Debug for Progress {
+impl fmt::Debug for ProgressCallback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Progress")
+        f.write_str("ProgressCallback")
     }
 }
 
@@ -27,7 +27,7 @@ pub(crate) struct Destination<'a> {
     pub(super) writer: Box<dyn Write + Send + 'a>,
     pub name: Option<String>,
     pub(super) cancellation: Cancellation,
-    pub(super) progress: Progress,
+    pub(super) progress: ProgressCallback,
 }
 
 impl<'a> Destination<'a> {
@@ -40,7 +40,7 @@ impl<'a> Destination<'a> {
     pub fn create(
         location: &Location,
         cancellation: &Cancellation,
-        progress: &Progress,
+        progress: &ProgressCallback,
     ) -> Result<(Self, Option<Transaction>)> {
         let stream = location.store.write_stream(&location.path);
         let Some(writer) = stream.map_err(|error| location.locate(error))? else {

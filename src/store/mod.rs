@@ -42,7 +42,7 @@ use std::sync::Arc;
 pub use blob::Blob;
 #[cfg(feature = "npz")]
 pub(crate) use checksummed::Checksummed;
-pub(crate) use destination::{Destination, Progress};
+pub(crate) use destination::{Destination, ProgressCallback};
 #[cfg(feature = "files")]
 pub use disk::Disk;
 pub(crate) use location::Location;

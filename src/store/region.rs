@@ -20,20 +20,20 @@ enum Extent<'a> {
     /// Spooled bytes hold a share of the memory for spools.
     Memory(Storage<'a>, Option<Arc<Lease>>),
     Blob {
-        blob: Owner,
+        blob: BlobOwner,
         start: u64,
         len: u64,
     },
 }
 
 #[derive(Clone)]
-enum Owner {
+enum BlobOwner {
     Plain(Arc<dyn Blob>),
     #[cfg(feature = "npz")]
     Checksummed(Arc<super::Checksummed>),
 }
 
-impl Owner {
+impl BlobOwner {
     fn blob(&self) -> &dyn Blob {
         match self {
             Self::Plain(blob) => blob.as_ref(),
@@ -47,13 +47,13 @@ impl<'a> Region<'a> {
     pub fn of_blob(blob: Arc<dyn Blob>) -> Self {
         match blob.in_memory() {
             Some(bytes) => Storage::from(bytes).into(),
-            None => Self(Extent::Blob { start: 0, len: blob.len(), blob: Owner::Plain(blob) }),
+            None => Self(Extent::Blob { start: 0, len: blob.len(), blob: BlobOwner::Plain(blob) }),
         }
     }
 
     #[cfg(feature = "npz")]
     pub(super) fn of_checksummed(blob: Arc<super::Checksummed>) -> Self {
-        Self(Extent::Blob { start: 0, len: blob.len(), blob: Owner::Checksummed(blob) })
+        Self(Extent::Blob { start: 0, len: blob.len(), blob: BlobOwner::Checksummed(blob) })
     }
 
     pub(super) fn leased(storage: Storage<'a>, lease: Lease) -> Self {
@@ -122,7 +122,7 @@ impl<'a> Region<'a> {
     pub fn verify(&self) -> Result<()> {
         match &self.0 {
             #[cfg(feature = "npz")]
-            Extent::Blob { blob: Owner::Checksummed(blob), .. } => blob.verify(),
+            Extent::Blob { blob: BlobOwner::Checksummed(blob), .. } => blob.verify(),
             _ => Ok(()),
         }
     }

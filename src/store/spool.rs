@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::Region;
 use super::temporary::{self, Temporary};
-use crate::base::{Arriving, Result, Storage, check_interrupt, read_some};
+use crate::base::{GrowingBuffer, Result, Storage, check_interrupt, read_some};
 
 /// For all the spools of a process. Without a disk there is no bound.
 const MEMORY_BYTES: usize = if cfg!(feature = "files") { 40 << 20 } else { isize::MAX as usize };
@@ -23,7 +23,7 @@ static LEASED_BYTES: AtomicUsize = AtomicUsize::new(0);
 pub(crate) enum Budget {
     /// On the heap, since the caller has all the input in memory and wants the tensors there.
     Heap,
-    /// In a spool.
+    /// In a spool, so that the heap stays within its bound.
     #[default]
     Bounded,
 }
@@ -90,9 +90,9 @@ impl AsRef<[u8]> for Leased {
 
 #[derive(Default)]
 pub(crate) struct Spool {
-    memory: Arriving,
+    memory: GrowingBuffer,
     lease: Lease,
-    /// Once there is one, it has all the bytes.
+    /// Once there is a file, it has all the bytes.
     file: Option<Temporary>,
     budget: Budget,
     len: usize,

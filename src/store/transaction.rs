@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::{Destination, Location, NewBlob, Progress};
+use super::{Destination, Location, NewBlob, ProgressCallback};
 use crate::base::Result;
 
 /// The files that wait for their commit. Dropping one removes it.
@@ -70,14 +70,14 @@ pub(crate) struct Transaction {
     keeps_named_file: bool,
     stale: Vec<PathBuf>,
     cancellation: Cancellation,
-    progress: Progress,
+    progress: ProgressCallback,
 }
 
 impl Transaction {
     pub(super) fn begin(
         location: &Location,
         cancellation: &Cancellation,
-        progress: &Progress,
+        progress: &ProgressCallback,
     ) -> Result<(Self, Destination<'static>)> {
         let transaction = Self {
             location: location.clone(),

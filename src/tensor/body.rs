@@ -2,25 +2,25 @@
 
 use std::sync::Arc;
 
-use super::cells::VariableCells;
+use super::elements::VariableElements;
 use super::{Entry, Part};
 use crate::base::{EncodeOptions, Layout, MemoryOrder, Result, Storage};
 use crate::kernels::gather::Strided;
 
-/// A tensor to write, whether its cells are in memory or not.
+/// A tensor to write, whether its elements are in memory or not.
 pub(crate) trait Outgoing<'a> {
     fn entry(&self) -> &Entry;
 
-    /// Fixed-width cells come in row-major order, or else as they lie, which must be without gaps.
+    /// Fixed-width elements come in row-major order, or else as they lie, which must be without gaps.
     fn body(&self, as_it_lies: bool, options: &EncodeOptions) -> Result<Body<'a>>;
 }
 
 pub(crate) enum Body<'a> {
     Fixed(Part<'a>),
-    Variable(Arc<VariableCells<'a>>),
+    Variable(Arc<VariableElements<'a>>),
 }
 
-/// The cells of `storage`, which is the layout's span, in row-major order: shared if they lie so.
+/// The elements of `storage`, which is the layout's span, in row-major order: shared if they lie so.
 #[inline]
 pub(crate) fn row_major<'a>(
     storage: &Storage<'a>,

@@ -1,4 +1,4 @@
-//! All of a tensor but its cells: what a header tells.
+//! All of a tensor but its elements: what a header tells.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::dtype::DType;
 #[derive(Clone)]
 pub(crate) struct Entry {
     pub dtype: DType,
-    /// Cells of variable length have a width of 1.
+    /// Elements of variable length have a width of 1.
     pub layout: Layout,
     pub labels: Option<Arc<Labels>>,
 }
@@ -112,11 +112,11 @@ pub(crate) fn refuse_reserved(key: &str) -> Result<()> {
     Ok(())
 }
 
-/// Defines the methods that tell and change a type's `entry`, which a tensor has whether its cells
+/// Defines the methods that tell and change a type's `entry`, which a tensor has whether its elements
 /// are read or not.
 macro_rules! entry_methods {
     () => {
-        /// The type of the cells.
+        /// The type of the elements.
         #[inline]
         pub fn dtype(&self) -> $crate::dtype::DType {
             self.entry.dtype
@@ -134,10 +134,10 @@ macro_rules! entry_methods {
             self.entry.rank()
         }
 
-        /// The number of cells.
+        /// The number of elements.
         #[inline]
         pub fn len(&self) -> usize {
-            self.entry.layout.cells()
+            self.entry.layout.element_count()
         }
 
         /// Whether an axis has length 0.
@@ -145,7 +145,7 @@ macro_rules! entry_methods {
             self.len() == 0
         }
 
-        /// How the cells lie in memory.
+        /// How the elements lie in memory.
         #[inline]
         pub fn memory_order(&self) -> $crate::base::MemoryOrder {
             match self.entry.layout.order() {

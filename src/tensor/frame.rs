@@ -7,7 +7,7 @@ use std::io::{self, IoSlice, Write};
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
-use crate::base::{Notices, Result, Sink, Storage, Warning, copy_payload, error, zeroed_vec};
+use crate::base::{Result, Sink, Storage, Warning, Warnings, copy_payload, error, zeroed_vec};
 
 /// The most memory that writing a frame takes. A transposition reads longer runs the larger it is.
 const SCRATCH_BYTES: usize = 16 << 20;
@@ -32,7 +32,7 @@ impl ShortHead {
 
 /// Encoded tensors: headers, and payloads that are still the tensors' own.
 ///
-/// Making a frame copies no cells, and its length is exact. Cells that must be rearranged, such as
+/// Making a frame copies no elements, and its length is exact. Elements that must be rearranged, such as
 /// those of a transposed tensor, are gathered on their way to one of four places:
 ///
 /// ```
@@ -64,7 +64,7 @@ pub struct Frame<'a> {
     first: Option<Part<'a>>,
     rest: Vec<Part<'a>>,
     len: usize,
-    notices: Notices,
+    warnings: Warnings,
 }
 
 type Make<'a> = dyn Fn(&mut Sink<'_>) -> io::Result<()> + Send + Sync + 'a;
@@ -142,7 +142,7 @@ impl<'a> Frame<'a> {
     /// What the encoder has to tell, such as that the format has no place for a name.
 
     pub fn warnings(&self) -> &[Warning] {
-        self.notices.warnings()
+        self.warnings.as_slice()
     }
 
     /// Copies the frame to the start of `buffer`, and returns its length. This is the fastest way
@@ -159,12 +159,12 @@ impl<'a> Frame<'a> {
             return Err(error!(InvalidArgument, "the buffer has {have} bytes of {need}"));
         };
         match (&self.first, out.first_chunk_mut()) {
-            // Copying a whole word, and then the cells over its end, spares a call.
-            (Some(Part::Ready(cells)), Some(start))
+            // Copying a whole word, and then the elements over its end, spares a call.
+            (Some(Part::Ready(elements)), Some(start))
                 if self.rest.is_empty() && (1..=8).contains(&self.short_head.1) =>
             {
                 *start = *self.short_head.0.first_chunk().unwrap_or(&[0; 8]);
-                copy_payload(&mut out[self.short_head.1.into()..], cells.bytes());
+                copy_payload(&mut out[self.short_head.1.into()..], elements.bytes());
             }
             _ => self.fill(out)?,
         }
@@ -209,16 +209,16 @@ impl<'a> Frame<'a> {
     /// A frame with no bytes yet.
     #[inline(always)]
     pub(crate) fn new() -> Self {
-        let (short_head, head, first, rest, len, notices) = Default::default();
-        Self { short_head, head, first, rest, len, notices }
+        let (short_head, head, first, rest, len, warnings) = Default::default();
+        Self { short_head, head, first, rest, len, warnings }
     }
 
     #[inline(always)]
-    pub(crate) fn short(head: ShortHead, cells: Storage<'a>) -> Self {
+    pub(crate) fn short(head: ShortHead, elements: Storage<'a>) -> Self {
         let (short_head, len) =
-            ((head.little_endian.to_le_bytes(), head.len as u8), head.len + cells.len());
-        let (head, rest, notices) = Default::default();
-        Self { short_head, head, first: Some(Part::Ready(cells)), rest, len, notices }
+            ((head.little_endian.to_le_bytes(), head.len as u8), head.len + elements.len());
+        let (head, rest, warnings) = Default::default();
+        Self { short_head, head, first: Some(Part::Ready(elements)), rest, len, warnings }
     }
 
     pub(crate) fn head(&self) -> &[u8] {
@@ -272,13 +272,13 @@ impl<'a> Frame<'a> {
             *self = other;
             return;
         }
-        self.notices.extend(other.warnings());
+        self.warnings.extend(other.warnings());
         other.into_parts().for_each(|part| self.push(part));
     }
 
     #[inline]
-    pub(crate) fn notices_mut(&mut self) -> &mut Notices {
-        &mut self.notices
+    pub(crate) fn warnings_mut(&mut self) -> &mut Warnings {
+        &mut self.warnings
     }
 
     /// All the bytes in one place: shared if they are one part.
@@ -345,7 +345,7 @@ impl fmt::Debug for Frame<'_> {
 /// [`copy_to_bytes`](Buf::copy_to_bytes) within one chunk shares it, unless it is borrowed.
 #[derive(Clone, Debug)]
 pub struct FrameBuf<'a> {
-    /// None is empty.
+    /// No chunk is empty.
     chunks: VecDeque<Storage<'a>>,
     /// How much of the first chunk is gone.
     consumed: usize,

@@ -1,4 +1,4 @@
-//! Tensors and cells as short text.
+//! Tensors and elements as short text.
 
 use std::fmt::{self, Display};
 
@@ -9,25 +9,25 @@ use super::{Entry, Tensor};
 use crate::base::Quoted;
 use crate::dtype::{DType, Kind};
 use crate::kernels::number::{Number, Real};
-use crate::tensor::cells::RawCell;
+use crate::tensor::elements::RawElement;
 
-pub(crate) const PREVIEW_CELLS: usize = 6;
+pub(crate) const PREVIEW_ELEMENTS: usize = 6;
 const PREVIEW_BYTES: usize = 16;
 
-pub(crate) struct ShownCell<'c> {
+pub(crate) struct ShownElement<'c> {
     pub dtype: DType,
-    pub cell: RawCell<'c>,
+    pub element: RawElement<'c>,
 }
 
-impl<'c> ShownCell<'c> {
+impl<'c> ShownElement<'c> {
     pub fn fixed(dtype: DType, data: &'c [u8]) -> Self {
-        Self { dtype, cell: RawCell { tag: &[], data } }
+        Self { dtype, element: RawElement { tag: &[], data } }
     }
 }
 
-impl Display for ShownCell<'_> {
+impl Display for ShownElement<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let RawCell { tag, data } = self.cell;
+        let RawElement { tag, data } = self.element;
         match self.dtype.kind() {
             Kind::Bool => write!(f, "{}", data != [0]),
             Kind::Signed | Kind::Unsigned | Kind::Float => match Real::of(self.dtype)
@@ -61,7 +61,7 @@ fn show_complex<T: fmt::Debug>(value: Complex<T>, f: &mut fmt::Formatter<'_>) ->
 }
 
 impl Tensor<'_> {
-    /// The first few cells in row-major order, as one short line that is safe to print.
+    /// The first few elements in row-major order, as one short line that is safe to print.
     ///
     /// ```
     /// use tensorwire::{Tensor, ndarray::Array};
@@ -73,17 +73,17 @@ impl Tensor<'_> {
     pub fn preview(&self) -> String {
         let dtype = self.dtype();
         let shown = self
-            .cells_from(0)
-            .take(PREVIEW_CELLS)
-            .map(|cell| ShownCell { dtype, cell }.to_string())
+            .elements_from(0)
+            .take(PREVIEW_ELEMENTS)
+            .map(|element| ShownElement { dtype, element }.to_string())
             .collect();
         preview_of(&self.entry, shown)
     }
 }
 
-/// `shown` are the first [`PREVIEW_CELLS`].
+/// `shown` are the first [`PREVIEW_ELEMENTS`].
 pub(crate) fn preview_of(entry: &Entry, mut shown: Vec<String>) -> String {
-    if entry.layout.cells() > PREVIEW_CELLS {
+    if entry.layout.element_count() > PREVIEW_ELEMENTS {
         shown.push("…".into());
     }
     if entry.rank() == 0 { shown.concat() } else { format!("[{}]", shown.join(", ")) }

@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 
-use super::cells::{Payload, RawCell};
-use super::{Frame, ShownCell, Tensor};
+use super::elements::{Payload, RawElement};
+use super::{Frame, ShownElement, Tensor};
 use crate::base::{Limits, Quoted, Result};
 
-/// Up to this many cells, all are shown.
-const MAX_WHOLE_CELLS: usize = 256;
-/// Of more, this many at each end of an axis, or of the rows.
+/// Up to this many elements, all are shown.
+const MAX_WHOLE_ELEMENTS: usize = 256;
+/// A larger tensor shows this many at each end of an axis, or of its rows.
 const EDGE: usize = 3;
 const BYTES_A_LINE: usize = 16;
 const MAX_WHOLE_BYTES: usize = 1024;
@@ -41,7 +41,7 @@ impl Tensor<'_> {
     /// The tensor as text for a snapshot test, such as `insta::assert_snapshot!`.
     ///
     /// It is the same for any layout. A large tensor shows only its corners, and a checksum tells of
-    /// a change to any bit of any cell.
+    /// a change to any bit of any element.
     ///
     /// ```
     /// let tensor = tensorwire::Tensor::from_vec(&[2, 2], vec![1u8, 2, 3, 4])?.with_name("x");
@@ -64,7 +64,7 @@ impl Tensor<'_> {
             .iter()
             .for_each(|(key, value)| _ = writeln!(text, "{} = {}", Quoted(key), Quoted(value)));
         let (row_len, is_cut) =
-            (self.shape().last().copied().unwrap_or(1), self.len() > MAX_WHOLE_CELLS);
+            (self.shape().last().copied().unwrap_or(1), self.len() > MAX_WHOLE_ELEMENTS);
         for row in shown(self.len() / row_len.max(1), is_cut, EDGE) {
             let Some(first) = row.map(|row| row * row_len) else {
                 text += "…\n";
@@ -77,15 +77,15 @@ impl Tensor<'_> {
             } else {
                 String::new()
             };
-            let cell = |at: usize| {
-                self.cells_from(first + at)
+            let element = |at: usize| {
+                self.elements_from(first + at)
                     .next()
-                    .map(|cell| ShownCell { dtype: self.dtype(), cell }.to_string())
+                    .map(|element| ShownElement { dtype: self.dtype(), element }.to_string())
             };
-            let cells: Vec<String> = shown(row_len, is_cut, EDGE)
-                .map(|at| at.and_then(cell).unwrap_or("…".into()))
+            let elements: Vec<String> = shown(row_len, is_cut, EDGE)
+                .map(|at| at.and_then(element).unwrap_or("…".into()))
                 .collect();
-            let _ = writeln!(text, "{label}{}", cells.join(", "));
+            let _ = writeln!(text, "{label}{}", elements.join(", "));
         }
         format!("{text}checksum {:016x}\n", self.checksum())
     }
@@ -101,29 +101,34 @@ impl Tensor<'_> {
             checksum.add(storage.bytes());
             return checksum.0;
         }
-        for cell in self.cells_from(0) {
+        for element in self.elements_from(0) {
             if self.dtype().width().is_none() {
-                [cell.tag, cell.data]
+                [element.tag, element.data]
                     .iter()
                     .for_each(|part| checksum.add(&(part.len() as u64).to_le_bytes()));
             }
-            [cell.tag, cell.data].iter().for_each(|part| checksum.add(part));
+            [element.tag, element.data].iter().for_each(|part| checksum.add(part));
         }
         checksum.0
     }
 
-    /// The cells from this row-major position on, which is 0 or one that the tensor has.
-    pub(crate) fn cells_from(&self, position: usize) -> Box<dyn Iterator<Item = RawCell<'_>> + '_> {
+    /// The elements from this row-major position on, which is 0 or one that the tensor has.
+    pub(crate) fn elements_from(
+        &self,
+        position: usize,
+    ) -> Box<dyn Iterator<Item = RawElement<'_>> + '_> {
         let width = self.layout().width();
         match self.payload() {
             _ if self.is_empty() => Box::new(std::iter::empty()),
-            Payload::Variable(cells) => {
-                Box::new(cells.iter_from(position, &mut Default::default()))
+            Payload::Variable(elements) => {
+                Box::new(elements.iter_from(position, &mut Default::default()))
             }
             Payload::Fixed(storage) => {
                 let offsets =
                     crate::kernels::gather::Offsets::from_position(self.layout(), position);
-                Box::new(offsets.map(move |at| RawCell::untagged(&storage.bytes()[at..at + width])))
+                Box::new(
+                    offsets.map(move |at| RawElement::untagged(&storage.bytes()[at..at + width])),
+                )
             }
         }
     }

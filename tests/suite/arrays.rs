@@ -32,7 +32,7 @@ fn dense_views_are_borrowed() {
 #[test]
 fn an_owned_array_with_gaps_moves_in_and_its_gaps_never_go_out() {
     let array = matrix()
-        .mapv(|cell| if cell % 2 == 1 { cell } else { 0x5ec2e7 })
+        .mapv(|element| if element % 2 == 1 { element } else { 0x5ec2e7 })
         .slice_move(s![1.., 1..;2]);
     let address = array.as_ptr();
     let tensor = Tensor::try_from(array).unwrap();
@@ -61,24 +61,28 @@ fn a_broadcast_of_a_view_with_gaps_stays_a_broadcast() {
 }
 
 #[test]
-fn variable_cells_borrow_their_bytes_both_ways() {
+fn variable_elements_borrow_their_bytes_both_ways() {
     let words = array!["one".to_owned(), "two".to_owned()];
     let tensor = Tensor::from_strings(&words).unwrap();
     assert_eq!(tensor.to_array::<&str>().unwrap()[1].as_ptr(), words[1].as_ptr());
     for (format, dtype) in STREAMABLE.into_iter().zip([DType::Image; 3]) {
         let bytes = encode(format, &[sample(dtype)]);
         let tensor = format.decode(&bytes).unwrap();
-        let cell = tensor.to_array::<Media<'_>>().unwrap()[[0, 0]];
-        assert_eq!((cell.tag(), cell.payload()), ("png", &b"\x89PNG"[..]));
-        assert!(bytes.as_ptr_range().contains(&cell.payload().as_ptr()));
+        let element = tensor.to_array::<Media<'_>>().unwrap()[[0, 0]];
+        assert_eq!((element.tag(), element.payload()), ("png", &b"\x89PNG"[..]));
+        assert!(bytes.as_ptr_range().contains(&element.payload().as_ptr()));
     }
 }
 
 #[test]
-fn an_item_needs_one_cell_of_its_type() {
+fn an_item_needs_one_element_of_its_type() {
     assert_eq!(Tensor::try_from(array![[7u16]]).unwrap().item::<u16>().unwrap(), 7);
     assert_eq!(Tensor::from_strings(&arr0("hi")).unwrap().item::<&str>().unwrap(), "hi");
-    assert_refused(counting(DType::U8, &[2]).item::<u8>(), ErrorKind::InvalidArgument, "2 cells");
+    assert_refused(
+        counting(DType::U8, &[2]).item::<u8>(),
+        ErrorKind::InvalidArgument,
+        "2 elements",
+    );
     assert_refused(counting(DType::U8, &[]).item::<i8>(), ErrorKind::TypeMismatch, "u8, not i8");
     assert_refused(
         sample(DType::Binary).to_array::<&str>(),
@@ -88,8 +92,9 @@ fn an_item_needs_one_cell_of_its_type() {
 }
 
 #[test]
-fn misaligned_cells_have_no_view_but_an_array() {
-    let tensor = Tensor::from_cell_bytes(DType::U16, &[2], misaligned(&[1, 0, 2, 0], 1)).unwrap();
+fn misaligned_elements_have_no_view_but_an_array() {
+    let tensor =
+        Tensor::from_element_bytes(DType::U16, &[2], misaligned(&[1, 0, 2, 0], 1)).unwrap();
     assert_refused(tensor.view::<u16>(), ErrorKind::NotViewable, "misaligned");
     assert_eq!(tensor.to_array::<u16>().unwrap(), array![1, 2].into_dyn());
 }
@@ -102,7 +107,7 @@ fn equality_is_by_bits_and_dimension_names_but_not_labels() {
     assert_ne!(floats(0), floats(0).with_dim_names(["n"]).unwrap());
     let difference =
         floats(0x7fc0_0001).diff_with(&floats(0x7fc0_0002), &DiffOptions::new()).unwrap().unwrap();
-    assert_eq!(difference.to_string(), "cell [0]: NaN and NaN, whose byte 0 is 0x01 and 0x02");
+    assert_eq!(difference.to_string(), "element [0]: NaN and NaN, whose byte 0 is 0x01 and 0x02");
 }
 
 #[test]
@@ -129,7 +134,7 @@ fn impossible_tensors_are_refused() {
         "rank 256",
     );
     assert_refused(
-        Tensor::from_cell_bytes(DType::U16, &[2], &[0; 5]),
+        Tensor::from_element_bytes(DType::U16, &[2], &[0; 5]),
         ErrorKind::Malformed,
         "4 bytes, not 5",
     );

@@ -89,19 +89,19 @@ impl Message {
 
 #[test]
 fn unusual_but_valid_messages_are_read() {
-    let cells = |array: ndarray::Array2<i16>| Tensor::try_from(array).unwrap();
+    let elements = |array: ndarray::Array2<i16>| Tensor::try_from(array).unwrap();
     let plain = counting(DType::I16, &[2, 3]);
     for (bytes, expected) in [
         (message(|m| m.version = 3), plain.clone()),
         (message(|_| {})[4..].to_vec(), plain.clone()),
         ([message(|_| {}), vec![0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0]].concat(), plain.clone()),
-        (message(|m| m.strides = vec![0, 4]), cells(array![[0, 2, 4], [0, 2, 4]])),
-        (message(|m| m.strides = vec![2, 3]), cells(array![[0, 512, 3], [1, 768, 4]])),
+        (message(|m| m.strides = vec![0, 4]), elements(array![[0, 2, 4], [0, 2, 4]])),
+        (message(|m| m.strides = vec![2, 3]), elements(array![[0, 512, 3], [1, 768, 4]])),
         (
             message(|m| (m.shape, m.strides) = (vec![1, 2], vec![i64::MAX, 2])),
-            cells(array![[0, 1]]),
+            elements(array![[0, 1]]),
         ),
-        (message(|m| (m.shape, m.offset) = (vec![1, 2], 3)), cells(array![[512, 768]])),
+        (message(|m| (m.shape, m.offset) = (vec![1, 2], 3)), elements(array![[512, 768]])),
         (
             message(|m| (m.type_type, m.shape, m.strides) = (6, vec![2, 3], vec![3, 1])),
             Tensor::try_from(array![[false, false, true], [false, true, false]]).unwrap(),
@@ -160,14 +160,14 @@ fn bad_compact_input_is_refused_with_its_cause() {
         ("nothing", &[]),
         ("unknown tag", &[17, 0]),
         ("cut varint", &[1, 1, 254, 0]),
-        ("cut cells", &[1, 1, 2, 0, 0, 0, 0]),
+        ("cut elements", &[1, 1, 2, 0, 0, 0, 0]),
         ("two tensors", &[7, 0, 1, 7, 0, 2]),
         ("a stray byte", &[7, 0, 1, 7]),
         ("overflowing bytes", &[2, 1, 255, 32, 0, 0, 0, 0, 0, 0, 0]),
         ("a terabyte", &[7, 1, 255, 0, 0, 1, 0, 0, 0, 0, 0]),
         ("many strings", &[11, 1, 254, 255, 0, 0, 0, 1, 0]),
-        ("cell past the total", &[11, 1, 2, 3, 0, 5, b'a']),
-        ("total past the cells", &[11, 0, 3, 1, b'a', b'b']),
+        ("element past the total", &[11, 1, 2, 3, 0, 5, b'a']),
+        ("total past the elements", &[11, 0, 3, 1, b'a', b'b']),
         ("split character", &[11, 1, 2, 4, 1, 0xc3, 1, 0x9f]),
         ("no room for a tag", &[14, 0, 3, 2, b'p', b'n']),
         ("tag not UTF-8", &[15, 0, 3, 2, 1, 0xff]),
@@ -179,7 +179,7 @@ fn bad_compact_input_is_refused_with_its_cause() {
 
 #[test]
 fn a_length_byte_cannot_complete_a_character() {
-    // 0xc3 ends the first cell, and with the next cell's length of 0x9f would spell a letter.
+    // 0xc3 ends the first element, and with the next element's length of 0x9f would spell a letter.
     let input = [&[11, 1, 2, 162, 1, 0xc3, 0x9f][..], &[b'a'; 0x9f]].concat();
     assert_eq!(compact::decode(input).unwrap_err().cell(), Some(&[0][..]));
 }

@@ -24,11 +24,11 @@ fn every_value_of_a_narrow_float_goes_to_f32_and_back() {
         let bytes: Vec<u8> = (0..1u32 << (8 * width))
             .flat_map(|bits| bits.to_le_bytes().into_iter().take(width))
             .collect();
-        let all = Tensor::from_cell_bytes(*dtype, &[bytes.len() / width], &bytes).unwrap();
+        let all = Tensor::from_element_bytes(*dtype, &[bytes.len() / width], &bytes).unwrap();
         let wide = all.cast(DType::F32).unwrap();
-        let back = cells(&wide.cast(*dtype).unwrap());
+        let back = elements(&wide.cast(*dtype).unwrap());
         for ((value, before), after) in
-            wide.view::<f32>().unwrap().iter().zip(cells(&all)).zip(back)
+            wide.view::<f32>().unwrap().iter().zip(elements(&all)).zip(back)
         {
             assert!(value.is_nan() || before == after, "{dtype} {before:?}");
             let by_half = match dtype {
@@ -83,11 +83,11 @@ fn a_value_that_would_change_is_refused() {
 }
 
 #[test]
-fn the_first_changed_cell_is_named_in_logical_order() {
+fn the_first_changed_element_is_named_in_logical_order() {
     let tensor = Tensor::try_from(array![[0.0, 0.5], [0.25, 0.0]].reversed_axes()).unwrap();
     assert_eq!(
         tensor.cast(DType::I8).unwrap_err().to_string(),
-        "i8 has no value 0.25 (at cell [0, 1]); round it with CastMode::Round"
+        "i8 has no value 0.25 (at element [0, 1]); round it with CastMode::Round"
     );
     assert_eq!(
         counting(DType::U32, &[70, 1000]).cast(DType::U16).unwrap_err().cell(),

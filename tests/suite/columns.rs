@@ -11,7 +11,7 @@ use tensorwire::bridge::{arrow_60, arrow_stream};
 use tensorwire::ndarray::{Axis, array};
 use tensorwire::ops::MemoryOrder;
 use tensorwire::options::Rows;
-use tensorwire::report::{Notice, Remedy};
+use tensorwire::report::{Remedy, WarningKind};
 use tensorwire::{DType, DecodeOptions, EncodeOptions, ErrorKind, Format, Limits, Result, Tensor};
 
 use crate::support::*;
@@ -189,7 +189,7 @@ fn unselected_columns_are_not_looked_at_and_the_schemas_metadata_is_noticed() {
     let bytes = stream(&[batch.with_schema(Arc::new(schema)).unwrap()], IpcWriteOptions::default());
     assert_refused(decode(Format::ArrowStream, &bytes), ErrorKind::Unsupported, "column \"label\"");
     let tensors = arrow_stream::decode_all(&bytes, &DecodeOptions::new().select(["n"]));
-    assert_eq!(tensors.warnings().kinds(), [Notice::InputMetadataLeftOut]);
+    assert_eq!(tensors.warnings().kinds(), [WarningKind::InputMetadataLeftOut]);
     assert_eq!(tensors.single().unwrap(), counting(DType::I32, &[2]));
 }
 
@@ -205,7 +205,7 @@ fn bad_columns_are_refused_with_their_column_and_row() {
         StructArray::new(children, vec![arrays[0].slice(0, 2), arrays[1].slice(1, 2)], None);
     let cases = [
         (
-            "null cell",
+            "null element",
             read(&lists(2, Int16Array::from(vec![Some(1), Some(2), Some(3), None])), "", ""),
         ),
         ("ragged", read(&ragged, "", "")),

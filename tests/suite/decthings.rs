@@ -13,30 +13,36 @@ fn prefixed(tensor: &Tensor<'_>) -> Vec<u8> {
     compact::encode_all(std::slice::from_ref(tensor), &options).unwrap().to_vec().unwrap()
 }
 
-/// The crate's own tensor of these cells.
-fn theirs<'c>(dtype: DType, shape: &[usize], cells: &'c [Vec<u8>]) -> DecthingsTensor<'c> {
+/// The crate's own tensor of these elements.
+fn theirs<'c>(dtype: DType, shape: &[usize], elements: &'c [Vec<u8>]) -> DecthingsTensor<'c> {
     macro_rules! tensor {
-        ($variant:ident, $cell:expr) => {
+        ($variant:ident, $element:expr) => {
             DecthingsTensor::$variant(
-                Array::from_shape_vec(shape, cells.iter().map($cell).collect()).unwrap().into(),
+                Array::from_shape_vec(shape, elements.iter().map($element).collect())
+                    .unwrap()
+                    .into(),
             )
         };
     }
     macro_rules! numbers {
         ($($variant:ident),*) => {$(
             if dtype == DType::$variant {
-                return tensor!($variant, |cell| bytemuck::pod_read_unaligned(cell));
+                return tensor!($variant, |element| bytemuck::pod_read_unaligned(element));
             }
         )*};
     }
     numbers!(F32, F64, I8, I16, I32, I64, U8, U16, U32, U64);
     match dtype {
-        DType::Bool => tensor!(Boolean, |cell| cell[0] == 1),
-        DType::String => tensor!(String, |cell| str::from_utf8(cell).unwrap()),
+        DType::Bool => tensor!(Boolean, |element| element[0] == 1),
+        DType::String => tensor!(String, |element| str::from_utf8(element).unwrap()),
         DType::Binary => tensor!(Binary, Vec::as_slice),
-        DType::Image => tensor!(Image, |cell| DecthingsElementImage::new("é~", cell).unwrap()),
-        DType::Audio => tensor!(Audio, |cell| DecthingsElementAudio::new("é~", cell).unwrap()),
-        _ => tensor!(Video, |cell| DecthingsElementVideo::new("é~", cell).unwrap()),
+        DType::Image => {
+            tensor!(Image, |element| DecthingsElementImage::new("é~", element).unwrap())
+        }
+        DType::Audio => {
+            tensor!(Audio, |element| DecthingsElementAudio::new("é~", element).unwrap())
+        }
+        _ => tensor!(Video, |element| DecthingsElementVideo::new("é~", element).unwrap()),
     }
 }
 
@@ -48,8 +54,8 @@ proptest! {
         dtype in dtypes().prop_filter("compact", |dtype| holds(Format::Compact, *dtype)),
         how in arrangements(),
     ) {
-        let (ours, cells) = how.tensor(dtype);
-        let their_bytes = theirs(dtype, ours.shape(), &cells).serialize();
+        let (ours, elements) = how.tensor(dtype);
+        let their_bytes = theirs(dtype, ours.shape(), &elements).serialize();
         prop_assert_eq!(&compact::decode(&their_bytes).unwrap(), &ours);
         prop_assert_eq!(&prefixed(&ours), &their_bytes);
 
@@ -66,7 +72,7 @@ fn image(tag: &str, payload: &[u8]) -> Tensor<'static> {
 fn media_is_written_fixed_unless_it_was_read_prefixed() {
     let frame = compact::encode(&image("png", b"!")).unwrap();
     assert_eq!(frame.to_vec().unwrap(), b"\x0e\x01\x01\x05\x04png!");
-    assert_eq!(frame.warnings().kinds(), [Notice::FixedMediaTagsAssumed]);
+    assert_eq!(frame.warnings().kinds(), [WarningKind::FixedMediaTagsAssumed]);
 
     let input = b"\x0e\x01\x01\x06\x05\x03png!";
     let frame = compact::encode(&compact::decode(input).unwrap()).unwrap();
@@ -87,7 +93,7 @@ fn a_long_tag_is_ambiguous_until_the_dialect_is_stated() {
     let tensor = image("application/vnd.example.picture+xml", b"<svg/>");
     let options = EncodeOptions::new().media_tags(MediaTags::Prefixed);
     let frame = compact::encode_all(std::slice::from_ref(&tensor), &options).unwrap();
-    assert_eq!(frame.warnings().kinds(), [Notice::MediaTagsAmbiguous]);
+    assert_eq!(frame.warnings().kinds(), [WarningKind::MediaTagsAmbiguous]);
 
     let bytes = frame.to_vec().unwrap();
     assert_eq!(compact::decode(&bytes).unwrap_err().remedy(), Some(Remedy::StateMediaTags));

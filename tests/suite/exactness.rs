@@ -67,7 +67,7 @@ fn an_npz_keeps_names_that_are_no_safe_paths() {
     let frame = Format::Npz
         .encode_all(&names.map(|name| sample(DType::U8).with_name(name)), &EncodeOptions::new())
         .unwrap();
-    assert!(frame.warnings().kinds().contains(&Notice::NameMadeSafe));
+    assert!(frame.warnings().kinds().contains(&WarningKind::NameMadeSafe));
     let bytes = frame.to_vec().unwrap();
     let back = decode(Format::Npz, &bytes).unwrap();
     assert_eq!(Vec::from_iter(back.iter().map(|tensor| tensor.name().unwrap())), names);
@@ -102,7 +102,7 @@ fn a_bundle_stores_shared_metadata_once() {
 }
 
 #[test]
-fn cells_of_twice_the_size_are_refused() {
+fn elements_of_twice_the_size_are_refused() {
     let mut bytes = encode(Format::FlatbufferBundle, &[counting(DType::F32, &[6])]);
     let size = bytes.windows(8).position(|window| window == 6i64.to_le_bytes()).unwrap();
     bytes[size] = 3;

@@ -57,9 +57,9 @@ fn every_format_is_saved_tensor_by_tensor_and_opened_in_every_way() {
 #[test]
 fn unstacking_across_a_file_reads_it_once() {
     let folder = TempDir::new().unwrap();
-    let (path, cells) = (folder.path().join("a.npy"), counting(DType::U32, &[1100, 1000]));
-    let bools = cells.view::<u32>().unwrap().mapv(|cell| cell % 7 == 0);
-    for tensor in [Tensor::try_from(bools).unwrap(), cells] {
+    let (path, elements) = (folder.path().join("a.npy"), counting(DType::U32, &[1100, 1000]));
+    let bools = elements.view::<u32>().unwrap().mapv(|element| element % 7 == 0);
+    for tensor in [Tensor::try_from(bools).unwrap(), elements] {
         fs::write(&path, encode(Format::Npy, std::slice::from_ref(&tensor))).unwrap();
         let columns = open(&path).unwrap().next().unwrap().unwrap().unstack(1).unwrap();
         // A second reading would find nothing.

@@ -1,4 +1,4 @@
-//! Tables that carry their cells: in a caller's own builder, and in bundles.
+//! Tables that carry their elements: in a caller's own builder, and in bundles.
 
 use ::flatbuffers::{FlatBufferBuilder, Table, WIPOffset, root_unchecked};
 use tensorwire::bridge::{flatbuffer, flatbuffer_bundle, flatbuffers_25};
@@ -97,7 +97,7 @@ fn bad_tables_are_refused() {
 }
 
 #[test]
-fn a_size_prefixed_bundle_is_read_and_shared_cells_count_as_expansion() {
+fn a_size_prefixed_bundle_is_read_and_shared_elements_count_as_expansion() {
     let (mut builder, tensor) = (FlatBufferBuilder::new(), counting(DType::U16, &[5000]));
     let table: WIPOffset<Table<'_>> = flatbuffers_25::add(&mut builder, &tensor).unwrap();
     let tensors = builder.create_vector(&[table; 100]);

@@ -13,7 +13,7 @@ fn every_value_of_the_narrow_dtypes_comes_back() {
             .flat_map(|bits| bits.to_le_bytes().into_iter().take(dtype.width().unwrap()))
             .collect();
         let tensor =
-            Tensor::from_cell_bytes(*dtype, &[bytes.len() / dtype.width().unwrap()], bytes)
+            Tensor::from_element_bytes(*dtype, &[bytes.len() / dtype.width().unwrap()], bytes)
                 .unwrap();
         assert_eq!(json::decode(json::encode(&tensor).unwrap().to_vec().unwrap()).unwrap(), tensor);
     }
@@ -44,7 +44,7 @@ fn an_empty_text_has_no_tensors_and_says_so() {
     for text in ["", "\u{feff}\r\n"] {
         let mut tensors = Format::Json.decode_all(text.as_bytes(), &DecodeOptions::new());
         assert!(tensors.next().is_none());
-        assert_eq!(tensors.warnings().kinds(), [Notice::InputEmpty]);
+        assert_eq!(tensors.warnings().kinds(), [WarningKind::InputEmpty]);
     }
 }
 

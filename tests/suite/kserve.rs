@@ -31,7 +31,7 @@ proptest! {
         let json = kserve::encode(&tensor).unwrap();
 let back = kserve::decode(json.to_vec().unwrap()).unwrap();
 if back != tensor {
-prop_assert_eq!(json.warnings().kinds(), [Notice::NanBitsLeftOut]);
+prop_assert_eq!(json.warnings().kinds(), [WarningKind::NanBitsLeftOut]);
 let by_value = DiffOptions::new().tolerance(0.0, 0.0);
             prop_assert!(back.diff_with(&tensor, &by_value).unwrap().is_none());
 }

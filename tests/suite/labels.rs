@@ -70,7 +70,7 @@ fn labels_without_a_place_are_noticed_and_dimension_names_refused() {
     for format in [Format::Compact, Format::Npy] {
         assert_eq!(
             format.encode(&tensor).unwrap().warnings().kinds(),
-            [Notice::NameLeftOut, Notice::MetadataLeftOut]
+            [WarningKind::NameLeftOut, WarningKind::MetadataLeftOut]
         );
         let named = tensor.clone().with_dim_names(["", "n"]).unwrap();
         assert_refused(
@@ -88,7 +88,7 @@ fn safetensors_leaves_out_the_keys_on_which_tensors_disagree() {
     };
     let frame =
         Format::Safetensors.encode_all(&[tensor("a"), tensor("b")], &EncodeOptions::new()).unwrap();
-    assert_eq!(frame.warnings().kinds(), [Notice::MetadataLeftOut]);
+    assert_eq!(frame.warnings().kinds(), [WarningKind::MetadataLeftOut]);
     let back = decode(Format::Safetensors, frame.to_vec().unwrap()).unwrap();
     assert!(back.iter().all(|tensor| tensor.metadata().keys().eq(["same"])));
 }

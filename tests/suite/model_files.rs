@@ -1,4 +1,4 @@
-//! ONNX models, external data, sharded checkpoints, npz, and cells under a byte.
+//! ONNX models, external data, sharded checkpoints, npz, and elements under a byte.
 
 use std::fs;
 
@@ -170,15 +170,21 @@ fn a_deflated_npz_is_bounded_and_checked() {
 }
 
 #[test]
-fn small_cells_are_packed_low_bits_first_and_masked_when_read() {
-    let cells = Tensor::from_vec(&[3], vec![1i8, -1, -8]).unwrap().cast(DType::Int4).unwrap();
-    assert!(encode(Format::Onnx, std::slice::from_ref(&cells)).ends_with(&[0xf1, 0x08]));
+fn small_elements_are_packed_low_bits_first_and_masked_when_read() {
+    let elements = Tensor::from_vec(&[3], vec![1i8, -1, -8]).unwrap().cast(DType::Int4).unwrap();
+    assert!(encode(Format::Onnx, std::slice::from_ref(&elements)).ends_with(&[0xf1, 0x08]));
     assert_eq!(
         Format::Onnx.decode(&[0x08, 3, 0x10, 22, 0x2a, 3, 0xf1, 0x01, 0x08]).unwrap(),
-        cells
+        elements
     );
-    assert_eq!(Tensor::from_cell_bytes(DType::Int4, &[3], &[0x71, 0xff, 0xf8]).unwrap(), cells);
-    assert_eq!(cells.to_vec::<Int4>().unwrap(), [1, -1, -8].map(|value| Int4::new(value).unwrap()));
+    assert_eq!(
+        Tensor::from_element_bytes(DType::Int4, &[3], &[0x71, 0xff, 0xf8]).unwrap(),
+        elements
+    );
+    assert_eq!(
+        elements.to_vec::<Int4>().unwrap(),
+        [1, -1, -8].map(|value| Int4::new(value).unwrap())
+    );
 }
 
 #[test]
@@ -197,6 +203,6 @@ fn several_arrays_and_every_spelling_of_npy_are_read() {
     }
     assert_eq!(
         Format::Npy.encode(&counting(DType::U8, &[1; 65])).unwrap().warnings().kinds(),
-        [Notice::RankOverNumpy]
+        [WarningKind::RankOverNumpy]
     );
 }

@@ -114,23 +114,24 @@ fn payloads_are_shared_with_the_input_and_with_the_output() {
     {
         let input = bytes::Bytes::from(encode(*format, std::slice::from_ref(&tensor)));
         let decoded = format.decode(input.clone()).unwrap();
-        let cells = decoded.view::<u8>().unwrap().as_ptr();
-        assert!(input.as_ptr_range().contains(&cells), "{format}");
+        let elements = decoded.view::<u8>().unwrap().as_ptr();
+        assert!(input.as_ptr_range().contains(&elements), "{format}");
 
         let mut slices = [std::io::IoSlice::new(&[]); 8];
         let output = format.encode(&decoded).unwrap().into_buf().unwrap();
         bytes::Buf::chunks_vectored(&output, &mut slices);
-        assert!(slices.iter().any(|slice| slice.as_ptr() == cells), "{format}");
+        assert!(slices.iter().any(|slice| slice.as_ptr() == elements), "{format}");
     }
     let packed_floats = project_file("tests/fixtures/onnx-floats.pb");
-    let cells = onnx::decode(&packed_floats).unwrap().cell_bytes().unwrap().into_buf().unwrap();
-    assert!(packed_floats.as_ptr_range().contains(&bytes::Buf::chunk(&cells).as_ptr()));
+    let elements =
+        onnx::decode(&packed_floats).unwrap().element_bytes().unwrap().into_buf().unwrap();
+    assert!(packed_floats.as_ptr_range().contains(&bytes::Buf::chunk(&elements).as_ptr()));
 }
 
 #[test]
 fn what_a_format_would_lose_is_refused() {
     let nul = Tensor::from_strings(&["a", "b\0"]).unwrap();
-    assert_refused(npy::encode(&nul), ErrorKind::WouldLoseData, "NUL (at cell [1])");
+    assert_refused(npy::encode(&nul), ErrorKind::WouldLoseData, "NUL (at element [1])");
     let two = [sample(DType::U8), sample(DType::U8)];
     assert_eq!(
         onnx::encode_all(&two, &EncodeOptions::new()).unwrap_err().remedy(),
@@ -143,7 +144,7 @@ fn what_a_format_would_lose_is_refused() {
     assert_eq!(safetensors::encode(&two_gibibytes).unwrap().len() >> 30, 2);
     assert_eq!(
         onnx::encode(&sample(DType::Binary)).unwrap().warnings().kinds(),
-        [Notice::NonUtf8Strings]
+        [WarningKind::NonUtf8Strings]
     );
 }
 

@@ -6,7 +6,7 @@ use tensorwire::*;
 
 use crate::support::*;
 
-/// The same tensor with cells that are made on demand, so that nothing can be viewed in place.
+/// The same tensor with elements that are made on demand, so that nothing can be viewed in place.
 fn made(tensor: &Tensor<'static>) -> LazyTensor<'static> {
     LazyTensor::stack(&[tensor.lazy()], 0).unwrap().remove_axis(0).unwrap()
 }
@@ -35,7 +35,7 @@ proptest! {
             step as isize,
         );
         let order: Vec<usize> = (0..array.ndim()).rev().collect();
-        let strings = array.mapv(|cell| cell.to_string());
+        let strings = array.mapv(|element| element.to_string());
         let (numbers, strings) = (
             Tensor::try_from(array.clone()).unwrap(),
             Tensor::from_strings(&strings).unwrap().into_owned(),
@@ -47,15 +47,15 @@ proptest! {
                 view.load().unwrap(),
                 view.reshape(&[expected.len() as isize]).unwrap().load().unwrap(),
             ] {
-                let cells = tensor.to_vec::<i32>().unwrap_or_else(|_| {
+                let elements = tensor.to_vec::<i32>().unwrap_or_else(|_| {
                     tensor
                         .to_array::<&str>()
                         .unwrap()
                         .iter()
-                        .map(|cell| cell.parse().unwrap())
+                        .map(|element| element.parse().unwrap())
                         .collect()
                 });
-                prop_assert!(cells.iter().eq(expected.iter()));
+                prop_assert!(elements.iter().eq(expected.iter()));
             }
         }
     }
@@ -69,7 +69,7 @@ proptest! {
         let (tensor, expected) = how.tensor(dtype);
         prop_assume!(tensor.len() % parts == 0);
         for sizes in [[parts as isize, 1, -1], [-1, 1, parts as isize]] {
-            prop_assert_eq!(&cells(&tensor.reshape(&sizes).unwrap()), &expected);
+            prop_assert_eq!(&elements(&tensor.reshape(&sizes).unwrap()), &expected);
         }
     }
 

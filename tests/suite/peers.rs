@@ -43,7 +43,7 @@ fn pyarrow() {
 #[test]
 fn embeddings_from_pyarrow_and_polars() {
     let embeddings =
-        counting(DType::F32, &[3, 4]).to_array::<f32>().unwrap().mapv(|cell| cell / 4.0);
+        counting(DType::F32, &[3, 4]).to_array::<f32>().unwrap().mapv(|element| element / 4.0);
     let table = [
         Tensor::try_from(array![7i64, 8, 9]).unwrap().with_name("id"),
         Tensor::from_strings(&["short", "a text too long to lie in its view", "größer"])

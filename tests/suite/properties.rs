@@ -19,7 +19,7 @@ proptest! {
             let bytes = frame.to_vec().unwrap();
             let owned = format.decode(&bytes[..]).unwrap().into_owned();
             drop(bytes);
-            prop_assert_eq!(&cells(&owned), &expected, "{}", format);
+            prop_assert_eq!(&elements(&owned), &expected, "{}", format);
         }
     }
 
@@ -30,7 +30,7 @@ proptest! {
         offset in 0..16usize,
     ) {
         let (tensor, expected) = how.tensor(dtype);
-        prop_assert_eq!(&cells(&tensor), &expected);
+        prop_assert_eq!(&elements(&tensor), &expected);
         let formats = writable().filter(|format| {
             holds(**format, dtype)
                 && (**format, dtype, tensor.shape().last().unwrap_or(&1) % 2)
@@ -50,7 +50,7 @@ proptest! {
                     ))
                     .unwrap();
                 prop_assert_eq!(&last, &tensor, "{} and {}", first, second);
-                prop_assert_eq!(&cells(&last), &expected);
+                prop_assert_eq!(&elements(&last), &expected);
             }
         }
     }
@@ -88,7 +88,7 @@ fn mutated_input_is_refused_or_is_a_sound_tensor() {
         let outcome = proptest::test_runner::TestRunner::new(seeded(300)).run(
             &(held, edits.clone()),
             |(dtype, edits)| {
-                // Enough cells that some edits fall among them.
+                // Enough elements that some edits fall among them.
                 let tensor = sample(dtype).broadcast(&[2, 20]).unwrap().with_name("x");
                 let mut bytes = encode(*format, &[tensor]);
                 for (at, byte) in &edits {
@@ -96,7 +96,7 @@ fn mutated_input_is_refused_or_is_a_sound_tensor() {
                         if *format == Format::Json && byte % 2 == 0 { b'1' } else { *byte };
                 }
                 for tensor in format.decode_all(&bytes, &options).flatten() {
-                    prop_assert_eq!(cells(&tensor).len(), tensor.len());
+                    prop_assert_eq!(elements(&tensor).len(), tensor.len());
                     let again = encode(Format::Flatbuffer, std::slice::from_ref(&tensor));
                     prop_assert_eq!(Format::Flatbuffer.decode(again).unwrap(), tensor);
                     decoded.set(decoded.get() + 1);

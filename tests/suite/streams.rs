@@ -112,7 +112,7 @@ fn a_writer_goes_on_after_a_refusal() {
         "tensor 1: compact has no dtype f16",
     );
     writer.write(&sample(DType::I8)).unwrap();
-    assert_eq!(writer.warnings().kinds(), [Notice::NameLeftOut]);
+    assert_eq!(writer.warnings().kinds(), [WarningKind::NameLeftOut]);
     assert_eq!(
         decode(Format::Compact, writer.into_inner()).unwrap(),
         [sample(DType::U8), sample(DType::I8)]

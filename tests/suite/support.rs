@@ -28,7 +28,7 @@ pub fn sample(dtype: DType) -> Tensor<'static> {
     match dtype {
         DType::String => column(Tensor::from_strings(&ndarray::array![[""], ["größe"]])),
         DType::Binary => column(Tensor::from_binary(&ndarray::array![[&b"\0\xff"[..]], [b"ok"]])),
-        DType::Bool => column(Tensor::from_cell_bytes(dtype, &[2, 1], &[1, 0])),
+        DType::Bool => column(Tensor::from_element_bytes(dtype, &[2, 1], &[1, 0])),
         _ if dtype.is_media() => {
             let media = |tag, payload| [Media::new(tag, payload).unwrap()];
             column(Tensor::from_media(
@@ -37,19 +37,19 @@ pub fn sample(dtype: DType) -> Tensor<'static> {
             ))
         }
         _ => {
-            // The second cell is a NaN with a payload, or -1.
+            // The second element is a NaN with a payload, or -1.
             let width = dtype.width().unwrap();
             let bytes: Vec<u8> = (1..=width as u8).chain(vec![0xff; width]).collect();
-            column(Tensor::from_cell_bytes(dtype, &[2, 1], bytes))
+            column(Tensor::from_element_bytes(dtype, &[2, 1], bytes))
         }
     }
 }
 
 /// 0, 1, 2, … in this shape.
 pub fn counting(dtype: DType, shape: &[usize]) -> Tensor<'static> {
-    let cells =
+    let elements =
         ArrayD::from_shape_vec(shape, (0..shape.iter().product::<usize>() as u64).collect());
-    Tensor::try_from(cells.unwrap()).unwrap().cast(dtype).unwrap()
+    Tensor::try_from(elements.unwrap()).unwrap().cast(dtype).unwrap()
 }
 
 /// The table in docs/capabilities.md, stated a second time.
@@ -125,12 +125,12 @@ pub fn arrangements() -> impl Strategy<Value = Arrangement> {
 }
 
 impl Arrangement {
-    pub fn array<T>(&self, cell: impl Fn(u128) -> T) -> ArrayD<T> {
+    pub fn array<T>(&self, element: impl Fn(u128) -> T) -> ArrayD<T> {
         let mut state = u128::from(self.seed);
         let shape: Vec<usize> = self.axes.iter().map(|axis| axis.0).collect();
         let mut array = ArrayD::from_shape_simple_fn(shape, || {
             state = state.wrapping_mul(0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645).wrapping_add(1);
-            cell(state ^ (state >> 64))
+            element(state ^ (state >> 64))
         });
         for (axis, (_, step, _)) in self.axes.iter().enumerate() {
             array.slice_axis_inplace(Axis(axis), ndarray::Slice::new(0, None, *step));
@@ -140,21 +140,22 @@ impl Arrangement {
         array.permuted_axes(order)
     }
 
-    /// A tensor of this arrangement, and its cells' bytes as ndarray's own iteration gives them.
+    /// A tensor of this arrangement, and its elements' bytes as ndarray's own iteration gives them.
     pub fn tensor(&self, dtype: DType) -> (Tensor<'static>, Vec<Vec<u8>>) {
         use num_complex::Complex;
         fn plain<T: Element + bytemuck::Pod>(how: &Arrangement) -> (Tensor<'static>, Vec<Vec<u8>>) {
             let array = how.array(|bits| {
                 bytemuck::pod_read_unaligned::<T>(&bits.to_le_bytes()[..size_of::<T>()])
             });
-            let cells = array.iter().map(|cell| bytemuck::bytes_of(cell).to_vec()).collect();
-            (Tensor::try_from(array).unwrap(), cells)
+            let elements =
+                array.iter().map(|element| bytemuck::bytes_of(element).to_vec()).collect();
+            (Tensor::try_from(array).unwrap(), elements)
         }
         fn narrow<T: Element>(array: ArrayD<u8>) -> Tensor<'static> {
-            let cell = |byte: u8| {
-                Tensor::from_cell_bytes(T::DTYPE, &[], vec![byte]).unwrap().item::<T>().unwrap()
+            let element = |byte: u8| {
+                Tensor::from_element_bytes(T::DTYPE, &[], vec![byte]).unwrap().item::<T>().unwrap()
             };
-            Tensor::try_from(array.mapv(cell)).unwrap()
+            Tensor::try_from(array.mapv(element)).unwrap()
         }
         macro_rules! try_plain {
             ($($element:ty),*) => {$(if dtype == <$element>::DTYPE { return plain::<$element>(self); })*};
@@ -163,13 +164,13 @@ impl Arrangement {
         try_plain!(Complex<f32>, Complex<f64>, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0);
         if let Some(bits @ ..8) = dtype.bits() {
             let array = self.array(|random| random as u8 & ((1 << bits) - 1));
-            let cells = array.iter().map(|cell| vec![*cell]).collect();
-            return (with_element!(dtype, T => narrow::<T>(array), _ => unreachable!()), cells);
+            let elements = array.iter().map(|element| vec![*element]).collect();
+            return (with_element!(dtype, T => narrow::<T>(array), _ => unreachable!()), elements);
         }
         if dtype == DType::Bool {
             let array = self.array(|bits| bits % 2 == 1);
-            let cells = array.iter().map(|cell| vec![u8::from(*cell)]).collect();
-            return (Tensor::try_from(array).unwrap(), cells);
+            let elements = array.iter().map(|element| vec![u8::from(*element)]).collect();
+            return (Tensor::try_from(array).unwrap(), elements);
         }
         // Around the lengths at which a varint stops being ASCII, and stops being one byte.
         let text = |bits: u128| {
@@ -182,30 +183,36 @@ impl Arrangement {
             DType::Binary => Tensor::from_binary(&array),
             _ => Tensor::from_media(
                 dtype,
-                &array.map(|cell| Media::new("é~", cell.as_bytes()).unwrap()),
+                &array.map(|element| Media::new("é~", element.as_bytes()).unwrap()),
             ),
         };
-        (tensor.unwrap().into_owned(), array.iter().map(|cell| cell.clone().into_bytes()).collect())
+        (
+            tensor.unwrap().into_owned(),
+            array.iter().map(|element| element.clone().into_bytes()).collect(),
+        )
     }
 }
 
-/// The bytes of each cell, in row-major order; for media, of its payload.
-pub fn cells(tensor: &Tensor<'_>) -> Vec<Vec<u8>> {
+/// The bytes of each element, in row-major order; for media, of its payload.
+pub fn elements(tensor: &Tensor<'_>) -> Vec<Vec<u8>> {
     match (tensor.dtype(), tensor.dtype().width()) {
         (_, Some(width)) => {
-            tensor.cell_bytes().unwrap().to_vec().unwrap().chunks(width).map(Vec::from).collect()
+            tensor.element_bytes().unwrap().to_vec().unwrap().chunks(width).map(Vec::from).collect()
         }
-        (DType::String, _) => {
-            tensor.to_array::<&str>().unwrap().iter().map(|cell| cell.as_bytes().into()).collect()
-        }
+        (DType::String, _) => tensor
+            .to_array::<&str>()
+            .unwrap()
+            .iter()
+            .map(|element| element.as_bytes().into())
+            .collect(),
         (DType::Binary, _) => {
-            tensor.to_array::<&[u8]>().unwrap().iter().map(|cell| cell.to_vec()).collect()
+            tensor.to_array::<&[u8]>().unwrap().iter().map(|element| element.to_vec()).collect()
         }
         _ => tensor
             .to_array::<Media<'_>>()
             .unwrap()
             .iter()
-            .map(|cell| cell.payload().into())
+            .map(|element| element.payload().into())
             .collect(),
     }
 }
@@ -219,11 +226,11 @@ pub fn project_file(path: &str) -> Vec<u8> {
 }
 
 pub trait Kinds {
-    fn kinds(&self) -> Vec<Notice>;
+    fn kinds(&self) -> Vec<WarningKind>;
 }
 
 impl Kinds for [Warning] {
-    fn kinds(&self) -> Vec<Notice> {
-        self.iter().map(Warning::notice).collect()
+    fn kinds(&self) -> Vec<WarningKind> {
+        self.iter().map(Warning::kind).collect()
     }
 }

@@ -106,13 +106,14 @@ fn batches_have_at_most_their_bytes_and_are_read_one_by_one() {
 }
 
 #[test]
-fn a_wide_table_keeps_its_cells_whether_a_column_is_spooled_or_read_in_order() {
+fn a_wide_table_keeps_its_elements_whether_a_column_is_spooled_or_read_in_order() {
     let column = |number: usize| {
-        let cells = ndarray::Array2::from_shape_fn((12, 12), |(row, at)| number + 12 * row + at);
+        let elements = ndarray::Array2::from_shape_fn((12, 12), |(row, at)| number + 12 * row + at);
         let tensor = match number % 3 {
-            0 => Tensor::try_from(cells.mapv(|cell| cell as f32)),
-            1 => Tensor::try_from(cells.mapv(|cell| cell % 5 == 0)),
-            _ => Tensor::from_strings(&cells.mapv(|cell| cell.to_string())).map(Tensor::into_owned),
+            0 => Tensor::try_from(elements.mapv(|element| element as f32)),
+            1 => Tensor::try_from(elements.mapv(|element| element % 5 == 0)),
+            _ => Tensor::from_strings(&elements.mapv(|element| element.to_string()))
+                .map(Tensor::into_owned),
         };
         tensor.unwrap().with_name(format!("c{number}"))
     };
@@ -201,7 +202,8 @@ fn stale_keys_and_a_missing_end_marker_give_warnings() {
     let mut tensors =
         Format::ArrowStream.decode_all(&stream[..stream.len() - 8], &DecodeOptions::new());
     assert!(
-        tensors.next().unwrap().is_ok() && tensors.warnings().kinds() == [Notice::EndMarkerMissing]
+        tensors.next().unwrap().is_ok()
+            && tensors.warnings().kinds() == [WarningKind::EndMarkerMissing]
     );
 }
 

@@ -60,7 +60,7 @@ impl Tensor {
         if self.is_lazy { detached(py, || self.lazy.load()) } else { self.lazy.load() }.or_raise()
     }
 
-    /// By name, or by a number that may count from the end.
+    /// Finds an axis by its name, or by a number that may count from the end.
     fn axis(&self, axis: &Bound<'_, PyAny>) -> PyResult<usize> {
         axis.extract::<String>().map_or_else(
             |_| from_start(axis.extract()?, self.lazy.rank()),
@@ -224,7 +224,7 @@ impl Tensor {
         self.changed(shape.py(), self.lazy.reshape(&sizes))
     }
 
-    /// With one axis reversed.
+    /// The same tensor with one axis reversed.
     fn flip(&self, axis: &Bound<'_, PyAny>) -> PyResult<Self> {
         self.changed(axis.py(), self.lazy.flip(self.axis(axis)?))
     }
@@ -234,12 +234,12 @@ impl Tensor {
         self.changed(py, self.lazy.broadcast(&shape))
     }
 
-    /// With a new axis of length 1.
+    /// The same tensor with a new axis of length 1.
     fn insert_axis(&self, py: Python<'_>, axis: isize) -> PyResult<Self> {
         self.changed(py, self.lazy.insert_axis(from_start(axis, self.lazy.rank() + 1)?))
     }
 
-    /// Without an axis of length 1.
+    /// The same tensor without an axis of length 1.
     fn remove_axis(&self, axis: &Bound<'_, PyAny>) -> PyResult<Self> {
         self.changed(axis.py(), self.lazy.remove_axis(self.axis(axis)?))
     }

@@ -20,7 +20,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// With any status.
+    /// An error of any status.
     pub fn new(status: StatusCode, message: impl Display) -> Self {
         Self { status, message: message.to_string(), remedy: None }
     }

@@ -14,9 +14,9 @@ const JSON: &str = "application/json";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Formats {
-    /// By `Content-Type`.
+    /// The format that `Content-Type` names.
     pub request: Format,
-    /// By `Accept`.
+    /// The format that `Accept` asks for.
     pub response: Format,
 }
 

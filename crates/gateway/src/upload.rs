@@ -13,7 +13,7 @@ use tensorwire::{DecodeOptions, Format, LazyTensor, OpenOptions, Tensor};
 
 use crate::{Bounds, Error, Permit};
 
-/// For a router that has none of its own.
+/// The bounds of a router that has none of its own.
 static DEFAULT_BOUNDS: LazyLock<Bounds> = LazyLock::new(Bounds::new);
 
 /// A whole body that has arrived in time and within the [`Bounds`], for a handler that decodes it

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use tensorwire::Warning;
-use tensorwire::report::{Notice, Remedy};
+use tensorwire::report::{Remedy, WarningKind};
 
 use crate::args::{as_flag, format_list};
 
@@ -44,7 +44,7 @@ pub fn error(error: &anyhow::Error) {
 pub fn warnings(file: &str, warnings: &[Warning]) {
     for warning in warnings {
         let level =
-            if warning.notice() == Notice::FixedMediaTagsAssumed { "note" } else { "warning" };
+            if warning.kind() == WarningKind::FixedMediaTagsAssumed { "note" } else { "warning" };
         say(level, &format!("{file}: {}", warning.spelled(as_flag)));
     }
 }

@@ -39,7 +39,7 @@ mod signals {
         std::thread::Builder::new().stack_size(128 << 10).spawn(wait).map(drop)
     }
 
-    /// As under `nohup`.
+    /// Whether the signal was ignored when the process started, as under `nohup`.
     fn is_ignored(signal: libc::c_int) -> bool {
         // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it.
         unsafe {

@@ -20,7 +20,7 @@
 
 use std::sync::Arc;
 
-use super::read::{Columns, InMemory, file_metadata};
+use super::read::{InMemory, TableContents, file_metadata};
 pub use arrow_array;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 pub use arrow_schema;
@@ -48,7 +48,7 @@ pub fn from_column(field: &Field, array: &dyn Array) -> Tensors<'static> {
                 "the field has the type {stated}, and the array {actual}"
             ));
         }
-        Ok(Container::new(Columns::of_table(
+        Ok(Container::new(TableContents::of_table(
             vec![field.clone()].into(),
             InMemory::new([vec![array.slice(0, array.len())]]),
         )))
@@ -83,12 +83,12 @@ pub fn from_record_batches(
             return Err(error!(InvalidArgument, "batch {index} has another schema"));
         }
         let entries = schema.metadata().iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let columns = Columns::of_table(
+        let columns = TableContents::of_table(
             schema.fields().clone(),
             InMemory::new(batches.iter().map(|batch| batch.columns().into())),
         );
         Ok(Container {
-            metadata: file_metadata(entries, &mut reading.notices),
+            metadata: file_metadata(entries, &mut reading.warnings),
             ..Container::new(columns)
         })
     })

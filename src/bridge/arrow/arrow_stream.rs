@@ -3,7 +3,7 @@
 //! A column's record batches are joined. Numbers in one uncompressed batch share the input, if that
 //! is a `Vec` or `Bytes`; Arrow's buffers own their bytes, so a borrowed input is copied once. An
 //! IPC file is read too. Tensors are written as [`EncodeOptions::rows`](crate::EncodeOptions::rows)
-//! says, and share their cells where those are row-major.
+//! says, and share their elements where those are row-major.
 //!
 //! ```
 //! use tensorwire::{Tensor, bridge::arrow_stream, ndarray::Array2};

@@ -1,4 +1,4 @@
-//! arrow-rs's names for the types of cells, and for the lists around them.
+//! arrow-rs's names for the types of elements, and for the lists around them.
 
 use arrow_schema::{DataType, FieldRef};
 
@@ -27,7 +27,7 @@ pub(super) fn has_list_views(data_type: &DataType) -> bool {
         || children(data_type).iter().any(|child| has_list_views(child.data_type()))
 }
 
-/// The type of a column's cells. Unlike the Tensor table, a column packs its bools.
+/// The type of a column's elements. Unlike the Tensor table, a column packs its bools.
 pub(super) fn leaf_type(dtype: DType) -> DataType {
     use ArrowType::*;
     match arrow_type(dtype) {
@@ -62,7 +62,7 @@ pub(super) fn dtype_of(leaf: &DataType) -> Result<DType> {
     .ok_or_else(|| error!(Unsupported, "a tensor can't have the type {leaf}"))
 }
 
-/// Whether cells of this type can be of a dtype that their field states.
+/// Whether elements of this type can be of a dtype that their field states.
 pub(super) fn can_hold(leaf: &DataType, stated: DType) -> bool {
     let own = dtype_of(leaf).ok();
     *leaf == leaf_type(stated)

@@ -1,12 +1,12 @@
 //! Choosing between the two dialects of media tags, which the format doesn't mark.
 
-use crate::base::{EncodeOptions, Layout, MediaTags, Notice, Quoted, Remedy, Result, error};
+use crate::base::{EncodeOptions, Layout, MediaTags, Quoted, Remedy, Result, WarningKind, error};
 use crate::tensor::Frame;
-use crate::tensor::cells::{VariableCells, varint};
+use crate::tensor::elements::{VariableElements, varint};
 
-/// The dialect that a tensor's first cell shows, unless it could be either.
-fn detect(cell: &[u8]) -> Option<MediaTags> {
-    let Some((&first, rest)) = cell.split_first() else { return Some(MediaTags::Fixed) };
+/// The dialect that a tensor's first element shows, unless it could be either.
+fn detect(element: &[u8]) -> Option<MediaTags> {
+    let Some((&first, rest)) = element.split_first() else { return Some(MediaTags::Fixed) };
     if first < b' ' {
         return Some(MediaTags::Prefixed);
     }
@@ -19,9 +19,10 @@ fn detect(cell: &[u8]) -> Option<MediaTags> {
 }
 
 /// `cells` are not validated yet.
-pub(super) fn for_reading(cells: &[u8], stated: Option<MediaTags>) -> Result<MediaTags> {
-    let first_cell = varint::split(cells).and_then(|(len, rest)| rest.get(..len.try_into().ok()?));
-    stated.or_else(|| detect(first_cell.unwrap_or_default())).ok_or_else(|| {
+pub(super) fn for_reading(elements: &[u8], stated: Option<MediaTags>) -> Result<MediaTags> {
+    let first_element =
+        varint::split(elements).and_then(|(len, rest)| rest.get(..len.try_into().ok()?));
+    stated.or_else(|| detect(first_element.unwrap_or_default())).ok_or_else(|| {
         error!(Malformed, "the first media tag could be of the fixed or the prefixed dialect")
             .at_byte(0)
             .with_remedy(Remedy::StateMediaTags)
@@ -29,32 +30,34 @@ pub(super) fn for_reading(cells: &[u8], stated: Option<MediaTags>) -> Result<Med
 }
 
 pub(super) fn for_writing(
-    cells: &VariableCells<'_>,
+    elements: &VariableElements<'_>,
     layout: &Layout,
     options: &EncodeOptions,
     frame: &mut Frame<'_>,
 ) -> Result<MediaTags> {
-    let known = options.media_tags.or(cells.compact_dialect());
+    let known = options.media_tags.or(elements.compact_dialect());
     let tags = known.unwrap_or(MediaTags::Fixed);
     if tags == MediaTags::Fixed
-        && let Some((position, cell)) =
-            cells.iter().enumerate().find(|(_, cell)| cell.tag.len() != 3)
+        && let Some((position, element)) =
+            elements.iter().enumerate().find(|(_, element)| element.tag.len() != 3)
     {
-        let tag = String::from_utf8_lossy(cell.tag);
+        let tag = String::from_utf8_lossy(element.tag);
         let error =
             error!(WouldLoseData, "the fixed dialect has 3-byte tags, not {}", Quoted(&tag));
-        return Err(error.at_cell(layout.index_of(position)).with_remedy(Remedy::PrefixMediaTags));
+        return Err(error
+            .at_element(layout.index_of(position))
+            .with_remedy(Remedy::PrefixMediaTags));
     }
 
-    if let Some(first) = cells.iter().next() {
+    if let Some(first) = elements.iter().next() {
         let length = (tags == MediaTags::Prefixed).then_some(first.tag.len() as u8);
         let packed = length.iter().chain(first.tag).chain(first.data);
         let start: Vec<u8> = packed.copied().take(1 + usize::from(u8::MAX)).collect();
         if known.is_none() {
-            frame.notices_mut().add(Notice::FixedMediaTagsAssumed);
+            frame.warnings_mut().add(WarningKind::FixedMediaTagsAssumed);
         }
         if detect(&start) != Some(tags) {
-            frame.notices_mut().add(Notice::MediaTagsAmbiguous);
+            frame.warnings_mut().add(WarningKind::MediaTagsAmbiguous);
         }
     }
     Ok(tags)

@@ -1,8 +1,8 @@
 //! The compact wire format of Decthings: a type tag, a rank, a varint for each dimension, and the
-//! cells in row-major order.
+//! elements in row-major order.
 //!
 //! It has the ten common number types, bool, strings, binary and [media](crate::options::MediaTags), and no
-//! place for any name. Its cells are often misaligned, so read them with
+//! place for any name. Its elements are often misaligned, so read them with
 //! [`to_array`](crate::Tensor::to_array), or through a [`stream`](crate::stream), which aligns them.
 //!
 //! ```
@@ -21,14 +21,14 @@ use crate::base::{EncodeOptions, Layout, Limits, MediaTags, PerAxis, Result, Sto
 use crate::codec::wire::{self, Description, Header, Step};
 use crate::codec::{Holds, Spec, verbs};
 use crate::dtype::DType;
-use crate::tensor::cells::{VariableCells, varint};
+use crate::tensor::elements::{VariableElements, varint};
 use crate::tensor::{Body, Entry, Frame, Outgoing};
 
 pub(crate) static SPEC: Spec = Spec {
     name: "compact",
     extensions: &["compact"],
     media_type: "application/x-compact",
-    holds: Holds { dtype: |dtype| dtype.code_in(TAGS).is_some(), ..Holds::CELLS },
+    holds: Holds { dtype: |dtype| dtype.code_in(TAGS).is_some(), ..Holds::ELEMENTS },
     open: |input, _| wire::open(input, parse_header),
     write: wire::write_each!(encode_one),
     parse_header: Some(parse_header),
@@ -62,7 +62,7 @@ fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
         .ok_or_else(|| error!(Malformed, "unknown type tag {tag}").at_byte(0))?;
     let rank = usize::from(*rank);
 
-    // The dimensions, and then the total of variable-length cells.
+    // The dimensions, and then the total of variable-length elements.
     let varints = rank + usize::from(dtype.width().is_none());
     let (mut rest, mut shape, mut total) = (rest, PerAxis::new(), None);
     for index in 0..varints {
@@ -85,11 +85,10 @@ fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
 
     let layout = Layout::row_major(shape, dtype.width().unwrap_or(1))?;
     let body_len = total.unwrap_or(layout.byte_len());
-    if body_len < layout.cells() {
-        let cells = layout.cells();
-        return Err(
-            error!(Malformed, "{cells} cells can't fit a total of {body_len} bytes").at_byte(len)
-        );
+    if body_len < layout.element_count() {
+        let elements = layout.element_count();
+        return Err(error!(Malformed, "{elements} elements can't fit a total of {body_len} bytes")
+            .at_byte(len));
     }
     let entry = Entry { dtype, layout, labels: None };
     let description = Ok(Description { entry, data: 0..body_len, counted_len: body_len, unpack });
@@ -101,24 +100,25 @@ fn unpack<'a>(
     layout: &Layout,
     dtype: DType,
     stated: Option<MediaTags>,
-) -> Result<VariableCells<'a>> {
+) -> Result<VariableElements<'a>> {
     let tags = dtype.is_media().then(|| dialect::for_reading(data.bytes(), stated)).transpose()?;
-    VariableCells::from_lengths(data, layout, dtype, tags)
+    VariableElements::from_lengths(data, layout, dtype, tags)
 }
 
 fn encode_one<'a>(tensor: &impl Outgoing<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     let Entry { dtype, layout, .. } = tensor.entry();
     let tag = dtype.code_in(TAGS).ok_or_else(|| SPEC.no_such_dtype(*dtype))?;
     let mut frame = Frame::new();
-    let cells = match tensor.body(false, options)? {
-        Body::Fixed(cells) => cells,
-        Body::Variable(cells) => {
-            let tags =
-                dtype.is_media().then(|| dialect::for_writing(&cells, layout, options, &mut frame));
-            cells.to_lengths(tags.transpose()?)
+    let elements = match tensor.body(false, options)? {
+        Body::Fixed(elements) => elements,
+        Body::Variable(elements) => {
+            let tags = dtype
+                .is_media()
+                .then(|| dialect::for_writing(&elements, layout, options, &mut frame));
+            elements.to_lengths(tags.transpose()?)
         }
     };
-    let total = dtype.width().is_none().then_some(cells.len());
+    let total = dtype.width().is_none().then_some(elements.len());
     let mut head = Vec::with_capacity(2 + varint::MAX_LEN * (layout.shape().len() + 1));
     head.extend([tag, layout.shape().len() as u8]);
     for value in layout.shape().iter().chain(&total) {
@@ -126,6 +126,6 @@ fn encode_one<'a>(tensor: &impl Outgoing<'a>, options: &EncodeOptions) -> Result
         head.extend(bytes.to_le_bytes().iter().take(len));
     }
     frame.set_head(head);
-    frame.push(cells);
+    frame.push(elements);
     Ok(frame)
 }

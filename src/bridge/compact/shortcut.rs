@@ -5,9 +5,9 @@
 //! over in a box, because a value that either path may return in memory stays there for both.
 
 use super::{SPEC, TAGS, encode_one, parse_header, wire};
-use crate::base::{EncodeOptions, Layout, Limits, MemoryOrder, Notices, Result, Storage};
+use crate::base::{EncodeOptions, Layout, Limits, MemoryOrder, Result, Storage, Warnings};
 use crate::dtype::DType;
-use crate::tensor::cells::{Payload, varint};
+use crate::tensor::elements::{Payload, varint};
 use crate::tensor::{Frame, Outgoing, ShortHead, Tensor};
 
 #[inline(always)]
@@ -18,8 +18,8 @@ pub(super) fn decode(input: Storage<'_>) -> Result<Tensor<'_>> {
     }
     match parse_low_rank(input.bytes()) {
         Some((dtype, layout)) => {
-            let cells = input.last(layout.byte_len());
-            Ok(Tensor::plain(dtype, layout, cells))
+            let elements = input.last(layout.byte_len());
+            Ok(Tensor::plain(dtype, layout, elements))
         }
         None => Ok(*general(input)?),
     }
@@ -47,19 +47,19 @@ fn parse_low_rank(bytes: &[u8]) -> Option<(DType, Layout)> {
 pub(super) fn encode<'a>(tensor: &Tensor<'a>) -> Result<Frame<'a>> {
     #[inline(never)]
     fn general<'a>(tensor: &Tensor<'a>) -> Result<Box<Frame<'a>>> {
-        let mut notices = Notices::default();
-        SPEC.admit(tensor.entry(), &mut notices)?;
+        let mut warnings = Warnings::default();
+        SPEC.accept(tensor.entry(), &mut warnings)?;
         let mut frame = encode_one(tensor, &EncodeOptions::new())?;
-        frame.notices_mut().extend(notices.warnings());
+        frame.warnings_mut().extend(warnings.as_slice());
         Ok(Box::new(frame))
     }
     match (tensor.payload(), short_head(tensor)) {
-        (Payload::Fixed(cells), Some(head)) => Ok(Frame::short(head, cells.clone())),
+        (Payload::Fixed(elements), Some(head)) => Ok(Frame::short(head, elements.clone())),
         _ => Ok(*general(tensor)?),
     }
 }
 
-/// Up to rank 4, the header of any tensor of under 2^48 cells is short.
+/// Up to rank 4, the header of any tensor of under 2^48 elements is short.
 #[inline(always)]
 fn short_head(tensor: &Tensor<'_>) -> Option<ShortHead> {
     if tensor.entry().labels.is_some() || tensor.memory_order() != MemoryOrder::RowMajor {

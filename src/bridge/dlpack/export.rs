@@ -7,7 +7,7 @@ use super::{
 };
 use crate::base::{Layout, Result, Word, error, zeroed_vec};
 use crate::tensor::Tensor;
-use crate::tensor::cells::Payload;
+use crate::tensor::elements::Payload;
 
 /// What the pointers of a view point into.
 struct Kept {
@@ -16,7 +16,7 @@ struct Kept {
     _sizes: Vec<i64>,
 }
 
-/// Shares the cells, marked as read-only. Misaligned ones are copied. The receiver must not write to
+/// Shares the elements, marked as read-only. Misaligned ones are copied. The receiver must not write to
 /// them, which PyTorch doesn't heed; and it must call the deleter.
 ///
 /// # Errors
@@ -27,11 +27,12 @@ pub fn export(tensor: &Tensor<'static>) -> Result<NonNull<ManagedTensor>> {
     let (width, kept) = (tensor.layout().width(), tensor.clone());
     let is_whole = |bytes: isize| bytes % width as isize == 0;
     let (view, kept) = match kept.payload() {
-        Payload::Fixed(cells)
-            if cells.bytes().as_ptr().addr().is_multiple_of(width.min(8))
+        Payload::Fixed(elements)
+            if elements.bytes().as_ptr().addr().is_multiple_of(width.min(8))
                 && tensor.layout().strides().into_iter().all(is_whole) =>
         {
-            let (view, sizes) = view(tensor, tensor.layout(), cells.bytes().as_ptr().cast_mut())?;
+            let (view, sizes) =
+                view(tensor, tensor.layout(), elements.bytes().as_ptr().cast_mut())?;
             (view, Kept { _shared: Some(kept), _copy: Vec::new(), _sizes: sizes })
         }
         _ => return export_copy(tensor),
@@ -84,14 +85,14 @@ fn versioned(view: View, kept: Kept, flags: u64) -> NonNull<ManagedTensor> {
 }
 
 fn copy(tensor: &Tensor<'_>) -> Result<(View, Kept)> {
-    let cells = tensor.cell_bytes()?;
-    let mut copy: Vec<Word> = zeroed_vec(cells.len().div_ceil(size_of::<Word>()))?;
-    cells.copy_to_slice(bytemuck::cast_slice_mut(&mut copy))?;
+    let elements = tensor.element_bytes()?;
+    let mut copy: Vec<Word> = zeroed_vec(elements.len().div_ceil(size_of::<Word>()))?;
+    elements.copy_to_slice(bytemuck::cast_slice_mut(&mut copy))?;
     let (view, sizes) = view(tensor, &tensor.layout().gathered(), copy.as_mut_ptr().cast())?;
     Ok((view, Kept { _shared: None, _copy: copy, _sizes: sizes }))
 }
 
-/// `span` is where the layout's lowest cell lies. The vector has the shape and the strides.
+/// `span` is where the layout's lowest element lies. The vector has the shape and the strides.
 fn view(tensor: &Tensor<'_>, layout: &Layout, span: *mut u8) -> Result<(View, Vec<i64>)> {
     let (dtype, rank, width) = (tensor.dtype(), tensor.rank(), layout.width());
     let code = code_of(dtype).ok_or_else(|| error!(TypeMismatch, "DLPack has no dtype {dtype}"))?;

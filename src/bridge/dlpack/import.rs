@@ -5,16 +5,16 @@ use std::ptr::NonNull;
 use bytes::Bytes;
 
 use super::{CPU, CUDA_HOST, LegacyManagedTensor, MAJOR_VERSION, ManagedTensor, View, code_of};
-use crate::base::{Layout, Limits, Result, Storage, claimed_shape, error};
+use crate::base::{Layout, Limits, Result, Storage, error, stated_shape};
 use crate::dtype::DType;
 use crate::kernels::gather::Offsets;
 use crate::tensor::Tensor;
 
-/// Copies the cells, and calls the deleter, also on an error.
+/// Copies the elements, and calls the deleter, also on an error.
 ///
 /// # Safety
 ///
-/// The caller owns the valid `managed`, and never uses it again. Nothing writes to its cells during
+/// The caller owns the valid `managed`, and never uses it again. Nothing writes to its elements during
 /// this call.
 ///
 /// # Errors
@@ -23,23 +23,23 @@ use crate::tensor::Tensor;
 /// [`Malformed`](crate::ErrorKind::Malformed) for a shape that overflows;
 /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
 pub unsafe fn import(managed: NonNull<ManagedTensor>) -> Result<Tensor<'static>> {
-    let owner = Owner(managed);
+    let owner = ManagedOwner(managed);
     // SAFETY: the caller's promise, which lasts while `owner` does.
     unsafe { Foreign::of(owner.view()?)?.copied() }
 }
 
-/// As [`import`], but it shares the cells, and calls the deleter when the last tensor of them is
-/// dropped, on whichever thread that is. Bools, and cells with gaps between them, are copied even so.
+/// As [`import`], but it shares the elements, and calls the deleter when the last tensor of them is
+/// dropped, on whichever thread that is. Bools, and elements with gaps between them, are copied even so.
 ///
 /// # Safety
 ///
-/// As for [`import`]; and nothing writes to its cells until the deleter is called.
+/// As for [`import`]; and nothing writes to its elements until the deleter is called.
 ///
 /// # Errors
 ///
 /// The same as there.
 pub unsafe fn import_shared(managed: NonNull<ManagedTensor>) -> Result<Tensor<'static>> {
-    let owner = Owner(managed);
+    let owner = ManagedOwner(managed);
     // SAFETY: the caller's promise, which lasts while `owner` does.
     let foreign = unsafe { Foreign::of(owner.view()?) }?;
     if foreign.dtype == DType::Bool || foreign.has_gaps() {
@@ -68,10 +68,10 @@ pub unsafe fn import_legacy(managed: NonNull<LegacyManagedTensor>) -> Result<Ten
     }
 }
 
-/// Made only from a valid pointer that nothing else owns.
-struct Owner(NonNull<ManagedTensor>);
+/// Computed only from a valid pointer that nothing else owns.
+struct ManagedOwner(NonNull<ManagedTensor>);
 
-impl Owner {
+impl ManagedOwner {
     fn view(&self) -> Result<&View> {
         // SAFETY: it is valid. Every version starts with its number, and the rest is read after that.
         match unsafe { self.0.cast::<u32>().read() } {
@@ -82,7 +82,7 @@ impl Owner {
     }
 }
 
-impl Drop for Owner {
+impl Drop for ManagedOwner {
     fn drop(&mut self) {
         // SAFETY: this is its only owner.
         unsafe { ManagedTensor::delete(self.0) }
@@ -92,15 +92,15 @@ impl Drop for Owner {
 struct Span {
     start: NonNull<u8>,
     len: usize,
-    _owner: Owner,
+    _owner: ManagedOwner,
 }
 
-// SAFETY: the cells don't change, and DLPack lets any thread call a deleter.
+// SAFETY: the elements don't change, and DLPack lets any thread call a deleter.
 unsafe impl Send for Span {}
 
 impl AsRef<[u8]> for Span {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: all these bytes are cells, which stay as they are while the owner lives.
+        // SAFETY: all these bytes are elements, which stay as they are while the owner lives.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -108,7 +108,7 @@ impl AsRef<[u8]> for Span {
 struct Foreign {
     dtype: DType,
     layout: Layout,
-    /// The lowest cell.
+    /// The lowest element.
     span: NonNull<u8>,
 }
 
@@ -140,14 +140,14 @@ impl Foreign {
         // SAFETY: the caller's promise.
         let sizes =
             |sizes: *const i64| (0..rank).map(move |axis| unsafe { sizes.add(axis).read() });
-        let mut layout = Layout::row_major(claimed_shape(sizes(view.shape))?, width)?;
+        let mut layout = Layout::row_major(stated_shape(sizes(view.shape))?, width)?;
         if !view.strides.is_null() {
-            layout = layout.with_strides(sizes(view.strides).map(|cells| {
-                cells.saturating_mul(width as i64).try_into().unwrap_or(isize::MAX)
+            layout = layout.with_strides(sizes(view.strides).map(|elements| {
+                elements.saturating_mul(width as i64).try_into().unwrap_or(isize::MAX)
             }))?;
         }
         let span = view.data.wrapping_add(view.byte_offset as usize).wrapping_sub(layout.origin());
-        let span = if layout.cells() == 0 {
+        let span = if layout.element_count() == 0 {
             Some(NonNull::dangling())
         } else {
             NonNull::new(span).filter(|_| !view.data.is_null())
@@ -159,7 +159,7 @@ impl Foreign {
         })
     }
 
-    /// Whether the span may have bytes that are no cell's, which others may be writing.
+    /// Whether the span may have bytes that are no element's, which others may be writing.
     fn has_gaps(&self) -> bool {
         let mut axes: Vec<(usize, usize)> = self
             .layout
@@ -175,22 +175,22 @@ impl Foreign {
             .try_fold(self.layout.width(), |covered, (stride, len)| {
                 (stride <= covered).then(|| covered + stride * (len - 1))
             });
-        self.layout.cells() > 0 && covered.is_none()
+        self.layout.element_count() > 0 && covered.is_none()
     }
 
     /// # Safety
     ///
-    /// The cells are valid to read, and nothing writes to them meanwhile.
+    /// The elements are valid to read, and nothing writes to them meanwhile.
     unsafe fn copied(self) -> Result<Tensor<'static>> {
-        // SAFETY: each use below covers only cells.
-        let cells = |offset: usize, len: usize| unsafe {
+        // SAFETY: each use below covers only elements.
+        let elements = |offset: usize, len: usize| unsafe {
             std::slice::from_raw_parts(self.span.as_ptr().add(offset), len)
         };
         if !self.has_gaps() {
             return Tensor::fixed(
                 self.dtype,
                 self.layout.clone(),
-                Storage::from(cells(0, self.layout.span())).shared_at(1)?,
+                Storage::from(elements(0, self.layout.span())).shared_at(1)?,
             );
         }
         let (shape, strides, width) =
@@ -206,7 +206,7 @@ impl Foreign {
         let copy = Storage::filled(self.layout.byte_len(), |out| {
             out.chunks_exact_mut(run * width)
                 .zip(Offsets::of(&starts))
-                .for_each(|(out, start)| out.copy_from_slice(cells(start, out.len())));
+                .for_each(|(out, start)| out.copy_from_slice(elements(start, out.len())));
             Ok(())
         })?;
         Tensor::fixed(self.dtype, self.layout.gathered(), copy)

@@ -8,7 +8,7 @@
 //!
 //! let tensor = Tensor::from_vec(&[2, 2], vec![1u8, 2, 3, 4])?.transpose(&[1, 0])?;
 //! let managed = dlpack::export(&tensor)?;
-//! // SAFETY: it was just exported, and the cells of a tensor never change.
+//! // SAFETY: it was just exported, and the elements of a tensor never change.
 //! let back = unsafe { dlpack::import_shared(managed) }?;
 //! assert_eq!(back.view::<u8>()?.as_ptr(), tensor.view::<u8>()?.as_ptr());
 //! # Ok::<(), tensorwire::Error>(())
@@ -57,7 +57,7 @@ struct View {
     bits: u8,
     lanes: u16,
     shape: *const i64,
-    /// In cells; null for row-major.
+    /// The strides count elements, and are null for row-major.
     strides: *const i64,
     byte_offset: u64,
 }
@@ -117,7 +117,7 @@ mod tests {
         for dtype in DType::ALL.iter().filter(|dtype| code_of(**dtype).is_some()) {
             let bytes: Vec<u8> =
                 (0..12 * dtype.width().unwrap()).map(|at| (at % 5) as u8).collect();
-            let whole = Tensor::from_cell_bytes(*dtype, &[3, 4], bytes).unwrap();
+            let whole = Tensor::from_element_bytes(*dtype, &[3, 4], bytes).unwrap();
             for slice in [":", "::-1", ":, ::2", "0:0", "1, 1"] {
                 let tensor = whole.slice(&slice.parse().unwrap()).unwrap();
                 // SAFETY: each was just exported, and nothing writes to it.

@@ -4,14 +4,14 @@
 use bytes::Bytes;
 use flatbuffers::FlatBufferBuilder;
 
-use super::table::{self, Buffer};
+use super::table::{self, TableReader};
 use crate::base::{DecodeOptions, EncodeOptions, Result, Storage, error, to_usize};
 use crate::tensor::{Outgoing, Tensor};
 
 pub(super) const ALIGNMENT: usize = 64;
 
 /// A tensor as it is to lie in a buffer: `head`, then the length of `cells`, then those.
-pub(super) struct Parts<'a> {
+pub(super) struct EmbeddedParts<'a> {
     pub head: Vec<u8>,
     pub cells: Storage<'a>,
     /// How far the table lies before that length.
@@ -19,7 +19,7 @@ pub(super) struct Parts<'a> {
 }
 
 /// `used` is the number of bytes that the user's builder has already.
-pub(super) fn parts<'a>(tensor: &Tensor<'a>, used: usize) -> Result<Parts<'a>> {
+pub(super) fn parts<'a>(tensor: &Tensor<'a>, used: usize) -> Result<EmbeddedParts<'a>> {
     let body = table::row_major_body(tensor, &EncodeOptions::new())?;
     let needed = [used, 2 * ALIGNMENT, body.len(), table::table_bytes(tensor.entry())];
     table::check_flatbuffer_len(needed.into_iter().fold(0, usize::saturating_add))?;
@@ -29,7 +29,11 @@ pub(super) fn parts<'a>(tensor: &Tensor<'a>, used: usize) -> Result<Parts<'a>> {
     let table = table::build_table(&mut builder, tensor.entry(), body.len(), Some(cells), None);
     let built = builder.unfinished_data();
     let head = built.split_at(built.len() - cells.value() as usize).0.into();
-    Ok(Parts { head, cells: body.into_storage()?, table_distance: table.value() - cells.value() })
+    Ok(EmbeddedParts {
+        head,
+        cells: body.into_storage()?,
+        table_distance: table.value() - cells.value(),
+    })
 }
 
 pub(super) fn read<'a>(
@@ -37,7 +41,8 @@ pub(super) fn read<'a>(
     position: usize,
     options: &DecodeOptions,
 ) -> Result<Tensor<'a>> {
-    let carried = Buffer::new(buffer.clone().into(), options.limits).tensor_at(position as u64);
+    let carried =
+        TableReader::new(buffer.clone().into(), options.limits).tensor_at(position as u64);
     let carried = carried.map_err(|error| match error.kind() {
         crate::base::ErrorKind::LimitExceeded => error,
         _ => error!(Malformed, "the table is no tensor: {error}"),

@@ -59,7 +59,7 @@ pub fn decode_parts<'a>(
     )
     .map_err(|cause| table::invalid(&cause, 0))?;
     let data_end = table::data_range(root)?.end;
-    let description = wire::admit(table::describe_head(root, None, data_end), &options.limits)?;
+    let description = wire::accept(table::describe_head(root, None, data_end), &options.limits)?;
     description.into_tensor(body.into().slice(0, data_end)?, 0, options)
 }
 

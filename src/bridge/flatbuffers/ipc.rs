@@ -40,8 +40,8 @@ pub(crate) fn split<'m>(bytes: &'m [u8], limits: &Limits) -> Result<Framed<'m>> 
 }
 
 #[inline]
-pub(crate) fn body_len(claimed: i64) -> Result<usize> {
-    claimed.try_into().map_err(|_| error!(Malformed, "the body has the length {claimed}"))
+pub(crate) fn body_len(stated: i64) -> Result<usize> {
+    stated.try_into().map_err(|_| error!(Malformed, "the body has the length {stated}"))
 }
 
 /// What kind of message `bytes` start with. Its root table comes first, so its start is enough.

@@ -1,7 +1,7 @@
 //! From JSON objects and arrays to lazy tensors.
 
 use super::lexer::{Lexer, check_text};
-use crate::base::{Limits, MAX_RANK, Notice, Quoted, Result, Storage, error};
+use crate::base::{Limits, MAX_RANK, Quoted, Result, Storage, WarningKind, error};
 use crate::bridge::readable::{Builder, Fields, Guess, Token, plain_f32, plain_f64};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
 use crate::dtype::DType;
@@ -12,7 +12,7 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
     let text = input.into_rest()?.hold()?;
     check_text(text.bytes())?;
     if Lexer::new(text.bytes()).peek().is_none() {
-        reading.notices.add(Notice::InputEmpty);
+        reading.warnings.add(WarningKind::InputEmpty);
     }
     Ok(Container::new(Objects { text, position: 0, is_in_list: false, current: None }))
 }
@@ -29,7 +29,7 @@ struct Objects<'a> {
 struct Object {
     fields: Fields,
     dtype: Option<String>,
-    /// Where the data starts, and its cells if they could be made on the way.
+    /// Where the data starts, and its elements if they could be made on the way.
     data: Option<(usize, Option<Builder>)>,
     guess: Guess,
 }
@@ -72,7 +72,7 @@ impl<'a> Contents<'a> for Objects<'a> {
             (_, Some(builder)) => builder,
             (position, None) => {
                 lexer.position = position;
-                cells(&mut lexer, dtype, reading.options.limits)?
+                elements(&mut lexer, dtype, reading.options.limits)?
             }
         };
         let tensor: LazyTensor<'a> = builder.finish(object.fields)?;
@@ -84,7 +84,7 @@ fn dtype_named(name: &str) -> Result<DType> {
     name.parse().map_err(|error: crate::base::Error| error!(Unsupported, "{error}"))
 }
 
-pub(in crate::bridge) fn cells(
+pub(in crate::bridge) fn elements(
     lexer: &mut Lexer<'_>,
     dtype: DType,
     limits: Limits,
@@ -152,7 +152,7 @@ impl Object {
             (lexer.position, self.dtype.as_deref().and_then(|name| name.parse().ok()));
         let builder = dtype
             .filter(|_| reading.options.selection.takes_all())
-            .map(|dtype| cells(lexer, dtype, reading.options.limits));
+            .map(|dtype| elements(lexer, dtype, reading.options.limits));
         if builder.is_none() {
             lexer.data(|token, _| {
                 self.guess.see(&token);

@@ -9,7 +9,7 @@ use crate::codec::Output;
 use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, LazyTensor};
 use crate::tensor::Outgoing;
-use crate::tensor::cells::RawCell;
+use crate::tensor::elements::RawElement;
 
 pub(super) fn tensor(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Result<()> {
     let mut text = b"{".to_vec();
@@ -42,13 +42,13 @@ pub(super) fn tensor(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Resul
         tensor.dtype() == DType::String,
         &mut text,
         out,
-        |cell, text| Ok(put(&Value::of(tensor.dtype(), cell), text)?),
+        |element, text| Ok(put(&Value::of(tensor.dtype(), element), text)?),
     )?;
     text.extend(b"}\n");
     Ok(out.write_all(&text)?)
 }
 
-/// Adds the cells to `text`, nested by `shape`, and passes that on whenever it is long. A long
+/// Adds the elements to `text`, nested by `shape`, and passes that on whenever it is long. A long
 /// element goes straight to `out`: as a string if `is_text`, and else in base64.
 pub(in crate::bridge) fn data(
     tensor: &LazyTensor<'_>,
@@ -56,12 +56,12 @@ pub(in crate::bridge) fn data(
     is_text: bool,
     text: &mut Vec<u8>,
     out: &mut dyn Write,
-    mut put: impl FnMut(RawCell<'_>, &mut Vec<u8>) -> Result<()>,
+    mut put: impl FnMut(RawElement<'_>, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
     let (mut index, mut ended) = (vec![0; shape.len()], None);
     text.extend(shape.iter().map(|_| b'['));
     tensor.cursor()?.for_each(0..tensor.len(), |block| {
-        for cell in block.cells() {
+        for element in block.elements() {
             if let Some(lists) = ended {
                 text.extend(
                     std::iter::repeat_n(b']', lists)
@@ -69,11 +69,13 @@ pub(in crate::bridge) fn data(
                         .chain(std::iter::repeat_n(b'[', lists)),
                 );
             }
-            if cell.data.len() <= BLOCK_BYTES || (is_text && str::from_utf8(cell.data).is_err()) {
-                put(cell, text)?;
+            if element.data.len() <= BLOCK_BYTES
+                || (is_text && str::from_utf8(element.data).is_err())
+            {
+                put(element, text)?;
             } else {
                 out.write_all(&std::mem::take(text))?;
-                put_long(cell, is_text, tensor.dtype(), out)?;
+                put_long(element, is_text, tensor.dtype(), out)?;
             }
             let carries = index.iter_mut().zip(shape).rev().map(|(at, len)| {
                 *at = if *at + 1 == *len { 0 } else { *at + 1 };
@@ -91,14 +93,19 @@ pub(in crate::bridge) fn data(
     Ok(())
 }
 
-fn put_long(cell: RawCell<'_>, is_text: bool, dtype: DType, out: &mut dyn Write) -> io::Result<()> {
+fn put_long(
+    element: RawElement<'_>,
+    is_text: bool,
+    dtype: DType,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     if is_text {
-        return write_quoted(&String::from_utf8_lossy(cell.data), out);
+        return write_quoted(&String::from_utf8_lossy(element.data), out);
     } else if !dtype.is_media() {
-        return write_base64(cell.data, out);
+        return write_base64(element.data, out);
     }
-    write!(out, "{{\"tag\":{},\"data\":", quoted(&String::from_utf8_lossy(cell.tag)))?;
-    write_base64(cell.data, out)?;
+    write!(out, "{{\"tag\":{},\"data\":", quoted(&String::from_utf8_lossy(element.tag)))?;
+    write_base64(element.data, out)?;
     out.write_all(b"}")
 }
 

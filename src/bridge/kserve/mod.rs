@@ -33,7 +33,7 @@ pub(crate) static SPEC: Spec = Spec {
         dtype: |dtype| dtype.code_in(DATATYPES).is_some(),
         names: true,
         tensors: Count::Together,
-        ..Holds::CELLS
+        ..Holds::ELEMENTS
     },
     open: read::open,
     write: write::request,
@@ -59,7 +59,7 @@ const DATATYPES: &[(DType, &str)] = &[
 ];
 
 const BINARY_DATA_SIZE: &str = "binary_data_size";
-/// The parameter that marks binary cells which would pass for text.
+/// The parameter that marks binary elements which would pass for text.
 const DTYPE_PARAMETER: &str = "tensorwire:dtype";
 
 /// The HTTP header that has the length of the JSON, where binary parts follow it.
@@ -88,16 +88,16 @@ pub struct Message<'a> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Part<'a> {
-    /// With its name.
+    /// The tensor, which carries the name.
     pub tensor: Tensor<'a>,
     /// Its own parameters, less `binary_data_size`.
     pub parameters: Map<String, Value>,
-    /// Whether its cells follow the JSON.
+    /// Whether its elements follow the JSON.
     pub is_binary: bool,
 }
 
 impl<'a> Part<'a> {
-    /// In JSON, and without parameters.
+    /// A part that goes in JSON, and has no parameters.
     pub fn new(tensor: Tensor<'a>) -> Self {
         Self { tensor, parameters: Map::new(), is_binary: false }
     }
@@ -143,7 +143,7 @@ impl<'a> Message<'a> {
     pub fn encode(&self, options: &EncodeOptions) -> Result<(Frame<'a>, Option<usize>)> {
         let (mut out, mut tensors) = (Output::to_frame(), Vec::new());
         for (index, part) in self.parts.iter().enumerate() {
-            SPEC.admit(part.tensor.entry(), &mut out.notices)
+            SPEC.accept(part.tensor.entry(), &mut out.warnings)
                 .map_err(|error| error.in_tensor(index, part.tensor.name()))?;
             tensors.push(part.tensor.lazy());
         }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, Part};
-use crate::base::{Limits, Notice, Quoted, Result, Storage, error, push, truncated};
+use crate::base::{Limits, Quoted, Result, Storage, WarningKind, error, push, truncated};
 use crate::bridge::json::lexer::{Lexer, check_text};
-use crate::bridge::json::read::{cells, shape};
+use crate::bridge::json::read::{elements, shape};
 use crate::bridge::readable::{Builder, Fields};
 use crate::codec::{Container, Input, Listing, Member, Reading, no_member};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
-use crate::tensor::cells::{Cells, CellsBuilder, RawCell};
+use crate::tensor::elements::{Elements, ElementsBuilder, RawElement};
 use crate::tensor::{Entry, Tensor};
 
 /// A value of JSON takes many times its text in memory.
@@ -30,7 +30,7 @@ struct Described {
     datatype: Option<String>,
     shape: Option<Vec<usize>>,
     parameters: Map<String, Value>,
-    /// Where `data` starts, and its cells if they could be made on the way.
+    /// Where `data` starts, and its elements if they could be made on the way.
     data: Option<(usize, Option<Builder>)>,
     /// The start and the length of its binary part.
     payload: Option<(usize, usize)>,
@@ -45,7 +45,7 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
         .iter()
         .flat_map(|tensor| tensor.parameters.keys())
         .filter(|key| *key != DTYPE_PARAMETER);
-    reading.notices.add_about(Notice::InputMetadataLeftOut, parsed.fields.keys().chain(own));
+    reading.warnings.add_about(WarningKind::InputMetadataLeftOut, parsed.fields.keys().chain(own));
     let members =
         parsed.tensors.iter().map(|tensor| Member::tensor(tensor.name.as_deref())).collect();
     Ok(Container::new(Listing::new(members, move |index, reading| {
@@ -124,7 +124,7 @@ fn parse(
         .and_then(|start| body.get(lexer.position..start))
         .ok_or_else(|| truncated(body.len(), lexer.position.saturating_add(payloads_len)))?;
     if !between.trim_ascii().is_empty() || header_len.is_some_and(|len| Some(len) != start) {
-        return Err(error!(Malformed, "bytes follow that no tensor claims").at_byte(lexer.position));
+        return Err(error!(Malformed, "bytes follow that no tensor states").at_byte(lexer.position));
     }
     check_text(json.split_at(lexer.position).0)?;
     for (own_start, len) in tensors.iter_mut().filter_map(|tensor| tensor.payload.as_mut()) {
@@ -187,9 +187,10 @@ impl Parser {
                 "data" => {
                     let (start, dtype) =
                         (lexer.position, tensor.dtype().ok().filter(|_| self.is_eager));
-                    let cells = dtype.map(|dtype| cells(lexer, dtype, self.limits)).transpose()?;
-                    cells.is_none().then(|| lexer.skip()).transpose()?;
-                    tensor.data = Some((start, cells));
+                    let elements =
+                        dtype.map(|dtype| elements(lexer, dtype, self.limits)).transpose()?;
+                    elements.is_none().then(|| lexer.skip()).transpose()?;
+                    tensor.data = Some((start, elements));
                 }
                 _ => _ = lexer.skip()?,
             }
@@ -223,11 +224,11 @@ impl Described {
         let entry = fields(None).entry(dtype, &shape)?;
         limits.check_layout(&entry.layout)?;
         let mut tensor = match (self.data.take(), self.payload) {
-            (Some((_, Some(cells))), None) => cells.finish(fields(Some(shape)))?,
+            (Some((_, Some(elements))), None) => elements.finish(fields(Some(shape)))?,
             (Some((position, None)), None) => {
                 let mut lexer = Lexer::new(body.bytes());
                 lexer.position = position;
-                cells(&mut lexer, dtype, *limits)?.finish(fields(Some(shape)))?
+                elements(&mut lexer, dtype, *limits)?.finish(fields(Some(shape)))?
             }
             (None, Some((start, len))) if dtype.width().is_none() => limits
                 .check_tensor(len)
@@ -243,7 +244,7 @@ impl Described {
                     entry.layout.byte_len()
                 ));
             }
-            (None, None) if entry.layout.cells() == 0 => {
+            (None, None) if entry.layout.element_count() == 0 => {
                 Builder::new(dtype, *limits, false).finish(fields(Some(shape)))?
             }
             _ => return Err(error!(Malformed, "it needs either data or a {BINARY_DATA_SIZE}")),
@@ -257,27 +258,27 @@ impl Described {
     }
 }
 
-/// Each cell follows its length. They are strings if all are UTF-8.
+/// Each element follows its length. They are strings if all are UTF-8.
 fn strings(mut payload: &[u8], mut entry: Entry) -> Result<Tensor<'static>> {
-    let mut cells = CellsBuilder::new(false);
-    for position in 0..entry.layout.cells() {
-        let cell = payload
+    let mut elements = ElementsBuilder::new(false);
+    for position in 0..entry.layout.element_count() {
+        let element = payload
             .split_first_chunk()
             .and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize));
-        let (cell, rest) = cell.ok_or_else(|| {
-            error!(Malformed, "the cell runs past its binary part")
-                .at_cell(entry.layout.index_of(position))
+        let (element, rest) = element.ok_or_else(|| {
+            error!(Malformed, "the element runs past its binary part")
+                .at_element(entry.layout.index_of(position))
         })?;
-        entry.dtype = if str::from_utf8(cell).is_ok() { entry.dtype } else { DType::Binary };
-        cells.push(RawCell::untagged(cell))?;
+        entry.dtype = if str::from_utf8(element).is_ok() { entry.dtype } else { DType::Binary };
+        elements.push(RawElement::untagged(element))?;
         payload = rest;
     }
     if !payload.is_empty() {
         return Err(error!(
             Malformed,
-            "its binary part has {} bytes after the last cell",
+            "its binary part has {} bytes after the last element",
             payload.len()
         ));
     }
-    Tensor::from_parts(entry, Cells::Variable(Arc::new(cells.finish())))
+    Tensor::from_parts(entry, Elements::Variable(Arc::new(elements.finish())))
 }

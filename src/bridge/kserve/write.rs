@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::{Map, Value, json};
 
 use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, SPEC};
-use crate::base::{EncodeOptions, Notice, Result, error};
+use crate::base::{EncodeOptions, Result, WarningKind, error};
 use crate::bridge::json::write::{data, put, quoted};
 use crate::bridge::readable;
 use crate::codec::{Output, names};
@@ -19,7 +19,7 @@ pub(super) fn request<'a>(
     out: &mut Output<'_, 'a>,
 ) -> Result<()> {
     let (tensors, none) =
-        (names::without_duplicates(tensors, options, &mut out.notices)?, Map::new());
+        (names::without_duplicates(tensors, options, &mut out.warnings)?, Map::new());
     message(&Message::request([]), &tensors, std::iter::repeat((&none, false)), options, out)
         .map(drop)
 }
@@ -44,11 +44,11 @@ pub(super) fn message<'f, 'a>(
     for (index, ((tensor, name), form)) in
         tensors.iter().zip(names::distinct(tensors, &[])).zip(forms).enumerate()
     {
-        out.notices.add_about(Notice::NameLeftOut, tensor.name().filter(|own| *own != name));
+        out.warnings.add_about(WarningKind::NameLeftOut, tensor.name().filter(|own| *own != name));
         out.write_all(if index == 0 { b"" } else { b"," })?;
         payloads.extend(
             describe(tensor, &name, form, options, out)
-                .map_err(|error| tensor.blame_refusal(index, error))?,
+                .map_err(|error| tensor.locate_refusal(index, error))?,
         );
     }
     out.write_all(b"]}")?;
@@ -83,10 +83,10 @@ fn describe<'a>(
     if payload.is_none() {
         text.extend(b",\"data\":");
         let has_other_nan = std::sync::atomic::AtomicBool::new(false);
-        data(tensor, &[tensor.len()], true, &mut text, out, |cell, text| {
-            match readable::Value::of(dtype, cell) {
+        data(tensor, &[tensor.len()], true, &mut text, out, |element, text| {
+            match readable::Value::of(dtype, element) {
                 _ if dtype == DType::Binary => {
-                    let own = str::from_utf8(cell.data).map_err(|_| {
+                    let own = str::from_utf8(element.data).map_err(|_| {
                         error!(
                             WouldLoseData,
                             "in JSON, BYTES must be UTF-8; only the binary form holds these"
@@ -106,8 +106,8 @@ fn describe<'a>(
                 value => Ok(put(&value, text)?),
             }
         })?;
-        out.notices.add_about(
-            crate::base::Notice::NanBitsLeftOut,
+        out.warnings.add_about(
+            crate::base::WarningKind::NanBitsLeftOut,
             has_other_nan.into_inner().then_some(name),
         );
     }
@@ -118,18 +118,18 @@ fn describe<'a>(
 
 fn payload<'a>(tensor: &LazyTensor<'a>, options: &EncodeOptions) -> Result<Part<'a>> {
     match tensor.body(false, options)? {
-        Body::Fixed(cells) => Ok(cells),
-        Body::Variable(cells)
-            if cells.iter().any(|cell| u32::try_from(cell.data.len()).is_err()) =>
+        Body::Fixed(elements) => Ok(elements),
+        Body::Variable(elements)
+            if elements.iter().any(|element| u32::try_from(element.data.len()).is_err()) =>
         {
-            Err(error!(LimitExceeded, "a BYTES cell stops at 4 GiB"))
+            Err(error!(LimitExceeded, "a BYTES element stops at 4 GiB"))
         }
-        Body::Variable(cells) => Ok(Part::deferred(
-            cells.content_len() + size_of::<u32>() * cells.count(),
+        Body::Variable(elements) => Ok(Part::deferred(
+            elements.content_len() + size_of::<u32>() * elements.count(),
             move |sink| {
-                cells.iter().try_for_each(|cell| {
-                    sink.put(&(cell.data.len() as u32).to_le_bytes())
-                        .and_then(|()| sink.put(cell.data))
+                elements.iter().try_for_each(|element| {
+                    sink.put(&(element.data.len() as u32).to_le_bytes())
+                        .and_then(|()| sink.put(element.data))
                 })
             },
         )),

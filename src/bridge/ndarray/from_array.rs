@@ -5,11 +5,11 @@ use ndarray::{Array, ArrayBase, ArrayView, AsArray, Axis, Data, Dimension};
 use crate::base::{Error, Layout, Result, Storage, error};
 use crate::dtype::{DType, Element, Media};
 use crate::tensor::Tensor;
-use crate::tensor::cells::{RawCell, VariableCells};
+use crate::tensor::elements::{RawElement, VariableElements};
 
 /// Borrows a view without gaps, also a reversed, permuted or broadcast one.
 ///
-/// The cells of a view with gaps are copied: other code may be writing what lies between them.
+/// The elements of a view with gaps are copied: other code may be writing what lies between them.
 /// It fails only past rank 255, or for a broadcast to more bytes than an `isize` counts.
 impl<'a, T: Element, D: Dimension> TryFrom<ArrayView<'a, T, D>> for Tensor<'a> {
     type Error = Error;
@@ -18,7 +18,7 @@ impl<'a, T: Element, D: Dimension> TryFrom<ArrayView<'a, T, D>> for Tensor<'a> {
     fn try_from(view: ArrayView<'a, T, D>) -> Result<Self> {
         let layout = Layout::row_major(view.shape().into(), size_of::<T>())?;
         match view.to_slice() {
-            Some(cells) => Self::fixed(T::DTYPE, layout, bytemuck::cast_slice(cells).into()),
+            Some(elements) => Self::fixed(T::DTYPE, layout, bytemuck::cast_slice(elements).into()),
             None => from_strided_view(view, layout),
         }
     }
@@ -34,9 +34,9 @@ fn from_strided_view<T: Element, D: Dimension>(
         }
     }
     match view.to_slice_memory_order() {
-        Some(cells) => {
+        Some(elements) => {
             let layout = with_strides_of(row_major, &view)?;
-            Tensor::fixed(T::DTYPE, layout, bytemuck::cast_slice(cells).into())
+            Tensor::fixed(T::DTYPE, layout, bytemuck::cast_slice(elements).into())
         }
         None => from_owned(view.to_owned(), row_major),
     }
@@ -93,11 +93,11 @@ impl<'a> Tensor<'a> {
     /// [`Unsupported`](crate::ErrorKind::Unsupported) past rank 255;
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn from_strings<S: AsRef<str> + 'a, D: Dimension>(
-        cells: impl AsArray<'a, S, D>,
+        elements: impl AsArray<'a, S, D>,
     ) -> Result<Self> {
-        borrowing(DType::String, cells.into(), |cell| RawCell {
+        borrowing(DType::String, elements.into(), |element| RawElement {
             tag: &[],
-            data: cell.as_ref().as_bytes(),
+            data: element.as_ref().as_bytes(),
         })
     }
 
@@ -107,12 +107,15 @@ impl<'a> Tensor<'a> {
     ///
     /// As for [`from_strings`](Self::from_strings).
     pub fn from_binary<B: AsRef<[u8]> + 'a, D: Dimension>(
-        cells: impl AsArray<'a, B, D>,
+        elements: impl AsArray<'a, B, D>,
     ) -> Result<Self> {
-        borrowing(DType::Binary, cells.into(), |cell| RawCell { tag: &[], data: cell.as_ref() })
+        borrowing(DType::Binary, elements.into(), |element| RawElement {
+            tag: &[],
+            data: element.as_ref(),
+        })
     }
 
-    /// An image, audio or video tensor that borrows the bytes of its cells.
+    /// An image, audio or video tensor that borrows the bytes of its elements.
     ///
     /// ```
     /// use tensorwire::dtype::Media;
@@ -130,7 +133,7 @@ impl<'a> Tensor<'a> {
     /// [`from_strings`](Self::from_strings).
     pub fn from_media<'v, D: Dimension>(
         dtype: DType,
-        cells: impl AsArray<'v, Media<'a>, D>,
+        elements: impl AsArray<'v, Media<'a>, D>,
     ) -> Result<Self>
     where
         'a: 'v,
@@ -138,9 +141,9 @@ impl<'a> Tensor<'a> {
         if !dtype.is_media() {
             return Err(error!(TypeMismatch, "{dtype} is not image, audio or video"));
         }
-        borrowing(dtype, cells.into(), |cell| RawCell {
-            tag: cell.tag.as_bytes(),
-            data: cell.payload,
+        borrowing(dtype, elements.into(), |element| RawElement {
+            tag: element.tag.as_bytes(),
+            data: element.payload,
         })
     }
 }
@@ -148,8 +151,12 @@ impl<'a> Tensor<'a> {
 fn borrowing<'v, 'a, T, D: Dimension>(
     dtype: DType,
     view: ArrayView<'v, T, D>,
-    cell: impl Fn(&'v T) -> RawCell<'a>,
+    element: impl Fn(&'v T) -> RawElement<'a>,
 ) -> Result<Tensor<'a>> {
     let layout = Layout::row_major(view.shape().into(), 1)?;
-    Tensor::variable(dtype, layout, VariableCells::borrowing(dtype, view.into_iter().map(cell))?)
+    Tensor::variable(
+        dtype,
+        layout,
+        VariableElements::borrowing(dtype, view.into_iter().map(element))?,
+    )
 }

@@ -4,13 +4,13 @@
 //! |---|---|
 //! | `Tensor::try_from(view)`, `Tensor::try_from(&array)` | only a view with gaps |
 //! | `Tensor::try_from(array)` | never |
-//! | [`Tensor::from_strings`], [`Tensor::from_binary`], [`Tensor::from_media`] | no cell's bytes |
+//! | [`Tensor::from_strings`], [`Tensor::from_binary`], [`Tensor::from_media`] | no element's bytes |
 //!
 //! | out | copies |
 //! |---|---|
 //! | [`Tensor::view`] | never |
-//! | [`Tensor::to_array`] | only misaligned cells |
-//! | [`Tensor::item`], [`Tensor::item_as`]| the one cell |
+//! | [`Tensor::to_array`] | only misaligned elements |
+//! | [`Tensor::item`], [`Tensor::item_as`]| the one element |
 //!
 //! ```
 //! use tensorwire::{Tensor, ndarray::{array, s}};
@@ -36,4 +36,4 @@
 mod from_array;
 mod to_array;
 
-pub use to_array::Cell;
+pub use to_array::ArrayElement;

@@ -8,25 +8,25 @@ use crate::base::{Error, MemoryOrder, PerAxis, Result, error, reserved_vec};
 use crate::dtype::sealed::Private;
 use crate::dtype::{DType, Element, Media};
 use crate::tensor::Tensor;
-use crate::tensor::cells::{Cells, Payload, RawCell, VariableCells};
+use crate::tensor::elements::{Elements, Payload, RawElement, VariableElements};
 
-/// What a cell of a tensor that lives for `'t` can be read as: an [`Element`], `&str` for strings,
+/// What an element of a tensor that lives for `'t` can be read as: an [`Element`], `&str` for strings,
 /// `&[u8]` for binary, and [`Media`] for images, audio and video.
 ///
 /// The trait is sealed.
-pub trait Cell<'t>: sealed::Cell<'t> + Copy {}
+pub trait ArrayElement<'t>: sealed::ArrayElement<'t> + Copy {}
 
-impl<'t, T: sealed::Cell<'t> + Copy> Cell<'t> for T {}
+impl<'t, T: sealed::ArrayElement<'t> + Copy> ArrayElement<'t> for T {}
 
 mod sealed {
     use super::*;
 
-    pub trait Cell<'t>: Sized + 't {
+    pub trait ArrayElement<'t>: Sized + 't {
         fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>>;
     }
 }
 
-impl<'t, T: Element> sealed::Cell<'t> for T {
+impl<'t, T: Element> sealed::ArrayElement<'t> for T {
     #[inline(always)]
     fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, T, IxDyn>> {
         tensor.bytes_of::<T>()?;
@@ -37,39 +37,39 @@ impl<'t, T: Element> sealed::Cell<'t> for T {
     }
 }
 
-impl<'t> sealed::Cell<'t> for &'t str {
+impl<'t> sealed::ArrayElement<'t> for &'t str {
     fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>> {
-        let cells = variable_cells(tensor, tensor.dtype() == DType::String, "string")?;
-        owned(tensor, cells.strings()?)
+        let elements = variable_elements(tensor, tensor.dtype() == DType::String, "string")?;
+        owned(tensor, elements.strings()?)
     }
 }
 
-impl<'t> sealed::Cell<'t> for &'t [u8] {
+impl<'t> sealed::ArrayElement<'t> for &'t [u8] {
     fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>> {
-        let cells = variable_cells(tensor, tensor.dtype() == DType::Binary, "binary")?;
-        collected(tensor, cells.iter().map(|cell| cell.data))
+        let elements = variable_elements(tensor, tensor.dtype() == DType::Binary, "binary")?;
+        collected(tensor, elements.iter().map(|element| element.data))
     }
 }
 
-impl<'t> sealed::Cell<'t> for Media<'t> {
+impl<'t> sealed::ArrayElement<'t> for Media<'t> {
     fn array(tensor: &'t Tensor<'_>, _: Private) -> Result<CowArray<'t, Self, IxDyn>> {
-        let cells = variable_cells(tensor, tensor.dtype().is_media(), "media")?;
-        let media = |cell: RawCell<'t>| Media {
-            tag: str::from_utf8(cell.tag).unwrap_or_default(),
-            payload: cell.data,
+        let elements = variable_elements(tensor, tensor.dtype().is_media(), "media")?;
+        let media = |element: RawElement<'t>| Media {
+            tag: str::from_utf8(element.tag).unwrap_or_default(),
+            payload: element.data,
         };
-        collected(tensor, cells.iter().map(media))
+        collected(tensor, elements.iter().map(media))
     }
 }
 
 impl Tensor<'_> {
-    /// The cells as a view, in place. It succeeds if and only if `T` is the dtype's element and the
-    /// cells are aligned for it.
+    /// The elements as a view, in place. It succeeds if and only if `T` is the dtype's element and the
+    /// elements are aligned for it.
     ///
     /// # Errors
     ///
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch), or
-    /// [`NotViewable`](crate::ErrorKind::NotViewable) if the cells are misaligned.
+    /// [`NotViewable`](crate::ErrorKind::NotViewable) if the elements are misaligned.
     #[inline(always)]
     pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
         self.bytes_of::<T>()?;
@@ -77,13 +77,13 @@ impl Tensor<'_> {
             let dtype = self.dtype();
             error!(
                 NotViewable,
-                "the cells or strides are misaligned for {dtype}; Tensor::to_array copies them"
+                "the elements or strides are misaligned for {dtype}; Tensor::to_array copies them"
             )
         })
     }
 
-    /// The cells as an array: a view if there can be one, else one row-major copy. Strings, binary
-    /// and media give a new array whose cells borrow their bytes.
+    /// The elements as an array: a view if there can be one, else one row-major copy. Strings, binary
+    /// and media give a new array whose elements borrow their bytes.
     ///
     /// ```
     /// use tensorwire::{bridge::compact, ndarray::{Array2, array}};
@@ -96,24 +96,24 @@ impl Tensor<'_> {
     ///
     /// # Errors
     ///
-    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless `T` is the dtype's [`Cell`];
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless `T` is the dtype's [`ArrayElement`];
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     #[inline(always)]
-    pub fn to_array<'t, T: Cell<'t>>(&'t self) -> Result<CowArray<'t, T, IxDyn>> {
+    pub fn to_array<'t, T: ArrayElement<'t>>(&'t self) -> Result<CowArray<'t, T, IxDyn>> {
         T::array(self, Private)
     }
 
-    /// The cell of a tensor that has exactly one, at any rank.
+    /// The element of a tensor that has exactly one, at any rank.
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for another number of cells;
-    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless `T` is the dtype's [`Cell`].
-    pub fn item<'t, T: Cell<'t>>(&'t self) -> Result<T> {
-        self.one_cell()?.to_array()?.first().copied().ok_or_else(|| not_one_cell(self))
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for another number of elements;
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless `T` is the dtype's [`ArrayElement`].
+    pub fn item<'t, T: ArrayElement<'t>>(&'t self) -> Result<T> {
+        self.one_element()?.to_array()?.first().copied().ok_or_else(|| not_one_element(self))
     }
 
-    /// The only cell as `T`, exactly, whichever real dtype it has.
+    /// The only element as `T`, exactly, whichever real dtype it has.
     ///
     /// ```
     /// use tensorwire::{Tensor, ndarray::arr0};
@@ -127,37 +127,37 @@ impl Tensor<'_> {
     ///
     /// Those of [`item`](Self::item) and [`cast`](Self::cast).
     pub fn item_as<T: Element>(&self) -> Result<T> {
-        self.one_cell()?.cast(T::DTYPE)?.item()
+        self.one_element()?.cast(T::DTYPE)?.item()
     }
 
-    fn one_cell(&self) -> Result<&Self> {
-        if self.len() == 1 { Ok(self) } else { Err(not_one_cell(self)) }
+    fn one_element(&self) -> Result<&Self> {
+        if self.len() == 1 { Ok(self) } else { Err(not_one_element(self)) }
     }
 }
 
-fn not_one_cell(tensor: &Tensor<'_>) -> Error {
-    error!(InvalidArgument, "the tensor has {} cells, not one", tensor.len())
+fn not_one_element(tensor: &Tensor<'_>) -> Error {
+    error!(InvalidArgument, "the tensor has {} elements, not one", tensor.len())
 }
 
-fn variable_cells<'t>(
+fn variable_elements<'t>(
     tensor: &'t Tensor<'_>,
     fits: bool,
     wanted: &str,
-) -> Result<&'t VariableCells<'t>> {
+) -> Result<&'t VariableElements<'t>> {
     match tensor.payload() {
-        Payload::Variable(cells) if fits => Ok(cells),
+        Payload::Variable(elements) if fits => Ok(elements),
         _ => Err(tensor.mismatch(wanted)),
     }
 }
 
 #[inline(always)]
 fn aligned_view<'t, T: Element>(tensor: &'t Tensor<'_>) -> Option<ArrayViewD<'t, T>> {
-    let elements = match tensor.cells() {
+    let elements = match tensor.elements() {
         // No bytes are aligned for anything, wherever they lie.
         _ if tensor.is_empty() => &[],
-        Cells::Plain(storage) => T::from_plain(storage.bytes(), Private)?,
-        Cells::Bools(bools) => T::from_bools(bools.as_slice(), Private)?,
-        Cells::Variable(_) => return None,
+        Elements::Plain(storage) => T::from_plain(storage.bytes(), Private)?,
+        Elements::Bools(bools) => T::from_bools(bools.as_slice(), Private)?,
+        Elements::Variable(_) => return None,
     };
     match (tensor.memory_order(), tensor.shape()) {
         // ndarray checks a shape of a fixed rank faster.
@@ -186,14 +186,14 @@ fn strided_view<'t, T>(tensor: &Tensor<'_>, elements: &'t [T]) -> Option<ArrayVi
 
 fn collected<'t, T>(
     tensor: &Tensor<'_>,
-    cells: impl Iterator<Item = T>,
+    elements: impl Iterator<Item = T>,
 ) -> Result<CowArray<'t, T, IxDyn>> {
     let mut all = reserved_vec(tensor.len())?;
-    all.extend(cells);
+    all.extend(elements);
     owned(tensor, all)
 }
 
-fn owned<'t, T>(tensor: &Tensor<'_>, cells: Vec<T>) -> Result<CowArray<'t, T, IxDyn>> {
+fn owned<'t, T>(tensor: &Tensor<'_>, elements: Vec<T>) -> Result<CowArray<'t, T, IxDyn>> {
     let refused = |cause: ShapeError| error!(Unsupported, "ndarray refuses the shape: {cause}");
-    Ok(ArrayD::from_shape_vec(tensor.shape(), cells).map_err(refused)?.into())
+    Ok(ArrayD::from_shape_vec(tensor.shape(), elements).map_err(refused)?.into())
 }

@@ -1,26 +1,26 @@
 //! The npy header. npyz parses it, after the checks that it lacks: it allocates whatever length is
-//! claimed, multiplies the shape unchecked, and takes exponential time on nested brackets.
+//! stated, multiplies the shape unchecked, and takes exponential time on nested brackets.
 
 use byteorder::{ByteOrder, LittleEndian};
 use npyz::{NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
 use super::descr;
-use crate::base::{Layout, Limits, PerAxis, Result, claimed_shape, error};
+use crate::base::{Layout, Limits, PerAxis, Result, error, stated_shape};
 use crate::codec::Input;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION_END: usize = MAGIC.len() + 2;
-/// Without padding. Rank 255 takes under 6000.
+/// The most text of a header, padding aside. Rank 255 takes under 6000 bytes.
 const MAX_TEXT_LEN: usize = 10_000;
 
-pub(in crate::bridge) struct Header {
+pub(in crate::bridge) struct ArrayHeader {
     pub descr: TypeStr,
     pub shape: PerAxis<usize>,
     pub order: Order,
 }
 
 /// Takes the header that the input has next.
-pub(in crate::bridge) fn read(input: &mut Input<'_>, limits: &Limits) -> Result<Header> {
+pub(in crate::bridge) fn read(input: &mut Input<'_>, limits: &Limits) -> Result<ArrayHeader> {
     let (position, first) = (input.position(), input.peek(VERSION_END)?);
     if !first.iter().zip(MAGIC).all(|(byte, magic)| byte == magic) {
         let what = if first.starts_with(b"PK") {
@@ -37,8 +37,8 @@ pub(in crate::bridge) fn read(input: &mut Input<'_>, limits: &Limits) -> Result<
         Some([1, 0]) | None => VERSION_END + 2,
         Some(version) => return Err(error!(Unsupported, "unknown npy version {version:?}")),
     };
-    let claimed = input.peek_exact(start)?.split_at(VERSION_END).1;
-    let text_len = LittleEndian::read_uint(claimed, claimed.len()) as usize;
+    let stated = input.peek_exact(start)?.split_at(VERSION_END).1;
+    let text_len = LittleEndian::read_uint(stated, stated.len()) as usize;
     limits.check_header(text_len)?;
     input.skip(start)?;
     let text = descr::respelled(checked_text(input.peek_exact(text_len)?.trim_ascii_end())?);
@@ -50,8 +50,8 @@ pub(in crate::bridge) fn read(input: &mut Input<'_>, limits: &Limits) -> Result<
     })?;
     match header.dtype() {
         npyz::DType::Plain(descr) if !descr.uses_pickled_array() => {
-            let shape = claimed_shape(header.shape().iter().copied())?;
-            Ok(Header { descr, shape, order: header.order() })
+            let shape = stated_shape(header.shape().iter().copied())?;
+            Ok(ArrayHeader { descr, shape, order: header.order() })
         }
         _ => Err(error!(Unsupported, "the numpy dtype object is pickled, which is not supported")),
     }
@@ -81,7 +81,7 @@ fn checked_text(text: &[u8]) -> Result<String> {
     let sizes = sizes.replace('L', "");
     let numbers = sizes.split(',').map(str::trim).filter(|size| !size.is_empty()).map(str::parse);
     let numbers: Vec<i128> = numbers.collect::<Result<_, _>>().map_err(|_| wrong())?;
-    Layout::row_major(claimed_shape(numbers.into_iter())?, 1)?;
+    Layout::row_major(stated_shape(numbers.into_iter())?, 1)?;
     Ok(format!("{before}({sizes}){after}"))
 }
 

@@ -3,7 +3,7 @@
 //!
 //! Little-endian numbers share the input's bytes, and a column-major tensor is written as it lies.
 //! Arrays that were saved to one file in turn are all read. Pickled, structured, time and long
-//! double arrays are unsupported. A string or binary cell that ends with a NUL would lose it, and
+//! double arrays are unsupported. A string or binary element that ends with a NUL would lose it, and
 //! so is refused.
 //!
 //! ```
@@ -23,7 +23,7 @@ mod text;
 
 use npyz::{Order, TypeChar};
 
-use crate::base::{EncodeOptions, MemoryOrder, Notice, Result};
+use crate::base::{EncodeOptions, MemoryOrder, Result, WarningKind};
 use crate::codec::{Count, Holds, Output, Spec, verbs};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -34,7 +34,7 @@ pub(crate) static SPEC: Spec = Spec {
     extensions: &["npy"],
     media_type: "application/x-npy",
     has_signature: |bytes| bytes.starts_with(header::MAGIC),
-    holds: Holds { dtype: has_dtype, tensors: Count::One, ..Holds::CELLS },
+    holds: Holds { dtype: has_dtype, tensors: Count::One, ..Holds::ELEMENTS },
     open: read::open,
     write,
     ..Spec::DEFAULTS
@@ -83,16 +83,16 @@ pub(super) fn encode_one<'a>(
     let dtype = tensor.dtype();
     let letter = dtype.code_in(LETTERS).ok_or_else(|| SPEC.no_such_dtype(dtype))?;
     let is_fortran = tensor.memory_order() == MemoryOrder::ColumnMajor;
-    let (size, cells) = match tensor.body(is_fortran, options)? {
-        Body::Fixed(cells) => (tensor.layout().width(), cells),
-        Body::Variable(cells) => text::pad(cells, tensor.entry(), &options.limits)?,
+    let (size, elements) = match tensor.body(is_fortran, options)? {
+        Body::Fixed(elements) => (tensor.layout().width(), elements),
+        Body::Variable(elements) => text::pad(elements, tensor.entry(), &options.limits)?,
     };
     let order = if is_fortran { Order::Fortran } else { Order::C };
     let mut frame = Frame::new();
     frame.set_head(header::write(letter, size, tensor.shape(), order)?);
-    frame.push(cells);
+    frame.push(elements);
     if tensor.rank() > NUMPY_MAX_RANK {
-        frame.notices_mut().add(Notice::RankOverNumpy);
+        frame.warnings_mut().add(WarningKind::RankOverNumpy);
     }
     Ok(frame)
 }

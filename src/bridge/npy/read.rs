@@ -2,7 +2,7 @@
 
 use npyz::{Endianness, Order, TypeChar};
 
-use super::header::{self, Header};
+use super::header::{self, ArrayHeader};
 use super::{LETTERS, text};
 use crate::base::{DecodeOptions, Layout, Remedy, Result, error, resize};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
@@ -10,20 +10,20 @@ use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, Cursor, LazyTensor, Source, filling};
 use crate::store::Region;
 use crate::tensor::Entry;
-use crate::tensor::cells::normalise;
+use crate::tensor::elements::normalise;
 
 pub(super) fn open<'a>(input: Input<'a>, _: &mut Reading) -> Result<Container<'a>> {
-    Ok(Container::new(Arrays { input, current: None, end: 0 }))
+    Ok(Container::new(NpyArrays { input, current: None, end: 0 }))
 }
 
-struct Arrays<'a> {
+struct NpyArrays<'a> {
     input: Input<'a>,
-    current: Option<Header>,
+    current: Option<ArrayHeader>,
     /// Where the current array ends.
     end: u64,
 }
 
-impl<'a> Contents<'a> for Arrays<'a> {
+impl<'a> Contents<'a> for NpyArrays<'a> {
     fn next_member(&mut self, reading: &mut Reading) -> Result<Option<Member>> {
         self.input.skip(self.end - self.input.position())?;
         if self.end > 0 && self.input.is_at_end()? {
@@ -41,8 +41,8 @@ impl<'a> Contents<'a> for Arrays<'a> {
     }
 }
 
-impl Header {
-    /// The stored bytes of one cell.
+impl ArrayHeader {
+    /// The stored bytes of one element.
     fn width(&self) -> usize {
         self.descr.num_bytes().unwrap_or(usize::MAX)
     }
@@ -85,13 +85,13 @@ impl Header {
         if dtype.width().is_none() {
             limits.check_expansion(
                 self.data_len(),
-                entry.layout.cells().saturating_mul(size_of::<i64>()),
+                entry.layout.element_count().saturating_mul(size_of::<i64>()),
             )?;
         }
         Ok(entry)
     }
 
-    /// For an array that is all that its container holds.
+    /// Checks the length of an array that is all that its container holds.
     #[cfg(feature = "npz")]
     pub fn check_fills(&self, data_len: usize) -> Result<()> {
         match self.data_len() {
@@ -110,7 +110,7 @@ impl Header {
         let unit = if self.descr.type_char() == TypeChar::Complex { width / 2 } else { width };
         let swapped_unit = (is_big_endian && unit > 1).then_some(unit);
         Ok(match data.region() {
-            _ if dtype.width().is_none() => LazyTensor::made(
+            _ if dtype.width().is_none() => LazyTensor::computed(
                 entry.clone(),
                 text::Padded {
                     data: Box::new(data),
@@ -121,7 +121,7 @@ impl Header {
                 },
             ),
             Some(region) if swapped_unit.is_none() => LazyTensor::stored(entry, region.clone())?,
-            _ => LazyTensor::made(
+            _ => LazyTensor::computed(
                 entry,
                 Numbers { data: Box::new(data), dtype, width, swapped_unit },
             ),
@@ -169,13 +169,13 @@ struct Numbers<'a> {
 impl Source for Numbers<'_> {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let mut read_at = self.data.reader();
-        Ok(filling(self.width, move |cells, buffer| {
-            resize(buffer, cells.len().min(BLOCK_BYTES / self.width) * self.width)?;
-            read_at(cells.start * self.width, buffer)?;
+        Ok(filling(self.width, move |elements, buffer| {
+            resize(buffer, elements.len().min(BLOCK_BYTES / self.width) * self.width)?;
+            read_at(elements.start * self.width, buffer)?;
             self.swapped_unit
                 .inspect(|unit| buffer.chunks_exact_mut(*unit).for_each(<[u8]>::reverse));
             normalise(self.dtype, buffer);
-            Ok(cells.start)
+            Ok(elements.start)
         }))
     }
 

@@ -1,4 +1,4 @@
-//! numpy's `U` and `S` cells: UTF-32 or bytes, padded with NULs to one width.
+//! numpy's `U` and `S` elements: UTF-32 or bytes, padded with NULs to one width.
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use crate::base::{Layout, Limits, MemoryOrder, Result, error, index_of, reserve,
 use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, Cursor, Source, in_pieces};
 use crate::store::Spool;
-use crate::tensor::cells::{Cells, CellsBuilder, RawCell, VariableCells};
+use crate::tensor::elements::{Elements, ElementsBuilder, RawElement, VariableElements};
 use crate::tensor::{Entry, Part};
 
 pub(super) struct Padded<'a> {
@@ -22,26 +22,27 @@ pub(super) struct Padded<'a> {
 impl Source for Padded<'_> {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let (mut read_at, mut padded, mut text) = (self.data.reader(), Vec::new(), Vec::new());
-        Ok(in_pieces(1, move |cells| {
+        Ok(in_pieces(1, move |elements| {
             if self.width > BLOCK_BYTES {
-                let cell = self.spooled(&mut read_at, cells.start);
+                let element = self.spooled(&mut read_at, elements.start);
                 return Ok((
-                    cells.start,
-                    cell.map_err(|error| error.at_cell(self.index_of(cells.start)))?,
+                    elements.start,
+                    element.map_err(|error| error.at_element(self.index_of(elements.start)))?,
                 ));
             }
-            let count = cells.len().min(BLOCK_BYTES / self.width.max(size_of::<i64>())).max(1);
+            let count = elements.len().min(BLOCK_BYTES / self.width.max(size_of::<i64>())).max(1);
             resize(&mut padded, count * self.width)?;
-            read_at(cells.start * self.width, &mut padded)?;
-            let mut builder = CellsBuilder::new(false);
+            read_at(elements.start * self.width, &mut padded)?;
+            let mut builder = ElementsBuilder::new(false);
             for at in 0..count {
-                let cell = padded.get(at * self.width..(at + 1) * self.width).unwrap_or_default();
-                let cell = self
-                    .unpadded(cell, &mut text)
-                    .map_err(|error| error.at_cell(self.index_of(cells.start + at)))?;
-                builder.push(RawCell::untagged(cell))?;
+                let element =
+                    padded.get(at * self.width..(at + 1) * self.width).unwrap_or_default();
+                let element = self
+                    .unpadded(element, &mut text)
+                    .map_err(|error| error.at_element(self.index_of(elements.start + at)))?;
+                builder.push(RawElement::untagged(element))?;
             }
-            Ok((cells.start, Cells::Variable(Arc::new(builder.finish()))))
+            Ok((elements.start, Elements::Variable(Arc::new(builder.finish()))))
         }))
     }
 
@@ -52,7 +53,7 @@ impl Source for Padded<'_> {
 
 impl Padded<'_> {
     /// One element that is too wide for a block, which is read a block at a time.
-    fn spooled(&self, read_at: &mut ReadAt<'_>, position: usize) -> Result<Cells<'static>> {
+    fn spooled(&self, read_at: &mut ReadAt<'_>, position: usize) -> Result<Elements<'static>> {
         let unit = if self.dtype == DType::Binary { 1 } else { size_of::<char>() };
         let (mut spool, mut block, mut text) = (Spool::default(), Vec::new(), Vec::new());
         // NULs belong to the element only if something follows them.
@@ -68,16 +69,16 @@ impl Padded<'_> {
             waiting_nuls +=
                 (block.iter().rev().take_while(|byte| **byte == 0).count() / unit) as u64;
         }
-        Cells::single(spool.into_storage()?, self.dtype)
+        Elements::single(spool.into_storage()?, self.dtype)
     }
-    fn unpadded<'c>(&self, cell: &'c [u8], text: &'c mut Vec<u8>) -> Result<&'c [u8]> {
-        let used = cell.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+    fn unpadded<'c>(&self, element: &'c [u8], text: &'c mut Vec<u8>) -> Result<&'c [u8]> {
+        let used = element.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
         if self.dtype == DType::Binary {
-            return Ok(cell.split_at(used).0);
+            return Ok(element.split_at(used).0);
         }
         text.clear();
         reserve(text, used.next_multiple_of(size_of::<char>()))?;
-        for unit in cell.as_chunks().0.iter().take(used.div_ceil(size_of::<char>())) {
+        for unit in element.as_chunks().0.iter().take(used.div_ceil(size_of::<char>())) {
             let code = if self.is_big_endian {
                 u32::from_be_bytes(*unit)
             } else {
@@ -90,7 +91,7 @@ impl Padded<'_> {
         Ok(text)
     }
 
-    /// The index of the cell that is stored at this position.
+    /// The index of the element that is stored at this position.
     fn index_of(&self, position: usize) -> Vec<usize> {
         if self.layout.order() == MemoryOrder::RowMajor {
             return self.layout.index_of(position);
@@ -100,37 +101,37 @@ impl Padded<'_> {
     }
 }
 
-/// The length of the longest cell, in characters or bytes, and all cells padded to it.
+/// The length of the longest element, in characters or bytes, and all elements padded to it.
 pub(super) fn pad<'a>(
-    cells: Arc<VariableCells<'a>>,
+    elements: Arc<VariableElements<'a>>,
     entry: &Entry,
     limits: &Limits,
 ) -> Result<(usize, Part<'a>)> {
-    if let Some(position) = cells.iter().position(|cell| cell.data.ends_with(&[0])) {
-        let error = error!(WouldLoseData, "npy can't hold a cell that ends with a NUL");
-        return Err(error.at_cell(entry.layout.index_of(position)));
+    if let Some(position) = elements.iter().position(|element| element.data.ends_with(&[0])) {
+        let error = error!(WouldLoseData, "npy can't hold an element that ends with a NUL");
+        return Err(error.at_element(entry.layout.index_of(position)));
     }
     let is_text = entry.dtype == DType::String;
     let unit = if is_text { size_of::<char>() } else { 1 };
-    let units = move |cell: &RawCell<'_>| match is_text {
-        true => String::from_utf8_lossy(cell.data).chars().count(),
-        false => cell.data.len(),
+    let units = move |element: &RawElement<'_>| match is_text {
+        true => String::from_utf8_lossy(element.data).chars().count(),
+        false => element.data.len(),
     };
     // numpy has no width of 0.
-    let size = cells.iter().map(|cell| units(&cell)).max().unwrap_or(0).max(1);
-    let len = cells.count().saturating_mul(size).saturating_mul(unit);
-    limits.check_expansion(cells.content_len().saturating_mul(unit), len)?;
+    let size = elements.iter().map(|element| units(&element)).max().unwrap_or(0).max(1);
+    let len = elements.count().saturating_mul(size).saturating_mul(unit);
+    limits.check_expansion(elements.content_len().saturating_mul(unit), len)?;
 
     let padded = Part::deferred(len, move |sink| {
-        cells.iter().try_for_each(|cell| {
+        elements.iter().try_for_each(|element| {
             if is_text {
-                let text = String::from_utf8_lossy(cell.data);
+                let text = String::from_utf8_lossy(element.data);
                 text.chars()
                     .try_for_each(|character| sink.put(&u32::from(character).to_le_bytes()))?;
             } else {
-                sink.put(cell.data)?;
+                sink.put(element.data)?;
             }
-            sink.put_zeros((size - units(&cell)) * unit)
+            sink.put_zeros((size - units(&element)) * unit)
         })
     });
     Ok((size, padded))

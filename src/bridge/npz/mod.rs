@@ -23,7 +23,12 @@ pub(crate) static SPEC: Spec = Spec {
     extensions: &["npz"],
     media_type: "application/x-npz",
     looks_like: |bytes| bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"PK\x05\x06"),
-    holds: Holds { dtype: npy::has_dtype, names: true, tensors: Count::Together, ..Holds::CELLS },
+    holds: Holds {
+        dtype: npy::has_dtype,
+        names: true,
+        tensors: Count::Together,
+        ..Holds::ELEMENTS
+    },
     open: read::open,
     write: write::write,
     compressions: &[Compression::Deflate],

@@ -9,7 +9,7 @@ use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::{NAME_COMMENT, SUFFIX, safe_name};
-use crate::base::{Error, Notice, Result, error, to_usize};
+use crate::base::{Error, Result, WarningKind, error, to_usize};
 use crate::bridge::npy;
 use crate::bridge::npy::read::{ArrayData, ReadAt};
 use crate::codec::{Container, Input, Listing, Member, Reading, names};
@@ -43,7 +43,7 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
     } else if members.is_empty() && !others.is_empty() {
         return Err(error!(Unsupported, "the zip has no {SUFFIX} file"));
     }
-    reading.notices.add_about(Notice::MemberLeftOut, others);
+    reading.warnings.add_about(WarningKind::MemberLeftOut, others);
 
     let mut untaken = to_usize(zip.len());
     Ok(Container::new(Listing::new(members.clone(), move |position, reading| {
@@ -108,7 +108,7 @@ fn deflated<'a>(
         (npy::header::read(&mut input, &reading.options.limits)?, to_usize(input.position()));
     header.check_fills(len.saturating_sub(start))?;
     let entry = header.entry(&reading.options)?;
-    header.tensor(entry, Data { member, start, is_verified: AtomicBool::new(false) })
+    header.tensor(entry, DeflatedData { member, start, is_verified: AtomicBool::new(false) })
 }
 
 #[derive(Clone)]
@@ -129,13 +129,13 @@ impl<'a> Deflated<'a> {
 }
 
 /// What follows the header of a deflated member.
-struct Data<'a> {
+struct DeflatedData<'a> {
     member: Deflated<'a>,
     start: usize,
     is_verified: AtomicBool,
 }
 
-impl<'a> ArrayData<'a> for Data<'a> {
+impl<'a> ArrayData<'a> for DeflatedData<'a> {
     fn reader(&self) -> ReadAt<'_> {
         let mut inflating = self.member.inflating();
         Box::new(move |offset, out| {

@@ -8,7 +8,7 @@ use flate2::CrcWriter;
 use flate2::write::DeflateEncoder;
 
 use super::{NAME_COMMENT, SUFFIX, safe_name};
-use crate::base::{Compression, EncodeOptions, Notice, Remedy, Result, error};
+use crate::base::{Compression, EncodeOptions, Remedy, Result, WarningKind, error};
 use crate::bridge::npy;
 use crate::codec::{Output, names};
 use crate::lazy::LazyTensor;
@@ -28,7 +28,7 @@ pub(super) fn write<'a>(
     options: &EncodeOptions,
     out: &mut Output<'_, 'a>,
 ) -> Result<()> {
-    let tensors = names::without_duplicates(tensors, options, &mut out.notices)?;
+    let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
     let safely_named = |tensor: &LazyTensor<'a>| match tensor.name().and_then(safe_name) {
         Some(name) => tensor.clone().with_name(name),
         None => tensor.clone(),
@@ -38,16 +38,16 @@ pub(super) fn write<'a>(
     for (index, (tensor, name)) in tensors.iter().zip(names).enumerate() {
         let real_name = tensor.name().filter(|own| *own != name);
         let unsafe_name = real_name.filter(|own| safe_name(own).is_some());
-        out.notices.add_about(Notice::NameMadeSafe, unsafe_name);
+        out.warnings.add_about(WarningKind::NameMadeSafe, unsafe_name);
         if name.len() + NAME_COMMENT.len() > u16::MAX.into() {
             let error = error!(WouldLoseData, "the name is too long for a zip");
-            return Err(tensor.blame_as(index, error.with_remedy(Remedy::Rename)));
+            return Err(tensor.locate_as(index, error.with_remedy(Remedy::Rename)));
         }
 
         let frame =
-            npy::encode_one(tensor, options).map_err(|error| tensor.blame_as(index, error))?;
+            npy::encode_one(tensor, options).map_err(|error| tensor.locate_as(index, error))?;
         let (len, offset) = (frame.len() as u64, (out.len() - start) as u64);
-        let mut member = Member {
+        let mut member = ZipEntry {
             name: name + SUFFIX,
             is_deflated: false,
             crc: 0,
@@ -64,7 +64,7 @@ pub(super) fn write<'a>(
             member.crc = deflating.crc().sum();
             let deflated = deflating.into_inner().finish()?.into_storage()?;
             (member.is_deflated, member.stored_len) = (true, deflated.len() as u64);
-            out.notices.extend(frame.warnings());
+            out.warnings.extend(frame.warnings());
             out.write_all(&member.local_header()?)?;
             out.put(Part::Ready(deflated))?;
         } else {
@@ -81,7 +81,7 @@ pub(super) fn write<'a>(
     Ok(out.write_all(&directory)?)
 }
 
-struct Member {
+struct ZipEntry {
     name: String,
     is_deflated: bool,
     crc: u32,
@@ -90,7 +90,7 @@ struct Member {
     offset: u64,
 }
 
-impl Member {
+impl ZipEntry {
     fn local_header(&self) -> io::Result<Vec<u8>> {
         const FIXED_LEN: usize = 30;
         const ALIGNMENT_FIELD_LEN: usize = 6;

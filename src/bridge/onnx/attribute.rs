@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use prost::Message;
 
 use super::DATA_TYPES;
-use super::fields::{DELIMITED, FIXED32, Fields, VARINT};
-use super::proto::{self, Description};
+use super::fields::{DELIMITED, FIXED32, ProtoFields, VARINT};
+use super::proto::{self, TensorProtoHeader};
 use crate::base::Result;
 use crate::dtype::DType;
 use crate::lazy::BLOCK_BYTES;
@@ -14,14 +14,14 @@ use crate::store::{Region, Spool};
 
 /// Where an attribute has its values, and where a `TensorProto` has the same.
 #[derive(Clone, Copy)]
-pub(in crate::bridge) struct Values {
+pub(in crate::bridge) struct AttributeValues {
     field: usize,
     tensor_field: usize,
     dtype: DType,
     is_list: bool,
 }
 
-impl Values {
+impl AttributeValues {
     pub fn of_attribute(name: &str) -> Option<Self> {
         let (field, tensor_field, dtype) = match name {
             "value_float" => (2, proto::FLOAT_DATA, DType::F32),
@@ -37,7 +37,8 @@ impl Values {
 
     /// The values are encoded alike in both messages, so they only need other keys.
     pub fn to_tensor_proto(self, attribute: &Region<'_>) -> Result<Region<'static>> {
-        let (mut fields, mut message, mut count) = (Fields::of(attribute)?, Spool::default(), 0);
+        let (mut fields, mut message, mut count) =
+            (ProtoFields::of(attribute)?, Spool::default(), 0);
         while let Some(field) = fields.next_of(self.field)? {
             match field.wire_type {
                 DELIMITED => {
@@ -71,7 +72,7 @@ impl Values {
         let dims = Vec::from_iter(self.is_list.then_some(count as i64));
         let data_type = self.dtype.code_in(DATA_TYPES).unwrap_or_default();
         message.write_all(
-            &Description { dims, data_type, ..Description::default() }.encode_to_vec(),
+            &TensorProtoHeader { dims, data_type, ..TensorProtoHeader::default() }.encode_to_vec(),
         )?;
         message.finish()
     }

@@ -1,4 +1,4 @@
-//! Cells that a `TensorProto` keeps in a file beside its own.
+//! Elements that a `TensorProto` keeps in a file beside its own.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -22,7 +22,7 @@ struct DataFile {
     region: Region<'static>,
     /// The number of its bytes that no tensor has taken yet.
     untaken: usize,
-    /// In hexadecimal, once a tensor has stated one.
+    /// The file's SHA-1 in hexadecimal, once a tensor has stated one.
     sha1: Option<String>,
 }
 
@@ -48,7 +48,7 @@ impl External {
 
     pub(super) fn tensor(
         &mut self,
-        fields: &[proto::Entry],
+        fields: &[proto::StringPair],
         entry: Entry,
         reading: &mut Reading,
     ) -> Result<LazyTensor<'static>> {

@@ -23,13 +23,13 @@ pub(in crate::bridge) struct Field {
     pub value: Range<usize>,
 }
 
-pub(in crate::bridge) struct Fields<'a> {
+pub(in crate::bridge) struct ProtoFields<'a> {
     input: Input<'a>,
     /// Where the last field ends.
     end: usize,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> ProtoFields<'a> {
     pub fn of(message: &Region<'a>) -> Result<Self> {
         Ok(Self { input: Input::whole(message.clone(), Limits::new())?, end: 0 })
     }

@@ -1,5 +1,5 @@
 //! `TensorProto`'s fields. prost parses those that describe a tensor; it would copy those that hold
-//! its cells, so they never reach it.
+//! its elements, so they never reach it.
 
 use prost::Message;
 
@@ -20,7 +20,7 @@ pub(super) const UINT64_DATA: usize = 11;
 /// The fields that describe the tensor. Those that are int32 in ONNX are wider here, because
 /// prost would cut a value that is too large.
 #[derive(Message)]
-pub(super) struct Description {
+pub(super) struct TensorProtoHeader {
     #[prost(int64, repeated, packed = "false", tag = "1")]
     pub dims: Vec<i64>,
     #[prost(int64, tag = "2")]
@@ -30,22 +30,22 @@ pub(super) struct Description {
     #[prost(string, optional, tag = "12")]
     pub doc_string: Option<String>,
     #[prost(message, repeated, tag = "13")]
-    pub external_data: Vec<Entry>,
+    pub external_data: Vec<StringPair>,
     #[prost(int64, tag = "14")]
     pub data_location: i64,
     #[prost(message, repeated, tag = "16")]
-    pub metadata_props: Vec<Entry>,
+    pub metadata_props: Vec<StringPair>,
 }
 
 #[derive(Message)]
-pub(super) struct Entry {
+pub(super) struct StringPair {
     #[prost(string, tag = "1")]
     pub key: String,
     #[prost(string, tag = "2")]
     pub value: String,
 }
 
-/// The name of a field that holds cells.
+/// The name of a field that holds elements.
 pub(super) fn data_field_name(number: usize) -> Option<&'static str> {
     Some(match number {
         FLOAT_DATA => "float_data",

@@ -3,10 +3,10 @@
 use prost::Message;
 
 use super::external::External;
-use super::fields::{self, DELIMITED, Fields, MAX_VARINT_LEN, VARINT};
-use super::proto::{self, Description, data_field_name};
+use super::fields::{self, DELIMITED, MAX_VARINT_LEN, ProtoFields, VARINT};
+use super::proto::{self, TensorProtoHeader, data_field_name};
 use super::{DATA_TYPES, DOC_STRING, values};
-use crate::base::{Error, Limits, MAX_RANK, Result, claimed_shape, error};
+use crate::base::{Error, Limits, MAX_RANK, Result, error, stated_shape};
 use crate::codec::{Container, Input, Listing, Member, Reading, keys};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -31,7 +31,7 @@ pub(in crate::bridge) fn open<'a>(
     })))
 }
 
-/// A pipe has to be spooled, so the length of its cells is better refused before.
+/// A pipe has to be spooled, so the length of its elements is better refused before.
 fn check_start(bytes: &[u8], limits: &Limits) -> Result<()> {
     let mut start = 0;
     while let Some(Ok(field)) = bytes.get(start..).map(|rest| fields::field_at(rest, start)) {
@@ -50,7 +50,7 @@ fn check_start(bytes: &[u8], limits: &Limits) -> Result<()> {
 }
 
 fn check_is_tensor(message: &Region<'_>) -> Result<()> {
-    let (mut fields, mut has_graph) = (Fields::of(message)?, false);
+    let (mut fields, mut has_graph) = (ProtoFields::of(message)?, false);
     while let Some(field) = fields.next()? {
         if (field.number, field.wire_type) == (proto::DATA_TYPE, VARINT) {
             return Ok(());
@@ -68,7 +68,7 @@ fn check_is_tensor(message: &Region<'_>) -> Result<()> {
 }
 
 pub(in crate::bridge) fn name(message: &Region<'_>, limits: &Limits) -> Result<Option<String>> {
-    let (mut fields, mut name) = (Fields::of(message)?, None);
+    let (mut fields, mut name) = (ProtoFields::of(message)?, None);
     while let Some(field) = fields.next_of(proto::NAME)? {
         limits.check_header(field.value.len())?;
         name = Some(String::from_utf8_lossy(fields.bytes(field.value)?).into_owned());
@@ -84,7 +84,7 @@ pub(in crate::bridge) fn tensor<'a>(
     let (description, data_field) = describe(message, &reading.options.limits)?;
     let dtype = DType::with_code(&description.data_type, DATA_TYPES)
         .ok_or_else(|| unsupported_type(description.data_type))?;
-    let mut entry = Entry::new(dtype, claimed_shape(description.dims.iter().copied())?)?;
+    let mut entry = Entry::new(dtype, stated_shape(description.dims.iter().copied())?)?;
 
     let ours =
         |key| Some(&description.metadata_props.iter().rfind(|entry| entry.key == key)?.value);
@@ -95,12 +95,12 @@ pub(in crate::bridge) fn tensor<'a>(
         .set_metadata(props.chain(description.doc_string.as_deref().map(|doc| (DOC_STRING, doc))));
     if let Some(json) = ours(keys::DIM_NAMES) {
         labels.dim_names =
-            keys::dim_names_from_json(keys::DIM_NAMES, json, entry.rank(), &mut reading.notices)?;
+            keys::dim_names_from_json(keys::DIM_NAMES, json, entry.rank(), &mut reading.warnings)?;
     }
     entry.labels = labels.shared();
     match ours(keys::DTYPE).map(|name| DType::from_stored(name)).transpose()? {
         Some(DType::Binary) if dtype == DType::String => entry.dtype = DType::Binary,
-        Some(stated) if stated != dtype => keys::note_stale(keys::DTYPE, &mut reading.notices),
+        Some(stated) if stated != dtype => keys::note_stale(keys::DTYPE, &mut reading.warnings),
         _ => {}
     }
 
@@ -110,9 +110,9 @@ pub(in crate::bridge) fn tensor<'a>(
     values::tensor(message, data_field, entry, reading)
 }
 
-/// All but the cells, and the number of the one field that holds any.
-fn describe(message: &Region<'_>, limits: &Limits) -> Result<(Description, Option<usize>)> {
-    let (mut fields, mut description) = (Fields::of(message)?, Description::default());
+/// All but the elements, and the number of the one field that holds any.
+fn describe(message: &Region<'_>, limits: &Limits) -> Result<(TensorProtoHeader, Option<usize>)> {
+    let (mut fields, mut description) = (ProtoFields::of(message)?, TensorProtoHeader::default());
     let (mut data_field, mut header_len) = (None, 0);
     while let Some(field) = fields.next()? {
         match data_field_name(field.number) {

@@ -1,9 +1,9 @@
-//! The cells of a `TensorProto`, in whichever field holds them.
+//! The elements of a `TensorProto`, in whichever field holds them.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use super::fields::{DELIMITED, FIXED32, FIXED64, Field, Fields, MAX_VARINT_LEN, VARINT};
+use super::fields::{DELIMITED, FIXED32, FIXED64, Field, MAX_VARINT_LEN, ProtoFields, VARINT};
 use super::proto::{self, data_field_name};
 use crate::base::{Layout, Result, error, leb128, to_usize};
 use crate::bridge::packed;
@@ -12,7 +12,7 @@ use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, Cursor, LazyTensor, Source, in_sequence};
 use crate::store::Region;
 use crate::tensor::Entry;
-use crate::tensor::cells::{Cells, CellsBuilder, RawCell};
+use crate::tensor::elements::{Elements, ElementsBuilder, RawElement};
 
 /// `field` is the one that has any values. They are counted first, so that a message of another
 /// kind is found to be damaged, and not too large.
@@ -35,8 +35,9 @@ pub(super) fn tensor<'a>(
         let field = data_field_name(number).unwrap_or_default();
         return Err(error!(Malformed, "{dtype} values don't belong in {field}"));
     }
-    let survey = Survey::of(message, number)?;
-    let (shape, cells, need) = (entry.shape(), entry.layout.cells(), entry.layout.byte_len());
+    let survey = FieldSurvey::of(message, number)?;
+    let (shape, elements, need) =
+        (entry.shape(), entry.layout.element_count(), entry.layout.byte_len());
     if holds_bytes(number) {
         // Of a field that is not repeated, the last occurrence counts.
         let is_in_one_piece = survey.pieces <= 1 || number == proto::RAW_DATA;
@@ -46,11 +47,11 @@ pub(super) fn tensor<'a>(
         } else if is_in_one_piece {
             return LazyTensor::stored(entry, message.slice(survey.last.start, have)?);
         }
-    } else if survey.values != cells {
+    } else if survey.values != elements {
         let values = survey.values;
         return Err(error!(
             Malformed,
-            "the shape {shape:?} has {cells} cells, but there are {values} values"
+            "the shape {shape:?} has {elements} elements, but there are {values} values"
         ));
     }
     if number == proto::STRING_DATA {
@@ -64,7 +65,7 @@ pub(super) fn tensor<'a>(
         dtype: entry.dtype,
         layout: entry.layout.clone(),
     };
-    Ok(LazyTensor::made(entry, values))
+    Ok(LazyTensor::computed(entry, values))
 }
 
 /// Where a dtype's values are if they are not raw.
@@ -79,13 +80,13 @@ fn typed_field(dtype: DType) -> usize {
     }
 }
 
-/// Whether the field's bytes already are little-endian cells.
+/// Whether the field's bytes already are little-endian elements.
 fn holds_bytes(number: usize) -> bool {
     matches!(number, proto::RAW_DATA | proto::FLOAT_DATA | proto::DOUBLE_DATA)
 }
 
 #[derive(Default)]
-struct Survey {
+struct FieldSurvey {
     pieces: usize,
     bytes: usize,
     last: Range<usize>,
@@ -94,9 +95,9 @@ struct Survey {
     has_binary: bool,
 }
 
-impl Survey {
+impl FieldSurvey {
     fn of(message: &Region<'_>, number: usize) -> Result<Self> {
-        let (mut fields, mut survey) = (Fields::of(message)?, Self::default());
+        let (mut fields, mut survey) = (ProtoFields::of(message)?, Self::default());
         while let Some(field) = fields.next_of(number)? {
             check_type(&field)?;
             (survey.pieces, survey.bytes) = (survey.pieces + 1, survey.bytes + field.value.len());
@@ -141,7 +142,7 @@ fn check_type(field: &Field) -> Result<()> {
         .at_byte(field.value.start))
 }
 
-/// Cells that are spread over fields, or are varints.
+/// Elements that are spread over fields, or are varints.
 struct Values<'a> {
     message: Region<'a>,
     number: usize,
@@ -152,9 +153,9 @@ struct Values<'a> {
 impl Source for Values<'_> {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         Ok(in_sequence(self.layout.width(), move || {
-            let mut walk = Walk {
+            let mut walk = ValueWalk {
                 values: self,
-                fields: Fields::of(&self.message)?,
+                fields: ProtoFields::of(&self.message)?,
                 rest: 0..0,
                 done: 0,
                 long_string: None,
@@ -168,9 +169,9 @@ impl Source for Values<'_> {
     }
 }
 
-struct Walk<'v, 'a> {
+struct ValueWalk<'v, 'a> {
     values: &'v Values<'a>,
-    fields: Fields<'a>,
+    fields: ProtoFields<'a>,
     /// What is left of the present field.
     rest: Range<usize>,
     done: usize,
@@ -178,9 +179,9 @@ struct Walk<'v, 'a> {
     long_string: Option<Range<usize>>,
 }
 
-impl<'a> Walk<'_, 'a> {
-    fn strings(&mut self) -> Result<Cells<'a>> {
-        let (mut builder, mut is_empty) = (CellsBuilder::new(false), true);
+impl<'a> ValueWalk<'_, 'a> {
+    fn strings(&mut self) -> Result<Elements<'a>> {
+        let (mut builder, mut is_empty) = (ElementsBuilder::new(false), true);
         while builder.byte_len() < BLOCK_BYTES
             && self.long_string.is_none()
             && let Some(field) = self.fields.next_of(proto::STRING_DATA)?
@@ -188,18 +189,18 @@ impl<'a> Walk<'_, 'a> {
             if field.value.len() > BLOCK_BYTES {
                 self.long_string = Some(field.value);
             } else {
-                builder.push(RawCell::untagged(self.fields.bytes(field.value)?))?;
+                builder.push(RawElement::untagged(self.fields.bytes(field.value)?))?;
                 is_empty = false;
             }
         }
         if let Some(range) = self.long_string.take_if(|_| is_empty) {
             let bytes = self.values.message.slice(range.start, range.len())?.hold()?;
-            return Cells::single(bytes, self.values.dtype);
+            return Elements::single(bytes, self.values.dtype);
         }
-        Ok(Cells::Variable(Arc::new(builder.finish())))
+        Ok(Elements::Variable(Arc::new(builder.finish())))
     }
 
-    fn numbers(&mut self) -> Result<Cells<'static>> {
+    fn numbers(&mut self) -> Result<Elements<'static>> {
         let mut out = Vec::new();
         while out.len() < BLOCK_BYTES {
             if self.rest.is_empty() {
@@ -213,7 +214,7 @@ impl<'a> Walk<'_, 'a> {
                 self.integers(&mut out)?;
             }
         }
-        Cells::fixed(self.values.dtype, out.into())
+        Elements::fixed(self.values.dtype, out.into())
     }
 
     fn integers(&mut self, out: &mut Vec<u8>) -> Result<()> {
@@ -230,7 +231,7 @@ impl<'a> Walk<'_, 'a> {
             };
             if !range.contains(&value) {
                 let error = error!(Malformed, "{value} is out of range for {dtype}");
-                return Err(error.at_cell(layout.index_of(self.done)));
+                return Err(error.at_element(layout.index_of(self.done)));
             }
             out.extend(value.to_le_bytes().into_iter().take(width));
             (bytes, self.done) = (bytes.split_at(len).1, self.done + 1);

@@ -1,15 +1,15 @@
-//! From a tensor to a `TensorProto`: its description, and then its cells.
+//! From a tensor to a `TensorProto`: its description, and then its elements.
 
 use std::sync::Arc;
 
 use prost::Message;
 
-use super::proto::{self, Description, Entry};
+use super::proto::{self, StringPair, TensorProtoHeader};
 use super::{DATA_TYPES, DOC_STRING, SPEC};
-use crate::base::{EncodeOptions, Notice, Result, error};
+use crate::base::{EncodeOptions, Result, WarningKind, error};
 use crate::codec::keys;
 use crate::dtype::DType;
-use crate::tensor::cells::VariableCells;
+use crate::tensor::elements::VariableElements;
 use crate::tensor::{self, Body, Frame, Outgoing, Part};
 
 pub(super) fn encode_one<'a>(
@@ -20,16 +20,16 @@ pub(super) fn encode_one<'a>(
     options.limits.check_header(head.len())?;
     let mut frame = Frame::new();
     match tensor.body(false, options)? {
-        Body::Fixed(cells) => {
-            let cells = crate::bridge::packed::pack(cells, tensor.entry());
-            head.extend(proto::delimiter(proto::RAW_DATA, cells.len()));
-            frame.push(cells);
+        Body::Fixed(elements) => {
+            let elements = crate::bridge::packed::pack(elements, tensor.entry());
+            head.extend(proto::delimiter(proto::RAW_DATA, elements.len()));
+            frame.push(elements);
         }
-        Body::Variable(cells) => {
-            if cells.iter().any(|cell| str::from_utf8(cell.data).is_err()) {
-                frame.notices_mut().add(Notice::NonUtf8Strings);
+        Body::Variable(elements) => {
+            if elements.iter().any(|element| str::from_utf8(element.data).is_err()) {
+                frame.warnings_mut().add(WarningKind::NonUtf8Strings);
             }
-            frame.push(strings(cells));
+            frame.push(strings(elements));
         }
     }
     frame.set_head(head);
@@ -43,17 +43,18 @@ pub(super) fn encode_one<'a>(
     Ok(frame)
 }
 
-fn describe(tensor: &tensor::Entry) -> Result<Description> {
+fn describe(tensor: &tensor::Entry) -> Result<TensorProtoHeader> {
     let dtype = tensor.dtype;
     let own = tensor.metadata().iter().filter(|(key, _)| *key != DOC_STRING);
-    let own = own.map(|(key, value)| Entry { key: key.clone(), value: value.clone() });
+    let own = own.map(|(key, value)| StringPair { key: key.clone(), value: value.clone() });
     let ours = [
         (keys::DIM_NAMES, keys::dim_names_to_json(tensor)),
         (keys::DTYPE, (dtype == DType::Binary).then(|| dtype.to_string())),
     ];
-    let ours =
-        ours.into_iter().filter_map(|(key, value)| Some(Entry { key: key.into(), value: value? }));
-    Ok(Description {
+    let ours = ours
+        .into_iter()
+        .filter_map(|(key, value)| Some(StringPair { key: key.into(), value: value? }));
+    Ok(TensorProtoHeader {
         dims: tensor.shape().iter().map(|len| *len as i64).collect(),
         data_type: dtype.code_in(DATA_TYPES).ok_or_else(|| SPEC.no_such_dtype(dtype))?,
         name: tensor.name().unwrap_or_default().into(),
@@ -64,13 +65,16 @@ fn describe(tensor: &tensor::Entry) -> Result<Description> {
     })
 }
 
-fn strings(cells: Arc<VariableCells<'_>>) -> Part<'_> {
+fn strings(elements: Arc<VariableElements<'_>>) -> Part<'_> {
     let delimiter = |len| proto::delimiter(proto::STRING_DATA, len);
-    let len = cells.iter().map(|cell| delimiter(cell.data.len()).len() + cell.data.len()).sum();
+    let len = elements
+        .iter()
+        .map(|element| delimiter(element.data.len()).len() + element.data.len())
+        .sum();
     Part::deferred(len, move |sink| {
-        cells.iter().try_for_each(|cell| {
-            sink.put(&delimiter(cell.data.len()))?;
-            sink.put(cell.data)
+        elements.iter().try_for_each(|element| {
+            sink.put(&delimiter(element.data.len()))?;
+            sink.put(element.data)
         })
     })
 }

@@ -1,4 +1,4 @@
-//! From values and lists, as they are parsed, straight to cells.
+//! From values and lists, as they are parsed, straight to elements.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -13,7 +13,7 @@ use crate::dtype::{DType, Kind, Media};
 use crate::kernels::number::{CastMode, Number, Real};
 use crate::lazy::{BLOCK_BYTES, LazyTensor, Packed};
 use crate::store::Spool;
-use crate::tensor::cells::{RawCell, VariableCells, varint};
+use crate::tensor::elements::{RawElement, VariableElements, varint};
 use crate::tensor::{Entry, Metadata, refuse_reserved};
 
 pub(in crate::bridge) enum Token<'t> {
@@ -22,7 +22,7 @@ pub(in crate::bridge) enum Token<'t> {
     Null,
     Bool(bool),
     Integer(i128),
-    /// With the decimal that it is nearest to, if it came from one.
+    /// A float, with the decimal that it is nearest to if it came from one.
     Float(f64, Option<&'t [u8]>),
     Text(Cow<'t, str>),
     /// A long string that had escapes, and so could not be borrowed. It is UTF-8.
@@ -80,9 +80,9 @@ pub(in crate::bridge) struct Builder {
     width: usize,
     nesting: Nesting,
     values: usize,
-    /// Cells of variable length are packed as the compact format does it.
+    /// Elements of variable length are packed as the compact format does it.
     buffer: Vec<u8>,
-    /// Without one, all the cells stay in the buffer.
+    /// Without a spool, all the elements stay in the buffer.
     spool: Option<Spool>,
     tensor_bytes: usize,
     limits: Limits,
@@ -119,7 +119,7 @@ impl Builder {
     fn located(&self, error: Error) -> Error {
         match self.nesting.index() {
             index if index.is_empty() || index.len() > 16 => error,
-            index => error.at_cell(index),
+            index => error.at_element(index),
         }
     }
 
@@ -140,7 +140,7 @@ impl Builder {
         self.count(1)
     }
 
-    /// Takes the cells that follow the last value in its list, in a loop that does nothing else.
+    /// Takes the elements that follow the last value in its list, in a loop that does nothing else.
     #[inline(always)]
     pub fn push_more<const WIDTH: usize>(
         &mut self,
@@ -150,16 +150,16 @@ impl Builder {
             .nesting
             .is_in_list()
             .then_some((self.buffer.capacity() - self.buffer.len()) / WIDTH);
-        let mut cells = 0;
-        while cells < room.unwrap_or(0).min(BLOCK_BYTES)
-            && let Some(cell) = next()
+        let mut elements = 0;
+        while elements < room.unwrap_or(0).min(BLOCK_BYTES)
+            && let Some(element) = next()
         {
-            self.buffer.extend_from_slice(&cell);
-            cells += 1;
+            self.buffer.extend_from_slice(&element);
+            elements += 1;
         }
-        self.tensor_bytes += cells * WIDTH;
+        self.tensor_bytes += elements * WIDTH;
         self.limits.check_tensor(self.tensor_bytes)?;
-        self.count(cells)
+        self.count(elements)
     }
 
     #[inline(always)]
@@ -238,17 +238,17 @@ impl Builder {
             _ => return Err(self.refusal(token)),
         };
         Media::new(tag, data.bytes()).map_err(|error| error!(Malformed, "{}", error.reason()))?;
-        let (cell, tags) = (RawCell { tag: tag.as_bytes(), data: data.bytes() }, self.tags());
-        self.tensor_bytes += cell.packed_len(None);
+        let (element, tags) = (RawElement { tag: tag.as_bytes(), data: data.bytes() }, self.tags());
+        self.tensor_bytes += element.packed_len(None);
         self.limits.check_tensor(self.tensor_bytes)?;
-        let (length, length_len) = varint::encode(cell.packed_len(tags));
+        let (length, length_len) = varint::encode(element.packed_len(tags));
         self.buffer.extend(length.to_le_bytes().into_iter().take(length_len));
         if let Some(spool) = self.spool.as_mut().filter(|_| data.len() > BLOCK_BYTES) {
             spool.write_all(&std::mem::take(&mut self.buffer))?;
-            return Ok(cell.pack(tags, |bytes| spool.write_all(bytes))?);
+            return Ok(element.pack(tags, |bytes| spool.write_all(bytes))?);
         }
-        reserve(&mut self.buffer, varint::MAX_LEN + cell.packed_len(tags))?;
-        Ok(cell.pack(tags, |bytes| self.buffer.write_all(bytes))?)
+        reserve(&mut self.buffer, varint::MAX_LEN + element.packed_len(tags))?;
+        Ok(element.pack(tags, |bytes| self.buffer.write_all(bytes))?)
     }
 
     fn tags(&self) -> Option<MediaTags> {
@@ -276,13 +276,13 @@ impl Builder {
     pub fn finish(self, mut fields: Fields) -> Result<LazyTensor<'static>> {
         let (dtype, tags, mut nested) = (self.dtype, self.tags(), self.nesting.shape());
         if dtype.is_complex() && self.values > 0 && nested.pop() != Some(2) {
-            return Err(error!(Malformed, "a complex cell is [re, im]"));
+            return Err(error!(Malformed, "a complex element is [re, im]"));
         }
         let shape = fields.shape.take().unwrap_or_else(|| nested.clone());
         let entry = fields.entry(dtype, &shape)?;
         self.limits.check_layout(&entry.layout)?;
-        let cells = entry.layout.cells();
-        if nested != shape && nested != [cells] && (cells, self.values) != (0, 0) {
+        let elements = entry.layout.element_count();
+        if nested != shape && nested != [elements] && (elements, self.values) != (0, 0) {
             return Err(error!(Malformed, "the shape is {shape:?}, but the data's is {nested:?}"));
         }
         let region = match self.spool {
@@ -298,14 +298,14 @@ impl Builder {
             region,
             layout: entry.layout.clone(),
             unpack: |data, layout, dtype, tags| {
-                VariableCells::from_lengths(data, layout, dtype, tags)
+                VariableElements::from_lengths(data, layout, dtype, tags)
             },
             media_tags: tags,
             offset: 0,
         };
         // Media must not pass for having come in a dialect of the compact format.
         Ok(if tags.is_some() {
-            LazyTensor::packed(entry, packed).at_hand()?
+            LazyTensor::packed(entry, packed).materialized()?
         } else {
             LazyTensor::packed(entry, packed)
         })

@@ -1,4 +1,4 @@
-//! Cells as the numbers, strings and nested lists that people read. JSON and serde share this form;
+//! Elements as the numbers, strings and nested lists that people read. JSON and serde share this form;
 //! docs/formats.md describes it.
 
 // Each of the two uses only some of this.
@@ -17,7 +17,7 @@ pub(super) use value::Value;
 use crate::dtype::DType;
 use crate::kernels::number::{CastMode, Number, Real};
 
-/// The dtype of the numbers in a cell, of which a complex one has two.
+/// The dtype of the numbers in an element, of which a complex one has two.
 fn part_of(dtype: DType) -> DType {
     match dtype {
         DType::Complex64 => DType::F32,

@@ -14,7 +14,7 @@ pub(super) struct Nesting {
 
 impl Nesting {
     pub fn open(&mut self) -> Result<()> {
-        // A complex cell is a list too.
+        // A complex element is a list too.
         if self.open.len() > MAX_RANK {
             return Err(error!(
                 Unsupported,
@@ -66,7 +66,7 @@ impl Nesting {
         !self.open.is_empty()
     }
 
-    /// Of the next item.
+    /// The index of the next item.
     pub fn index(&self) -> Vec<usize> {
         self.open.clone()
     }

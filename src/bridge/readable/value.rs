@@ -1,4 +1,4 @@
-//! From a cell to what stands for it.
+//! From an element to what stands for it.
 
 use std::borrow::Cow;
 
@@ -8,14 +8,14 @@ use base64::prelude::BASE64_STANDARD;
 use super::{part_of, usual_nan};
 use crate::dtype::{DType, Kind};
 use crate::kernels::number::{Number, Real};
-use crate::tensor::cells::RawCell;
+use crate::tensor::elements::RawElement;
 
 pub(in crate::bridge) enum Value<'c> {
     Bool(bool),
     Integer(i128),
-    /// Finite; also for a narrower float.
+    /// A finite f32, or a narrower float.
     F32(f32),
-    /// Finite.
+    /// A finite f64.
     F64(f64),
     Text(Cow<'c, str>),
     Complex(Box<[Self; 2]>),
@@ -27,14 +27,14 @@ pub(in crate::bridge) enum Value<'c> {
 
 impl<'c> Value<'c> {
     #[inline]
-    pub fn of(dtype: DType, RawCell { tag, data }: RawCell<'c>) -> Self {
+    pub fn of(dtype: DType, RawElement { tag, data }: RawElement<'c>) -> Self {
         match (dtype.kind(), Real::of(dtype)) {
             (Kind::Bool, _) => Self::Bool(data != [0]),
             (_, Some(real)) => Self::number(real, data),
             (Kind::Complex, _) => {
                 let (re, im) = data.split_at(data.len() / 2);
                 Self::Complex(Box::new(
-                    [re, im].map(|part| Self::of(part_of(dtype), RawCell::untagged(part))),
+                    [re, im].map(|part| Self::of(part_of(dtype), RawElement::untagged(part))),
                 ))
             }
             (Kind::String, _) => Self::Text(String::from_utf8_lossy(data)),
@@ -47,8 +47,8 @@ impl<'c> Value<'c> {
     }
 
     #[inline]
-    fn number(real: Real, cell: &[u8]) -> Self {
-        let bits = cell.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
+    fn number(real: Real, element: &[u8]) -> Self {
+        let bits = element.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
         match real.value(bits) {
             Number::Integer(value) => Self::Integer(value),
             Number::Float(value) if value.is_finite() && matches!(real, Real::F64) => {
@@ -59,7 +59,7 @@ impl<'c> Value<'c> {
             Number::Float(f64::NEG_INFINITY) => Self::Text("-Infinity".into()),
             Number::Float(_) if Some(bits) == usual_nan(real) => Self::Text("NaN".into()),
             Number::Float(_) => {
-                Self::Text(format!("0x{bits:0digits$x}", digits = 2 * cell.len()).into())
+                Self::Text(format!("0x{bits:0digits$x}", digits = 2 * element.len()).into())
             }
         }
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::read::Header;
+use super::read::FileHeader;
 use super::shards::{check_whole, numbered};
-use crate::base::{Limits, Notice, Quoted, Result, error, to_usize};
+use crate::base::{Limits, Quoted, Result, WarningKind, error, to_usize};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
 use crate::store::{Location, Region};
 use crate::tensor::{Metadata, metadata_of};
@@ -58,7 +58,7 @@ fn check_lists_all(files: &BTreeSet<&str>, index: &Location) -> Result<()> {
 
 struct Shard {
     file: String,
-    /// As the index has them.
+    /// The names that the index puts in this shard.
     names: BTreeSet<String>,
     is_wanted: bool,
 }
@@ -118,12 +118,16 @@ pub(super) fn open<'a>(
 }
 
 impl Shard {
-    fn open(&self, index: &Location, reading: &mut Reading) -> Result<(Header, Region<'static>)> {
+    fn open(
+        &self,
+        index: &Location,
+        reading: &mut Reading,
+    ) -> Result<(FileHeader, Region<'static>)> {
         let mut input = Input::whole(
             index.open_sibling(&self.file).map_err(|error| error.within("the shard"))?,
             reading.options.limits,
         )?;
-        let opened = Header::read(&mut input, reading).and_then(|header| {
+        let opened = FileHeader::read(&mut input, reading).and_then(|header| {
             let stored: BTreeSet<&String> = header.stored_names().collect();
             if let Some(name) = self.names.iter().find(|name| !stored.contains(name)) {
                 return Err(error!(
@@ -148,13 +152,13 @@ impl Shard {
 
 struct Checkpoint {
     place: Location,
-    /// Those that are still to come.
+    /// The shards that are still to come.
     shards: VecDeque<Shard>,
     /// The one that was opened early, for its metadata.
-    opened: HashMap<String, (Header, Region<'static>)>,
+    opened: HashMap<String, (FileHeader, Region<'static>)>,
     /// What is left of the present shard.
     members: VecDeque<Member>,
-    current: Option<(Header, Region<'static>)>,
+    current: Option<(FileHeader, Region<'static>)>,
     metadata: Option<Arc<Metadata>>,
 }
 
@@ -175,9 +179,10 @@ impl<'a> Contents<'a> for Checkpoint {
                 self.metadata.as_ref().and_then(|all| all.get(*key)) != Some(value)
             };
             let own = header.metadata.iter().flat_map(|own| own.iter());
-            reading
-                .notices
-                .add_about(Notice::InputMetadataLeftOut, own.filter(differs).map(|(key, _)| key));
+            reading.warnings.add_about(
+                WarningKind::InputMetadataLeftOut,
+                own.filter(differs).map(|(key, _)| key),
+            );
             header.metadata.clone_from(&self.metadata);
             (self.members, self.current) = (header.members.clone().into(), Some((header, data)));
         }

@@ -3,7 +3,7 @@
 //!
 //! The file's `__metadata__` is every tensor's metadata. Dimension names, and the tensors' order
 //! and names where the format changes them, are kept there too. A key on which the tensors to be
-//! written disagree is left out, with a notice.
+//! written disagree is left out, with a warning.
 //!
 //! Tensors are read in the order of their data, and share the input's bytes.
 //!

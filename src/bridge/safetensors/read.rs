@@ -1,4 +1,4 @@
-//! From a file's header to lazy tensors. The crate's own reader adds the claimed lengths unchecked,
+//! From a file's header to lazy tensors. The crate's own reader adds the stated lengths unchecked,
 //! and refuses a whole file for one dtype that it doesn't know.
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{DTYPES, FORMAT, METADATA, PREFIX_LEN, key_of};
-use crate::base::{Error, Quoted, Result, claimed_shape, error};
+use crate::base::{Error, Quoted, Result, error, stated_shape};
 use crate::bridge::packed;
 use crate::codec::{Container, Input, Listing, Member, Reading, Selector, keys};
 use crate::dtype::DType;
@@ -25,11 +25,11 @@ struct Info {
     data_offsets: (u64, u64),
 }
 
-pub(super) struct Header {
-    /// By their stored names, in the order in which they are given.
+pub(super) struct FileHeader {
+    /// The tensors by their stored names, in the order in which they are given.
     tensors: Vec<(String, Info)>,
     pub members: Vec<Member>,
-    /// With our own keys.
+    /// The file's metadata, with our reserved keys still in it.
     all_metadata: HashMap<String, String>,
     pub metadata: Option<Arc<Metadata>>,
     data_len: u64,
@@ -42,7 +42,7 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     if let Some(index) = input.location.clone().filter(is_index) {
         return super::index::open(input, index, reading);
     }
-    let header = Header::read(&mut input, reading)?;
+    let header = FileHeader::read(&mut input, reading)?;
     if input.total_len().is_none() {
         header.check_wanted(reading)?;
     }
@@ -57,7 +57,7 @@ fn wrong(cause: impl std::fmt::Display) -> Error {
     error!(Malformed, "the header is wrong: {cause}")
 }
 
-impl Header {
+impl FileHeader {
     pub fn read(input: &mut Input<'_>, reading: &mut Reading) -> Result<Self> {
         let len =
             LittleEndian::read_u64(input.peek_exact(PREFIX_LEN)?).try_into().unwrap_or(usize::MAX);
@@ -149,7 +149,7 @@ impl Header {
         let key = key_of(keys::DIM_NAMES, stored);
         if let Some(json) = self.all_metadata.get(&key) {
             labels.dim_names =
-                keys::dim_names_from_json(&key, json, entry.rank(), &mut reading.notices)?;
+                keys::dim_names_from_json(&key, json, entry.rank(), &mut reading.warnings)?;
         }
         entry.labels = labels.shared();
         let (start, end) = info.data_offsets;
@@ -163,7 +163,7 @@ impl Info {
         let Some(dtype) = code.and_then(|code| DType::with_code(&code, DTYPES)) else {
             return Err(error!(Unsupported, "the dtype {} is not supported", Quoted(&self.dtype)));
         };
-        let entry = Entry::new(dtype, claimed_shape(self.shape.iter().copied())?)?;
+        let entry = Entry::new(dtype, stated_shape(self.shape.iter().copied())?)?;
         let (need, have) = (packed::packed_len(&entry), self.data_offsets.1 - self.data_offsets.0);
         packed::refuse_part_of_a_byte(&entry).map_err(|why| error!(Malformed, "{why}"))?;
         if need as u64 != have {

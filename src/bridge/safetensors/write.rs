@@ -8,7 +8,7 @@ use serde_json::value::to_raw_value;
 use serde_json::{Map, json};
 
 use super::{DTYPES, FORMAT, METADATA, SPEC, key_of};
-use crate::base::{EncodeOptions, Notice, Notices, Remedy, Result, error};
+use crate::base::{EncodeOptions, Remedy, Result, WarningKind, Warnings, error};
 use crate::bridge::packed;
 use crate::codec::{Output, keys};
 use crate::lazy::LazyTensor;
@@ -27,7 +27,7 @@ pub(super) fn write_file<'a>(
     let mut metadata: Map<_, _> =
         metadata.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
     let mut stored: Vec<_> = tensors.iter().zip(names).enumerate().collect();
-    // The format allows no padding, so only wide cells first keeps them all aligned.
+    // The format allows no padding, so only wide elements first keeps them all aligned.
     stored.sort_by_key(|(_, (tensor, _))| Reverse(tensor.dtype().width()));
 
     let (mut header, mut as_read, mut end) = (BTreeMap::new(), Vec::new(), 0usize);
@@ -36,7 +36,7 @@ pub(super) fn write_file<'a>(
     for &(index, (tensor, name)) in &stored {
         let dtype =
             tensor.dtype().code_in(DTYPES).ok_or_else(|| SPEC.no_such_dtype(tensor.dtype()))?;
-        check_whole_bytes(tensor).map_err(|error| tensor.blame_as(index, error))?;
+        check_whole_bytes(tensor).map_err(|error| tensor.locate_as(index, error))?;
         let data_offsets = (end, end.saturating_add(packed::packed_len(tensor.entry())));
         header.insert(
             name.as_str(),
@@ -77,8 +77,8 @@ pub(super) fn write_file<'a>(
         [&(header.len() as u64).to_le_bytes(), header.as_slice()].concat().into(),
     ))?;
     stored.into_iter().try_for_each(|(index, (tensor, _))| {
-        match tensor.body(false, options).map_err(|error| tensor.blame_as(index, error))? {
-            Body::Fixed(cells) => out.put(packed::pack(cells, tensor.entry())),
+        match tensor.body(false, options).map_err(|error| tensor.locate_as(index, error))? {
+            Body::Fixed(elements) => out.put(packed::pack(elements, tensor.entry())),
             Body::Variable(_) => Err(SPEC.no_such_dtype(tensor.dtype())),
         }
     })
@@ -102,7 +102,7 @@ fn check_whole_bytes(tensor: &LazyTensor<'_>) -> Result<()> {
 pub(super) fn file_metadata(
     tensors: &[LazyTensor<'_>],
     options: &EncodeOptions,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Metadata {
     // Many tensors may share one large map.
     let mut seen = HashSet::new();
@@ -113,6 +113,6 @@ pub(super) fn file_metadata(
     common.extend(options.metadata.clone());
     let left_out =
         maps.into_iter().flatten().filter(|(key, value)| common.get(*key) != Some(value));
-    notices.add_about(Notice::MetadataLeftOut, left_out.map(|(key, _)| key));
+    warnings.add_about(WarningKind::MetadataLeftOut, left_out.map(|(key, _)| key));
     common
 }

@@ -20,9 +20,9 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(
     deserializer.deserialize_any(TensorVisitor)
 }
 
-/// Where the data goes: to cells if its dtype has come, and else to wait for that.
+/// Where the data goes: to elements if its dtype has come, and else to wait for that.
 enum Data {
-    Cells(Box<Builder>),
+    Elements(Box<Builder>),
     Waiting(Vec<Token<'static>>, Guess),
     Raw(Vec<u8>),
 }
@@ -30,13 +30,13 @@ enum Data {
 impl Data {
     fn new(dtype: Option<DType>) -> Self {
         dtype.map_or(Self::Waiting(Vec::new(), Guess::default()), |dtype| {
-            Self::Cells(Builder::new(dtype, Limits::new(), false).into())
+            Self::Elements(Builder::new(dtype, Limits::new(), false).into())
         })
     }
 
     fn push<E: Error>(&mut self, token: Token<'static>) -> Result<(), E> {
         match self {
-            Self::Cells(builder) => builder.push(token),
+            Self::Elements(builder) => builder.push(token),
             Self::Waiting(tokens, guess) => {
                 guess.see(&token);
                 push(tokens, token)
@@ -48,7 +48,7 @@ impl Data {
 
     fn finish(self, dtype: Option<DType>, fields: Fields) -> crate::base::Result<Tensor<'static>> {
         let builder = match self {
-            Self::Cells(builder) => *builder,
+            Self::Elements(builder) => *builder,
             Self::Raw(data) => {
                 let Fields { name, shape, dim_names, metadata } = fields;
                 let (dtype, shape) = dtype
@@ -172,7 +172,7 @@ impl<'de> Visitor<'de> for DataVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a cell, or a list of them")
+        f.write_str("an element, or a list of them")
     }
 
     fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
@@ -226,11 +226,11 @@ impl<'de> Visitor<'de> for DataVisitor<'_> {
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
-        struct Media {
+        struct MediaObject {
             tag: String,
             data: String,
         }
-        let Media { tag, data } = Media::deserialize(MapAccessDeserializer::new(map))?;
+        let MediaObject { tag, data } = MediaObject::deserialize(MapAccessDeserializer::new(map))?;
         self.data.push(Token::Media { tag: tag.into(), data: data.into() })
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::dtype::DType;
 use crate::tensor::Tensor;
 
-/// As its name.
+/// A dtype is serialized as its name.
 impl Serialize for DType {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
@@ -24,7 +24,7 @@ impl<'de> Deserialize<'de> for DType {
 }
 
 /// A format that people read gets the form of the `json` format, and any other the raw bytes of the
-/// cells. Both keep every bit.
+/// elements. Both keep every bit.
 ///
 /// ```
 /// use tensorwire::Tensor;

@@ -11,7 +11,7 @@ use crate::bridge::flatbuffers::table::row_major_body;
 use crate::bridge::readable::Fields;
 use crate::dtype::DType;
 use crate::lazy::{offsets_len, unpack_offsets};
-use crate::tensor::cells::Cells;
+use crate::tensor::elements::Elements;
 use crate::tensor::{Metadata, Outgoing, Tensor};
 
 #[derive(Serialize, Deserialize)]
@@ -77,10 +77,10 @@ impl Raw<'_> {
             Cow::Owned(bytes) => bytes.into(),
         };
         let data = data.shared_at(entry.layout.width())?;
-        let cells = match dtype.width() {
-            Some(_) => Cells::fixed(dtype, data)?,
-            None => Cells::Variable(Arc::new(unpack_offsets(data, &entry.layout, dtype, None)?)),
+        let elements = match dtype.width() {
+            Some(_) => Elements::fixed(dtype, data)?,
+            None => Elements::Variable(Arc::new(unpack_offsets(data, &entry.layout, dtype, None)?)),
         };
-        Tensor::from_parts(entry, cells)
+        Tensor::from_parts(entry, elements)
     }
 }

@@ -30,7 +30,8 @@ pub(super) fn serialize<S: Serializer>(
     if !tensor.metadata().is_empty() {
         fields.serialize_entry("metadata", tensor.metadata())?;
     }
-    let values = RefCell::new(tensor.cells_from(0).map(|cell| Value::of(tensor.dtype(), cell)));
+    let values =
+        RefCell::new(tensor.elements_from(0).map(|element| Value::of(tensor.dtype(), element)));
     fields.serialize_entry(
         "data",
         &Nested { shape: if tensor.is_empty() { &[0] } else { tensor.shape() }, values: &values },

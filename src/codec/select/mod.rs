@@ -2,12 +2,12 @@
 
 #[cfg_attr(not(feature = "files"), path = "no_glob.rs")]
 mod glob;
-mod tally;
+mod hits;
 
 use std::collections::HashMap;
 
 use self::glob::Globs;
-pub(crate) use self::tally::{SharedTally, Tally};
+pub(crate) use self::hits::{Hits, SharedHits};
 use super::Member;
 use crate::base::{Result, Selection};
 
@@ -24,7 +24,7 @@ enum Fit {
 /// A member, or one of its rows.
 #[derive(Clone, Copy)]
 pub(crate) struct Pick {
-    /// Among the members that were to be held.
+    /// The member's position among those that were to be held.
     pub held: usize,
     pub row: Option<usize>,
 }
@@ -49,14 +49,14 @@ pub(crate) struct Selector {
     by_name: HashMap<String, Vec<usize>>,
     by_row: HashMap<String, Vec<(usize, usize)>>,
     by_index: HashMap<usize, Vec<usize>>,
-    /// For each name or index.
+    /// The best fits so far of each name or index.
     best: Vec<(Fit, Vec<Pick>)>,
     matching: Globs,
     excluding: Globs,
     matched: Vec<Pick>,
     lone: Option<Pick>,
     held: usize,
-    tally: Tally,
+    hits: Hits,
 }
 
 impl Selector {
@@ -77,7 +77,7 @@ impl Selector {
             best: vec![Default::default(); selection.names_or_indexes.len()],
             matching: Globs::new(&selection.matching)?,
             excluding: Globs::new(&selection.excluding)?,
-            tally: Tally::new(selection),
+            hits: Hits::new(selection),
             selection: selection.clone(),
             by_name,
             by_row,
@@ -105,10 +105,10 @@ impl Selector {
         if self.selection.takes_all() {
             return Verdict { is_due: true, is_held: false };
         }
-        let index = self.tally.add(member);
+        let index = self.hits.add(member);
         let (mut verdict, whole) = (Verdict::default(), Pick { held: self.held, row: None });
-        let is_excluded = any_matches(&self.excluding, member, &mut self.tally.excluding);
-        let is_matched = any_matches(&self.matching, member, &mut self.tally.matching);
+        let is_excluded = any_matches(&self.excluding, member, &mut self.hits.excluding);
+        let is_matched = any_matches(&self.matching, member, &mut self.hits.matching);
 
         let mut fits = Vec::new();
         for name in member.names() {
@@ -123,7 +123,7 @@ impl Selector {
         fits.extend(indexed.map(|selector| (*selector, Fit::Index, None)));
         for &(selector, fit, row) in &fits {
             let (best, picks) = &mut self.best[selector];
-            self.tally.names_or_indexes[selector] = true;
+            self.hits.names_or_indexes[selector] = true;
             if fit > *best {
                 *best = fit;
                 picks.clear();
@@ -153,7 +153,7 @@ impl Selector {
     }
 
     /// What is still to be given, once all members have been offered.
-    pub fn finish(self) -> (Vec<Pick>, Tally) {
+    pub fn finish(self) -> (Vec<Pick>, Hits) {
         let mut picks: Vec<Pick> = self.best.into_iter().flat_map(|(_, picks)| picks).collect();
         let mut is_picked = vec![false; self.held];
         picks.iter().filter(|pick| pick.row.is_none()).for_each(|pick| is_picked[pick.held] = true);
@@ -161,7 +161,7 @@ impl Selector {
         let has_a_name =
             self.by_index.len() < self.by_name.len() || !self.selection.matching.is_empty();
         picks.extend(self.lone.filter(|_| has_a_name));
-        (picks, self.tally)
+        (picks, self.hits)
     }
 }
 

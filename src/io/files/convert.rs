@@ -62,10 +62,10 @@ impl<'a> TensorWriter<'a> {
                     self.flush()?;
                 }
             }
-            self.sink.notices.extend(input.warnings());
+            self.sink.warnings.extend(input.warnings());
         }
-        let notices = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
-        self.sink.notices.extend(notices.warnings());
+        let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
+        self.sink.warnings.extend(warnings.as_slice());
         Ok(())
     }
 }

@@ -74,12 +74,12 @@ fn other_kind(start: &[u8]) -> Option<&'static str> {
 }
 
 /// What is known of an input before it is read, for explaining a failure.
-pub(super) struct Clues {
+pub(super) struct FirstBytes {
     start: Vec<u8>,
     len: Option<u64>,
 }
 
-impl Clues {
+impl FirstBytes {
     pub fn of(input: &mut Input<'_>) -> Result<Self> {
         let len = input.total_len();
         Ok(Self { start: input.peek(1)?.iter().take(512).copied().collect(), len })
@@ -99,17 +99,17 @@ impl Clues {
         match (
             other_kind(&self.start).filter(|_| is_first),
             other.filter(|_| is_first),
-            error.claimed().zip(self.len),
+            error.stated().zip(self.len),
         ) {
             (Some(kind), ..) => error!(Unsupported, "this is not {format}, but {kind}"),
             (_, Some(other), _) => {
                 error!(Malformed, "this is not {format}, and looks like {other}")
             }
-            (.., Some((claimed, len))) if claimed as u64 > len => {
-                // A whole header that claims too large a tensor is still over the limit.
+            (.., Some((stated, len))) if stated as u64 > len => {
+                // A whole header that states too large a tensor is still over the limit.
                 let is_of_tensor = error.remedy() == Some(Remedy::RaiseTensorBytes);
                 let cause = format!(
-                    "it claims {claimed} bytes and has {len}, so it is damaged or is not {format}"
+                    "it states {stated} bytes and has {len}, so it is damaged or is not {format}"
                 );
                 if is_of_tensor {
                     error!(LimitExceeded, "{cause}")

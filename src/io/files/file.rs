@@ -5,15 +5,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::OpenOptions;
-use super::detect::Clues;
+use super::detect::FirstBytes;
 use crate::base::{Result, Warning};
-use crate::codec::{Input, Reading, Selected, SharedTally};
+use crate::codec::{Input, Reading, Selected, SharedHits};
 use crate::io::Format;
 use crate::lazy::LazyTensor;
 use crate::store::{Budget, Location};
 use crate::tensor::{Metadata, Tensor};
 
-/// An open input: an iterator over the selected tensors, whose cells are not read yet.
+/// An open input: an iterator over the selected tensors, whose elements are not read yet.
 ///
 /// It goes on after an [`Unsupported`](crate::ErrorKind::Unsupported) tensor, and ends after any
 /// other error. The tensors stay good after it is dropped.
@@ -35,7 +35,7 @@ pub struct TensorFile<'a> {
     /// Whether tensors may be slow to come.
     pub(super) is_live: bool,
     parallel: bool,
-    clues: Clues,
+    first_bytes: FirstBytes,
     has_given: bool,
 }
 
@@ -58,7 +58,7 @@ impl<'a> TensorFile<'a> {
 
     /// What there is to tell of the input so far.
     pub fn warnings(&self) -> &[Warning] {
-        self.selected.reading.notices.warnings()
+        self.selected.reading.warnings.as_slice()
     }
 
     /// Reads all the tensors that are left.
@@ -86,7 +86,7 @@ impl<'a> TensorFile<'a> {
     ///
     /// Those of the iterator.
     pub fn next_batch(&mut self) -> Result<Option<Vec<LazyTensor<'a>>>> {
-        let (file, tally) = (self.selected.file.clone(), self.selected.tally.clone());
+        let (file, hits) = (self.selected.file.clone(), self.selected.hits.clone());
         let Some((contents, reading)) =
             self.selected.untouched().filter(|(contents, _)| contents.has_batches())
         else {
@@ -104,12 +104,12 @@ impl<'a> TensorFile<'a> {
                     ..Reading::new(&reading.options)
                 },
             )?;
-            (batch.file, batch.tally) = (file.clone(), tally);
+            (batch.file, batch.hits) = (file.clone(), hits);
             let tensors = batch
                 .by_ref()
                 .map(|tensor| Ok(tensor?.on_threads(self.parallel)))
                 .collect::<Result<_>>();
-            reading.notices.extend(batch.reading.notices.warnings());
+            reading.warnings.extend(batch.reading.warnings.as_slice());
             tensors.map(Some)
         });
         if !matches!(batch, Ok(Some(_))) {
@@ -124,10 +124,10 @@ impl<'a> TensorFile<'a> {
         budget: Budget,
         options: &OpenOptions,
     ) -> Result<Self> {
-        let (clues, is_live) = (Clues::of(&mut input)?, input.total_len().is_none());
+        let (first_bytes, is_live) = (FirstBytes::of(&mut input)?, input.total_len().is_none());
         let mut reading = Reading { budget, ..Reading::new(&options.decode) };
         let container = (format.spec().open)(input, &mut reading)
-            .map_err(|error| clues.explain(error, format, true))?;
+            .map_err(|error| first_bytes.explain(error, format, true))?;
         let (selected, metadata, parallel) =
             (Selected::new(container.contents, reading)?, container.metadata, options.parallel);
         Ok(Self {
@@ -137,13 +137,13 @@ impl<'a> TensorFile<'a> {
             stem: None,
             is_live,
             parallel,
-            clues,
+            first_bytes,
             has_given: false,
         })
     }
 
-    pub(super) fn of_file(mut self, file: &Location, tally: Option<SharedTally>) -> Self {
-        (self.selected.file, self.selected.tally) = (Some(file.to_string().into()), tally);
+    pub(super) fn of_file(mut self, file: &Location, hits: Option<SharedHits>) -> Self {
+        (self.selected.file, self.selected.hits) = (Some(file.to_string().into()), hits);
         Self {
             stem: Some(file.stem().into())
                 .filter(|_| file.path() != "-".as_ref() as &std::path::Path),
@@ -160,7 +160,7 @@ impl<'a> Iterator for TensorFile<'a> {
             Ok(tensor) => tensor,
             Err(error) => {
                 return Some(Err(self
-                    .clues
+                    .first_bytes
                     .explain(error, self.format, !self.has_given)
                     .in_file(self.name())));
             }

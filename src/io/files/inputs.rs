@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::Path;
 
 use super::{OpenOptions, TensorFile};
-use crate::base::{Notices, Result, Warning};
-use crate::codec::SharedTally;
+use crate::base::{Result, Warning, Warnings};
+use crate::codec::SharedHits;
 use crate::lazy::LazyTensor;
 use crate::store::Location;
 
@@ -25,9 +25,9 @@ pub struct TensorFiles {
     /// The number of all the files, also of those that have been opened.
     pub(super) count: usize,
     options: OpenOptions,
-    /// A single input checks its own selectors, and has no tally here.
-    tally: Option<SharedTally>,
-    notices: Notices,
+    /// A single input checks its own selectors, and has no hits here.
+    hits: Option<SharedHits>,
+    warnings: Warnings,
 }
 
 impl TensorFiles {
@@ -49,7 +49,7 @@ impl TensorFiles {
                 if let Some(tensor) = current.as_mut().and_then(Iterator::next) {
                     return Some(tensor);
                 }
-                current.take().inspect(|file| self.notices.extend(file.warnings()));
+                current.take().inspect(|file| self.warnings.extend(file.warnings()));
                 match self.next()? {
                     Ok(file) => current = Some(file),
                     Err(error) => return Some(Err(error)),
@@ -60,20 +60,20 @@ impl TensorFiles {
 
     /// What there is to tell of the inputs whose [`tensors`](Self::tensors) have passed.
     pub fn warnings(&self) -> &[Warning] {
-        self.notices.warnings()
+        self.warnings.as_slice()
     }
 
     pub(super) fn new(
         files: Vec<Location>,
-        tally: Option<SharedTally>,
+        hits: Option<SharedHits>,
         options: OpenOptions,
     ) -> Self {
         Self {
             count: files.len(),
             files: files.into(),
             options,
-            tally,
-            notices: Notices::default(),
+            hits,
+            warnings: Warnings::default(),
         }
     }
 }
@@ -83,8 +83,8 @@ impl Iterator for TensorFiles {
 
     fn next(&mut self) -> Option<Self::Item> {
         match self.files.pop_front() {
-            Some(file) => Some(self.options.open_one(&file, self.tally.clone())),
-            None => self.tally.take()?.end_side(&self.options.decode.selection).err().map(Err),
+            Some(file) => Some(self.options.open_one(&file, self.hits.clone())),
+            None => self.hits.take()?.end_side(&self.options.decode.selection).err().map(Err),
         }
     }
 }

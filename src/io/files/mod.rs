@@ -21,7 +21,7 @@ pub use writer::TensorWriter;
 use crate::base::{Result, Warning};
 use crate::tensor::Tensor;
 
-/// Opens a file with the default options, and reads no cells yet.
+/// Opens a file with the default options, and reads no elements yet.
 ///
 /// ```
 /// for tensor in tensorwire::open("samples/model.safetensors")? {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::detect::detect;
 use super::{TensorFile, TensorFiles};
 use crate::base::{DecodeOptions, Result, Storage, error};
-use crate::codec::{Input, SharedTally};
+use crate::codec::{Input, SharedHits};
 use crate::io::Format;
 use crate::store::{Blob, Budget, Disk, Location, Region, Store};
 
@@ -129,8 +129,8 @@ impl OpenOptions {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<TensorFiles> {
         let files = self.inputs(paths)?;
-        let tally = (files.len() > 1).then(|| SharedTally::new(1));
-        Ok(TensorFiles::new(files, tally, self.clone()))
+        let hits = (files.len() > 1).then(|| SharedHits::new(1));
+        Ok(TensorFiles::new(files, hits, self.clone()))
     }
 
     /// Opens the two sides of a comparison. A selector need find its tensor on only one of them, and
@@ -144,10 +144,10 @@ impl OpenOptions {
         a: impl IntoIterator<Item = impl AsRef<Path>>,
         b: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<[TensorFiles; 2]> {
-        let (mut options, tally) = (self.clone(), SharedTally::new(2));
+        let (mut options, hits) = (self.clone(), SharedHits::new(2));
         options.decode.selection.spares_lone_tensor = true;
         let sides = [self.inputs(a)?, self.inputs(b)?];
-        Ok(sides.map(|files| TensorFiles::new(files, Some(tally.clone()), options.clone())))
+        Ok(sides.map(|files| TensorFiles::new(files, Some(hits.clone()), options.clone())))
     }
 
     /// Opens a file that you keep yourself, and reads only the parts of it that are needed. See [`Blob`].
@@ -168,7 +168,7 @@ impl OpenOptions {
         self.start(Input::whole(bytes.into().into(), self.decode.limits)?, None, Budget::Heap)
     }
 
-    /// Opens a reader, such as a socket. The cells of a selected tensor are spooled as they pass:
+    /// Opens a reader, such as a socket. The elements of a selected tensor are spooled as they pass:
     /// to memory while they are few, and else to a temporary file.
     ///
     /// # Errors
@@ -185,11 +185,11 @@ impl OpenOptions {
     pub(super) fn open_one(
         &self,
         file: &Location,
-        tally: Option<SharedTally>,
+        hits: Option<SharedHits>,
     ) -> Result<TensorFile<'static>> {
         let input = Input::open(file, self.decode.limits);
         let opened = input.and_then(|input| self.start(input, Some(file), Budget::Bounded));
-        Ok(opened.map_err(|error| file.locate(error))?.of_file(file, tally))
+        Ok(opened.map_err(|error| file.locate(error))?.of_file(file, hits))
     }
 
     fn start<'a>(

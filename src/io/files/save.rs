@@ -7,7 +7,7 @@ use super::TensorWriter;
 use super::detect::{format_of_index, unknown_format};
 use crate::base::{EncodeOptions, Remedy, Result, Warning, error};
 use crate::io::Format;
-use crate::store::{Cancellation, Destination, Disk, Location, Progress, Store};
+use crate::store::{Cancellation, Destination, Disk, Location, ProgressCallback, Store};
 use crate::tensor::Tensor;
 
 /// How to save a file.
@@ -39,7 +39,7 @@ pub struct SaveOptions {
     store: Option<Arc<dyn Store>>,
     pub(crate) max_shard_size: Option<u64>,
     cancellation: Cancellation,
-    progress: Progress,
+    progress: ProgressCallback,
 }
 
 impl SaveOptions {
@@ -75,7 +75,7 @@ impl SaveOptions {
         self
     }
 
-    /// Splits safetensors into shards of at most this many bytes of cells, with an index, beside
+    /// Splits safetensors into shards of at most this many bytes of elements, with an index, beside
     /// the path. A larger tensor stands alone, and if one shard holds all it is the plain file. An
     /// earlier checkpoint of that name is replaced, with its shards.
     #[cfg(feature = "safetensors")]
@@ -90,7 +90,7 @@ impl SaveOptions {
 
     /// Tells `progress` each number of bytes that has been written.
     pub fn progress(self, progress: impl Fn(u64) + Send + Sync + 'static) -> Self {
-        Self { progress: Progress(Some(Arc::new(progress))), ..self }
+        Self { progress: ProgressCallback(Some(Arc::new(progress))), ..self }
     }
 
     /// A writer whose [`finish`](TensorWriter::finish) gives the file its name.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{BufWriter, Write};
 
-use crate::base::{EncodeOptions, Notices, Result, Warning, error};
+use crate::base::{EncodeOptions, Result, Warning, Warnings, error};
 use crate::codec::{BatchWriter, Column, Encoder, Output};
 use crate::io::Format;
 use crate::lazy::LazyTensor;
@@ -37,30 +37,30 @@ pub struct TensorWriter<'a> {
     pub(super) format: Format,
     pub(super) options: EncodeOptions,
     pub(super) encoder: Encoder<'a>,
-    batches: Option<Batches<'a>>,
-    pub(super) sink: Sink<'a>,
+    batches: Option<FixedSchema<'a>>,
+    pub(super) sink: BufferedOutput<'a>,
 
     count: usize,
 }
 
-pub(super) struct Sink<'a> {
+pub(super) struct BufferedOutput<'a> {
     out: BufWriter<Destination<'a>>,
     /// A pipe and a caller's writer have no transaction.
     transaction: Option<Transaction>,
     scratch: Vec<u8>,
-    pub notices: Notices,
+    pub warnings: Warnings,
     has_failed: bool,
 }
 
 /// A fixed schema, and the tensors that have come of its next batch.
-struct Batches<'a> {
+struct FixedSchema<'a> {
     columns: Vec<Column>,
     writer: Box<dyn BatchWriter>,
     tensors: Vec<LazyTensor<'a>>,
     rows: usize,
 }
 
-impl Sink<'_> {
+impl BufferedOutput<'_> {
     fn with_output<'t, T>(
         &mut self,
         write: impl FnOnce(&mut Output<'_, 't>) -> Result<T>,
@@ -73,7 +73,7 @@ impl Sink<'_> {
         let outcome = write(&mut out);
         self.has_failed =
             outcome.as_ref().is_err_and(|error| out.len() > 0 || error.io_error().is_some());
-        self.notices.extend(out.notices.warnings());
+        self.warnings.extend(out.warnings.as_slice());
         outcome
     }
 
@@ -128,11 +128,11 @@ impl<'a> TensorWriter<'a> {
         }
         let writer = self.sink.with_output(|out| start(columns, &self.options, out))?;
         self.batches =
-            Some(Batches { columns: columns.into(), writer, tensors: Vec::new(), rows: 0 });
+            Some(FixedSchema { columns: columns.into(), writer, tensors: Vec::new(), rows: 0 });
         Ok(self)
     }
 
-    /// Writes a tensor. Where it has to wait for others, its cells are spooled: to memory while they
+    /// Writes a tensor. Where it has to wait for others, its elements are spooled: to memory while they
     /// are few, and else to a temporary file.
     ///
     /// # Errors
@@ -156,8 +156,8 @@ impl<'a> TensorWriter<'a> {
     /// Those of [`write`](Self::write) and of [`LazyTensor::load`].
     pub fn write_lazy(&mut self, mut tensor: LazyTensor<'a>) -> Result<()> {
         if let Some(batches) = &mut self.batches {
-            let admitted = batches.admit(&tensor, &self.options);
-            admitted.map_err(|error| tensor.blame_as(self.count, error))?;
+            let accepted = batches.accept(&tensor, &self.options);
+            accepted.map_err(|error| tensor.locate_as(self.count, error))?;
             batches.tensors.push(tensor);
             if batches.tensors.len() == batches.columns.len() {
                 let tensors = std::mem::take(&mut batches.tensors);
@@ -209,7 +209,7 @@ impl<'a> TensorWriter<'a> {
         }
         self.sink.out.flush()?;
         self.sink.transaction.map_or(Ok(()), Transaction::commit)?;
-        Ok(self.sink.notices.warnings().into())
+        Ok(self.sink.warnings.as_slice().into())
     }
 
     pub(super) fn to(
@@ -219,11 +219,11 @@ impl<'a> TensorWriter<'a> {
         options: &EncodeOptions,
     ) -> Result<Self> {
         let out = BufWriter::with_capacity(BUFFER_BYTES, destination);
-        let sink = Sink {
+        let sink = BufferedOutput {
             out,
             transaction,
             scratch: Vec::new(),
-            notices: Notices::default(),
+            warnings: Warnings::default(),
             has_failed: false,
         };
         let encoder = Encoder::new(format.spec(), options)?;
@@ -231,8 +231,8 @@ impl<'a> TensorWriter<'a> {
     }
 }
 
-impl Batches<'_> {
-    fn admit(&mut self, tensor: &LazyTensor<'_>, options: &EncodeOptions) -> Result<()> {
+impl FixedSchema<'_> {
+    fn accept(&mut self, tensor: &LazyTensor<'_>, options: &EncodeOptions) -> Result<()> {
         options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())?;
         let batch_rows = (!self.tensors.is_empty()).then_some(self.rows);
         self.rows = self.columns[self.tensors.len()].rows_of(tensor.entry(), batch_rows)?;

@@ -15,7 +15,7 @@ use crate::ops::{Changes, DiffOptions};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Setting {
-    /// As the command has it, without the dashes: `cast-floats`.
+    /// Its name as the command has it, without the first dashes: `cast-floats`.
     pub name: &'static str,
     /// What it bears on.
     pub group: Group,
@@ -158,12 +158,12 @@ impl Settings {
         self.to
     }
 
-    /// For decoding bytes.
+    /// The options for decoding bytes.
     pub fn decode_options(&self) -> DecodeOptions {
         self.decode.clone().limits(self.limits)
     }
 
-    /// For opening files.
+    /// The options for opening files.
     pub fn open_options(&self) -> OpenOptions {
         let options =
             OpenOptions::new().decode(self.decode_options()).follow_links(self.has("follow-links"));
@@ -184,19 +184,19 @@ impl Settings {
         changes.drop_dim_names(self.has("drop-dim-names")).unstack(self.has("unstack"))
     }
 
-    /// For encoding to bytes.
+    /// The options for encoding to bytes.
     pub fn encode_options(&self) -> EncodeOptions {
         EncodeOptions { limits: self.limits, max_shard_size: None, ..self.encode.clone() }
     }
 
-    /// For saving files.
+    /// The options for saving files.
     pub fn save_options(&self) -> SaveOptions {
         let mut options = SaveOptions::new().encode(self.encode_options()).sync(self.has("sync"));
         options.max_shard_size = self.encode.max_shard_size;
         self.to.into_iter().fold(options, SaveOptions::format)
     }
 
-    /// For comparing.
+    /// The options for comparing.
     pub fn diff_options(&self) -> DiffOptions {
         let options =
             DiffOptions::new().ignore_dim_names(self.has("ignore-dim-names")).all(self.has("all"));

@@ -4,7 +4,7 @@ use bytes::{BufMut, BytesMut};
 use tokio_util::codec;
 
 use super::Decoder;
-use crate::base::{DecodeOptions, EncodeOptions, Error, Notices, Result, Warning};
+use crate::base::{DecodeOptions, EncodeOptions, Error, Result, Warning, Warnings};
 use crate::io::Format;
 use crate::tensor::Tensor;
 
@@ -32,7 +32,7 @@ pub struct Codec {
     decoder: Decoder,
     format: Format,
     options: EncodeOptions,
-    notices: Notices,
+    warnings: Warnings,
     written: usize,
 }
 
@@ -47,14 +47,14 @@ impl Codec {
             decoder: Decoder::new(format, decoding)?,
             format,
             options: encoding.clone(),
-            notices: Notices::default(),
+            warnings: Warnings::default(),
             written: 0,
         })
     }
 
     /// What it has to tell of the tensors that it has read and written.
     pub fn warnings(&self) -> Vec<Warning> {
-        [self.decoder.warnings(), self.notices.warnings()].concat()
+        [self.decoder.warnings(), self.warnings.as_slice()].concat()
     }
 }
 
@@ -79,7 +79,7 @@ impl codec::Encoder<Tensor<'_>> for Codec {
 
     fn encode(&mut self, tensor: Tensor<'_>, output: &mut BytesMut) -> Result<()> {
         let frame = super::encode_nth(self.format, &tensor, self.written, &self.options)?;
-        self.notices.extend(frame.warnings());
+        self.warnings.extend(frame.warnings());
         self.written += 1;
         output.reserve(frame.len());
         frame.write_to(output.writer())

@@ -5,7 +5,8 @@ use std::{fmt, mem};
 use bytes::Buf;
 
 use crate::base::{
-    Arriving, DecodeOptions, Error, ErrorKind, Notice, Notices, Result, Warning, error, truncated,
+    DecodeOptions, Error, ErrorKind, GrowingBuffer, Result, Warning, WarningKind, Warnings, error,
+    truncated,
 };
 use crate::codec::Member;
 use crate::codec::wire::{self, Description, Header, ParseHeader, Step};
@@ -15,7 +16,7 @@ use crate::tensor::Tensor;
 /// Decodes tensors from bytes that come in any pieces, in time linear in their number.
 ///
 /// Each byte of a payload is copied once, to an aligned buffer that the tensor then owns. Memory
-/// follows the bytes that have arrived, not the size that a header claims.
+/// follows the bytes that have arrived, not the size that a header states.
 ///
 /// ```
 /// use tensorwire::{DecodeOptions, Format, stream::Decoder};
@@ -32,14 +33,14 @@ pub struct Decoder {
     options: DecodeOptions,
     state: State,
     /// The present header, or the padding before it.
-    head: Arriving,
+    head: GrowingBuffer,
     /// The offset in the stream of the present padding, header or body.
     start: u64,
     /// The tensors so far.
     count: usize,
-    /// Those of them that were wanted.
+    /// The number of tensors so far that were wanted.
     taken: usize,
-    notices: Notices,
+    warnings: Warnings,
 }
 
 const UNWANTED_STEP: usize = 64 << 10;
@@ -49,8 +50,8 @@ enum State {
     Padding(usize),
     /// Waiting for the header to have this many bytes.
     Header(usize),
-    /// With the lengths of the body and of the padding after it.
-    Body(Box<Description>, [usize; 2], Arriving),
+    /// A body is arriving. The lengths are its own and that of its padding.
+    Body(Box<Description>, [usize; 2], GrowingBuffer),
     /// What is left of a body that is not wanted, and the padding after it.
     Unwanted([usize; 2]),
     Failed,
@@ -75,11 +76,11 @@ impl Decoder {
             parse,
             options,
             state: State::Header(1),
-            head: Arriving::default(),
+            head: GrowingBuffer::default(),
             start: 0,
             count: 0,
             taken: 0,
-            notices: Notices::default(),
+            warnings: Warnings::default(),
         })
     }
 
@@ -108,7 +109,7 @@ impl Decoder {
 
     /// What it has to tell of the stream so far.
     pub fn warnings(&self) -> &[Warning] {
-        self.notices.warnings()
+        self.warnings.as_slice()
     }
 
     /// Checks that the stream may end here.
@@ -179,16 +180,16 @@ impl Decoder {
     ) -> Result<Option<Result<Tensor<'static>>>> {
         let (Header { len, body_len, padding, description }, limits) =
             (header, self.options.limits);
-        let admitted = is_wanted
-            .then(|| wire::admit(description, &limits).map_err(|error| self.located(error)));
-        let Some(Ok(description)) = admitted else {
+        let accepted = is_wanted
+            .then(|| wire::accept(description, &limits).map_err(|error| self.located(error)));
+        let Some(Ok(description)) = accepted else {
             self.pass_over([body_len, padding], len);
-            return Ok(admitted.and_then(Result::err).map(Err));
+            return Ok(accepted.and_then(Result::err).map(Err));
         };
         self.taken += 1;
         limits.check_count(self.taken)?;
         limits.check_input((self.start + len as u64).saturating_add(body_len as u64))?;
-        let body = Arriving::aligned_at(description.data.start);
+        let body = GrowingBuffer::aligned_at(description.data.start);
         self.enter(State::Failed, len);
         if body_len == 0 {
             return self.end(description, [0, padding], body);
@@ -201,7 +202,7 @@ impl Decoder {
         &mut self,
         description: Description,
         [len, padding]: [usize; 2],
-        body: Arriving,
+        body: GrowingBuffer,
     ) -> Result<Option<Result<Tensor<'static>>>> {
         let tensor = description.into_tensor(body.into_storage()?, 0, &self.options)?;
         self.pass_over([0, padding], len);
@@ -225,7 +226,7 @@ impl Decoder {
     /// Whether the options leave out the tensor that this refusal is about.
     pub(super) fn skips(&mut self, refusal: &Error) -> bool {
         let skips = self.options.skip_unsupported && refusal.kind() == ErrorKind::Unsupported;
-        self.notices.add_about(Notice::UnsupportedLeftOut, skips.then(|| refusal.reason()));
+        self.warnings.add_about(WarningKind::UnsupportedLeftOut, skips.then(|| refusal.reason()));
         skips
     }
 

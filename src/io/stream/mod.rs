@@ -2,7 +2,7 @@
 //! formats: compact, `arrow-tensor` and `flatbuffer`.
 //!
 //! [`Decoder`] takes bytes from anywhere. [`Reader`] puts it on `std::io`, and `Codec`, with the
-//! feature `tokio`, on `tokio_util`. They hold one tensor at a time, and its cells land aligned.
+//! feature `tokio`, on `tokio_util`. They hold one tensor at a time, and its elements land aligned.
 //!
 //! ```
 //! use tensorwire::stream::{Reader, Writer};

@@ -20,9 +20,9 @@ pub struct Reader<R> {
     reader: R,
     decoder: Decoder,
     selection: Selection,
-    /// Until the stream ends.
+    /// The selector is kept until the stream ends.
     selector: Option<Selector>,
-    /// On the tensor that is arriving.
+    /// On the tensor that is growing_buffer.
     verdict: Verdict,
     /// An error is given only once.
     held: Vec<Option<Result<Tensor<'static>>>>,
@@ -92,11 +92,11 @@ impl<R: Read> Reader<R> {
 
     fn finish(&mut self) -> Result<()> {
         self.decoder.finish()?;
-        let Some((picks, tally)) = self.selector.take().map(Selector::finish) else {
+        let Some((picks, hits)) = self.selector.take().map(Selector::finish) else {
             return Ok(());
         };
         self.picks = picks.into_iter().map(|pick| pick.held).collect();
-        tally.check(&self.selection)
+        hits.check(&self.selection)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::Write;
 
-use crate::base::{EncodeOptions, Notices, Result, Warning};
+use crate::base::{EncodeOptions, Result, Warning, Warnings};
 use crate::io::Format;
 use crate::tensor::Tensor;
 
@@ -14,7 +14,7 @@ pub struct Writer<W> {
     format: Format,
     options: EncodeOptions,
     scratch: Vec<u8>,
-    notices: Notices,
+    warnings: Warnings,
     count: usize,
 }
 
@@ -26,8 +26,8 @@ impl<W: Write> Writer<W> {
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the format is not streamable.
     pub fn new(writer: W, format: Format, options: &EncodeOptions) -> Result<Self> {
         super::header_parser(format)?;
-        let (scratch, notices, count) = Default::default();
-        Ok(Self { writer, format, options: options.clone(), scratch, notices, count })
+        let (scratch, warnings, count) = Default::default();
+        Ok(Self { writer, format, options: options.clone(), scratch, warnings, count })
     }
 
     /// Writes one tensor.
@@ -39,14 +39,14 @@ impl<W: Write> Writer<W> {
     pub fn write(&mut self, tensor: &Tensor<'_>) -> Result<()> {
         let frame = super::encode_nth(self.format, tensor, self.count, &self.options)?;
         frame.write_through(&mut self.writer, &mut self.scratch)?;
-        self.notices.extend(frame.warnings());
+        self.warnings.extend(frame.warnings());
         self.count += 1;
         Ok(())
     }
 
     /// What there is to tell of all the tensors so far.
     pub fn warnings(&self) -> &[Warning] {
-        self.notices.warnings()
+        self.warnings.as_slice()
     }
 
     /// The underlying writer, to flush it for one.

@@ -1,12 +1,12 @@
 //! The stages between f32 and f16 by the processor's own conversion. Their safe twins are in
-//! [`cell`](super::cell).
+//! [`cell`](super::element).
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 
-use super::cell::{INEXACT, UNDECIDED, flag};
+use super::element::{INEXACT, UNDECIDED, flag};
 use super::stages::Stage;
 use crate::dtype::DType;
 
@@ -17,17 +17,17 @@ pub(super) fn stage<const EXACT: bool>(from: DType, to: DType) -> Option<Stage> 
     (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c")).then_some(())?;
     match (from, to) {
         // SAFETY: it needs only the features that were just found.
-        (DType::F16, DType::F32) => Some(|cells, out| unsafe { widen(cells, out) }),
+        (DType::F16, DType::F32) => Some(|elements, out| unsafe { widen(elements, out) }),
         // SAFETY: the same.
-        (DType::F32, DType::F16) => Some(|cells, out| unsafe { narrow::<EXACT>(cells, out) }),
+        (DType::F32, DType::F16) => Some(|elements, out| unsafe { narrow::<EXACT>(elements, out) }),
         _ => None,
     }
 }
 
 /// A NaN is left undecided, since the processor would keep its payload.
 #[target_feature(enable = "avx2,f16c")]
-fn widen(cells: &[u8], out: &mut [u8]) -> u32 {
-    let has_nan = each_vector(cells, out, |halves| {
+fn widen(elements: &[u8], out: &mut [u8]) -> u32 {
+    let has_nan = each_vector(elements, out, |halves| {
         let made = _mm256_cvtph_ps(halves);
         (made, _mm256_cmp_ps::<_CMP_UNORD_Q>(made, made))
     });
@@ -35,8 +35,8 @@ fn widen(cells: &[u8], out: &mut [u8]) -> u32 {
 }
 
 #[target_feature(enable = "avx2,f16c")]
-fn narrow<const EXACT: bool>(cells: &[u8], out: &mut [u8]) -> u32 {
-    let is_unusual = each_vector(cells, out, |values| {
+fn narrow<const EXACT: bool>(elements: &[u8], out: &mut [u8]) -> u32 {
+    let is_unusual = each_vector(elements, out, |values| {
         let made = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values);
         let magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0), values);
         match EXACT {
@@ -47,15 +47,15 @@ fn narrow<const EXACT: bool>(cells: &[u8], out: &mut [u8]) -> u32 {
     flag(is_unusual, if EXACT { INEXACT } else { UNDECIDED })
 }
 
-/// Tells whether `step` has marked any cell.
+/// Tells whether `step` has marked any element.
 #[inline]
 #[target_feature(enable = "avx2,f16c")]
 fn each_vector<A: Pod, B: Pod>(
-    cells: &[u8],
+    elements: &[u8],
     out: &mut [u8],
     step: impl Fn(A) -> (B, __m256),
 ) -> bool {
-    let (vectors, mut marks) = (cells.chunks_exact(size_of::<A>()), _mm256_setzero_ps());
+    let (vectors, mut marks) = (elements.chunks_exact(size_of::<A>()), _mm256_setzero_ps());
     if !vectors.remainder().is_empty() {
         let (mut padded, last) = (A::zeroed(), &mut out[vectors.len() * size_of::<B>()..]);
         bytes_of_mut(&mut padded)[..vectors.remainder().len()].copy_from_slice(vectors.remainder());
@@ -63,8 +63,8 @@ fn each_vector<A: Pod, B: Pod>(
         last.copy_from_slice(&bytes_of(&made)[..last.len()]);
         marks = marked;
     }
-    for (cells, out) in vectors.zip(out.chunks_exact_mut(size_of::<B>())) {
-        let (made, marked) = step(pod_read_unaligned(cells));
+    for (elements, out) in vectors.zip(out.chunks_exact_mut(size_of::<B>())) {
+        let (made, marked) = step(pod_read_unaligned(elements));
         out.copy_from_slice(bytes_of(&made));
         marks = _mm256_or_ps(marks, marked);
     }

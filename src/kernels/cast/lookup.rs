@@ -1,4 +1,4 @@
-//! Casts of one-byte cells by a table that AVX-512 keeps in its registers. Their safe twins are the
+//! Casts of one-byte elements by a table that AVX-512 keeps in its registers. Their safe twins are the
 //! [`stages`](super::stages).
 #![allow(unsafe_code)]
 #![allow(clippy::incompatible_msrv, reason = "only Rust that has AVX-512 compiles this")]
@@ -9,37 +9,37 @@ use super::Cast;
 
 const VECTOR: usize = 64;
 
-/// A byte for each value of a cell.
-type Column = [u8; 256];
+/// A byte for each value of an element.
+type ByteTable = [u8; 256];
 
 /// There is one only if the processor has VBMI.
 pub(super) struct Lookup {
     /// The low and the high byte of the result.
-    results: [Column; 2],
-    is_refused: Column,
+    results: [ByteTable; 2],
+    is_refused: ByteTable,
 }
 
 impl Lookup {
-    /// None unless the cast is from one byte to one or two, and `len` cells are worth a table.
+    /// None unless the cast is from one byte to one or two, and `len` elements are worth a table.
     pub fn of(cast: &Cast, len: usize) -> Option<Self> {
         let is_fit = matches!(cast.widths, [1, 1 | 2]) && len >= 32 << 10;
         (is_fit && is_x86_feature_detected!("avx512vbmi")).then_some(())?;
         let mut lookup = Self { results: [[0; 256]; 2], is_refused: [0; 256] };
-        for cell in 0..=u8::MAX {
-            let (mut made, at) = ([0; 2], usize::from(cell));
+        for element in 0..=u8::MAX {
+            let (mut made, at) = ([0; 2], usize::from(element));
             lookup.is_refused[at] =
-                cast.one_by_one(&[cell], &mut made[..cast.widths[1]]).is_err().into();
+                cast.one_by_one(&[element], &mut made[..cast.widths[1]]).is_err().into();
             [lookup.results[0][at], lookup.results[1][at]] = made;
         }
         Some(lookup)
     }
 
-    /// False if a cell is refused, or the cells fill no whole number of vectors.
-    pub fn run(&self, cells: &[u8], out: &mut [u8]) -> bool {
-        let (vectors, []) = cells.as_chunks() else { return false };
+    /// False if an element is refused, or the elements fill no whole number of vectors.
+    pub fn run(&self, elements: &[u8], out: &mut [u8]) -> bool {
+        let (vectors, []) = elements.as_chunks() else { return false };
         // SAFETY: it needs only VBMI, which `of` found.
         unsafe {
-            if out.len() == cells.len() {
+            if out.len() == elements.len() {
                 self.each::<1>(vectors, out)
             } else {
                 self.each::<2>(vectors, out)
@@ -53,12 +53,12 @@ impl Lookup {
             [load(&self.results[0]), load(&self.results[1]), load(&self.is_refused)];
         let riffles: [__m512i; 2] = load(&RIFFLE);
         let mut refused = _mm512_setzero_si512();
-        for (cells, out) in
+        for (elements, out) in
             vectors.iter().zip(out.as_chunks_mut::<VECTOR>().0.as_chunks_mut::<WIDTH>().0)
         {
-            let [cells] = load(cells);
-            refused = _mm512_or_si512(refused, look_up(is_refused, cells));
-            let (low, high) = (look_up(lows, cells), look_up(highs, cells));
+            let [elements] = load(elements);
+            refused = _mm512_or_si512(refused, look_up(is_refused, elements));
+            let (low, high) = (look_up(lows, elements), look_up(highs, elements));
             for half in 0..WIDTH {
                 let made = if WIDTH == 1 {
                     low
@@ -85,10 +85,10 @@ const RIFFLE: [u8; 2 * VECTOR] = {
 
 #[inline]
 #[target_feature(enable = "avx512vbmi")]
-fn look_up(column: [__m512i; 4], cells: __m512i) -> __m512i {
-    let under_128 = _mm512_permutex2var_epi8(column[0], cells, column[1]);
-    let from_128 = _mm512_permutex2var_epi8(column[2], cells, column[3]);
-    _mm512_mask_blend_epi8(_mm512_movepi8_mask(cells), under_128, from_128)
+fn look_up(column: [__m512i; 4], elements: __m512i) -> __m512i {
+    let under_128 = _mm512_permutex2var_epi8(column[0], elements, column[1]);
+    let from_128 = _mm512_permutex2var_epi8(column[2], elements, column[3]);
+    _mm512_mask_blend_epi8(_mm512_movepi8_mask(elements), under_128, from_128)
 }
 
 /// bytemuck has these vectors only for newer Rust than ours.

@@ -1,10 +1,10 @@
-//! Casts of runs of cells.
+//! Casts of runs of elements.
 //!
 //! A loop for each pair of dtypes would take minutes to compile. So a cast is a short chain of
 //! [`stages`], through f32, f64, i32 or i64, over runs that stay in the first-level cache. A stage
-//! does only the common case, without branches; a run with anything else in it goes cell by cell.
+//! does only the common case, without branches; a run with anything else in it goes element by element.
 
-mod cell;
+mod element;
 #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
 mod f16c;
 #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
@@ -13,7 +13,7 @@ mod stages;
 #[cfg(test)]
 mod tests;
 
-use cell::{INEXACT, OVERFLOW, UNDECIDED};
+use element::{INEXACT, OVERFLOW, UNDECIDED};
 use smallvec::SmallVec;
 use stages::Stage;
 
@@ -21,7 +21,7 @@ use super::number::{CastMode, Real};
 use super::prefetch::prefetch;
 use crate::dtype::DType;
 
-pub(crate) const RUN_CELLS: usize = 512;
+pub(crate) const RUN_ELEMENTS: usize = 512;
 const PREFETCH_DISTANCE: usize = 8 << 10;
 
 #[derive(Clone)]
@@ -30,22 +30,22 @@ pub(crate) struct Cast {
     to: Real,
     pub widths: [usize; 2],
     mode: CastMode,
-    /// Each with the width of what it writes. None if every run goes cell by cell.
+    /// Each with the width of what it writes. None if every run goes element by element.
     stages: Option<SmallVec<[(Stage, usize); 4]>>,
 }
 
 /// Room for a run between two stages.
 #[repr(align(64))]
-pub(crate) struct Scratch([[u8; RUN_CELLS * 8]; 2]);
+pub(crate) struct Scratch([[u8; RUN_ELEMENTS * 8]; 2]);
 
 impl Scratch {
     pub fn new() -> Self {
-        Self([[0; RUN_CELLS * 8]; 2])
+        Self([[0; RUN_ELEMENTS * 8]; 2])
     }
 }
 
 impl Cast {
-    /// None unless both dtypes are real.
+    /// There is a cast only if both dtypes are real.
     pub fn new(from: DType, to: DType, mode: CastMode) -> Option<Self> {
         let (reals, widths) = (Real::of(from).zip(Real::of(to))?, [from.width()?, to.width()?]);
 
@@ -53,54 +53,56 @@ impl Cast {
         Some(Self { from: reals.0, to: reals.1, widths, mode, stages })
     }
 
-    /// Fails with the position of the first cell that the mode refuses.
-    pub fn run(&self, cells: &[u8], out: &mut [u8], scratch: &mut Scratch) -> Result<(), usize> {
+    /// Fails with the position of the first element that the mode refuses.
+    pub fn run(&self, elements: &[u8], out: &mut [u8], scratch: &mut Scratch) -> Result<(), usize> {
         let [from, to] = self.widths;
-        let runs = cells.chunks(RUN_CELLS * from).zip(out.chunks_mut(RUN_CELLS * to));
+        let runs = elements.chunks(RUN_ELEMENTS * from).zip(out.chunks_mut(RUN_ELEMENTS * to));
         #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
-        let lookup = lookup::Lookup::of(self, cells.len());
-        for (index, (cells, out)) in runs.enumerate() {
-            prefetch(cells, PREFETCH_DISTANCE, cells.len());
+        let lookup = lookup::Lookup::of(self, elements.len());
+        for (index, (elements, out)) in runs.enumerate() {
+            prefetch(elements, PREFETCH_DISTANCE, elements.len());
             #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
-            if lookup.as_ref().is_some_and(|lookup| lookup.run(cells, out)) {
+            if lookup.as_ref().is_some_and(|lookup| lookup.run(elements, out)) {
                 continue;
             }
-            if !self.in_stages(cells, out, scratch) {
-                self.one_by_one(cells, out).map_err(|at| index * RUN_CELLS + at)?;
+            if !self.in_stages(elements, out, scratch) {
+                self.one_by_one(elements, out).map_err(|at| index * RUN_ELEMENTS + at)?;
             }
         }
         Ok(())
     }
 
     /// As [`run`](Self::run), on rayon's threads if `parallel` and the work is worth it.
-    pub fn run_on(&self, parallel: bool, cells: &[u8], out: &mut [u8]) -> Result<(), usize> {
-        const PIECE_CELLS: usize = 256 << 10;
+    pub fn run_on(&self, parallel: bool, elements: &[u8], out: &mut [u8]) -> Result<(), usize> {
+        const PIECE_ELEMENTS: usize = 256 << 10;
         let [from, to] = self.widths;
-        let pieces = cells.chunks(PIECE_CELLS * from).zip(out.chunks_mut(PIECE_CELLS * to));
-        let outcomes = super::map_in_order(parallel, pieces, |(cells, out)| {
-            self.run(cells, out, &mut Scratch::new())
+        let pieces =
+            elements.chunks(PIECE_ELEMENTS * from).zip(out.chunks_mut(PIECE_ELEMENTS * to));
+        let outcomes = super::map_in_order(parallel, pieces, |(elements, out)| {
+            self.run(elements, out, &mut Scratch::new())
         });
         outcomes
             .into_iter()
             .enumerate()
-            .try_for_each(|(index, outcome)| outcome.map_err(|at| index * PIECE_CELLS + at))
+            .try_for_each(|(index, outcome)| outcome.map_err(|at| index * PIECE_ELEMENTS + at))
     }
 
-    /// False if the run has a cell that the stages can't settle, or that is to be refused.
-    fn in_stages(&self, cells: &[u8], out: &mut [u8], scratch: &mut Scratch) -> bool {
+    /// False if the run has an element that the stages can't settle, or that is to be refused.
+    fn in_stages(&self, elements: &[u8], out: &mut [u8], scratch: &mut Scratch) -> bool {
         let Some(stages) = &self.stages else { return false };
         let Some(((last, _), before)) = stages.split_last() else {
-            out.copy_from_slice(cells);
+            out.copy_from_slice(elements);
             return true;
         };
-        let count = cells.len() / self.widths[0];
+        let count = elements.len() / self.widths[0];
         let [mut made, mut spare] = scratch.0.each_mut();
         let (mut made_len, mut flags) = (None, 0);
         for (stage, width) in before {
-            flags |= stage(made_len.map_or(cells, |len| &made[..len]), &mut spare[..count * width]);
+            flags |=
+                stage(made_len.map_or(elements, |len| &made[..len]), &mut spare[..count * width]);
             (made, spare, made_len) = (spare, made, Some(count * width));
         }
-        flags |= last(made_len.map_or(cells, |len| &made[..len]), out);
+        flags |= last(made_len.map_or(elements, |len| &made[..len]), out);
         let forbidden = match self.mode {
             CastMode::Exact => INEXACT | OVERFLOW,
             CastMode::Round => OVERFLOW,
@@ -109,11 +111,12 @@ impl Cast {
         flags & (forbidden | UNDECIDED) == 0
     }
 
-    fn one_by_one(&self, cells: &[u8], out: &mut [u8]) -> Result<(), usize> {
+    fn one_by_one(&self, elements: &[u8], out: &mut [u8]) -> Result<(), usize> {
         let [from, to] = self.widths;
-        for (at, (cell, out)) in cells.chunks_exact(from).zip(out.chunks_exact_mut(to)).enumerate()
+        for (at, (element, out)) in
+            elements.chunks_exact(from).zip(out.chunks_exact_mut(to)).enumerate()
         {
-            let bits = self.to.cast(self.from.read(cell), self.mode).ok_or(at)?;
+            let bits = self.to.cast(self.from.read(element), self.mode).ok_or(at)?;
             out.iter_mut().zip(bits.to_le_bytes()).for_each(|(out, byte)| *out = byte);
         }
         Ok(())

@@ -3,35 +3,36 @@
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use smallvec::SmallVec;
 
-use super::cell::*;
+use super::element::*;
 use crate::dtype::minifloat::{F16, MiniFloat};
 use crate::dtype::{DType, Element};
 use crate::kernels::number::Real;
 use crate::kernels::vectorised;
 
-/// Reads cells, writes as many, and gives the flags that any of them raised.
+/// Reads elements, writes as many, and gives the flags that any of them raised.
 pub(super) type Stage = fn(&[u8], &mut [u8]) -> u32;
 
 #[inline(always)]
-fn each<A: Pod, B: Pod, F: Fn(A) -> (B, u32)>(cells: &[u8], out: &mut [u8], step: F) -> u32 {
+fn each<A: Pod, B: Pod, F: Fn(A) -> (B, u32)>(elements: &[u8], out: &mut [u8], step: F) -> u32 {
     let mut flags = 0;
-    for (cell, out) in cells.chunks_exact(size_of::<A>()).zip(out.chunks_exact_mut(size_of::<B>()))
+    for (element, out) in
+        elements.chunks_exact(size_of::<A>()).zip(out.chunks_exact_mut(size_of::<B>()))
     {
-        let (made, raised) = step(pod_read_unaligned(cell));
+        let (made, raised) = step(pod_read_unaligned(element));
         out.copy_from_slice(bytes_of(&made));
         flags |= raised;
     }
     flags
 }
 
-/// A [`Stage`] from the function of one cell, with the width of its result.
+/// A [`Stage`] from the function of one element, with the width of its result.
 macro_rules! stage {
     ($to:ty, $step:expr) => {
         (
-            (|cells, out| {
+            (|elements, out| {
                 vectorised(
                     #[inline(always)]
-                    || each::<_, $to, _>(cells, out, $step),
+                    || each::<_, $to, _>(elements, out, $step),
                 )
             }) as Stage,
             size_of::<$to>(),
@@ -69,7 +70,7 @@ macro_rules! with_types {
     };
 }
 
-/// None for a pair of real dtypes that has no fast way.
+/// The stages of a cast, unless this pair of real dtypes has no fast way.
 pub(super) fn chain(from: DType, to: DType, exact: bool) -> Option<SmallVec<[(Stage, usize); 4]>> {
     let (mut chain, mut at) = (SmallVec::new(), from);
     while at != to {

@@ -1,7 +1,7 @@
 use super::*;
 
-/// Cells whose bits have every kind of exponent, and mantissas on and beside the ties.
-fn cells(dtype: DType) -> Vec<u8> {
+/// Elements whose bits have every kind of exponent, and mantissas on and beside the ties.
+fn elements(dtype: DType) -> Vec<u8> {
     let (width, bits) = (dtype.width().unwrap(), dtype.bits().unwrap() as u32);
     let patterns: Vec<u64> = match bits {
         _ if dtype == DType::Bool => vec![0, 1],
@@ -36,27 +36,27 @@ fn the_stages_agree_with_the_definition_at_every_alignment() {
     let reals = || DType::ALL.iter().copied().filter(|dtype| dtype.is_real());
     let (mut scratch, mut settled, mut all) = (Scratch::new(), 0, 0);
     for from in reals() {
-        let cells = cells(from);
+        let elements = elements(from);
         for to in reals().filter(|to| *to != from) {
             for mode in [CastMode::Exact, CastMode::Round, CastMode::Saturate] {
                 let cast = Cast::new(from, to, mode).unwrap();
                 let [width, to_width] = cast.widths;
                 let (mut accepted, mut expected) = (Vec::new(), Vec::<u8>::new());
-                for cell in cells.chunks(width) {
+                for element in elements.chunks(width) {
                     let (mut fast, mut slow) = ([0; 8], [0; 8]);
-                    let is_allowed = cast.one_by_one(cell, &mut slow[..to_width]).is_ok();
+                    let is_allowed = cast.one_by_one(element, &mut slow[..to_width]).is_ok();
                     all += 1;
-                    if cast.in_stages(cell, &mut fast[..to_width], &mut scratch) {
+                    if cast.in_stages(element, &mut fast[..to_width], &mut scratch) {
                         assert!(
                             is_allowed && fast == slow,
-                            "{from} {cell:02x?} to {to}, {mode:?}: {fast:02x?}, not {slow:02x?}"
+                            "{from} {element:02x?} to {to}, {mode:?}: {fast:02x?}, not {slow:02x?}"
                         );
-                        accepted.extend(cell);
+                        accepted.extend(element);
                         expected.extend(&slow[..to_width]);
                         settled += 1;
                     }
                 }
-                // In a run, the same cells take the vectorised loop.
+                // In a run, the same elements take the vectorised loop.
                 let offset = settled % 32;
                 let (input, mut out) =
                     ([vec![0; offset], accepted].concat(), vec![0; 31 - offset + expected.len()]);
@@ -82,20 +82,20 @@ fn long_runs_of_bytes_agree_with_the_definition_at_every_alignment() {
         .filter(|(from, to)| from != to);
     for (count, (from, to)) in pairs.enumerate() {
         let (cast, offset) = (Cast::new(from, to, CastMode::Round).unwrap(), count % 64);
-        let made = |cell: &u8| {
+        let made = |element: &u8| {
             let mut out = vec![0; cast.widths[1]];
-            cast.one_by_one(&[*cell], &mut out).ok().map(|()| out)
+            cast.one_by_one(&[*element], &mut out).ok().map(|()| out)
         };
         let (accepted, refused): (Vec<u8>, Vec<u8>) =
-            cells(from).into_iter().partition(|cell| made(cell).is_some());
+            elements(from).into_iter().partition(|element| made(element).is_some());
         let repeats = 40_000 / accepted.len();
         let mut input = [vec![0; offset], accepted.repeat(repeats)].concat();
         let expected = accepted.iter().flat_map(made).flatten().collect::<Vec<_>>().repeat(repeats);
         let mut out = vec![0; 63 - offset + expected.len()];
         assert_eq!(cast.run_on(false, &input[offset..], &mut out[63 - offset..]), Ok(()));
         assert!(out[63 - offset..] == expected, "{from} to {to}");
-        if let Some(cell) = refused.last() {
-            input[offset + 777] = *cell;
+        if let Some(element) = refused.last() {
+            input[offset + 777] = *element;
             assert_eq!(cast.run_on(false, &input[offset..], &mut out[63 - offset..]), Err(777));
         }
     }

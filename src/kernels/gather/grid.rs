@@ -12,7 +12,7 @@ use crate::kernels::prefetch::prefetch;
 const RUN_BYTES: usize = 2048;
 /// What is read of a column before the next ones have their turn.
 const BAND_BYTES: usize = 4096;
-/// Each may lie in a page of its own.
+/// Each row of a band may lie in a page of its own, so they are few.
 const MAX_BAND_ROWS: usize = 64;
 pub(super) const STREAMS: usize = 8;
 /// The processor follows a longer run by itself.
@@ -21,7 +21,7 @@ const PREFETCH_BYTES: usize = 512;
 /// Several axes as one, with the offset of each step along it.
 pub(super) struct Side {
     pub len: usize,
-    /// For all the axes but the outermost.
+    /// This has an entry for each axis but the outermost.
     inner: Vec<usize>,
     outer: Axis,
 }
@@ -42,7 +42,7 @@ impl Side {
     }
 }
 
-/// A row's cells lie end to end in the output, and a column's in the source.
+/// A row's elements lie end to end in the output, and a column's in the source.
 pub(super) struct Grid {
     /// Its offsets are in the output.
     pub rows: Side,
@@ -54,7 +54,7 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// None unless some axis but the last steps from cell to cell, in either direction.
+    /// None unless some axis but the last steps from element to element, in either direction.
     pub fn of(source: &Strided<'_>) -> Option<Self> {
         let (width, mut from, mut to) =
             (source.width, source.axes.clone(), source.axes_in_output());
@@ -102,14 +102,14 @@ impl Grid {
         })
     }
 
-    /// The offsets in the source and in the output of each grid's first cell.
+    /// The offsets in the source and in the output of each grid's first element.
     pub fn corners(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
         Offsets::new(self.corner[0], &self.others[0])
             .zip(Offsets::new(self.corner[1], &self.others[1]))
     }
 
-    /// For cells of 3 bytes or more. A call of `memcpy` would take longer than a short copy itself.
-    pub fn copy_cells(&self, bytes: &[u8], width: usize, out: &mut [u8]) {
+    /// For elements of 3 bytes or more. A call of `memcpy` would take longer than a short copy itself.
+    pub fn copy_elements(&self, bytes: &[u8], width: usize, out: &mut [u8]) {
         let block: BlockKernel = match width {
             ..=4 => copy_block::<2>,
             5..=8 => copy_block::<4>,
@@ -150,9 +150,10 @@ impl Grid {
                     );
                 }
                 for left in whole..self.columns.len {
-                    for (place, cell) in places.iter().zip(bytes[start(left)..].chunks_exact(width))
+                    for (place, element) in
+                        places.iter().zip(bytes[start(left)..].chunks_exact(width))
                     {
-                        out[place + left * width..][..width].copy_from_slice(cell);
+                        out[place + left * width..][..width].copy_from_slice(element);
                     }
                 }
             }
@@ -162,7 +163,7 @@ impl Grid {
 
 type BlockKernel = fn([&[u8]; STREAMS], usize, &[usize], &mut [u8]);
 
-/// Gives each place the next cell of every stream. A cell has `N` bytes or more, and up to twice
+/// Gives each place the next element of every stream. An element has `N` bytes or more, and up to twice
 /// that it is copied as its two ends.
 pub(super) fn copy_block<const N: usize>(
     streams: [&[u8]; STREAMS],
@@ -172,9 +173,10 @@ pub(super) fn copy_block<const N: usize>(
 ) {
     let streams = streams.map(|stream| &stream[..places.len() * width]);
     for (row, place) in places.iter().enumerate() {
-        let cells = &mut out[*place..][..STREAMS * width];
+        let elements = &mut out[*place..][..STREAMS * width];
         for (at, stream) in streams.iter().enumerate() {
-            let (to, from) = (&mut cells[at * width..][..width], &stream[row * width..][..width]);
+            let (to, from) =
+                (&mut elements[at * width..][..width], &stream[row * width..][..width]);
             if width > 2 * N {
                 to.copy_from_slice(from);
             } else {

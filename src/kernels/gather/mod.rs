@@ -1,6 +1,6 @@
-//! The one strided copy: cells at any strides and alignment, into row-major order.
+//! The one strided copy: elements at any strides and alignment, into row-major order.
 //!
-//! [`planner`] merges axes and picks a kernel: from [`lines`] where the cells of an output row lie
+//! [`planner`] merges axes and picks a kernel: from [`lines`] where the elements of an output row lie
 //! closest together in the source too, else from [`planes`], or for a [`grid`] or a [`pattern`].
 
 #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
@@ -21,7 +21,7 @@ use crate::base::{Layout, PerAxis};
 #[derive(Clone, Copy, Debug)]
 struct Axis {
     len: usize,
-    /// In bytes.
+    /// The stride counts bytes.
     stride: isize,
 }
 
@@ -38,7 +38,7 @@ impl Axis {
     }
 }
 
-/// The offset of each cell, in row-major order.
+/// The offset of each element, in row-major order.
 pub(crate) struct Offsets {
     axes: PerAxis<Axis>,
     index: PerAxis<usize>,
@@ -50,7 +50,7 @@ impl Offsets {
         Self::new(layout.origin(), &Axis::all_of(layout))
     }
 
-    /// From the cell at this row-major position on, which the layout has.
+    /// From the element at this row-major position on, which the layout has.
     pub fn from_position(layout: &Layout, position: usize) -> Self {
         let (axes, index) = (Axis::all_of(layout), PerAxis::from_vec(layout.index_of(position)));
         let steps = axes.iter().zip(&index);
@@ -83,7 +83,7 @@ impl Iterator for Offsets {
     }
 }
 
-/// Fixed-width cells within `bytes`.
+/// Fixed-width elements within `bytes`.
 #[derive(Clone)]
 pub(crate) struct Strided<'s> {
     bytes: &'s [u8],
@@ -125,7 +125,7 @@ impl<'s> Strided<'s> {
         }
     }
 
-    /// Consecutive pieces of the row-major order, each of at most `max_bytes` or one cell. The
+    /// Consecutive pieces of the row-major order, each of at most `max_bytes` or one element. The
     /// cuts depend on the shape and width alone.
     pub fn blocks(&self, max_bytes: usize) -> impl Iterator<Item = Self> + use<'s> {
         let mut block = self.clone();
@@ -150,7 +150,7 @@ impl<'s> Strided<'s> {
         )
     }
 
-    /// The cells in row-major order: where they lie if they are, else gathered into `scratch`.
+    /// The elements in row-major order: where they lie if they are, else gathered into `scratch`.
     pub fn row_major<'r>(&'r self, scratch: &'r mut Vec<u8>) -> &'r [u8] {
         let merged = planner::merged(self);
         if merged.axes.is_empty() {
@@ -161,7 +161,7 @@ impl<'s> Strided<'s> {
         scratch
     }
 
-    /// Copies the cells to `out`, which has their [`byte_len`](Self::byte_len).
+    /// Copies the elements to `out`, which has their [`byte_len`](Self::byte_len).
     pub fn gather(&self, out: &mut [u8]) {
         planner::gather(self, out, out.len());
     }

@@ -1,4 +1,4 @@
-//! Short axes, whose cells move alike again and again: small matrices, channels, and narrow steps.
+//! Short axes, whose elements move alike again and again: small matrices, channels, and narrow steps.
 
 use std::cmp::Ordering;
 
@@ -8,8 +8,8 @@ use crate::base::PerAxis;
 pub(super) const LANE: usize = 16;
 /// Those that are copied at once, and so the fewest that a line must have.
 pub(super) const PERIODS: usize = 8;
-/// The most cells of a small matrix.
-const MAX_CELLS: usize = 255;
+/// The most elements of a small matrix.
+const MAX_ELEMENTS: usize = 255;
 /// A shorter period wouldn't earn what it costs to start one.
 const MIN_PERIOD_BYTES: usize = 128;
 
@@ -20,7 +20,7 @@ pub(super) struct Pattern {
     pub table: Vec<Vec<usize>>,
     /// How far apart the channels lie in the output.
     pub pitch: usize,
-    /// From a period to the next, in the source.
+    /// The step from one period to the next, in the source.
     pub periods: Axis,
     /// What the repeating axis writes for each channel.
     line_bytes: usize,
@@ -33,16 +33,16 @@ impl Pattern {
     /// None unless `short_axis` is short, or the axes from it on, or after it, are.
     pub fn of(source: &Strided<'_>, short_axis: usize) -> Option<Self> {
         let (mut from, mut to) = (source.axes.clone(), source.axes_in_output());
-        let cells =
+        let elements =
             |first: usize| source.axes[first..].iter().map(|axis| axis.len).product::<usize>();
-        let repeating = (0..from.len()).find(|at| cells(at + 1) <= MAX_CELLS)?;
-        // Otherwise each cell of a lane would come from a lane of its own.
+        let repeating = (0..from.len()).find(|at| elements(at + 1) <= MAX_ELEMENTS)?;
+        // Otherwise each element of a lane would come from a lane of its own.
         let is_dense = match short_axis.cmp(&repeating) {
             Ordering::Less => {
                 from[short_axis].len < LANE
                     && from[from.len() - 1].stride.unsigned_abs() < LANE * source.width
             }
-            Ordering::Equal => cells(repeating + 1) * source.width < 2 * LANE,
+            Ordering::Equal => elements(repeating + 1) * source.width < 2 * LANE,
             Ordering::Greater => true,
         };
         let channels =

@@ -4,7 +4,7 @@ use multiversion::multiversion;
 
 use super::{Axis, lines};
 
-/// Two axes of a source. Its cell `(row, column)` belongs at `row * pitch + column` of the output.
+/// Two axes of a source. Its element `(row, column)` belongs at `row * pitch + column` of the output.
 #[derive(Clone, Copy)]
 pub(super) struct Plane<'s> {
     pub bytes: &'s [u8],
@@ -41,9 +41,9 @@ pub(super) fn tiles<const W: usize>(plane: &Plane<'_>) -> PlaneKernel<W> {
                 let stage = &mut stage[..TILE_COLUMNS.min(columns.len - left)];
                 if stage.len() < NARROW {
                     for column in left..columns.len {
-                        let cells =
+                        let elements =
                             out[top * pitch + column..].iter_mut().step_by(pitch).take(height);
-                        lines::one_by_one(bytes, plane.offset(top, column), rows, cells);
+                        lines::one_by_one(bytes, plane.offset(top, column), rows, elements);
                     }
                     continue;
                 }
@@ -61,10 +61,10 @@ pub(super) fn tiles<const W: usize>(plane: &Plane<'_>) -> PlaneKernel<W> {
                     }
                 }
                 for row in 0..height {
-                    for (cell, staged) in
+                    for (element, staged) in
                         out[(top + row) * pitch + left..].iter_mut().zip(stage.iter())
                     {
-                        cell.copy_from_slice(&staged[row * W..][..W]);
+                        element.copy_from_slice(&staged[row * W..][..W]);
                     }
                 }
             }
@@ -87,7 +87,7 @@ pub(super) fn interleave<const W: usize, const K: usize>(plane: &Plane<'_>, out:
     }
 }
 
-/// Columns of `K` cells that lie end to end, to `K` rows: pixels to planar channels.
+/// Columns of `K` elements that lie end to end, to `K` rows: pixels to planar channels.
 #[multiversion(targets("x86_64+avx2", "x86_64+sse4.1"))]
 pub(super) fn deinterleave<const W: usize, const K: usize>(plane: &Plane<'_>, out: &mut [[u8; W]]) {
     let len = plane.columns.len;

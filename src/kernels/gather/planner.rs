@@ -12,8 +12,8 @@ const SHORT_LINE: usize = 16;
 
 /// Longer rows are streams by themselves.
 const LONG_ROW_BYTES: usize = 4096;
-/// A plane with fewer cells than this isn't worth starting a kernel for.
-const SMALL_PLANE_CELLS: usize = 256;
+/// A plane with fewer elements than this isn't worth starting a kernel for.
+const SMALL_PLANE_ELEMENTS: usize = 256;
 
 /// Calls a method of `Avx2` that gives an `Option`; it is `None` too where there is no AVX2.
 macro_rules! with_avx2 {
@@ -27,7 +27,7 @@ macro_rules! with_avx2 {
 }
 
 /// The same bytes in the same order: unit axes are dropped, neighbours that step as one axis are
-/// one, and a contiguous last axis becomes one wide cell.
+/// one, and a contiguous last axis becomes one wide element.
 pub(super) fn merged<'s>(source: &Strided<'s>) -> Strided<'s> {
     let mut axes = PerAxis::<Axis>::new();
     for &axis in source.axes.iter().filter(|axis| axis.len != 1) {
@@ -60,15 +60,15 @@ pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
             .filter(|grid| source.width > 16 || grid.rows.len.min(grid.columns.len) >= 8)
     {
         return with_avx2!(whole_len, pixels(&grid, source.bytes, source.width, out))
-            .unwrap_or_else(|| grid.copy_cells(source.bytes, source.width, out));
+            .unwrap_or_else(|| grid.copy_elements(source.bytes, source.width, out));
     }
     match source.width {
-        1 => gather_cells::<1>(&source, out, whole_len),
-        2 => gather_cells::<2>(&source, out, whole_len),
-        3 => gather_cells::<3>(&source, out, whole_len),
-        4 => gather_cells::<4>(&source, out, whole_len),
-        8 => gather_cells::<8>(&source, out, whole_len),
-        16 => gather_cells::<16>(&source, out, whole_len),
+        1 => gather_elements::<1>(&source, out, whole_len),
+        2 => gather_elements::<2>(&source, out, whole_len),
+        3 => gather_elements::<3>(&source, out, whole_len),
+        4 => gather_elements::<4>(&source, out, whole_len),
+        8 => gather_elements::<8>(&source, out, whole_len),
+        16 => gather_elements::<16>(&source, out, whole_len),
         _ => copy_rows(&source, out, whole_len),
     }
 }
@@ -81,7 +81,7 @@ fn copy_rows(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
     }
 }
 
-fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
+fn gather_elements<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
     let Some((&columns, outer)) = source.axes.split_last() else {
         return copy_rows(source, out, whole_len);
     };
@@ -96,16 +96,16 @@ fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len:
         return;
     };
 
-    // The same axes in the output, with strides in cells.
+    // The same axes in the output, with strides in elements.
     let (mut source_axes, mut out_axes) = (PerAxis::from(outer), PerAxis::from(outer));
-    let mut cells = columns.len;
+    let mut elements = columns.len;
     for axis in out_axes.iter_mut().rev() {
-        (axis.stride, cells) = (cells as isize, cells * axis.len);
+        (axis.stride, elements) = (elements as isize, elements * axis.len);
     }
     let (rows, pitch) = (source_axes.remove(row_axis), out_axes.remove(row_axis).stride as usize);
     let first = Plane { bytes: source.bytes, origin: source.origin, rows, columns, pitch };
     let mut kernel = match channel_kernel::<W>(&first, whole_len)
-        .filter(|_| rows.len * columns.len >= SMALL_PLANE_CELLS)
+        .filter(|_| rows.len * columns.len >= SMALL_PLANE_ELEMENTS)
     {
         Some(kernel) => kernel,
         None if shuffled(source, row_axis, out.as_flattened_mut()).is_some() => return,
@@ -119,7 +119,7 @@ fn gather_cells<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len:
     }
 }
 
-/// Takes the source, the offset in it of a line's first cell, and the line's place in the output.
+/// Takes the source, the offset in it of a line's first element, and the line's place in the output.
 type LineKernel<const W: usize> = Box<dyn Fn(&[u8], usize, &mut [[u8; W]])>;
 
 fn line_kernel<const W: usize>(axis: Axis, whole_len: usize) -> LineKernel<W> {
@@ -143,7 +143,7 @@ fn stepper<const W: usize, const STEP: isize>(whole_len: usize) -> LineKernel<W>
 }
 
 /// The axis to copy together with the last, if copying line by line would be slow: the one along
-/// which the source's cells lie closest, or any beside a short line.
+/// which the source's elements lie closest, or any beside a short line.
 fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
     let distance = |axis: &Axis| axis.stride.unsigned_abs();
     let closer =
@@ -152,22 +152,22 @@ fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
     closer.min_by_key(|&at| distance(&outer[at])).or(beside_short_line)
 }
 
-/// Copies many small matrices by a table of where each cell of a few of them lies. It does nothing
+/// Copies many small matrices by a table of where each element of a few of them lies. It does nothing
 /// unless the axes from `row_axis` on are that small.
 fn by_table<const W: usize>(
     source: &Strided<'_>,
     row_axis: usize,
     out: &mut [[u8; W]],
 ) -> Option<()> {
-    let cells = |from: usize| source.axes[from..].iter().map(|axis| axis.len).product::<usize>();
-    let first = (0..=row_axis).find(|from| cells(*from) < SMALL_PLANE_CELLS)?;
+    let elements = |from: usize| source.axes[from..].iter().map(|axis| axis.len).product::<usize>();
+    let first = (0..=row_axis).find(|from| elements(*from) < SMALL_PLANE_ELEMENTS)?;
     let (outer, inner) = source.axes.split_at(first);
     let table: Vec<usize> = Offsets::new(0, inner).collect();
     for (origin, matrix) in
         Offsets::new(source.origin, outer).zip(out.chunks_exact_mut(table.len()))
     {
-        for (cell, offset) in matrix.iter_mut().zip(&table) {
-            cell.copy_from_slice(&source.bytes[origin.wrapping_add(*offset)..][..W]);
+        for (element, offset) in matrix.iter_mut().zip(&table) {
+            element.copy_from_slice(&source.bytes[origin.wrapping_add(*offset)..][..W]);
         }
     }
     Some(())

@@ -11,7 +11,7 @@ fn noise(len: usize) -> Vec<u8> {
 
 fn plain_loop(bytes: &[u8], layout: &Layout) -> Vec<u8> {
     let mut out = Vec::new();
-    for position in 0..layout.cells() {
+    for position in 0..layout.element_count() {
         let index = layout.index_of(position);
         let steps = index.iter().zip(layout.strides()).map(|(at, stride)| *at as isize * stride);
         let offset = layout.origin().checked_add_signed(steps.sum()).unwrap();
@@ -26,10 +26,10 @@ fn check(
     shifts: impl IntoIterator<Item = usize>,
     gather: impl Fn(&Strided<'_>, &mut [u8]),
 ) {
-    let cells = noise(layout.span());
-    let expected = plain_loop(&cells, layout);
+    let elements = noise(layout.span());
+    let expected = plain_loop(&elements, layout);
     for shift in shifts {
-        let source = [&vec![0; shift % 17], &cells[..]].concat();
+        let source = [&vec![0; shift % 17], &elements[..]].concat();
         let mut buffer = vec![0xaa; expected.len() + 192];
         let start = buffer.as_ptr().align_offset(64) + shift;
         let place = start..start + expected.len();
@@ -45,8 +45,8 @@ fn every_shift() -> impl Iterator<Item = usize> {
     (0..64).rev().take(if cfg!(miri) { 1 } else { 64 })
 }
 
-fn layout(shape: &[usize], cell_strides: &[isize], width: usize) -> Layout {
-    let strides = cell_strides.iter().map(|stride| stride * width as isize);
+fn layout(shape: &[usize], element_strides: &[isize], width: usize) -> Layout {
+    let strides = element_strides.iter().map(|stride| stride * width as isize);
     Layout::row_major(shape.into(), width).unwrap().with_strides(strides).unwrap()
 }
 
@@ -58,9 +58,10 @@ fn layouts() -> impl Strategy<Value = Layout> {
     (axes, prop::sample::select(vec![1, 2, 4, 8, 16]))
         .prop_filter("small", |(axes, _)| axes.iter().map(|a| a.0).product::<usize>() < 20_000)
         .prop_map(|(mut axes, width)| {
-            let mut cells = 1;
+            let mut elements = 1;
             for (len, step, _) in axes.iter_mut().rev() {
-                (*step, cells) = (*step * cells, cells * *len as isize * step.abs().max(1));
+                (*step, elements) =
+                    (*step * elements, elements * *len as isize * step.abs().max(1));
             }
             axes.sort_by_key(|(_, _, rank)| *rank);
             let (shape, strides): (Vec<_>, Vec<_>) = axes.iter().map(|a| (a.0, a.1)).unzip();

@@ -73,7 +73,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_keeps_its_bytes_while_more_come_and_shelves_fill_up() {
+    fn each_keeps_its_bytes_while_more_come_and_files_fill_up() {
         let lens = [1, 0, 4097, FILE_BYTES / 2, 3, FILE_BYTES / 2, 5];
         let written: Vec<Vec<u8>> =
             lens.iter().zip(1..).map(|(len, byte)| vec![byte; *len]).collect();

@@ -87,7 +87,7 @@ pub struct Inspect {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
-    /// Add the SHA-256 of the cells, which is the same in every format and layout
+    /// Add the SHA-256 of the elements, which is the same in every format and layout
     #[arg(long)]
     pub digest: bool,
     /// Add the range, mean and deviation of real numbers, and their NaNs, infinities and zeros

@@ -4,10 +4,10 @@ use serde_json::{Number, Value, json};
 use tensorwire::Format;
 use tensorwire::ops::Stats;
 
-use super::Listed;
+use super::ShownTensor;
 use crate::report::is_unsafe;
 
-pub fn line(file: &str, format: Format, listed: &Listed) -> String {
+pub fn line(file: &str, format: Format, listed: &ShownTensor) -> String {
     let tensor = &listed.tensor;
     let mut object = json!({
         "file": file,

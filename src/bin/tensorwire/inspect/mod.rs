@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use table::Table;
+use table::TextTable;
 use tensorwire::ops::{Inspection, MemoryOrder, Stats};
 use tensorwire::options::Settings;
 use tensorwire::{ErrorKind, LazyTensor, TensorFile};
@@ -17,7 +17,7 @@ use crate::progress::Progress;
 use crate::report;
 
 /// All that is shown of one tensor.
-struct Listed {
+struct ShownTensor {
     index: usize,
     tensor: LazyTensor<'static>,
     inspection: Inspection,
@@ -26,7 +26,8 @@ struct Listed {
 }
 
 pub fn run(args: &Inspect, settings: &Settings) -> Result<ExitCode> {
-    let (mut out, mut table, mut has_unsupported) = (io::stdout().lock(), Table::new(args), false);
+    let (mut out, mut table, mut has_unsupported) =
+        (io::stdout().lock(), TextTable::new(args), false);
     for file in open_options(settings, &args.inputs)?.open_all(&args.inputs)? {
         let mut file = file?;
         if !args.json {
@@ -49,14 +50,14 @@ pub fn run(args: &Inspect, settings: &Settings) -> Result<ExitCode> {
 fn list(
     file: &mut TensorFile<'static>,
     args: &Inspect,
-    table: &mut Table,
+    table: &mut TextTable,
     out: &mut dyn Write,
 ) -> Result<Vec<tensorwire::Error>> {
     const MAX_REFUSALS: usize = 1000;
     let (name, format, mut refusals) =
         (file.name().unwrap_or_default().to_owned(), file.format(), Vec::new());
     for (index, tensor) in file.enumerate() {
-        match tensor.and_then(|tensor| Listed::new(index, tensor, args)) {
+        match tensor.and_then(|tensor| ShownTensor::new(index, tensor, args)) {
             Ok(listed) if args.json => writeln!(out, "{}", json::line(&name, format, &listed))?,
             Ok(listed) => table.add(&listed, out)?,
             Err(error) if error.kind() == ErrorKind::Unsupported => {
@@ -68,7 +69,7 @@ fn list(
     Ok(refusals)
 }
 
-impl Listed {
+impl ShownTensor {
     fn new(index: usize, tensor: LazyTensor<'static>, args: &Inspect) -> tensorwire::Result<Self> {
         let inspection = tensor.inspect()?;
         let digest = args.digest.then(|| {

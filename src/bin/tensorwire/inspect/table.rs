@@ -7,7 +7,7 @@ use tensorwire::TensorFile;
 use tensorwire::ops::Stats;
 use unicode_width::UnicodeWidthStr;
 
-use super::Listed;
+use super::ShownTensor;
 use crate::args::Inspect;
 use crate::report::escaped;
 
@@ -16,17 +16,17 @@ const PAGE_ROWS: usize = 1000;
 const MAX_FIELD_CHARS: usize = 120;
 const STATS: [&str; 7] = ["min", "max", "mean", "std", "nan", "inf", "zeros"];
 
-pub struct Table {
+pub struct TextTable {
     /// It starts with the heading.
     page: Vec<Vec<String>>,
     has_stats: bool,
     files: usize,
     in_this_file: usize,
-    /// Of tensors, cells and bytes.
+    /// The numbers of tensors, elements and bytes so far.
     totals: [u64; 3],
 }
 
-impl Table {
+impl TextTable {
     pub fn new(args: &Inspect) -> Self {
         let mut heading = vec!["#", "name", "dtype", "shape", "layout", "size"];
         heading.extend(args.digest.then_some("sha256"));
@@ -44,7 +44,7 @@ impl Table {
         })
     }
 
-    pub fn add(&mut self, listed: &Listed, out: &mut dyn Write) -> io::Result<()> {
+    pub fn add(&mut self, listed: &ShownTensor, out: &mut dyn Write) -> io::Result<()> {
         let (tensor, bytes) = (&listed.tensor, listed.inspection.byte_len());
         let axes = tensor.shape().iter().zip(tensor.dim_names()).map(|(len, name)| match name {
             Some(name) => format!("{}={len}", shortened(name)),
@@ -86,11 +86,11 @@ impl Table {
         let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         match self.totals {
             [0, ..] => Ok(()),
-            [tensors, cells, bytes] => writeln!(
+            [tensors, elements, bytes] => writeln!(
                 out,
                 "total: {}, {}, {}",
                 counted(tensors, "tensor"),
-                counted(cells, "cell"),
+                counted(elements, "element"),
                 ByteSize(bytes)
             ),
         }

@@ -64,12 +64,12 @@ impl Arrays {
         let (is_big_endian, budget) = (self.is_big_endian, self.budget);
         let (nodes, dictionaries) = (self.nodes.iter_mut(), dictionaries.into_iter());
         without_panic(|| {
-            Reader { nodes, dictionaries, is_big_endian, budget }.array(data_type, Some(rows))
+            ArrayReader { nodes, dictionaries, is_big_endian, budget }.array(data_type, Some(rows))
         })
     }
 }
 
-struct Reader<'r> {
+struct ArrayReader<'r> {
     nodes: std::slice::IterMut<'r, Node<Region<'static>>>,
     dictionaries: std::vec::IntoIter<ArrayData>,
     is_big_endian: bool,
@@ -80,7 +80,7 @@ fn too_short() -> Error {
     error!(Malformed, "an array or a buffer is shorter than its parent needs")
 }
 
-impl Reader<'_> {
+impl ArrayReader<'_> {
     /// These items of the next array, or else all of them.
     fn array(&mut self, data_type: &DataType, items: Option<Range<usize>>) -> Result<ArrayData> {
         use DataType::*;

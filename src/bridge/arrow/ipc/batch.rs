@@ -16,7 +16,7 @@ pub(super) const OLD_COMPRESSION_KEY: &str = "ARROW:experimental_compression";
 pub(super) struct BatchHeader {
     pub rows: usize,
     compression: Option<Compression>,
-    /// For each column, its arrays.
+    /// The arrays of each column.
     columns: Vec<Vec<Node<Range<u64>>>>,
     /// The bytes of all buffers, which may overlap.
     pub buffer_bytes: u64,
@@ -30,7 +30,7 @@ impl BatchHeader {
         batch: fb::RecordBatch<'_>,
         columns: impl Iterator<Item = &'c ColumnSchema>,
     ) -> Result<Self> {
-        let mut walk = Walk {
+        let mut walk = BufferWalk {
             nodes: &mut batch.nodes().into_iter().flatten(),
             buffers: &mut batch.buffers().into_iter().flatten(),
             variadic_counts: &mut batch.variadic_buffer_counts().into_iter().flatten(),
@@ -85,7 +85,7 @@ fn compression_of(
 }
 
 /// Hands out a batch's nodes and buffers in the order of its schema.
-struct Walk<'w, 'b> {
+struct BufferWalk<'w, 'b> {
     nodes: &'w mut dyn Iterator<Item = &'b fb::FieldNode>,
     buffers: &'w mut dyn Iterator<Item = &'b fb::Buffer>,
     variadic_counts: &'w mut dyn Iterator<Item = &'b fb::Count>,
@@ -94,7 +94,7 @@ struct Walk<'w, 'b> {
     buffer_bytes: u64,
 }
 
-impl Walk<'_, '_> {
+impl BufferWalk<'_, '_> {
     /// It gives `None` for an array that is passed over.
     fn array(&mut self, layout: ArrayLayout) -> Result<Option<Node<Range<u64>>>> {
         let node = self.nodes.next().ok_or_else(too_few)?;

@@ -11,7 +11,7 @@ use crate::bridge::arrow::types;
 use crate::bridge::flatbuffers::arrow_type::type_name;
 
 pub(super) struct ColumnSchema {
-    /// With binary for its strings.
+    /// The column's type, with binary in the place of strings.
     pub data_type: DataType,
     /// A parent comes before its children.
     pub arrays: Vec<ArrayLayout>,
@@ -26,7 +26,7 @@ pub(super) struct ArrayLayout {
     pub buffers: usize,
     /// Whether each batch says how many more buffers it has.
     pub is_variadic: bool,
-    /// It is not if it lies within a type that no tensor can have.
+    /// An array is not read if it lies within a type that no tensor can have.
     pub is_read: bool,
 }
 

@@ -18,7 +18,7 @@ const PREFIX_LEN: usize = 8;
 /// As a length, it marks a buffer that was left as it is.
 const STORED: i64 = -1;
 
-/// None if the buffer was left as it is.
+/// The buffer's length once inflated, or `None` if it was left as it is.
 pub(super) fn inflated_len(buffer: &Region<'_>) -> Result<Option<usize>> {
     if buffer.len() == 0 {
         return Ok(Some(0));

@@ -11,8 +11,8 @@ use super::column::ColumnSchema;
 use super::fb::{self, Message};
 use super::table::{Dictionary, IpcTable, RecordBatch};
 use super::{FILE_MAGIC, schema};
-use crate::base::{Error, Limits, Notice, Notices, Result, error, to_u64, to_usize};
-use crate::bridge::arrow::read::{Batches, Columns, Table, file_metadata};
+use crate::base::{Error, Limits, Result, WarningKind, Warnings, error, to_u64, to_usize};
+use crate::bridge::arrow::read::{Batches, Table, TableContents, file_metadata};
 use crate::bridge::flatbuffers::ipc::{self, Framed};
 use crate::bridge::flatbuffers::table::{invalid, verifier_options};
 use crate::codec::{Container, Input, Reading};
@@ -28,17 +28,19 @@ pub(in crate::bridge::arrow) fn open<'a>(
     }
     let limits = reading.options.limits;
     let (head, place) = if start.starts_with(FILE_MAGIC) {
-        open_file(input.into_rest()?.into_owned()?, &limits, &mut reading.notices)?
+        open_file(input.into_rest()?.into_owned()?, &limits, &mut reading.warnings)?
     } else {
-        open_stream(input, &limits, &mut reading.notices)?
+        open_stream(input, &limits, &mut reading.warnings)?
     };
     let own = head
         .schema
         .metadata()
         .iter()
         .chain(head.footer_metadata.iter().map(|(key, value)| (key, value)));
-    let metadata =
-        file_metadata(own.map(|(key, value)| (key.as_str(), value.as_str())), &mut reading.notices);
+    let metadata = file_metadata(
+        own.map(|(key, value)| (key.as_str(), value.as_str())),
+        &mut reading.warnings,
+    );
     let value_types = head.columns.iter().flat_map(|column| column.dictionaries.clone()).collect();
     let messages = Messages {
         place,
@@ -50,7 +52,7 @@ pub(in crate::bridge::arrow) fn open<'a>(
     };
     Ok(Container {
         metadata,
-        ..Container::new(Columns::of_batches(head.schema.fields().clone(), messages))
+        ..Container::new(TableContents::of_batches(head.schema.fields().clone(), messages))
     })
 }
 
@@ -74,19 +76,19 @@ enum Place<'a> {
 pub(in crate::bridge::arrow) fn decode_schema(
     message: &[u8],
     limits: &Limits,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<Schema> {
     let input = Input::whole(crate::base::Storage::from(message).into(), Limits::new())?;
-    Ok(open_stream(input, limits, notices)?.0.schema)
+    Ok(open_stream(input, limits, warnings)?.0.schema)
 }
 
 fn open_stream<'a>(
     mut input: Input<'a>,
     limits: &Limits,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<(Head, Place<'a>)> {
     let head = with_message(&mut input, limits, |message| match message.header_as_schema() {
-        Some(schema) => Ok((Head::new(schema, notices)?, size::<u64>(message.body_length())?)),
+        Some(schema) => Ok((Head::new(schema, warnings)?, size::<u64>(message.body_length())?)),
         None => {
             let header = ipc::header_name(message.header_type().0);
             Err(error!(Unsupported, "the stream starts with {header}, not a Schema"))
@@ -100,7 +102,7 @@ fn open_stream<'a>(
 fn open_file(
     file: Region<'static>,
     limits: &Limits,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<(Head, Place<'static>)> {
     const TAIL_LEN: usize = 4 + FILE_MAGIC.len();
     let cut =
@@ -116,8 +118,8 @@ fn open_file(
         flatbuffers::root_with_opts::<fb::Footer<'_>>(&verifier_options(len), bytes.bytes());
     let footer = footer.map_err(|cause| invalid(&cause, start))?;
     let stored = footer.schema().ok_or_else(|| error!(Malformed, "the footer has no schema"))?;
-    let mut head = Head::new(stored, notices)?;
-    head.footer_metadata = schema::text_entries(footer.metadata(), notices);
+    let mut head = Head::new(stored, warnings)?;
+    head.footer_metadata = schema::text_entries(footer.metadata(), warnings);
     let blocks = footer.dictionaries().into_iter().chain(footer.record_batches()).flatten();
     let offsets = blocks.map(|block| to_u64(block.offset())).collect();
     let room = file.len();
@@ -125,8 +127,8 @@ fn open_file(
 }
 
 impl Head {
-    fn new(stored: fb::Schema<'_>, notices: &mut Notices) -> Result<Self> {
-        let schema = schema::decode(stored, notices)?;
+    fn new(stored: fb::Schema<'_>, warnings: &mut Warnings) -> Result<Self> {
+        let schema = schema::decode(stored, warnings)?;
         let fields = stored.fields().into_iter().flatten().zip(schema.fields());
         let columns = fields.map(|(stored, field)| ColumnSchema::new(stored, field.data_type()));
         let (columns, is_big_endian) =
@@ -168,7 +170,7 @@ struct Messages<'a> {
     count: usize,
 }
 
-enum Kind {
+enum MessageKind {
     Record,
     Dictionary {
         id: i64,
@@ -189,7 +191,7 @@ impl Messages<'_> {
             let batch = match std::mem::replace(&mut self.place, Place::End) {
                 Place::Stream(mut input) => {
                     if input.is_at_end()? {
-                        reading.notices.add(Notice::EndMarkerMissing);
+                        reading.warnings.add(WarningKind::EndMarkerMissing);
                         return Ok(None);
                     }
                     let batch = self.read(&mut input, reading, check)?;
@@ -218,7 +220,7 @@ impl Messages<'_> {
             };
             match batch {
                 None => return Ok(None),
-                Some((Kind::Record, batch)) => {
+                Some((MessageKind::Record, batch)) => {
                     self.count += 1;
                     return Ok(Some(RecordBatch {
                         batch,
@@ -226,10 +228,10 @@ impl Messages<'_> {
                         dictionaries: Arc::clone(&self.dictionaries),
                     }));
                 }
-                Some((Kind::Dictionary { id, is_delta }, batch)) => {
+                Some((MessageKind::Dictionary { id, is_delta }, batch)) => {
                     self.add_dictionary(id, is_delta, batch)
                 }
-                Some((Kind::Unused, _)) => {}
+                Some((MessageKind::Unused, _)) => {}
             }
         }
     }
@@ -248,15 +250,15 @@ impl Messages<'_> {
         input: &mut Input<'_>,
         reading: &mut Reading,
         check: &mut dyn FnMut(&BatchHeader) -> Result<()>,
-    ) -> Result<Option<(Kind, Batch)>> {
+    ) -> Result<Option<(MessageKind, Batch)>> {
         let (limits, in_batch) = (reading.options.limits, |error: Error| {
             error.within(format_args!("batch {}", self.count))
         });
         let parsed = with_message(input, &limits, |message| {
-            let metadata = schema::text_entries(message.metadata(), &mut reading.notices);
+            let metadata = schema::text_entries(message.metadata(), &mut reading.warnings);
             let keys =
                 metadata.iter().map(|(key, _)| key).filter(|key| *key != OLD_COMPRESSION_KEY);
-            reading.notices.add_about(Notice::InputMetadataLeftOut, keys);
+            reading.warnings.add_about(WarningKind::InputMetadataLeftOut, keys);
             Ok((
                 self.header(message, &metadata).map_err(in_batch)?,
                 size::<u64>(message.body_length())?,
@@ -264,7 +266,7 @@ impl Messages<'_> {
         });
         let Some(((kind, header), body_len)) = parsed? else { return Ok(None) };
         reading.expansion.add(to_usize(body_len), to_usize(header.buffer_bytes))?;
-        if let Kind::Record = kind {
+        if let MessageKind::Record = kind {
             check(&header)?;
         }
         let (body, budget) = (input.take(body_len)?.into_owned()?, reading.budget);
@@ -275,12 +277,12 @@ impl Messages<'_> {
         &self,
         message: Message<'_>,
         metadata: &[(String, String)],
-    ) -> Result<(Kind, BatchHeader)> {
+    ) -> Result<(MessageKind, BatchHeader)> {
         let wrong = || error!(Malformed, "it is no record batch");
         let Some(dictionary) = message.header_as_dictionary_batch() else {
             let batch = message.header_as_record_batch().ok_or_else(wrong)?;
             return Ok((
-                Kind::Record,
+                MessageKind::Record,
                 BatchHeader::new(message, metadata, batch, self.columns.iter())?,
             ));
         };
@@ -288,21 +290,24 @@ impl Messages<'_> {
         let (values, batch) = (self.value_types.get(&id), dictionary.data().ok_or_else(wrong)?);
         let header =
             BatchHeader::new(message, metadata, batch, values.map(Arc::as_ref).into_iter())?;
-        Ok((values.map_or(Kind::Unused, |_| Kind::Dictionary { id, is_delta }), header))
+        Ok((
+            values.map_or(MessageKind::Unused, |_| MessageKind::Dictionary { id, is_delta }),
+            header,
+        ))
     }
 }
 
 impl Batches for Messages<'_> {
     fn all(
         &mut self,
-        cell_widths: &[(usize, usize)],
+        element_widths: &[(usize, usize)],
         reading: &mut Reading,
     ) -> Result<Arc<dyn Table>> {
         let is_pipe = matches!(&self.place, Place::Stream(input) if input.total_len().is_none());
         let (limits, mut bytes) =
-            (reading.options.limits, vec![0usize; if is_pipe { cell_widths.len() } else { 0 }]);
+            (reading.options.limits, vec![0usize; if is_pipe { element_widths.len() } else { 0 }]);
         let mut check = |header: &BatchHeader| {
-            bytes.iter_mut().zip(cell_widths).try_for_each(|(bytes, (column, width))| {
+            bytes.iter_mut().zip(element_widths).try_for_each(|(bytes, (column, width))| {
                 *bytes = bytes.saturating_add(header.leaf_len(*column).saturating_mul(*width));
                 limits.check_tensor(*bytes)
             })

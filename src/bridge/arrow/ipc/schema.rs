@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Schema};
 use flatbuffers::{FlatBufferBuilder, ForwardsUOffset, UnionWIPOffset, Vector, WIPOffset};
 
 use super::fb;
-use crate::base::{Notice, Notices, Result, error};
+use crate::base::{Result, WarningKind, Warnings, error};
 use crate::bridge::arrow::{UNSUPPORTED, types};
 use crate::bridge::flatbuffers::arrow_type::type_name;
 
@@ -42,7 +42,7 @@ const PLAIN_TYPES: [(u8, DataType); 7] = [
     (code::BINARY_VIEW, DataType::BinaryView),
     (code::UTF8_VIEW, DataType::Utf8View),
 ];
-/// Each with its bits, and whether it is signed.
+/// Arrow's integer types, by their bits and whether they are signed.
 const INTEGERS: [((i32, bool), DataType); 8] = [
     ((8, true), DataType::Int8),
     ((16, true), DataType::Int16),
@@ -64,25 +64,25 @@ fn key_of<K: Copy>(table: &[(K, DataType)], data_type: &DataType) -> Option<K> {
     table.iter().find(|(_, own)| own == data_type).map(|(key, _)| *key)
 }
 
-/// The entries that are text. The others are left out, with a notice.
+/// The entries that are text. The others are left out, with a warning.
 pub(super) fn text_entries(
     entries: Option<Entries<'_>>,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Vec<(String, String)> {
     let pairs = entries.into_iter().flatten();
     let pairs = pairs
         .map(|entry| [entry.key(), entry.value()].map(|bytes| bytes.unwrap_or_default().bytes()));
-    pairs.filter_map(|[key, value]| text_entry(key, value, notices)).collect()
+    pairs.filter_map(|[key, value]| text_entry(key, value, warnings)).collect()
 }
 
 pub(in crate::bridge::arrow) fn text_entry(
     key: &[u8],
     value: &[u8],
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Option<(String, String)> {
     let entry = str::from_utf8(key).ok().zip(str::from_utf8(value).ok());
-    notices.add_about(
-        Notice::InputMetadataLeftOut,
+    warnings.add_about(
+        WarningKind::InputMetadataLeftOut,
         entry.is_none().then(|| String::from_utf8_lossy(key)),
     );
     entry.map(|(key, value)| (key.into(), value.into()))
@@ -90,20 +90,20 @@ pub(in crate::bridge::arrow) fn text_entry(
 
 pub(in crate::bridge::arrow) fn decode(
     stored: fb::Schema<'_>,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<Schema> {
-    let fields = stored.fields().into_iter().flatten().map(|stored| field(stored, notices));
+    let fields = stored.fields().into_iter().flatten().map(|stored| field(stored, warnings));
     let fields = fields.collect::<Result<Vec<_>>>()?;
     let metadata: crate::tensor::Metadata =
-        text_entries(stored.metadata(), notices).into_iter().collect();
+        text_entries(stored.metadata(), warnings).into_iter().collect();
     Ok(Schema::new_with_metadata(fields, metadata))
 }
 
 /// The verifier has bounded how deep fields are nested.
-fn field(stored: fb::Field<'_>, notices: &mut Notices) -> Result<Field> {
+fn field(stored: fb::Field<'_>, warnings: &mut Warnings) -> Result<Field> {
     let mut metadata: crate::tensor::Metadata =
-        text_entries(stored.metadata(), notices).into_iter().collect();
-    let mut data_type = value_type(stored, notices)?.unwrap_or_else(|| {
+        text_entries(stored.metadata(), warnings).into_iter().collect();
+    let mut data_type = value_type(stored, warnings)?.unwrap_or_else(|| {
         let name = match stored.data_type_as_int() {
             Some(int) => format!("an Int of {} bits", int.bit_width()),
             None => type_name(stored.data_type_type().0),
@@ -126,10 +126,10 @@ fn integer(int: fb::Int<'_>) -> Option<DataType> {
 }
 
 /// The type apart from any dictionary, if a tensor can have it.
-fn value_type(stored: fb::Field<'_>, notices: &mut Notices) -> Result<Option<DataType>> {
+fn value_type(stored: fb::Field<'_>, warnings: &mut Warnings) -> Result<Option<DataType>> {
     let children = stored.children().unwrap_or_default();
     let mut item = || match children.len() {
-        1 => field(children.get(0), notices).map(Arc::new),
+        1 => field(children.get(0), warnings).map(Arc::new),
         count => Err(error!(Malformed, "a list's type has {count} children")),
     };
     let size = |stored: fb::FixedSize<'_>| match stored.size() {
@@ -151,7 +151,7 @@ fn value_type(stored: fb::Field<'_>, notices: &mut Notices) -> Result<Option<Dat
         code::LIST_VIEW => DataType::ListView(item()?),
         code::LARGE_LIST_VIEW => DataType::LargeListView(item()?),
         code::STRUCT => DataType::Struct(
-            children.iter().map(|child| field(child, notices)).collect::<Result<_>>()?,
+            children.iter().map(|child| field(child, warnings)).collect::<Result<_>>()?,
         ),
         other => return Ok(type_of(&PLAIN_TYPES, other)),
     }))

@@ -25,13 +25,13 @@ pub(super) struct RecordBatch {
     pub batch: Batch,
     /// Its place in the input, for messages.
     pub number: usize,
-    /// Those that were the latest when it came.
+    /// The dictionaries that were the latest when the batch came.
     pub dictionaries: Arc<HashMap<i64, Dictionary>>,
 }
 
 pub(super) struct IpcTable {
     columns: Arc<[ColumnSchema]>,
-    /// Each with the row after its last.
+    /// The batches, each with the number of the row that follows its last.
     batches: Vec<(usize, RecordBatch)>,
 }
 

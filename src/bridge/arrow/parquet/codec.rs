@@ -9,9 +9,9 @@ use crate::base::{Compression, Result, error};
 
 /// A codec's number in a file.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Codec(pub i64);
+pub(super) struct PageCodec(pub i64);
 
-impl Codec {
+impl PageCodec {
     pub const NONE: Self = Self(0);
     const SNAPPY: Self = Self(1);
     const GZIP: Self = Self(2);

@@ -1,6 +1,6 @@
 //! Parquet, with tensors as the same columns that [Arrow](super::arrow_stream) has.
 //!
-//! Only the selected columns are read, and of those only the row groups whose cells are needed. A
+//! Only the selected columns are read, and of those only the row groups whose elements are needed. A
 //! tensor column is stored as a plain list; its shape is in the footer's Arrow schema.
 //!
 //! ```

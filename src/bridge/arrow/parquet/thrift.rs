@@ -11,7 +11,7 @@ const STRUCT: u8 = 12;
 
 /// What a walk comes upon. A bool is the integer 0 or 1.
 #[derive(Clone, Copy)]
-pub(super) enum Item<'b> {
+pub(super) enum ThriftItem<'b> {
     Integer(i64),
     Bytes(&'b [u8]),
     /// The start of a struct.
@@ -20,17 +20,17 @@ pub(super) enum Item<'b> {
     FieldEnd(usize),
 }
 
-type Visit<'v, 'b> = &'v mut dyn FnMut(&[i64], Item<'b>) -> Result<()>;
+type Visit<'v, 'b> = &'v mut dyn FnMut(&[i64], ThriftItem<'b>) -> Result<()>;
 
 /// Calls `visit` with each item of a struct and the path of field numbers to it, and gives the bytes
 /// that the struct takes.
 pub(super) fn walk<'b>(bytes: &'b [u8], visit: Visit<'_, 'b>) -> Result<usize> {
-    let mut walk = Walk { len: bytes.len(), rest: bytes, path: Vec::new(), visit };
+    let mut walk = ThriftWalk { len: bytes.len(), rest: bytes, path: Vec::new(), visit };
     walk.value(STRUCT, 0)?;
     Ok(bytes.len() - walk.rest.len())
 }
 
-struct Walk<'v, 'b> {
+struct ThriftWalk<'v, 'b> {
     len: usize,
     rest: &'b [u8],
     path: Vec<i64>,
@@ -41,14 +41,14 @@ fn ends_early() -> Error {
     error!(Malformed, "it ends too early")
 }
 
-impl<'b> Walk<'_, 'b> {
+impl<'b> ThriftWalk<'_, 'b> {
     fn value(&mut self, kind: u8, depth: usize) -> Result<()> {
         let item = match kind {
             _ if depth > MAX_DEPTH => return Err(error!(Malformed, "it is nested too deep")),
             1..=3 => return self.take(1).map(drop),
-            4..=I64 => Item::Integer(self.signed()?),
+            4..=I64 => ThriftItem::Integer(self.signed()?),
             7 => return self.take(8).map(drop),
-            BINARY => Item::Bytes(self.unsigned().and_then(|len| self.take(to_usize(len)))?),
+            BINARY => ThriftItem::Bytes(self.unsigned().and_then(|len| self.take(to_usize(len)))?),
             LIST | 10 => {
                 let header = self.byte()?;
                 let len = if header >> 4 == 15 { self.unsigned()? } else { (header >> 4).into() };
@@ -62,7 +62,7 @@ impl<'b> Walk<'_, 'b> {
     }
 
     fn fields(&mut self, depth: usize) -> Result<()> {
-        (self.visit)(&self.path, Item::Struct)?;
+        (self.visit)(&self.path, ThriftItem::Struct)?;
         let mut number = 0i64;
         loop {
             let header = self.byte()?;
@@ -74,11 +74,13 @@ impl<'b> Walk<'_, 'b> {
             self.path.push(number);
             match header & 15 {
                 // A field's bool is its type.
-                kind @ (1 | 2) => (self.visit)(&self.path, Item::Integer((kind == 1).into()))?,
+                kind @ (1 | 2) => {
+                    (self.visit)(&self.path, ThriftItem::Integer((kind == 1).into()))?
+                }
                 kind => self.value(kind, depth + 1)?,
             }
             if depth == 0 {
-                (self.visit)(&self.path, Item::FieldEnd(self.len - self.rest.len()))?;
+                (self.visit)(&self.path, ThriftItem::FieldEnd(self.len - self.rest.len()))?;
             }
             self.path.pop();
         }
@@ -102,18 +104,18 @@ impl<'b> Walk<'_, 'b> {
 }
 
 /// Writes the fields of a struct, whose numbers must rise by 1 to 15.
-pub(super) struct Fields<'o> {
+pub(super) struct ThriftFields<'o> {
     out: &'o mut Vec<u8>,
     last: u8,
 }
 
 /// Adds a struct, with the fields that `write` gives it.
-pub(super) fn put_struct(out: &mut Vec<u8>, write: impl FnOnce(&mut Fields<'_>)) {
-    write(&mut Fields::after(0, out));
+pub(super) fn put_struct(out: &mut Vec<u8>, write: impl FnOnce(&mut ThriftFields<'_>)) {
+    write(&mut ThriftFields::after(0, out));
     out.push(0);
 }
 
-impl<'o> Fields<'o> {
+impl<'o> ThriftFields<'o> {
     /// Goes on with a struct of which the fields up to this number are written.
     pub fn after(last: u8, out: &'o mut Vec<u8>) -> Self {
         Self { out, last }
@@ -131,7 +133,7 @@ impl<'o> Fields<'o> {
         put_bytes(bytes, self.start(number, BINARY));
     }
 
-    pub fn child(&mut self, number: u8, write: impl FnOnce(&mut Fields<'_>)) {
+    pub fn child(&mut self, number: u8, write: impl FnOnce(&mut ThriftFields<'_>)) {
         put_struct(self.start(number, STRUCT), write);
     }
 

@@ -1,4 +1,4 @@
-//! One column of a table, and the way from some of its rows to their shape and their cells.
+//! One column of a table, and the way from some of its rows to their shape and their elements.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +12,7 @@ use super::column_type::{ColumnType, Kind};
 use super::leaf::Leaf;
 use super::lists::{Descent, in_row, refuse_nulls};
 use super::table::{Chunks, Table};
-use crate::base::{Error, Expansion, Layout, PerAxis, Quoted, Result, claimed_shape, error};
+use crate::base::{Error, Expansion, Layout, PerAxis, Quoted, Result, error, stated_shape};
 use crate::store::Region;
 use crate::tensor::{Entry, Labels};
 
@@ -22,12 +22,12 @@ pub(super) struct Column {
     name: String,
     pub column_type: ColumnType,
     pub expansion: Expansion,
-    count: Mutex<Count>,
+    count: Mutex<RowCount>,
 }
 
-/// The cells that a column has given, so that a second reading of them doesn't count again.
+/// The elements that a column has given, so that a second reading of them doesn't count again.
 #[derive(Default)]
-struct Count {
+struct RowCount {
     rows: usize,
     bytes: usize,
     /// What the input stores, and what has counted as expansion already.
@@ -44,7 +44,7 @@ impl Column {
     ) -> Result<Self> {
         let (stored, inflated) = table.sizes(index)?;
         expansion.add(stored, inflated)?;
-        let count = Mutex::new(Count { allowed: stored.max(inflated), ..Count::default() });
+        let count = Mutex::new(RowCount { allowed: stored.max(inflated), ..RowCount::default() });
         Ok(Self {
             table,
             index,
@@ -64,11 +64,11 @@ impl Column {
         self.column_type.dtype.width().and_then(|_| self.table.stored_values(self.index))
     }
 
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         error.in_member(format_args!("column {}", Quoted(&self.name)))
     }
 
-    /// Counts the bytes that these rows take as cells, and gives those of all rows so far.
+    /// Counts the bytes that these rows take as elements, and gives those of all rows so far.
     pub fn count(&self, rows: Range<usize>, bytes: usize) -> Result<usize> {
         let mut count = self.count.lock().unwrap_or_else(PoisonError::into_inner);
         if rows.start < count.rows {
@@ -76,24 +76,24 @@ impl Column {
         }
         let bytes = count.bytes.saturating_add(bytes);
         self.expansion.add(count.allowed, bytes)?;
-        *count = Count { rows: rows.end, bytes, allowed: count.allowed.max(bytes) };
+        *count = RowCount { rows: rows.end, bytes, allowed: count.allowed.max(bytes) };
         Ok(bytes)
     }
 
     /// A descent that knows what the column's type and metadata tell.
     pub fn descent(&self) -> Descent {
         let ColumnType { kind, extension, lists, .. } = &self.column_type;
-        let cells = extension.shape.iter().flatten().copied().fold(1, usize::saturating_mul);
+        let elements = extension.shape.iter().flatten().copied().fold(1, usize::saturating_mul);
         let lens = match (kind, &extension.uniform_shape) {
             (Kind::Nested, Some(sizes)) if sizes.len() == lists.len() => sizes.clone(),
-            (Kind::FixedShape, _) if lists == &[None] => vec![Some(cells)],
+            (Kind::FixedShape, _) if lists == &[None] => vec![Some(elements)],
             _ => lists.clone(),
         };
         let is_stated = !matches!(kind, Kind::Plain | Kind::SparkVector);
         Descent { lens, is_stated, limits: self.expansion.limits }
     }
 
-    /// The cells of these rows, the first of which has this number. They count from position 0.
+    /// The elements of these rows, the first of which has this number. They count from position 0.
     pub fn leaf(&self, rows: &ArrayRef, first_row: usize, descent: &mut Descent) -> Result<Leaf> {
         let lists = match self.column_type.kind {
             Kind::VariableShape => child(rows, "data", first_row)?,
@@ -103,7 +103,7 @@ impl Column {
         Ok(Leaf { array: descent.leaf(lists, first_row)?, dtype: self.column_type.dtype, first: 0 })
     }
 
-    /// The shape in which a row's cells lie, once a descent has found its lists. A variable-shape
+    /// The shape in which a row's elements lie, once a descent has found its lists. A variable-shape
     /// column needs the `row` itself.
     pub fn row_shape(
         &self,
@@ -117,13 +117,13 @@ impl Column {
                 .ok_or_else(|| error!(Malformed, "the tensor metadata has no shape"))?,
             _ => return Ok(descent.shape()),
         };
-        let cells = Layout::row_major(shape.as_slice().into(), 1)?.cells();
+        let elements = Layout::row_major(shape.as_slice().into(), 1)?.element_count();
         let stored = descent.shape().into_iter().fold(1, usize::saturating_mul);
         // Lists that have no rows have no length.
-        if stored != cells && (self.table.rows() > 0 || stored > 0) {
+        if stored != elements && (self.table.rows() > 0 || stored > 0) {
             let error = error!(
                 Malformed,
-                "the shape {shape:?} has {cells} cells, but the list has {stored}"
+                "the shape {shape:?} has {elements} elements, but the list has {stored}"
             );
             return Err(in_row(error, number));
         }
@@ -135,12 +135,12 @@ impl Column {
             .leaf(child(row, "shape", number)?, number)?;
         let shape = match sizes.data_type() {
             DataType::Int32 => {
-                claimed_shape(sizes.as_primitive::<Int32Type>().values().iter().copied())
+                stated_shape(sizes.as_primitive::<Int32Type>().values().iter().copied())
             }
             DataType::UInt64 => {
-                claimed_shape(sizes.as_primitive::<UInt64Type>().values().iter().copied())
+                stated_shape(sizes.as_primitive::<UInt64Type>().values().iter().copied())
             }
-            _ => claimed_shape(sizes.as_primitive::<Int64Type>().values().iter().copied()),
+            _ => stated_shape(sizes.as_primitive::<Int64Type>().values().iter().copied()),
         };
         shape.map(PerAxis::into_vec).map_err(|error| in_row(error, number))
     }

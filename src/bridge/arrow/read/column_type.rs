@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field};
 
 use super::daft;
-use crate::base::{Notices, Quoted, Remedy, Result, error};
+use crate::base::{Quoted, Remedy, Result, Warnings, error};
 use crate::bridge::arrow::UNSUPPORTED;
 use crate::bridge::arrow::extension::{Extension, FIXED_SHAPE, VARIABLE_SHAPE};
 use crate::bridge::arrow::types::{self, item_of};
@@ -13,15 +13,15 @@ use crate::dtype::DType;
 /// Where a row's shape comes from.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
-    /// From its lists.
+    /// The column's lists give the shape.
     Plain,
-    /// From the lists of a Spark vector's `values`.
+    /// The lists of a Spark vector's `values` give the shape.
     SparkVector,
-    /// From the metadata. Its lists have that many cells.
+    /// The metadata gives the shape, and each list has that many elements.
     FixedShape,
     /// From its lists, which must be as the metadata says. The first may have any length.
     Nested,
-    /// From the `shape` beside its `data`.
+    /// Each row has a `shape` beside its `data`.
     VariableShape,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct ColumnType {
 
 impl ColumnType {
     /// With `ignore_extensions`, an extension type that we don't know is read as its storage.
-    pub fn of(field: &Field, ignore_extensions: bool, notices: &mut Notices) -> Result<Self> {
+    pub fn of(field: &Field, ignore_extensions: bool, warnings: &mut Warnings) -> Result<Self> {
         refuse_unsupported(field)?;
         let (kind, extension) = dialect(field, ignore_extensions)?;
         let misfit =
@@ -69,7 +69,7 @@ impl ColumnType {
             return Err(misfit());
         }
         let stated = field.metadata().get(keys::DTYPE).map(|name| DType::from_stored(name));
-        let dtype = dtype(leaf, stated.transpose()?, ignore_extensions, notices)?;
+        let dtype = dtype(leaf, stated.transpose()?, ignore_extensions, warnings)?;
         Ok(Self { kind, extension, dtype, lists })
     }
 
@@ -138,7 +138,7 @@ fn dtype(
     leaf: &Field,
     stated: Option<DType>,
     ignore_extensions: bool,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<DType> {
     refuse_unsupported(leaf)?;
     match (leaf.extension_type_name(), leaf.data_type(), stated) {
@@ -150,7 +150,7 @@ fn dtype(
         }
         (_, leaf, Some(stated)) if types::can_hold(leaf, stated) => Ok(stated),
         (_, leaf, stated) => {
-            stated.inspect(|_| keys::note_stale(keys::DTYPE, notices));
+            stated.inspect(|_| keys::note_stale(keys::DTYPE, warnings));
             types::dtype_of(leaf)
         }
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow_schema::Field;
 
 use super::rows::RowReader;
-use crate::base::{Notices, Result};
+use crate::base::{Result, Warnings};
 use crate::bridge::arrow::{EXTENSION_PREFIX, METADATA_COLUMN};
 use crate::codec::keys;
-use crate::tensor::cells::Cells;
+use crate::tensor::elements::Elements;
 use crate::tensor::{Labels, Metadata};
 
 pub(super) struct RowLabels {
@@ -24,7 +24,7 @@ pub(super) fn own_name(field: &Field) -> Result<Option<String>> {
 }
 
 impl RowLabels {
-    pub fn in_field(field: &Field, tensors: usize, notices: &mut Notices) -> Result<Self> {
+    pub fn in_field(field: &Field, tensors: usize, warnings: &mut Warnings) -> Result<Self> {
         let mut shared = Labels::default();
         shared.set_name(own_name(field)?.as_deref());
         shared.set_metadata(field.metadata().iter().filter(|(key, _)| !is_the_containers(key)));
@@ -48,7 +48,7 @@ impl RowLabels {
             }
             // Rows were added or dropped, and the list says nothing of those that are left.
             stale => {
-                stale.inspect(|_| keys::note_stale(keys::LABELS, notices));
+                stale.inspect(|_| keys::note_stale(keys::LABELS, warnings));
                 vec![shared]
             }
         };
@@ -86,10 +86,10 @@ fn text(reader: &RowReader, row: usize) -> Result<String> {
     let read = reader.read(row).and_then(|(_, leaf)| {
         reader.column.expansion.limits.check_header(leaf.byte_len())?;
         reader.column.count(row..row + 1, leaf.byte_len())?;
-        leaf.cells(|_| vec![row])
+        leaf.elements(|_| vec![row])
     });
-    Ok(match read.map_err(|error| reader.column.blame(error))? {
-        Cells::Variable(cells) => cells.strings()?.concat(),
+    Ok(match read.map_err(|error| reader.column.locate(error))? {
+        Elements::Variable(elements) => elements.strings()?.concat(),
         _ => String::new(),
     })
 }

@@ -1,4 +1,4 @@
-//! From the flat Arrow array at the bottom of a column, which has no nulls, to cells.
+//! From the flat Arrow array at the bottom of a column, which has no nulls, to elements.
 
 use std::io::Write;
 use std::ops::Range;
@@ -14,11 +14,11 @@ use crate::base::{Result, Storage, error, reserved_vec};
 use crate::dtype::DType;
 use crate::lazy::BLOCK_BYTES;
 use crate::store::Budget;
-use crate::tensor::cells::{Cells, VariableCells};
+use crate::tensor::elements::{Elements, VariableElements};
 
-type CellAt<'l> = Box<dyn Fn(usize) -> &'l [u8] + 'l>;
+type ElementAt<'l> = Box<dyn Fn(usize) -> &'l [u8] + 'l>;
 
-/// Cells of a tensor that follow one another.
+/// Elements of a tensor that follow one another.
 pub(super) struct Leaf {
     pub array: ArrayRef,
     pub dtype: DType,
@@ -31,28 +31,28 @@ impl Leaf {
         self.first..self.first + self.array.len()
     }
 
-    /// The bytes of its cells, laid side by side.
+    /// The bytes of its elements, laid side by side.
     pub fn byte_len(&self) -> usize {
         if let Some(width) = self.dtype.width() {
             return self.array.len().saturating_mul(width);
         }
-        let cell_at = cell_at(&self.array);
-        (0..self.array.len()).fold(0, |bytes, at| bytes.saturating_add(cell_at(at).len()))
+        let element_at = element_at(&self.array);
+        (0..self.array.len()).fold(0, |bytes, at| bytes.saturating_add(element_at(at).len()))
     }
 
-    /// Its cells from this position on: all if they can be shared, and else a block's worth.
+    /// Its elements from this position on: all if they can be shared, and else a block's worth.
     pub fn piece(
         &self,
         position: usize,
         index_of: impl Fn(usize) -> Vec<usize>,
-    ) -> Result<Cells<'static>> {
+    ) -> Result<Elements<'static>> {
         let start = position - self.first;
         let mut len = self.array.len() - start;
         if self.dtype.width().is_none() {
-            let (cell_at, mut bytes) = (cell_at(&self.array), 0);
+            let (element_at, mut bytes) = (element_at(&self.array), 0);
             let has_room = |at: &usize| {
                 let had_room = bytes < BLOCK_BYTES;
-                bytes += size_of::<i64>() + cell_at(*at).len();
+                bytes += size_of::<i64>() + element_at(*at).len();
                 had_room
             };
             len = (start..start + len).take_while(has_room).count();
@@ -61,36 +61,36 @@ impl Leaf {
         }
         let piece =
             Self { array: self.array.slice(start, len), dtype: self.dtype, first: position };
-        // Only a single large cell makes a piece much larger than a block.
+        // Only a single large element makes a piece much larger than a block.
         let is_large = piece.byte_len() > 8 * BLOCK_BYTES;
-        piece.cells_within(if is_large { Budget::Bounded } else { Budget::Heap }, index_of)
+        piece.elements_within(if is_large { Budget::Bounded } else { Budget::Heap }, index_of)
     }
 
     /// `index_of` turns a position into the index that an error shows.
-    pub fn cells(&self, index_of: impl Fn(usize) -> Vec<usize>) -> Result<Cells<'static>> {
-        self.cells_within(Budget::Heap, index_of)
+    pub fn elements(&self, index_of: impl Fn(usize) -> Vec<usize>) -> Result<Elements<'static>> {
+        self.elements_within(Budget::Heap, index_of)
     }
 
-    fn cells_within(
+    fn elements_within(
         &self,
         budget: Budget,
         index_of: impl Fn(usize) -> Vec<usize>,
-    ) -> Result<Cells<'static>> {
+    ) -> Result<Elements<'static>> {
         let array = &self.array;
         if let Some(width) = self.dtype.width() {
             let bytes = match array.data_type() {
                 DataType::Boolean | DataType::Dictionary(..) => {
                     Storage::filled(self.byte_len(), |out| {
-                        let cell_at = cell_at(array);
+                        let element_at = element_at(array);
                         out.chunks_exact_mut(width)
                             .enumerate()
-                            .for_each(|(at, cell)| cell.copy_from_slice(cell_at(at)));
+                            .for_each(|(at, element)| element.copy_from_slice(element_at(at)));
                         Ok(())
                     })?
                 }
                 _ => shared(&fixed_values(array, width), 0..self.byte_len())?,
             };
-            return Cells::fixed(self.dtype, bytes);
+            return Elements::fixed(self.dtype, bytes);
         }
         let (offsets, values) = match array.data_type() {
             DataType::Utf8 => {
@@ -108,18 +108,19 @@ impl Leaf {
             _ => self.copied(budget),
         }?;
         let offsets = Storage::from_elements(offsets);
-        let cells = VariableCells::from_offsets(offsets, values, array.len(), self.dtype, |at| {
-            index_of(self.first + at)
-        });
-        Ok(Cells::Variable(Arc::new(cells?)))
+        let elements =
+            VariableElements::from_offsets(offsets, values, array.len(), self.dtype, |at| {
+                index_of(self.first + at)
+            });
+        Ok(Elements::Variable(Arc::new(elements?)))
     }
 
     fn copied(&self, budget: Budget) -> Result<(Vec<i64>, Storage<'static>)> {
         let (mut offsets, mut values) = (reserved_vec(self.array.len() + 1)?, budget.spool());
         offsets.push(0);
-        for cell in (0..self.array.len()).map(cell_at(&self.array)) {
-            values.write_all(cell)?;
-            offsets.push(offsets.last().unwrap_or(&0) + cell.len() as i64);
+        for element in (0..self.array.len()).map(element_at(&self.array)) {
+            values.write_all(element)?;
+            offsets.push(offsets.last().unwrap_or(&0) + element.len() as i64);
         }
         Ok((offsets, values.into_storage()?))
     }
@@ -143,8 +144,8 @@ fn rebased<O: ArrowNativeType>(own: &[O], values: &Buffer) -> Result<(Vec<i64>, 
     Ok((offsets, shared(values, start..end)?))
 }
 
-/// The bytes of the cell at a position, for any type that has a dtype.
-fn cell_at(array: &dyn Array) -> CellAt<'_> {
+/// The bytes of the element at a position, for any type that has a dtype.
+fn element_at(array: &dyn Array) -> ElementAt<'_> {
     macro_rules! values_of {
         ($array:expr) => {{
             let array = $array;
@@ -153,7 +154,7 @@ fn cell_at(array: &dyn Array) -> CellAt<'_> {
     }
     downcast_dictionary_array! {
         array => {
-            let value_at = cell_at(array.values());
+            let value_at = element_at(array.values());
             Box::new(move |at| value_at(array.keys().value(at).as_usize()))
         }
         DataType::Boolean => {
@@ -171,7 +172,7 @@ fn cell_at(array: &dyn Array) -> CellAt<'_> {
     }
 }
 
-fn number_at(array: &dyn Array) -> CellAt<'_> {
+fn number_at(array: &dyn Array) -> ElementAt<'_> {
     let width = array.data_type().primitive_width().unwrap_or(0);
     let bytes: &[u8] = arrow_array::downcast_primitive_array! {
         array => array.values().inner().as_slice(),

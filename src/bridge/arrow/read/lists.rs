@@ -1,4 +1,4 @@
-//! From nested Arrow lists to their lengths and their cells.
+//! From nested Arrow lists to their lengths and their elements.
 
 use std::sync::Arc;
 
@@ -29,14 +29,15 @@ pub(super) struct Descent {
 type Fault = (Error, usize);
 
 impl Descent {
-    /// The cells of `rows`, the first of which is `first_row` of its column.
+    /// The elements of `rows`, the first of which is `first_row` of its column.
     pub fn leaf(&mut self, rows: &ArrayRef, first_row: usize) -> Result<ArrayRef> {
         let (mut array, mut items_a_row) = (Arc::clone(rows), 1usize);
         for level in 0..=self.lens.len() {
-            let blame = |(error, item): Fault| in_row(error, first_row + item / items_a_row.max(1));
-            refuse_nulls(&array).map_err(blame)?;
+            let locate =
+                |(error, item): Fault| in_row(error, first_row + item / items_a_row.max(1));
+            refuse_nulls(&array).map_err(locate)?;
             let Some(mut len) = self.lens.get(level).copied() else { break };
-            array = self.values(&array, &mut len).map_err(blame)?;
+            array = self.values(&array, &mut len).map_err(locate)?;
             items_a_row = items_a_row.saturating_mul(len.unwrap_or(0));
             self.lens.splice(level..=level, [len]);
         }

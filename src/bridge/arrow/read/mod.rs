@@ -23,10 +23,10 @@ pub(super) use schema::file_metadata;
 pub(super) use table::{Batches, Chunks, InMemory, Table};
 
 use super::{ONE_ROW, ROWS_ARE_TENSORS};
-use crate::base::{ErrorKind, Notices, Remedy, Result};
+use crate::base::{ErrorKind, Remedy, Result, Warnings};
 use crate::codec::{Contents, Member, Opened, Reading, Selector, TensorRows, keys, no_member};
 
-pub(super) struct Columns<'a> {
+pub(super) struct TableContents<'a> {
     fields: Fields,
     listed: Arc<Vec<Listed>>,
     supply: Supply<'a>,
@@ -41,7 +41,7 @@ enum Supply<'a> {
     Table(Arc<dyn Table>),
 }
 
-impl<'a> Columns<'a> {
+impl<'a> TableContents<'a> {
     pub fn of_batches(fields: Fields, batches: impl Batches + 'a) -> Self {
         Self::new(fields, Supply::Batches(Box::new(batches)))
     }
@@ -58,7 +58,7 @@ impl<'a> Columns<'a> {
         let table = match &mut self.supply {
             Supply::Table(table) => return Ok(Arc::clone(table)),
             Supply::Batches(batches) => {
-                batches.all(&cell_widths(&self.listed, reading)?, reading)?
+                batches.all(&element_widths(&self.listed, reading)?, reading)?
             }
         };
         self.supply = Supply::Table(Arc::clone(&table));
@@ -71,21 +71,21 @@ impl<'a> Columns<'a> {
         let column = |index: usize, reading: &mut Reading| {
             let field = self.fields.get(index).ok_or_else(no_member)?;
             let mut column_type =
-                ColumnType::of(field, reading.options.ignore_extensions, &mut reading.notices)?;
-            name_list_axes(field, &mut column_type, &mut reading.notices)?;
+                ColumnType::of(field, reading.options.ignore_extensions, &mut reading.warnings)?;
+            name_list_axes(field, &mut column_type, &mut reading.warnings)?;
             Column::open(Arc::clone(&table), index, field.name(), column_type, &reading.expansion)
         };
         let (own, field, rows) = (column(listed.index, reading)?, &listed.field, table.rows());
         if !rows_are_tensors(listed, &own.column_type, Some(rows), reading) {
             if field.metadata().contains_key(keys::ROWS) {
-                keys::note_stale(keys::ROWS, &mut reading.notices);
+                keys::note_stale(keys::ROWS, &mut reading.warnings);
             }
-            let labels = RowLabels::in_field(field, 1, &mut reading.notices)?.of(0)?;
+            let labels = RowLabels::in_field(field, 1, &mut reading.warnings)?.of(0)?;
             let first_axis = field.metadata().get(keys::FIRST_AXIS).map_or("", String::as_str);
             return joined::open(own, first_axis, labels, reading.options.skip_unsupported)
                 .map(Opened::Tensor);
         }
-        let mut labels = RowLabels::in_field(field, rows, &mut reading.notices)?;
+        let mut labels = RowLabels::in_field(field, rows, &mut reading.warnings)?;
         let [names, metadata] = listed
             .label_columns
             .map(|index| index.map(|index| column(index, reading).map(RowReader::new)));
@@ -102,7 +102,7 @@ impl<'a> Columns<'a> {
         {
             self.only = Some(self.open_column(0, reading));
             if let Some(Ok(Opened::Rows(rows))) = &self.only {
-                rows.admit(rows.len())?;
+                rows.accept(rows.len())?;
             }
         }
         Ok(match &self.only {
@@ -133,13 +133,13 @@ fn rows_are_tensors(
 fn name_list_axes(
     field: &Field,
     column_type: &mut ColumnType,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Result<()> {
     if let Some(json) =
         field.metadata().get(keys::DIM_NAMES).filter(|_| column_type.kind == Kind::Plain)
     {
         let rank = column_type.lists.len();
-        let names = keys::dim_names_from_json(keys::DIM_NAMES, json, rank, notices)?;
+        let names = keys::dim_names_from_json(keys::DIM_NAMES, json, rank, warnings)?;
         column_type.extension.dim_names =
             Some((0..rank).map(|axis| names.get(axis).unwrap_or_default().into()).collect());
     }
@@ -147,14 +147,14 @@ fn name_list_axes(
 }
 
 /// See [`Batches::all`].
-fn cell_widths(listed: &[Listed], reading: &Reading) -> Result<Vec<(usize, usize)>> {
+fn element_widths(listed: &[Listed], reading: &Reading) -> Result<Vec<(usize, usize)>> {
     let members: Vec<Member> = listed.iter().map(|column| column.member.clone()).collect();
     let wanted = listed.iter().zip(Selector::wanted(&reading.options.selection, &members)?);
     let width = |(column, is_wanted): (&Listed, bool)| {
         let column_type = ColumnType::of(
             &column.field,
             reading.options.ignore_extensions,
-            &mut Notices::default(),
+            &mut Warnings::default(),
         )
         .ok()
         .filter(|_| is_wanted)?;
@@ -164,7 +164,7 @@ fn cell_widths(listed: &[Listed], reading: &Reading) -> Result<Vec<(usize, usize
     Ok(wanted.filter_map(width).collect())
 }
 
-impl<'a> Contents<'a> for Columns<'a> {
+impl<'a> Contents<'a> for TableContents<'a> {
     fn next_member(&mut self, reading: &mut Reading) -> Result<Option<Member>> {
         self.table(reading)?;
         let member = match self.rows_as_members(reading)? {

@@ -13,9 +13,9 @@ use crate::base::{Result, index_of};
 use crate::codec::TensorRows;
 use crate::lazy::{Cursor, LazyTensor, Source, in_pieces};
 use crate::store::Region;
-use crate::tensor::cells::Cells;
+use crate::tensor::elements::Elements;
 
-/// Rows without cells cost an input nothing, so each counts as what it takes to be a tensor.
+/// Rows without elements cost an input nothing, so each counts as what it takes to be a tensor.
 const BYTES_A_TENSOR: usize = 256;
 const BYTES_AN_AXIS: usize = 16;
 /// Up to here, the axes are within those bytes.
@@ -27,7 +27,7 @@ pub(super) struct RowReader {
     reading: Mutex<(Box<dyn Chunks>, Option<KeptChunk>)>,
 }
 
-/// With its first row.
+/// A chunk, with the number of its first row.
 type KeptChunk = (usize, ArrayRef);
 
 impl RowReader {
@@ -35,7 +35,7 @@ impl RowReader {
         Self { reading: Mutex::new((column.chunks(), None)), column }
     }
 
-    /// The row's physical shape, and its cells.
+    /// The row's physical shape, and its elements.
     pub fn read(&self, number: usize) -> Result<(Vec<usize>, Leaf)> {
         let (row, mut descent) = (self.row(number)?, self.column.descent());
         let leaf = self
@@ -95,7 +95,7 @@ impl Rows {
             .map_err(|error| in_row(error, number))?;
         column.expansion.limits.check_layout(&entry.layout)?;
         let offsets = if entry.dtype.width().is_none() {
-            entry.layout.cells().saturating_mul(size_of::<i64>())
+            entry.layout.element_count().saturating_mul(size_of::<i64>())
         } else {
             0
         };
@@ -115,7 +115,9 @@ impl Rows {
             Some(values) => {
                 LazyTensor::stored(entry, values.slice(number as u64 * bytes as u64, bytes)?)
             }
-            None => Ok(LazyTensor::made(entry, Row { reader: Arc::clone(&self.reader), number })),
+            None => {
+                Ok(LazyTensor::computed(entry, Row { reader: Arc::clone(&self.reader), number }))
+            }
         }
     }
 }
@@ -125,7 +127,7 @@ impl TensorRows for Rows {
         self.reader.column.table.rows()
     }
 
-    fn admit(&self, rows: usize) -> Result<()> {
+    fn accept(&self, rows: usize) -> Result<()> {
         self.reader.column.expansion.add(BYTES_A_TENSOR, rows.saturating_mul(BYTES_A_TENSOR))
     }
 
@@ -134,7 +136,7 @@ impl TensorRows for Rows {
     }
 
     fn tensor(&self, row: usize) -> Result<LazyTensor<'static>> {
-        self.open(row).map_err(|error| self.reader.column.blame(error))
+        self.open(row).map_err(|error| self.reader.column.locate(error))
     }
 }
 
@@ -147,15 +149,15 @@ impl Source for Row {
     fn is_slow_to_read(&self) -> bool {
         self.reader.column.table.is_slow_to_read()
     }
-    fn whole(&self) -> Result<Option<Cells<'static>>> {
+    fn whole(&self) -> Result<Option<Elements<'static>>> {
         let (shape, leaf) = self.reader.read(self.number)?;
-        leaf.cells(|at| index_of(&shape, at)).map(Some)
+        leaf.elements(|at| index_of(&shape, at)).map(Some)
     }
 
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let (shape, leaf) = self.reader.read(self.number)?;
-        Ok(in_pieces(leaf.dtype.width().unwrap_or(1), move |cells| {
-            Ok((cells.start, leaf.piece(cells.start, |at| index_of(&shape, at))?))
+        Ok(in_pieces(leaf.dtype.width().unwrap_or(1), move |elements| {
+            Ok((elements.start, leaf.piece(elements.start, |at| index_of(&shape, at))?))
         }))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{Field, Fields};
 
 use super::labels::own_name;
-use crate::base::{Notice, Notices};
+use crate::base::{WarningKind, Warnings};
 use crate::bridge::arrow::extension::{FIXED_SHAPE, VARIABLE_SHAPE};
 use crate::bridge::arrow::{METADATA_COLUMN, NAME_COLUMN, types};
 use crate::codec::{Member, keys};
@@ -28,13 +28,13 @@ const DESCRIPTIVE_NAMES: &[&str] =
 /// The file's own metadata.
 pub(in crate::bridge::arrow) fn file_metadata<'m>(
     entries: impl Iterator<Item = (&'m str, &'m str)>,
-    notices: &mut Notices,
+    warnings: &mut Warnings,
 ) -> Option<Arc<Metadata>> {
     let (descriptive, own): (Vec<_>, Vec<_>) = entries.partition(|(key, _)| {
         DESCRIPTIVE_NAMES.contains(key)
             || DESCRIPTIVE_KEYS.iter().any(|start| key.starts_with(start))
     });
-    notices.add_about(Notice::InputMetadataLeftOut, descriptive.iter().map(|(key, _)| key));
+    warnings.add_about(WarningKind::InputMetadataLeftOut, descriptive.iter().map(|(key, _)| key));
     metadata_of(own.into_iter())
 }
 

@@ -40,11 +40,11 @@ pub(in crate::bridge::arrow) trait Chunks: Send {
 
 /// The record batches of an input, which are taken either together or one by one.
 pub(in crate::bridge::arrow) trait Batches: Send {
-    /// `cell_widths` has the width of the cells of each wanted column that is one tensor, so that a
+    /// `element_widths` has the width of the elements of each wanted column that is one tensor, so that a
     /// pipe can be refused before it is spooled.
     fn all(
         &mut self,
-        cell_widths: &[(usize, usize)],
+        element_widths: &[(usize, usize)],
         reading: &mut Reading,
     ) -> Result<Arc<dyn Table>>;
 

@@ -15,9 +15,9 @@ use crate::lazy::{BLOCK_BYTES, Cursor, JoinedCursor};
 use crate::tensor::Part;
 
 pub(in crate::bridge::arrow) enum Buffer<'a> {
-    Made(Part<'a>),
-    /// These cells of the column, which have this width.
-    Cells(Range<usize>, usize),
+    Computed(Part<'a>),
+    /// These elements of the column, which have this width.
+    Elements(Range<usize>, usize),
     /// These bools of the column, packed.
     Bits(Range<usize>),
 }
@@ -29,9 +29,9 @@ impl Buffer<'_> {
     }
     pub fn len(&self) -> usize {
         match self {
-            Self::Made(part) => part.len(),
-            Self::Cells(cells, width) => cells.len() * width,
-            Self::Bits(cells) => cells.len().div_ceil(8),
+            Self::Computed(part) => part.len(),
+            Self::Elements(elements, width) => elements.len() * width,
+            Self::Bits(elements) => elements.len().div_ceil(8),
         }
     }
 }
@@ -40,7 +40,7 @@ pub(in crate::bridge::arrow) struct ColumnBatch<'c, 't, 'a> {
     pub nodes: Vec<Node<Buffer<'a>>>,
     pub(super) data_type: &'t DataType,
     pub cursor: &'c mut JoinedCursor<'t, 'a>,
-    /// Whether the cursor lets go of its buffers when its cells are taken.
+    /// Whether the cursor lets go of its buffers when its elements are taken.
     pub(super) then_rests: bool,
     pub(super) options: &'t EncodeOptions,
 }
@@ -76,7 +76,7 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
                     let mut out = Output::to_writer(writer, &mut scratch);
                     buffer.take().map_or(Ok(()), |buffer| self.put_buffer(buffer, &mut out))
                 });
-                Ok(Buffer::Made(Part::Ready(changed?)))
+                Ok(Buffer::Computed(Part::Ready(changed?)))
             };
             let buffers = node.buffers.into_iter().map(changed).collect::<Result<_>>()?;
             self.nodes.push(Node { buffers, ..node });
@@ -90,7 +90,7 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
         for node in std::mem::take(&mut self.nodes) {
             let shared = |buffer| {
                 let alignment = match buffer {
-                    Buffer::Cells(_, width) => width.min(align_of::<Word>()),
+                    Buffer::Elements(_, width) => width.min(align_of::<Word>()),
                     _ => 1,
                 };
                 Ok(self.made(buffer)?.shared_at(alignment)?.into_bytes().into())
@@ -108,14 +108,15 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
         let mut out = Output::to_frame();
         match buffer {
             // Growing a frame's loose bytes would copy them twice more.
-            Buffer::Cells(cells, width)
+            Buffer::Elements(elements, width)
                 if !self
                     .cursor
-                    .locate(&cells)
+                    .locate(&elements)
                     .is_ok_and(|(tensor, _)| tensor.ready().is_some()) =>
             {
                 let cursor: &mut dyn Cursor = self.cursor;
-                let made = Storage::filled(cells.len() * width, |out| cursor.copy(cells, out));
+                let made =
+                    Storage::filled(elements.len() * width, |out| cursor.copy(elements, out));
                 self.rest_if_told();
                 made
             }
@@ -127,12 +128,14 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
 
     fn put_buffer(&mut self, buffer: Buffer<'a>, out: &mut Output<'_, 'a>) -> Result<()> {
         match buffer {
-            Buffer::Made(part) => out.put(part)?,
-            Buffer::Cells(cells, _) => out.put_cells(self.cursor, cells, self.options)?,
-            Buffer::Bits(cells) => {
+            Buffer::Computed(part) => out.put(part)?,
+            Buffer::Elements(elements, _) => {
+                out.put_elements(self.cursor, elements, self.options)?
+            }
+            Buffer::Bits(elements) => {
                 let (cursor, mut bools): (&mut dyn Cursor, _) = (self.cursor, Vec::new());
-                for start in cells.clone().step_by(BLOCK_BYTES) {
-                    let run = start..cells.end.min(start + BLOCK_BYTES);
+                for start in elements.clone().step_by(BLOCK_BYTES) {
+                    let run = start..elements.end.min(start + BLOCK_BYTES);
                     bools.resize(run.len(), 0);
                     cursor.copy(run, &mut bools)?;
                     out.write_all(&bools.chunks(8).map(Buffer::packed).collect::<Vec<u8>>())?;

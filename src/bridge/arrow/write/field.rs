@@ -133,7 +133,7 @@ fn nested_lists(row_shape: &[Option<usize>], leaf: DataType) -> Result<DataType>
 }
 
 fn fixed_size_list(size: usize, item: DataType) -> Result<DataType> {
-    Ok(DataType::FixedSizeList(child("item", item), to_i32(size, "cells in a row")?))
+    Ok(DataType::FixedSizeList(child("item", item), to_i32(size, "elements in a row")?))
 }
 
 fn child(name: &str, data_type: DataType) -> FieldRef {

@@ -1,7 +1,7 @@
 //! From tensors to a schema and record batches, for any container.
 
 mod buffers;
-mod cells;
+mod elements;
 mod field;
 mod plan;
 
@@ -11,12 +11,12 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::Schema;
 pub(super) use buffers::{Buffer, ColumnBatch};
-use cells::{ColumnCells, place_bytes};
+use elements::{ColumnElements, place_bytes};
 use field::SchemaBuilder;
 use plan::{Plan, PlannedColumn};
 
 use super::{METADATA_COLUMN, NAME_COLUMN, malformed};
-use crate::base::{EncodeOptions, Notice, Notices, Quoted, Result, Rows, error};
+use crate::base::{EncodeOptions, Quoted, Result, Rows, WarningKind, Warnings, error};
 use crate::codec::{BatchWriter, Column, Output, Tables};
 use crate::lazy::LazyTensor;
 use crate::tensor::Metadata;
@@ -56,7 +56,7 @@ pub(super) fn write<'a, W: TableWriter>(
     options: &EncodeOptions,
     out: &mut Output<'_, 'a>,
 ) -> Result<()> {
-    write_plan::<W>(Plan::new(tensors, options, &mut out.notices)?, options, out)
+    write_plan::<W>(Plan::new(tensors, options, &mut out.warnings)?, options, out)
 }
 
 pub(super) const fn tables<W: TableWriter>() -> Tables {
@@ -85,7 +85,7 @@ pub(super) fn record_batch(
 ) -> Result<RecordBatch> {
     let options =
         &EncodeOptions { label_columns: options.label_columns.or(Some(false)), ..options.clone() };
-    into_record_batch(Plan::new(tensors, options, &mut Notices::default())?, options)
+    into_record_batch(Plan::new(tensors, options, &mut Warnings::default())?, options)
 }
 
 pub(super) fn fixed_record_batch(
@@ -114,21 +114,22 @@ fn into_record_batch(plan: Plan<'_>, options: &EncodeOptions) -> Result<RecordBa
     plan.columns.iter().flat_map(|column| &column.tensors).try_for_each(|tensor| {
         options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())
     })?;
-    let array = |mut column: ColumnCells<'_, '_>| column.batch(0..plan.rows, true)?.into_array();
-    let arrays = cells_of(&plan, true, options)?.into_iter().map(array).collect::<Result<_>>()?;
+    let array = |mut column: ColumnElements<'_, '_>| column.batch(0..plan.rows, true)?.into_array();
+    let arrays =
+        elements_of(&plan, true, options)?.into_iter().map(array).collect::<Result<_>>()?;
     let rows = RecordBatchOptions::new().with_row_count(Some(plan.rows));
     RecordBatch::try_new_with_options(Arc::clone(&plan.schema), arrays, &rows).map_err(malformed)
 }
 
-fn cells_of<'t, 'a>(
+fn elements_of<'t, 'a>(
     plan: &'t Plan<'a>,
     in_memory: bool,
     options: &'t EncodeOptions,
-) -> Result<Vec<ColumnCells<'t, 'a>>> {
+) -> Result<Vec<ColumnElements<'t, 'a>>> {
     let columns = plan.columns.iter().zip(plan.schema.fields());
     columns
         .map(|(column, field)| {
-            ColumnCells::new(column, field.data_type(), plan.rows, in_memory, options)
+            ColumnElements::new(column, field.data_type(), plan.rows, in_memory, options)
         })
         .collect()
 }
@@ -144,7 +145,7 @@ fn write_batches<'a>(
         spool_all_but_largest(&mut plan.columns)?;
     }
     let most = most.unwrap_or(u64::MAX);
-    let mut columns = cells_of(&plan, out.is_frame(), options)?;
+    let mut columns = elements_of(&plan, out.is_frame(), options)?;
     let mut start = 0;
     loop {
         let fits = |end| {
@@ -176,7 +177,7 @@ fn spool_all_but_largest(columns: &mut [PlannedColumn<'_>]) -> Result<()> {
         if kept == 0 || kept + tensor.place_bytes() <= PLACES_BYTES {
             kept += tensor.place_bytes();
         } else {
-            *tensor = tensor.at_hand()?;
+            *tensor = tensor.materialized()?;
         }
     }
     Ok(())
@@ -261,11 +262,11 @@ impl<W: TableWriter> BatchWriter for FixedSchema<W> {
                     )?);
                 }
             } else {
-                out.notices.add_about(
-                    Notice::NameLeftOut,
+                out.warnings.add_about(
+                    WarningKind::NameLeftOut,
                     tensor.name().filter(|own| *own != column.name),
                 );
-                out.notices.add_about(Notice::MetadataLeftOut, tensor.metadata().keys());
+                out.warnings.add_about(WarningKind::MetadataLeftOut, tensor.metadata().keys());
             }
         }
         write_batches(

@@ -6,12 +6,12 @@ use arrow_schema::Schema;
 use serde_json::{Value, json};
 
 use super::field::{SchemaBuilder, to_i32};
-use crate::base::{EncodeOptions, Layout, Limits, Notices, Remedy, Result, Rows, error};
+use crate::base::{EncodeOptions, Layout, Limits, Remedy, Result, Rows, Warnings, error};
 use crate::bridge::arrow::{EXTENSION_PREFIX, METADATA_COLUMN, NAME_COLUMN};
 use crate::codec::{Column, Frames, RowShapes, keys, names};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
-use crate::tensor::cells::{CellsBuilder, RawCell};
+use crate::tensor::elements::{ElementsBuilder, RawElement};
 use crate::tensor::{Metadata, Outgoing, Tensor};
 
 pub(super) struct Plan<'a> {
@@ -48,7 +48,7 @@ impl<'a> Plan<'a> {
     pub fn new(
         tensors: &[LazyTensor<'a>],
         options: &EncodeOptions,
-        notices: &mut Notices,
+        warnings: &mut Warnings,
     ) -> Result<Self> {
         let may_be_frames =
             tensors.len() > 1 && has_one_name(tensors) && check_alike(tensors).is_ok();
@@ -64,7 +64,7 @@ impl<'a> Plan<'a> {
                 Self::row_for_each(column, tensors, first, options)
             }
             _ => Self::column_for_each(
-                names::without_duplicates(tensors, options, notices)?,
+                names::without_duplicates(tensors, options, warnings)?,
                 options,
             ),
         }
@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
                     options,
                 )
             });
-            added.map_err(|error| tensor.blame_as(index, error))?;
+            added.map_err(|error| tensor.locate_as(index, error))?;
         }
         Ok(Self {
             schema: schema.finish(options)?,
@@ -140,7 +140,7 @@ impl<'a> Plan<'a> {
             (column.shapes.count(), column_of(first, name, Rows::Tensors, column.shapes.common()));
         let (mut schema, mut columns) = (SchemaBuilder::default(), vec![column]);
         let added = schema.add(&described, metadata, options);
-        added.map_err(|error| first.blame_as(0, error))?;
+        added.map_err(|error| first.locate_as(0, error))?;
         for (name, _) in [NAME_COLUMN, METADATA_COLUMN]
             .into_iter()
             .zip(in_columns)
@@ -157,7 +157,7 @@ pub(super) fn label_column(name: &str) -> Column {
     Column::first_axis(name, DType::String, &[])
 }
 
-/// The cells of the [`label_column`] of this name.
+/// The elements of the [`label_column`] of this name.
 pub(super) fn labels_of(
     column: &str,
     tensors: &[LazyTensor<'_>],
@@ -166,18 +166,18 @@ pub(super) fn labels_of(
     if column == METADATA_COLUMN {
         check_labels(tensors, limits)?;
     }
-    let mut cells = CellsBuilder::new(false);
+    let mut elements = ElementsBuilder::new(false);
     for tensor in tensors {
         let text = if column == NAME_COLUMN {
             tensor.name().unwrap_or_default().into()
         } else {
             json!(tensor.metadata()).to_string()
         };
-        cells.push(RawCell::untagged(text.as_bytes()))?;
-        limits.check_header(cells.byte_len())?;
+        elements.push(RawElement::untagged(text.as_bytes()))?;
+        limits.check_header(elements.byte_len())?;
     }
     let layout = Layout::row_major([tensors.len()][..].into(), 1)?;
-    Ok(PlannedColumn::whole(Tensor::variable(DType::String, layout, cells.finish())?.into()))
+    Ok(PlannedColumn::whole(Tensor::variable(DType::String, layout, elements.finish())?.into()))
 }
 
 /// Tensors may share one large map of metadata, of which a schema needs a copy for each.
@@ -225,7 +225,7 @@ fn check_alike(tensors: &[LazyTensor<'_>]) -> Result<()> {
                 InvalidArgument,
                 "the rows of a column need one dtype, rank and set of dimension names"
             );
-            return Err(tensor.blame_as(index + 1, error.with_remedy(Remedy::ChangeRows)));
+            return Err(tensor.locate_as(index + 1, error.with_remedy(Remedy::ChangeRows)));
         }
     }
     Ok(())
@@ -241,9 +241,9 @@ fn first_axis_len(tensors: &[LazyTensor<'_>]) -> Result<usize> {
                 InvalidArgument,
                 "its first axis has {len} rows, and the first tensor's {rows}"
             )),
-            Some((_, row)) => to_i32(row.iter().product(), "cells in a row").map(drop),
+            Some((_, row)) => to_i32(row.iter().product(), "elements in a row").map(drop),
         };
-        checked.map_err(|error| tensor.blame_as(index, error.with_remedy(Remedy::ChangeRows)))?;
+        checked.map_err(|error| tensor.locate_as(index, error.with_remedy(Remedy::ChangeRows)))?;
     }
     Ok(rows)
 }

@@ -3,7 +3,7 @@
 use super::OFFSET_LEN;
 use crate::base::{Result, error, push, to_usize, truncated};
 use crate::bridge::flatbuffers::schema::{BUNDLE_IDENTIFIER, Bundle};
-use crate::bridge::flatbuffers::table::{self, Buffer};
+use crate::bridge::flatbuffers::table::{self, TableReader};
 use crate::codec::{Container, Input, Listing, Reading, no_member};
 
 /// 4 if the root has a size before it, else 0.
@@ -21,7 +21,7 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     })? as u64;
     let all = input.into_rest()?;
     table::check_flatbuffer_len(to_usize(all.len() - prefix))?;
-    let mut buffer = Buffer::new(all.clone(), reading.options.limits);
+    let mut buffer = TableReader::new(all.clone(), reading.options.limits);
     let stated = if prefix == 0 { all.len() } else { prefix + buffer.number(0, OFFSET_LEN)? };
     if stated > all.len() {
         return Err(truncated(all.len(), stated));

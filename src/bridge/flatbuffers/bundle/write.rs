@@ -9,7 +9,7 @@ use flatbuffers::FlatBufferBuilder;
 use super::OFFSET_LEN;
 use crate::base::{EncodeOptions, Result, error};
 use crate::bridge::flatbuffers::schema::{self, Bundle, BundleArgs};
-use crate::bridge::flatbuffers::table::{self, Buffer};
+use crate::bridge::flatbuffers::table::{self, TableReader};
 use crate::codec::Output;
 use crate::lazy::LazyTensor;
 use crate::tensor::{ENTRY_OVERHEAD, Metadata, Outgoing, Part};
@@ -25,7 +25,7 @@ pub(super) fn write<'a>(
 ) -> Result<()> {
     check_size(tensors, options)?;
     let body = |(index, tensor): (usize, &LazyTensor<'a>)| {
-        table::row_major_body(tensor, options).map_err(|error| tensor.blame_as(index, error))
+        table::row_major_body(tensor, options).map_err(|error| tensor.locate_as(index, error))
     };
     let bodies = tensors.iter().enumerate().map(body).collect::<Result<Vec<_>>>()?;
     let (mut builder, mut shared, mut tables) =
@@ -46,7 +46,7 @@ pub(super) fn write<'a>(
     let built = builder.finished_data();
     options.limits.check_header(built.len())?;
 
-    let mut reader = Buffer::new(crate::base::Storage::from(built).into(), options.limits);
+    let mut reader = TableReader::new(crate::base::Storage::from(built).into(), options.limits);
     let (mut head, mut end, mut gaps) = (built.to_vec(), built.len(), Vec::new());
     for (table, body) in tables.iter().zip(&bodies) {
         let start = (end + OFFSET_LEN).next_multiple_of(ALIGNMENT);

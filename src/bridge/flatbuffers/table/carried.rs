@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::ArrowType;
-use super::buffer::{Buffer, Vector};
 use super::read::{Stated, checked_range, dtype_of};
+use super::reader::{TableReader, Vector};
 use crate::base::{Result, error, to_usize};
 use crate::bridge::flatbuffers::schema::{
     self, KeyValue, Tensor, TensorDim, TensorExtension, Type,
@@ -23,7 +23,7 @@ pub(crate) struct Carried {
     pub cells_start: u64,
 }
 
-impl Buffer<'_> {
+impl TableReader<'_> {
     /// The tensor whose table is at this position. An error means that the buffer is damaged.
     pub fn tensor_at(&mut self, table: u64) -> Result<Carried> {
         let missing =
@@ -75,7 +75,7 @@ impl Buffer<'_> {
             let dtype = dtype_of(stored.ok_or(code), Some(&dtype_name))?;
             let stated = Stated { dtype, counted_len: data.end, data, is_carried: true };
             let layout = stated.layout(sizes.iter().copied(), strides.iter().copied())?;
-            wire::admit(Ok(stated.describe(layout, labels, !strides.is_empty())?), &self.limits)
+            wire::accept(Ok(stated.describe(layout, labels, !strides.is_empty())?), &self.limits)
         };
         Ok(Carried {
             member,

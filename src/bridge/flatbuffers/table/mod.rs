@@ -1,12 +1,12 @@
 //! Arrow's `Tensor` table, which the `arrow-tensor` and `flatbuffer` envelopes both hold.
 
-mod buffer;
 mod carried;
 mod read;
+mod reader;
 mod write;
 
-pub(crate) use buffer::Buffer;
 pub(crate) use read::{data_range, describe_head, invalid, verifier_options};
+pub(crate) use reader::TableReader;
 pub(crate) use write::{
     body, build_head, build_metadata, build_table, check_flatbuffer_len, has_extension,
     row_major_body, table_bytes,

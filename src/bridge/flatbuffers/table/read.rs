@@ -5,7 +5,7 @@ use std::ops::Range;
 use flatbuffers::{ForwardsUOffset, InvalidFlatbuffer, Vector, VerifierOptions};
 
 use super::{ArrowType, NATIVE, arrow_type};
-use crate::base::{Error, Layout, MemoryOrder, Result, claimed_shape, error};
+use crate::base::{Error, Layout, MemoryOrder, Result, error, stated_shape};
 use crate::bridge::flatbuffers::arrow_type::type_name;
 use crate::bridge::flatbuffers::schema;
 use crate::codec::Member;
@@ -14,7 +14,7 @@ use crate::dtype::DType;
 use crate::lazy::{offsets_len, unpack_offsets};
 use crate::tensor::{Entry, Labels};
 
-type Entries<'h> = Vector<'h, ForwardsUOffset<schema::KeyValue<'h>>>;
+type KeyValues<'h> = Vector<'h, ForwardsUOffset<schema::KeyValue<'h>>>;
 
 /// Many fields of a FlatBuffer may point at one long string. This bounds their sum by the header's
 /// own size, with room for the shared vtables that honest writers use.
@@ -32,7 +32,7 @@ pub(crate) fn invalid(cause: &InvalidFlatbuffer, start: impl TryInto<u64>) -> Er
     error!(Malformed, "the header is not a valid FlatBuffer: {cause}").at_byte(start)
 }
 
-/// The part of the body that the table gives to its cells.
+/// The part of the body that the table gives to its elements.
 #[inline]
 pub(crate) fn data_range(table: schema::Tensor<'_>) -> Result<Range<usize>> {
     checked_range(table.data().offset(), table.data().length())
@@ -52,7 +52,7 @@ pub(super) fn checked_range(offset: i64, length: i64) -> Result<Range<usize>> {
 #[inline]
 pub(crate) fn describe_head(
     table: schema::Tensor<'_>,
-    envelope_metadata: Option<Entries<'_>>,
+    envelope_metadata: Option<KeyValues<'_>>,
     counted_len: usize,
 ) -> Result<Description, Box<Refused>> {
     let refused = |error| Box::new(Refused { member: member(table), error });
@@ -65,7 +65,7 @@ pub(crate) fn describe_head(
     describe(table, envelope_metadata, counted_len).map_err(refused)
 }
 
-fn entries<'h>(entries: Option<Entries<'h>>) -> impl Iterator<Item = (&'h str, &'h str)> {
+fn entries<'h>(entries: Option<KeyValues<'h>>) -> impl Iterator<Item = (&'h str, &'h str)> {
     entries
         .into_iter()
         .flatten()
@@ -79,7 +79,7 @@ fn member(table: schema::Tensor<'_>) -> Member {
 #[inline(always)]
 fn describe(
     table: schema::Tensor<'_>,
-    envelope_metadata: Option<Entries<'_>>,
+    envelope_metadata: Option<KeyValues<'_>>,
     counted_len: usize,
 ) -> Result<Description> {
     let extension = table.extension();
@@ -119,11 +119,11 @@ impl Stated {
         strides: impl DoubleEndedIterator<Item = i64> + ExactSizeIterator + Clone,
     ) -> Result<Layout> {
         let dtype = self.dtype;
-        let layout = Layout::row_major(claimed_shape(sizes)?, dtype.width().unwrap_or(1))?;
+        let layout = Layout::row_major(stated_shape(sizes)?, dtype.width().unwrap_or(1))?;
         if strides.len() == 0 {
             return Ok(layout);
         } else if dtype.width().is_none() {
-            return Err(error!(Malformed, "{dtype} cells can't have strides"));
+            return Err(error!(Malformed, "{dtype} elements can't have strides"));
         } else if let Some(axis) = strides.clone().position(|stride| stride < 0) {
             return Err(error!(Malformed, "the stride is negative").at_axis(axis));
         }
@@ -153,7 +153,7 @@ impl Stated {
         if least > length || (is_fixed && least < length && !is_explained()) {
             return Err(error!(
                 Malformed,
-                "the cells need {least} bytes, but the data has {length}"
+                "the elements need {least} bytes, but the data has {length}"
             ));
         }
         let data = start..if is_fixed { start + least } else { end };

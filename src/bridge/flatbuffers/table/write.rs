@@ -11,22 +11,22 @@ use crate::base::{EncodeOptions, MemoryOrder, PerAxis, Result, error};
 use crate::bridge::flatbuffers::schema;
 use crate::tensor::{Body, Entry, Frame, MAX_FLATBUFFER_TEXT, Metadata, Outgoing};
 
-type Builder = FlatBufferBuilder<'static>;
+type HeaderBuilder = FlatBufferBuilder<'static>;
 
 const MAX_KEPT_BUILDER_BYTES: usize = 64 << 10;
 
 thread_local! {
     /// A new builder's allocations would double the cost of a header.
-    static SPARE_BUILDER: Cell<Option<Box<Builder>>> = const { Cell::new(None) };
+    static SPARE_BUILDER: Cell<Option<Box<HeaderBuilder>>> = const { Cell::new(None) };
 }
 
-/// The cells, as a frame with no header yet. Dense layouts go as they lie.
+/// The elements, as a frame with no header yet. Dense layouts go as they lie.
 #[inline(always)]
 pub(crate) fn body<'a>(tensor: &impl Outgoing<'a>, options: &EncodeOptions) -> Result<Frame<'a>> {
     body_of(tensor, tensor.entry().layout.order() != MemoryOrder::Strided, options)
 }
 
-/// As [`body`], for a table that carries its cells.
+/// As [`body`], for a table that carries its elements.
 pub(crate) fn row_major_body<'a>(
     tensor: &impl Outgoing<'a>,
     options: &EncodeOptions,
@@ -55,7 +55,7 @@ pub(crate) fn build_head(
     entry: &Entry,
     data_len: usize,
     options: &EncodeOptions,
-    envelop: impl FnOnce(&mut Builder, WIPOffset<schema::Tensor<'static>>) -> Vec<u8>,
+    envelop: impl FnOnce(&mut HeaderBuilder, WIPOffset<schema::Tensor<'static>>) -> Vec<u8>,
 ) -> Result<Vec<u8>> {
     if entry.label_bytes() > MAX_FLATBUFFER_TEXT {
         return Err(error!(LimitExceeded, "the names and metadata are too large for a FlatBuffer"));
@@ -72,9 +72,9 @@ pub(crate) fn build_head(
     Ok(head)
 }
 
-pub(crate) type Cells<'f> = WIPOffset<Vector<'f, u8>>;
+pub(crate) type CellsVector<'f> = WIPOffset<Vector<'f, u8>>;
 
-pub(crate) type Entries<'f> = WIPOffset<Vector<'f, ForwardsUOffset<schema::KeyValue<'f>>>>;
+pub(crate) type MetadataVector<'f> = WIPOffset<Vector<'f, ForwardsUOffset<schema::KeyValue<'f>>>>;
 
 /// A table with `cells`, which are row-major, has no strides. `metadata` is the entry's own, if that
 /// has been built already.
@@ -83,8 +83,8 @@ pub(crate) fn build_table<'f, A: Allocator + 'f>(
     builder: &mut FlatBufferBuilder<'f, A>,
     entry: &Entry,
     data_len: usize,
-    cells: Option<Cells<'f>>,
-    metadata: Option<Entries<'f>>,
+    cells: Option<CellsVector<'f>>,
+    metadata: Option<MetadataVector<'f>>,
 ) -> WIPOffset<schema::Tensor<'f>> {
     let (type_type, type_) = build_type(builder, arrow_type(entry.dtype));
     let mut dims = PerAxis::new();
@@ -160,7 +160,7 @@ pub(crate) fn has_extension(entry: &Entry) -> bool {
 fn build_extension<'f, A: Allocator + 'f>(
     builder: &mut FlatBufferBuilder<'f, A>,
     entry: &Entry,
-    metadata: Option<Entries<'f>>,
+    metadata: Option<MetadataVector<'f>>,
 ) -> Option<WIPOffset<schema::TensorExtension<'f>>> {
     if !has_extension(entry) {
         return None;
@@ -177,7 +177,7 @@ fn build_extension<'f, A: Allocator + 'f>(
 pub(crate) fn build_metadata<'f, A: Allocator + 'f>(
     builder: &mut FlatBufferBuilder<'f, A>,
     metadata: &Metadata,
-) -> Option<Entries<'f>> {
+) -> Option<MetadataVector<'f>> {
     let mut entries = Vec::new();
     for (key, value) in metadata {
         let [key, value] = [key, value].map(|text| Some(builder.create_string(text)));

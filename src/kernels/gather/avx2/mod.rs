@@ -43,7 +43,7 @@ impl Avx2 {
         Some(())
     }
 
-    /// It does nothing unless the cells have three bytes.
+    /// It does nothing unless the elements have three bytes.
     pub fn pixels(self, grid: &Grid, bytes: &[u8], width: usize, out: &mut [u8]) -> Option<()> {
         // SAFETY: it needs only AVX2, which `detect` found.
         let block = |streams: [&[u8]; STREAMS], _, places: &[usize], out: &mut [u8]| unsafe {
@@ -81,7 +81,8 @@ impl Avx2 {
     /// For long rows of a large output. `memcpy` would see only a row, and so go through the cache.
     pub fn row_streamer(self, row_bytes: usize) -> Option<RowKernel> {
         // SAFETY: it needs only AVX2, which `detect` found.
-        self.is_worth_streaming(row_bytes).then_some(|out, cells| unsafe { stream_row(cells, out) })
+        self.is_worth_streaming(row_bytes)
+            .then_some(|out, elements| unsafe { stream_row(elements, out) })
     }
 
     fn is_worth_streaming(self, line_bytes: usize) -> bool {
@@ -90,13 +91,13 @@ impl Avx2 {
 }
 
 #[target_feature(enable = "avx2")]
-fn stream_row(cells: &[u8], out: &mut [u8]) {
+fn stream_row(elements: &[u8], out: &mut [u8]) {
     let _fence = Fence;
     let start = out.as_ptr().addr().wrapping_neg() % LINE;
-    out[..start].copy_from_slice(&cells[..start]);
+    out[..start].copy_from_slice(&elements[..start]);
     // A load waits for a store just before it to the same place in another page, and a short header
     // puts the output just there. So several lines are loaded before any is stored.
-    let (groups, rest) = cells[start..].as_chunks::<{ 4 * LINE }>();
+    let (groups, rest) = elements[start..].as_chunks::<{ 4 * LINE }>();
     let (places, rest_place) = out[start..].as_chunks_mut::<{ 4 * LINE }>();
     for (&group, place) in groups.iter().zip(places) {
         // SAFETY: the kernel holds its fence, reads no output, and writes each byte once.
@@ -115,7 +116,7 @@ const PIECE: usize = 512;
 fn stream_line<const W: usize, const STEP: isize>(line: Line<'_, W, STEP>, out: &mut [[u8; W]]) {
     let _fence = Fence;
     let out = out.as_flattened_mut();
-    // Pieces start at cache lines, which may split a cell, so one line more is staged.
+    // Pieces start at cache lines, which may split an element, so one line more is staged.
     let mut stage = [0; PIECE + LINE];
     let mut start = out.as_ptr().addr().wrapping_neg() % LINE;
     line.copy(0, stage[..LINE].as_chunks_mut().0);
@@ -169,7 +170,7 @@ impl Drop for Fence {
     }
 }
 
-/// Transposes the `N` by `N` cells of `W` bytes that each lane holds, by riffling the two halves of
+/// Transposes the `N` by `N` elements of `W` bytes that each lane holds, by riffling the two halves of
 /// the vectors log2(N) times.
 #[inline]
 #[target_feature(enable = "avx2")]

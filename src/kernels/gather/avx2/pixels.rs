@@ -1,4 +1,4 @@
-//! Transposition of three-byte cells, which are widened to four on their way.
+//! Transposition of three-byte elements, which are widened to four on their way.
 
 use std::arch::x86_64::*;
 
@@ -21,7 +21,7 @@ pub(super) fn block(streams: [&[u8]; STREAMS], places: &[usize], out: &mut [u8])
     ));
     let close_up = _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7);
 
-    // A lane is longer than its cells, and must not end past a stream.
+    // A lane is longer than its elements, and must not end past a stream.
     let shortest = streams.iter().map(|stream| stream.len()).min().unwrap_or(0);
     let groups =
         (places.len() / ROWS).min(shortest.saturating_sub(LANE - ROWS * WIDTH) / (ROWS * WIDTH));

@@ -8,8 +8,8 @@ use crate::kernels::gather::pattern::{LANE, PERIODS, Pattern};
 use crate::kernels::prefetch::prefetch;
 
 /// What a lane of the source gives to one of the output.
-struct Pick {
-    /// From the lowest byte that a period reads.
+struct BytePick {
+    /// The offset counts from the lowest byte that a period reads.
     offset: usize,
     shuffle: [u8; LANE],
 }
@@ -17,8 +17,8 @@ struct Pick {
 pub(super) struct Shuffler<'p> {
     pattern: &'p Pattern,
     /// Each lane of a period: its place in the output, and its picks.
-    lanes: Vec<(usize, Vec<Pick>)>,
-    /// Of a period's lowest byte, from its first.
+    lanes: Vec<(usize, Vec<BytePick>)>,
+    /// The offset of a period's lowest byte from its first.
     lowest: isize,
     /// The bytes from the lowest on, which hold every pick's lane.
     reach: usize,
@@ -39,10 +39,11 @@ impl<'p> Shuffler<'p> {
                 .zip(0..)
                 .collect();
             wanted.sort_unstable();
-            let mut picks = Vec::<Pick>::new();
+            let mut picks = Vec::<BytePick>::new();
             for (offset, byte) in wanted {
                 if picks.last().is_none_or(|pick| offset >= pick.offset + LANE) {
-                    picks.push(Pick { offset: offset.min(last_lane), shuffle: [NOTHING; LANE] });
+                    picks
+                        .push(BytePick { offset: offset.min(last_lane), shuffle: [NOTHING; LANE] });
                 }
                 let pick = picks.len() - 1;
                 picks[pick].shuffle[byte] = (offset - picks[pick].offset) as u8;

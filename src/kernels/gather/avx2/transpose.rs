@@ -72,7 +72,7 @@ impl<const W: usize> Transposer<W> {
         }
     }
 
-    /// `N` is the number of cells in a lane.
+    /// `N` is the number of elements in a lane.
     #[target_feature(enable = "avx2")]
     fn tiles<const N: usize>(&mut self, grid: &Grid, bytes: &[u8], out: &mut [u8]) {
         if grid.rows.len * grid.columns.len * W <= SMALL_GRID_BYTES {
@@ -246,7 +246,7 @@ impl<'s> Ahead<'s> {
 /// A staged tile on its way to the output.
 struct Leaving<'g> {
     side: &'g Side,
-    /// Those of the stage that have yet to go.
+    /// The rows of the stage that have yet to go.
     rows: Range<usize>,
     /// The grid's row that is the stage's first.
     top: usize,

@@ -31,7 +31,7 @@ struct Gateway {
 }
 
 impl Gateway {
-    /// By the value of an `Authorization` header.
+    /// Whether a request with this `Authorization` header may be served.
     fn allows(&self, authorization: Option<&[u8]>) -> bool {
         const SCHEME: &[u8] = b"bearer ";
         let given = authorization

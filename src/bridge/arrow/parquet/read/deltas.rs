@@ -7,7 +7,7 @@ use parquet::basic::{Encoding, Type};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::packed_value;
-use super::pages::Parts;
+use super::pages::PageParts;
 use crate::base::{Error, Limits, Result, error, leb128, to_usize};
 use crate::store::Budget;
 
@@ -19,11 +19,11 @@ fn damaged() -> Error {
 
 /// The same page, if its counts are sound. Strings that share prefixes are written out in full.
 pub(super) fn checked(
-    page: Parts,
+    page: PageParts,
     column: &ColumnDescriptor,
     limits: &Limits,
     budget: Budget,
-) -> Result<Parts> {
+) -> Result<PageParts> {
     match page.encoding {
         _ if page.values.is_empty() => Ok(page),
         Encoding::DELTA_BINARY_PACKED | Encoding::DELTA_LENGTH_BYTE_ARRAY => {
@@ -33,14 +33,14 @@ pub(super) fn checked(
         Encoding::DELTA_BYTE_ARRAY => {
             let values =
                 expanded(&page, column.physical_type() == Type::BYTE_ARRAY, limits, budget)?;
-            Ok(Parts { encoding: Encoding::PLAIN, values, ..page })
+            Ok(PageParts { encoding: Encoding::PLAIN, values, ..page })
         }
         _ => Ok(page),
     }
 }
 
 /// The plain form, in which a value follows its length if it `has_lengths`.
-fn expanded(page: &Parts, has_lengths: bool, limits: &Limits, budget: Budget) -> Result<Bytes> {
+fn expanded(page: &PageParts, has_lengths: bool, limits: &Limits, budget: Budget) -> Result<Bytes> {
     let parse = || {
         let prefixes = Deltas::new(&page.values, page.count)?;
         let suffixes = Deltas::new(prefixes.clone().rest()?, page.count)?;

@@ -146,16 +146,16 @@ impl File {
     }
 
     /// It gives `None` unless the column is lists of values of a fixed width.
-    pub fn list_reader(&self, group: usize, column: usize) -> Result<Option<Reader>> {
+    pub fn list_reader(&self, group: usize, column: usize) -> Result<Option<ChunkReader>> {
         let Some(field) = self.fields.get(column) else { return Ok(None) };
         let pages = self.chunks(group, column).map(|(leaf, chunk)| self.pages(leaf, chunk));
         let (pages, rows) = (pages.collect::<Result<_>>()?, self.chunk_rows(group, column)?);
         Ok(Lists::new(as_it_is_read(field).data_type(), pages, rows, self.budget)
-            .map(Reader::Lists))
+            .map(ChunkReader::Lists))
     }
 
     /// The column is read as a file of its own, so that the time doesn't grow with the others.
-    pub fn reader(&self, group: usize, column: usize) -> Result<Reader> {
+    pub fn reader(&self, group: usize, column: usize) -> Result<ChunkReader> {
         let (values, bytes) = self.row_size(group, column)?;
         if values > CHUNK_VALUES {
             // The crate holds whole rows, and would abort if it got no memory.
@@ -185,7 +185,7 @@ impl File {
             (self.chunk_rows(group, column)?, OneGroup { metadata, rows, pages });
         let batches =
             ParquetRecordBatchReader::try_new_with_row_groups(&levels, &group, chunk_rows, None);
-        Ok(Reader::General(batches.map_err(damaged)?, failure))
+        Ok(ChunkReader::General(batches.map_err(damaged)?, failure))
     }
 }
 
@@ -195,7 +195,7 @@ pub(super) fn alone(column: &TypePtr) -> Result<SchemaDescriptor> {
     Ok(SchemaDescriptor::new(root.map_err(damaged)?.into()))
 }
 
-pub(super) enum Reader {
+pub(super) enum ChunkReader {
     Lists(Lists),
     General(ParquetRecordBatchReader, Failure),
 }

@@ -1,7 +1,7 @@
 //! What we need of the footer, in a few words for each column chunk.
 
-use super::super::codec::Codec;
-use super::super::thrift::{self, Item};
+use super::super::codec::PageCodec;
+use super::super::thrift::{self, ThriftItem};
 use super::size;
 use crate::base::{Limits, Result, error, push};
 
@@ -25,21 +25,23 @@ pub(super) struct Chunk {
     /// Some old writers leave this 0.
     pub inflated_len: usize,
     pub values: usize,
-    pub codec: Codec,
+    pub codec: PageCodec,
     /// Whether it is encrypted, or lies in another file.
     pub is_out_of_reach: bool,
 }
 
 impl Chunk {
-    fn take(&mut self, path: &[i64], item: Item<'_>) -> Result<()> {
+    fn take(&mut self, path: &[i64], item: ThriftItem<'_>) -> Result<()> {
         match (path, item) {
-            ([1], Item::Bytes([_, ..])) | ([8], Item::Struct) => self.is_out_of_reach = true,
-            ([3, 4], Item::Integer(codec)) => self.codec = Codec(codec),
-            ([3, 5], Item::Integer(values)) => self.values = size(values)?,
-            ([3, 6], Item::Integer(len)) => self.inflated_len = size(len)?,
-            ([3, 7], Item::Integer(len)) => self.stored_len = size(len)?,
+            ([1], ThriftItem::Bytes([_, ..])) | ([8], ThriftItem::Struct) => {
+                self.is_out_of_reach = true
+            }
+            ([3, 4], ThriftItem::Integer(codec)) => self.codec = PageCodec(codec),
+            ([3, 5], ThriftItem::Integer(values)) => self.values = size(values)?,
+            ([3, 6], ThriftItem::Integer(len)) => self.inflated_len = size(len)?,
+            ([3, 7], ThriftItem::Integer(len)) => self.stored_len = size(len)?,
             // The first data page, and the dictionary. Old writers give 0 for one that isn't there.
-            ([3, 9 | 11], Item::Integer(offset @ 1..))
+            ([3, 9 | 11], ThriftItem::Integer(offset @ 1..))
                 if self.start == 0 || size::<u64>(offset)? < self.start =>
             {
                 self.start = size(offset)?;
@@ -57,11 +59,11 @@ impl<'b> Footer<'b> {
         let (mut footer, mut open) = (Self::default(), Vec::<i64>::new());
         thrift::walk(bytes, &mut |path, item| {
             match (path, item) {
-                ([2], Item::Struct) => {
+                ([2], ThriftItem::Struct) => {
                     while open.pop_if(|left| *left <= 0).is_some() {}
                     open.last_mut().into_iter().for_each(|left| *left -= 1);
                 }
-                ([2, 5], Item::Integer(children)) => {
+                ([2, 5], ThriftItem::Integer(children)) => {
                     open.push(children);
                     if open.len() > MAX_SCHEMA_DEPTH || size::<usize>(children)? > bytes.len() {
                         return Err(error!(
@@ -70,21 +72,23 @@ impl<'b> Footer<'b> {
                         ));
                     }
                 }
-                ([4], Item::Struct) => push(&mut footer.rows, 0)?,
-                ([4, 3], Item::Integer(rows)) => footer
+                ([4], ThriftItem::Struct) => push(&mut footer.rows, 0)?,
+                ([4, 3], ThriftItem::Integer(rows)) => footer
                     .rows
                     .last_mut()
                     .map_or(Ok(()), |own| size(rows).map(|rows| *own = rows))?,
-                ([4, 1], Item::Struct) => push(&mut footer.chunks, Chunk::default())?,
+                ([4, 1], ThriftItem::Struct) => push(&mut footer.chunks, Chunk::default())?,
                 ([4, 1, within @ ..], _) => {
                     footer.chunks.last_mut().map_or(Ok(()), |chunk| chunk.take(within, item))?
                 }
-                ([5], Item::Struct) => push(&mut footer.metadata, Default::default())?,
-                ([5, field], Item::Bytes(text)) => match (footer.metadata.last_mut(), field) {
-                    (Some([key, _]), 1) => *key = text,
-                    (Some([_, value]), 2) => *value = text,
-                    _ => {}
-                },
+                ([5], ThriftItem::Struct) => push(&mut footer.metadata, Default::default())?,
+                ([5, field], ThriftItem::Bytes(text)) => {
+                    match (footer.metadata.last_mut(), field) {
+                        (Some([key, _]), 1) => *key = text,
+                        (Some([_, value]), 2) => *value = text,
+                        _ => {}
+                    }
+                }
                 _ => {}
             }
             limits.check_tensor_list(

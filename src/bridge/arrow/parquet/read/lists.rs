@@ -18,7 +18,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::super::{damaged, level_bits};
 use super::levels::Levels;
-use super::pages::{Pages, Supply};
+use super::pages::{PageSource, Pages};
 use crate::base::{Result, error, push, reserve};
 use crate::bridge::arrow::{malformed, types};
 use crate::store::{Budget, Spool};
@@ -28,7 +28,7 @@ const STEP_VALUES: usize = 64 << 10;
 const SPOOLING_BYTES: usize = 4 << 20;
 
 pub(super) struct Lists {
-    leaves: Vec<Leaf>,
+    leaves: Vec<LeafReader>,
     /// The fields, if the column is a struct of lists.
     children: Option<Fields>,
     chunk_rows: usize,
@@ -49,8 +49,10 @@ impl Lists {
             other => (vec![other], None),
         };
         (lists.len() == pages.len()).then_some(())?;
-        let leaves =
-            lists.into_iter().zip(pages).map(|(lists, pages)| Leaf::new(lists, pages, budget));
+        let leaves = lists
+            .into_iter()
+            .zip(pages)
+            .map(|(lists, pages)| LeafReader::new(lists, pages, budget));
         Some(Self { leaves: leaves.collect::<Option<_>>()?, children, chunk_rows })
     }
 
@@ -70,7 +72,7 @@ impl Lists {
 /// Adds this many values of the pages that it has been sent, each cut to this width.
 type Decode = Box<dyn FnMut(usize, usize, &mut Vec<u8>) -> Result<()> + Send>;
 
-struct Leaf {
+struct LeafReader {
     /// The item of each level of lists, from the outermost.
     items: Vec<FieldRef>,
     width: usize,
@@ -85,8 +87,8 @@ struct Leaf {
 }
 
 /// The rows that are being put together.
-struct Rows {
-    /// For each level, where each of its lists starts.
+struct ListRows {
+    /// Where each list starts, for each level of nesting.
     starts: Vec<Vec<i64>>,
     /// The values that the levels have shown, and how many of them are still to be decoded.
     values: usize,
@@ -95,7 +97,7 @@ struct Rows {
     spool: Option<Spool>,
 }
 
-impl Leaf {
+impl LeafReader {
     fn new(mut data_type: &DataType, pages: Pages, budget: Budget) -> Option<Self> {
         let mut items = Vec::new();
         while let DataType::LargeList(item) = data_type {
@@ -139,7 +141,8 @@ impl Leaf {
 
     fn rows(&mut self, wanted: usize) -> Result<Option<ArrayRef>> {
         let (depth, (values, undecoded, bytes, spool)) = (self.items.len(), Default::default());
-        let mut rows = Rows { starts: vec![Vec::new(); depth], values, undecoded, bytes, spool };
+        let mut rows =
+            ListRows { starts: vec![Vec::new(); depth], values, undecoded, bytes, spool };
         loop {
             if self.repetitions.is_empty() {
                 self.decode_values(&mut rows)?;
@@ -192,7 +195,7 @@ impl Leaf {
         Ok(None)
     }
 
-    fn decode_values(&mut self, rows: &mut Rows) -> Result<()> {
+    fn decode_values(&mut self, rows: &mut ListRows) -> Result<()> {
         while rows.undecoded > 0 {
             let count = rows.undecoded.min(STEP_VALUES).min(SPOOLING_BYTES.div_ceil(self.width));
             reserve(&mut rows.bytes, count * self.width)?;
@@ -217,7 +220,7 @@ impl Leaf {
         Ok(())
     }
 
-    fn array(&self, rows: Rows) -> Result<ArrayRef> {
+    fn array(&self, rows: ListRows) -> Result<ArrayRef> {
         let bytes = match rows.spool {
             Some(mut spool) => {
                 spool.write_all(&rows.bytes)?;
@@ -273,8 +276,10 @@ fn too_few_values() -> crate::base::Error {
 /// The crate's decoder, which is told that the column is flat and has no nulls.
 fn decoder<T: stored::DataType>(column: &ColumnDescriptor, sent: mpsc::Receiver<Page>) -> Decode {
     let flat = Arc::new(ColumnDescriptor::new(column.self_type_ptr(), 0, 0, column.path().clone()));
-    let mut reader =
-        ColumnReaderImpl::<T>::new(flat, Box::new(Supply::new(move || Ok(sent.try_recv().ok()))));
+    let mut reader = ColumnReaderImpl::<T>::new(
+        flat,
+        Box::new(PageSource::new(move || Ok(sent.try_recv().ok()))),
+    );
     let mut values = Vec::new();
     Box::new(move |count, width, out| {
         values.clear();

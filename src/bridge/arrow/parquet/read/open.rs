@@ -15,7 +15,7 @@ use super::file::{File, alone};
 use super::footer::Footer;
 use super::table::RowGroups;
 use crate::base::{ErrorKind, Result, error};
-use crate::bridge::arrow::read::{Columns, file_metadata};
+use crate::bridge::arrow::read::{TableContents, file_metadata};
 use crate::bridge::arrow::{UNSUPPORTED, ipc, without_panic};
 use crate::codec::{Container, Input, Reading};
 use crate::tensor::Metadata;
@@ -52,7 +52,7 @@ pub(in crate::bridge) fn open<'a>(
     let entries = footer
         .metadata
         .iter()
-        .filter_map(|[key, value]| ipc::text_entry(key, value, &mut reading.notices));
+        .filter_map(|[key, value]| ipc::text_entry(key, value, &mut reading.warnings));
     let mut entries: Metadata = entries.collect();
     let arrow = entries
         .remove(ARROW_SCHEMA_META_KEY)
@@ -71,19 +71,19 @@ pub(in crate::bridge) fn open<'a>(
     let entries = arrow_entries.iter().flat_map(|entries| entries.iter()).chain(&entries);
     let metadata = file_metadata(
         entries.map(|(key, value)| (key.as_str(), value.as_str())),
-        &mut reading.notices,
+        &mut reading.warnings,
     );
     let file = File::new(bytes, described, footer, fields.clone(), reading)?;
     Ok(Container {
         metadata,
-        ..Container::new(Columns::of_batches(fields, RowGroups::all(Arc::new(file))))
+        ..Container::new(TableContents::of_batches(fields, RowGroups::all(Arc::new(file))))
     })
 }
 
 fn arrow_schema(text: &str, reading: &mut Reading) -> Result<Schema> {
     let message = BASE64_STANDARD.decode(text).map_err(|cause| error!(Malformed, "{cause}"));
     let schema = message.and_then(|message| {
-        ipc::decode_schema(&message, &reading.options.limits, &mut reading.notices)
+        ipc::decode_schema(&message, &reading.options.limits, &mut reading.warnings)
     });
     schema.map_err(|error| error.within("the footer's Arrow schema"))
 }

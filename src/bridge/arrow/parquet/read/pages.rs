@@ -8,8 +8,8 @@ use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::super::codec::Codec;
-use super::super::thrift::{self, Item};
+use super::super::codec::PageCodec;
+use super::super::thrift::{self, ThriftItem};
 use super::super::{DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE, ENCODINGS, level_bits};
 use super::footer::Chunk;
 use super::{deltas, size};
@@ -23,7 +23,7 @@ const LARGE_PAGE_BYTES: usize = 2 << 20;
 const RLE: i64 = 3;
 
 #[derive(Default)]
-struct Header {
+struct PageHeader {
     kind: i64,
     inflated_len: usize,
     stored_len: usize,
@@ -37,11 +37,11 @@ struct Header {
     is_left_uncompressed: bool,
 }
 
-impl Header {
+impl PageHeader {
     fn parse(bytes: &[u8]) -> Result<(Self, usize)> {
         let mut header = Self::default();
         let len = thrift::walk(bytes, &mut |path, item| {
-            let Item::Integer(value) = item else { return Ok(()) };
+            let ThriftItem::Integer(value) = item else { return Ok(()) };
             match path {
                 [1] => header.kind = value,
                 [2] => header.inflated_len = size(value)?,
@@ -63,9 +63,9 @@ impl Header {
 }
 
 /// A page of either version, in its parts.
-pub(super) struct Parts {
+pub(super) struct PageParts {
     pub is_dictionary: bool,
-    /// With nulls and empty lists.
+    /// The number of values, in which nulls and empty lists count too.
     pub count: u32,
     /// The repetition levels and the definition levels, in runs.
     pub levels: [Bytes; 2],
@@ -76,7 +76,7 @@ pub(super) struct Parts {
 pub(super) struct Pages {
     rest: Region<'static>,
     pub column: ColumnDescPtr,
-    codec: Codec,
+    codec: PageCodec,
     /// The pages must stay within what the footer says, which has been held against the limits.
     bytes_left: usize,
     values_left: usize,
@@ -116,7 +116,7 @@ impl Pages {
         self.bytes_left
     }
 
-    pub fn next_page(&mut self) -> Result<Option<Parts>> {
+    pub fn next_page(&mut self) -> Result<Option<PageParts>> {
         while let Some((header, body)) = take_page(&mut self.rest)? {
             if [DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE].contains(&header.kind) {
                 self.count(&header)?;
@@ -127,7 +127,7 @@ impl Pages {
         Ok(None)
     }
 
-    fn count(&mut self, header: &Header) -> Result<()> {
+    fn count(&mut self, header: &PageHeader) -> Result<()> {
         let too_much = || error!(Malformed, "a page states more than the footer gives its column");
         let values = header.values as usize;
         self.bytes_left = self.bytes_left.checked_sub(header.inflated_len).ok_or_else(too_much)?;
@@ -139,13 +139,13 @@ impl Pages {
         Ok(())
     }
 
-    fn split(&self, header: &Header, mut body: Bytes) -> Result<Parts> {
+    fn split(&self, header: &PageHeader, mut body: Bytes) -> Result<PageParts> {
         if header.checksum.is_some_and(|expected| expected != crc32fast::hash(&body)) {
             return Err(error!(Malformed, "a page fails its checksum, so the file is damaged"));
         }
         let mut levels =
             [take(&mut body, header.level_lens[0])?, take(&mut body, header.level_lens[1])?];
-        if self.codec != Codec::NONE && !header.is_left_uncompressed {
+        if self.codec != PageCodec::NONE && !header.is_left_uncompressed {
             let len = header.inflated_len.saturating_sub(levels.iter().map(Bytes::len).sum());
             let budget = if len > LARGE_PAGE_BYTES { self.budget } else { Budget::Heap };
             body = budget.filled(len, |plain| self.codec.inflate(&body, plain))?.into_bytes();
@@ -160,7 +160,7 @@ impl Pages {
         let (_, encoding) = *encoding.ok_or_else(|| {
             error!(Unsupported, "the encoding {} is not supported", header.encoding)
         })?;
-        Ok(Parts {
+        Ok(PageParts {
             is_dictionary: header.kind == DICTIONARY_PAGE,
             count: header.values,
             levels,
@@ -172,7 +172,7 @@ impl Pages {
     /// The crate turns an error into text, so the error itself is left in `failure`.
     pub fn for_crate(self, failure: &Failure) -> Box<dyn PageReader> {
         let (mut pages, failure) = (self, failure.clone());
-        Box::new(Supply::new(move || {
+        Box::new(PageSource::new(move || {
             let budget = pages.budget;
             let most = [pages.column.max_rep_level(), pages.column.max_def_level()];
             let page = pages
@@ -184,12 +184,12 @@ impl Pages {
 }
 
 /// Takes the next page's header and its stored body.
-fn take_page(rest: &mut Region<'static>) -> Result<Option<(Header, Region<'static>)>> {
+fn take_page(rest: &mut Region<'static>) -> Result<Option<(PageHeader, Region<'static>)>> {
     if rest.len() == 0 {
         return Ok(None);
     }
     check_interrupt()?;
-    let parse = |most: u64| Header::parse(rest.slice(0, most.min(rest.len()))?.load()?.bytes());
+    let parse = |most: u64| PageHeader::parse(rest.slice(0, most.min(rest.len()))?.load()?.bytes());
     let is_cut = |error: &Error| error.kind() == ErrorKind::Malformed;
     let parsed =
         HEADER_BYTES.into_iter().map(parse).find(|parsed| !parsed.as_ref().is_err_and(is_cut));
@@ -231,7 +231,7 @@ fn take_levels(body: &mut Bytes, encoding: i64, bits: usize, count: usize) -> Re
     Ok(run.into())
 }
 
-impl Parts {
+impl PageParts {
     /// A version 1 page, for a column with these greatest levels. Its rows may go on in the next.
     pub fn joined(self, max_levels: [i16; 2], budget: Budget) -> Result<Page> {
         let Self { is_dictionary, count: num_values, levels, encoding, values } = self;
@@ -287,18 +287,18 @@ impl Failure {
 }
 
 /// Pages from a function, as the crate's readers take them.
-pub(super) struct Supply<F> {
+pub(super) struct PageSource<F> {
     next: F,
     peeked: Option<Page>,
 }
 
-impl<F: FnMut() -> ParquetResult<Option<Page>> + Send> Supply<F> {
+impl<F: FnMut() -> ParquetResult<Option<Page>> + Send> PageSource<F> {
     pub fn new(next: F) -> Self {
         Self { next, peeked: None }
     }
 }
 
-impl<F: FnMut() -> ParquetResult<Option<Page>> + Send> Iterator for Supply<F> {
+impl<F: FnMut() -> ParquetResult<Option<Page>> + Send> Iterator for PageSource<F> {
     type Item = ParquetResult<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -306,7 +306,7 @@ impl<F: FnMut() -> ParquetResult<Option<Page>> + Send> Iterator for Supply<F> {
     }
 }
 
-impl<F: FnMut() -> ParquetResult<Option<Page>> + Send> PageReader for Supply<F> {
+impl<F: FnMut() -> ParquetResult<Option<Page>> + Send> PageReader for PageSource<F> {
     fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
         self.peeked.take().map_or_else(&mut self.next, |page| Ok(Some(page)))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
-use super::file::{File, Reader};
+use super::file::{ChunkReader, File};
 use crate::base::{Result, error};
 use crate::bridge::arrow::read::{Batches, Chunks, Table};
 use crate::bridge::arrow::{malformed, without_panic};
@@ -43,7 +43,7 @@ impl Table for RowGroups {
 
     fn sizes(&self, column: usize) -> Result<(usize, usize)> {
         let (stored, inflated) = self.file.sizes(self.groups.clone(), column)?;
-        // Every row takes time to decode, with or without cells.
+        // Every row takes time to decode, with or without elements.
         Ok((stored, inflated.max(self.rows())))
     }
 
@@ -59,8 +59,8 @@ impl Table for RowGroups {
 struct ParquetChunks {
     table: Arc<RowGroups>,
     column: usize,
-    /// With the rows of its group that it has yet to give.
-    reading: Option<(Reader, Range<usize>)>,
+    /// The open reader, with the rows of its group that it has yet to give.
+    reading: Option<(ChunkReader, Range<usize>)>,
 }
 
 impl ParquetChunks {
@@ -77,7 +77,7 @@ impl ParquetChunks {
             };
         loop {
             let chunk = match &mut reader {
-                Reader::Lists(lists) => {
+                ChunkReader::Lists(lists) => {
                     // The crate's own reader can say what is irregular about the rows.
                     let Some(chunk) = lists.next_chunk()? else {
                         (reader, left) = (file.reader(group, column)?, file.rows(group));
@@ -85,7 +85,7 @@ impl ParquetChunks {
                     };
                     Some(chunk)
                 }
-                Reader::General(batches, failure) => {
+                ChunkReader::General(batches, failure) => {
                     let batch = batches.next().transpose();
                     let batch = batch
                         .map_err(|cause| failure.take().unwrap_or_else(|| malformed(cause)))?;

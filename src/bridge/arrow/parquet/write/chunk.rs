@@ -5,7 +5,7 @@ use std::io::Write;
 use bytes::Bytes;
 use parquet::basic::Encoding;
 
-use super::super::codec::Codec;
+use super::super::codec::PageCodec;
 use super::super::{DATA_PAGE, DICTIONARY_PAGE, ENCODINGS, thrift};
 use crate::base::{Result, error};
 use crate::kernels::map_in_order;
@@ -15,8 +15,8 @@ const QUEUED_PAGES: usize = 4;
 
 /// What the footer says of a chunk.
 #[derive(Default)]
-pub(super) struct Chunk {
-    pub codec: Codec,
+pub(super) struct WrittenChunk {
+    pub codec: PageCodec,
     pub start: u64,
     /// A dictionary comes before it.
     pub first_data_page: Option<u64>,
@@ -30,14 +30,14 @@ pub(super) struct Chunk {
 
 pub(super) struct Page {
     pub is_dictionary: bool,
-    /// With empty lists.
+    /// The number of values, in which empty lists count too.
     pub count: usize,
     pub encoding: Encoding,
     pub body: Bytes,
 }
 
 pub(super) struct ChunkWriter<'w> {
-    pub chunk: Chunk,
+    pub chunk: WrittenChunk,
     queue: Vec<Page>,
     parallel: bool,
     out: &'w mut dyn Write,
@@ -48,22 +48,26 @@ fn number_of(encoding: Encoding) -> i64 {
 }
 
 impl<'w> ChunkWriter<'w> {
-    pub fn new(start: u64, codec: Codec, parallel: bool, out: &'w mut dyn Write) -> Self {
-        let chunk =
-            Chunk { codec, start, encodings: vec![number_of(Encoding::RLE)], ..Chunk::default() };
+    pub fn new(start: u64, codec: PageCodec, parallel: bool, out: &'w mut dyn Write) -> Self {
+        let chunk = WrittenChunk {
+            codec,
+            start,
+            encodings: vec![number_of(Encoding::RLE)],
+            ..WrittenChunk::default()
+        };
         Self { chunk, queue: Vec::new(), parallel, out }
     }
 
     pub fn push(&mut self, page: Page) -> Result<()> {
         self.queue.push(page);
-        if self.queue.len() == QUEUED_PAGES || self.chunk.codec == Codec::NONE {
+        if self.queue.len() == QUEUED_PAGES || self.chunk.codec == PageCodec::NONE {
             self.flush()
         } else {
             Ok(())
         }
     }
 
-    pub fn finish(mut self) -> Result<Chunk> {
+    pub fn finish(mut self) -> Result<WrittenChunk> {
         self.flush().map(|()| self.chunk)
     }
 
@@ -90,7 +94,7 @@ impl<'w> ChunkWriter<'w> {
 
 impl Page {
     /// Its header and its stored body, in version 1.
-    fn encode(&self, codec: Codec) -> Result<(Vec<u8>, Bytes)> {
+    fn encode(&self, codec: PageCodec) -> Result<(Vec<u8>, Bytes)> {
         let to_i32 = |len: usize| {
             i32::try_from(len).map_err(|_| error!(LimitExceeded, "a Parquet page stops at 2 GiB"))
         };

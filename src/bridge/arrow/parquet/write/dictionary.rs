@@ -14,7 +14,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::chunk::{ChunkWriter, Page};
 use super::refused;
-use super::values::Values;
+use super::values::PageValues;
 use crate::base::{Result, zeroed_vec};
 use crate::lazy::Cursor;
 
@@ -22,12 +22,12 @@ const STEP_VALUES: usize = 8 << 10;
 const STEP_BYTES: usize = 1 << 20;
 
 pub(super) fn write(
-    values: &mut Values<'_>,
+    values: &mut PageValues<'_>,
     cursor: &mut dyn Cursor,
     column: &ColumnDescPtr,
     chunk: &mut ChunkWriter<'_>,
 ) -> Result<()> {
-    let mut writer = Writer { values, cursor, column, chunk };
+    let mut writer = DictionaryWriter { values, cursor, column, chunk };
     let closed = match column.physical_type() {
         Type::INT32 => writer.write::<Int32Type>(|plain, _| plain.get_i32_le()),
         Type::INT64 => writer.write::<Int64Type>(|plain, _| plain.get_i64_le()),
@@ -47,14 +47,14 @@ pub(super) fn write(
     Ok(())
 }
 
-struct Writer<'s, 'w, 'a> {
-    values: &'s mut Values<'a>,
+struct DictionaryWriter<'s, 'w, 'a> {
+    values: &'s mut PageValues<'a>,
     cursor: &'s mut dyn Cursor,
     column: &'s ColumnDescPtr,
     chunk: &'s mut ChunkWriter<'w>,
 }
 
-impl Writer<'_, '_, '_> {
+impl DictionaryWriter<'_, '_, '_> {
     /// `take` gives the value of this number from the plain bytes of a step.
     fn write<T: DataType>(
         &mut self,

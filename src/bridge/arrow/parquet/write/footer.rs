@@ -11,8 +11,8 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
 use super::super::MAGIC;
-use super::super::thrift::{self, Fields, Item};
-use super::chunk::Chunk;
+use super::super::thrift::{self, ThriftFields, ThriftItem};
+use super::chunk::WrittenChunk;
 use super::refused;
 use crate::base::{Result, error};
 use crate::bridge::arrow::ipc;
@@ -31,14 +31,14 @@ const TYPES: [Type; 8] = [
     Type::FIXED_LEN_BYTE_ARRAY,
 ];
 
-pub(super) struct Footer {
+pub(super) struct FooterWriter {
     pub schema: SchemaDescriptor,
     encoded_groups: Spool,
     groups: usize,
     rows: u64,
 }
 
-impl Footer {
+impl FooterWriter {
     pub fn new(schema: &Schema) -> Result<Self> {
         // This names the children of lists as Parquet's specification does.
         let schema =
@@ -46,8 +46,8 @@ impl Footer {
         Ok(Self { schema, encoded_groups: Spool::default(), groups: 0, rows: 0 })
     }
 
-    pub fn add_row_group(&mut self, rows: usize, chunks: &[Chunk]) -> Result<()> {
-        let total = |len: fn(&Chunk) -> u64| chunks.iter().map(len).sum::<u64>() as i64;
+    pub fn add_row_group(&mut self, rows: usize, chunks: &[WrittenChunk]) -> Result<()> {
+        let total = |len: fn(&WrittenChunk) -> u64| chunks.iter().map(len).sum::<u64>() as i64;
         let mut encoded = Vec::new();
         thrift::put_struct(&mut encoded, |group| {
             let list = group.struct_list(1, chunks.len());
@@ -68,12 +68,12 @@ impl Footer {
 
     pub fn write(self, arrow: &Schema, out: &mut dyn Write) -> Result<()> {
         let mut head = self.version_and_schema()?;
-        let mut fields = Fields::after(2, &mut head);
+        let mut fields = ThriftFields::after(2, &mut head);
         fields.i64(3, self.rows as i64);
         fields.struct_list(4, self.groups);
 
         let mut tail = Vec::new();
-        let mut fields = Fields::after(4, &mut tail);
+        let mut fields = ThriftFields::after(4, &mut tail);
         // Tools that don't know Arrow's schema look for the file's metadata beside it.
         let encoded = BASE64_STANDARD.encode(ipc::encode_schema(arrow, 0));
         let own = arrow.metadata().iter().map(|(key, value)| (key.as_str(), value));
@@ -113,7 +113,7 @@ impl Footer {
             .split_off(MAGIC.len());
         let mut schema_end = 0;
         thrift::walk(&footer, &mut |path, item| {
-            if let ([2], Item::FieldEnd(end)) = (path, item) {
+            if let ([2], ThriftItem::FieldEnd(end)) = (path, item) {
                 schema_end = end;
             }
             Ok(())
@@ -123,7 +123,7 @@ impl Footer {
     }
 }
 
-fn describe(chunk: &Chunk, column: &ColumnDescriptor, metadata: &mut Fields<'_>) {
+fn describe(chunk: &WrittenChunk, column: &ColumnDescriptor, metadata: &mut ThriftFields<'_>) {
     let first_data_page = chunk.first_data_page.unwrap_or(chunk.start);
     metadata
         .i32(1, TYPES.iter().take_while(|other| **other != column.physical_type()).count() as i32);

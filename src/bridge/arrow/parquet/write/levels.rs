@@ -6,7 +6,7 @@ use crate::base::leb128;
 const MIN_RUN: usize = 24;
 const GROUP: usize = 8;
 
-pub(super) struct Levels {
+pub(super) struct LevelWriter {
     bits: usize,
     encoded: Vec<u8>,
     unpacked: Vec<u8>,
@@ -14,7 +14,7 @@ pub(super) struct Levels {
     run: (u8, usize),
 }
 
-impl Levels {
+impl LevelWriter {
     pub fn new(max_level: u8) -> Self {
         let bits = super::super::level_bits(max_level.into());
         Self { bits, encoded: Vec::new(), unpacked: Vec::new(), run: (0, 0) }

@@ -5,8 +5,8 @@ use arrow_schema::{DataType, Field};
 use parquet::basic::Encoding;
 
 use super::chunk::{ChunkWriter, Page};
-use super::levels::Levels;
-use super::values::Values;
+use super::levels::LevelWriter;
+use super::values::PageValues;
 use crate::base::{Result, error};
 use crate::bridge::arrow::types::Node;
 use crate::bridge::arrow::write::Buffer;
@@ -19,11 +19,11 @@ const MAX_PAGE_BYTES: usize = 2 * PAGE_BYTES;
 const PAGE_LEVELS: usize = 1 << 20;
 
 /// One of the flat columns that Parquet stores, with the lists around its values.
-pub(super) struct Leaf<'a> {
+pub(super) struct ListLeaf<'a> {
     lists: Vec<List>,
     /// The definition level of a value.
     defined: u8,
-    pub values: Values<'a>,
+    pub values: PageValues<'a>,
 }
 
 #[derive(Clone)]
@@ -40,14 +40,14 @@ enum Lens {
     Offsets(Vec<i32>),
 }
 
-impl Leaf<'_> {
+impl ListLeaf<'_> {
     pub fn is_flat(&self) -> bool {
         self.defined == 0
     }
 }
 
 /// `nodes` are the arrays of one batch of the field.
-pub(super) fn leaves<'a>(field: &Field, nodes: Vec<Node<Buffer<'a>>>) -> Result<Vec<Leaf<'a>>> {
+pub(super) fn leaves<'a>(field: &Field, nodes: Vec<Node<Buffer<'a>>>) -> Result<Vec<ListLeaf<'a>>> {
     let mut leaves = Vec::new();
     add_leaves(field, Vec::new(), 0, &mut nodes.into_iter(), &mut leaves).map(|()| leaves)
 }
@@ -57,7 +57,7 @@ fn add_leaves<'a>(
     mut lists: Vec<List>,
     defined: u8,
     nodes: &mut dyn Iterator<Item = Node<Buffer<'a>>>,
-    leaves: &mut Vec<Leaf<'a>>,
+    leaves: &mut Vec<ListLeaf<'a>>,
 ) -> Result<()> {
     let mut node = nodes.next().ok_or_else(|| error!(Malformed, "an array is missing"))?;
     let defined = defined + u8::from(field.is_nullable());
@@ -68,14 +68,14 @@ fn add_leaves<'a>(
                 .try_for_each(|child| add_leaves(child, lists.clone(), defined, nodes, leaves));
         }
         (DataType::FixedSizeList(item, size), _) => (item, Lens::Fixed(*size as usize)),
-        (DataType::List(item), Some(Buffer::Made(offsets))) => {
+        (DataType::List(item), Some(Buffer::Computed(offsets))) => {
             (item, Lens::Offsets(bytemuck::pod_collect_to_vec(offsets.into_storage()?.bytes())))
         }
         (data_type, last) => {
-            leaves.push(Leaf {
+            leaves.push(ListLeaf {
                 lists,
                 defined,
-                values: Values::new(data_type, node.len, node.buffers.pop(), last)?,
+                values: PageValues::new(data_type, node.len, node.buffers.pop(), last)?,
             });
             return Ok(());
         }
@@ -86,14 +86,14 @@ fn add_leaves<'a>(
 
 /// `cursor` has the column's elements.
 pub(super) fn write(
-    leaf: Leaf<'_>,
+    leaf: ListLeaf<'_>,
     rows: usize,
     cursor: &mut dyn Cursor,
     chunk: &mut ChunkWriter<'_>,
 ) -> Result<()> {
-    let Leaf { lists, defined, values } = leaf;
-    let levels = [lists.len() as u8, defined].map(Levels::new);
-    let mut pages = Pages { values, cursor, chunk, levels, count: 0, in_page: 0, defined };
+    let ListLeaf { lists, defined, values } = leaf;
+    let levels = [lists.len() as u8, defined].map(LevelWriter::new);
+    let mut pages = PageWriter { values, cursor, chunk, levels, count: 0, in_page: 0, defined };
     if lists.is_empty() {
         pages.add_values(0, rows)?;
     }
@@ -106,19 +106,19 @@ pub(super) fn write(
     pages.flush()
 }
 
-struct Pages<'p, 'w, 'a> {
-    values: Values<'a>,
+struct PageWriter<'p, 'w, 'a> {
+    values: PageValues<'a>,
     cursor: &'p mut dyn Cursor,
     chunk: &'p mut ChunkWriter<'w>,
     /// The repetition levels and the definition levels of the present page, and their number.
-    levels: [Levels; 2],
+    levels: [LevelWriter; 2],
     count: usize,
     /// How many of the next values are on the present page.
     in_page: usize,
     defined: u8,
 }
 
-impl Pages<'_, '_, '_> {
+impl PageWriter<'_, '_, '_> {
     /// Adds one list, whose first entry has the repetition level `first`, and the others `depth`.
     fn add_list(&mut self, lists: &[List], row: usize, first: u8, depth: u8) -> Result<()> {
         let Some((list, inner)) = lists.split_first() else { return self.add_values(first, 1) };

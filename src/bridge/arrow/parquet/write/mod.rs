@@ -16,11 +16,11 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use chunk::ChunkWriter;
-use footer::Footer;
+use footer::FooterWriter;
 use parquet::basic::Type;
 
 use super::MAGIC;
-use super::codec::Codec;
+use super::codec::PageCodec;
 use crate::base::{Compression, EncodeOptions, Error, Result, error};
 use crate::bridge::arrow::write::{ColumnBatch, TableWriter};
 use crate::codec::Output;
@@ -34,7 +34,7 @@ const MAX_COMPRESSED_VALUE_BYTES: usize = 8 << 20;
 
 pub(super) struct ParquetWriter {
     schema: Arc<Schema>,
-    footer: Footer,
+    footer: FooterWriter,
     position: u64,
     options: EncodeOptions,
 }
@@ -68,7 +68,7 @@ impl TableWriter for ParquetWriter {
         options: &EncodeOptions,
         out: &mut Output<'_, '_>,
     ) -> Result<Self> {
-        let footer = Footer::new(&schema)?;
+        let footer = FooterWriter::new(&schema)?;
         out.write_all(MAGIC)?;
         Ok(Self { schema, footer, position: MAGIC.len() as u64, options: options.clone() })
     }
@@ -114,7 +114,7 @@ impl TableWriter for ParquetWriter {
                 };
                 let mut chunk = ChunkWriter::new(
                     self.position,
-                    Codec::of(compression),
+                    PageCodec::of(compression),
                     self.options.parallel,
                     out,
                 );

@@ -12,7 +12,7 @@ use crate::lazy::Cursor;
 
 const LENGTH_BYTES: usize = size_of::<u32>();
 
-pub(super) struct Values<'a> {
+pub(super) struct PageValues<'a> {
     /// The positions of those that are left.
     left: Range<usize>,
     form: Form<'a>,
@@ -33,7 +33,7 @@ enum Form<'a> {
     },
 }
 
-impl<'a> Values<'a> {
+impl<'a> PageValues<'a> {
     pub fn new(
         data_type: &DataType,
         len: usize,
@@ -41,13 +41,13 @@ impl<'a> Values<'a> {
         values: Option<Buffer<'a>>,
     ) -> Result<Self> {
         let (left, form) = match (offsets, values) {
-            (_, Some(Buffer::Cells(cells, ..4))) if data_type.is_integer() => {
-                (cells, Form::Widened(data_type.clone()))
+            (_, Some(Buffer::Elements(elements, ..4))) if data_type.is_integer() => {
+                (elements, Form::Widened(data_type.clone()))
             }
-            (_, Some(Buffer::Cells(cells, width))) => (cells, Form::Elements(width)),
-            (_, Some(Buffer::Bits(cells))) => (cells, Form::Bits),
-            (None, Some(Buffer::Made(sizes))) => (0..len, Form::Sizes(sizes.into_storage()?)),
-            (Some(Buffer::Made(offsets)), Some(Buffer::Made(bytes))) => (
+            (_, Some(Buffer::Elements(elements, width))) => (elements, Form::Elements(width)),
+            (_, Some(Buffer::Bits(elements))) => (elements, Form::Bits),
+            (None, Some(Buffer::Computed(sizes))) => (0..len, Form::Sizes(sizes.into_storage()?)),
+            (Some(Buffer::Computed(offsets)), Some(Buffer::Computed(bytes))) => (
                 0..len,
                 Form::Variable { offsets: offsets.into_storage()?, bytes: bytes.into_storage()? },
             ),

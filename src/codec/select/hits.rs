@@ -11,7 +11,7 @@ const MAX_REMEMBERED: (usize, usize) = (20_000, 256);
 
 /// Which selectors have found something, in one input or in several, and what there was.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct Hits {
     pub(super) names_or_indexes: Vec<bool>,
     pub(super) matching: Vec<bool>,
     pub(super) excluding: Vec<bool>,
@@ -22,28 +22,28 @@ pub(crate) struct Tally {
     has_columns: bool,
 }
 
-/// The tally of several inputs, with the number of lists of inputs that are still being read.
+/// The hits of several inputs, with the number of lists of inputs that are still being read.
 #[derive(Clone)]
-pub(crate) struct SharedTally(Arc<Mutex<(Tally, usize)>>);
+pub(crate) struct SharedHits(Arc<Mutex<(Hits, usize)>>);
 
-impl SharedTally {
+impl SharedHits {
     pub fn new(sides: usize) -> Self {
-        Self(Arc::new(Mutex::new((Tally::default(), sides))))
+        Self(Arc::new(Mutex::new((Hits::default(), sides))))
     }
 
-    pub fn merge(&self, input: Tally) {
+    pub fn merge(&self, input: Hits) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).0.merge(input);
     }
 
     /// Checks the selectors once the last list has ended.
     pub fn end_side(&self, selection: &Selection) -> Result<()> {
-        let (tally, sides) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (hits, sides) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         *sides -= 1;
-        if *sides == 0 { tally.check(selection) } else { Ok(()) }
+        if *sides == 0 { hits.check(selection) } else { Ok(()) }
     }
 }
 
-impl Tally {
+impl Hits {
     pub(super) fn new(selection: &Selection) -> Self {
         Self {
             names_or_indexes: vec![false; selection.names_or_indexes.len()],

@@ -1,4 +1,4 @@
-//! The cells of one column's tensors, cut into the arrays and buffers of a batch.
+//! The elements of one column's tensors, cut into the arrays and buffers of a batch.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,23 +14,23 @@ use crate::bridge::arrow::types::Node;
 use crate::codec::RowShapes;
 use crate::dtype::DType;
 use crate::lazy::{Cursor, JoinedCursor, LazyTensor, spooled_variable};
-use crate::tensor::cells::CellsBuilder;
+use crate::tensor::elements::ElementsBuilder;
 use crate::tensor::{Body, Outgoing, Part};
 
-pub(super) struct ColumnCells<'t, 'a> {
+pub(super) struct ColumnElements<'t, 'a> {
     tensors: &'t [LazyTensor<'a>],
     shapes: &'t RowShapes,
     data_type: &'t DataType,
     cursor: JoinedCursor<'t, 'a>,
-    /// The position of each row's first cell, and of the end; unless all rows have `row_cells`.
+    /// The position of each row's first element, and of the end; unless all rows have `row_elements`.
     starts: Vec<usize>,
-    row_cells: usize,
-    /// For cells of variable length, whose sizes a batch must state first: their offsets and values.
+    row_elements: usize,
+    /// For elements of variable length, whose sizes a batch must state first: their offsets and values.
     packed: Option<[Storage<'a>; 2]>,
     options: &'t EncodeOptions,
 }
 
-impl<'t, 'a> ColumnCells<'t, 'a> {
+impl<'t, 'a> ColumnElements<'t, 'a> {
     /// With `in_memory`, the whole output is, so there is no use in a spool.
     pub fn new(
         PlannedColumn { tensors, shapes }: &'t PlannedColumn<'a>,
@@ -43,28 +43,36 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
             .iter()
             .try_fold(0usize, |all, tensor| all.checked_add(tensor.layout().byte_len()));
         total.ok_or_else(|| error!(LimitExceeded, "the column has more bytes than any file"))?;
-        let cells: usize = tensors.iter().map(LazyTensor::len).sum();
+        let elements: usize = tensors.iter().map(LazyTensor::len).sum();
         let mut starts = Vec::new();
         if !shapes.are_equal() {
             starts = running_sums((0..rows).map(|row| shapes.get(row).iter().product()));
         }
-        let (cursor, row_cells) = (JoinedCursor::new(tensors), cells / rows.max(1));
-        let mut column =
-            Self { tensors, shapes, data_type, cursor, starts, row_cells, packed: None, options };
+        let (cursor, row_elements) = (JoinedCursor::new(tensors), elements / rows.max(1));
+        let mut column = Self {
+            tensors,
+            shapes,
+            data_type,
+            cursor,
+            starts,
+            row_elements,
+            packed: None,
+            options,
+        };
         if let Some(dtype) =
             tensors.first().map(LazyTensor::dtype).filter(|dtype| dtype.width().is_none())
         {
-            column.packed = Some(column.pack(dtype, cells, in_memory)?);
+            column.packed = Some(column.pack(dtype, elements, in_memory)?);
             column.cursor.rest();
         }
         Ok(column)
     }
 
-    fn pack(&mut self, dtype: DType, cells: usize, in_memory: bool) -> Result<[Storage<'a>; 2]> {
+    fn pack(&mut self, dtype: DType, elements: usize, in_memory: bool) -> Result<[Storage<'a>; 2]> {
         if let [only] = self.tensors
-            && let Body::Variable(cells) = only.body(false, self.options)?
+            && let Body::Variable(elements) = only.body(false, self.options)?
         {
-            match cells.to_offsets() {
+            match elements.to_offsets() {
                 [Part::Ready(offsets), Part::Ready(values)] => return Ok([offsets, values]),
                 [offsets, values] if in_memory => {
                     return Ok([offsets.into_storage()?, values.into_storage()?]);
@@ -74,33 +82,33 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
         }
         let cursor: &mut dyn Cursor = &mut self.cursor;
         let packed = if in_memory {
-            let mut builder = CellsBuilder::new(dtype.is_media());
-            cursor.for_each(0..cells, |block| {
-                block.cells().try_for_each(|cell| builder.push(cell))
+            let mut builder = ElementsBuilder::new(dtype.is_media());
+            cursor.for_each(0..elements, |block| {
+                block.elements().try_for_each(|element| builder.push(element))
             })?;
             builder.finish()
         } else {
-            spooled_variable(cursor, 0..cells, dtype)?
+            spooled_variable(cursor, 0..elements, dtype)?
         };
         let [offsets, values] = Arc::new(packed).to_offsets();
         Ok([offsets.into_storage()?, values.into_storage()?])
     }
 
-    fn cells(&self, rows: &Range<usize>) -> Range<usize> {
+    fn elements(&self, rows: &Range<usize>) -> Range<usize> {
         let start =
-            |row: usize| self.starts.get(row).copied().unwrap_or_else(|| row * self.row_cells);
+            |row: usize| self.starts.get(row).copied().unwrap_or_else(|| row * self.row_elements);
         start(rows.start)..start(rows.end)
     }
 
-    /// The bytes of the cells of these rows, with the offsets of those that vary in length.
+    /// The bytes of the elements of these rows, with the offsets of those that vary in length.
     pub fn byte_len(&self, rows: &Range<usize>) -> usize {
-        let cells = self.cells(rows);
+        let elements = self.elements(rows);
         match &self.packed {
             Some([offsets, _]) => {
-                offset_at(offsets, cells.end) - offset_at(offsets, cells.start)
-                    + cells.len() * size_of::<i64>()
+                offset_at(offsets, elements.end) - offset_at(offsets, elements.start)
+                    + elements.len() * size_of::<i64>()
             }
-            None => cells.len() * self.tensors.first().map_or(0, |first| first.layout().width()),
+            None => elements.len() * self.tensors.first().map_or(0, |first| first.layout().width()),
         }
     }
 
@@ -126,14 +134,14 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
                         shape.iter().take(if is_flat { shape.len() } else { 1 }).product()
                     };
                     let ends = running_sums(shapes.clone().map(items));
-                    push(len, vec![sizes(ends.iter(), "cells of different shapes")?]);
+                    push(len, vec![sizes(ends.iter(), "elements of different shapes")?]);
                     len = ends.last().copied().unwrap_or(0);
                     item.data_type()
                 }
                 _ => break,
             };
         }
-        push(len, self.leaf_buffers(self.cells(&rows))?);
+        push(len, self.leaf_buffers(self.elements(&rows))?);
         if let DataType::Struct(_) = self.data_type {
             push(rows.len(), Vec::new());
             let lens = shapes.flatten();
@@ -148,34 +156,34 @@ impl<'t, 'a> ColumnCells<'t, 'a> {
         })
     }
 
-    fn leaf_buffers(&self, cells: Range<usize>) -> Result<Vec<Buffer<'a>>> {
+    fn leaf_buffers(&self, elements: Range<usize>) -> Result<Vec<Buffer<'a>>> {
         let Some([offsets, values]) = &self.packed else {
             return Ok(vec![match self.tensors.first().map(LazyTensor::dtype) {
-                Some(DType::Bool) => Buffer::Bits(cells),
-                dtype => Buffer::Cells(cells, dtype.and_then(DType::width).unwrap_or(0)),
+                Some(DType::Bool) => Buffer::Bits(elements),
+                dtype => Buffer::Elements(elements, dtype.and_then(DType::width).unwrap_or(0)),
             }]);
         };
-        let (start, end) = (offset_at(offsets, cells.start), offset_at(offsets, cells.end));
+        let (start, end) = (offset_at(offsets, elements.start), offset_at(offsets, elements.end));
         let own = offsets
             .clone()
-            .slice(cells.start * size_of::<i64>(), (cells.len() + 1) * size_of::<i64>())?;
+            .slice(elements.start * size_of::<i64>(), (elements.len() + 1) * size_of::<i64>())?;
         let own = match start {
             0 => Part::Ready(own),
             _ => Part::deferred(own.len(), move |sink| {
-                (0..=cells.len()).try_for_each(|at| {
+                (0..=elements.len()).try_for_each(|at| {
                     sink.put(&((offset_at(&own, at) - start) as i64).to_le_bytes())
                 })
             }),
         };
         Ok(vec![
-            Buffer::Made(own),
-            Buffer::Made(Part::Ready(values.clone().slice(start, end - start)?)),
+            Buffer::Computed(own),
+            Buffer::Computed(Part::Ready(values.clone().slice(start, end - start)?)),
         ])
     }
 }
 
 /// What a column must keep from one batch to the next. Tensors that are rows each end with their
-/// batch, and cells of variable length are packed before the first.
+/// batch, and elements of variable length are packed before the first.
 pub(super) fn place_bytes(column: &[LazyTensor<'_>]) -> usize {
     match column {
         [only] if only.dtype().width().is_some() => only.place_bytes(),
@@ -192,12 +200,12 @@ fn running_sums(lens: impl Iterator<Item = usize>) -> Vec<usize> {
     [0].into_iter().chain(sums).collect()
 }
 
-fn offset_at(offsets: &Storage<'_>, cell: usize) -> usize {
-    let bytes = offsets.bytes().as_chunks::<8>().0.get(cell);
+fn offset_at(offsets: &Storage<'_>, element: usize) -> usize {
+    let bytes = offsets.bytes().as_chunks::<8>().0.get(element);
     bytes.map_or(0, |bytes| LittleEndian::read_u64(bytes) as usize)
 }
 
 fn sizes<'s, 'a>(sizes: impl Iterator<Item = &'s usize>, what: &str) -> Result<Buffer<'a>> {
     let sizes = sizes.map(|size| to_i32(*size, what)).collect::<Result<Vec<_>>>()?;
-    Ok(Buffer::Made(Part::Ready(Storage::from_elements(sizes))))
+    Ok(Buffer::Computed(Part::Ready(Storage::from_elements(sizes))))
 }

@@ -1,4 +1,4 @@
-//! An aligned buffer that grows with the bytes that arrive, not with the length that is claimed.
+//! An aligned buffer that grows with the bytes that arrive, not with the length that is stated.
 
 use crate::base::{Result, Storage, Word, out_of_memory};
 
@@ -7,14 +7,14 @@ const FIRST_ROOM: usize = 64 << 10;
 const MAX_ROOM: usize = 1 << 20;
 
 #[derive(Default)]
-pub(crate) struct Arriving {
+pub(crate) struct GrowingBuffer {
     words: Vec<Word>,
     /// The bytes before the first that arrived.
     lead: usize,
     len: usize,
 }
 
-impl Arriving {
+impl GrowingBuffer {
     /// A buffer in which the byte at `offset` will be aligned.
     pub fn aligned_at(offset: usize) -> Self {
         Self { lead: offset.wrapping_neg() % WORD, ..Self::default() }

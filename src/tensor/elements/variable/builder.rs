@@ -1,18 +1,18 @@
-//! Copies cells, one by one, into the packing by offsets.
+//! Copies elements, one by one, into the packing by offsets.
 
 use std::convert::Infallible;
 
-use super::{MAX_SHORT, Packing, RawCell, VariableCells};
+use super::{MAX_SHORT, Packing, RawElement, VariableElements};
 use crate::base::{MediaTags, Result, Storage, reserve};
 
-pub(crate) struct CellsBuilder {
+pub(crate) struct ElementsBuilder {
     offsets: Vec<i64>,
     values: Vec<u8>,
     tags: Option<MediaTags>,
     all_are_short: bool,
 }
 
-impl CellsBuilder {
+impl ElementsBuilder {
     pub fn new(is_media: bool) -> Self {
         let tags = is_media.then_some(MediaTags::Prefixed);
         Self { offsets: vec![0], values: Vec::new(), tags, all_are_short: true }
@@ -23,32 +23,32 @@ impl CellsBuilder {
         self.values.len() + size_of_val(self.offsets.as_slice())
     }
 
-    /// The cell must already be valid for the dtype.
+    /// The element must already be valid for the dtype.
     #[inline]
-    pub fn push(&mut self, cell: RawCell<'_>) -> Result<()> {
+    pub fn push(&mut self, element: RawElement<'_>) -> Result<()> {
         reserve(&mut self.offsets, 1)?;
-        reserve(&mut self.values, cell.packed_len(self.tags))?;
-        self.push_or_abort(cell);
+        reserve(&mut self.values, element.packed_len(self.tags))?;
+        self.push_or_abort(element);
         Ok(())
     }
 
     /// For `Tensor::into_owned`, which can't report a failed allocation.
     #[inline]
-    pub(super) fn push_or_abort(&mut self, cell: RawCell<'_>) {
-        let Ok(()) = cell.pack(self.tags, |bytes| {
+    pub(super) fn push_or_abort(&mut self, element: RawElement<'_>) {
+        let Ok(()) = element.pack(self.tags, |bytes| {
             self.values.extend_from_slice(bytes);
             Ok::<_, Infallible>(())
         });
         self.offsets.push(self.values.len() as i64);
-        self.all_are_short &= cell.data.len() <= MAX_SHORT;
+        self.all_are_short &= element.data.len() <= MAX_SHORT;
     }
 
-    pub fn finish(self) -> VariableCells<'static> {
+    pub fn finish(self) -> VariableElements<'static> {
         let Self { offsets, values, tags, all_are_short } = self;
         let count = offsets.len() - 1;
         let content_len = values.len() - tags.map_or(0, |_| count);
         let packing =
             Packing::Offsets { offsets: Storage::from_elements(offsets), values: values.into() };
-        VariableCells { packing, count, tags, content_len, all_are_short }
+        VariableElements { packing, count, tags, content_len, all_are_short }
     }
 }

@@ -4,11 +4,11 @@ use std::fmt;
 
 use super::{Quoted, Remedy, Spelling, spell};
 
-/// Something about a successful conversion that its user may want to know. No cell, shape, dtype
-/// or dimension name is ever lost with only a notice.
+/// Something about a successful conversion that its user may want to know. No element, shape, dtype
+/// or dimension name is ever lost with only a warning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Notice {
+pub enum WarningKind {
     /// The target has no place for a tensor's name.
     NameLeftOut,
     /// The target has no place for some of a tensor's metadata.
@@ -17,9 +17,9 @@ pub enum Notice {
     InputMetadataLeftOut,
     /// Nothing said which dialect compact media should have, so it has the fixed one.
     FixedMediaTagsAssumed,
-    /// The dialect of the compact media that was written can't be told from its first cell.
+    /// The dialect of the compact media that was written can't be told from its first element.
     MediaTagsAmbiguous,
-    /// An ONNX string tensor was written with cells that are not UTF-8.
+    /// An ONNX string tensor was written with elements that are not UTF-8.
     NonUtf8Strings,
     /// The target needs distinct names, so tensors of one name are stored under made-up ones.
     NameRepeated,
@@ -41,11 +41,11 @@ pub enum Notice {
     NanBitsLeftOut,
 }
 
-/// A [`Notice`], with the keys or the tensors that it is about. It displays as one line that is
+/// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
 /// safe to print.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
-    notice: Notice,
+    kind: WarningKind,
     subjects: Vec<String>,
     has_more: bool,
 }
@@ -54,22 +54,22 @@ const MAX_SUBJECTS: usize = 100;
 
 impl Warning {
     /// What happened.
-    pub fn notice(&self) -> Notice {
-        self.notice
+    pub fn kind(&self) -> WarningKind {
+        self.kind
     }
 
     /// The first hundred metadata keys or names that it happened to. For
-    /// [`Notice::UnsupportedLeftOut`], each is a message with the reason.
+    /// [`WarningKind::UnsupportedLeftOut`], each is a message with the reason.
     pub fn subjects(&self) -> &[String] {
         &self.subjects
     }
 
     /// The message, with the option that bears on it in a front end's own terms.
     pub fn spelled(&self, spelling: Spelling) -> String {
-        let advice = match self.notice {
-            Notice::FixedMediaTagsAssumed => spell(" ({media-tags prefixed})", spelling),
-            Notice::MediaTagsAmbiguous => spell(" ({input-media-tags})", spelling),
-            Notice::NameRepeated => {
+        let advice = match self.kind {
+            WarningKind::FixedMediaTagsAssumed => spell(" ({media-tags prefixed})", spelling),
+            WarningKind::MediaTagsAmbiguous => spell(" ({input-media-tags})", spelling),
+            WarningKind::NameRepeated => {
                 Remedy::ChooseDuplicates.spelled(spelling).map(|advice| format!("; {advice}"))
             }
             _ => None,
@@ -80,11 +80,11 @@ impl Warning {
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.notice)?;
+        write!(f, "{}", self.kind)?;
         for (position, subject) in self.subjects.iter().enumerate() {
-            match (self.notice, position) {
-                (Notice::UnsupportedLeftOut, 0) => write!(f, ": {subject}")?,
-                (Notice::UnsupportedLeftOut, _) => write!(f, "; {subject}")?,
+            match (self.kind, position) {
+                (WarningKind::UnsupportedLeftOut, 0) => write!(f, ": {subject}")?,
+                (WarningKind::UnsupportedLeftOut, _) => write!(f, "; {subject}")?,
                 (_, 0) => write!(f, ": {}", Quoted(subject))?,
                 _ => write!(f, ", {}", Quoted(subject))?,
             }
@@ -93,20 +93,20 @@ impl fmt::Display for Warning {
     }
 }
 
-/// Notices, each once. Most frames have none, and stay small.
+/// Warnings, each once. Most frames have none, and stay small.
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::box_collection)]
-pub(crate) struct Notices(Option<Box<Vec<Warning>>>);
+pub(crate) struct Warnings(Option<Box<Vec<Warning>>>);
 
-impl Notices {
-    pub fn add(&mut self, notice: Notice) {
-        self.warning(notice);
+impl Warnings {
+    pub fn add(&mut self, kind: WarningKind) {
+        self.warning(kind);
     }
 
     /// Adds nothing if there are no subjects.
-    pub fn add_about(&mut self, notice: Notice, subjects: impl IntoIterator<Item: AsRef<str>>) {
+    pub fn add_about(&mut self, kind: WarningKind, subjects: impl IntoIterator<Item: AsRef<str>>) {
         for subject in subjects {
-            let (warning, subject) = (self.warning(notice), subject.as_ref());
+            let (warning, subject) = (self.warning(kind), subject.as_ref());
             if warning.has_more {
                 return;
             } else if !warning.subjects.iter().any(|known| known == subject) {
@@ -117,28 +117,27 @@ impl Notices {
     }
 
     pub fn extend(&mut self, warnings: &[Warning]) {
-        for Warning { notice, subjects, has_more } in warnings {
-            self.add_about(*notice, subjects);
-            self.warning(*notice).has_more |= has_more;
+        for Warning { kind, subjects, has_more } in warnings {
+            self.add_about(*kind, subjects);
+            self.warning(*kind).has_more |= has_more;
         }
     }
 
-    pub fn warnings(&self) -> &[Warning] {
+    pub fn as_slice(&self) -> &[Warning] {
         self.0.as_ref().map_or(&[], |all| all)
     }
 
-    fn warning(&mut self, notice: Notice) -> &mut Warning {
+    fn warning(&mut self, kind: WarningKind) -> &mut Warning {
         let warnings = &mut **self.0.get_or_insert_default();
-        let position =
-            warnings.iter().position(|known| known.notice == notice).unwrap_or_else(|| {
-                warnings.push(Warning { notice, subjects: Vec::new(), has_more: false });
-                warnings.len() - 1
-            });
+        let position = warnings.iter().position(|known| known.kind == kind).unwrap_or_else(|| {
+            warnings.push(Warning { kind, subjects: Vec::new(), has_more: false });
+            warnings.len() - 1
+        });
         &mut warnings[position]
     }
 }
 
-impl fmt::Display for Notice {
+impl fmt::Display for WarningKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::NameLeftOut => "tensor names are left out",
@@ -153,7 +152,7 @@ impl fmt::Display for Notice {
                 "the media dialect can't be told from the output, so its reader must be told"
             }
             Self::NonUtf8Strings => {
-                "ONNX strings should be UTF-8, and its Python helper refuses these cells"
+                "ONNX strings should be UTF-8, and its Python helper refuses these elements"
             }
             Self::NameRepeated => "tensors of one name are stored under made-up names",
             Self::UnsupportedLeftOut => "what is no tensor is left out",

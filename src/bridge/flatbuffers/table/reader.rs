@@ -13,7 +13,7 @@ use crate::tensor::Metadata;
 const PAGE_BYTES: u64 = 4096;
 const MAX_PAGES: usize = 256;
 
-pub(crate) struct Buffer<'a> {
+pub(crate) struct TableReader<'a> {
     region: Region<'a>,
     pub(super) limits: Limits,
     pages: HashMap<u64, Vec<u8>>,
@@ -36,7 +36,7 @@ impl Vector {
     }
 }
 
-impl<'a> Buffer<'a> {
+impl<'a> TableReader<'a> {
     pub fn new(region: Region<'a>, limits: Limits) -> Self {
         Self { region, limits, pages: HashMap::new(), header_len: 0, metadata: HashMap::new() }
     }

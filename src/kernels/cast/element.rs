@@ -1,4 +1,4 @@
-//! What a stage does to one cell: arithmetic without branches, which the compiler vectorises.
+//! What a stage does to one element: arithmetic without branches, which the compiler vectorises.
 
 use crate::dtype::minifloat::MiniFloat;
 use crate::dtype::{DType, Kind};

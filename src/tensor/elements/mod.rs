@@ -1,4 +1,4 @@
-//! The validated cells of a tensor, in the form in which they arrived.
+//! The validated elements of a tensor, in the form in which they arrived.
 
 mod bools;
 mod variable;
@@ -8,28 +8,28 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use bools::Bools;
-pub(crate) use variable::{CellsBuilder, Mark, RawCell, VariableCells};
+pub(crate) use variable::{ElementsBuilder, Mark, RawElement, VariableElements};
 
 use crate::base::{Result, Storage};
 use crate::dtype::DType;
 
 #[derive(Clone)]
-pub(crate) enum Cells<'a> {
-    /// Exactly the span of the layout. A cell narrower than a byte has 0 for its other bits.
+pub(crate) enum Elements<'a> {
+    /// Exactly the span of the layout. An element narrower than a byte has 0 for its other bits.
     Plain(Storage<'a>),
     /// Exactly the span of the layout.
     Bools(Bools<'a>),
     /// Always in row-major order.
-    Variable(Arc<VariableCells<'a>>),
+    Variable(Arc<VariableElements<'a>>),
 }
 
-/// Cells by the one difference that matters to a format.
+/// Elements by the one difference that matters to a format.
 pub(crate) enum Payload<'c, 'a> {
     Fixed(&'c Storage<'a>),
-    Variable(&'c Arc<VariableCells<'a>>),
+    Variable(&'c Arc<VariableElements<'a>>),
 }
 
-impl<'a> Cells<'a> {
+impl<'a> Elements<'a> {
     #[inline(always)]
     pub fn fixed(dtype: DType, storage: Storage<'a>) -> Result<Self> {
         Ok(match dtype.mask() {
@@ -39,12 +39,14 @@ impl<'a> Cells<'a> {
         })
     }
 
-    /// These bytes of fixed-width cells. Of other cells, it gives only all.
+    /// These bytes of fixed-width elements. Of other elements, it gives only all.
     pub fn narrow(self, range: Range<usize>) -> Option<Self> {
         match self {
             Self::Plain(storage) => storage.narrow(range).map(Self::Plain),
             Self::Bools(bools) => bools.narrow(range).map(Self::Bools),
-            Self::Variable(cells) => (range == (0..cells.count())).then_some(Self::Variable(cells)),
+            Self::Variable(elements) => {
+                (range == (0..elements.count())).then_some(Self::Variable(elements))
+            }
         }
     }
 
@@ -53,20 +55,20 @@ impl<'a> Cells<'a> {
         match self {
             Self::Plain(storage) => Payload::Fixed(storage),
             Self::Bools(bools) => Payload::Fixed(bools.storage()),
-            Self::Variable(cells) => Payload::Variable(cells),
+            Self::Variable(elements) => Payload::Variable(elements),
         }
     }
 
-    pub fn into_owned(self) -> Cells<'static> {
+    pub fn into_owned(self) -> Elements<'static> {
         match self {
-            Self::Plain(storage) => Cells::Plain(storage.into_owned()),
-            Self::Bools(bools) => Cells::Bools(bools.into_owned()),
-            Self::Variable(cells) => Cells::Variable(Arc::new(cells.owned())),
+            Self::Plain(storage) => Elements::Plain(storage.into_owned()),
+            Self::Bools(bools) => Elements::Bools(bools.into_owned()),
+            Self::Variable(elements) => Elements::Variable(Arc::new(elements.owned())),
         }
     }
 }
 
-/// Makes stored bytes valid cells, as [`Cells::fixed`] does.
+/// Makes stored bytes valid elements, as [`Elements::fixed`] does.
 pub(crate) fn normalise(dtype: DType, bytes: &mut [u8]) {
     if dtype == DType::Bool {
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
@@ -86,11 +88,12 @@ fn masked(storage: Storage<'_>, mask: u8) -> Result<Storage<'_>> {
     })
 }
 
-impl<'a> Cells<'a> {
+impl<'a> Elements<'a> {
     /// One string or binary element, which shares these bytes.
     pub fn single(bytes: Storage<'a>, dtype: DType) -> Result<Self> {
         let offsets = [0, bytes.len() as i64].map(i64::to_le_bytes).concat();
-        let cells = VariableCells::from_offsets(offsets.into(), bytes, 1, dtype, |_| Vec::new())?;
-        Ok(Self::Variable(Arc::new(cells)))
+        let elements =
+            VariableElements::from_offsets(offsets.into(), bytes, 1, dtype, |_| Vec::new())?;
+        Ok(Self::Variable(Arc::new(elements)))
     }
 }

@@ -1,4 +1,4 @@
-//! Cells that must be validated: bools and strings.
+//! Elements that must be validated: bools and strings.
 
 use std::hint::black_box;
 
@@ -24,15 +24,15 @@ fn bools(table: &Table) -> Result<()> {
     let view =
         || compact::decode(black_box(&encoded))?.view::<bool>().map(|view| black_box(view).len());
     table.compare(
-        "bool, 16M cells, validated to a view",
+        "bool, 16M elements, validated to a view",
         "memcpy",
         Target::AtMost(0.5),
         view,
         memcpy(array.len()),
     );
 
-    let cells = &encoded[encoded.len() - array.len()..];
-    let safe = || bytemuck::checked::try_cast_slice::<u8, bool>(black_box(cells)).is_ok();
+    let elements = &encoded[encoded.len() - array.len()..];
+    let safe = || bytemuck::checked::try_cast_slice::<u8, bool>(black_box(elements)).is_ok();
     table.compare(
         "bool, the same by bytemuck's safe cast",
         "memcpy",

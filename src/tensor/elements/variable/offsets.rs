@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{MAX_SHORT, Packing, VariableCells, check_cell};
+use super::{MAX_SHORT, Packing, VariableElements, check_element};
 use crate::base::{MediaTags, Result, Storage, error};
 use crate::dtype::DType;
 use crate::tensor::Part;
@@ -13,13 +13,13 @@ fn read(offset: &[u8; 8]) -> Option<usize> {
 }
 
 #[inline(always)]
-pub(super) fn take_cell<'c>(offsets: &mut &[[u8; 8]], values: &'c [u8]) -> Option<&'c [u8]> {
+pub(super) fn take_element<'c>(offsets: &mut &[[u8; 8]], values: &'c [u8]) -> Option<&'c [u8]> {
     values.get(read(offsets.split_off_first()?)?..read(offsets.first()?)?)
 }
 
-impl<'a> VariableCells<'a> {
-    /// Validates `count` cells, for which `offsets` has the right length. The values may go on
-    /// after the last cell. `index_of` turns a position into the index that an error shows.
+impl<'a> VariableElements<'a> {
+    /// Validates `count` elements, for which `offsets` has the right length. The values may go on
+    /// after the last element. `index_of` turns a position into the index that an error shows.
     pub fn from_offsets(
         offsets: Storage<'a>,
         values: Storage<'a>,
@@ -36,19 +36,19 @@ impl<'a> VariableCells<'a> {
         let text = used.filter(|_| dtype == DType::String).map(simdutf8::basic::from_utf8);
         let (mut end, mut all_are_short) = (0, true);
         for position in 0..count {
-            let checked = take_cell(&mut rest, values.bytes()).map(|cell| {
-                end += cell.len();
-                all_are_short &= cell.len() <= MAX_SHORT;
+            let checked = take_element(&mut rest, values.bytes()).map(|element| {
+                end += element.len();
+                all_are_short &= element.len() <= MAX_SHORT;
                 match text {
                     Some(Ok(text)) if text.is_char_boundary(end) => Ok(()),
-                    _ => check_cell(cell, dtype, tags),
+                    _ => check_element(element, dtype, tags),
                 }
             });
             checked
                 .unwrap_or_else(|| {
                     Err(error!(Malformed, "the offsets decrease or pass the values"))
                 })
-                .map_err(|error| error.at_cell(index_of(position)))?;
+                .map_err(|error| error.at_element(index_of(position)))?;
         }
         let content_len = end - tags.map_or(0, |_| count);
         let packing = Packing::Offsets { offsets, values: values.slice(0, end)? };
@@ -61,19 +61,19 @@ impl<'a> VariableCells<'a> {
             return [Part::Ready(offsets.clone()), Part::Ready(values.clone())];
         }
         let tags = self.tags.map(|_| MediaTags::Prefixed);
-        let cells = Arc::clone(self);
+        let elements = Arc::clone(self);
         let offsets = Part::deferred(8 * (self.count + 1), move |sink| {
             let mut end = 0i64;
             sink.put(&end.to_le_bytes())?;
-            cells.iter().try_for_each(|cell| {
-                end += cell.packed_len(tags) as i64;
+            elements.iter().try_for_each(|element| {
+                end += element.packed_len(tags) as i64;
                 sink.put(&end.to_le_bytes())
             })
         });
-        let cells = Arc::clone(self);
+        let elements = Arc::clone(self);
         let values =
             Part::deferred(self.content_len + tags.map_or(0, |_| self.count), move |sink| {
-                cells.iter().try_for_each(|cell| cell.pack(tags, |bytes| sink.put(bytes)))
+                elements.iter().try_for_each(|element| element.pack(tags, |bytes| sink.put(bytes)))
             });
         [offsets, values]
     }

@@ -1,23 +1,23 @@
-//! The compact format's packing: each cell after its length.
+//! The compact format's packing: each element after its length.
 
 use std::io;
 use std::sync::Arc;
 
-use super::{MAX_SHORT, Packing, RawCell, VariableCells, check_cell, is_utf8};
+use super::{MAX_SHORT, Packing, RawElement, VariableElements, check_element, is_utf8};
 use crate::base::{Layout, MediaTags, Result, Sink, Storage, error};
 use crate::dtype::DType;
 use crate::tensor::Part;
-use crate::tensor::cells::varint;
+use crate::tensor::elements::varint;
 
 #[inline(always)]
-pub(super) fn take_cell<'c>(bytes: &mut &'c [u8]) -> Option<&'c [u8]> {
+pub(super) fn take_element<'c>(bytes: &mut &'c [u8]) -> Option<&'c [u8]> {
     let (len, rest) = varint::split(bytes)?;
-    let (cell, rest) = rest.split_at_checked(len.try_into().ok()?)?;
+    let (element, rest) = rest.split_at_checked(len.try_into().ok()?)?;
     *bytes = rest;
-    Some(cell)
+    Some(element)
 }
 
-/// What a walk over valid cells finds out.
+/// What a walk over valid elements finds out.
 #[derive(Default)]
 struct Survey {
     /// The bytes of all the varints.
@@ -27,20 +27,20 @@ struct Survey {
 }
 
 impl Survey {
-    fn count(&mut self, varint_len: usize, cell_len: usize) {
+    fn count(&mut self, varint_len: usize, element_len: usize) {
         self.length_bytes += varint_len;
-        self.longest = self.longest.max(cell_len);
-        self.has_long_form |= varint_len != varint::len(cell_len);
+        self.longest = self.longest.max(element_len);
+        self.has_long_form |= varint_len != varint::len(element_len);
     }
 }
 
-/// Accepts valid strings or binary cells, quickly and without saying why not.
+/// Accepts valid strings or binary elements, quickly and without saying why not.
 ///
 /// A length under 128 is an ASCII character, which can't lie within another character. So if a run
-/// of such cells is UTF-8 with its lengths, each cell is UTF-8 by itself.
+/// of such elements is UTF-8 with its lengths, each element is UTF-8 by itself.
 fn survey_quickly(bytes: &[u8], count: usize, is_text: bool) -> Option<Survey> {
     let mut survey = Survey::default();
-    let (mut position, mut run_start, mut long_cells) = (0, 0, 0);
+    let (mut position, mut run_start, mut long_elements) = (0, 0, 0);
     for _ in 0..count {
         let first = *bytes.get(position)?;
         if first.is_ascii() {
@@ -48,13 +48,13 @@ fn survey_quickly(bytes: &[u8], count: usize, is_text: bool) -> Option<Survey> {
             continue;
         }
         (!is_text || is_utf8(&bytes[run_start..position])).then_some(())?;
-        let cell_len = take_cell(&mut &bytes[position..])?.len();
-        survey.count(varint::len_from_marker(first), cell_len);
-        long_cells += 1;
+        let element_len = take_element(&mut &bytes[position..])?.len();
+        survey.count(varint::len_from_marker(first), element_len);
+        long_elements += 1;
         run_start = position + varint::len_from_marker(first);
-        position = run_start + cell_len;
+        position = run_start + element_len;
     }
-    survey.length_bytes += count - long_cells;
+    survey.length_bytes += count - long_elements;
     (position == bytes.len() && (!is_text || is_utf8(&bytes[run_start..]))).then_some(survey)
 }
 
@@ -66,31 +66,32 @@ fn survey_each(
 ) -> Result<Survey> {
     let (mut survey, mut rest) = (Survey::default(), bytes);
     let total = bytes.len();
-    for position in 0..layout.cells() {
+    for position in 0..layout.element_count() {
         let before = rest.len();
-        let cell = take_cell(&mut rest)
-            .ok_or_else(|| error!(Malformed, "the cell runs past the total of {total} bytes"))
-            .and_then(|cell| check_cell(cell, dtype, tags).map(|()| cell))
-            .map_err(|error| error.at_cell(layout.index_of(position)).at_byte(total - before))?;
-        survey.count(before - rest.len() - cell.len(), cell.len());
+        let element = take_element(&mut rest)
+            .ok_or_else(|| error!(Malformed, "the element runs past the total of {total} bytes"))
+            .and_then(|element| check_element(element, dtype, tags).map(|()| element))
+            .map_err(|error| error.at_element(layout.index_of(position)).at_byte(total - before))?;
+        survey.count(before - rest.len() - element.len(), element.len());
     }
     if !rest.is_empty() {
         let used = total - rest.len();
-        let error = error!(Malformed, "the cells take {used} bytes, but their total says {total}");
+        let error =
+            error!(Malformed, "the elements take {used} bytes, but their total says {total}");
         return Err(error.at_byte(used));
     }
     Ok(survey)
 }
 
-impl<'a> VariableCells<'a> {
-    /// Validates `bytes` as exactly the cells of `layout`. `tags` is for media, and only for media.
+impl<'a> VariableElements<'a> {
+    /// Validates `bytes` as exactly the elements of `layout`. `tags` is for media, and only for media.
     pub fn from_lengths(
         bytes: Storage<'a>,
         layout: &Layout,
         dtype: DType,
         tags: Option<MediaTags>,
     ) -> Result<Self> {
-        let count = layout.cells();
+        let count = layout.element_count();
         let quick =
             tags.is_none().then(|| survey_quickly(bytes.bytes(), count, dtype == DType::String));
         let survey = match quick.flatten() {
@@ -109,7 +110,7 @@ impl<'a> VariableCells<'a> {
         self.tags.filter(|_| matches!(self.packing, Packing::Lengths { .. }))
     }
 
-    /// The cells in this packing. For the fixed dialect, every tag must have three bytes.
+    /// The elements in this packing. For the fixed dialect, every tag must have three bytes.
     pub fn to_lengths(self: &Arc<Self>, tags: Option<MediaTags>) -> Part<'a> {
         match &self.packing {
             Packing::Lengths { bytes, is_shortest_form: true } if self.tags == tags => {
@@ -120,22 +121,23 @@ impl<'a> VariableCells<'a> {
     }
 
     fn repack_lengths(self: Arc<Self>, tags: Option<MediaTags>) -> Part<'a> {
-        let with_length =
-            |cell: RawCell<'_>| cell.packed_len(tags) + varint::len(cell.packed_len(tags));
+        let with_length = |element: RawElement<'_>| {
+            element.packed_len(tags) + varint::len(element.packed_len(tags))
+        };
         let len = match tags {
             None if self.all_are_short => self.count + self.content_len,
             _ => self.iter().map(with_length).sum(),
         };
         Part::deferred(len, move |sink| match (&self.packing, tags) {
-            (Packing::Slices(cells), None) => {
-                cells.iter().try_for_each(|data| put_untagged(data, sink))
+            (Packing::Slices(elements), None) => {
+                elements.iter().try_for_each(|data| put_untagged(data, sink))
             }
-            (_, None) => self.iter().try_for_each(|cell| put_untagged(cell.data, sink)),
-            _ => self.iter().try_for_each(|cell| put_any(cell, tags, sink)),
+            (_, None) => self.iter().try_for_each(|element| put_untagged(element.data, sink)),
+            _ => self.iter().try_for_each(|element| put_any(element, tags, sink)),
         })
     }
 
-    /// The cells of a string tensor, if they are in this packing and all short. The lengths are
+    /// The elements of a string tensor, if they are in this packing and all short. The lengths are
     /// then ASCII, so all the bytes are checked at once.
     pub(super) fn short_strings(&self) -> Option<impl Iterator<Item = &str>> {
         let Packing::Lengths { bytes, is_shortest_form: true } = &self.packing else { return None };
@@ -143,25 +145,29 @@ impl<'a> VariableCells<'a> {
         let mut start = 1;
         Some((0..self.count).map(move |_| {
             let len = text.as_bytes().get(start - 1).map_or(0, |len| usize::from(*len));
-            let cell = text.get(start..start + len).unwrap_or_default();
+            let element = text.get(start..start + len).unwrap_or_default();
             start += 1 + len;
-            cell
+            element
         }))
     }
 }
 
 #[inline(never)]
-fn put_any(cell: RawCell<'_>, tags: Option<MediaTags>, sink: &mut Sink<'_>) -> io::Result<()> {
-    let (length, length_len) = varint::encode(cell.packed_len(tags));
+fn put_any(
+    element: RawElement<'_>,
+    tags: Option<MediaTags>,
+    sink: &mut Sink<'_>,
+) -> io::Result<()> {
+    let (length, length_len) = varint::encode(element.packed_len(tags));
     sink.put(&length.to_le_bytes()[..length_len])?;
-    cell.pack(tags, |bytes| sink.put(bytes))
+    element.pack(tags, |bytes| sink.put(bytes))
 }
 
 #[inline(always)]
 fn put_untagged(data: &[u8], sink: &mut Sink<'_>) -> io::Result<()> {
     let len = data.len();
     if len > MAX_SHORT {
-        return put_any(RawCell { tag: &[], data }, None, sink);
+        return put_any(RawElement { tag: &[], data }, None, sink);
     }
     let (length, out) = sink.reserve(1 + len)?.split_at_mut(1);
     length[0] = len as u8;
