@@ -17,6 +17,7 @@ mod hex;
 mod json;
 mod kserve;
 mod labels;
+mod layers;
 mod model_files;
 mod models;
 mod operations;

@@ -118,7 +118,8 @@ fn every_truncation_is_refused() {
             assert_refused(format.encode(&sample(dtype)), ErrorKind::WouldLoseData, dtype.name());
             continue;
         }
-        let whole = encode(format, &[sample(dtype).transpose(&[1, 0]).unwrap()]);
+        let in_one_row = sample(dtype).transpose(&[1, 0]).unwrap();
+        let whole = encode(format, std::slice::from_ref(&in_one_row));
         for len in 0..whole.len() {
             match (format.decode(&whole[..len]), format) {
                 (
@@ -141,10 +142,10 @@ fn every_truncation_is_refused() {
                 ),
                 // Padding may be missing, and a stream may end after any message.
                 (Ok(tensor), Format::Flatbuffer | Format::Json) => {
-                    assert_eq!(tensor, sample(dtype))
+                    assert_eq!(tensor, in_one_row.clone())
                 }
                 (Ok(tensor), Format::ArrowStream) => {
-                    assert!(tensor == sample(dtype) || tensor.shape() == [0, 1])
+                    assert!(tensor == in_one_row.clone() || tensor.shape() == [0, 1])
                 }
                 (Ok(tensor), _) => panic!("{len} bytes of {format} gave {tensor:?}"),
             }

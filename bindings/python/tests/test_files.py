@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import re
 import shutil
+import subprocess
 import threading
 from pathlib import Path
 
@@ -124,9 +125,14 @@ def test_polars_and_duckdb_need_no_glue():
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_manual_runs(page):
+@pytest.mark.parametrize("is_released", [False, True])
+def test_the_manual_runs(page, is_released):
     shutil.copytree(ROOT / "samples", "samples")
-    text = (ROOT / page).read_text().split("## Ray Data")[0]
+    text = (ROOT / page).read_text()
+    if is_released:
+        release = (ROOT / "scripts" / "release").read_text().strip()
+        text = subprocess.check_output(["git", "-C", ROOT, "show", f"{release}:{page}"], text=True)
+    text = text.split("## Ray Data")[0]
     blocks, names = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL), {}
     assert blocks
     for block in blocks:

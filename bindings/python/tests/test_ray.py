@@ -71,7 +71,7 @@ def test_every_kind_of_tensor_and_label_is_kept():
 def test_tensors_of_one_kind_are_arrays_and_come_back(array):
     tw.save("in.fbb", {"a": array, "b": array})
     rows = read_tensors("in.fbb").take_all()
-    assert [row["tensor"].nbytes for row in rows] == [array.nbytes] * 2
+    assert [row["tensor"].nbytes for row in rows] == [max(array.nbytes, 4 * array.size)] * 2
     assert_same(to_tensor(rows[0]), array)
 
 
@@ -123,3 +123,22 @@ def test_the_manual_runs():
     text = (ROOT / "docs" / "python.md").read_text().split("## Ray Data")[1]
     [block] = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     exec(block, {})
+
+
+def test_a_map_sees_the_true_values_of_bf16():
+    tw.save("in.fbb", {"a": np.array([1.5, -3], ml_dtypes.bfloat16)})
+    write_tensors(read_tensors("in.fbb").map(lambda r: r | {"tensor": r["tensor"] * 2}), "out")
+    assert_same(tw.load("out")["a"], np.array([3, -6], ml_dtypes.bfloat16))
+
+
+def test_shards_are_kept_and_a_second_job_says_what_it_wants():
+    arrays = folder_of(6)
+    dataset = read_tensors("in").repartition(2).materialize()
+    write_tensors(dataset, "out", max_shard_size=20)
+    assert tw.diff("out", arrays) == []
+    with pytest.raises(tw.Error, match="overwrite"):
+        write_tensors(dataset, "out")
+    write_tensors(dataset, "out", mode="append")
+    assert len(tw.load("out")) == 12
+    write_tensors(dataset, "out", mode="overwrite")
+    assert tw.diff("out", arrays) == []

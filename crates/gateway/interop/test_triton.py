@@ -86,7 +86,9 @@ def test_flight_answers_each_batch(gateway):
             if index == 0:
                 writer.begin(batch.schema)
             writer.write_batch(batch)
-            assert_same(reader.read_chunk().data["pixels_out"].to_numpy_ndarray(), array)
+            rows = reader.read_chunk().data["pixels_out"].storage
+            assert rows.field("shape").to_pylist() == [[3, 4, 4]] * len(array)
+            assert_same(rows.field("data").values.to_numpy(), array.ravel())
         writer.close()
 
         writer, reader = connection.do_exchange(flight.FlightDescriptor.for_path("none"))
