@@ -37,7 +37,8 @@ def test_an_onnx_model_gives_its_weights_from_inside_and_from_beside_it():
     assert_all_same(load_file(convert(path, "a.safetensors")), expected)
 
     onnx.save(model, "split.onnx", save_as_external_data=True, location="weights.bin")
-    assert "--rename /=" in tensorwire("convert", "split.onnx", "-o", "b.npz", status=1)
+    assert "safe paths" in tensorwire("convert", "split.onnx", "-o", "b.npz")
+    tensorwire("diff", "split.onnx", "b.npz")
     relative = {name.removeprefix("/"): array for name, array in expected.items()}
     assert_all_same(np.load(convert("split.onnx", "b.npz", "--rename", "/=")), relative)
 

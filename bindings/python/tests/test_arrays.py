@@ -102,7 +102,7 @@ def test_operations_are_numpys():
     assert_same(tw.stack(list(tensor)), array)
     assert tensor.stats()["std"] == pytest.approx(array.std())
     assert tw.diff(tensor.cast(torch.bfloat16, "round"), tensor, rtol=0.004) == []
-    assert "cell [0]" in tw.diff(np.zeros(1), np.ones(1))[0]
+    assert "element [0]" in tw.diff(np.zeros(1), np.ones(1))[0]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_several_tensors_are_selected_and_cast(gateway):
         pytest.param(message(ARRAY)[:-1], TENSOR, COMPACT, 400, "truncated", id="cut"),
         pytest.param(b"\x63" + bytes(1 << 20), COMPACT, TENSOR, 400, "tag 99", id="damaged"),
         pytest.param(b"\7\0\1", COMPACT, "text/html", 406, "Accept", id="accept"),
-        pytest.param(b"\7\1\xfe\x10\0\0\0", COMPACT, TENSOR, 413, "claims", id="claim"),
+        pytest.param(b"\7\1\xfe\x10\0\0\0", COMPACT, TENSOR, 413, "states", id="claim"),
         pytest.param(bytes(3 << 20), COMPACT, TENSOR, 413, "at most", id="large"),
         pytest.param(b"\7\0\1", "text/plain", TENSOR, 415, "Content-Type", id="type"),
         pytest.param(message(ARRAY, ["a", "b"]), TENSOR, COMPACT, 422, "dimension", id="loss"),

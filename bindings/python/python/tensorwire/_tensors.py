@@ -1,6 +1,6 @@
 """Several tensors: as they are given back, and as they may be passed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np

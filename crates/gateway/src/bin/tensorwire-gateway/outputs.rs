@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use serde_json::Value;
 use tensorwire::bridge::arrow_60::arrow_array::RecordBatch;
 use tensorwire::bridge::{arrow_60, kserve};
+use tensorwire::ndarray::ArrayD;
 use tensorwire::{Column, DType, Tensor};
 use tensorwire_gateway::Error;
 
@@ -74,7 +75,11 @@ pub fn empty_batch(outputs: &[Output]) -> Result<RecordBatch, Error> {
     let empty = |output: &Output| {
         let shape: Vec<usize> =
             [0].into_iter().chain(output.row_shape.iter().map(|len| len.unwrap_or(0))).collect();
-        Ok(Tensor::zeros(output.dtype, &shape)?.with_name(&output.name))
+        let empty = match output.dtype {
+            DType::Binary => Tensor::from_binary(&ArrayD::<Vec<u8>>::default(shape))?.into_owned(),
+            dtype => Tensor::zeros(dtype, &shape)?,
+        };
+        Ok(empty.with_name(&output.name))
     };
     batch(outputs, &outputs.iter().map(empty).collect::<Result<Vec<_>, Error>>()?)
 }
