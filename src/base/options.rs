@@ -75,6 +75,15 @@ named!(Columns, "kind of column": Tensor "tensor", List "list");
 named!(Compression, "compression":
     None "none", Lz4 "lz4", Zstd "zstd", Snappy "snappy", Deflate "deflate");
 
+/// What to do about a null in a table.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Nulls {
+    #[default]
+    Refuse,
+    DropRows,
+    Fill(String),
+}
+
 /// Which tensors to take.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection {
@@ -117,6 +126,7 @@ pub struct DecodeOptions {
     pub(crate) skip_unsupported: bool,
     pub(crate) ragged: bool,
     pub(crate) ignore_extensions: bool,
+    pub(crate) nulls: Nulls,
     /// A name, since dtypes stand on this module.
     pub(crate) input_dtype: Option<&'static str>,
 }
@@ -131,6 +141,7 @@ impl DecodeOptions {
             skip_unsupported: false,
             ragged: false,
             ignore_extensions: false,
+            nulls: Nulls::Refuse,
             input_dtype: None,
         }
     }
@@ -182,6 +193,22 @@ impl DecodeOptions {
         Self { skip_unsupported, ..self }
     }
 
+    /// Drops each row of a table that has a null in a selected column, from all the columns. A warning
+    /// says how many. The selected columns are read once more for this.
+    pub fn drop_nulls(self, drop_nulls: bool) -> Self {
+        match drop_nulls {
+            true => Self { nulls: Nulls::DropRows, ..self },
+            false if self.nulls == Nulls::DropRows => Self { nulls: Nulls::Refuse, ..self },
+            false => self,
+        }
+    }
+
+    /// Puts this value, such as `0` or `NaN`, in a null element, and in all of a null row of a fixed
+    /// shape. It is an error if a column with a null can't hold the value exactly.
+    pub fn fill_null(self, value: impl ToString) -> Self {
+        Self { nulls: Nulls::Fill(value.to_string()), ..self }
+    }
+
     /// Reads a column of lists of any lengths as one tensor for each row.
     pub fn ragged(self, ragged: bool) -> Self {
         Self { ragged, ..self }
@@ -213,7 +240,7 @@ pub struct EncodeOptions {
     pub(crate) parallel: bool,
     pub(crate) on_duplicate: Option<OnDuplicate>,
     pub(crate) label_columns: Option<bool>,
-    pub(crate) columns: Columns,
+    pub(crate) columns: Option<Columns>,
     pub(crate) batch_bytes: Option<u64>,
     pub(crate) compression: Option<Compression>,
     pub(crate) metadata: BTreeMap<String, String>,
@@ -231,7 +258,7 @@ impl EncodeOptions {
             parallel: false,
             on_duplicate: None,
             label_columns: None,
-            columns: Columns::Tensor,
+            columns: None,
             batch_bytes: None,
             compression: None,
             metadata: BTreeMap::new(),
@@ -256,9 +283,10 @@ impl EncodeOptions {
         Self { rows: Some(rows), ..self }
     }
 
-    /// Sets the type of Arrow columns. The default is [`Columns::Tensor`].
+    /// Sets the type of Arrow columns. By default a tensor that was a column keeps its type, and
+    /// any other gets [`Columns::Tensor`].
     pub fn columns(self, columns: Columns) -> Self {
-        Self { columns, ..self }
+        Self { columns: Some(columns), ..self }
     }
 
     /// Sets the most bytes of elements in a record batch or a row group; a larger row stands alone.

@@ -55,6 +55,10 @@ remedies! {
     Saturate: "take the nearest value with CastMode::Saturate",
         "pass {saturate} to take the nearest finite value";
     Rename: "give it another with Tensor::with_name", "give it another with {rename}";
+    HandleNulls: "use DecodeOptions::drop_nulls or DecodeOptions::fill_null",
+        "pass {drop-nulls}, or {fill-null} with a value";
+    ChangeSomeColumns: "change only some with Changes::only, or choose Rows::One",
+        "change only some with {only}, or pass {rows one}";
     FollowLinks: "allow that with OpenOptions::follow_links, if you trust the input",
         "pass {follow-links} if you trust the input";
     IgnoreExtensions: "read its storage with DecodeOptions::ignore_extensions",

@@ -39,6 +39,12 @@ pub enum WarningKind {
     MemberLeftOut,
     /// JSON numbers have one NaN, so the sign and the payload of another are left out.
     NanBitsLeftOut,
+    /// Rows that have a null were dropped, as the options ask. The subject says how many.
+    RowsDropped,
+    /// A column is read as the bytes or the text that store it, without its type, such as UUID.
+    ColumnTypeLeftOut,
+    /// A folder of files that are no tables has subfolders with more of them.
+    SubfolderLeftOut,
 }
 
 /// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
@@ -83,8 +89,12 @@ impl fmt::Display for Warning {
         write!(f, "{}", self.kind)?;
         for (position, subject) in self.subjects.iter().enumerate() {
             match (self.kind, position) {
-                (WarningKind::UnsupportedLeftOut, 0) => write!(f, ": {subject}")?,
-                (WarningKind::UnsupportedLeftOut, _) => write!(f, "; {subject}")?,
+                (WarningKind::UnsupportedLeftOut | WarningKind::RowsDropped, 0) => {
+                    write!(f, ": {subject}")?
+                }
+                (WarningKind::UnsupportedLeftOut | WarningKind::RowsDropped, _) => {
+                    write!(f, "; {subject}")?
+                }
                 (_, 0) => write!(f, ": {}", Quoted(subject))?,
                 _ => write!(f, ", {}", Quoted(subject))?,
             }
@@ -166,6 +176,11 @@ impl fmt::Display for WarningKind {
             Self::NanBitsLeftOut => {
                 "JSON has one NaN, so the sign and payload of others are left out"
             }
+            Self::RowsDropped => "rows with a null are dropped",
+            Self::ColumnTypeLeftOut => {
+                "a type such as UUID is left out, and its column is read as plain bytes or text"
+            }
+            Self::SubfolderLeftOut => "subfolders with files of the same format are passed over",
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }

@@ -1,9 +1,10 @@
 //! A column that is fixed before its tensors come.
 
-use super::{Frames, Output};
-use crate::base::{EncodeOptions, Result, Rows, error};
+use super::{Container, Frames, Output, Reading};
+use crate::base::{Columns, EncodeOptions, Result, Rows, error};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
+use crate::store::Location;
 use crate::tensor::{Entry, Outgoing};
 
 /// A column of an Arrow or Parquet schema that is fixed before any tensor is written. See
@@ -25,6 +26,8 @@ pub struct Column {
     pub(crate) row_shape: Vec<Option<usize>>,
     /// One for each axis of a tensor, and empty for one without a name.
     pub(crate) dim_names: Vec<String>,
+    /// The type that it has unless the options choose one.
+    pub(crate) style: Columns,
 }
 
 impl Column {
@@ -32,13 +35,27 @@ impl Column {
     pub fn first_axis(name: impl Into<String>, dtype: DType, row_shape: &[usize]) -> Self {
         let dim_names = vec![String::new(); 1 + row_shape.len()];
         let row_shape = row_shape.iter().copied().map(Some).collect();
-        Self { name: name.into(), dtype, rows: Rows::FirstAxis, row_shape, dim_names }
+        Self {
+            name: name.into(),
+            dtype,
+            rows: Rows::FirstAxis,
+            row_shape,
+            dim_names,
+            style: Columns::Tensor,
+        }
     }
 
     /// A column with a row for each tensor. An axis that is `None` may have any length.
     pub fn tensors(name: impl Into<String>, dtype: DType, shape: &[Option<usize>]) -> Self {
         let dim_names = vec![String::new(); shape.len()];
-        Self { name: name.into(), dtype, rows: Rows::Tensors, row_shape: shape.into(), dim_names }
+        Self {
+            name: name.into(),
+            dtype,
+            rows: Rows::Tensors,
+            row_shape: shape.into(),
+            dim_names,
+            style: Columns::Tensor,
+        }
     }
 
     /// As [`first_axis`](Self::first_axis), but an axis that is `None` may have another length in
@@ -51,6 +68,7 @@ impl Column {
             rows: Rows::FirstAxis,
             row_shape: row_shape.into(),
             dim_names,
+            style: Columns::Tensor,
         }
     }
 
@@ -115,8 +133,18 @@ impl Column {
     }
 }
 
-/// The other ways in which a format of columns is written.
+/// A file of a folder that is one table.
+#[derive(Clone)]
+pub(crate) struct TablePart {
+    pub file: Location,
+    /// The names of the folders between the table's and the file.
+    pub folders: Vec<String>,
+}
+
+/// The other ways in which a format of columns is read and written.
 pub(crate) struct Tables {
+    /// Opens files as one table, unless they are unrelated.
+    pub open_parts: fn(&[TablePart], &mut Reading) -> Result<Option<Container<'static>>>,
     /// Writes a schema that the caller has fixed.
     pub start_batches: StartBatches,
     pub write_frames: for<'a> fn(Frames<'a>, &EncodeOptions, &mut Output<'_, 'a>) -> Result<()>,

@@ -72,6 +72,16 @@ impl Member {
         Self { name: name.filter(|name| !name.is_empty()).map(Arc::from), column: None }
     }
 
+    /// What messages call it: the name that it is stored under, or its path within a struct.
+    pub fn label(&self) -> Option<&Arc<str>> {
+        let is_field = |name: &&Arc<str>| {
+            self.column.as_ref().is_none_or(|column| {
+                name.strip_prefix(&**column).is_some_and(|rest| rest.starts_with('.'))
+            })
+        };
+        self.name.as_ref().filter(is_field).or(self.column.as_ref())
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &Arc<str>> + Clone {
         self.name
             .iter()

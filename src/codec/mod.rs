@@ -21,7 +21,7 @@ mod tensors;
 pub(crate) mod wire;
 
 pub use column::Column;
-pub(crate) use column::{BatchWriter, Tables};
+pub(crate) use column::{BatchWriter, TablePart, Tables};
 pub(crate) use contents::*;
 pub(crate) use encoder::*;
 pub(crate) use frames::{Frames, RowShapes};

@@ -1,11 +1,9 @@
 //! The changes that a conversion makes to its tensors, in one fixed order.
 
-use std::collections::HashMap;
-
-use super::join::Joiner;
+use super::pass::Pass;
 use super::renames::Renames;
 use super::{Join, Slice};
-use crate::base::{Limits, Result, Warnings, error, push};
+use crate::base::{Limits, Result, error, push};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
@@ -24,7 +22,9 @@ use crate::lazy::LazyTensor;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Changes {
-    renames: Renames,
+    pub(crate) only: Vec<String>,
+    pub(crate) except: Vec<String>,
+    pub(super) renames: Renames,
     slice: Option<Slice>,
     transpose: Option<Vec<String>>,
     drop_dim_names: bool,
@@ -33,8 +33,9 @@ pub struct Changes {
     cast_floats: Option<DType>,
     cast_mode: CastMode,
     pub(crate) join: Option<Join>,
-    unstack: bool,
-    dim_names: Option<Vec<String>>,
+    pub(super) unstack: bool,
+    pub(super) axis: isize,
+    pub(super) dim_names: Option<Vec<String>>,
 }
 
 impl Changes {
@@ -43,10 +44,34 @@ impl Changes {
         Self::default()
     }
 
-    /// Replaces `old` at the start of a name. Of several calls, the first that fits counts.
+    /// Slices, transposes, reshapes, casts and names the axes of only the tensors whose old names match
+    /// one of these globs. A glob that matches nothing is an error.
+    #[cfg(feature = "files")]
+    pub fn only(self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only: globs.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// As [`only`](Self::only), for the tensors that match none of these.
+    #[cfg(feature = "files")]
+    pub fn except(self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { except: globs.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Replaces `old` at the start of a name. Of several calls, the first that fits counts. One that
+    /// fits no name is an error.
     pub fn rename(mut self, old: impl Into<String>, new: impl Into<String>) -> Self {
         self.renames.add(old.into(), new.into());
         self
+    }
+
+    /// As [`rename`](Self::rename), for each match of a regular expression. `$1` stands for a group.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the pattern is wrong, or lacks a group.
+    #[cfg(feature = "files")]
+    pub fn rename_regex(mut self, pattern: &str, replacement: &str) -> Result<Self> {
+        self.renames.add_pattern(pattern, replacement).map(|()| self)
     }
 
     /// Takes a part of each tensor.
@@ -89,7 +114,12 @@ impl Changes {
         Self { join: Some(join), ..self }
     }
 
-    /// Gives one tensor for each position of the first axis.
+    /// Sets the axis of a join and of unstacking, which is the first by default. It may be negative.
+    pub fn axis(self, axis: isize) -> Self {
+        Self { axis, ..self }
+    }
+
+    /// Gives one tensor for each position of an axis.
     pub fn unstack(self, unstack: bool) -> Self {
         Self { unstack, ..self }
     }
@@ -108,7 +138,7 @@ impl Changes {
         &self,
         tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
     ) -> Result<Vec<LazyTensor<'a>>> {
-        let (mut pass, mut changed) = (self.start(Limits::new()), Vec::new());
+        let (mut pass, mut changed) = (self.start(Limits::new())?, Vec::new());
         tensors
             .into_iter()
             .try_for_each(|tensor| pass.take(tensor?, &mut |tensor| push(&mut changed, tensor)))?;
@@ -116,13 +146,18 @@ impl Changes {
         Ok(changed)
     }
 
-    pub(crate) fn start<'a>(&self, limits: Limits) -> Pass<'_, 'a> {
-        Pass { changes: self, limits, groups: Vec::new(), places: HashMap::new(), count: 0 }
+    pub(crate) fn start<'a>(&self, limits: Limits) -> Result<Pass<'_, 'a>> {
+        Pass::new(self, limits)
     }
 
-    fn before_join<'a>(&self, mut tensor: LazyTensor<'a>) -> Result<LazyTensor<'a>> {
-        if let Some(name) = self.renames.apply(tensor.name().unwrap_or_default()) {
-            tensor = tensor.with_name(name);
+    /// The changes between renaming and joining. A tensor that is not chosen only drops its axes' names.
+    pub(super) fn before_join<'a>(
+        &self,
+        mut tensor: LazyTensor<'a>,
+        is_chosen: bool,
+    ) -> Result<LazyTensor<'a>> {
+        if !is_chosen {
+            return Ok(if self.drop_dim_names { tensor.without_dim_names() } else { tensor });
         }
         if let Some(slice) = &self.slice {
             tensor = tensor.slice(slice)?;
@@ -146,65 +181,17 @@ impl Changes {
 }
 
 fn axis_of(tensor: &LazyTensor<'_>, text: &str) -> Result<usize> {
-    let (by_name, rank) = (tensor.axis(text), tensor.rank() as isize);
-    match text.parse::<isize>().ok().filter(|_| by_name.is_err()) {
-        Some(axis) if (-rank..rank).contains(&axis) => Ok(axis.rem_euclid(rank) as usize),
-        Some(axis) => Err(error!(InvalidArgument, "there is no axis {axis} among {rank}")),
+    let by_name = tensor.axis(text);
+    match text.parse().ok().filter(|_| by_name.is_err()) {
+        Some(axis) => from_start(axis, tensor.rank()),
         None => by_name,
     }
 }
 
-/// Changes tensors as they come, and gives each to `emit` as soon as it can.
-pub(crate) struct Pass<'c, 'a> {
-    changes: &'c Changes,
-    limits: Limits,
-    /// The tensors of each name, if they are to be joined.
-    groups: Vec<Joiner<'a>>,
-    places: HashMap<Option<String>, usize>,
-    count: usize,
-}
-
-type Emit<'e, 'a> = &'e mut dyn FnMut(LazyTensor<'a>) -> Result<()>;
-
-impl<'a> Pass<'_, 'a> {
-    pub fn take(&mut self, original: LazyTensor<'a>, emit: Emit<'_, 'a>) -> Result<()> {
-        let tensor = self
-            .changes
-            .before_join(original.clone())
-            .map_err(|error| original.locate_as(self.count, error))?;
-        self.count += 1;
-        let Some(join) = self.changes.join else {
-            return self.after_join(tensor, self.count - 1, emit);
-        };
-        let place = *self.places.entry(tensor.name().map(Into::into)).or_insert(self.groups.len());
-        if place == self.groups.len() {
-            push(&mut self.groups, Joiner::new(&tensor, join, 0))?;
-        }
-        self.groups[place].push(&tensor)?;
-        self.groups[place].compact()
+/// An axis that may count from the end.
+pub(super) fn from_start(axis: isize, rank: usize) -> Result<usize> {
+    if !(-(rank as isize)..rank as isize).contains(&axis) {
+        return Err(error!(InvalidArgument, "there is no axis {axis} among {rank}"));
     }
-
-    pub fn finish(mut self, emit: Emit<'_, 'a>) -> Result<Warnings> {
-        let mut warnings = Warnings::default();
-        for (index, group) in std::mem::take(&mut self.groups).into_iter().enumerate() {
-            warnings.extend(group.warnings.as_slice());
-            self.after_join(group.finish()?, index, emit)?;
-        }
-        Ok(warnings)
-    }
-
-    fn after_join(&self, tensor: LazyTensor<'a>, index: usize, emit: Emit<'_, 'a>) -> Result<()> {
-        let locate = |error| tensor.locate_as(index, error);
-        let mut emit_named = |result: LazyTensor<'a>| match &self.changes.dim_names {
-            Some(names) => emit(result.with_dim_names(names).map_err(locate)?),
-            None => emit(result),
-        };
-        if !self.changes.unstack {
-            return emit_named(tensor.clone());
-        }
-        tensor
-            .unstack_within(0, self.limits)
-            .map_err(locate)?
-            .try_for_each(|part| emit_named(part?))
-    }
+    Ok(axis.rem_euclid(rank as isize) as usize)
 }

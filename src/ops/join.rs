@@ -117,7 +117,7 @@ pub enum Join {
 
 /// Joins tensors as they come. The axis is moved to the front, where the tensors simply follow one
 /// another, and back at the end.
-pub(super) struct Joiner<'a> {
+pub(crate) struct Joiner<'a> {
     join: Join,
     axis: usize,
     first: LazyTensor<'a>,
@@ -154,6 +154,10 @@ impl<'a> Joiner<'a> {
         (self.count, self.len) = (self.count + 1, self.len.saturating_add(part.shape()[0]));
         self.keep_common(tensor.metadata());
         self.parts.push(part)
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.first.name()
     }
 
     /// See [`Concatenation::compact`].
@@ -194,7 +198,7 @@ impl<'a> Joiner<'a> {
             .add_about(WarningKind::MetadataLeftOut, keys.filter(|key| !common.contains_key(*key)));
     }
 
-    fn check_alike(&self, tensor: &LazyTensor<'_>) -> Result<()> {
+    pub fn check_alike(&self, tensor: &LazyTensor<'_>) -> Result<()> {
         let (first, free_axis) = (&self.first, (self.join == Join::Concat).then_some(self.axis));
         let mut axes = first.shape().iter().zip(tensor.shape()).enumerate();
         let (what, a, b) = if tensor.dtype() != first.dtype() {

@@ -36,6 +36,10 @@ impl<'a> Destination<'a> {
         Self { writer: Box::new(writer), name, cancellation, progress }
     }
 
+    pub fn watched(self, cancellation: &Cancellation, progress: &ProgressCallback) -> Self {
+        Self { cancellation: cancellation.clone(), progress: progress.clone(), ..self }
+    }
+
     /// A file appears when its transaction is committed. A pipe or a device has no transaction.
     pub fn create(
         location: &Location,
@@ -47,8 +51,8 @@ impl<'a> Destination<'a> {
             let (transaction, destination) = Transaction::begin(location, cancellation, progress)?;
             return Ok((destination, Some(transaction)));
         };
-        let (cancellation, progress) = (cancellation.clone(), progress.clone());
-        Ok((Self { writer, name: Some(location.to_string()), cancellation, progress }, None))
+        let destination = Self::of_writer(writer).watched(cancellation, progress);
+        Ok((Self { name: Some(location.to_string()), ..destination }, None))
     }
 
     fn locate(&self, error: io::Error) -> io::Error {

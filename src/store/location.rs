@@ -62,6 +62,12 @@ impl Location {
         Ok(self.store.list(&self.path)?.map(|names| names.into_iter().map(child).collect()))
     }
 
+    /// The folders in this folder.
+    pub fn folders(&self) -> Result<Vec<Self>> {
+        let child = |name| Self::new(Arc::clone(&self.store), self.path.join(name));
+        Ok(self.store.list_folders(&self.path)?.into_iter().map(child).collect())
+    }
+
     /// The names of the files in its folder. A folder that may be used but not listed has none.
     pub fn names_beside(&self) -> Result<Vec<String>> {
         let names = match self.store.list(self.path.parent().unwrap_or(&self.path)) {

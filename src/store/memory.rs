@@ -56,6 +56,16 @@ impl Store for Memory {
         Ok(is_folder.then(|| own.map(OsString::from).collect()))
     }
 
+    fn list_folders(&self, folder: &Path) -> io::Result<Vec<OsString>> {
+        let (files, folder) = (self.files(), key(folder));
+        let below =
+            files.range(folder.clone()..).map_while(|(path, _)| path.strip_prefix(&folder).ok());
+        let mut names: Vec<OsString> =
+            below.filter_map(|path| Some(path.parent()?.iter().next()?.into())).collect();
+        names.dedup();
+        Ok(names)
+    }
+
     fn create(&self, path: &Path, _: &Path) -> io::Result<Box<dyn NewBlob>> {
         Ok(Box::new(NewBytes { store: self.clone(), path: path.into(), bytes: Vec::new() }))
     }

@@ -76,6 +76,12 @@ pub trait Store: Debug + Send + Sync {
     #[expect(clippy::missing_errors_doc)]
     fn remove(&self, paths: &[PathBuf]) -> io::Result<()>;
 
+    /// The names of the folders in a folder, in any order. A table's parts may lie in those.
+    #[expect(clippy::missing_errors_doc)]
+    fn list_folders(&self, _folder: &Path) -> io::Result<Vec<OsString>> {
+        Ok(Vec::new())
+    }
+
     /// The path of a file that the input at `input` names. `relative` has no root and no `..`. A
     /// store that has links refuses one that leads somewhere else.
     #[expect(clippy::missing_errors_doc)]

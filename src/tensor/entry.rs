@@ -220,3 +220,14 @@ macro_rules! entry_methods {
     };
 }
 pub(crate) use entry_methods;
+
+impl Entry {
+    pub fn was_column(&self) -> Option<super::WasColumn> {
+        self.labels.as_ref()?.column
+    }
+
+    /// The rows of the table whose column this was, if those were its first axis.
+    pub fn table_rows(&self) -> Option<usize> {
+        self.was_column()?.rows
+    }
+}

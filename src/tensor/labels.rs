@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::base::PerAxis;
+use crate::base::{Columns, PerAxis};
 
 /// Metadata keys that start with this are ours.
 pub(crate) const RESERVED_PREFIX: &str = "tensorwire:";
@@ -35,6 +35,15 @@ pub(crate) struct Labels {
     pub metadata: Option<Arc<Metadata>>,
     /// Whether the metadata is that of the file which the tensor came from, and not its own.
     pub is_files_metadata: bool,
+    /// What the tensor was in the table that it came from. It is no part of the tensor's value.
+    pub column: Option<WasColumn>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct WasColumn {
+    pub style: Columns,
+    /// The table's rows, if they were the tensor's first axis.
+    pub rows: Option<usize>,
 }
 
 impl Labels {
@@ -52,7 +61,10 @@ impl Labels {
     /// The form that a tensor keeps, in which no labels cost no allocation.
     #[inline]
     pub fn shared(self) -> Option<Arc<Self>> {
-        let any = !self.dim_names.is_empty() || self.name.is_some() || self.metadata.is_some();
+        let any = !self.dim_names.is_empty()
+            || self.name.is_some()
+            || self.metadata.is_some()
+            || self.column.is_some();
         any.then(|| Arc::new(self))
     }
 }

@@ -18,7 +18,8 @@ fn no_import_goes_up_or_through_the_root_and_only_the_store_has_files() {
             let text = std::fs::read_to_string(&path).unwrap();
             // Links in the documentation may point anywhere.
             let is_code = |line: &&str| !line.trim().starts_with("//") && !line.contains("#[doc");
-            for line in text.lines().filter(is_code) {
+            // A macro's paths are for the place where it is used.
+            for line in text.lines().filter(is_code).map(|line| line.replace("$crate::", "")) {
                 let is_below =
                     |path: &str| LAYERS[..=level].iter().any(|own| path.starts_with(own));
                 let uses_files = *layer != "store" && line.contains("std::fs");

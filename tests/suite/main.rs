@@ -3,6 +3,7 @@
 mod arrays;
 mod bad_input;
 mod casts;
+mod changes;
 mod checksums;
 mod columns;
 mod command;

@@ -142,10 +142,10 @@ fn every_truncation_is_refused() {
                 ),
                 // Padding may be missing, and a stream may end after any message.
                 (Ok(tensor), Format::Flatbuffer | Format::Json) => {
-                    assert_eq!(tensor, in_one_row.clone())
+                    assert_eq!(tensor, in_one_row)
                 }
                 (Ok(tensor), Format::ArrowStream) => {
-                    assert!(tensor == in_one_row.clone() || tensor.shape() == [0, 1])
+                    assert!(tensor == in_one_row || tensor.shape() == [0, 2])
                 }
                 (Ok(tensor), _) => panic!("{len} bytes of {format} gave {tensor:?}"),
             }

@@ -24,6 +24,9 @@ impl Folder {
 
     fn put(&self, name: &str, bytes: &[u8]) {
         let path = self.path.join(name);
+        if path.is_absolute() {
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        }
         let mut blob = self.store.create(&path, &path).unwrap();
         blob.write_all(bytes).unwrap();
         blob.close().unwrap();
@@ -307,4 +310,54 @@ fn live_tensors_hold_few_files_open() {
     let descriptors = Path::new("/proc/self/fd").read_dir().unwrap();
     let targets = descriptors.filter_map(|descriptor| descriptor.ok()?.path().read_link().ok());
     assert!(targets.filter(|target| target.starts_with(folder.path())).count() <= 32);
+}
+
+fn column(name: &str, values: &[u8]) -> Tensor<'static> {
+    Tensor::from_vec(&[values.len()], values.to_vec()).unwrap().with_name(name)
+}
+
+#[test]
+fn the_parts_of_a_folder_and_its_partitions_are_one_table() {
+    for format in [Format::Parquet, Format::ArrowFile, Format::ArrowStream] {
+        in_every_store(|folder| {
+            let put = |name: &str, columns: &[Tensor<'_>]| {
+                folder.put(&format!("{name}.{}", format.extensions()[0]), &encode(format, columns));
+            };
+            put("day=10/a", &[column("x", &[3]), column("id", &[30])]);
+            put("day=9/a", &[column("id", &[10, 20]), column("x", &[1, 2])]);
+            put("day=9/b", &[Tensor::zeros(DType::F32, &[0]).unwrap().with_name("x")]);
+            put("_temporary/a", &[column("x", &[99])]);
+            let days = Tensor::from_strings(&["9", "9", "10"]).unwrap().with_name("day");
+            let table = [column("id", &[10, 20, 30]), column("x", &[1, 2, 3]), days];
+            assert_same_with_labels(&folder.load_all().unwrap(), &table);
+
+            put("day=11/a", &[column("x", &[4])]);
+            assert_refused(folder.load_all(), ErrorKind::Unsupported, "lacks the column \"id\"");
+            let only_x = OpenOptions::new().decode(DecodeOptions::new().select(["x"]));
+            assert_eq!(folder.load("", only_x).unwrap(), [column("x", &[1, 2, 3, 4])]);
+        });
+    }
+}
+
+#[test]
+fn tables_without_a_common_column_stay_apart() {
+    in_every_store(|folder| {
+        let tables = [column("a", &[1]), column("b", &[2, 3])];
+        folder.put("1.parquet", &encode(Format::Parquet, &tables[..1]));
+        folder.put("2.parquet", &encode(Format::Parquet, &tables[1..]));
+        assert_same_with_labels(&folder.load_all().unwrap(), &tables);
+    });
+}
+
+#[test]
+fn a_subfolder_of_another_format_is_passed_over_with_a_warning() {
+    in_every_store(|folder| {
+        for name in ["a.npy", "more/b.npy"] {
+            folder.put(name, &encode(Format::Npy, &weights("a")));
+        }
+        let options = OpenOptions::new().store(folder.store.clone());
+        let mut inputs = options.open_all([&folder.path]).unwrap();
+        assert_eq!(inputs.tensors().count(), 1);
+        assert_eq!(inputs.warnings().kinds(), [WarningKind::SubfolderLeftOut]);
+    });
 }

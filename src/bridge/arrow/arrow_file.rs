@@ -10,10 +10,10 @@ pub(crate) static SPEC: Spec = Spec {
     media_type: "application/vnd.apache.arrow.file",
     has_signature: |bytes| bytes.starts_with(ipc::FILE_MAGIC),
     holds: super::HOLDS,
-    open: ipc::open,
+    open: super::read::open::<ipc::IpcReader>,
     write: write::write::<IpcWriter<true>>,
     compressions: ipc::COMPRESSIONS,
-    tables: Some(write::tables::<IpcWriter<true>>()),
+    tables: Some(write::tables::<ipc::IpcReader, IpcWriter<true>>()),
     ..Spec::DEFAULTS
 };
 

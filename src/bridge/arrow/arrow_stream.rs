@@ -25,10 +25,10 @@ pub(crate) static SPEC: Spec = Spec {
     media_type: "application/vnd.apache.arrow.stream",
     has_signature: |bytes| peek_header_type(bytes) == Some(SCHEMA),
     holds: super::HOLDS,
-    open: ipc::open,
+    open: super::read::open::<ipc::IpcReader>,
     write: write::write::<IpcWriter<false>>,
     compressions: ipc::COMPRESSIONS,
-    tables: Some(write::tables::<IpcWriter<false>>()),
+    tables: Some(write::tables::<ipc::IpcReader, IpcWriter<false>>()),
     ..Spec::DEFAULTS
 };
 

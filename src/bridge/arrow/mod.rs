@@ -38,6 +38,11 @@ const EXTENSION_PREFIX: &str = "ARROW:extension:";
 /// In a field that we have decoded, why it can't be a tensor. It is never stored.
 const UNSUPPORTED: &str = "tensorwire:unsupported";
 
+/// In a field that we have decoded, that its stored type said more. It is never stored.
+const TYPE_LEFT_OUT: &str = "tensorwire:type_left_out";
+/// In a field that we have taken out of a struct, the struct's column. It is never stored.
+const STRUCT_COLUMN: &str = "tensorwire:struct_column";
+
 fn malformed(cause: ArrowError) -> Error {
     error!(Malformed, "{cause}")
 }

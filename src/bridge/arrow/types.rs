@@ -1,6 +1,6 @@
 //! arrow-rs's names for the types of elements, and for the lists around them.
 
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::base::{Result, error};
 use crate::bridge::flatbuffers::arrow_type::{ArrowType, NATIVE, Precision, arrow_type};
@@ -110,4 +110,11 @@ pub(super) fn children(data_type: &DataType) -> &[FieldRef] {
         DataType::Struct(fields) => fields,
         other => item_of(other).map_or(&[], std::slice::from_ref),
     }
+}
+
+/// The same field with one more key in its metadata.
+pub(super) fn with_key(field: &Field, key: &str, value: &str) -> Field {
+    let entries = field.metadata().iter().map(|(key, value)| (key.clone(), value.clone()));
+    let metadata: crate::tensor::Metadata = entries.chain([(key.into(), value.into())]).collect();
+    field.clone().with_metadata(metadata)
 }

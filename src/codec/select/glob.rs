@@ -7,7 +7,7 @@ use aho_corasick::AhoCorasick;
 
 use crate::base::{Quoted, Result, error};
 
-pub(super) struct Globs {
+pub(crate) struct Globs {
     patterns: Vec<glob::Pattern>,
     /// Finds the texts of `by_text`. Building it isn't worth the time for no patterns.
     finder: Option<AhoCorasick>,

@@ -56,7 +56,7 @@ impl Hits {
 
     /// Gives the member's index.
     pub(super) fn add(&mut self, member: &Member) -> usize {
-        let name = member.column.as_ref().or(member.name.as_ref());
+        let name = member.label();
         if self.members < MAX_LISTED {
             let name = name.map(|name| format!(" {}", Quoted(name))).unwrap_or_default();
             self.listed.push(format!("{}{name}", self.members));

@@ -6,7 +6,7 @@ mod hits;
 
 use std::collections::HashMap;
 
-use self::glob::Globs;
+pub(crate) use self::glob::Globs;
 pub(crate) use self::hits::{Hits, SharedHits};
 use super::Member;
 use crate::base::{Result, Selection};

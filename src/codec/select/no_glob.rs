@@ -2,7 +2,7 @@
 
 use crate::base::Result;
 
-pub(super) struct Globs;
+pub(crate) struct Globs;
 
 impl Globs {
     pub fn new(_: &[String]) -> Result<Self> {

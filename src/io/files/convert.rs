@@ -47,7 +47,7 @@ impl<'a> TensorWriter<'a> {
         uses_stems: bool,
         changes: &Changes,
     ) -> Result<()> {
-        let mut pass = changes.start(self.options.limits);
+        let mut pass = changes.start(self.options.limits)?;
         for input in inputs {
             let mut input = input?;
             self.encoder.inherit(input.metadata.as_ref());

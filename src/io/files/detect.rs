@@ -74,6 +74,7 @@ fn other_kind(start: &[u8]) -> Option<&'static str> {
 }
 
 /// What is known of an input before it is read, for explaining a failure.
+#[derive(Default)]
 pub(super) struct FirstBytes {
     start: Vec<u8>,
     len: Option<u64>,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::OpenOptions;
 use super::detect::FirstBytes;
-use crate::base::{Result, Warning};
-use crate::codec::{Input, Reading, Selected, SharedHits};
+use crate::base::{Result, Warning, Warnings};
+use crate::codec::{Container, Input, Reading, Selected, SharedHits, TablePart, Tables};
 use crate::io::Format;
 use crate::lazy::LazyTensor;
 use crate::store::{Budget, Location};
@@ -70,7 +70,7 @@ impl<'a> TensorFile<'a> {
         self.map(|tensor| tensor?.load()).collect()
     }
 
-    /// The tensors of the next record batch or row group, as if it were all that the input holds.
+    /// The tensors of the next record batch, row group or part of a folder, as if it were all that the input holds.
     /// From a pipe, each is given as soon as it has come. Another format is one batch, and so is what
     /// is left once the iterator has been used.
     ///
@@ -128,6 +128,22 @@ impl<'a> TensorFile<'a> {
         let mut reading = Reading { budget, ..Reading::new(&options.decode) };
         let container = (format.spec().open)(input, &mut reading)
             .map_err(|error| first_bytes.explain(error, format, true))?;
+        Self::of_container(container, reading, format, first_bytes, is_live, options)
+    }
+
+    pub(super) fn with_warnings(mut self, warnings: &Warnings) -> Self {
+        self.selected.reading.warnings.extend(warnings.as_slice());
+        self
+    }
+
+    fn of_container(
+        container: Container<'a>,
+        reading: Reading,
+        format: Format,
+        first_bytes: FirstBytes,
+        is_live: bool,
+        options: &OpenOptions,
+    ) -> Result<Self> {
         let (selected, metadata, parallel) =
             (Selected::new(container.contents, reading)?, container.metadata, options.parallel);
         Ok(Self {
@@ -149,6 +165,31 @@ impl<'a> TensorFile<'a> {
                 .filter(|_| file.path() != "-".as_ref() as &std::path::Path),
             ..self
         }
+    }
+}
+
+impl TensorFile<'static> {
+    /// The parts as one table, unless they are unrelated.
+    pub(super) fn of_parts(
+        tables: &Tables,
+        parts: &[TablePart],
+        format: Format,
+        options: &OpenOptions,
+    ) -> Result<Option<Self>> {
+        let mut reading = Reading { budget: Budget::Bounded, ..Reading::new(&options.decode) };
+        let container = (tables.open_parts)(parts, &mut reading)?;
+        container
+            .map(|container| {
+                Self::of_container(
+                    container,
+                    reading,
+                    format,
+                    FirstBytes::default(),
+                    false,
+                    options,
+                )
+            })
+            .transpose()
     }
 }
 

@@ -3,41 +3,100 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::OpenOptions;
 use super::detect::by_name;
-use crate::base::{Result, error};
+use super::inputs::Pending;
+use super::{OpenOptions, TensorFile};
+use crate::base::{Result, WarningKind, Warnings, check_interrupt, error};
+use crate::codec::TablePart;
 use crate::io::Format;
 use crate::store::Location;
+
+/// Links can make a few folders look like any number.
+const MAX_FOLDERS: usize = 1 << 20;
 
 impl OpenOptions {
     pub(super) fn inputs(
         &self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
-    ) -> Result<Vec<Location>> {
+    ) -> Result<Vec<Pending>> {
         let named: Vec<Location> = paths.into_iter().map(|path| self.location(path)).collect();
         for shards in Format::ALL.iter().filter_map(|format| format.spec().shards.as_ref()) {
             (shards.check_inputs)(&named)?;
         }
-        Ok(named
-            .iter()
-            .map(|location| self.inputs_of(location))
-            .collect::<Result<Vec<_>>>()?
-            .concat())
+        let mut inputs = Vec::new();
+        for location in named {
+            match location.list().map_err(|error| location.locate(error))? {
+                Some(files) => inputs.extend(
+                    self.of_folder(&location, files).map_err(|error| location.locate(error))?,
+                ),
+                None => inputs.push(Pending::File(location, Warnings::default())),
+            }
+        }
+        Ok(inputs)
     }
 
-    /// The location itself, unless it is a folder.
-    pub(super) fn inputs_of(&self, location: &Location) -> Result<Vec<Location>> {
-        let inputs = location.list().and_then(|files| match files {
-            Some(files) => self.choose(files),
-            None => Ok(vec![location.clone()]),
-        });
-        inputs.map_err(|error| location.locate(error))
+    fn of_folder(&self, folder: &Location, mut files: Vec<Location>) -> Result<Vec<Pending>> {
+        let is_table = |file: &Location| {
+            self.format_in_folder(file).is_some_and(|format| format.spec().tables.is_some())
+        };
+        let is_ours =
+            |file: &&Location| self.format_in_folder(file).is_some() && !self.is_output(file);
+        if files.iter().filter(is_ours).all(is_table) {
+            let mut below = Vec::new();
+            add_files_below(&mut vec![folder.clone()], &mut 0, &mut below)?;
+            files.extend(below.into_iter().filter(is_table));
+        }
+        let (format, files) = self.choose(files, folder)?;
+        let mut warnings = Warnings::default();
+        if let Some(tables) = &format.spec().tables {
+            let part = |file: &Location| {
+                let folders = file
+                    .path()
+                    .strip_prefix(folder.path())
+                    .ok()
+                    .and_then(Path::parent)
+                    .into_iter()
+                    .flatten();
+                TablePart {
+                    file: file.clone(),
+                    folders: folders.map(|name| name.to_string_lossy().into()).collect(),
+                }
+            };
+            let parts: Vec<TablePart> = files.iter().map(part).collect();
+            if !matches!(parts.as_slice(), [only] if only.folders.is_empty())
+                && let Some(table) = TensorFile::of_parts(tables, &parts, format, self)?
+            {
+                return Ok(vec![Pending::Table(folder.clone(), files, Box::new(table))]);
+            }
+        } else {
+            // A subfolder that can't be listed is of no concern here.
+            let has_more = |folder: &Location| {
+                folder
+                    .list()
+                    .ok()
+                    .flatten()
+                    .into_iter()
+                    .flatten()
+                    .any(|file| self.format_in_folder(&file) == Some(format))
+            };
+            let subfolders = visible_folders(folder)?.into_iter().filter(has_more);
+            warnings.add_about(
+                WarningKind::SubfolderLeftOut,
+                subfolders.map(|folder| folder.to_string()),
+            );
+        }
+        Ok(files
+            .into_iter()
+            .map(|file| Pending::File(file, std::mem::take(&mut warnings)))
+            .collect())
     }
 
-    fn choose(&self, files: Vec<Location>) -> Result<Vec<Location>> {
-        let output = self.except.as_ref().map(|path| self.location(path));
-        let is_output =
-            |file: &Location| output.as_ref().is_some_and(|output| output.is_same_file(file));
+    fn is_output(&self, file: &Location) -> bool {
+        self.except.as_ref().is_some_and(|path| self.location(path).is_same_file(file))
+    }
+
+    fn choose(&self, files: Vec<Location>, folder: &Location) -> Result<(Format, Vec<Location>)> {
+        let is_output = |file: &Location| self.is_output(file);
         let mut files: Vec<(Format, Location)> = files
             .into_iter()
             .filter_map(|file| Some((self.format_in_folder(&file)?, file)))
@@ -67,12 +126,18 @@ impl OpenOptions {
         };
 
         let mut inputs: Vec<Location> = files.into_iter().map(|(_, file)| file).collect();
-        inputs.sort_by_cached_key(|file| (natural_key(&file.name()), file.path().to_owned()));
+        inputs.sort_by_cached_key(|file| {
+            let below = file.path().strip_prefix(folder.path()).unwrap_or(file.path());
+            Vec::from_iter(
+                below.iter().map(|name| (natural_key(&name.to_string_lossy()), name.to_owned())),
+            )
+        });
         let mut listed = Vec::new();
         if let Some(shards) = &format.spec().shards {
             inputs = (shards.inputs_of_folder)(inputs)?;
-            for index in
-                inputs.iter().filter(|file| output.is_some() && (shards.is_index)(&file.name()))
+            for index in inputs
+                .iter()
+                .filter(|file| self.except.is_some() && (shards.is_index)(&file.name()))
             {
                 listed.extend(
                     (shards.listed)(index, &self.decode.limits)?
@@ -86,7 +151,7 @@ impl OpenOptions {
                 InvalidArgument,
                 "the output {file} is one of the folder's inputs; write it elsewhere, or name the inputs"
             )),
-            None => Ok(inputs),
+            None => Ok((format, inputs)),
         }
     }
 
@@ -102,6 +167,36 @@ impl OpenOptions {
             None => self.format,
         }
     }
+}
+
+fn visible_folders(folder: &Location) -> Result<Vec<Location>> {
+    Ok(folder
+        .folders()?
+        .into_iter()
+        .filter(|folder| !folder.name().starts_with(['.', '_']))
+        .collect())
+}
+
+/// Adds the files of the subfolders of the last of `path`, at any depth.
+fn add_files_below(
+    path: &mut Vec<Location>,
+    folders: &mut usize,
+    files: &mut Vec<Location>,
+) -> Result<()> {
+    for folder in path.last().map_or(Ok(Vec::new()), visible_folders)? {
+        check_interrupt()?;
+        *folders += 1;
+        if path.iter().any(|above| above.is_same_file(&folder)) {
+            return Err(error!(InvalidArgument, "{folder} is a link to a folder above it"));
+        } else if *folders > MAX_FOLDERS {
+            return Err(error!(LimitExceeded, "it has more than {MAX_FOLDERS} subfolders"));
+        }
+        files.extend(folder.list().map_err(|error| folder.locate(error))?.into_iter().flatten());
+        path.push(folder);
+        add_files_below(path, folders, files)?;
+        path.pop();
+    }
+    Ok(())
 }
 
 /// A key by which runs of digits sort by their value: text, then a number's length and its digits.

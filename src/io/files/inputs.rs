@@ -10,6 +10,41 @@ use crate::codec::SharedHits;
 use crate::lazy::LazyTensor;
 use crate::store::Location;
 
+/// An input that has not been given yet.
+pub(super) enum Pending {
+    /// A file, with what there is to tell of the folder that it was found in.
+    File(Location, Warnings),
+    /// A folder with its parts, which had to be opened to know that they are one table.
+    Table(Location, Vec<Location>, Box<TensorFile<'static>>),
+}
+
+impl Pending {
+    pub fn open(
+        self,
+        options: &OpenOptions,
+        hits: Option<SharedHits>,
+    ) -> Result<TensorFile<'static>> {
+        match self {
+            Self::File(file, warnings) => {
+                Ok(options.open_one(&file, hits)?.with_warnings(&warnings))
+            }
+            Self::Table(folder, _, table) => Ok(table.of_file(&folder, hits)),
+        }
+    }
+
+    fn path(&self) -> &Path {
+        let (Self::File(location, _) | Self::Table(location, ..)) = self;
+        location.path()
+    }
+
+    fn files(&self) -> &[Location] {
+        match self {
+            Self::File(file, _) => std::slice::from_ref(file),
+            Self::Table(_, parts, _) => parts,
+        }
+    }
+}
+
 /// Inputs that are opened one after another; see [`OpenOptions::open_all`].
 ///
 /// After the last, it fails if a selector has found nothing in any of them.
@@ -21,7 +56,7 @@ use crate::store::Location;
 /// ```
 #[must_use]
 pub struct TensorFiles {
-    files: VecDeque<Location>,
+    files: VecDeque<Pending>,
     /// The number of all the files, also of those that have been opened.
     pub(super) count: usize,
     options: OpenOptions,
@@ -31,14 +66,14 @@ pub struct TensorFiles {
 }
 
 impl TensorFiles {
-    /// The files that are still to come.
+    /// The inputs that are still to come: files, and folders that are one table.
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
-        self.files.iter().map(Location::path)
+        self.files.iter().map(Pending::path)
     }
 
     /// The bytes of those files, unless one is a pipe or can't be opened.
     pub fn stored_len(&self) -> Option<u64> {
-        self.files.iter().map(|file| Some(file.open().ok()?.len())).sum()
+        self.files.iter().flat_map(Pending::files).map(|file| Some(file.open().ok()?.len())).sum()
     }
 
     /// The tensors of all the inputs.
@@ -63,11 +98,7 @@ impl TensorFiles {
         self.warnings.as_slice()
     }
 
-    pub(super) fn new(
-        files: Vec<Location>,
-        hits: Option<SharedHits>,
-        options: OpenOptions,
-    ) -> Self {
+    pub(super) fn new(files: Vec<Pending>, hits: Option<SharedHits>, options: OpenOptions) -> Self {
         Self {
             count: files.len(),
             files: files.into(),
@@ -83,7 +114,7 @@ impl Iterator for TensorFiles {
 
     fn next(&mut self) -> Option<Self::Item> {
         match self.files.pop_front() {
-            Some(file) => Some(self.options.open_one(&file, self.hits.clone())),
+            Some(file) => Some(file.open(&self.options, self.hits.clone())),
             None => self.hits.take()?.end_side(&self.options.decode.selection).err().map(Err),
         }
     }

@@ -1,5 +1,6 @@
 //! Files, folders and pipes: opening them lazily, and saving whole or not at all.
 
+mod append;
 mod convert;
 mod detect;
 mod file;

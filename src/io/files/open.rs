@@ -104,10 +104,23 @@ impl OpenOptions {
     /// [`Io`](crate::ErrorKind::Io); [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the
     /// format can't be told; and those of [decoding](crate::bridge#errors) that the header shows.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
-        let location = self.location(path);
-        match self.inputs_of(&location)?.as_slice() {
-            [only] => self.open_one(only, None),
-            _ => Err(location.locate(error!(
+        self.open_only(path.as_ref(), None)
+    }
+
+    /// As [`open`](Self::open), for one of several inputs that are read in different places. A selector
+    /// that finds nothing in it is no error.
+    ///
+    /// # Errors
+    ///
+    /// The same as there.
+    pub fn open_part(&self, path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
+        self.open_only(path.as_ref(), Some(SharedHits::new(1)))
+    }
+
+    fn open_only(&self, path: &Path, hits: Option<SharedHits>) -> Result<TensorFile<'static>> {
+        match <[_; 1]>::try_from(self.inputs([path])?) {
+            Ok([only]) => only.open(self, hits),
+            _ => Err(self.location(path).locate(error!(
                 InvalidArgument,
                 "it holds several inputs; open them with OpenOptions::open_all"
             ))),
@@ -116,7 +129,8 @@ impl OpenOptions {
 
     /// Opens files one after another. A selector need find its tensor in only one of them.
     ///
-    /// A folder stands for its checkpoint's index if it has one. Else it stands for its files of known
+    /// A folder of Parquet or Arrow files that have a column in common is one table, with its subfolders.
+    /// Another folder stands for its checkpoint's index if it has one. Else it stands for its files of known
     /// extensions, JSON aside, with `part-2` before `part-10`; not for those whose names start with `.` or
     /// `_`. If the format is stated, files without an extension count too.
     ///

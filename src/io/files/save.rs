@@ -116,6 +116,24 @@ impl SaveOptions {
         TensorWriter::to(destination, transaction, format, &encode)
     }
 
+    /// As [`create`](Self::create), for any `Write`. The format must be stated.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if it isn't, or doesn't fit the options.
+    pub fn create_in<'a>(
+        &self,
+        writer: impl std::io::Write + Send + 'a,
+    ) -> Result<TensorWriter<'a>> {
+        let format = self.format.ok_or_else(|| unknown_format(None, Remedy::StateOutputFormat))?;
+        if self.max_shard_size.is_some() {
+            return Err(error!(InvalidArgument, "only a file can be split into shards"));
+        }
+        let destination =
+            Destination::of_writer(writer).watched(&self.cancellation, &self.progress);
+        TensorWriter::to(destination, None, format, &self.encode)
+    }
+
     /// Saves these tensors, and gives what there is to tell.
     ///
     /// # Errors

@@ -7,6 +7,7 @@ use crate::base::{EncodeOptions, Result, Warning, Warnings, error};
 use crate::codec::{BatchWriter, Column, Encoder, Output};
 use crate::io::Format;
 use crate::lazy::LazyTensor;
+use crate::ops::Joiner;
 use crate::store::{Destination, Transaction};
 use crate::tensor::{Outgoing, Tensor};
 
@@ -41,6 +42,8 @@ pub struct TensorWriter<'a> {
     pub(super) sink: BufferedOutput<'a>,
 
     count: usize,
+    /// The rows that have been appended, for each name.
+    pub(super) appended: Vec<Joiner<'a>>,
 }
 
 pub(super) struct BufferedOutput<'a> {
@@ -196,6 +199,10 @@ impl<'a> TensorWriter<'a> {
     }
 
     fn write_rest(mut self) -> Result<Vec<Warning>> {
+        for joiner in std::mem::take(&mut self.appended) {
+            self.sink.warnings.extend(joiner.warnings.as_slice());
+            self.write_lazy(joiner.finish()?)?;
+        }
         match self.batches {
             Some(batches) if !batches.tensors.is_empty() => {
                 return Err(error!(
@@ -227,7 +234,15 @@ impl<'a> TensorWriter<'a> {
             has_failed: false,
         };
         let encoder = Encoder::new(format.spec(), options)?;
-        Ok(Self { format, options: options.clone(), encoder, batches: None, sink, count: 0 })
+        Ok(Self {
+            format,
+            options: options.clone(),
+            encoder,
+            batches: None,
+            sink,
+            count: 0,
+            appended: Vec::new(),
+        })
     }
 }
 

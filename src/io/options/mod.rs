@@ -62,6 +62,8 @@ pub enum Kind {
     Repeated,
     /// `KEY=VALUE` each time that it is given.
     Pairs,
+    /// As `Pairs`, but a command line takes the two as arguments of their own.
+    TwoValues,
 }
 
 /// Options that are set by name, from text.
@@ -92,7 +94,18 @@ pub struct Settings {
     tolerance: (f64, f64),
 }
 
-const CONFLICTS: &[[&str; 2]] = &[["concat", "stack"], ["dim-names", "drop-dim-names"]];
+const CONFLICTS: &[[&str; 2]] =
+    &[["concat", "stack"], ["dim-names", "drop-dim-names"], ["drop-nulls", "fill-null"]];
+/// Each of these options does nothing without one of the others.
+const NEEDS: &[(&str, &[&str])] = &[
+    ("round", CASTS),
+    ("saturate", CASTS),
+    ("axis", &["concat", "stack", "unstack"]),
+    ("only", CHANGES),
+    ("except", CHANGES),
+];
+const CASTS: &[&str] = &["cast", "cast-floats"];
+const CHANGES: &[&str] = &["slice", "transpose", "reshape", "cast", "cast-floats", "dim-names"];
 
 impl Settings {
     /// The defaults. Messages name options with this spelling.
@@ -124,7 +137,7 @@ impl Settings {
         Ok(())
     }
 
-    /// Sets one key of an option of [`Kind::Pairs`]. Unlike in text, the key may hold `=`.
+    /// Sets one key of an option that takes pairs. Unlike in text, the key may hold `=`.
     ///
     /// # Errors
     ///
@@ -132,6 +145,9 @@ impl Settings {
     pub fn set_pair(&mut self, name: &str, key: &str, value: &str) -> Result<()> {
         match name {
             "rename" => self.change(|changes| changes.rename(key, value)),
+            "rename-regex" => {
+                self.changes.clone().rename_regex(key, value).map(|changes| self.changes = changes)
+            }
             "metadata" => put(&mut self.encode, |encode| encode.metadata(key, value)),
             _ => Err(error!(InvalidArgument, "{} takes no pairs", Quoted(name))),
         }
@@ -143,10 +159,11 @@ impl Settings {
     ///
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if one lacks or excludes another.
     pub fn check(&self) -> Result<()> {
-        let has_cast = self.has("cast") || self.has("cast-floats");
-        let lone = ["round", "saturate"].into_iter().find(|mode| self.has(mode) && !has_cast);
+        let lone = NEEDS
+            .iter()
+            .find(|(name, others)| self.has(name) && !others.iter().any(|other| self.has(other)));
         let template = match (lone, CONFLICTS.iter().find(|[a, b]| self.has(a) && self.has(b))) {
-            (Some(mode), _) => format!("{{{mode}}} needs {{cast}} or {{cast-floats}}"),
+            (Some((name, others)), _) => format!("{{{name}}} needs {{{}}}", others.join("} or {")),
             (_, Some([a, b])) => format!("{{{a}}} can't be used with {{{b}}}"),
             _ => return Ok(()),
         };

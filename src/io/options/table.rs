@@ -16,7 +16,7 @@ macro_rules! names_of {
 #[rustfmt::skip]
 pub static OPTIONS: &[Setting] = {
     use Group::{Changing, Comparing, Limits, Reading, Writing};
-    use Kind::{List, Pairs, Repeated, Value};
+    use Kind::{List, Pairs, Repeated, TwoValues, Value};
     &[
         option(Reading, "from", Value, "FORMAT",
             "The inputs' format [default: by signature, else by extension, else by content]",
@@ -35,6 +35,10 @@ pub static OPTIONS: &[Setting] = {
             .then(|s, v| set(&mut s.decode.skip_unsupported, flag(v)?)),
         switch(Reading, "ragged", "Read a column of lists of any lengths as one tensor for each row")
             .then(|s, v| set(&mut s.decode.ragged, flag(v)?)),
+        switch(Reading, "drop-nulls", "Drop each row of a table that has a null in a chosen column")
+            .then(|s, v| flag(v).and_then(|drops| put(&mut s.decode, |d| d.drop_nulls(drops)))),
+        option(Reading, "fill-null", Value, "VALUE", "Put this value in a null element, or in all of a null row",
+            |s, v| put(&mut s.decode, |d| d.fill_null(v))),
         switch(Reading, "ignore-extensions", "Read a column of an unknown Arrow extension as its storage")
             .then(|s, v| set(&mut s.decode.ignore_extensions, flag(v)?)),
         option(Reading, "input-dtype", Value, "DTYPE",
@@ -60,9 +64,17 @@ pub static OPTIONS: &[Setting] = {
         option(Limits, "max-input-bytes", Value, "SIZE", "The most bytes of one input [default: any]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.input_bytes(bytes))),
 
+        option(Changing, "only", Repeated, "GLOB",
+            "Slice, transpose, reshape, cast and name the axes of only these, by their old names; repeatable",
+            |s, v| add(&mut s.changes.only, v)),
+        option(Changing, "except", Repeated, "GLOB", "Do that to all but these; repeatable",
+            |s, v| add(&mut s.changes.except, v)),
         option(Changing, "rename", Pairs, "OLD=NEW",
             "Replace OLD at the start of a name; repeatable, and the first that fits counts",
             |s, v| pair(v).and_then(|(old, new)| s.set_pair("rename", old, new))),
+        option(Changing, "rename-regex", TwoValues, "PATTERN REPLACEMENT",
+            "Replace each match in a name, with $1 for a group; repeatable, and the first that fits counts",
+            |s, v| pair(v).and_then(|(pattern, new)| s.set_pair("rename-regex", pattern, new))),
         option(Changing, "slice", List, "0:100,...,::-1", "Take a part, by numpy's basic indexing",
             |s, v| v.parse().and_then(|slice| s.change(|c| c.slice(slice)))),
         option(Changing, "transpose", List, "2,0,1", "Put the axes in this order, by number or by name",
@@ -84,6 +96,8 @@ pub static OPTIONS: &[Setting] = {
         switch(Changing, "concat", "Join the tensors of each name, over all inputs, along their first axis"),
         switch(Changing, "stack", "Join them along a new first axis"),
         switch(Changing, "unstack", "Give one tensor for each position of the first axis"),
+        option(Changing, "axis", Value, "N", "Join or unstack along this axis, and not the first",
+            |s, v| number(v).and_then(|axis| s.change(|c| c.axis(axis)))),
         option(Changing, "dim-names", List, "N,C,H,W",
             "Name the axes of the result; an empty name leaves its axis unnamed",
             |s, v| s.change(|c| c.dim_names(v.split(',').map(str::trim)))),
@@ -100,8 +114,8 @@ pub static OPTIONS: &[Setting] = {
         option(Writing, "rows", Value, "ROWS",
             "What a row of Arrow or Parquet is [default: the first of these that fits]",
             |s, v| set(&mut s.encode.rows, Some(v.parse()?))).of(names_of!(Rows)),
-        option(Writing, "columns", Value, "TYPE", "Arrow's tensor types, or nested lists [default: tensor]",
-            |s, v| set(&mut s.encode.columns, v.parse()?)).of(names_of!(Columns)),
+        option(Writing, "columns", Value, "TYPE", "Arrow's tensor types, or nested lists [default: as a column was, else tensor]",
+            |s, v| set(&mut s.encode.columns, Some(v.parse()?))).of(names_of!(Columns)),
         option(Writing, "label-columns", Value, "BOOL",
             "Whether rows of different names or metadata get columns for those [default: true]",
             |s, v| flag(v).and_then(|has_them| put(&mut s.encode, |e| e.label_columns(has_them)))),

@@ -96,15 +96,11 @@ impl Store for Disk {
         if self.is_dash(folder) || !folder.is_dir() {
             return Ok(None);
         }
-        let mut names = Vec::new();
-        for entry in folder.read_dir()? {
-            let entry = entry?;
-            let kind = entry.file_type()?;
-            if !(kind.is_dir() || (kind.is_symlink() && entry.path().is_dir())) {
-                names.push(entry.file_name());
-            }
-        }
-        Ok(Some(names))
+        names_in(folder, false).map(Some)
+    }
+
+    fn list_folders(&self, folder: &Path) -> io::Result<Vec<OsString>> {
+        names_in(folder, true)
     }
 
     fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>> {
@@ -163,6 +159,19 @@ impl Store for Disk {
         let must_sync = self.syncs && file.metadata()?.is_file();
         Ok(Some(if must_sync { Box::new(SyncedOnFlush(file)) } else { Box::new(file) }))
     }
+}
+
+/// The names of a folder's folders, or else of all the rest. A link counts as what it leads to.
+fn names_in(folder: &Path, of_folders: bool) -> io::Result<Vec<OsString>> {
+    let mut names = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        let kind = entry.file_type()?;
+        if of_folders == (kind.is_dir() || (kind.is_symlink() && entry.path().is_dir())) {
+            names.push(entry.file_name());
+        }
+    }
+    Ok(names)
 }
 
 struct SyncedOnFlush(File);

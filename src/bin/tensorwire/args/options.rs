@@ -32,11 +32,19 @@ fn flag(setting: &'static Setting) -> Arg {
     let action = match setting.kind {
         Kind::Flag => return arg.action(ArgAction::SetTrue),
         Kind::Repeated | Kind::Pairs => ArgAction::Append,
+        Kind::TwoValues => {
+            return arg
+                .action(ArgAction::Append)
+                .value_names(setting.value_name.split(' '))
+                .allow_hyphen_values(true);
+        }
         _ => ArgAction::Set,
     };
     let arg = arg.action(action).value_name(setting.value_name).value_parser(Checked(setting));
-    arg.allow_hyphen_values(matches!(setting.kind, Kind::List | Kind::Pairs))
-        .allow_negative_numbers(true)
+    arg.allow_hyphen_values(
+        matches!(setting.kind, Kind::List | Kind::Pairs) || setting.value_name == "VALUE",
+    )
+    .allow_negative_numbers(true)
 }
 
 /// Lets the library judge a value while clap parses, and offers its choices to completion.
@@ -68,9 +76,17 @@ impl TypedValueParser for Checked {
 pub fn settings(matches: &ArgMatches) -> Result<Settings, WrongCall> {
     let mut settings = Settings::new(as_flag);
     let mut given = OPTIONS.iter().filter(|setting| matches.ids().any(|id| id == setting.name));
-    let set = given.try_for_each(|Setting { name, .. }| {
-        let mut values = matches.get_raw(name).into_iter().flatten();
-        values.try_for_each(|value| settings.set(name, &value.to_string_lossy()))
+    let set = given.try_for_each(|Setting { name, kind, .. }| {
+        let values: Vec<_> =
+            matches.get_raw(name).into_iter().flatten().map(OsStr::to_string_lossy).collect();
+        match kind {
+            Kind::TwoValues => values
+                .as_chunks()
+                .0
+                .iter()
+                .try_for_each(|[first, second]| settings.set_pair(name, first, second)),
+            _ => values.iter().try_for_each(|value| settings.set(name, value)),
+        }
     });
     set.and_then(|()| settings.check()).map_err(|error| WrongCall(error.to_string()))?;
     Ok(settings)

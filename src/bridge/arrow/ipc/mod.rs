@@ -21,7 +21,7 @@ mod generated {
 
 pub(super) use compression::COMPRESSIONS;
 use generated::arrow_ipc as fb;
-pub(super) use open::open;
+pub(super) use open::IpcReader;
 pub(super) use write::IpcWriter;
 #[cfg(feature = "parquet")]
 pub(super) use {open::decode_schema, schema::text_entry, write::encode_schema};

@@ -12,16 +12,21 @@ use super::fb::{self, Message};
 use super::table::{Dictionary, IpcTable, RecordBatch};
 use super::{FILE_MAGIC, schema};
 use crate::base::{Error, Limits, Result, WarningKind, Warnings, error, to_u64, to_usize};
-use crate::bridge::arrow::read::{Batches, Table, TableContents, file_metadata};
+use crate::bridge::arrow::read::{Batches, Table, TableFile, TableReader, file_metadata};
 use crate::bridge::flatbuffers::ipc::{self, Framed};
 use crate::bridge::flatbuffers::table::{invalid, verifier_options};
-use crate::codec::{Container, Input, Reading};
+use crate::codec::{Input, Reading};
 use crate::store::Region;
 
-pub(in crate::bridge::arrow) fn open<'a>(
-    mut input: Input<'a>,
-    reading: &mut Reading,
-) -> Result<Container<'a>> {
+pub(in crate::bridge::arrow) struct IpcReader;
+
+impl TableReader for IpcReader {
+    fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
+        open(input, reading)
+    }
+}
+
+fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
     let start = input.peek(FILE_MAGIC.len())?;
     if start.starts_with(b"FEA1") {
         return Err(error!(Unsupported, "this is Feather 1, not Arrow IPC; save it as version 2"));
@@ -50,10 +55,7 @@ pub(in crate::bridge::arrow) fn open<'a>(
         dictionaries: Arc::default(),
         count: 0,
     };
-    Ok(Container {
-        metadata,
-        ..Container::new(TableContents::of_batches(head.schema.fields().clone(), messages))
-    })
+    Ok(TableFile { metadata, fields: head.schema.fields().clone(), batches: Box::new(messages) })
 }
 
 struct Head {

@@ -29,10 +29,10 @@ pub(crate) static SPEC: Spec = Spec {
     media_type: "application/vnd.apache.parquet",
     looks_like: |bytes| bytes.starts_with(MAGIC) || bytes.starts_with(ENCRYPTED_MAGIC),
     holds: super::HOLDS,
-    open: read::open,
+    open: super::read::open::<read::ParquetReader>,
     write: super::write::write::<ParquetWriter>,
     compressions: &[Compression::Lz4, Compression::Zstd, Compression::Snappy, Compression::Deflate],
-    tables: Some(super::write::tables::<ParquetWriter>()),
+    tables: Some(super::write::tables::<read::ParquetReader, ParquetWriter>()),
     ..Spec::DEFAULTS
 };
 

@@ -9,12 +9,17 @@ use arrow_array::types::{Int8Type, Int32Type, Int64Type, UInt64Type};
 use arrow_schema::DataType;
 
 use super::column_type::{ColumnType, Kind};
+use super::fill::filled;
 use super::leaf::Leaf;
 use super::lists::{Descent, in_row, refuse_nulls};
+use super::nulls::whole_items;
 use super::table::{Chunks, Table};
-use crate::base::{Error, Expansion, Layout, PerAxis, Quoted, Result, error, stated_shape};
+use crate::base::{
+    Columns, Error, Expansion, Layout, Nulls, PerAxis, Quoted, Result, error, stated_shape,
+};
+use crate::codec::Reading;
 use crate::store::Region;
-use crate::tensor::{Entry, Labels};
+use crate::tensor::{Entry, Labels, WasColumn};
 
 pub(super) struct Column {
     pub table: Arc<dyn Table>,
@@ -22,6 +27,8 @@ pub(super) struct Column {
     name: String,
     pub column_type: ColumnType,
     pub expansion: Expansion,
+    /// What to put in the place of a null.
+    fill: Option<String>,
     count: Mutex<RowCount>,
 }
 
@@ -40,8 +47,9 @@ impl Column {
         index: usize,
         name: &str,
         column_type: ColumnType,
-        expansion: &Expansion,
+        Reading { expansion, options, .. }: &Reading,
     ) -> Result<Self> {
+        let fill = if let Nulls::Fill(value) = &options.nulls { Some(value.clone()) } else { None };
         let (stored, inflated) = table.sizes(index)?;
         expansion.add(stored, inflated)?;
         let count = Mutex::new(RowCount { allowed: stored.max(inflated), ..RowCount::default() });
@@ -51,6 +59,7 @@ impl Column {
             name: name.into(),
             column_type,
             expansion: expansion.clone(),
+            fill,
             count,
         })
     }
@@ -100,7 +109,28 @@ impl Column {
             Kind::SparkVector => dense_values(rows, first_row)?,
             _ => rows,
         };
-        Ok(Leaf { array: descent.leaf(lists, first_row)?, dtype: self.column_type.dtype, first: 0 })
+        let dtype = self.column_type.dtype;
+        let array = match self.fill.as_ref().filter(|_| whole_items(lists).is_some()) {
+            Some(value) => filled(lists, first_row, descent, dtype, value)?,
+            None => descent.leaf(lists, first_row)?,
+        };
+        Ok(Leaf { array, dtype, first: 0 })
+    }
+
+    /// A descent that knows the lengths of the first lists that are not null, if there are any.
+    pub fn learned_descent(&self) -> Result<Descent> {
+        let (mut descent, mut chunks, mut row) = (self.descent(), self.chunks(), 0);
+        while row < self.table.rows() && !descent.is_known() {
+            let (first, chunk) = chunks.containing(row)?;
+            descent.learn(
+                chunk
+                    .as_struct_opt()
+                    .and_then(|vectors| vectors.column_by_name("values"))
+                    .unwrap_or(&chunk),
+            );
+            row = first + chunk.len();
+        }
+        Ok(descent)
     }
 
     /// The shape in which a row's elements lie, once a descent has found its lists. A variable-shape
@@ -155,6 +185,10 @@ impl Column {
     ) -> Result<Entry> {
         let ColumnType { extension, dtype, .. } = &self.column_type;
         let (order, leading) = (extension.order(row_shape)?, usize::from(first_axis.is_some()));
+        let is_tensor_type =
+            matches!(self.column_type.kind, Kind::FixedShape | Kind::VariableShape);
+        let style = if is_tensor_type { Columns::Tensor } else { Columns::List };
+        labels.column = Some(WasColumn { style, rows: first_axis.map(|(rows, _)| rows) });
         let names = order.iter().map(|axis| extension.dim_name(*axis));
         labels.dim_names = first_axis.map(|(_, name)| name).into_iter().chain(names).collect();
         let shape = first_axis.map(|(rows, _)| rows).into_iter().chain(row_shape.iter().copied());

@@ -19,7 +19,7 @@ pub(super) enum Kind {
     SparkVector,
     /// The metadata gives the shape, and each list has that many elements.
     FixedShape,
-    /// From its lists, which must be as the metadata says. The first may have any length.
+    /// The lists give the shape, and must be as the metadata says. The first may have any length.
     Nested,
     /// Each row has a `shape` beside its `data`.
     VariableShape,
@@ -71,6 +71,14 @@ impl ColumnType {
         let stated = field.metadata().get(keys::DTYPE).map(|name| DType::from_stored(name));
         let dtype = dtype(leaf, stated.transpose()?, ignore_extensions, warnings)?;
         Ok(Self { kind, extension, dtype, lists })
+    }
+
+    /// Whether the rows of two columns can follow one another, if their lists turn out alike.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (own, others) = (&self.extension, &other.extension);
+        (self.kind, self.dtype, self.lists.len()) == (other.kind, other.dtype, other.lists.len())
+            && (&own.shape, &own.permutation, &own.dim_names)
+                == (&others.shape, &others.permutation, &others.dim_names)
     }
 
     /// Whether the rows may differ in their first axis.
@@ -128,7 +136,7 @@ fn dialect(field: &Field, ignore_extensions: bool) -> Result<(Kind, Extension)> 
     })
 }
 
-fn is_spark_vector(data_type: &DataType) -> bool {
+pub(super) fn is_spark_vector(data_type: &DataType) -> bool {
     let DataType::Struct(children) = data_type else { return false };
     children.iter().map(|child| child.name()).eq(["type", "size", "indices", "values"])
         && children.first().is_some_and(|kind| *kind.data_type() == DataType::Int8)

@@ -1,8 +1,12 @@
 //! A column as one tensor, whose first axis is the rows of all its chunks.
 
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+
 use super::column::Column;
 use super::leaf::Leaf;
-use super::table::Chunks;
+
 use crate::base::{Result, index_of};
 use crate::lazy::{Cursor, LazyTensor, SLOW_READING_BYTES, Source, in_pieces};
 use crate::tensor::Labels;
@@ -23,10 +27,7 @@ pub(super) fn open(
     labels: Labels,
     verify: bool,
 ) -> Result<LazyTensor<'static>> {
-    let (rows, mut descent) = (column.table.rows(), column.descent());
-    if rows > 0 && descent.lens.contains(&None) {
-        column.leaf(&column.chunks().containing(0)?.1, 0, &mut descent)?;
-    }
+    let (rows, descent) = (column.table.rows(), column.learned_descent()?);
     let row_shape = column.row_shape(&descent, None, 0)?;
     let entry = column.entry(Some((rows, first_axis)), &row_shape, labels)?;
     column.expansion.limits.check_layout(&entry.layout)?;
@@ -42,7 +43,7 @@ pub(super) fn open(
     if verify || entry.layout.element_count() == 0 {
         let (mut chunks, mut row) = (joined.column.chunks(), 0);
         while row < rows {
-            row = joined.leaf(chunks.as_mut(), row)?.1;
+            row = joined.leaf(&chunks.containing(row)?, row..rows)?.1;
         }
     }
     Ok(LazyTensor::computed(entry, joined))
@@ -53,13 +54,30 @@ impl Joined {
         self.shape.iter().skip(1).product()
     }
 
-    /// The elements of the chunk that has this row, and the row after that chunk.
-    fn leaf(&self, chunks: &mut dyn Chunks, row: usize) -> Result<(Leaf, usize)> {
-        let (first_row, chunk) = chunks.containing(row)?;
-        let mut descent = self.column.descent();
-        descent.lens.clone_from(&self.lens);
-        let leaf = self.column.leaf(&chunk, first_row, &mut descent)?;
-        let rows = first_row..first_row + chunk.len();
+    /// The elements of a chunk that has the first of the wanted rows, and the row that follows them. A
+    /// fault in a row that is not wanted doesn't matter.
+    fn leaf(
+        &self,
+        (first_row, chunk): &(usize, ArrayRef),
+        wanted: Range<usize>,
+    ) -> Result<(Leaf, usize)> {
+        let leaf_of = |rows: &Range<usize>| {
+            let mut descent = self.column.descent();
+            descent.lens.clone_from(&self.lens);
+            self.column.leaf(
+                &chunk.slice(rows.start - *first_row, rows.len()),
+                rows.start,
+                &mut descent,
+            )
+        };
+        let all = *first_row..*first_row + chunk.len();
+        let (leaf, rows) = match leaf_of(&all) {
+            Ok(leaf) => (leaf, all),
+            Err(_) => {
+                let rows = wanted.start..wanted.end.min(all.end);
+                (leaf_of(&rows)?, rows)
+            }
+        };
         if leaf.dtype.width().is_none() {
             let (bytes, offsets) = (
                 leaf.byte_len(),
@@ -71,7 +89,7 @@ impl Joined {
                 .limits
                 .check_tensor(self.column.count(rows.clone(), bytes)?.saturating_sub(offsets))?;
         }
-        Ok((Leaf { first: first_row * self.row_elements(), ..leaf }, rows.end))
+        Ok((Leaf { first: rows.start * self.row_elements(), ..leaf }, rows.end))
     }
 }
 
@@ -81,23 +99,32 @@ impl Source for Joined {
         if rows == 0 || !self.column.table.is_in_memory() {
             return Ok(None);
         }
-        let whole = self.leaf(self.column.chunks().as_mut(), 0).and_then(|(leaf, end)| {
-            (end == rows).then(|| leaf.elements(|at| index_of(&self.shape, at))).transpose()
-        });
-        whole.map_err(|error| self.column.locate(error))
+        // A cursor tells of a fault, if it lies in the rows that are read.
+        let chunk = self.column.chunks().containing(0);
+        let leaf =
+            chunk.and_then(|chunk| self.leaf(&chunk, 0..rows)).ok().filter(|(_, end)| *end == rows);
+        let whole = leaf.map(|(leaf, _)| leaf.elements(|at| index_of(&self.shape, at)));
+        whole.transpose().map_err(|error| self.column.locate(error))
     }
 
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let (mut chunks, mut current) = (self.column.chunks(), None::<Leaf>);
-        let mut piece = move |position: usize| {
+        let mut piece = move |wanted: &Range<usize>| {
+            let (position, row) = (wanted.start, self.row_elements().max(1));
             let leaf = match current.take().filter(|leaf| leaf.positions().contains(&position)) {
                 Some(leaf) => leaf,
-                None => self.leaf(chunks.as_mut(), position / self.row_elements().max(1))?.0,
+                None => {
+                    self.leaf(
+                        &chunks.containing(position / row)?,
+                        position / row..wanted.end.div_ceil(row),
+                    )?
+                    .0
+                }
             };
             current.insert(leaf).piece(position, |at| index_of(&self.shape, at))
         };
         Ok(in_pieces(self.column.column_type.dtype.width().unwrap_or(1), move |elements| {
-            Ok((elements.start, piece(elements.start).map_err(|error| self.column.locate(error))?))
+            Ok((elements.start, piece(&elements).map_err(|error| self.column.locate(error))?))
         }))
     }
 

@@ -145,7 +145,7 @@ fn rebased<O: ArrowNativeType>(own: &[O], values: &Buffer) -> Result<(Vec<i64>, 
 }
 
 /// The bytes of the element at a position, for any type that has a dtype.
-fn element_at(array: &dyn Array) -> ElementAt<'_> {
+pub(super) fn element_at(array: &dyn Array) -> ElementAt<'_> {
     macro_rules! values_of {
         ($array:expr) => {{
             let array = $array;

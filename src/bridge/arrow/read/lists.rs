@@ -1,5 +1,6 @@
 //! From nested Arrow lists to their lengths and their elements.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -42,6 +43,30 @@ impl Descent {
             self.lens.splice(level..=level, [len]);
         }
         Ok(array)
+    }
+
+    /// Takes the lengths that are still unknown from the first lists that are not null. It refuses
+    /// nothing, since the rows at fault may never be read.
+    pub fn learn(&mut self, rows: &ArrayRef) {
+        let mut pending = vec![(rows, 0, 0..rows.len())];
+        while let Some((lists, level, mut items)) =
+            pending.pop().filter(|_| self.lens.contains(&None))
+        {
+            let (Some((values, range_of)), Some(len)) =
+                (list_parts(lists), self.lens.get_mut(level))
+            else {
+                continue;
+            };
+            if let Some(range) = items.find(|at| lists.is_valid(*at)).map(range_of) {
+                len.get_or_insert(range.len());
+                pending.extend([(lists, level, items), (values, level + 1, range)]);
+            }
+        }
+    }
+
+    /// Whether a list of each level has been seen, down to one that is empty.
+    pub fn is_known(&self) -> bool {
+        !self.lens.iter().take_while(|len| **len != Some(0)).any(Option::is_none)
     }
 
     /// A level that had no list has the length 0.
@@ -110,7 +135,7 @@ impl Descent {
         Ok(make_array(copy.freeze()))
     }
 
-    fn one_length(
+    pub fn one_length(
         &self,
         lengths: impl IntoIterator<Item = usize>,
         len: &mut Option<usize>,
@@ -144,7 +169,50 @@ fn copied_bytes(array: &ArrayRef) -> Result<usize> {
 pub(super) fn refuse_nulls(array: &dyn Array) -> Result<(), Fault> {
     let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
     match nulls.and_then(|nulls| nulls.iter().position(|is_valid| !is_valid)) {
-        Some(item) => Err((error!(Unsupported, "a tensor can't hold a null"), item)),
+        Some(item) => Err((
+            error!(Unsupported, "a tensor can't hold a null").with_remedy(Remedy::HandleNulls),
+            item,
+        )),
         None => Ok(()),
+    }
+}
+
+/// The values of an array of lists, and which of them each list has.
+#[expect(clippy::type_complexity)]
+pub(super) fn list_parts(
+    lists: &ArrayRef,
+) -> Option<(&ArrayRef, Box<dyn Fn(usize) -> Range<usize> + '_>)> {
+    macro_rules! parts {
+        ($lists:expr, |$own:ident, $at:ident| $start:expr, $len:expr) => {{
+            let $own = $lists;
+            Some((
+                $own.values(),
+                Box::new(move |$at| $start as usize..$start as usize + $len as usize),
+            ))
+        }};
+    }
+    let start = |offsets: &[i32], at: usize| offsets.get(at).copied().unwrap_or(0);
+    let large_start = |offsets: &[i64], at: usize| offsets.get(at).copied().unwrap_or(0);
+    match lists.data_type() {
+        DataType::FixedSizeList(_, size) => {
+            parts!(lists.as_fixed_size_list(), |own, at| at * *size as usize, *size)
+        }
+        DataType::List(_) => parts!(
+            lists.as_list::<i32>(),
+            |own, at| start(own.value_offsets(), at),
+            own.value_length(at)
+        ),
+        DataType::LargeList(_) => parts!(
+            lists.as_list::<i64>(),
+            |own, at| large_start(own.value_offsets(), at),
+            own.value_length(at)
+        ),
+        DataType::ListView(_) => {
+            parts!(lists.as_list_view::<i32>(), |own, at| own.value_offset(at), own.value_size(at))
+        }
+        DataType::LargeListView(_) => {
+            parts!(lists.as_list_view::<i64>(), |own, at| own.value_offset(at), own.value_size(at))
+        }
+        _ => None,
     }
 }

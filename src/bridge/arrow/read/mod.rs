@@ -3,12 +3,17 @@
 mod column;
 mod column_type;
 mod daft;
+mod fill;
 mod joined;
 mod labels;
 mod leaf;
 mod lists;
+mod nulls;
+mod partition;
+mod parts;
 mod rows;
 mod schema;
+mod structs;
 mod table;
 
 use std::sync::Arc;
@@ -17,16 +22,36 @@ use arrow_schema::{Field, Fields};
 use column::Column;
 use column_type::{ColumnType, Kind};
 use labels::RowLabels;
+pub(super) use parts::open_parts;
 use rows::{RowReader, Rows};
 use schema::Listed;
 pub(super) use schema::file_metadata;
-pub(super) use table::{Batches, Chunks, InMemory, Table};
+use structs::Flattening;
+pub(super) use table::{Batches, Chunks, InMemory, Table, TableFile, TableReader};
 
-use super::{ONE_ROW, ROWS_ARE_TENSORS};
-use crate::base::{ErrorKind, Remedy, Result, Warnings};
-use crate::codec::{Contents, Member, Opened, Reading, Selector, TensorRows, keys, no_member};
+use super::{ONE_ROW, ROWS_ARE_TENSORS, TYPE_LEFT_OUT};
+use crate::base::{ErrorKind, Nulls, Remedy, Result, WarningKind, Warnings};
+use crate::codec::{
+    Container, Contents, Input, Member, Opened, Reading, Selector, TensorRows, keys, no_member,
+};
+
+/// A [`Spec::open`](crate::codec::Spec::open).
+pub(super) fn open<'a, R: TableReader>(
+    input: Input<'a>,
+    reading: &mut Reading,
+) -> Result<Container<'a>> {
+    Ok(R::open(input, reading)?.into_container())
+}
+
+impl<'a> TableFile<'a> {
+    fn into_container(self) -> Container<'a> {
+        let contents = TableContents::new(&self.fields, Supply::Batches(self.batches));
+        Container { metadata: self.metadata, ..Container::new(contents) }
+    }
+}
 
 pub(super) struct TableContents<'a> {
+    flattening: Arc<Flattening>,
     fields: Fields,
     listed: Arc<Vec<Listed>>,
     supply: Supply<'a>,
@@ -38,29 +63,42 @@ pub(super) struct TableContents<'a> {
 
 enum Supply<'a> {
     Batches(Box<dyn Batches + 'a>),
+    /// The columns as they are stored.
+    Stored(Arc<dyn Table>),
+    /// The columns that are listed, with the rows that are wanted.
     Table(Arc<dyn Table>),
 }
 
 impl<'a> TableContents<'a> {
-    pub fn of_batches(fields: Fields, batches: impl Batches + 'a) -> Self {
-        Self::new(fields, Supply::Batches(Box::new(batches)))
-    }
-
     pub fn of_table(fields: Fields, table: impl Table + 'static) -> Self {
-        Self::new(fields, Supply::Table(Arc::new(table)))
+        Self::new(&fields, Supply::Stored(Arc::new(table)))
     }
 
-    fn new(fields: Fields, supply: Supply<'a>) -> Self {
-        Self { listed: Arc::new(schema::listed(&fields)), fields, supply, named: 0, only: None }
+    fn new(stored: &Fields, supply: Supply<'a>) -> Self {
+        let (fields, flattening) = Flattening::of(stored);
+        let listed = Arc::new(schema::listed(&fields));
+        Self { flattening, listed, fields, supply, named: 0, only: None }
     }
 
     fn table(&mut self, reading: &mut Reading) -> Result<Arc<dyn Table>> {
-        let table = match &mut self.supply {
+        let stored = match &mut self.supply {
             Supply::Table(table) => return Ok(Arc::clone(table)),
+            Supply::Stored(table) => Arc::clone(table),
             Supply::Batches(batches) => {
-                batches.all(&element_widths(&self.listed, reading)?, reading)?
+                let widths = element_widths(&self.listed, reading)?.into_iter();
+                let widths = widths.filter_map(|(column, width)| {
+                    Some((self.flattening.stored_index(column)?, width))
+                });
+                batches.all(&Vec::from_iter(widths), reading)?
             }
         };
+        let mut table = self.flattening.apply(stored);
+        if reading.options.nulls == Nulls::DropRows {
+            let columns = wanted(&self.listed, reading)?
+                .into_iter()
+                .map(|(column, _)| (column.index, column.field.name().as_str()));
+            table = nulls::without_null_rows(table, &Vec::from_iter(columns), reading)?;
+        }
         self.supply = Supply::Table(Arc::clone(&table));
         Ok(table)
     }
@@ -73,7 +111,10 @@ impl<'a> TableContents<'a> {
             let mut column_type =
                 ColumnType::of(field, reading.options.ignore_extensions, &mut reading.warnings)?;
             name_list_axes(field, &mut column_type, &mut reading.warnings)?;
-            Column::open(Arc::clone(&table), index, field.name(), column_type, &reading.expansion)
+            if field.metadata().contains_key(TYPE_LEFT_OUT) {
+                reading.warnings.add_about(WarningKind::ColumnTypeLeftOut, [field.name()]);
+            }
+            Column::open(Arc::clone(&table), index, field.name(), column_type, reading)
         };
         let (own, field, rows) = (column(listed.index, reading)?, &listed.field, table.rows());
         if !rows_are_tensors(listed, &own.column_type, Some(rows), reading) {
@@ -146,22 +187,30 @@ fn name_list_axes(
     Ok(())
 }
 
-/// See [`Batches::all`].
-fn element_widths(listed: &[Listed], reading: &Reading) -> Result<Vec<(usize, usize)>> {
+/// The columns that are selected and can be tensors. Selectors may be meant for an only column's rows.
+fn wanted<'l>(listed: &'l [Listed], reading: &Reading) -> Result<Vec<(&'l Listed, ColumnType)>> {
     let members: Vec<Member> = listed.iter().map(|column| column.member.clone()).collect();
     let wanted = listed.iter().zip(Selector::wanted(&reading.options.selection, &members)?);
-    let width = |(column, is_wanted): (&Listed, bool)| {
+    let wanted = wanted.filter(|(_, is_wanted)| *is_wanted || listed.len() == 1);
+    let with_type = |(column, _): (&'l Listed, bool)| {
         let column_type = ColumnType::of(
             &column.field,
             reading.options.ignore_extensions,
             &mut Warnings::default(),
-        )
-        .ok()
-        .filter(|_| is_wanted)?;
-        let width = column_type.dtype.width().unwrap_or(1);
-        (!rows_are_tensors(column, &column_type, None, reading)).then_some((column.index, width))
+        );
+        Some((column, column_type.ok()?))
     };
-    Ok(wanted.filter_map(width).collect())
+    Ok(wanted.filter_map(with_type).collect())
+}
+
+/// See [`Batches::all`].
+fn element_widths(listed: &[Listed], reading: &Reading) -> Result<Vec<(usize, usize)>> {
+    let wanted = wanted(listed, reading)?.into_iter();
+    let joined = wanted
+        .filter(|(column, column_type)| !rows_are_tensors(column, column_type, None, reading));
+    Ok(joined
+        .map(|(column, column_type)| (column.index, column_type.dtype.width().unwrap_or(1)))
+        .collect())
 }
 
 impl<'a> Contents<'a> for TableContents<'a> {
@@ -203,7 +252,8 @@ impl<'a> Contents<'a> for TableContents<'a> {
         Ok(Some(Box::new(Self {
             fields,
             listed,
-            supply: Supply::Table(table),
+            flattening: Arc::clone(&self.flattening),
+            supply: Supply::Stored(table),
             named: 0,
             only: None,
         })))

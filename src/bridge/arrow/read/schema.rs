@@ -7,7 +7,7 @@ use arrow_schema::{Field, Fields};
 use super::labels::own_name;
 use crate::base::{WarningKind, Warnings};
 use crate::bridge::arrow::extension::{FIXED_SHAPE, VARIABLE_SHAPE};
-use crate::bridge::arrow::{METADATA_COLUMN, NAME_COLUMN, types};
+use crate::bridge::arrow::{METADATA_COLUMN, NAME_COLUMN, STRUCT_COLUMN, types};
 use crate::codec::{Member, keys};
 use crate::dtype::DType;
 use crate::tensor::{Metadata, metadata_of};
@@ -76,7 +76,9 @@ pub(super) fn listed(fields: &Fields) -> Vec<Listed> {
         owner = if can_own(field) { Some(index) } else { owner };
         let name = own_name(field).unwrap_or_else(|_| Some(field.name().clone()));
         let member = Member {
-            column: Some(field.name().as_str().into()),
+            column: Some(
+                field.metadata().get(STRUCT_COLUMN).unwrap_or(field.name()).as_str().into(),
+            ),
             ..Member::tensor(name.as_deref())
         };
         listed.push(Listed { index, field: Arc::clone(field), member, label_columns: [None; 2] });

@@ -3,10 +3,23 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use arrow_schema::Fields;
 
 use crate::base::{Result, error};
-use crate::codec::Reading;
+use crate::codec::{Input, Reading};
 use crate::store::Region;
+use crate::tensor::Metadata;
+
+pub(in crate::bridge::arrow) trait TableReader: 'static {
+    fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>>;
+}
+
+/// An input whose schema has been read.
+pub(in crate::bridge::arrow) struct TableFile<'a> {
+    pub metadata: Option<Arc<Metadata>>,
+    pub fields: Fields,
+    pub batches: Box<dyn Batches + 'a>,
+}
 
 pub(in crate::bridge::arrow) trait Table: Send + Sync {
     fn rows(&self) -> usize;

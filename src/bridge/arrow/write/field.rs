@@ -14,7 +14,7 @@ use crate::tensor::{ENTRY_OVERHEAD, MAX_FLATBUFFER_TEXT, Metadata};
 /// More than a field takes in a schema, besides its text.
 const FIELD_OVERHEAD: usize = 512;
 /// Readers refuse a schema that is nested much deeper.
-const MAX_LIST_DEPTH: usize = 32;
+pub(super) const MAX_LIST_DEPTH: usize = 32;
 
 pub(super) fn to_i32(count: usize, what: &str) -> Result<i32> {
     count.try_into().map_err(|_| {
@@ -38,7 +38,7 @@ impl SchemaBuilder {
         metadata: Metadata,
         options: &EncodeOptions,
     ) -> Result<()> {
-        let field = field(column, metadata, options.columns)?;
+        let field = field(column, metadata, options.columns.unwrap_or(column.style))?;
         self.count(FIELD_OVERHEAD + column.name.len(), field.metadata().iter(), options)?;
         self.fields.push(field);
         Ok(())

@@ -59,8 +59,9 @@ pub(super) fn write<'a, W: TableWriter>(
     write_plan::<W>(Plan::new(tensors, options, &mut out.warnings)?, options, out)
 }
 
-pub(super) const fn tables<W: TableWriter>() -> Tables {
+pub(super) const fn tables<R: super::read::TableReader, W: TableWriter>() -> Tables {
     Tables {
+        open_parts: super::read::open_parts::<R>,
         start_batches: start_batches::<W>,
         write_frames: |frames, options, out| {
             write_plan::<W>(Plan::of_frames(frames, options)?, options, out)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow_schema::Schema;
 use serde_json::{Value, json};
 
-use super::field::{SchemaBuilder, to_i32};
-use crate::base::{EncodeOptions, Layout, Limits, Remedy, Result, Rows, Warnings, error};
+use super::field::{MAX_LIST_DEPTH, SchemaBuilder, to_i32};
+use crate::base::{EncodeOptions, Layout, Limits, Quoted, Remedy, Result, Rows, Warnings, error};
 use crate::bridge::arrow::{EXTENSION_PREFIX, METADATA_COLUMN, NAME_COLUMN};
 use crate::codec::{Column, Frames, RowShapes, keys, names};
 use crate::dtype::DType;
@@ -81,6 +81,9 @@ impl<'a> Plan<'a> {
 
     fn column_for_each(tensors: Vec<LazyTensor<'a>>, options: &EncodeOptions) -> Result<Self> {
         check_labels(&tensors, &options.limits)?;
+        if options.rows.is_none() {
+            check_still_a_table(&tensors)?;
+        }
         let (layout, rows) = match (options.rows, first_axis_len(&tensors)) {
             (Some(Rows::FirstAxis), rows) | (None, rows @ Ok(_)) => (Rows::FirstAxis, rows?),
             _ => (Rows::One, tensors.len().min(1)),
@@ -198,7 +201,17 @@ fn column_of(
     row_shape: Vec<Option<usize>>,
 ) -> Column {
     let dim_names = first.dim_names().map(|name| name.unwrap_or_default().into()).collect();
-    Column { name, dtype: first.dtype(), rows, row_shape, dim_names }
+    let can_be_lists =
+        row_shape.len() <= MAX_LIST_DEPTH && !row_shape.iter().skip(1).any(Option::is_none);
+    let style = first.entry().was_column().filter(|_| can_be_lists).map(|column| column.style);
+    Column {
+        name,
+        dtype: first.dtype(),
+        rows,
+        row_shape,
+        dim_names,
+        style: style.unwrap_or_default(),
+    }
 }
 
 fn has_one_name(tensors: &[LazyTensor<'_>]) -> bool {
@@ -229,6 +242,31 @@ fn check_alike(tensors: &[LazyTensor<'_>]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses the columns of one table that no longer have one length, which would become a single row.
+fn check_still_a_table(tensors: &[LazyTensor<'_>]) -> Result<()> {
+    let Some((first, rows)) =
+        tensors.first().and_then(|first| Some((first, first.entry().table_rows()?)))
+    else {
+        return Ok(());
+    };
+    let is_table = tensors.iter().all(|tensor| tensor.entry().table_rows() == Some(rows));
+    match tensors.iter().find(|tensor| is_table && tensor.shape().first() != first.shape().first())
+    {
+        Some(other) => {
+            let [a, b] = [first, other].map(|tensor| {
+                format!(
+                    "{} has the shape {:?}",
+                    Quoted(names::or_unnamed(tensor.name())),
+                    tensor.shape()
+                )
+            });
+            Err(error!(InvalidArgument, "the columns no longer have one length: {a}, and {b}")
+                .with_remedy(Remedy::ChangeSomeColumns))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The length of the first axis, if that can be the rows of all the tensors.

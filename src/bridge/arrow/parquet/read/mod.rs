@@ -10,7 +10,7 @@ mod open;
 mod pages;
 mod table;
 
-pub(super) use open::open;
+pub(super) use open::ParquetReader;
 
 use crate::base::{Result, error};
 

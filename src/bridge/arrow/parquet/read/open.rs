@@ -7,25 +7,31 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use byteorder::{ByteOrder, LittleEndian};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
+use parquet::basic::LogicalType;
 use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
-use parquet::schema::types::TypePtr;
+use parquet::schema::types::{ColumnDescPtr, TypePtr};
 
 use super::super::{ENCRYPTED_MAGIC, MAGIC, damaged};
 use super::file::{File, alone};
 use super::footer::Footer;
 use super::table::RowGroups;
 use crate::base::{ErrorKind, Result, error};
-use crate::bridge::arrow::read::{TableContents, file_metadata};
-use crate::bridge::arrow::{UNSUPPORTED, ipc, without_panic};
-use crate::codec::{Container, Input, Reading};
+use crate::bridge::arrow::read::{TableFile, TableReader, file_metadata};
+use crate::bridge::arrow::{TYPE_LEFT_OUT, UNSUPPORTED, ipc, types, without_panic};
+use crate::codec::{Input, Reading};
 use crate::tensor::Metadata;
 
 const TAIL_LEN: usize = 8;
 
-pub(in crate::bridge) fn open<'a>(
-    input: Input<'a>,
-    reading: &mut Reading,
-) -> Result<Container<'a>> {
+pub(in crate::bridge::arrow) struct ParquetReader;
+
+impl TableReader for ParquetReader {
+    fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
+        open(input, reading)
+    }
+}
+
+fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
     let bytes = input.into_rest()?.into_owned()?;
     let cut = || {
         error!(Truncated, "the Parquet file is truncated: it has no footer").at_byte(bytes.len())
@@ -74,10 +80,7 @@ pub(in crate::bridge) fn open<'a>(
         &mut reading.warnings,
     );
     let file = File::new(bytes, described, footer, fields.clone(), reading)?;
-    Ok(Container {
-        metadata,
-        ..Container::new(TableContents::of_batches(fields, RowGroups::all(Arc::new(file))))
-    })
+    Ok(TableFile { metadata, fields, batches: Box::new(RowGroups::all(Arc::new(file))) })
 }
 
 fn arrow_schema(text: &str, reading: &mut Reading) -> Result<Schema> {
@@ -98,10 +101,35 @@ fn field(stored: &TypePtr, hint: Option<&Field>) -> Field {
         let entries = hint.map(|hint| vec![KeyValue::new(ARROW_SCHEMA_META_KEY.into(), hint)]);
         let schema = parquet_to_arrow_schema(&alone(stored)?, entries.as_ref()).map_err(damaged)?;
         let field = schema.fields().first().map(|field| field.as_ref().clone());
-        field.ok_or_else(|| error!(Unsupported, "it is a group without columns"))
+        let field = field.ok_or_else(|| error!(Unsupported, "it is a group without columns"))?;
+        Ok(with_lost_types(field, &mut alone(stored)?.columns().iter()))
     });
     described.unwrap_or_else(|error| {
         let why = Metadata::from([(UNSUPPORTED.into(), error.reason())]);
         Field::new(stored.name(), DataType::Null, true).with_metadata(why)
     })
+}
+
+/// Marks the fields whose leaves have a logical type that the crate drops. `leaves` are in their order.
+fn with_lost_types(field: Field, leaves: &mut std::slice::Iter<'_, ColumnDescPtr>) -> Field {
+    fn count_leaves(data_type: &DataType) -> usize {
+        let children = match data_type {
+            DataType::Map(entries, _) => std::slice::from_ref(entries),
+            other => types::children(other),
+        };
+        children.iter().map(|child| count_leaves(child.data_type())).sum::<usize>().max(1)
+    }
+    if let DataType::Struct(children) = field.data_type() {
+        let children =
+            children.iter().map(|child| with_lost_types(child.as_ref().clone(), leaves)).collect();
+        return field.with_data_type(DataType::Struct(children));
+    }
+    let is_lost = |leaf: &&ColumnDescPtr| {
+        !matches!(
+            leaf.logical_type_ref(),
+            None | Some(LogicalType::String | LogicalType::Float16 | LogicalType::Integer { .. })
+        )
+    };
+    let lost = leaves.take(count_leaves(field.data_type())).filter(is_lost).count();
+    if lost > 0 { types::with_key(&field, TYPE_LEFT_OUT, "") } else { field }
 }
