@@ -140,7 +140,6 @@ impl<'a> Frame<'a> {
     }
 
     /// What the encoder has to tell, such as that the format has no place for a name.
-
     pub fn warnings(&self) -> &[Warning] {
         self.warnings.as_slice()
     }

@@ -33,7 +33,7 @@ fn an_element_longer_than_a_block_survives_every_format() {
             Format::ALL.iter().filter(|format| format.is_writable() && format.holds(tensor.dtype()))
         {
             assert!(
-                decode(*format, &encode(*format, std::slice::from_ref(&tensor))).unwrap()[0]
+                decode(*format, encode(*format, std::slice::from_ref(&tensor))).unwrap()[0]
                     == tensor,
                 "{format}"
             );

@@ -33,6 +33,10 @@ fn has_raised() -> bool {
     has_raised
 }
 
+pub fn keep_raised(raised: PyErr) {
+    RAISED.set(Some(raised));
+}
+
 /// Runs long work without the GIL, and stops it if a signal's handler raises.
 pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
     py.detach(|| tensorwire::ops::interruptible(has_raised, work))

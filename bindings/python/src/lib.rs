@@ -7,8 +7,11 @@ mod arrow;
 mod capsules;
 mod errors;
 mod files;
+mod objects;
 mod options;
+mod reader;
 mod tensor;
+mod writer;
 
 use pyo3::prelude::*;
 
@@ -17,11 +20,13 @@ mod _native {
     #[pymodule_export]
     use super::arrow::{ArrowTable, from_arrow_stream};
     #[pymodule_export]
-    use super::files::{
-        File, Writer, concat, convert, decode, diff, encode, formats, inputs, stack,
-    };
+    use super::files::{concat, convert, decode, diff, encode, formats, inputs, stack};
     #[pymodule_export]
     use super::options::described_options;
     #[pymodule_export]
+    use super::reader::Reader;
+    #[pymodule_export]
     use super::tensor::Tensor;
+    #[pymodule_export]
+    use super::writer::Writer;
 }

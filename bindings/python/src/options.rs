@@ -75,8 +75,10 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Bound<'_, PyAny>) -> 
         Kind::Flag => settings.set(name, &value.is_truthy()?.to_string()),
         Kind::Repeated => texts(value)?.iter().try_for_each(|text| settings.set(name, text)),
         Kind::List => settings.set(name, &texts(value)?.join(",")),
-        Kind::Pairs => {
-            let pairs = value.call_method0("items")?.try_iter()?.map(|pair| pair?.extract());
+        Kind::Pairs | Kind::TwoValues => {
+            let pairs =
+                if value.hasattr("items")? { value.call_method0("items")? } else { value.clone() };
+            let pairs = pairs.try_iter()?.map(|pair| pair?.extract());
             let pairs: Vec<(String, String)> = pairs.collect::<PyResult<_>>()?;
             pairs.iter().try_for_each(|(key, value)| settings.set_pair(name, key, value))
         }

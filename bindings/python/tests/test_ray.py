@@ -1,5 +1,6 @@
 """A real local Ray, which listens on every interface: run this under scripts/offline."""
 
+import json
 import os
 import re
 import runpy
@@ -10,9 +11,19 @@ import ml_dtypes
 import numpy as np
 import pytest
 import ray
+import safetensors.numpy
 import tensorwire as tw
 from conftest import assert_same, noise
-from tensorwire.ray import TensorDatasink, TensorDatasource, read_tensors, to_tensor, write_tensors
+from tensorwire.ray import (
+    TensorDatasink,
+    TensorDatasource,
+    read_rows,
+    read_tensors,
+    to_tensor,
+    write_rows,
+    write_tensors,
+)
+from tensorwire.ray._tables import RowDatasource
 
 PACKAGE = Path(__file__).resolve().parents[1]
 ROOT = PACKAGE.parents[1]
@@ -142,3 +153,41 @@ def test_shards_are_kept_and_a_second_job_says_what_it_wants():
     assert len(tw.load("out")) == 12
     write_tensors(dataset, "out", mode="overwrite")
     assert tw.diff("out", arrays) == []
+
+
+def test_a_large_array_is_split_into_rows_and_comes_back():
+    table = {
+        "e": noise("i4", 1000, 2, 3),
+        "id": np.arange(1000),
+        "text": np.arange(1000).astype(str),
+    }
+    tw.save("in.parquet", table)
+    assert len(RowDatasource(["in.parquet"]).get_read_tasks(4)) >= 4
+    write_rows(read_rows("in.parquet"), "out")
+    back = tw.load("out").to_numpy()
+    assert_same(back["e"][back["id"].argsort()], table["e"])
+    assert back["text"].tolist() == [str(row) for row in back["id"]]
+
+
+def test_a_selector_need_match_only_some_file():
+    folder_of(3)
+    assert [row["name"] for row in read_tensors("in", select="t1").take_all()] == ["t1"]
+    with pytest.raises(tw.Error, match="absent"):
+        read_tensors("in", select="absent")
+
+
+def test_shards_get_an_index():
+    arrays = folder_of(6)
+    write_tensors(read_tensors("in").repartition(2), "out", max_shard_size=20)
+    places = json.loads(Path("out/model.safetensors.index.json").read_text())["weight_map"]
+    for name, array in arrays.items():
+        assert_same(safetensors.numpy.load_file(Path("out", places[name]))[name], array)
+
+
+def test_the_recipes_run():
+    text = (ROOT / "docs" / "recipes.md").read_text()
+    blocks = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    recipes = [block for block in blocks if "import tensorwire" in block]
+    assert len(recipes) == 3
+    for recipe in recipes:
+        exec(recipe, {})

@@ -29,7 +29,7 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
             // macOS adds a twin of each file, which has its name and none of its content.
             _ if name.ends_with('/') || name.starts_with("__MACOSX/") => {}
             Some(stored) => {
-                members.push(Member::tensor(Some(real_name(stored, &file.comment()))));
+                members.push(Member::tensor(Some(real_name(stored, file.comment()))));
                 indexes.push(index);
             }
             None => others.push(name.into_owned()),

@@ -3,24 +3,29 @@
 Wherever several tensors are taken, pass one, a list, a dict or a table, of Tensors or arrays.
 
 The options are the command's. Functions that read also take `format`, and `map`: with map=True the
-file must not change while its tensors live. Functions that write take `format` too.
+file must not change while its tensors live. Functions that write take `format` too, and
+`progress`, which is called with each number of bytes written, as tqdm's `update` is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from . import _native
 from ._arrays import Media
-from ._errors import Error, Notice
-from ._native import ArrowTable, File, Tensor, formats
-from ._tensors import Tensors, each, listed
+from ._errors import Error, MissingName, Notice
+from ._file import File, Source
+from ._named import Tensors
+from ._native import ArrowTable, Tensor, formats
+from ._objects import FileObject, format_by_name
+from ._tensors import each, listed
 
 __all__ = [
     "ArrowTable",
     "Error",
     "File",
     "Media",
+    "MissingName",
     "Notice",
     "Tensor",
     "Tensors",
@@ -40,6 +45,7 @@ __all__ = [
 ]
 
 _Path = str | PathLike[str]
+_Progress = Callable[[int], object] | None
 
 __doc__ = (__doc__ or "") + "".join(
     f"\n{group}: {name}. {text}" for name, group, text in _native.described_options()
@@ -57,18 +63,18 @@ def decode(data: Any, format: str | None = None, **options: Any) -> Tensors:
     return Tensors(*_native.decode(data, format=format, **options))
 
 
-def open(path: _Path, format: str | None = None, **options: Any) -> File:
-    """Opens a file or a folder, and reads only its headers."""
-    return File(path, format=format, **options)
+def open(path: Source, format: str | None = None, **options: Any) -> File:
+    """Opens a file, a folder, a list of them or a binary file object, and reads only headers."""
+    return File(path, format, **options)
 
 
-def load(path: _Path, format: str | None = None, **options: Any) -> Tensors:
-    """Reads the tensors of a file or a folder."""
-    file = File(path, format=format, **options)
-    return Tensors([tensor.load() for tensor in file], file.metadata)
+def load(path: Source, format: str | None = None, **options: Any) -> Tensors:
+    """Reads the tensors of whatever `open` takes."""
+    file = File(path, format, **options)
+    return Tensors([tensor.load() for tensor in file], file.metadata, file._name)
 
 
-def save(path: _Path, tensors: Any, format: str | None = None, **options: Any) -> None:
+def save(path: _Path | IO[bytes], tensors: Any, format: str | None = None, **options: Any) -> None:
     """Writes a file, which appears whole or not at all."""
     if isinstance(tensors, Tensors | File):
         options["metadata"] = tensors.metadata | (options.get("metadata") or {})
@@ -77,24 +83,50 @@ def save(path: _Path, tensors: Any, format: str | None = None, **options: Any) -
             writer._writer.write(tensor, keep=is_lasting)
 
 
-def convert(inputs: _Path | Sequence[_Path], output: _Path, **options: Any) -> None:
+def convert(
+    inputs: _Path | Sequence[_Path], output: _Path, *, progress: _Progress = None, **options: Any
+) -> None:
     """Does what the command's `convert` does, with all its options, in bounded memory.
 
     `input_format` is its `--from`, and `format` its `--to`.
     """
-    _native.convert([inputs] if isinstance(inputs, str | PathLike) else inputs, output, **options)
+    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    _native.convert(paths, output, progress, **options)
 
 
 class Writer:
     """Writes a file tensor by tensor. It appears when the `with` block ends without an error."""
 
-    def __init__(self, path: _Path, format: str | None = None, **options: Any) -> None:
-        self._writer = _native.Writer(path, format=format, **options)
+    def __init__(
+        self,
+        path: _Path | IO[bytes],
+        format: str | None = None,
+        *,
+        progress: _Progress = None,
+        **options: Any,
+    ) -> None:
+        target: object = path
+        if not isinstance(path, str | PathLike):
+            target, format = FileObject(path), format or format_by_name(path)
+        self._writer = _native.Writer(target, progress, format=format, **options)
 
     def write(self, tensors: Any) -> None:
         """Writes these tensors. Their arrays may change afterwards."""
         for tensor, _ in each(tensors, may_be_empty=True):
             self._writer.write(tensor, keep=False)
+
+    def append(self, batch: Any) -> None:
+        """Adds rows along the first axis of each name. The arrays may change afterwards."""
+        self._writer.append(listed(batch, copy=False))
+
+    def close(self) -> None:
+        """Finishes the file, unless that has been done."""
+        if self._writer.is_open:
+            self.finish()
+
+    def abandon(self) -> None:
+        """Ends the writing, and leaves no file."""
+        self._writer.abandon()
 
     def finish(self) -> None:
         """Writes what is left, and gives the file its name."""
@@ -104,9 +136,9 @@ class Writer:
         return self
 
     def __exit__(self, kind: object, value: object, traceback: object) -> None:
-        if kind is None and self._writer.is_open:
-            self.finish()
-        self._writer.abandon()
+        if kind is None:
+            self.close()
+        self.abandon()
 
 
 def to_arrow(tensors: Any, **options: Any) -> ArrowTable:

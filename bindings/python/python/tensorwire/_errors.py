@@ -12,8 +12,12 @@ class Error(ValueError):
         return str(self.args[0])
 
 
+class MissingName(Error, KeyError):
+    """No tensor has the name that was asked for."""
+
+
 class Notice(UserWarning):
     """Something about work that succeeded, such as that a format has no place for names."""
 
 
-Error.__module__ = Notice.__module__ = "tensorwire"
+Error.__module__ = MissingName.__module__ = Notice.__module__ = "tensorwire"

@@ -1,6 +1,8 @@
-"""Tensor files as a Ray Dataset, with a row for each tensor.
+"""Tensor files as a Ray Dataset.
 
-A row has `path`, `name`, `tensor` and `labels`. If all tensors have one dtype and rank, `tensor` is
+`read_rows` takes the first axis as the rows, and `read_tensors` gives a row for each tensor.
+
+Such a row has `path`, `name`, `tensor` and `labels`. If all have one dtype and rank, `tensor` is
 a numpy array: of f32 or i8 for a narrower dtype that Arrow lacks. Otherwise it is encoded bytes,
 since a Ray column holds only one kind. `labels` is JSON with the rest. `to_tensor` takes any row.
 
@@ -16,13 +18,16 @@ import ray.data
 from ._rows import to_row, to_tensor
 from ._sink import Mode, TensorDatasink
 from ._source import TensorDatasource
+from ._tables import RowDatasink, RowDatasource
 
 __all__ = [
     "TensorDatasink",
     "TensorDatasource",
+    "read_rows",
     "read_tensors",
     "to_row",
     "to_tensor",
+    "write_rows",
     "write_tensors",
 ]
 
@@ -50,3 +55,22 @@ def write_tensors(
     to "append" to them.
     """
     dataset.write_datasink(TensorDatasink(directory, format, mode=mode, **options))
+
+
+def read_rows(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dataset:
+    """A column for each tensor, whose first axis is the rows. The options are those of `open`."""
+    paths = [paths] if isinstance(paths, str | PathLike) else paths
+    dataset: ray.data.Dataset = ray.data.read_datasource(RowDatasource(paths, **options))
+    return dataset
+
+
+def write_rows(
+    dataset: ray.data.Dataset,
+    directory: _Path,
+    format: str = "parquet",
+    *,
+    mode: Mode = "error",
+    **options: Any,
+) -> None:
+    """Writes a tensor for each column. `mode` and the options are those of `write_tensors`."""
+    dataset.write_datasink(RowDatasink(directory, format, mode=mode, **options))

@@ -36,7 +36,7 @@ def to_row(tensor: Tensor, path: str = "", *, as_array: bool = False) -> dict[st
         array = np.ascontiguousarray(tensor.numpy()[..., None]).view(AS_FLOAT_PAIRS[tensor.dtype])
         labels["stored"] = [array.dtype.name, tensor.dtype]
     else:
-        wide = tensor.cast("f32" if "f" in tensor.dtype else "i8")
+        wide = widened(tensor)
         array = wide.numpy()
         if wide.cast(tensor.dtype) != tensor:
             labels["nans"] = tensor.reinterpret(f"u{8 * width}").numpy()[np.isnan(array)].tolist()
@@ -63,6 +63,11 @@ def to_tensor(row: Mapping[str, Any]) -> Tensor:
     names = labels.get("dim_names", [])
     fitting = names if len(names) == len(tensor.shape) else None
     return Tensor(tensor, name=row.get("name"), dim_names=fitting, metadata=labels.get("metadata"))
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """The same values in a dtype that Arrow has."""
+    return tensor.cast("i8" if "int" in tensor.dtype else "f32")
 
 
 def narrowed(array: NDArray[Any], dtype: str, nans: list[int] | None) -> Tensor:

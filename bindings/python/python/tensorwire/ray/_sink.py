@@ -1,5 +1,7 @@
 """The Datasink. A task's files have fixed names and appear whole, so it can be tried again."""
 
+import itertools
+import json
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -11,9 +13,12 @@ from ray.data import Datasink
 from ray.data.block import BlockAccessor
 
 from .. import Error, Writer, formats, save
+from .. import open as open_file
 from ._rows import to_tensor
 
 ONE_TENSOR_A_FILE = {"npy", "onnx"}
+TABLES = {"arrow-file", "arrow-stream", "parquet"}
+INDEX = "model.safetensors.index.json"
 
 Mode = Literal["error", "overwrite", "append"]
 
@@ -64,15 +69,21 @@ class TensorDatasink(Datasink[list[str]]):
                 names.append(f"{stem}-{number:06}.{self._extension}")
                 save(self._staging / names[-1], to_tensor(row), self._format, **self._options)
             return names
-        name = f"{stem}.{self._extension}"
-        with Writer(self._staging / name, self._format, **self._options) as writer:
-            for row in rows:
-                writer.write(to_tensor(row))
-                names = [name]
-        index = self._staging / f"{name}.index.json"
+        tensors, options = map(to_tensor, rows), self._options
+        if not (first := list(itertools.islice(tensors, 2))):
+            return []
+        if self._format in TABLES and len({tensor.name for tensor in first}) == len(first):
+            # With their first axis as the rows, the parts would be read as one table.
+            options = {"rows": "one"} | options
+        with Writer(self._staging / f"{stem}.{self._extension}", self._format, **options) as writer:
+            writer.write(itertools.chain(first, tensors))
+        return self._parts(stem)
+
+    def _parts(self, stem: str) -> list[str]:
+        """The files that a task has written. An index of its own would hide the other tasks'."""
+        index = self._staging / f"{stem}.{self._extension}.index.json"
         if not index.exists():
-            return names
-        # The folder is read as its parts. An index would hide the files of the other tasks.
+            return [f"{stem}.{self._extension}"]
         shards = sorted(self._staging.glob(f"{stem}-*-of-*.{self._extension}"))
         names = [f"{stem}-{number:06}.{self._extension}" for number in range(len(shards))]
         for shard, name in zip(shards, names, strict=True):
@@ -85,9 +96,25 @@ class TensorDatasink(Datasink[list[str]]):
         for names in write_result.write_returns:
             for name in names:
                 (self._staging / name).replace(self._directory / name)
+        had_index = (self._directory / INDEX).exists() and self._mode == "append"
         for path in earlier:
             path.unlink()
+        if had_index or self._options.get("max_shard_size") is not None:
+            self._write_index()
         shutil.rmtree(self._staging, ignore_errors=True)
+
+    def _write_index(self) -> None:
+        """Makes one checkpoint of all the parts, if each of their tensors has a name of its own."""
+        parts = sorted(self._directory.glob("[!._]*.safetensors"))
+        listed = [(one.name, part.name, one.nbytes) for part in parts for one in open_file(part)]
+        files = {name: part for name, part, _ in listed}
+        if None in files or len(files) < len(listed):
+            (self._directory / INDEX).unlink(missing_ok=True)
+            return
+        total = sum(nbytes or 0 for *_, nbytes in listed)
+        index = {"metadata": {"total_size": total}, "weight_map": files}
+        (self._staging / INDEX).write_text(json.dumps(index, indent=2))
+        (self._staging / INDEX).replace(self._directory / INDEX)
 
     def on_write_failed(self, error: Exception) -> None:
         shutil.rmtree(self._staging, ignore_errors=True)

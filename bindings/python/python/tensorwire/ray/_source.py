@@ -1,6 +1,7 @@
 """The Datasource. It plans from headers, and splits a large file by its tensors."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from os import PathLike
@@ -14,7 +15,7 @@ from ray.data.extensions import ArrowTensorArray
 
 from .. import Tensor
 from .. import open as open_file
-from .._native import inputs
+from .._native import Reader, inputs
 from ._rows import array_kind, to_row
 
 MAX_TASK_BYTES = 128 << 20
@@ -27,6 +28,23 @@ class Planned(NamedTuple):
     nbytes: int
 
 
+def tensors_of(path: str, options: dict[str, Any]) -> Iterator[Tensor]:
+    """The tensors of one input among several, in which a selector need find nothing."""
+    return iter(Reader(path, **options).next_tensor, None)
+
+
+def planned_inputs(
+    paths: Sequence[str | PathLike[str]], options: dict[str, Any]
+) -> Iterator[tuple[str, list[Tensor]]]:
+    """Each input that has selected tensors, by a path that every worker can open."""
+    if any(options.get(name) is not None for name in ["select", "match", "exclude"]):
+        # This fails if a selector finds nothing in any of them.
+        deque(open_file(paths, **options), maxlen=0)
+    for path in (str(path.absolute()) for path in inputs(paths, **options)):
+        if tensors := list(tensors_of(path, options)):
+            yield path, tensors
+
+
 class TensorDatasource(Datasource):
     """The tensors of files and folders, a row each."""
 
@@ -35,10 +53,10 @@ class TensorDatasource(Datasource):
         self._options = options
         self._planned: list[Planned] = []
         kinds = set()
-        for path in inputs(paths, **options):
-            for position, tensor in enumerate(open_file(path, **options)):
+        for path, tensors in planned_inputs(paths, options):
+            for position, tensor in enumerate(tensors):
                 nbytes = BYTES_A_ROW + (tensor.nbytes or 0)
-                self._planned.append(Planned(str(path.absolute()), position, nbytes))
+                self._planned.append(Planned(path, position, nbytes))
                 kinds.add(array_kind(tensor))
         self._as_arrays = len(kinds) == 1
 
@@ -81,9 +99,7 @@ def read(planned: list[Planned], options: dict[str, Any]) -> Iterator[tuple[str,
     runs = itertools.groupby(enumerate(planned), lambda p: (p[1].path, p[1].position - p[0]))
     for (path, _), run in runs:
         positions = [one.position for _, one in run]
-        tensors = list(
-            itertools.islice(open_file(path, **options), positions[0], positions[-1] + 1)
-        )
+        tensors = list(itertools.islice(tensors_of(path, options), positions[0], positions[-1] + 1))
         if len(tensors) < len(positions):
             raise OSError(f"{path} has changed since the job was planned")
         yield from ((path, tensor.load()) for tensor in tensors)

@@ -63,10 +63,9 @@ fn expanded(page: &PageParts, has_lengths: bool, limits: &Limits, budget: Budget
         for (prefix, suffix) in lens {
             let start = end + head_len;
             plain.copy_within(last_start..last_start + prefix, start);
-            plain
-                .get_mut(end..start)
-                .unwrap_or_default()
-                .write(&((prefix + suffix) as u32).to_le_bytes())?;
+            if let Some(head) = plain.get_mut(end..start).filter(|_| has_lengths) {
+                head.copy_from_slice(&((prefix + suffix) as u32).to_le_bytes());
+            }
             plain
                 .get_mut(start + prefix..)
                 .unwrap_or_default()

@@ -1,0 +1,108 @@
+//! Inputs as an iterator over lazy tensors.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use tensorwire::read::TensorFiles;
+use tensorwire::{LazyTensor, TensorFile};
+
+use crate::errors::{OrRaise, detached, warn};
+use crate::files::locked;
+use crate::objects::{Object, Seekable};
+use crate::options::{self, Keywords};
+use crate::tensor::Tensor;
+
+#[derive(FromPyObject)]
+pub enum Source {
+    /// One of several inputs, in which a selector need find nothing.
+    Part(PathBuf),
+    Paths(Vec<PathBuf>),
+    /// A file object with its length, unless it can't seek.
+    Object(Py<PyAny>, Option<u64>),
+}
+
+#[pyclass(frozen, module = "tensorwire")]
+pub struct Reader {
+    reading: Mutex<Reading>,
+    #[pyo3(get)]
+    format: &'static str,
+    #[pyo3(get)]
+    metadata: BTreeMap<String, String>,
+}
+
+struct Reading {
+    current: Option<TensorFile<'static>>,
+    others: Option<TensorFiles>,
+}
+
+fn lazy(lazy: LazyTensor<'static>) -> Tensor {
+    Tensor { lazy, is_lazy: true }
+}
+
+impl Reader {
+    /// Takes something from the present file, or else from the next.
+    fn take<T: Send>(
+        &self,
+        py: Python<'_>,
+        take: fn(&mut TensorFile<'static>) -> tensorwire::Result<Option<T>>,
+    ) -> PyResult<Option<T>> {
+        let mut warnings = Vec::new();
+        let taken = detached(py, || {
+            let Reading { current, others } = &mut *locked(&self.reading);
+            while let Some(file) = current {
+                if let Some(taken) = take(file)? {
+                    return Ok(Some(taken));
+                }
+                warnings.extend_from_slice(file.warnings());
+                *current = None;
+                *current = others.as_mut().and_then(Iterator::next).transpose()?;
+            }
+            Ok(None)
+        });
+        let taken = taken.or_raise();
+        warn(py, &warnings).and(taken)
+    }
+}
+
+#[pymethods]
+impl Reader {
+    #[new]
+    #[pyo3(signature = (source, /, **options))]
+    fn new(py: Python<'_>, source: Source, options: Option<&Keywords<'_>>) -> PyResult<Self> {
+        let options = options::reading(options)?;
+        let only = |file| (Some(file), None);
+        let opened = detached(py, || match source {
+            Source::Part(path) => options.open_part(path).map(only),
+            Source::Paths(paths) => options
+                .open_all(paths)
+                .and_then(|mut others| Ok((others.next().transpose()?, Some(others)))),
+            Source::Object(object, Some(len)) => {
+                options.open_blob(Arc::new(Seekable { object: Object(object), len })).map(only)
+            }
+            Source::Object(object, None) => options.open_reader(Object(object)).map(only),
+        });
+        let (current, others) = opened.or_raise()?;
+        let (format, metadata) = current
+            .as_ref()
+            .map(|file| (file.format().name(), file.metadata().clone()))
+            .unwrap_or_default();
+        Ok(Self { reading: Mutex::new(Reading { current, others }), format, metadata })
+    }
+
+    fn next_batch(&self, py: Python<'_>) -> PyResult<Option<Vec<Tensor>>> {
+        Ok(self
+            .take(py, TensorFile::next_batch)?
+            .map(|batch| batch.into_iter().map(lazy).collect()))
+    }
+
+    fn next_tensor(&self, py: Python<'_>) -> PyResult<Option<Tensor>> {
+        Ok(self.take(py, |file| file.next().transpose())?.map(lazy))
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let file = py.detach(|| locked(&self.reading).current.take());
+        file.map_or(Ok(()), |file| warn(py, file.warnings()))
+    }
+}
