@@ -61,6 +61,7 @@ remedies! {
         "change only some with {only}, or pass {rows one}";
     FollowLinks: "allow that with OpenOptions::follow_links, if you trust the input",
         "pass {follow-links} if you trust the input";
+    SignNothing: "read a public bucket with Remote::anonymous", "pass {anonymous} if the bucket is public";
     IgnoreExtensions: "read its storage with DecodeOptions::ignore_extensions",
         "pass {ignore-extensions} to read its storage";
 }

@@ -115,6 +115,10 @@ impl<'a> Encoder<'a> {
         let placed = bounded.and_then(|()| self.place_metadata(&mut tensor));
         let accepted = placed.and_then(|()| self.spec.accept(tensor.entry(), &mut out.warnings));
         accepted.map_err(|error| tensor.locate_as(index, error))?;
+        // A table takes its columns in turns, and announces each batch by itself.
+        if self.spec.tables.is_none() {
+            tensor.will_read();
+        }
         if self.holds_tensors() {
             self.hold(keep(tensor)?, out.is_frame())?;
         } else {

@@ -14,6 +14,7 @@ pub(crate) struct Selected<'a> {
     listing: Option<(Box<dyn Contents<'a> + 'a>, Selector)>,
     pub reading: Reading,
     pub file: Option<Arc<str>>,
+    pub is_remote: bool,
     /// If hits are shared, a selector that finds nothing here is no error yet.
     pub hits: Option<SharedHits>,
     members: usize,
@@ -43,7 +44,18 @@ impl<'a> Selected<'a> {
     pub fn new(contents: Box<dyn Contents<'a> + 'a>, reading: Reading) -> Result<Self> {
         let listing = Some((contents, Selector::new(&reading.options.selection)?));
         let (file, hits, members, given, held, picks, rows) = Default::default();
-        Ok(Self { listing, reading, file, hits, members, given, held, picks, rows })
+        Ok(Self {
+            listing,
+            reading,
+            file,
+            is_remote: false,
+            hits,
+            members,
+            given,
+            held,
+            picks,
+            rows,
+        })
     }
 
     /// The contents, for taking their batches, unless a tensor has been taken.
@@ -159,7 +171,7 @@ impl<'a> Selected<'a> {
         limits.check_count(self.given)?;
         limits.check_layout(tensor.layout())?;
         let name = tensor.name().map(Arc::from);
-        let origin = Origin { file: self.file.clone(), index, name };
+        let origin = Origin { file: self.file.clone(), is_remote: self.is_remote, index, name };
         Ok(tensor.with_origin(Some(Arc::new(origin))))
     }
 }

@@ -106,9 +106,14 @@ impl<'a> Backing<'a> {
         }
         let cursor = match self {
             Self::Ready(elements) => over(width, elements.clone()),
-            Self::Stored(region) => {
-                Box::new(StoredCursor { region, dtype, width, buffer: Vec::new(), filled: 0..0 })
-            }
+            Self::Stored(region) => Box::new(StoredCursor {
+                region,
+                dtype,
+                width,
+                buffer: Vec::new(),
+                filled: 0..0,
+                announced: 0..0,
+            }),
             Self::Packed(packed) => over(width, packed.elements(packed.region.hold()?, dtype)?),
             Self::Computed(source, _) => source.cursor()?,
         };
@@ -131,11 +136,18 @@ struct StoredCursor<'r, 'a> {
     width: usize,
     buffer: Vec<u8>,
     filled: Range<usize>,
+    announced: Range<usize>,
 }
 
 impl Cursor for StoredCursor<'_, '_> {
     fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
         if !self.filled.contains(&elements.start) {
+            if elements.start < self.announced.start || elements.end > self.announced.end {
+                self.region.will_read(
+                    (elements.start * self.width) as u64..(elements.end * self.width) as u64,
+                );
+                self.announced = elements.clone();
+            }
             let run = elements.start..elements.end.min(elements.start + BLOCK_BYTES / self.width);
             let mut buffer = std::mem::take(&mut self.buffer);
             self.filled = 0..0;

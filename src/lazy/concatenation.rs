@@ -62,6 +62,10 @@ impl Source for Concatenation<'_> {
         self.parts.iter().try_for_each(LazyTensor::verify)
     }
 
+    fn will_read(&self) {
+        self.parts.iter().for_each(LazyTensor::will_read);
+    }
+
     fn is_slow_to_read(&self) -> bool {
         self.parts.iter().any(LazyTensor::is_slow_to_read)
     }

@@ -51,6 +51,7 @@ pub struct LazyTensor<'a> {
 /// Where a tensor came from, for messages.
 pub(crate) struct Origin {
     pub file: Option<Arc<str>>,
+    pub is_remote: bool,
     pub index: usize,
     pub name: Option<Arc<str>>,
 }
@@ -66,6 +67,26 @@ impl<'a> LazyTensor<'a> {
     /// [`Io`](crate::ErrorKind::Io), and those of a cast that was planned.
     pub fn load(&self) -> Result<Tensor<'a>> {
         self.load_unlocated().map_err(|error| self.locate(error))
+    }
+
+    /// Reads all the tensors. Those of a URL are fetched ahead, which is much quicker than one by one.
+    ///
+    /// # Errors
+    ///
+    /// The first of the iterator's, or of [`load`](Self::load).
+    pub fn load_all(tensors: impl IntoIterator<Item = Result<Self>>) -> Result<Vec<Tensor<'a>>> {
+        let (mut loaded, mut waiting) = (Vec::new(), Vec::new());
+        for tensor in tensors {
+            let tensor = tensor?;
+            tensor.will_read();
+            let is_due = !tensor.is_remote();
+            waiting.push(tensor);
+            for tensor in waiting.drain(..if is_due { waiting.len() } else { 0 }) {
+                loaded.push(tensor.load()?);
+            }
+        }
+        waiting.iter().try_for_each(|tensor| tensor.load().map(|tensor| loaded.push(tensor)))?;
+        Ok(loaded)
     }
 
     /// Lets large copies, casts, statistics and comparisons of this tensor, and of those made from
@@ -243,6 +264,22 @@ impl<'a> LazyTensor<'a> {
     /// Whether any bytes are valid elements, so that reading them can show no fault of theirs.
     pub(crate) fn is_valid_unread(&self) -> bool {
         matches!(self.backing, Backing::Ready(_) | Backing::Stored(_))
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.is_remote)
+    }
+
+    /// Says that all the elements will be read soon; see [`Blob::will_read`](crate::store::Blob::will_read).
+    pub(crate) fn will_read(&self) {
+        let span = self.span();
+        match &self.backing {
+            _ if self.has_gaps() => {}
+            Backing::Stored(region) => region.will_read(span.start as u64..span.end as u64),
+            Backing::Packed(packed) => packed.region.will_read(0..u64::MAX),
+            Backing::Computed(source, len) if *len == span.len() => source.will_read(),
+            Backing::Computed(..) | Backing::Ready(_) => {}
+        }
     }
 
     pub(crate) fn is_slow_to_read(&self) -> bool {

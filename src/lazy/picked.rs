@@ -6,7 +6,7 @@ use crate::base::{Layout, PerAxis, Result, resize};
 use crate::dtype::DType;
 use crate::kernels::gather::{Offsets, Strided};
 use crate::kernels::map_in_order;
-use crate::store::Region;
+use crate::store::{NEAR_BYTES, Region};
 use crate::tensor::elements::normalise;
 
 /// The most bytes of one window's runs. A transposition reads longer runs the larger this is.
@@ -76,16 +76,26 @@ impl Runs {
 
 /// The most elements of a window whose runs fit their buffer, unless reading by runs would cost more
 /// than spooling. It does where each window needs a few bytes of every part of the file.
-fn window_len(layout: &Layout) -> Result<Option<usize>> {
+fn window_len(layout: &Layout, is_remote: bool) -> Result<Option<usize>> {
     let mut len = WINDOW_BYTES / layout.width();
     loop {
         let runs = Runs::of(&layout.window(0, len, usize::MAX)?.layout)?;
         if runs.packed.span() <= WINDOW_BYTES {
             let windows = layout.element_count().div_ceil(runs.packed.element_count());
-            let cost = (runs.packed.span() + runs.starts.element_count() * READ_COST)
-                .saturating_mul(windows);
-            let spooling = layout.span().max(READ_COST).saturating_mul(SPOOLING_COST);
-            return Ok((cost <= spooling).then_some(len));
+            let (bytes, reads) = (runs.packed.span(), runs.starts.element_count());
+            // Near runs of a remote file are fetched with their gaps, and spooling is cheap beside that.
+            let (cost, spooling) = match is_remote {
+                true => (
+                    bytes
+                        .saturating_add(reads.saturating_mul(NEAR_BYTES as usize))
+                        .min(runs.starts.span() + runs.len),
+                    2,
+                ),
+                false => (bytes + reads * READ_COST, SPOOLING_COST),
+            };
+            return Ok((cost.saturating_mul(windows)
+                <= layout.span().max(READ_COST).saturating_mul(spooling))
+            .then_some(len));
         }
         len /= 2;
     }
@@ -98,7 +108,7 @@ pub(super) fn picking<'s>(
     dtype: DType,
     parallel: bool,
 ) -> Result<Option<Box<dyn Cursor + 's>>> {
-    let Some(window_len) = window_len(&layout)? else { return Ok(None) };
+    let Some(window_len) = window_len(&layout, span.is_remote())? else { return Ok(None) };
     // The position of the first element that the runs hold, and the layout of all in them.
     let (mut runs_bytes, mut current) = (Vec::new(), None::<(usize, Layout)>);
     Ok(Some(filling(layout.width(), move |wanted, block| {

@@ -27,6 +27,9 @@ pub(crate) trait Source: Send + Sync {
         Ok(())
     }
 
+    /// Says that all the elements will be read soon, so that remote ones can be fetched ahead.
+    fn will_read(&self) {}
+
     /// Whether the elements have to be decoded, so that a listing should read only the first block.
     fn is_slow_to_read(&self) -> bool {
         false

@@ -112,6 +112,10 @@ impl Source for Casting<'_> {
         self.from.verify()
     }
 
+    fn will_read(&self) {
+        self.from.will_read();
+    }
+
     fn is_slow_to_read(&self) -> bool {
         self.from.is_slow_to_read()
     }

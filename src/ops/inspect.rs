@@ -13,13 +13,13 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// As [`Tensor::preview`](crate::Tensor::preview).
+    /// As [`Tensor::preview`](crate::Tensor::preview), or `…` if the elements are behind a URL.
     pub fn preview(&self) -> &str {
         &self.preview
     }
 
     /// As [`Tensor::byte_len`](crate::Tensor::byte_len), unless that would take decoding all the
-    /// strings of a large Parquet column.
+    /// strings of a large Parquet column, or fetching strings.
     pub fn byte_len(&self) -> Option<usize> {
         self.byte_len
     }
@@ -27,7 +27,8 @@ impl Inspection {
 
 impl LazyTensor<'_> {
     /// Reads the first elements, and checks the others in bounded memory where they could be at fault.
-    /// Of a large tensor in a Parquet or npz file it reads only the first block.
+    /// Of a large tensor in a Parquet or npz file it reads only the first block, and of one behind
+    /// a URL nothing.
     ///
     /// # Errors
     ///
@@ -36,6 +37,12 @@ impl LazyTensor<'_> {
         const SMALL_ELEMENTS: usize = 4096;
         if let Some(tensor) = self.ready() {
             return Ok(Inspection { preview: tensor.preview(), byte_len: Some(tensor.byte_len()) });
+        }
+        if self.is_remote() {
+            return Ok(Inspection {
+                preview: "…".into(),
+                byte_len: self.dtype().width().map(|_| self.layout().byte_len()),
+            });
         }
         let (dtype, width) = (self.dtype(), self.layout().width());
         let (mut cursor, mut shown) = (self.flat_cursor()?, Vec::new());

@@ -283,6 +283,10 @@ impl Source for RowMajor<'_> {
         self.0.verify()
     }
 
+    fn will_read(&self) {
+        self.0.will_read();
+    }
+
     fn is_slow_to_read(&self) -> bool {
         self.0.is_slow_to_read()
     }

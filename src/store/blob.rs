@@ -1,6 +1,7 @@
 //! One version of one file.
 
 use std::io;
+use std::ops::Range;
 
 use bytes::Bytes;
 
@@ -52,6 +53,20 @@ pub trait Blob: Send + Sync {
             self.read_at(offset, into)?;
         }
         Ok(())
+    }
+
+    /// Says that these bytes will be read soon, after those that were named before. A remote blob fetches
+    /// them ahead of its reads.
+    fn will_read(&self, _range: Range<u64>) {}
+
+    /// Whether each read waits for a network, so that a few long reads are better than many short ones.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Text that differs between the versions of the file, if there is any.
+    fn version(&self) -> Option<String> {
+        None
     }
 
     /// All the bytes, if they are in memory. Tensors then share them.

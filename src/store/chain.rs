@@ -1,6 +1,7 @@
 //! Several regions as one.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Blob, Region};
@@ -37,5 +38,18 @@ impl Blob for Chain {
             (offset, into) = (*end, rest);
         }
         Ok(())
+    }
+
+    fn will_read(&self, range: Range<u64>) {
+        let parts = &self.0[self.0.partition_point(|(end, _)| *end <= range.start)..];
+        for (end, region) in parts.iter().take_while(|(end, region)| end - region.len() < range.end)
+        {
+            let start = end - region.len();
+            region.will_read(range.start.saturating_sub(start)..range.end - start);
+        }
+    }
+
+    fn is_remote(&self) -> bool {
+        self.0.iter().any(|(_, region)| region.is_remote())
     }
 }

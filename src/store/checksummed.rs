@@ -1,11 +1,12 @@
 //! Bytes that have a CRC-32, which is computed while they are read for their use.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use crc32fast::Hasher;
 
-use super::{Blob, Region};
+use super::{Blob, Region, locked};
 use crate::base::{Result, error, to_usize};
 
 const STEP_BYTES: usize = 256 << 10;
@@ -32,8 +33,9 @@ impl Checksummed {
 
     /// Reads what has not been hashed yet.
     pub fn verify(&self) -> Result<()> {
-        let (hashed, hasher) = &mut *self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let (hashed, hasher) = &mut *locked(&self.progress);
         let mut buffer = vec![0; STEP_BYTES.min(to_usize(self.len() - *hashed))];
+        self.region.will_read(*hashed..self.len());
         while *hashed < self.len() {
             buffer.truncate(to_usize(self.len() - *hashed));
             self.region.read_at(*hashed, &mut buffer)?;
@@ -44,7 +46,7 @@ impl Checksummed {
     }
 
     fn hash(&self, offset: u64, bytes: &[u8]) {
-        let (hashed, hasher) = &mut *self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let (hashed, hasher) = &mut *locked(&self.progress);
         if let Some(new) = hashed.checked_sub(offset).and_then(|seen| bytes.get(to_usize(seen)..)) {
             hasher.update(new);
             *hashed += new.len() as u64;
@@ -71,5 +73,13 @@ impl Blob for Checksummed {
             self.verify()?;
         }
         Ok(())
+    }
+
+    fn will_read(&self, range: Range<u64>) {
+        self.region.will_read(range);
+    }
+
+    fn is_remote(&self) -> bool {
+        self.region.is_remote()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 
@@ -33,7 +33,7 @@ impl Memory {
     }
 
     fn files(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Bytes>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        super::locked(&self.0)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Where bytes lie: in memory, on the disk, or wherever you keep them.
+//! Where bytes lie: in memory, on the disk, behind a URL, or wherever you keep them.
 //!
 //! A [`Blob`] is one file that can be read at any offset, and
 //! [`OpenOptions::open_blob`](crate::OpenOptions::open_blob) reads only what it needs of one. A
@@ -18,6 +18,7 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
+mod ahead;
 mod blob;
 mod chain;
 #[cfg(feature = "npz")]
@@ -25,20 +26,30 @@ mod checksummed;
 mod destination;
 #[cfg(feature = "files")]
 mod disk;
+#[cfg(feature = "arrow-60-core")]
+mod headers;
 mod location;
 mod memory;
 mod region;
+#[cfg(feature = "remote")]
+mod remote;
 mod spool;
+#[cfg(feature = "files")]
+mod stores;
 #[cfg_attr(not(feature = "files"), path = "no_temporary.rs")]
 mod temporary;
 mod transaction;
+#[cfg(feature = "files")]
+mod url;
+mod versions;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use ahead::Ahead;
 pub use blob::Blob;
 #[cfg(feature = "npz")]
 pub(crate) use checksummed::Checksummed;
@@ -48,9 +59,19 @@ pub use disk::Disk;
 pub(crate) use location::Location;
 pub use memory::Memory;
 pub(crate) use region::{Region, RegionReader};
+#[cfg(feature = "remote")]
+pub use remote::{Job, Remote, StagedFile};
 pub(crate) use spool::{Budget, Spool};
+#[cfg(feature = "files")]
+pub(crate) use stores::Stores;
 pub use transaction::Cancellation;
 pub(crate) use transaction::Transaction;
+#[cfg(feature = "files")]
+pub use url::describe;
+pub use versions::Versions;
+
+/// In a remote file, fetching a gap of up to this size is cheaper than another request.
+pub(crate) const NEAR_BYTES: u64 = 128 << 10;
 
 /// Files by their paths. The first four methods are all that most stores need.
 pub trait Store: Debug + Send + Sync {
@@ -94,6 +115,16 @@ pub trait Store: Debug + Send + Sync {
         a == b
     }
 
+    /// The last part of a path, whose extension tells a format.
+    fn file_name(&self, path: &Path) -> OsString {
+        path.file_name().unwrap_or_default().into()
+    }
+
+    /// Whether each call waits for a network, so that many files should be opened at a time.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// What messages call the file.
     fn describe(&self, path: &Path) -> String {
         path.display().to_string()
@@ -127,4 +158,13 @@ pub trait NewBlob: Write + Send {
     ///
     /// The store's own. An older file of that path is then as it was.
     fn commit(self: Box<Self>) -> io::Result<()>;
+}
+
+/// No lock here guards a state that a panic could leave half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn changed() -> io::Error {
+    io::Error::other("the file has changed since it was opened")
 }

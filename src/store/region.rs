@@ -1,6 +1,7 @@
 //! A stretch of bytes that can be read at any offset, any number of times, and is cheap to hold.
 
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::spool::Lease;
@@ -97,6 +98,9 @@ impl<'a> Region<'a> {
                 copy_payload(into, &storage.bytes()[offset as usize..][..into.len()]);
             }
             Extent::Blob { blob, start, .. } => {
+                if into.len() > STEP_BYTES {
+                    self.will_read(offset..offset + into.len() as u64);
+                }
                 for (index, step) in into.chunks_mut(STEP_BYTES).enumerate() {
                     check_interrupt()?;
                     blob.blob().read_at(start + offset + (index * STEP_BYTES) as u64, step)?;
@@ -116,6 +120,17 @@ impl<'a> Region<'a> {
         };
         check_interrupt()?;
         Ok(blob.blob().read_each(&mut reads.map(|(offset, into)| (start + offset, into)))?)
+    }
+
+    /// See [`Blob::will_read`]. The range may go past the end.
+    pub fn will_read(&self, range: Range<u64>) {
+        if let Extent::Blob { blob, start, len } = &self.0 {
+            blob.blob().will_read(start + range.start.min(*len)..start + range.end.min(*len));
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(&self.0, Extent::Blob { blob, .. } if blob.blob().is_remote())
     }
 
     /// Tests the checksum of the bytes that this region is a part of, if they have one.
@@ -140,6 +155,7 @@ impl<'a> Region<'a> {
         if self.in_memory().is_some() || self.len() <= SMALL_BYTES {
             return self.load();
         }
+        self.will_read(0..self.len());
         let mut spool = Spool::default();
         spool.read_from(&mut self.reader(), to_usize(self.len()))?;
         spool.into_storage()

@@ -1,18 +1,25 @@
 //! The files of one output, which appear together or not at all.
 
+use std::cell::RefCell;
 use std::io::{self, IoSlice, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
-use super::{Destination, Location, NewBlob, ProgressCallback};
+use super::{Destination, Location, NewBlob, ProgressCallback, locked};
 use crate::base::Result;
 
 /// The files that wait for their commit. Dropping one removes it.
 type Pending = Mutex<Vec<Box<dyn NewBlob>>>;
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+thread_local! {
+    /// That of the save whose file this thread is writing.
+    static CANCELLATION: RefCell<Option<Cancellation>> = const { RefCell::new(None) };
+}
+
+/// A file that waits for a network calls this, since a cancellation has to wait for that file.
+pub(super) fn check_cancellation() -> io::Result<()> {
+    CANCELLATION.with_borrow(|own| own.as_ref().map_or(Ok(()), Cancellation::check))
 }
 
 /// Stops saves from another thread, or on a signal.
@@ -112,7 +119,7 @@ impl Transaction {
         let (index, mut destination) =
             self.create(&location, &self.location.with_name(replaces))?;
         write(&mut destination)?;
-        with_blob(&self.pending, index, |blob| blob.close()).map_err(|error| location.locate(error))
+        self.writer(index).with_blob(|blob| blob.close()).map_err(|error| location.locate(error))
     }
 
     /// Starts the named file anew, with the permissions of another. Nothing may be written yet.
@@ -136,7 +143,7 @@ impl Transaction {
 
     pub fn commit(self) -> Result<()> {
         if self.keeps_named_file {
-            with_blob(&self.pending, 0, |blob| blob.close())?;
+            self.writer(0).with_blob(|blob| blob.close())?;
         }
         // While this is locked, a cancellation can't end the process between two files.
         let mut pending = locked(&self.pending);
@@ -158,38 +165,50 @@ impl Transaction {
         let index = pending.len();
         pending.push(blob.map_err(|error| file.locate(error))?);
         let destination = Destination {
-            writer: Box::new(PendingWriter { pending: Arc::clone(&self.pending), index }),
+            writer: Box::new(self.writer(index)),
             name: Some(file.to_string()),
             cancellation: self.cancellation.clone(),
             progress: self.progress.clone(),
         };
         Ok((index, destination))
     }
-}
 
-fn with_blob<T>(
-    pending: &Pending,
-    index: usize,
-    work: impl FnOnce(&mut dyn NewBlob) -> io::Result<T>,
-) -> io::Result<T> {
-    work(locked(pending).get_mut(index).ok_or_else(cancelled)?.as_mut())
+    fn writer(&self, index: usize) -> PendingWriter {
+        PendingWriter {
+            pending: Arc::clone(&self.pending),
+            index,
+            cancellation: self.cancellation.clone(),
+        }
+    }
 }
 
 struct PendingWriter {
     pending: Arc<Pending>,
     index: usize,
+    cancellation: Cancellation,
+}
+
+impl PendingWriter {
+    fn with_blob<T>(&self, work: impl FnOnce(&mut dyn NewBlob) -> io::Result<T>) -> io::Result<T> {
+        let mut pending = locked(&self.pending);
+        let blob = pending.get_mut(self.index).ok_or_else(cancelled)?;
+        let outer = CANCELLATION.replace(Some(self.cancellation.clone()));
+        let outcome = work(blob.as_mut());
+        CANCELLATION.set(outer);
+        outcome
+    }
 }
 
 impl Write for PendingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        with_blob(&self.pending, self.index, |blob| blob.write(bytes))
+        self.with_blob(|blob| blob.write(bytes))
     }
 
     fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        with_blob(&self.pending, self.index, |blob| blob.write_vectored(slices))
+        self.with_blob(|blob| blob.write_vectored(slices))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        with_blob(&self.pending, self.index, |blob| blob.flush())
+        self.with_blob(|blob| blob.flush())
     }
 }

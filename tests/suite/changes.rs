@@ -56,7 +56,8 @@ fn a_group_ends_at_its_last_digit_and_must_exist() {
 fn joins_and_unstacking_take_any_axis() {
     let whole = named("w", &[2, 3, 4]);
     for axis in [1, -2] {
-        let parts = changed(Changes::new().unstack(true).axis(axis), std::slice::from_ref(&whole)).unwrap();
+        let parts =
+            changed(Changes::new().unstack(true).axis(axis), std::slice::from_ref(&whole)).unwrap();
         assert_eq!(parts, whole.unstack(1).unwrap());
         let stacked = changed(Changes::new().join(Join::Stack).axis(axis), &parts).unwrap();
         assert_eq!(stacked[0], whole);

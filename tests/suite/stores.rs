@@ -61,6 +61,12 @@ fn in_every_store(test: impl Fn(&Folder)) {
     let temporary = tempfile::tempdir().unwrap();
     test(&Folder { store: Arc::new(Memory::new()), path: "folder".into() });
     test(&Folder { store: Arc::new(Disk::new()), path: temporary.path().into() });
+    // `scripts/test-remote` sets this, beside a real server.
+    if let Ok(bucket) = std::env::var("TENSORWIRE_TEST_BUCKET") {
+        let path = Path::new(&bucket)
+            .join(format!("suite{}", temporary.path().file_name().unwrap().display()));
+        test(&Folder { store: Arc::new(tensorwire::store::Remote::new()), path });
+    }
 }
 
 fn weights(names: &str) -> Vec<Tensor<'static>> {
@@ -360,4 +366,46 @@ fn a_subfolder_of_another_format_is_passed_over_with_a_warning() {
         assert_eq!(inputs.tensors().count(), 1);
         assert_eq!(inputs.warnings().kinds(), [WarningKind::SubfolderLeftOut]);
     });
+}
+
+#[test]
+fn a_url_is_shown_without_its_secrets() {
+    for (url, shown) in [
+        ("https://me:p%40ss@host:8/a@b.npy?token=1#x", "https://host:8/a@b.npy"),
+        ("s3://KEY:se/cret@bucket/a.npy", "s3://bucket/a.npy"),
+        ("HTTP:/me:hush@host/a?hush", "http:/host/a"),
+        ("ftp://token@host", "ftp://host"),
+        ("./what?:/a@b", "./what?:/a@b"),
+    ] {
+        assert_eq!(tensorwire::store::describe(url), shown);
+    }
+    let remote = tensorwire::store::Remote::new().header("a", "hush").variable("B", "hush");
+    assert!(!format!("{:?}", OpenOptions::new().remote(remote)).contains("hush"));
+}
+
+#[test]
+fn what_is_meant_as_a_url_never_becomes_a_local_folder() {
+    for (path, why) in [("s3:/bucket/a.npy", "pathlib"), ("hdfs://host/a.npy", "not supported")] {
+        assert!(save(path, &weights("a")).unwrap_err().to_string().contains(why));
+        assert!(open(path).unwrap_err().to_string().contains(why));
+    }
+}
+
+#[test]
+fn a_url_is_read_from_inside_an_async_runtime() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/a.npy", server.local_addr().unwrap());
+    let tensor = counting(DType::I32, &[3, 2]);
+    let body = Format::Npy.encode(&tensor).unwrap().to_vec().unwrap();
+    std::thread::spawn(move || {
+        let (mut client, _) = server.accept().unwrap();
+        io::BufRead::lines(io::BufReader::new(&client))
+            .take_while(|line| !line.as_ref().unwrap().is_empty())
+            .count();
+        client
+            .write_all(&[b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n", body.as_slice()].concat())
+            .unwrap();
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert_eq!(runtime.block_on(async { load(url) }).unwrap(), [tensor]);
 }

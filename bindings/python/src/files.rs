@@ -65,11 +65,10 @@ pub fn decode(
     Ok((tensors.into_iter().map(Tensor::from).collect(), file.metadata().clone()))
 }
 
-/// The files that paths and folders stand for.
+/// A path as messages call it.
 #[pyfunction]
-#[pyo3(signature = (paths, /, **options))]
-pub fn inputs(paths: Vec<PathBuf>, options: Option<&Keywords<'_>>) -> PyResult<Vec<PathBuf>> {
-    Ok(options::reading(options)?.open_all(paths).or_raise()?.paths().map(Into::into).collect())
+pub fn describe(path: PathBuf) -> String {
+    tensorwire::store::describe(path)
 }
 
 #[pyfunction]

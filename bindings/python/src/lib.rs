@@ -7,6 +7,7 @@ mod arrow;
 mod capsules;
 mod errors;
 mod files;
+mod job;
 mod objects;
 mod options;
 mod reader;
@@ -20,11 +21,13 @@ mod _native {
     #[pymodule_export]
     use super::arrow::{ArrowTable, from_arrow_stream};
     #[pymodule_export]
-    use super::files::{concat, convert, decode, diff, encode, formats, inputs, stack};
+    use super::files::{concat, convert, decode, describe, diff, encode, formats, stack};
+    #[pymodule_export]
+    use super::job::{Job, plan};
     #[pymodule_export]
     use super::options::described_options;
     #[pymodule_export]
-    use super::reader::Reader;
+    use super::reader::{Reader, load_all};
     #[pymodule_export]
     use super::tensor::Tensor;
     #[pymodule_export]

@@ -17,13 +17,15 @@ pub struct Use {
 }
 
 pub const READING: Use = Use {
-    groups: &[Group::Reading],
+    groups: &[Group::Reading, Group::Connecting],
     aliases: &[("format", "from"), ("media_tags", "input-media-tags")],
 };
-pub const WRITING: Use = Use { groups: &[Group::Writing], aliases: &[("format", "to")] };
-pub const COMPARING: Use = Use { groups: &[Group::Reading, Group::Comparing], ..READING };
+pub const WRITING: Use =
+    Use { groups: &[Group::Writing, Group::Connecting], aliases: &[("format", "to")] };
+pub const COMPARING: Use =
+    Use { groups: &[Group::Reading, Group::Comparing, Group::Connecting], ..READING };
 pub const CONVERTING: Use = Use {
-    groups: &[Group::Reading, Group::Changing, Group::Writing],
+    groups: &[Group::Reading, Group::Changing, Group::Writing, Group::Connecting],
     // `from` is a keyword of Python.
     aliases: &[("input_format", "from"), ("format", "to")],
 };
@@ -73,18 +75,23 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Bound<'_, PyAny>) -> 
     let name = setting.name;
     match setting.kind {
         Kind::Flag => settings.set(name, &value.is_truthy()?.to_string()),
+        Kind::Repeated if name == "header" && value.hasattr("items")? => pairs(value)?
+            .iter()
+            .try_for_each(|(key, value)| settings.set(name, &format!("{key}: {value}"))),
         Kind::Repeated => texts(value)?.iter().try_for_each(|text| settings.set(name, text)),
         Kind::List => settings.set(name, &texts(value)?.join(",")),
         Kind::Pairs | Kind::TwoValues => {
-            let pairs =
-                if value.hasattr("items")? { value.call_method0("items")? } else { value.clone() };
-            let pairs = pairs.try_iter()?.map(|pair| pair?.extract());
-            let pairs: Vec<(String, String)> = pairs.collect::<PyResult<_>>()?;
-            pairs.iter().try_for_each(|(key, value)| settings.set_pair(name, key, value))
+            pairs(value)?.iter().try_for_each(|(key, value)| settings.set_pair(name, key, value))
         }
         _ => settings.set(name, &value.str()?.to_cow()?),
     }
     .or_raise()
+}
+
+/// A mapping, or a sequence of pairs.
+fn pairs(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
+    let pairs = if value.hasattr("items")? { value.call_method0("items")? } else { value.clone() };
+    pairs.try_iter()?.map(|pair| pair?.extract()).collect()
 }
 
 /// One value, or several.

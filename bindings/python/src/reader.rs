@@ -6,18 +6,18 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use tensorwire::read::TensorFiles;
-use tensorwire::{LazyTensor, TensorFile};
+use tensorwire::{LazyTensor, TensorFile, Warning};
 
 use crate::errors::{OrRaise, detached, warn};
 use crate::files::locked;
 use crate::objects::{Object, Seekable};
 use crate::options::{self, Keywords};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, loaded};
 
 #[derive(FromPyObject)]
 pub enum Source {
-    /// One of several inputs, in which a selector need find nothing.
-    Part(PathBuf),
+    /// An input of a plan, in which a selector need find nothing. Of a table, some parts may be named.
+    Planned(PathBuf, Vec<PathBuf>, BTreeMap<String, String>),
     Paths(Vec<PathBuf>),
     /// A file object with its length, unless it can't seek.
     Object(Py<PyAny>, Option<u64>),
@@ -37,31 +37,44 @@ struct Reading {
     others: Option<TensorFiles>,
 }
 
-fn lazy(lazy: LazyTensor<'static>) -> Tensor {
+pub fn lazy(lazy: LazyTensor<'static>) -> Tensor {
     Tensor { lazy, is_lazy: true }
 }
 
-impl Reader {
+#[pyfunction]
+pub fn load_all(py: Python<'_>, tensors: Vec<Tensor>) -> PyResult<Vec<Tensor>> {
+    Ok(detached(py, || loaded(&tensors)).or_raise()?.into_iter().map(Tensor::from).collect())
+}
+
+type Take<T> = fn(&mut TensorFile<'static>) -> tensorwire::Result<Option<T>>;
+
+fn next_tensor(file: &mut TensorFile<'static>) -> tensorwire::Result<Option<LazyTensor<'static>>> {
+    file.next().transpose()
+}
+
+impl Reading {
     /// Takes something from the present file, or else from the next.
-    fn take<T: Send>(
-        &self,
-        py: Python<'_>,
-        take: fn(&mut TensorFile<'static>) -> tensorwire::Result<Option<T>>,
-    ) -> PyResult<Option<T>> {
-        let mut warnings = Vec::new();
-        let taken = detached(py, || {
-            let Reading { current, others } = &mut *locked(&self.reading);
-            while let Some(file) = current {
-                if let Some(taken) = take(file)? {
-                    return Ok(Some(taken));
-                }
-                warnings.extend_from_slice(file.warnings());
-                *current = None;
-                *current = others.as_mut().and_then(Iterator::next).transpose()?;
+    fn take<T>(
+        &mut self,
+        take: Take<T>,
+        warnings: &mut Vec<Warning>,
+    ) -> tensorwire::Result<Option<T>> {
+        while let Some(file) = &mut self.current {
+            if let Some(taken) = take(file)? {
+                return Ok(Some(taken));
             }
-            Ok(None)
-        });
-        let taken = taken.or_raise();
+            warnings.extend_from_slice(file.warnings());
+            self.current = None;
+            self.current = self.others.as_mut().and_then(Iterator::next).transpose()?;
+        }
+        Ok(None)
+    }
+}
+
+impl Reader {
+    fn take<T: Send>(&self, py: Python<'_>, take: Take<T>) -> PyResult<Option<T>> {
+        let mut warnings = Vec::new();
+        let taken = detached(py, || locked(&self.reading).take(take, &mut warnings)).or_raise();
         warn(py, &warnings).and(taken)
     }
 }
@@ -74,7 +87,15 @@ impl Reader {
         let options = options::reading(options)?;
         let only = |file| (Some(file), None);
         let opened = detached(py, || match source {
-            Source::Part(path) => options.open_part(path).map(only),
+            Source::Planned(path, parts, versions) => {
+                let options = options.versions(&versions.into());
+                if parts.is_empty() {
+                    options.open_part(path)
+                } else {
+                    options.open_table_parts(path, &parts)
+                }
+                .map(only)
+            }
             Source::Paths(paths) => options
                 .open_all(paths)
                 .and_then(|mut others| Ok((others.next().transpose()?, Some(others)))),
@@ -98,7 +119,19 @@ impl Reader {
     }
 
     fn next_tensor(&self, py: Python<'_>) -> PyResult<Option<Tensor>> {
-        Ok(self.take(py, |file| file.next().transpose())?.map(lazy))
+        Ok(self.take(py, next_tensor)?.map(lazy))
+    }
+
+    fn load_rest(&self, py: Python<'_>) -> PyResult<Vec<Tensor>> {
+        let mut warnings = Vec::new();
+        let tensors = detached(py, || {
+            let reading = &mut *locked(&self.reading);
+            LazyTensor::load_all(std::iter::from_fn(|| {
+                reading.take(next_tensor, &mut warnings).transpose()
+            }))
+        });
+        let tensors = tensors.or_raise();
+        Ok(warn(py, &warnings).and(tensors)?.into_iter().map(Tensor::from).collect())
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

@@ -34,7 +34,7 @@ impl From<Loaded> for Tensor {
 }
 
 pub fn loaded(tensors: &[Tensor]) -> tensorwire::Result<Vec<Loaded>> {
-    tensors.iter().map(|tensor| tensor.lazy.load()).collect()
+    LazyTensor::load_all(tensors.iter().map(|tensor| Ok(tensor.lazy.clone())))
 }
 
 impl Tensor {

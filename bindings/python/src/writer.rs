@@ -29,6 +29,12 @@ pub enum Target {
 #[pyclass(frozen, module = "tensorwire")]
 pub struct Writer(Mutex<Option<TensorWriter<'static>>>);
 
+impl From<TensorWriter<'static>> for Writer {
+    fn from(writer: TensorWriter<'static>) -> Self {
+        Self(Mutex::new(Some(writer)))
+    }
+}
+
 fn finished() -> PyErr {
     refusal(ErrorKind::InvalidArgument, "the writer has finished")
 }
@@ -58,7 +64,7 @@ impl Writer {
             Target::Path(path) => options.create(path),
             Target::Object(object) => options.create_in(Object(object)),
         });
-        Ok(Self(Mutex::new(Some(created.or_raise()?))))
+        created.map(Self::from).or_raise()
     }
 
     /// With `keep`, the tensor stays as it is until the end, and so needs no spool.

@@ -1,3 +1,6 @@
+import os
+import uuid
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,20 @@ import pytest
 @pytest.fixture(autouse=True)
 def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def bucket():
+    """A folder of its own in MinIO."""
+    assert "TENSORWIRE_TEST_BUCKET" in os.environ, "use scripts/with-minio"
+    return f"{os.environ['TENSORWIRE_TEST_BUCKET']}/{uuid.uuid4().hex}"
+
+
+def ray_environment(tmp_path_factory):
+    assert "TENSORWIRE_TEST_BUCKET" in os.environ, "use scripts/with-minio, which has no network"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    home = str(tmp_path_factory.mktemp("home"))
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_worker_niceness="0", HOME=home)
 
 
 def noise(dtype, *shape):

@@ -1,4 +1,4 @@
-"""A real local Ray, which listens on every interface: run this under scripts/offline."""
+"""A real local Ray, which listens on every interface: run this under scripts/with-minio."""
 
 import json
 import os
@@ -9,11 +9,13 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import ray
 import safetensors.numpy
 import tensorwire as tw
-from conftest import assert_same, noise
+from conftest import assert_same, noise, ray_environment
 from tensorwire.ray import (
     TensorDatasink,
     TensorDatasource,
@@ -31,10 +33,7 @@ ROOT = PACKAGE.parents[1]
 
 @pytest.fixture(scope="module", autouse=True)
 def local_ray(tmp_path_factory):
-    assert len(Path("/proc/net/route").read_text().splitlines()) <= 1, "use scripts/offline"
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    home = str(tmp_path_factory.mktemp("home"))
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_worker_niceness="0", HOME=home)
+    ray_environment(tmp_path_factory)
     ray.init(address="local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
     yield
     ray.shutdown()
@@ -167,6 +166,26 @@ def test_a_large_array_is_split_into_rows_and_comes_back():
     back = tw.load("out").to_numpy()
     assert_same(back["e"][back["id"].argsort()], table["e"])
     assert back["text"].tolist() == [str(row) for row in back["id"]]
+
+
+def test_a_task_reads_only_its_own_parts_of_a_table():
+    for year, ids in enumerate([[1, 2], [], [None, None], [3] * 500]):
+        Path(f"in/year={year}").mkdir(parents=True)
+        pq.write_table(pa.table({"id": ids}), f"in/year={year}/part.parquet")
+    tasks = RowDatasource(["in"], fill_null="0").get_read_tasks(100)
+    rows = pa.concat_tables(block for task in tasks for block in task()).to_pydict()
+    assert rows == {"id": [1, 2, 0, 0] + [3] * 500, "year": [*"0022"] + ["3"] * 500}
+    os.remove("in/year=0/part.parquet")
+    assert next(iter(tasks[-1]())).num_rows
+
+
+def test_a_shard_that_changes_after_the_plan_is_an_error():
+    tw.save("m.safetensors", {"a": np.zeros(9), "b": np.zeros(9)}, max_shard_size=1)
+    first, second = TensorDatasource(["m.safetensors.index.json"]).get_read_tasks(3)
+    tw.save("m-00001-of-00002.safetensors", {"a": np.ones(9)})
+    assert len(list(second())) == 1
+    with pytest.raises(OSError, match="has changed"):
+        list(first())
 
 
 def test_a_selector_need_match_only_some_file():

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
 use tensorwire::options::Settings;
-use tensorwire::store::{Cancellation, Disk};
+use tensorwire::store::{Cancellation, Disk, describe};
 use tensorwire::{Format, Warning};
 
 use crate::args::{Convert, open_options};
@@ -31,7 +31,7 @@ pub fn run(args: &Convert, settings: &Settings) -> Result<()> {
     let name = if args.output == Path::new("-") {
         "standard output".into()
     } else {
-        args.output.to_string_lossy()
+        describe(&args.output)
     };
     report::warnings(&name, &warnings?);
     Ok(())

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use tensorwire::ops::diff_all;
 use tensorwire::options::Settings;
+use tensorwire::store::describe;
 
 use crate::args::{Diff, open_options};
 use crate::report::{self, escaped};
@@ -15,9 +16,8 @@ pub fn run(args: &Diff, settings: &Settings) -> Result<ExitCode> {
     let paths = [&args.a, &args.b];
     let [mut a, mut b] = open_options(settings, &paths)?.open_sides([&args.a], [&args.b])?;
     let differences = diff_all(a.tensors(), b.tensors(), &settings.diff_options())?;
-    let [name_a, name_b] = paths.map(|path| {
-        if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() }
-    });
+    let [name_a, name_b] = paths
+        .map(|path| if path == Path::new("-") { "standard input".into() } else { describe(path) });
     report::warnings(&name_a, a.warnings());
     report::warnings(&name_b, b.warnings());
     for difference in &differences {

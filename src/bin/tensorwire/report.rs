@@ -49,15 +49,17 @@ pub fn warnings(file: &str, warnings: &[Warning]) {
     }
 }
 
-/// clap quotes an argument as it came.
+/// clap quotes an argument as it came, with its control characters and a URL's secrets.
 pub fn exit_with(mut error: clap::Error) -> ! {
     use clap::error::ContextValue;
     let context: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
-    let has_unsafe =
-        std::env::args_os().any(|argument| argument.to_string_lossy().contains(is_unsafe));
+    let shown = |text: &str| escaped(&tensorwire::store::describe(text));
+    let has_unsafe = std::env::args_os()
+        .map(|argument| argument.to_string_lossy().into_owned())
+        .any(|argument| shown(&argument) != argument);
     for (kind, value) in context.into_iter().filter(|_| has_unsafe) {
         match value {
-            ContextValue::String(text) => error.insert(kind, ContextValue::String(escaped(&text))),
+            ContextValue::String(text) => error.insert(kind, ContextValue::String(shown(&text))),
             // A tip repeats the argument, in styles of its own.
             ContextValue::StyledStrs(_) => error.remove(kind),
             _ => None,

@@ -137,6 +137,7 @@ struct DeflatedData<'a> {
 
 impl<'a> ArrayData<'a> for DeflatedData<'a> {
     fn reader(&self) -> ReadAt<'_> {
+        self.member.stored.will_read(0..u64::MAX);
         let mut inflating = self.member.inflating();
         Box::new(move |offset, out| {
             if self.member.len - inflating.left > self.start + offset {

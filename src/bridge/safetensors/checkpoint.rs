@@ -34,7 +34,7 @@ pub(super) fn write<'a>(
         }
     };
 
-    let plain = transaction.location().exact_name()?.to_owned();
+    let plain = transaction.location().exact_name()?;
     let stem = stem_of(&plain);
     let index = format!("{stem}{INDEX_SUFFIX}");
     let files: Vec<String> = (1..=counts.len())
@@ -42,7 +42,10 @@ pub(super) fn write<'a>(
         .collect();
     retire_shards(transaction, &files, &options.limits)?;
     transaction.discard_named_file();
-    transaction.remove_after_commit(&plain);
+    // Someone who may only add objects to a bucket can still write new shards.
+    if transaction.location().exists()? {
+        transaction.remove_after_commit(&plain);
+    }
     let old_index = transaction.location().with_name(&index);
     let replaced = old_shard(&old_index, &options.limits).unwrap_or_else(|| plain.clone());
 
@@ -72,7 +75,7 @@ pub(super) fn write<'a>(
         tensors.iter().map(stored_len).fold(0, u64::saturating_add).into(),
     );
     let text = format!("{:#}\n", json!({"metadata": about, "weight_map": weight_map}));
-    let replaced = if old_index.exists() { &index } else { &replaced };
+    let replaced = if old_index.exists()? { &index } else { &replaced };
     transaction.write_sibling(&index, replaced, |file| Ok(file.write_all(text.as_bytes())?))
 }
 
@@ -81,7 +84,7 @@ fn old_shard(index: &Location, limits: &Limits) -> Option<String> {
     listed(index, limits)
         .ok()?
         .into_iter()
-        .find(|name| !name.contains(['/', '\\']) && index.with_name(name).exists())
+        .find(|name| !name.contains(['/', '\\']) && index.with_name(name).exists().unwrap_or(false))
 }
 
 /// `model.small` keeps all its name, so that it can't be taken for `model.large`.
@@ -117,10 +120,10 @@ fn retire_shards(
     limits: &Limits,
 ) -> Result<()> {
     let output = transaction.location().clone();
-    let Ok(plain) = output.exact_name() else { return Ok(()) };
+    let Ok(plain) = &output.exact_name() else { return Ok(()) };
     let index = format!("{}{INDEX_SUFFIX}", stem_of(plain));
     // Listing the folder for each plain file would make a folder of many slow to fill.
-    if new_files.is_empty() && !output.with_name(&index).exists() {
+    if new_files.is_empty() && !output.with_name(&index).exists()? {
         return Ok(());
     }
     // A damaged index lists nothing.
@@ -153,8 +156,8 @@ fn retire_shards(
     }
     if new_files.is_empty() {
         transaction.remove_after_commit(&index);
-        if let Some(shard) =
-            old_shard(&output.with_name(&index), limits).filter(|_| !output.exists())
+        if let Some(shard) = old_shard(&output.with_name(&index), limits)
+            && !output.exists()?
         {
             transaction.set_replaced(&shard)?;
         }

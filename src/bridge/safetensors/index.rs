@@ -1,6 +1,6 @@
 //! A sharded checkpoint, by its index. Only the shards that have a wanted tensor are opened.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use super::read::FileHeader;
 use super::shards::{check_whole, numbered};
 use crate::base::{Limits, Quoted, Result, WarningKind, error, to_usize};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
-use crate::store::{Location, Region};
+use crate::store::{Ahead, Location, Region};
 use crate::tensor::{Metadata, metadata_of};
 
 /// These keys of an index's metadata describe its shards, and would be wrong of any other file.
@@ -89,45 +89,39 @@ pub(super) fn open<'a>(
             wanted.by_ref().take(names.len()).fold(has_index, |any, is_wanted| any | is_wanted);
         Shard { is_wanted: is_wanted || names.iter().any(may_be_asked), file, names }
     };
-    let shards = files.into_iter().map(shard).collect();
-    let mut checkpoint = Checkpoint {
-        place,
-        shards,
-        opened: HashMap::new(),
-        members: VecDeque::new(),
-        current: None,
-        metadata: None,
-    };
-    if let Some(first) = checkpoint.shards.iter().find(|shard| shard.is_wanted) {
-        let (file, opened) = (first.file.clone(), first.open(&checkpoint.place, reading)?);
-        checkpoint.metadata = opened.0.metadata.clone();
-        checkpoint.opened.insert(file, opened);
+    let shards: VecDeque<Arc<Shard>> = files.into_iter().map(shard).map(Arc::new).collect();
+    let (mut opening, limits) = (Ahead::new(), reading.options.limits);
+    for shard in shards.iter().filter(|shard| shard.is_wanted) {
+        let (shard, index) = (Arc::clone(shard), place.clone());
+        opening.push(place.is_remote(), move || shard.open(&index, limits));
     }
+    let first = opening.next().transpose()?;
     let of_index =
         index.metadata.into_iter().flatten().filter(|(key, _)| !TOTALS.contains(&key.as_str()));
     let of_index = of_index
         .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), Into::into)));
-    let mut metadata = checkpoint.metadata.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+    let of_first = first.as_ref().and_then(|(header, _)| header.metadata.as_deref());
+    let mut metadata = of_first.cloned().unwrap_or_default();
     metadata.extend(of_index);
-    checkpoint.metadata = metadata_of(metadata.iter());
-    Ok(Container {
-        metadata: checkpoint.metadata.clone(),
-        shares_metadata: true,
-        ..Container::new(checkpoint)
-    })
+    let metadata = metadata_of(metadata.iter());
+    let checkpoint = Checkpoint {
+        shards,
+        first,
+        opening,
+        members: VecDeque::new(),
+        current: None,
+        metadata: metadata.clone(),
+    };
+    Ok(Container { metadata, shares_metadata: true, ..Container::new(checkpoint) })
 }
 
 impl Shard {
-    fn open(
-        &self,
-        index: &Location,
-        reading: &mut Reading,
-    ) -> Result<(FileHeader, Region<'static>)> {
+    fn open(&self, index: &Location, limits: Limits) -> Result<OpenShard> {
         let mut input = Input::whole(
             index.open_sibling(&self.file).map_err(|error| error.within("the shard"))?,
-            reading.options.limits,
+            limits,
         )?;
-        let opened = FileHeader::read(&mut input, reading).and_then(|header| {
+        let opened = FileHeader::read(&mut input, &limits).and_then(|header| {
             let stored: BTreeSet<&String> = header.stored_names().collect();
             if let Some(name) = self.names.iter().find(|name| !stored.contains(name)) {
                 return Err(error!(
@@ -150,15 +144,19 @@ impl Shard {
     }
 }
 
+/// A shard's header and its data.
+type OpenShard = (FileHeader, Region<'static>);
+
 struct Checkpoint {
-    place: Location,
     /// The shards that are still to come.
-    shards: VecDeque<Shard>,
-    /// The one that was opened early, for its metadata.
-    opened: HashMap<String, (FileHeader, Region<'static>)>,
+    shards: VecDeque<Arc<Shard>>,
+    /// The first that is wanted, which was opened early for its metadata.
+    first: Option<OpenShard>,
+    /// The others that are wanted.
+    opening: Ahead<OpenShard>,
     /// What is left of the present shard.
     members: VecDeque<Member>,
-    current: Option<(FileHeader, Region<'static>)>,
+    current: Option<OpenShard>,
     metadata: Option<Arc<Metadata>>,
 }
 
@@ -172,9 +170,11 @@ impl<'a> Contents<'a> for Checkpoint {
                 continue;
             }
             let (mut header, data) = self
-                .opened
-                .remove(&shard.file)
-                .map_or_else(|| shard.open(&self.place, reading), Ok)?;
+                .first
+                .take()
+                .map(Ok)
+                .or_else(|| self.opening.next())
+                .ok_or_else(no_member)??;
             let differs = |(key, value): &(&String, &String)| {
                 self.metadata.as_ref().and_then(|all| all.get(*key)) != Some(value)
             };

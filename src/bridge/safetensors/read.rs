@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{DTYPES, FORMAT, METADATA, PREFIX_LEN, key_of};
-use crate::base::{Error, Quoted, Result, error, stated_shape};
+use crate::base::{Error, Limits, Quoted, Result, error, stated_shape};
 use crate::bridge::packed;
 use crate::codec::{Container, Input, Listing, Member, Reading, Selector, keys};
 use crate::dtype::DType;
@@ -42,7 +42,7 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     if let Some(index) = input.location.clone().filter(is_index) {
         return super::index::open(input, index, reading);
     }
-    let header = FileHeader::read(&mut input, reading)?;
+    let header = FileHeader::read(&mut input, &reading.options.limits)?;
     if input.total_len().is_none() {
         header.check_wanted(reading)?;
     }
@@ -58,10 +58,10 @@ fn wrong(cause: impl std::fmt::Display) -> Error {
 }
 
 impl FileHeader {
-    pub fn read(input: &mut Input<'_>, reading: &mut Reading) -> Result<Self> {
+    pub fn read(input: &mut Input<'_>, limits: &Limits) -> Result<Self> {
         let len =
             LittleEndian::read_u64(input.peek_exact(PREFIX_LEN)?).try_into().unwrap_or(usize::MAX);
-        reading.options.limits.check_header(len).map_err(|error| error.at_byte(0))?;
+        limits.check_header(len).map_err(|error| error.at_byte(0))?;
         input.skip(PREFIX_LEN)?;
         let mut values: BTreeMap<String, &RawValue> =
             serde_json::from_slice(input.peek_exact(len)?).map_err(wrong)?;

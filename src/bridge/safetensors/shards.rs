@@ -59,7 +59,7 @@ pub(super) fn check_inputs(files: &[Location]) -> Result<()> {
 }
 
 pub(super) fn inputs_of_folder(files: Vec<Location>) -> Result<Vec<Location>> {
-    let names: BTreeSet<String> = files.iter().map(|file| file.name().into()).collect();
+    let names: BTreeSet<String> = files.iter().map(|file| file.name()).collect();
     let two_of_one_name = |plain: &str, other: &str| {
         error!(
             InvalidArgument,

@@ -33,12 +33,12 @@ pub(super) fn format_of_index(file: &Location) -> Option<Format> {
 }
 
 pub(super) fn by_name(file: &Location) -> Option<Format> {
-    format_of_index(file).or_else(|| Format::from_extension(file.extension()?))
+    format_of_index(file).or_else(|| Format::from_extension(&file.extension()?))
 }
 
 /// The error for a file whose name tells no format of this build.
 pub(super) fn unknown_format(file: Option<&Location>, remedy: Remedy) -> Error {
-    let lacking = file.and_then(Location::extension).and_then(lacks_feature);
+    let lacking = file.and_then(Location::extension).as_deref().and_then(lacks_feature);
     lacking.unwrap_or_else(|| error!(InvalidArgument, "can't tell its format").with_remedy(remedy))
 }
 

@@ -67,7 +67,7 @@ impl<'a> TensorFile<'a> {
     ///
     /// The first of the iterator's, or of [`LazyTensor::load`].
     pub fn load(&mut self) -> Result<Vec<Tensor<'a>>> {
-        self.map(|tensor| tensor?.load()).collect()
+        LazyTensor::load_all(self)
     }
 
     /// The tensors of the next record batch, row group or part of a folder, as if it were all that the input holds.
@@ -86,7 +86,8 @@ impl<'a> TensorFile<'a> {
     ///
     /// Those of the iterator.
     pub fn next_batch(&mut self) -> Result<Option<Vec<LazyTensor<'a>>>> {
-        let (file, hits) = (self.selected.file.clone(), self.selected.hits.clone());
+        let (file, hits, is_remote) =
+            (self.selected.file.clone(), self.selected.hits.clone(), self.selected.is_remote);
         let Some((contents, reading)) =
             self.selected.untouched().filter(|(contents, _)| contents.has_batches())
         else {
@@ -104,7 +105,7 @@ impl<'a> TensorFile<'a> {
                     ..Reading::new(&reading.options)
                 },
             )?;
-            (batch.file, batch.hits) = (file.clone(), hits);
+            (batch.file, batch.hits, batch.is_remote) = (file.clone(), hits, is_remote);
             let tensors = batch
                 .by_ref()
                 .map(|tensor| Ok(tensor?.on_threads(self.parallel)))
@@ -160,9 +161,9 @@ impl<'a> TensorFile<'a> {
 
     pub(super) fn of_file(mut self, file: &Location, hits: Option<SharedHits>) -> Self {
         (self.selected.file, self.selected.hits) = (Some(file.to_string().into()), hits);
+        self.selected.is_remote = file.is_remote();
         Self {
-            stem: Some(file.stem().into())
-                .filter(|_| file.path() != "-".as_ref() as &std::path::Path),
+            stem: Some(file.stem()).filter(|_| file.path() != "-".as_ref() as &std::path::Path),
             ..self
         }
     }

@@ -9,7 +9,7 @@ use super::{OpenOptions, TensorFile};
 use crate::base::{Result, WarningKind, Warnings, check_interrupt, error};
 use crate::codec::TablePart;
 use crate::io::Format;
-use crate::store::Location;
+use crate::store::{Ahead, Location};
 
 /// Links can make a few folders look like any number.
 const MAX_FOLDERS: usize = 1 << 20;
@@ -24,12 +24,12 @@ impl OpenOptions {
             (shards.check_inputs)(&named)?;
         }
         let mut inputs = Vec::new();
-        for location in named {
-            match location.list().map_err(|error| location.locate(error))? {
+        for (location, files) in named.iter().zip(Ahead::each(&named, Location::list)) {
+            match files.map_err(|error| location.locate(error))? {
                 Some(files) => inputs.extend(
-                    self.of_folder(&location, files).map_err(|error| location.locate(error))?,
+                    self.of_folder(location, files).map_err(|error| location.locate(error))?,
                 ),
-                None => inputs.push(Pending::File(location, Warnings::default())),
+                None => inputs.push(Pending::File(location.clone(), Warnings::default())),
             }
         }
         Ok(inputs)
@@ -43,43 +43,38 @@ impl OpenOptions {
             |file: &&Location| self.format_in_folder(file).is_some() && !self.is_output(file);
         if files.iter().filter(is_ours).all(is_table) {
             let mut below = Vec::new();
-            add_files_below(&mut vec![folder.clone()], &mut 0, &mut below)?;
+            add_files_below(
+                &mut vec![folder.clone()],
+                visible_folders(folder)?,
+                &mut 0,
+                &mut below,
+            )?;
             files.extend(below.into_iter().filter(is_table));
         }
         let (format, files) = self.choose(files, folder)?;
         let mut warnings = Warnings::default();
-        if let Some(tables) = &format.spec().tables {
-            let part = |file: &Location| {
-                let folders = file
-                    .path()
-                    .strip_prefix(folder.path())
-                    .ok()
-                    .and_then(Path::parent)
-                    .into_iter()
-                    .flatten();
-                TablePart {
-                    file: file.clone(),
-                    folders: folders.map(|name| name.to_string_lossy().into()).collect(),
-                }
-            };
-            let parts: Vec<TablePart> = files.iter().map(part).collect();
-            if !matches!(parts.as_slice(), [only] if only.folders.is_empty())
-                && let Some(table) = TensorFile::of_parts(tables, &parts, format, self)?
-            {
+        if format.spec().tables.is_some() {
+            let is_one_file =
+                matches!(files.as_slice(), [only] if folders_between(folder, only).is_empty());
+            if !is_one_file && let Some(table) = self.table_of(folder, &files, format)? {
                 return Ok(vec![Pending::Table(folder.clone(), files, Box::new(table))]);
             }
         } else {
             // A subfolder that can't be listed is of no concern here.
-            let has_more = |folder: &Location| {
-                folder
-                    .list()
+            let has_more = |files: Result<Option<Vec<Location>>>| {
+                files
                     .ok()
                     .flatten()
-                    .into_iter()
+                    .iter()
                     .flatten()
-                    .any(|file| self.format_in_folder(&file) == Some(format))
+                    .any(|file| self.format_in_folder(file) == Some(format))
             };
-            let subfolders = visible_folders(folder)?.into_iter().filter(has_more);
+            let subfolders = visible_folders(folder)?;
+            let listings = Ahead::each(&subfolders, Location::list);
+            let subfolders = subfolders
+                .iter()
+                .zip(listings)
+                .filter_map(|(folder, files)| has_more(files).then_some(folder));
             warnings.add_about(
                 WarningKind::SubfolderLeftOut,
                 subfolders.map(|folder| folder.to_string()),
@@ -89,6 +84,21 @@ impl OpenOptions {
             .into_iter()
             .map(|file| Pending::File(file, std::mem::take(&mut warnings)))
             .collect())
+    }
+
+    /// The files as one table, unless they are unrelated or of another format.
+    pub(super) fn table_of(
+        &self,
+        folder: &Location,
+        files: &[Location],
+        format: Format,
+    ) -> Result<Option<TensorFile<'static>>> {
+        let Some(tables) = &format.spec().tables else { return Ok(None) };
+        let part = |file: &Location| TablePart {
+            file: file.clone(),
+            folders: folders_between(folder, file),
+        };
+        TensorFile::of_parts(tables, &Vec::from_iter(files.iter().map(part)), format, self)
     }
 
     fn is_output(&self, file: &Location) -> bool {
@@ -169,6 +179,11 @@ impl OpenOptions {
     }
 }
 
+fn folders_between(folder: &Location, file: &Location) -> Vec<String> {
+    let between = file.path().strip_prefix(folder.path()).ok().and_then(Path::parent);
+    between.into_iter().flatten().map(|name| name.to_string_lossy().into()).collect()
+}
+
 fn visible_folders(folder: &Location) -> Result<Vec<Location>> {
     Ok(folder
         .folders()?
@@ -177,13 +192,16 @@ fn visible_folders(folder: &Location) -> Result<Vec<Location>> {
         .collect())
 }
 
-/// Adds the files of the subfolders of the last of `path`, at any depth.
+/// Adds the files at any depth in these subfolders of the last of `path`.
 fn add_files_below(
     path: &mut Vec<Location>,
+    subfolders: Vec<Location>,
     folders: &mut usize,
     files: &mut Vec<Location>,
 ) -> Result<()> {
-    for folder in path.last().map_or(Ok(Vec::new()), visible_folders)? {
+    let listings =
+        Ahead::each(&subfolders, |folder| Ok((folder.list()?, visible_folders(folder)?)));
+    for (folder, listing) in subfolders.into_iter().zip(listings) {
         check_interrupt()?;
         *folders += 1;
         if path.iter().any(|above| above.is_same_file(&folder)) {
@@ -191,9 +209,10 @@ fn add_files_below(
         } else if *folders > MAX_FOLDERS {
             return Err(error!(LimitExceeded, "it has more than {MAX_FOLDERS} subfolders"));
         }
-        files.extend(folder.list().map_err(|error| folder.locate(error))?.into_iter().flatten());
+        let (own, below) = listing.map_err(|error| folder.locate(error))?;
+        files.extend(own.into_iter().flatten());
         path.push(folder);
-        add_files_below(path, folders, files)?;
+        add_files_below(path, below, folders, files)?;
         path.pop();
     }
     Ok(())

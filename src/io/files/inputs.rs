@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{OpenOptions, TensorFile};
 use crate::base::{Result, Warning, Warnings};
 use crate::codec::SharedHits;
 use crate::lazy::LazyTensor;
-use crate::store::Location;
+use crate::store::{Ahead, Location};
 
 /// An input that has not been given yet.
 pub(super) enum Pending {
@@ -32,15 +33,11 @@ impl Pending {
         }
     }
 
-    fn path(&self) -> &Path {
-        let (Self::File(location, _) | Self::Table(location, ..)) = self;
-        location.path()
-    }
-
-    fn files(&self) -> &[Location] {
+    /// The input, with its parts if it is a table.
+    fn locations(&self) -> (Location, Vec<Location>) {
         match self {
-            Self::File(file, _) => std::slice::from_ref(file),
-            Self::Table(_, parts, _) => parts,
+            Self::File(file, _) => (file.clone(), Vec::new()),
+            Self::Table(folder, parts, _) => (folder.clone(), parts.clone()),
         }
     }
 }
@@ -56,10 +53,12 @@ impl Pending {
 /// ```
 #[must_use]
 pub struct TensorFiles {
-    files: VecDeque<Pending>,
+    /// Each input that is still to come, with its parts if it is a table.
+    files: VecDeque<(Location, Vec<Location>)>,
+    opening: Ahead<TensorFile<'static>>,
     /// The number of all the files, also of those that have been opened.
     pub(super) count: usize,
-    options: OpenOptions,
+    options: Arc<OpenOptions>,
     /// A single input checks its own selectors, and has no hits here.
     hits: Option<SharedHits>,
     warnings: Warnings,
@@ -68,12 +67,28 @@ pub struct TensorFiles {
 impl TensorFiles {
     /// The inputs that are still to come: files, and folders that are one table.
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
-        self.files.iter().map(Pending::path)
+        self.files.iter().map(|(input, _)| input.path())
+    }
+
+    /// For each of the [`paths`](Self::paths), the files that make it up if it is a table, each with its bytes.
+    ///
+    /// # Errors
+    ///
+    /// [`Io`](crate::ErrorKind::Io).
+    pub fn parts(&self) -> Result<Vec<Vec<(&Path, u64)>>> {
+        let each = self.files.iter().map(|(_, parts)| {
+            parts.iter().map(|part| Ok((part.path(), part.open()?.len()))).collect()
+        });
+        each.collect()
     }
 
     /// The bytes of those files, unless one is a pipe or can't be opened.
     pub fn stored_len(&self) -> Option<u64> {
-        self.files.iter().flat_map(Pending::files).map(|file| Some(file.open().ok()?.len())).sum()
+        let files = self
+            .files
+            .iter()
+            .flat_map(|(input, parts)| parts.iter().chain(parts.is_empty().then_some(input)));
+        files.map(|file| Some(file.open().ok()?.len())).sum()
     }
 
     /// The tensors of all the inputs.
@@ -99,9 +114,16 @@ impl TensorFiles {
     }
 
     pub(super) fn new(files: Vec<Pending>, hits: Option<SharedHits>, options: OpenOptions) -> Self {
+        let (options, mut opening) = (Arc::new(options), Ahead::new());
+        let locations = VecDeque::from_iter(files.iter().map(Pending::locations));
+        for (file, (location, _)) in files.into_iter().zip(&locations) {
+            let (options, hits) = (Arc::clone(&options), hits.clone());
+            opening.push(location.is_remote(), move || file.open(&options, hits));
+        }
         Self {
-            count: files.len(),
-            files: files.into(),
+            count: locations.len(),
+            files: locations,
+            opening,
             options,
             hits,
             warnings: Warnings::default(),
@@ -114,7 +136,7 @@ impl Iterator for TensorFiles {
 
     fn next(&mut self) -> Option<Self::Item> {
         match self.files.pop_front() {
-            Some(file) => Some(file.open(&self.options, self.hits.clone())),
+            Some(_) => self.opening.next(),
             None => self.hits.take()?.end_side(&self.options.decode.selection).err().map(Err),
         }
     }
@@ -123,7 +145,7 @@ impl Iterator for TensorFiles {
 impl fmt::Debug for TensorFiles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TensorFiles")
-            .field("paths", &Vec::from_iter(self.paths()))
+            .field("paths", &Vec::from_iter(self.files.iter().map(|(input, _)| input)))
             .finish_non_exhaustive()
     }
 }

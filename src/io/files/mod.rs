@@ -20,6 +20,7 @@ pub use save::SaveOptions;
 pub use writer::TensorWriter;
 
 use crate::base::{Result, Warning};
+use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
 /// Opens a file with the default options, and reads no elements yet.
@@ -45,7 +46,7 @@ pub fn open(path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
 ///
 /// Those of [`OpenOptions::open_all`] and of [`TensorFile::load`].
 pub fn load(path: impl AsRef<Path>) -> Result<Vec<Tensor<'static>>> {
-    OpenOptions::new().open_all([path])?.tensors().map(|tensor| tensor?.load()).collect()
+    LazyTensor::load_all(OpenOptions::new().open_all([path])?.tensors())
 }
 
 /// Saves tensors in the format that the extension names. The file appears whole or not at all.

@@ -4,12 +4,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::detect::detect;
+use super::detect::{by_name, detect};
 use super::{TensorFile, TensorFiles};
 use crate::base::{DecodeOptions, Result, Storage, error};
 use crate::codec::{Input, SharedHits};
 use crate::io::Format;
-use crate::store::{Blob, Budget, Disk, Location, Region, Store};
+use crate::store::{Blob, Budget, Location, Region, Store, Stores, Versions};
 
 /// How to open files, bytes and readers.
 ///
@@ -30,8 +30,8 @@ use crate::store::{Blob, Budget, Disk, Location, Region, Store};
 pub struct OpenOptions {
     pub(super) decode: DecodeOptions,
     pub(super) format: Option<Format>,
-    disk: Disk,
-    store: Option<Arc<dyn Store>>,
+    stores: Stores,
+    versions: Option<Versions>,
     pub(super) parallel: bool,
     pub(super) except: Option<PathBuf>,
 }
@@ -48,8 +48,22 @@ impl OpenOptions {
     }
 
     /// Looks for paths in this store, and not on the disk.
-    pub fn store(self, store: Arc<dyn Store>) -> Self {
-        Self { store: Some(store), ..self }
+    pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.stores.own = Some(store);
+        self
+    }
+
+    /// Sets how a URL is reached.
+    #[cfg(feature = "remote")]
+    pub fn remote(mut self, remote: crate::store::Remote) -> Self {
+        self.stores.remote = remote;
+        self
+    }
+
+    /// Notes the version of each file that is opened, and refuses one that is noted with another. So work
+    /// that opens an input many times, or in many processes, never mixes two versions of it.
+    pub fn versions(self, versions: &Versions) -> Self {
+        Self { versions: Some(versions.clone()), ..self }
     }
 
     /// States the format.
@@ -67,7 +81,7 @@ impl OpenOptions {
     #[allow(unsafe_code)]
     pub unsafe fn map(mut self, map: bool) -> Self {
         // SAFETY: that is the caller's promise.
-        unsafe { self.disk.set_map(map) };
+        unsafe { self.stores.disk.set_map(map) };
         self
     }
 
@@ -75,13 +89,13 @@ impl OpenOptions {
     /// any file of the machine. By default a link must end in the input's folder, or beside the end of
     /// the input if that is a link too, as in the Hugging Face cache.
     pub fn follow_links(mut self, follow_links: bool) -> Self {
-        self.disk.follows_links = follow_links;
+        self.stores.disk.follows_links = follow_links;
         self
     }
 
     /// Takes the path `-` for standard input.
     pub fn dash_is_stdin(mut self, dash_is_stdin: bool) -> Self {
-        self.disk.dash = dash_is_stdin.then_some("standard input");
+        self.stores.disk.dash = dash_is_stdin.then_some("standard input");
         self
     }
 
@@ -115,6 +129,29 @@ impl OpenOptions {
     /// The same as there.
     pub fn open_part(&self, path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
         self.open_only(path.as_ref(), Some(SharedHits::new(1)))
+    }
+
+    /// Opens some [`parts`](TensorFiles::parts) of a folder that is one table, as if it had no others. A
+    /// selector that finds nothing in them is no error.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn open_table_parts(
+        &self,
+        folder: impl AsRef<Path>,
+        parts: &[PathBuf],
+    ) -> Result<TensorFile<'static>> {
+        let folder = self.location(folder);
+        let parts = Vec::from_iter(parts.iter().map(|part| folder.at(part.clone())));
+        let format = parts.first().and_then(|first| self.format.or_else(|| by_name(first)));
+        let table = format.map(|format| self.table_of(&folder, &parts, format)).transpose();
+        let table = table.and_then(|table| {
+            table
+                .flatten()
+                .ok_or_else(|| error!(InvalidArgument, "the files are no parts of one table"))
+        });
+        Ok(table.map_err(|error| folder.locate(error))?.of_file(&folder, Some(SharedHits::new(1))))
     }
 
     fn open_only(&self, path: &Path, hits: Option<SharedHits>) -> Result<TensorFile<'static>> {
@@ -193,7 +230,9 @@ impl OpenOptions {
     }
 
     pub(super) fn location(&self, path: impl AsRef<Path>) -> Location {
-        Location::new(self.store.clone().unwrap_or_else(|| Arc::new(self.disk)), path)
+        let mut location = self.stores.for_reading(path.as_ref(), self.decode.limits.input_len());
+        location.versions.clone_from(&self.versions);
+        location
     }
 
     pub(super) fn open_one(

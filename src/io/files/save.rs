@@ -7,7 +7,7 @@ use super::TensorWriter;
 use super::detect::{format_of_index, unknown_format};
 use crate::base::{EncodeOptions, Remedy, Result, Warning, error};
 use crate::io::Format;
-use crate::store::{Cancellation, Destination, Disk, Location, ProgressCallback, Store};
+use crate::store::{Cancellation, Destination, Location, ProgressCallback, Store, Stores};
 use crate::tensor::Tensor;
 
 /// How to save a file.
@@ -35,8 +35,7 @@ use crate::tensor::Tensor;
 pub struct SaveOptions {
     encode: EncodeOptions,
     format: Option<Format>,
-    disk: Disk,
-    store: Option<Arc<dyn Store>>,
+    stores: Stores,
     pub(crate) max_shard_size: Option<u64>,
     cancellation: Cancellation,
     progress: ProgressCallback,
@@ -59,19 +58,27 @@ impl SaveOptions {
     }
 
     /// Puts the file in this store, and not on the disk.
-    pub fn store(self, store: Arc<dyn Store>) -> Self {
-        Self { store: Some(store), ..self }
+    pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.stores.own = Some(store);
+        self
+    }
+
+    /// Sets how a URL is reached.
+    #[cfg(feature = "remote")]
+    pub fn remote(mut self, remote: crate::store::Remote) -> Self {
+        self.stores.remote = remote;
+        self
     }
 
     /// Waits until the file is on the disk. By default only a file that replaces another does.
     pub fn sync(mut self, sync: bool) -> Self {
-        self.disk.syncs = sync;
+        self.stores.disk.syncs = sync;
         self
     }
 
     /// Takes the path `-` for standard output.
     pub fn dash_is_stdout(mut self, dash_is_stdout: bool) -> Self {
-        self.disk.dash = dash_is_stdout.then_some("standard output");
+        self.stores.disk.dash = dash_is_stdout.then_some("standard output");
         self
     }
 
@@ -100,7 +107,7 @@ impl SaveOptions {
     /// [`Io`](crate::ErrorKind::Io), or [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if
     /// the format can't be told or doesn't fit the options.
     pub fn create<'a>(&self, path: impl AsRef<Path>) -> Result<TensorWriter<'a>> {
-        let file = Location::new(self.store.clone().unwrap_or_else(|| Arc::new(self.disk)), path);
+        let file = self.stores.for_writing(path.as_ref());
         let encode = EncodeOptions { max_shard_size: self.max_shard_size, ..self.encode.clone() };
         let format = self
             .format_of(&file)
@@ -152,7 +159,7 @@ impl SaveOptions {
                 "an index is written with its shards; name the output NAME.{format}, and give a shard size"
             ));
         }
-        let format = self.format.or_else(|| Format::from_extension(file.extension()?));
+        let format = self.format.or_else(|| Format::from_extension(&file.extension()?));
         format.ok_or_else(|| unknown_format(Some(file), Remedy::StateOutputFormat))
     }
 }

@@ -46,6 +46,8 @@ pub enum Group {
     Writing,
     /// How they are compared.
     Comparing,
+    /// How URLs are reached.
+    Connecting,
 }
 
 /// What a [`Setting`] takes.
@@ -92,6 +94,10 @@ pub struct Settings {
     changes: Changes,
     encode: EncodeOptions,
     tolerance: (f64, f64),
+    #[cfg(feature = "remote")]
+    remote: crate::store::Remote,
+    /// A header is refused only by [`check`](Self::check), whose errors no front end shows with the value.
+    has_wrong_header: bool,
 }
 
 const CONFLICTS: &[[&str; 2]] =
@@ -111,7 +117,20 @@ impl Settings {
     /// The defaults. Messages name options with this spelling.
     pub fn new(spelling: Spelling) -> Self {
         let (given, from, to, limits, decode, changes, encode, tolerance) = Default::default();
-        Self { spelling, given, from, to, limits, decode, changes, encode, tolerance }
+        Self {
+            spelling,
+            given,
+            from,
+            to,
+            limits,
+            decode,
+            changes,
+            encode,
+            tolerance,
+            #[cfg(feature = "remote")]
+            remote: crate::store::Remote::new(),
+            has_wrong_header: false,
+        }
     }
 
     /// Starts from other limits than the default ones.
@@ -165,6 +184,7 @@ impl Settings {
         let template = match (lone, CONFLICTS.iter().find(|[a, b]| self.has(a) && self.has(b))) {
             (Some((name, others)), _) => format!("{{{name}}} needs {{{}}}", others.join("} or {")),
             (_, Some([a, b])) => format!("{{{a}}} can't be used with {{{b}}}"),
+            _ if self.has_wrong_header => "{header} takes NAME: VALUE, as one argument".into(),
             _ => return Ok(()),
         };
         Err(error!(InvalidArgument, "{}", spell(&template, self.spelling).unwrap_or(template)))
@@ -184,6 +204,8 @@ impl Settings {
     pub fn open_options(&self) -> OpenOptions {
         let options =
             OpenOptions::new().decode(self.decode_options()).follow_links(self.has("follow-links"));
+        #[cfg(feature = "remote")]
+        let options = options.remote(self.remote());
         self.from.into_iter().fold(options, OpenOptions::format)
     }
 
@@ -210,6 +232,8 @@ impl Settings {
     pub fn save_options(&self) -> SaveOptions {
         let mut options = SaveOptions::new().encode(self.encode_options()).sync(self.has("sync"));
         options.max_shard_size = self.encode.max_shard_size;
+        #[cfg(feature = "remote")]
+        let options = options.remote(self.remote());
         self.to.into_iter().fold(options, SaveOptions::format)
     }
 
@@ -223,6 +247,23 @@ impl Settings {
         } else {
             options
         }
+    }
+
+    /// How URLs are reached.
+    #[cfg(feature = "remote")]
+    pub fn remote(&self) -> crate::store::Remote {
+        self.remote.clone().anonymous(self.has("anonymous"))
+    }
+
+    #[cfg(feature = "remote")]
+    fn add_header(&mut self, text: &str) -> Result<()> {
+        let header = text
+            .split_once(':')
+            .filter(|(name, value)| !name.is_empty() && !value.trim().is_empty());
+        self.has_wrong_header |= header.is_none();
+        header.map_or(Ok(()), |(name, value)| {
+            put(&mut self.remote, |remote| remote.header(name, value))
+        })
     }
 
     fn has(&self, name: &str) -> bool {

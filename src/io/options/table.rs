@@ -50,6 +50,13 @@ pub static OPTIONS: &[Setting] = {
         switch(Reading, "follow-links", "Let an index or a model name a link that leaves its folder")
             .about_files(),
 
+        #[cfg(feature = "remote")]
+        switch(Group::Connecting, "anonymous", "Sign no request, as for a public bucket").about_files(),
+        #[cfg(feature = "remote")]
+        option(Group::Connecting, "header", Repeated, "NAME: VALUE",
+            "Send this with the requests for an HTTP URL, and to no other origin; repeatable",
+            Settings::add_header).about_files(),
+
         option(Limits, "max-tensor-bytes", Value, "SIZE", "The most bytes of one tensor [default: 256GiB]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.tensor_bytes(bytes))),
         option(Limits, "max-header-bytes", Value, "SIZE", "The most bytes of one header [default: 128MiB]",

@@ -5,10 +5,10 @@ use std::fs::{File, Metadata};
 use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
-use crate::store::Blob;
+use crate::store::{Blob, changed, locked};
 
 /// Far under the least limit that systems set, which is 256.
 const MAX_OPEN_FILES: usize = 32;
@@ -93,14 +93,14 @@ impl DiskFile {
 
     fn check_version(&self, now: &Metadata) -> io::Result<()> {
         if Version::of(now) != self.version {
-            return Err(io::Error::other("the file has changed since it was opened"));
+            return Err(changed());
         }
         Ok(())
     }
 }
 
 fn open_files() -> MutexGuard<'static, VecDeque<(u64, Arc<File>)>> {
-    OPEN_FILES.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&OPEN_FILES)
 }
 
 fn keep_open(id: u64, file: Arc<File>) {
@@ -126,6 +126,12 @@ impl Blob for DiskFile {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.read_each(&mut [(offset, into)].into_iter())
+    }
+
+    /// The inode is left out, since a shared file may have another on each machine.
+    fn version(&self) -> Option<String> {
+        let modified = self.version.modified?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+        Some(format!("{}-{}", self.version.len, modified.as_nanos()))
     }
 
     fn read_each(&self, reads: &mut dyn Iterator<Item = (u64, &mut [u8])>) -> io::Result<()> {

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use file::DiskFile;
 use new_file::NewFile;
 
-use super::{Blob, NewBlob, Store};
+use super::{Blob, NewBlob, Store, url};
 
 /// The file system, which is the store that files are in unless you name another.
 ///
@@ -92,6 +92,7 @@ impl Store for Disk {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>> {
+        url::refuse(folder)?;
         let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
         if self.is_dash(folder) || !folder.is_dir() {
             return Ok(None);
@@ -128,9 +129,7 @@ impl Store for Disk {
     }
 
     fn describe(&self, path: &Path) -> String {
-        self.dash
-            .filter(|_| self.is_dash(path))
-            .map_or_else(|| path.display().to_string(), Into::into)
+        self.dash.filter(|_| self.is_dash(path)).map_or_else(|| url::describe(path), Into::into)
     }
 
     fn read_stream(&self, path: &Path) -> io::Result<Option<Box<dyn Read + Send>>> {
@@ -144,6 +143,7 @@ impl Store for Disk {
     }
 
     fn write_stream(&self, path: &Path) -> io::Result<Option<Box<dyn Write + Send>>> {
+        url::refuse(path)?;
         let is_stdout =
             |link: &Path| ["/dev/fd/1", "/proc/self/fd/1"].map(Path::new).contains(&link);
         // A descriptor's file is someone's open stream, and is not ours to replace.

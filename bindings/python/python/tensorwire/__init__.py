@@ -64,14 +64,14 @@ def decode(data: Any, format: str | None = None, **options: Any) -> Tensors:
 
 
 def open(path: Source, format: str | None = None, **options: Any) -> File:
-    """Opens a file, a folder, a list of them or a binary file object, and reads only headers."""
+    """Opens a file, a folder, a URL, a list of them or a binary file object. It reads headers."""
     return File(path, format, **options)
 
 
 def load(path: Source, format: str | None = None, **options: Any) -> Tensors:
     """Reads the tensors of whatever `open` takes."""
     file = File(path, format, **options)
-    return Tensors([tensor.load() for tensor in file], file.metadata, file._name)
+    return Tensors(file._reader.load_rest(), file.metadata, file._name)
 
 
 def save(path: _Path | IO[bytes], tensors: Any, format: str | None = None, **options: Any) -> None:

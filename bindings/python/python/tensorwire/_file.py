@@ -1,13 +1,12 @@
 """An open input."""
 
-import os
 from collections.abc import Sequence
 from os import PathLike
 from typing import IO, Any, Self
 
 from ._errors import Error
 from ._named import Tensors
-from ._native import Reader, Tensor
+from ._native import Reader, Tensor, describe
 from ._objects import FileObject, format_by_name
 
 Path = str | PathLike[str]
@@ -28,7 +27,7 @@ class File:
             self._name = ""
         else:
             self._source = [source] if isinstance(source, str | PathLike) else list(source)
-            self._name = ", ".join(map(os.fspath, self._source[:3]))
+            self._name = ", ".join(map(describe, self._source[:3]))
         self._options = options | {"format": format}
         self._reader = Reader(self._source, **self._options)
         self._listed: Tensors | None = None

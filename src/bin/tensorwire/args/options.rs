@@ -16,7 +16,7 @@ pub fn as_flag(name: &str, value: Option<&str>) -> Option<String> {
 
 /// The flags of these groups, after those for reading and before the limits.
 pub fn flags(groups: &[Group]) -> impl Iterator<Item = Arg> {
-    let groups = [&[Group::Reading], groups, &[Group::Limits]].concat();
+    let groups = [&[Group::Reading], groups, &[Group::Connecting, Group::Limits]].concat();
     groups
         .into_iter()
         .flat_map(|group| OPTIONS.iter().filter(move |setting| setting.group == group))

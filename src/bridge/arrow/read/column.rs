@@ -68,6 +68,10 @@ impl Column {
         Arc::clone(&self.table).chunks(self.index)
     }
 
+    pub fn will_read(&self, rows: Range<usize>) {
+        self.table.will_read(self.index, rows);
+    }
+
     /// The bytes of all its elements, if they are of a fixed width and need no decoding.
     pub fn stored_values(&self) -> Option<Region<'static>> {
         self.column_type.dtype.width().and_then(|_| self.table.stored_values(self.index))

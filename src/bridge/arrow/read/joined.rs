@@ -109,8 +109,13 @@ impl Source for Joined {
 
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let (mut chunks, mut current) = (self.column.chunks(), None::<Leaf>);
+        let mut announced = 0..0;
         let mut piece = move |wanted: &Range<usize>| {
             let (position, row) = (wanted.start, self.row_elements().max(1));
+            if wanted.start < announced.start || wanted.end > announced.end {
+                self.column.will_read(position / row..wanted.end.div_ceil(row));
+                announced = wanted.clone();
+            }
             let leaf = match current.take().filter(|leaf| leaf.positions().contains(&position)) {
                 Some(leaf) => leaf,
                 None => {

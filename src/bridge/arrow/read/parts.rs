@@ -17,7 +17,7 @@ use crate::base::{
 };
 use crate::bridge::arrow::{NAME_COLUMN, UNSUPPORTED, types};
 use crate::codec::{Container, Input, Reading, TablePart, keys, no_member};
-use crate::store::{Budget, Region};
+use crate::store::{Ahead, Budget, Location, Region};
 use crate::tensor::Metadata;
 
 /// Columns that are read side by side are in the same few parts.
@@ -35,11 +35,15 @@ pub(in crate::bridge::arrow) fn open_parts<R: TableReader>(
         .flat_map(|part| &part.folders)
         .any(|folder| partition::column_of(folder).is_some());
     let (mut survey, mut parts, mut end) = (Survey::default(), Vec::new(), 0usize);
-    for TablePart { file, folders } in files {
+    let options = reading.options.clone();
+    let bytes = Ahead::each(files.iter().map(|part| &part.file), move |file| {
+        bytes_of(file, R::open, &options)
+    });
+    for (TablePart { file, folders }, bytes) in files.iter().zip(bytes) {
         check_interrupt()?;
         let partitions: Vec<_> =
             folders.iter().filter_map(|folder| partition::column_of(folder)).collect();
-        let (bytes, name) = (file.open().map_err(|error| file.locate(error))?, file.to_string());
+        let (bytes, name) = (bytes.map_err(|error| file.locate(error))?, file.to_string());
         let opened = OpenPart::new(R::open, &bytes, reading).map_err(|error| file.locate(error))?;
         if !has_partitions && opened.holds_whole_tensors() {
             return Ok(None);
@@ -82,6 +86,15 @@ pub(in crate::bridge::arrow) fn open_parts<R: TableReader>(
     let batches = Box::new(Parts { folder: Arc::new(folder), range });
     let metadata = survey.metadata.filter(|metadata| !metadata.is_empty()).map(Arc::new);
     Ok(Some(TableFile { metadata, fields, batches }.into_container()))
+}
+
+fn bytes_of(file: &Location, open: Open, options: &DecodeOptions) -> Result<Region<'static>> {
+    let bytes = file.open()?;
+    if !bytes.is_remote() {
+        return Ok(bytes);
+    }
+    bytes
+        .with_headers_kept(|bytes| OpenPart::new(open, bytes, &mut Reading::new(options)).map(drop))
 }
 
 struct OpenPart {
@@ -319,6 +332,28 @@ impl Table for Parts {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
         Box::new(PartChunks { parts: self, column, current: None })
+    }
+
+    fn will_read(&self, column: usize, rows: Range<usize>) {
+        let (folder, rows) =
+            (&self.folder, self.first_row() + rows.start..self.first_row() + rows.end);
+        let parts = folder
+            .parts
+            .iter()
+            .enumerate()
+            .skip(folder.parts.partition_point(|part| part.rows.end <= rows.start));
+        for (number, part) in
+            parts.take_while(|(_, part)| part.rows.start < rows.end && part.bytes.is_remote())
+        {
+            // Reading the part tells of a failure to open it.
+            if let Ok(opened) = folder.open(number, part)
+                && let Some(index) =
+                    folder.fields.get(column).and_then(|field| opened.indexes.get(field.name()))
+            {
+                let own = |row: usize| row.clamp(part.rows.start, part.rows.end) - part.rows.start;
+                opened.table.will_read(*index, own(rows.start)..own(rows.end));
+            }
+        }
     }
 
     fn is_slow_to_read(&self) -> bool {

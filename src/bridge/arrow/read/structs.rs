@@ -1,5 +1,6 @@
 //! The fields of a struct column as columns of their own, named `COLUMN.FIELD`.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -85,6 +86,12 @@ impl Table for Flattened {
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
         let (index, path) = self.places.0.get(column).cloned().unwrap_or_default();
         Box::new(FieldChunks { of_struct: Arc::clone(&self.stored).chunks(index), path })
+    }
+
+    fn will_read(&self, column: usize, rows: Range<usize>) {
+        if let Some((index, _)) = self.places.0.get(column) {
+            self.stored.will_read(*index, rows);
+        }
     }
 
     fn stored_values(&self, column: usize) -> Option<Region<'static>> {

@@ -1,5 +1,6 @@
 //! What a container gives the reader: columns whose chunks are decoded when they are asked for.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -28,6 +29,9 @@ pub(in crate::bridge::arrow) trait Table: Send + Sync {
     fn sizes(&self, column: usize) -> Result<(usize, usize)>;
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks>;
+
+    /// Says that these rows of a column will be read soon, so that remote ones can be fetched ahead.
+    fn will_read(&self, _column: usize, _rows: Range<usize>) {}
 
     /// The bytes of all a column's values, if they lie unread in a file just as a tensor has them.
     fn stored_values(&self, _column: usize) -> Option<Region<'static>> {

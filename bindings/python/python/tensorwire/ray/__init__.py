@@ -6,7 +6,7 @@ Such a row has `path`, `name`, `tensor` and `labels`. If all have one dtype and 
 a numpy array: of f32 or i8 for a narrower dtype that Arrow lacks. Otherwise it is encoded bytes,
 since a Ray column holds only one kind. `labels` is JSON with the rest. `to_tensor` takes any row.
 
-The files must be on a file system that every worker sees under the same path.
+Paths are URLs, or else on a file system that every worker sees under the same path.
 """
 
 from collections.abc import Sequence

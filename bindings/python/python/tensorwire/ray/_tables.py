@@ -1,6 +1,8 @@
 """Arrays and tables as a Dataset whose rows are their first axis."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
@@ -10,17 +12,21 @@ from ray.data import Datasource, ReadTask
 from ray.data.block import BlockAccessor, BlockMetadata
 from ray.data.extensions import ArrowTensorArray
 
-from .. import Error, Tensor, Writer, from_arrow, to_arrow
+from .. import Error, Tensor, from_arrow, to_arrow
+from .._native import describe, load_all
+from ._plan import Input, planned_inputs, task_bytes
 from ._rows import AS_THEY_ARE, widened
-from ._sink import TensorDatasink
-from ._source import MAX_TASK_BYTES, planned_inputs, tensors_of
+from ._sink import Staged, TensorDatasink
 
 BYTES_A_STRING = 64
 
 
 class Table(NamedTuple):
-    path: str
-    rows: int
+    input: Input
+    #: Each column's name, dtype and shape of a row.
+    columns: dict[str, tuple[str, tuple[int, ...]]]
+    #: Only its task learns the rows of some parts of a folder.
+    rows: int | None
     nbytes: int
 
 
@@ -31,7 +37,8 @@ class RowDatasource(Datasource):
         super().__init__()  # type: ignore[no-untyped-call]
         self._options, self._tables = options, []
         first: tuple[str, list[str]] | None = None
-        for path, tensors in planned_inputs(paths, options):
+        for input, tensors in planned_inputs(paths, options):
+            path = input.name
             names, lengths = sorted(map(name_of, tensors)), {one.shape[:1] for one in tensors}
             if len(lengths) != 1 or () in lengths or len(set(names)) < len(names):
                 raise Error(f"{path}: its tensors are no columns of one length; use read_tensors")
@@ -40,38 +47,81 @@ class RowDatasource(Datasource):
                 raise Error(f"{path} has the columns {names}, and {first[0]} has {first[1]}")
             rows = len(tensors[0])
             nbytes = sum(one.nbytes or rows * BYTES_A_STRING for one in tensors)
-            self._tables.append(Table(path, rows, nbytes))
+            self._tables.append(Table(input, columns_of(tensors), rows, nbytes))
 
     def estimate_inmemory_data_size(self) -> int:
         return sum(table.nbytes for table in self._tables)
 
     def get_read_tasks(self, parallelism: int, *args: Any, **kwargs: Any) -> list[ReadTask]:
-        share = min(MAX_TASK_BYTES, self.estimate_inmemory_data_size() // max(parallelism, 1) + 1)
-        tasks = []
-        for path, rows, nbytes in self._tables:
-            step = max(1, -(-rows * share // max(nbytes, 1)))
-            for start in range(0, rows, step):
-                count = min(step, rows - start)
-                metadata = BlockMetadata(
-                    num_rows=count,
-                    size_bytes=nbytes * count // rows,
-                    input_files=(path,),
-                    exec_stats=None,
-                )
-                read = partial(read_block, path, slice(start, start + count), rows, self._options)
-                tasks.append(ReadTask(read, metadata))
+        share, tasks = task_bytes(self.estimate_inmemory_data_size(), parallelism), []
+        for whole in self._tables:
+            for table in by_parts(whole, share):
+                count = min(-(-table.nbytes // share), whole.rows or 0)
+                tasks += [self._task(table, number, count) for number in range(count)]
         return tasks
+
+    def _task(self, table: Table, number: int, count: int) -> ReadTask:
+        rows = None if table.rows is None else piece(table.rows, number, count)
+        metadata = BlockMetadata(
+            num_rows=None if rows is None else rows.stop - rows.start,
+            size_bytes=table.nbytes // count,
+            input_files=(table.input.name,),
+            exec_stats=None,
+        )
+        return ReadTask(partial(read_block, table, number, count, self._options), metadata)
+
+
+def by_parts(table: Table, share: int) -> Iterator[Table]:
+    """A folder as runs of parts, so that a task reads no footers but its own."""
+    parts = table.input.parts
+    if not parts:
+        yield table
+        return
+    scale = table.nbytes / max(sum(size for _, size in parts), 1)
+    starts = itertools.accumulate((size * scale for _, size in parts), initial=0.0)
+    for _, group in itertools.groupby(zip(starts, parts, strict=False), lambda p: p[0] // share):
+        own = [part for _, part in group]
+        nbytes = int(sum(size for _, size in own) * scale) + 1
+        yield Table(table.input.with_parts(own), table.columns, None, nbytes)
+
+
+def piece(rows: int, number: int, count: int) -> slice:
+    return slice(rows * number // count, rows * (number + 1) // count)
 
 
 def name_of(tensor: Tensor) -> str:
     return tensor.name or "tensor"
 
 
-def read_block(path: str, part: slice, rows: int, options: dict[str, Any]) -> Iterator[pa.Table]:
-    tensors = list(tensors_of(path, options))
-    if not tensors or any(len(tensor) != rows for tensor in tensors):
-        raise OSError(f"{path} has changed since the job was planned")
-    yield pa.table({name_of(tensor): column_of(tensor[part].load()) for tensor in tensors})
+def columns_of(tensors: list[Tensor]) -> dict[str, tuple[str, tuple[int, ...]]]:
+    return {name_of(tensor): (tensor.dtype, tensor.shape[1:]) for tensor in tensors}
+
+
+def read_block(
+    table: Table, number: int, count: int, options: dict[str, Any]
+) -> Iterator[pa.Table]:
+    """One of `count` equal pieces of the rows."""
+    tensors = opened(table, options)
+    rows = piece(len(tensors[0]), number, count)
+    if rows.start == rows.stop:
+        return
+    if columns_of(tensors) != table.columns:
+        part = describe(table.input.parts[0][0])
+        raise Error(f"{part} has the columns {columns_of(tensors)}, and its table {table.columns}")
+    loaded = {name_of(one): one for one in load_all([tensor[rows] for tensor in tensors])}
+    yield pa.table({name: column_of(loaded[name]) for name in table.columns})
+
+
+def opened(table: Table, options: dict[str, Any]) -> list[Tensor]:
+    """Parts that have only nulls in a column, or no rows, take their types from the whole table."""
+    if not table.input.parts:
+        return list(table.input.tensors(options))
+    with suppress(Error):
+        if columns_of(tensors := list(table.input.tensors(options))) == table.columns:
+            return tensors
+    whole, [first, *_] = next(planned_inputs([table.input.path], options))
+    before_whole = table.input._replace(parts=table.input.parts + whole.parts)
+    return [tensor[: len(tensor) - len(first)] for tensor in before_whole.tensors(options)]
 
 
 def column_of(tensor: Tensor) -> Any:
@@ -85,14 +135,11 @@ def column_of(tensor: Tensor) -> Any:
 class RowDatasink(TensorDatasink):
     """Each task writes its rows as one tensor for each column."""
 
-    def write(self, blocks: Iterable[Any], ctx: Any) -> list[str]:
-        stem, has_rows = f"part-{self._job}-{ctx.task_idx:06}", False
-        path = self._staging / f"{stem}.{self._extension}"
-        with Writer(path, self._format, **self._options) as writer:
-            for block in map(BlockAccessor.for_block, blocks):
-                if block.num_rows():
+    def write(self, blocks: Iterable[Any], ctx: Any) -> Staged:
+        job = self._job()
+        with_rows = (block for block in map(BlockAccessor.for_block, blocks) if block.num_rows())
+        if first := list(itertools.islice(with_rows, 1)):
+            with self._writer(job, f"{ctx.task_idx:06}") as writer:
+                for block in itertools.chain(first, with_rows):
                     writer.append(from_arrow(block.to_arrow()))
-                    has_rows = True
-            if not has_rows:
-                writer.abandon()
-        return self._parts(stem) if has_rows else []
+        return job.staged()

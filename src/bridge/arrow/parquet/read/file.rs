@@ -26,6 +26,9 @@ const CHUNK_BYTES: usize = 4 << 20;
 /// What the crate holds for a value, at most: itself, two levels and an offset.
 const BYTES_A_VALUE: usize = 28;
 
+/// A usual dictionary and a usual page, which any reading of a column starts with.
+const FIRST_PAGES_BYTES: u64 = 3 << 20;
+
 pub(super) struct File {
     bytes: Region<'static>,
     schema: SchemaDescPtr,
@@ -96,7 +99,28 @@ impl File {
             .filter_map(move |leaf| Some((leaf, self.chunks.get(first + leaf)?)))
     }
 
+    /// Only the pages tell where a row lies, so rows are taken to be of one size.
+    pub fn will_read(&self, column: usize, rows: Range<usize>) {
+        let groups = (self.group_of(rows.start)..self.groups().end)
+            .take_while(|group| self.start(*group) < rows.end);
+        for group in groups.take_while(|_| self.bytes.is_remote()) {
+            let own = self.rows(group);
+            for (_, chunk) in self.chunks(group, column) {
+                let offset_of = |row: usize| {
+                    let before = (row.clamp(own.start, own.end) - own.start) as u128;
+                    chunk.start.saturating_add(
+                        (before * u128::from(chunk.stored_len) / own.len().max(1) as u128) as u64,
+                    )
+                };
+                self.bytes.will_read(offset_of(rows.start)..offset_of(rows.end));
+            }
+        }
+    }
+
     fn pages(&self, leaf: usize, chunk: &Chunk) -> Result<Pages> {
+        self.bytes.will_read(
+            chunk.start..chunk.start.saturating_add(chunk.stored_len.min(FIRST_PAGES_BYTES)),
+        );
         Pages::new(&self.bytes, chunk, self.schema.column(leaf), self.limits, self.budget)
     }
 

@@ -51,6 +51,11 @@ impl Table for RowGroups {
         Box::new(ParquetChunks { table: self, column, reading: None })
     }
 
+    fn will_read(&self, column: usize, rows: Range<usize>) {
+        let before = self.file.start(self.groups.start);
+        self.file.will_read(column, before + rows.start..before + rows.end);
+    }
+
     fn is_slow_to_read(&self) -> bool {
         true
     }

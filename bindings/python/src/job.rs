@@ -1,0 +1,98 @@
+//! What a job of many workers needs: a plan of its inputs, and an output that appears at its end.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use tensorwire::store::{self, StagedFile, Versions};
+
+use crate::errors::{OrRaise, detached, warn};
+use crate::options::{self, Keywords, WRITING, settings};
+use crate::reader::lazy;
+use crate::tensor::Tensor;
+use crate::writer::Writer;
+
+/// An input's path, its format, its parts with their bytes if it is a table, and its tensors.
+type Input = (OsString, &'static str, Vec<(OsString, u64)>, Vec<Tensor>);
+
+/// The inputs that paths stand for, and the version of each file that they have.
+#[pyfunction]
+#[pyo3(signature = (paths, /, **options))]
+pub fn plan(
+    py: Python<'_>,
+    paths: Vec<PathBuf>,
+    options: Option<&Keywords<'_>>,
+) -> PyResult<(Vec<Input>, BTreeMap<String, String>)> {
+    let (versions, mut warnings, mut inputs) = (Versions::default(), Vec::new(), Vec::new());
+    let options = options::reading(options)?.versions(&versions);
+    let planned = detached(py, || {
+        let files = options.open_all(paths)?;
+        let parts = files
+            .parts()?
+            .into_iter()
+            .map(|parts| parts.into_iter().map(|(path, len)| (path.into(), len)).collect());
+        let mut places = Vec::from_iter(files.paths().map(OsString::from).zip(parts)).into_iter();
+        for file in files {
+            let (mut file, (path, parts)) = (file?, places.next().unwrap_or_default());
+            let tensors =
+                file.by_ref().map(|tensor| tensor.map(lazy)).collect::<tensorwire::Result<_>>()?;
+            inputs.push((path, file.format().name(), parts, tensors));
+            warnings.extend_from_slice(file.warnings());
+        }
+        Ok(())
+    });
+    planned.or_raise()?;
+    warn(py, &warnings).map(|()| (inputs, versions.entries()))
+}
+
+#[pyclass(frozen, module = "tensorwire")]
+pub struct Job(store::Job);
+
+#[pymethods]
+impl Job {
+    #[new]
+    #[pyo3(signature = (folder, id, /, **options))]
+    fn new(folder: PathBuf, id: &str, options: Option<&Keywords<'_>>) -> PyResult<Self> {
+        Ok(Self(store::Job::new(folder, id, settings(options, &WRITING)?.remote())))
+    }
+
+    #[pyo3(signature = (name, /, **options))]
+    fn writer(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        options: Option<&Keywords<'_>>,
+    ) -> PyResult<Writer> {
+        let options = settings(options, &WRITING)?.save_options().store(Arc::new(self.0.clone()));
+        detached(py, || options.create(name)).map(Writer::from).or_raise()
+    }
+
+    fn staged(&self) -> Vec<(String, String)> {
+        self.0.staged().into_iter().map(|file| (file.name, file.ticket)).collect()
+    }
+
+    fn files(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        detached(py, || self.0.files()).or_raise()
+    }
+
+    fn commit(&self, py: Python<'_>, files: Vec<(String, String)>) -> PyResult<()> {
+        let files =
+            Vec::from_iter(files.into_iter().map(|(name, ticket)| StagedFile { name, ticket }));
+        // An interruption would leave some of the files in place.
+        py.detach(|| self.0.commit(&files)).or_raise()
+    }
+
+    fn put(&self, py: Python<'_>, name: &str, text: &str) -> PyResult<()> {
+        detached(py, || self.0.put(name, text.as_bytes())).or_raise()
+    }
+
+    fn remove_files(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {
+        py.detach(|| self.0.remove_files(&names)).or_raise()
+    }
+
+    fn clean_up(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, || self.0.clean_up()).or_raise()
+    }
+}

@@ -1,0 +1,149 @@
+//! Why a request has failed, and what to check. No URL, header or body gets into these messages.
+
+use std::error::Error as StdError;
+use std::time::Duration;
+use std::{fmt, io};
+
+use http::StatusCode;
+
+use crate::base::{Error, Remedy};
+
+#[derive(Clone, Debug)]
+pub(super) enum Failure {
+    Status(Box<Refusal>),
+    /// No connection was made, to this host and for this reason.
+    Unreachable(String, String),
+    Silent,
+    Cut(String),
+    IgnoresRange,
+    Changed,
+    NoCredentials,
+    Other(String),
+}
+
+/// An answer that is no success.
+#[derive(Clone, Debug)]
+pub(super) struct Refusal {
+    pub status: StatusCode,
+    /// The one word that an object store has for it, such as `NoSuchBucket`.
+    pub code: Option<String>,
+    pub retry_after: Option<Duration>,
+    /// Where S3 says that the bucket is.
+    pub region: Option<String>,
+    pub is_of_bucket: bool,
+}
+
+impl Failure {
+    pub fn status(&self) -> Option<StatusCode> {
+        if let Self::Status(refusal) = self { Some(refusal.status) } else { None }
+    }
+
+    /// Whether the object is missing, and not its whole bucket.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::Status(refusal) if refusal.status == StatusCode::NOT_FOUND && !refusal.lacks_bucket())
+    }
+}
+
+impl Refusal {
+    fn lacks_bucket(&self) -> bool {
+        matches!(self.code.as_deref(), Some("NoSuchBucket" | "ContainerNotFound"))
+    }
+
+    fn advice(&self) -> &'static str {
+        match self.status.as_u16() {
+            401 | 403 if self.is_of_bucket => {
+                "; check the credentials, and what they may do in this bucket"
+            }
+            401 | 403 => {
+                "; check the credentials in the URL or its headers, and whether they have expired"
+            }
+            404 if self.lacks_bucket() => "; check the bucket's name and the endpoint",
+            300..=400 if self.is_of_bucket => "; check the region and the endpoint",
+            429 | 500.. => ", also when it was asked again; try later",
+            _ => "",
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status(refusal) => {
+                let code = refusal.code.as_ref().map(|code| format!(" ({code})")).unwrap_or_default();
+                write!(f, "the server answers {}{code}{}", refusal.status, refusal.advice())
+            }
+            Self::Unreachable(host, why) => write!(f, "can't connect to {host}: {why}; check the endpoint and the network"),
+            Self::Silent => f.write_str("the server doesn't answer; check the endpoint and the network"),
+            Self::Cut(why) => write!(f, "the connection keeps breaking: {why}"),
+            Self::IgnoresRange => f.write_str("the server ignores ranges"),
+            Self::Changed => crate::store::changed().fmt(f),
+            Self::NoCredentials => f.write_str("no credentials are set, such as AWS_ACCESS_KEY_ID, and the machine has none of its own"),
+            Self::Other(why) => f.write_str(why),
+        }
+    }
+}
+
+impl StdError for Failure {}
+
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> Self {
+        let kind = match (&failure, failure.status().map(|status| status.as_u16())) {
+            (Failure::NoCredentials, _) | (_, Some(401 | 403)) => io::ErrorKind::PermissionDenied,
+            (_, Some(404)) => io::ErrorKind::NotFound,
+            (Failure::Unreachable(..), _) => io::ErrorKind::ConnectionRefused,
+            (Failure::Silent, _) => io::ErrorKind::TimedOut,
+            _ => io::ErrorKind::Other,
+        };
+        let error = Self::new(kind, failure.to_string());
+        match failure {
+            Failure::NoCredentials => Error::from(error).with_remedy(Remedy::SignNothing).into(),
+            _ => error,
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let host = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let error = error.without_url();
+        match root_cause(&error) {
+            why if error.is_connect() => Self::Unreachable(host, why),
+            _ if error.is_timeout() => Self::Silent,
+            why if error.is_builder() => Self::Other(why),
+            why => Self::Cut(why),
+        }
+    }
+}
+
+/// Our transport's own failure is at the bottom of most of the crate's errors.
+impl From<object_store::Error> for Failure {
+    fn from(error: object_store::Error) -> Self {
+        causes(&error).find_map(|cause| cause.downcast_ref::<Self>()).cloned().unwrap_or_else(
+            || {
+                let why = root_cause(&error);
+                // S3 may give these in the body of a 200, when it completes an upload.
+                match ["InternalError", "SlowDown"].into_iter().find(|code| why.contains(code)) {
+                    Some(code) => Self::Cut(code.into()),
+                    None => Self::Other(why),
+                }
+            },
+        )
+    }
+}
+
+fn causes<'e>(
+    error: &'e (dyn StdError + 'static),
+) -> impl Iterator<Item = &'e (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+/// The errors around it quote the URL.
+fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,225 @@
+//! One HTTP request, which fails if it makes no progress, however long it takes otherwise.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream};
+use http::header::{CONTENT_LENGTH, RANGE, RETRY_AFTER};
+use http::{Method, StatusCode};
+use http_body_util::BodyExt;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+    HttpResponseBody, HttpService,
+};
+use reqwest::{Body, Client, Request, Response, Url};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::time::{Instant, timeout_at};
+
+use super::failure::{Failure, Refusal};
+use super::session::{MAX_DOWNLOADS, Session};
+use crate::store::locked;
+
+const CONNECTING: Duration = Duration::from_secs(4);
+const SILENCE: Duration = Duration::from_secs(10);
+/// The system's buffers hide the end of a large upload, and a store takes its time to join parts.
+const SILENCE_AFTER_UPLOAD: Duration = Duration::from_secs(60);
+/// Off the cloud, nothing answers at the address of its metadata.
+const METADATA_WAIT: Duration = Duration::from_secs(1);
+/// An upload counts as progress each time that it has passed on this much.
+const FRAME_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Read,
+    Write,
+    /// To get a machine's own credentials, which no proxy may see.
+    Metadata,
+}
+
+/// Clients by their purpose and their trust. Those for plain HTTP don't wait for the certificates.
+#[derive(Default)]
+pub(super) struct Clients(HashMap<(Purpose, Option<Transport>), Client>);
+
+/// Sends requests. It trusts the system's authorities, or else those of a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Transport {
+    pub authorities: Option<PathBuf>,
+}
+
+impl Transport {
+    /// Gives an answer of any status, and follows no redirect.
+    pub async fn read(&self, request: Request) -> Result<Response, Failure> {
+        Ok(self.client(Purpose::Read, request.url())?.execute(request).await?)
+    }
+
+    fn client(&self, purpose: Purpose, url: &Url) -> Result<Client, Failure> {
+        let key = (purpose, (url.scheme() == "https").then(|| self.clone()));
+        let Clients(clients) = &mut *locked(&Session::current()?.clients);
+        if let Some(client) = clients.get(&key) {
+            return Ok(client.clone());
+        }
+        let mut roots = RootCertStore::empty();
+        if let Some(Self { authorities }) = &key.1 {
+            let found = authorities
+                .as_deref()
+                .map_or_else(rustls_native_certs::load_native_certs, |file| {
+                    rustls_native_certs::load_certs_from_paths(Some(file), None)
+                });
+            roots.add_parsable_certificates(found.certs);
+        }
+        #[allow(deprecated, reason = "the other provider takes minutes to build")]
+        let tls =
+            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions().map_err(std::io::Error::other)?;
+        let builder = Client::builder()
+            .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
+            .user_agent(concat!("tensorwire/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(MAX_DOWNLOADS)
+            .connect_timeout(CONNECTING);
+        let builder = match purpose {
+            Purpose::Read => builder.read_timeout(SILENCE),
+            Purpose::Write => builder,
+            Purpose::Metadata => {
+                builder.no_proxy().connect_timeout(METADATA_WAIT).read_timeout(2 * METADATA_WAIT)
+            }
+        };
+        Ok(clients.entry(key).or_insert(builder.build()?).clone())
+    }
+
+    async fn send(&self, request: HttpRequest) -> Result<http::Response<Body>, Failure> {
+        let (head, body) = request.into_parts();
+        let url = head
+            .uri
+            .to_string()
+            .parse()
+            .map_err(|_| Failure::Other("the endpoint is no URL".into()))?;
+        let mut request = Request::new(head.method, url);
+        *request.headers_mut() = head.headers;
+        if request.headers().keys().any(|name| {
+            name.as_str() == "metadata"
+                || name == "metadata-flavor"
+                || name.as_str().starts_with("x-aws-ec2-metadata")
+        }) {
+            let answer = self.client(Purpose::Metadata, request.url())?.execute(request).await;
+            return match successful(answer.map_err(|_| Failure::NoCredentials)?, true).await {
+                Err(failure)
+                    if failure
+                        .status()
+                        .is_some_and(|status| status.is_client_error() && status != 429) =>
+                {
+                    Err(Failure::NoCredentials)
+                }
+                answer => answer.map(Into::into),
+            };
+        } else if request.method().is_safe() {
+            let has_range = request.headers().contains_key(RANGE);
+            let answer = successful(self.read(request).await?, true).await?;
+            return if has_range && answer.status() == StatusCode::OK {
+                Err(Failure::IgnoresRange)
+            } else {
+                Ok(answer.into())
+            };
+        }
+
+        let len = body.content_length();
+        let is_long = len > FRAME_BYTES || (len > 0 && request.method() == Method::POST);
+        let watchdog = Watchdog::new(if is_long { SILENCE_AFTER_UPLOAD } else { SILENCE });
+        let feeding = watchdog.clone();
+        let frames = body
+            .into_data_stream()
+            .map_ok(|bytes| stream::iter(frames_of(bytes).map(Ok::<_, HttpError>)))
+            .try_flatten();
+        request.headers_mut().insert(CONTENT_LENGTH, len.into());
+        *request.body_mut() = Some(Body::wrap_stream(frames.inspect_ok(move |_| feeding.feed())));
+        let exchange = async {
+            let answer = self.client(Purpose::Write, request.url())?.execute(request).await?;
+            let (head, body) = http::Response::from(successful(answer, true).await?).into_parts();
+            let chunks: Vec<Bytes> =
+                body.into_data_stream().inspect_ok(|_| watchdog.feed()).try_collect().await?;
+            Ok(http::Response::from_parts(head, chunks.concat().into()))
+        };
+        watchdog.watch(exchange).await
+    }
+}
+
+fn frames_of(mut bytes: Bytes) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || {
+        (!bytes.is_empty()).then(|| bytes.split_to(bytes.len().min(FRAME_BYTES)))
+    })
+}
+
+/// The answer if it is a success, and else what it says of the refusal.
+pub(super) async fn successful(
+    mut answer: Response,
+    is_of_bucket: bool,
+) -> Result<Response, Failure> {
+    if answer.status().is_success() {
+        return Ok(answer);
+    }
+    let word = |text: &str| {
+        Some(text.to_owned()).filter(|text| {
+            text.len() < 64 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        })
+    };
+    let header = |name: &str| answer.headers().get(name)?.to_str().ok().and_then(word);
+    let retry_after = header(RETRY_AFTER.as_str())
+        .and_then(|seconds| seconds.parse().ok())
+        .map(Duration::from_secs);
+    let (status, region) = (answer.status(), header("x-amz-bucket-region"));
+    let start = answer.chunk().await.ok().flatten().unwrap_or_default();
+    let code = String::from_utf8_lossy(&start)
+        .split_once("<Code>")
+        .and_then(|(_, rest)| word(rest.split_once('<')?.0));
+    Err(Failure::Status(Box::new(Refusal { status, code, retry_after, region, is_of_bucket })))
+}
+
+/// Ends work that hasn't fed it for some time.
+#[derive(Clone)]
+struct Watchdog {
+    silence: Duration,
+    deadline: Arc<Mutex<Instant>>,
+}
+
+impl Watchdog {
+    fn new(silence: Duration) -> Self {
+        Self { silence, deadline: Arc::new((Instant::now() + silence).into()) }
+    }
+
+    fn feed(&self) {
+        *locked(&self.deadline) = Instant::now() + self.silence;
+    }
+
+    async fn watch<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            let deadline = *locked(&self.deadline);
+            match timeout_at(deadline, &mut work).await {
+                Ok(outcome) => return outcome,
+                Err(_) if *locked(&self.deadline) == deadline => return Err(Failure::Silent),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpService for Transport {
+    /// The crate retries no failure of an unknown kind, which leaves that to us.
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let wrapped = |failure: Failure| HttpError::new(HttpErrorKind::Unknown, failure);
+        let answer = self.send(request).await.map_err(wrapped)?;
+        Ok(answer
+            .map(|body| HttpResponseBody::new(body.map_err(move |error| wrapped(error.into())))))
+    }
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}

@@ -1,0 +1,156 @@
+//! A file on a web server.
+
+use std::borrow::Cow;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use futures_util::{StreamExt, TryStreamExt};
+use http::header::{
+    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_RANGE, ETAG, LAST_MODIFIED, LOCATION, RANGE,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use reqwest::{Request, Response, Url};
+
+use super::download::{Reply, Stamp};
+use super::failure::Failure;
+use super::invalid;
+use super::transport::{Transport, successful};
+use crate::store::locked;
+
+const MAX_REDIRECTS: usize = 10;
+
+pub(super) struct WebFile {
+    url: Url,
+    /// These go only to the origin of `url`.
+    headers: HeaderMap,
+    /// Where the last redirect has led, so that not every range has to take that way.
+    redirected: Mutex<Option<Url>>,
+}
+
+fn parsed(path: &Path) -> io::Result<Url> {
+    path.to_string_lossy().parse().map_err(|cause| invalid(format!("the URL is wrong: {cause}")))
+}
+
+pub(super) fn file_name(path: &Path) -> String {
+    let name = |url: Url| {
+        Some(percent_decode_str(url.path_segments()?.next_back()?).decode_utf8_lossy().into())
+    };
+    parsed(path).ok().and_then(name).unwrap_or_default()
+}
+
+/// The names are escaped, so they can't lead to another host. The query stays, since it may be a token
+/// for the whole folder.
+pub(super) fn sibling<'n>(
+    path: &Path,
+    names: impl Iterator<Item = Cow<'n, str>>,
+) -> io::Result<PathBuf> {
+    let mut url = parsed(path)?;
+    let names = Vec::from_iter(names);
+    // A URL's parser drops tabs and line ends, which would make a `..` of `.\t.`.
+    if names.iter().any(|name| name.contains(char::is_control)) {
+        return Err(invalid("it has a control character"));
+    }
+    url.path_segments_mut().map_err(|()| invalid("the URL has no path"))?.pop().extend(names);
+    Ok(String::from(url).into())
+}
+
+impl WebFile {
+    pub fn new(path: &Path, given: &[(String, String)]) -> io::Result<Self> {
+        let (mut url, mut headers) = (parsed(path)?, HeaderMap::new());
+        let secret = |value: &str| {
+            let mut value = HeaderValue::try_from(value.trim())
+                .map_err(|_| invalid("a header's value has a character that HTTP forbids"))?;
+            value.set_sensitive(true);
+            io::Result::Ok(value)
+        };
+        for (name, value) in given {
+            let name = HeaderName::try_from(name.trim())
+                .map_err(|_| invalid("a header's name has a character that HTTP forbids"))?;
+            headers.append(name, secret(value)?);
+        }
+        if (!url.username().is_empty() || url.password().is_some())
+            && !headers.contains_key(AUTHORIZATION)
+        {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let pair = base64::Engine::encode(
+                &base64::prelude::BASE64_STANDARD,
+                Vec::from_iter(percent_decode_str(&pair)),
+            );
+            headers.insert(AUTHORIZATION, secret(&format!("Basic {pair}"))?);
+        }
+        // These fail only for a URL without a host, which has neither.
+        let _ = (url.set_username(""), url.set_password(None));
+        Ok(Self { url, headers, redirected: Mutex::new(None) })
+    }
+
+    pub async fn get(&self, range: Option<Range<u64>>) -> Result<Reply, Failure> {
+        let redirected = locked(&self.redirected).clone();
+        if let Some(url) = redirected {
+            match self.follow(url, &range).await {
+                // A redirect's signature expires.
+                Err(failure)
+                    if failure
+                        .status()
+                        .is_some_and(|status| status.is_client_error() && status != 429) => {}
+                answer => return reply_of(answer?),
+            }
+        }
+        let answer = self.follow(self.url.clone(), &range).await?;
+        *locked(&self.redirected) =
+            Some(answer.url().clone()).filter(|url| url.as_str() != self.url.as_str());
+        reply_of(answer)
+    }
+
+    async fn follow(&self, mut url: Url, range: &Option<Range<u64>>) -> Result<Response, Failure> {
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = Request::new(Method::GET, url.clone());
+            let headers = request.headers_mut();
+            if url.origin() == self.url.origin() {
+                headers.clone_from(&self.headers);
+            }
+            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            headers.remove(RANGE);
+            let range = range.as_ref().and_then(|range| {
+                format!("bytes={}-{}", range.start, range.end - 1).try_into().ok()
+            });
+            headers.extend(range.map(|range| (RANGE, range)));
+
+            let answer = Transport::default().read(request).await?;
+            let location =
+                answer.headers().get(LOCATION).filter(|_| answer.status().is_redirection());
+            match location
+                .and_then(|location| url.join(&String::from_utf8_lossy(location.as_bytes())).ok())
+            {
+                None => return successful(answer, false).await,
+                Some(next) if ["https", url.scheme()].contains(&next.scheme()) => url = next,
+                Some(_) => {
+                    return Err(Failure::Other(
+                        "the server redirects to a URL that is not HTTPS".into(),
+                    ));
+                }
+            }
+        }
+        Err(Failure::Other(format!("the server redirects more than {MAX_REDIRECTS} times")))
+    }
+}
+
+fn reply_of(answer: Response) -> Result<Reply, Failure> {
+    let header = |name| answer.headers().get(name)?.to_str().ok();
+    let version = header(ETAG).or(header(LAST_MODIFIED)).map(String::from);
+    let is_partial = answer.status() == StatusCode::PARTIAL_CONTENT;
+    let (start, len) = match is_partial {
+        true => header(CONTENT_RANGE).and_then(start_and_len).ok_or(Failure::IgnoresRange)?,
+        false => (0, answer.content_length()),
+    };
+    let body = answer.bytes_stream().map_err(Failure::from).boxed();
+    Ok(Reply { stamp: Stamp { len, version }, is_partial, start, body })
+}
+
+/// Of `bytes 0-99/1000`. The length may be `*`.
+fn start_and_len(content_range: &str) -> Option<(u64, Option<u64>)> {
+    let (range, len) = content_range.strip_prefix("bytes ")?.split_once('/')?;
+    Some((range.split_once('-')?.0.trim().parse().ok()?, len.parse().ok()))
+}
