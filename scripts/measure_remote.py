@@ -104,6 +104,7 @@ def measure_table(store: S3Store, folder: Path) -> None:
     for number in range(PARTS):
         obstore.put(store, f"table/part-{number}.parquet", part.getvalue())
     output, endpoint = folder / "e.npy", os.environ["AWS_ENDPOINT_URL"]
+    command = [TENSORWIRE, "convert", "s3://one/table", "--select", "embedding", "-o", str(output)]
 
     def with_pyarrow() -> None:
         files = S3FileSystem(endpoint_override=endpoint)
@@ -116,7 +117,7 @@ def measure_table(store: S3Store, folder: Path) -> None:
 
     ours, arrow, polars = best_seconds(
         [
-            lambda: tensorwire("convert", "s3://one/table", "--select", "embedding", "-o", output),
+            lambda: subprocess.run(command, check=True, capture_output=True),
             with_pyarrow,
             with_polars,
         ],

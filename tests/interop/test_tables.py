@@ -129,3 +129,12 @@ def test_each_column_keeps_its_layout():
 def test_a_uuid_that_becomes_binary_is_told():
     duckdb.sql("SELECT uuid() AS id").write_parquet("a.parquet")
     assert "uuid" in tensorwire("convert", "a.parquet", "-o", "b.parquet").lower()
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+def test_a_part_with_only_nulls_takes_the_type_of_the_others(format):
+    written(f"d/0.{format}", id=[None], e=[None])
+    written(f"d/1.{format}", id=[1, 2], e=[[1.0, 2.0], [3.0, 4.0]])
+    assert arrays("d", "--drop-nulls")["id"].tolist() == [1, 2]
+    assert arrays("d", "--fill-null", "0")["e"].tolist() == [[0, 0], [1, 2], [3, 4]]
+    assert "null" in tensorwire("inspect", f"d/0.{format}", status=1).lower()

@@ -63,7 +63,9 @@ def test_headers_and_passwords_stay_with_their_origin(web):
         assert_gives(LARGE, url, "--header", "X-Token: hush")
     assert all(r.headers["X-Token"] == "hush" for r in web.requests) and len(web.requests) == 4
     assert all(r.headers["Authorization"] == "Basic bWU6aHVzaA==" for r in web.requests)
-    assert not any({"x-token", "authorization"} & set(map(str.lower, r.headers)) for r in other.requests)
+    assert not any(
+        {"x-token", "authorization"} & set(map(str.lower, r.headers)) for r in other.requests
+    )
 
 
 def test_nothing_shows_a_secret(web):

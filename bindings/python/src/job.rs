@@ -84,8 +84,8 @@ impl Job {
         py.detach(|| self.0.commit(&files)).or_raise()
     }
 
-    fn put(&self, py: Python<'_>, name: &str, text: &str) -> PyResult<()> {
-        detached(py, || self.0.put(name, text.as_bytes())).or_raise()
+    fn stage(&self, py: Python<'_>, name: &str, text: &str) -> PyResult<()> {
+        detached(py, || self.0.stage(name, text.as_bytes())).or_raise()
     }
 
     fn remove_files(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {

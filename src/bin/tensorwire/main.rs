@@ -12,10 +12,11 @@ use std::io::{self, Write};
 use std::panic;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use args::{Cli, Command};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use tensorwire::bridge::flatbuffer_bundle::SCHEMAS;
+use tensorwire::store::{Job, Remote};
 
 fn main() -> ExitCode {
     let matches = Cli::command().try_get_matches().unwrap_or_else(|error| report::exit_with(error));
@@ -67,8 +68,10 @@ fn schema(args: &args::Schema) -> Result<()> {
         return Ok(io::stdout().write_all(args.file.unwrap_or(SCHEMAS[0]).1.as_bytes())?);
     };
     let files = if args.file.is_some() { args.file.as_slice() } else { SCHEMAS };
-    let write = |(name, text): &(&str, &str)| std::fs::write(folder.join(name), text);
-    std::fs::create_dir_all(folder)
-        .and_then(|()| files.iter().try_for_each(write))
-        .with_context(|| folder.display().to_string())
+    let job = Job::new(folder, "schema", Remote::new());
+    let written = files
+        .iter()
+        .try_for_each(|(name, text)| job.stage(name, text.as_bytes()))
+        .and_then(|()| job.commit(&job.staged()));
+    Ok(written.and(job.clean_up())?)
 }

@@ -99,11 +99,10 @@ impl Job {
         self.commit_each(files).map_err(|error| self.folder.locate(error))
     }
 
-    /// Writes a small file, such as an index, which appears at once.
+    /// Stages a file that holds no tensors, such as an index.
     #[expect(clippy::missing_errors_doc)]
-    pub fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let file = self.folder.child(name);
-        put(&file, bytes).map_err(|error| file.locate(error))
+    pub fn stage(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        put(self, name.as_ref(), bytes).map_err(|error| self.folder.child(name).locate(error))
     }
 
     /// Removes files from the folder.
@@ -164,8 +163,8 @@ impl Job {
     }
 }
 
-fn put(file: &Location, bytes: &[u8]) -> io::Result<()> {
-    let mut blob = file.store.create(file.path(), file.path())?;
+fn put(store: &dyn Store, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut blob = store.create(path, path)?;
     blob.write_all(bytes)?;
     blob.close()?;
     blob.commit()
@@ -191,7 +190,7 @@ impl Store for Job {
         let content = if self.folder.is_remote() {
             let mut upload = Upload::new(self.remote.key(file.path())?);
             let id = upload.id()?;
-            put(&own, &serde_json::to_vec(&(&name, &id))?)?;
+            put(&self.remote, own.path(), &serde_json::to_vec(&(&name, &id))?)?;
             Content::Upload(Box::new(upload), id)
         } else {
             url::refuse(file.path())?;

@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::read_ahead::{HEAD_BYTES, ReadAhead};
 use super::retries::Retries;
 use super::session::{Session, run};
-use crate::base::{check_interrupt, copy_payload, reserved_vec, to_usize};
+use crate::base::{check_interrupt, copy_payload, reserve, to_usize};
 use crate::store::{Blob, NEAR_BYTES, Spool, locked};
 
 /// One version of a file that can be read by ranges.
@@ -23,13 +23,20 @@ pub(super) struct Source {
 }
 
 impl Source {
+    /// A server may state any length, and no sum of offsets must overflow.
     pub fn len(&self) -> u64 {
-        self.stamp.len.unwrap_or(0)
+        self.stamp.len.unwrap_or(0).min(1 << 62)
     }
 
-    pub async fn download(self: Arc<Self>, range: Range<u64>) -> Result<Bytes, Failure> {
+    /// `out` is a buffer that may be used for the bytes.
+    pub async fn download(
+        self: Arc<Self>,
+        range: Range<u64>,
+        mut out: Vec<u8>,
+    ) -> Result<Bytes, Failure> {
         let _turn = Session::current()?.downloads.acquire().await;
-        let out = reserved_vec::<u8>(to_usize(range.end - range.start)).map_err(io::Error::from)?;
+        out.clear();
+        reserve(&mut out, to_usize(range.end - range.start)).map_err(io::Error::from)?;
         let download = Download { address: &self.address, stamp: &self.stamp, left: range, out };
         download.finish(None, &mut Retries::under_way()).await.map(Bytes::from)
     }
@@ -103,7 +110,7 @@ impl Object {
             let piece = locked(&session.read_ahead).read(session, &self.0, offset..end);
             // A later read asks anew for a piece that has failed.
             let bytes = piece.wait().inspect_err(|_| {
-                locked(&session.read_ahead).discard(self.0.id, piece.range.start)
+                locked(&session.read_ahead).discard(self.0.id, piece.range.start);
             })?;
             let bytes = &bytes[to_usize(offset - piece.range.start)..];
             let (here, rest) = into.split_at_mut(bytes.len().min(into.len()));

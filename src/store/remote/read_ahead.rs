@@ -42,6 +42,10 @@ impl Piece {
         Ok(bytes)
     }
 
+    fn into_buffer(self) -> Option<Vec<u8>> {
+        Some(self.state.into_inner().ok()?.ok()?.try_into_mut().ok()?.into())
+    }
+
     fn len(&self) -> u64 {
         self.range.end - self.range.start
     }
@@ -77,6 +81,8 @@ pub(super) struct ReadAhead {
     /// Pieces never overlap. Each has the time of its last use.
     pieces: BTreeMap<Place, (Arc<Piece>, u64)>,
     held_bytes: u64,
+    /// The buffer of the piece that has just made room. Fresh memory would cost more than the download.
+    spare: Vec<u8>,
     readers: Vec<Reader>,
     /// The time, in bytes that have been read.
     clock: u64,
@@ -151,12 +157,15 @@ impl ReadAhead {
         piece
     }
 
-    pub fn discard(&mut self, id: u64, start: u64) {
-        self.held_bytes -= self.pieces.remove(&(id, start)).map_or(0, |(piece, _)| piece.len());
+    pub fn discard(&mut self, id: u64, start: u64) -> Option<Arc<Piece>> {
+        let (piece, _) = self.pieces.remove(&(id, start))?;
+        self.held_bytes -= piece.len();
+        Some(piece)
     }
 
     pub fn forget(&mut self, id: u64) {
         self.wanted.remove(&id);
+        self.spare = Vec::new();
         self.readers.retain(|reader| reader.place.0 != id);
         while let Some((&(_, start), _)) = self.pieces.range((id, 0)..(id + 1, 0)).next() {
             self.discard(id, start);
@@ -299,13 +308,19 @@ impl ReadAhead {
             let Some((_, (id, start))) = oldest.filter(|(used, _)| *used < self.clock) else {
                 return false;
             };
-            self.discard(id, start);
+            self.spare = self
+                .discard(id, start)
+                .and_then(Arc::into_inner)
+                .and_then(Piece::into_buffer)
+                .unwrap_or_default();
         }
         true
     }
 
     fn fetch(&mut self, session: &Session, source: &Arc<Source>, range: Range<u64>) -> Arc<Piece> {
-        let task = session.start(Arc::clone(source).download(range.clone()));
+        let fits = |spare: &Vec<u8>| spare.capacity() as u64 == range.end - range.start;
+        let buffer = Some(std::mem::take(&mut self.spare)).filter(fits).unwrap_or_default();
+        let task = session.start(Arc::clone(source).download(range.clone(), buffer));
         self.keep(source.id, Piece { range, state: Mutex::new(Err(task)) })
     }
 

@@ -6,18 +6,21 @@ from numpy.typing import DTypeLike, NDArray
 
 __all__ = [
     "ArrowTable",
+    "Job",
     "Reader",
     "Tensor",
     "Writer",
     "concat",
     "convert",
     "decode",
+    "describe",
     "described_options",
     "diff",
     "encode",
     "formats",
     "from_arrow_stream",
-    "inputs",
+    "load_all",
+    "plan",
     "stack",
 ]
 
@@ -113,7 +116,7 @@ class Job:
     def staged(self) -> list[tuple[str, str]]: ...
     def files(self) -> list[str]: ...
     def commit(self, files: list[tuple[str, str]]) -> None: ...
-    def put(self, name: str, text: str) -> None: ...
+    def stage(self, name: str, text: str) -> None: ...
     def remove_files(self, names: list[str]) -> None: ...
     def clean_up(self) -> None: ...
 

@@ -146,6 +146,7 @@ fn value_type(stored: fb::Field<'_>, warnings: &mut Warnings) -> Result<Option<D
         return Ok(Some(DataType::FixedSizeList(item()?, size(list)?)));
     }
     Ok(Some(match stored.data_type_type().0 {
+        code::NULL => DataType::Null,
         code::LIST => DataType::List(item()?),
         code::LARGE_LIST => DataType::LargeList(item()?),
         code::LIST_VIEW => DataType::ListView(item()?),

@@ -2,10 +2,8 @@
 
 use std::io::{self, Read, Write};
 
+use crate::base::{Compression, Result, error, resize};
 use byteorder::{BigEndian, ReadBytesExt};
-use bytes::Bytes;
-
-use crate::base::{Compression, Result, error};
 
 /// A codec's number in a file.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -30,17 +28,30 @@ impl PageCodec {
         }
     }
 
-    pub fn compress(self, plain: &Bytes) -> io::Result<Bytes> {
-        Ok(Bytes::from(match self {
-            Self::SNAPPY => snap::raw::Encoder::new().compress_vec(plain)?,
-            Self::LZ4 => lz4_flex::block::compress(plain),
-            Self::ZSTD => zstd::bulk::compress(plain, 1)?,
-            Self::GZIP => {
-                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-                encoder.write_all(plain).and_then(|()| encoder.finish())?
+    /// `room` is a buffer that may be used, and that keeps its length from page to page.
+    pub fn compress<'b>(self, plain: &'b [u8], room: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        let mut make_room = |len: usize| resize(room, len.max(room.len()));
+        let len = match self {
+            Self::SNAPPY => {
+                make_room(snap::raw::max_compress_len(plain.len()))?;
+                snap::raw::Encoder::new().compress(plain, room).map_err(io::Error::from)?
             }
-            _ => return Ok(plain.clone()),
-        }))
+            Self::LZ4 => {
+                make_room(lz4_flex::block::get_maximum_output_size(plain.len()))?;
+                lz4_flex::block::compress_into(plain, room).map_err(io::Error::other)?
+            }
+            Self::ZSTD => {
+                make_room(zstd::zstd_safe::compress_bound(plain.len()))?;
+                zstd::bulk::compress_to_buffer(plain, room, 1)?
+            }
+            Self::GZIP => {
+                room.clear();
+                let mut encoder = flate2::write::GzEncoder::new(&mut *room, Default::default());
+                encoder.write_all(plain).and_then(|()| encoder.finish())?.len()
+            }
+            _ => return Ok(plain),
+        };
+        Ok(room.split_at(len).0)
     }
 
     pub fn inflate(self, stored: &[u8], plain: &mut [u8]) -> Result<()> {

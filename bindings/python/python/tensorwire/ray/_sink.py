@@ -97,7 +97,8 @@ class TensorDatasink(Datasink[Staged]):
             index = self._index([*kept, *(name for name, _ in files)])
             stale = [name for name in stale if name != INDEX] + ([] if index else [INDEX])
             if index:
-                job.put(INDEX, index)
+                job.stage(INDEX, index)
+                job.commit(job.staged())
         job.remove_files(stale)
         job.clean_up()
 

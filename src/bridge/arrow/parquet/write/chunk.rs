@@ -7,7 +7,7 @@ use parquet::basic::Encoding;
 
 use super::super::codec::PageCodec;
 use super::super::{DATA_PAGE, DICTIONARY_PAGE, ENCODINGS, thrift};
-use crate::base::{Result, error};
+use crate::base::{Result, error, resize};
 use crate::kernels::map_in_order;
 
 /// So many pages are compressed at a time, which threads can share.
@@ -39,6 +39,9 @@ pub(super) struct Page {
 pub(super) struct ChunkWriter<'w> {
     pub chunk: WrittenChunk,
     queue: Vec<Page>,
+    /// Buffers are used again, since fresh memory costs more than compressing it does.
+    spare_bodies: Vec<Vec<u8>>,
+    rooms: [Vec<u8>; QUEUED_PAGES],
     parallel: bool,
     out: &'w mut dyn Write,
 }
@@ -55,7 +58,14 @@ impl<'w> ChunkWriter<'w> {
             encodings: vec![number_of(Encoding::RLE)],
             ..WrittenChunk::default()
         };
-        Self { chunk, queue: Vec::new(), parallel, out }
+        let (queue, spare_bodies, rooms) = Default::default();
+        Self { chunk, queue, spare_bodies, rooms, parallel, out }
+    }
+
+    /// A buffer for a page's body, with any bytes in it.
+    pub fn body(&mut self, len: usize) -> Result<Vec<u8>> {
+        let mut body = self.spare_bodies.pop().unwrap_or_default();
+        resize(&mut body, len).map(|()| body)
     }
 
     pub fn push(&mut self, page: Page) -> Result<()> {
@@ -73,7 +83,10 @@ impl<'w> ChunkWriter<'w> {
 
     fn flush(&mut self) -> Result<()> {
         let (pages, chunk) = (std::mem::take(&mut self.queue), &mut self.chunk);
-        let encoded = map_in_order(self.parallel, pages.iter(), |page| page.encode(chunk.codec));
+        let encoded =
+            map_in_order(self.parallel, pages.iter().zip(&mut self.rooms), |(page, room)| {
+                page.encode(chunk.codec, room)
+            });
         for (page, encoded) in pages.iter().zip(encoded) {
             let ((header, body), encoding) = (encoded?, number_of(page.encoding));
             if !page.is_dictionary {
@@ -86,19 +99,26 @@ impl<'w> ChunkWriter<'w> {
             chunk.stored_len += (header.len() + body.len()) as u64;
             chunk.inflated_len += (header.len() + page.body.len()) as u64;
             self.out.write_all(&header)?;
-            self.out.write_all(&body)?;
+            self.out.write_all(body)?;
         }
+        let bodies = pages.into_iter().filter_map(|page| page.body.try_into_mut().ok());
+        self.spare_bodies.extend(bodies.map(Vec::from));
+        self.spare_bodies.truncate(QUEUED_PAGES);
         Ok(())
     }
 }
 
 impl Page {
     /// Its header and its stored body, in version 1.
-    fn encode(&self, codec: PageCodec) -> Result<(Vec<u8>, Bytes)> {
+    fn encode<'b>(
+        &'b self,
+        codec: PageCodec,
+        room: &'b mut Vec<u8>,
+    ) -> Result<(Vec<u8>, &'b [u8])> {
         let to_i32 = |len: usize| {
             i32::try_from(len).map_err(|_| error!(LimitExceeded, "a Parquet page stops at 2 GiB"))
         };
-        let stored = codec.compress(&self.body)?;
+        let stored = codec.compress(&self.body, room)?;
         let (inflated_len, stored_len, count) =
             (to_i32(self.body.len())?, to_i32(stored.len())?, to_i32(self.count)?);
         let mut header = Vec::new();
@@ -106,7 +126,7 @@ impl Page {
             page.i32(1, if self.is_dictionary { DICTIONARY_PAGE } else { DATA_PAGE } as i32);
             page.i32(2, inflated_len);
             page.i32(3, stored_len);
-            page.i32(4, crc32fast::hash(&stored) as i32);
+            page.i32(4, crc32fast::hash(stored) as i32);
             page.child(if self.is_dictionary { 7 } else { 5 }, |own| {
                 own.i32(1, count);
                 own.i32(2, number_of(self.encoding) as i32);

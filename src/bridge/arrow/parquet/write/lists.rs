@@ -168,17 +168,17 @@ impl PageWriter<'_, '_, '_> {
         let mut head = Vec::new();
         self.levels.iter_mut().for_each(|levels| levels.drain_to(&mut head));
         let len = self.values.byte_len(values);
-        let budget = if len > MAX_PAGE_BYTES { Budget::Bounded } else { Budget::Heap };
-        let body = budget.filled(head.len() + len, |body| {
+        let mut fill = |body: &mut [u8]| {
             let (levels, plain) = body.split_at_mut(head.len());
             levels.copy_from_slice(&head);
             self.values.take_plain(values, self.cursor, plain)
-        });
-        self.chunk.push(Page {
-            is_dictionary: false,
-            count,
-            encoding: Encoding::PLAIN,
-            body: body?.into_bytes(),
-        })
+        };
+        let body = if len > MAX_PAGE_BYTES {
+            Budget::Bounded.filled(head.len() + len, fill)?.into_bytes()
+        } else {
+            let mut body = self.chunk.body(head.len() + len)?;
+            fill(&mut body).map(|()| body.into())?
+        };
+        self.chunk.push(Page { is_dictionary: false, count, encoding: Encoding::PLAIN, body })
     }
 }
