@@ -1,6 +1,6 @@
 """Times URLs beside obstore, pyarrow and polars, on MinIO with 20 ms added to each request.
 
-usage, after `cargo build --release`: scripts/peers scripts/with-minio python scripts/measure_remote.py
+usage, after a release build: scripts/peers scripts/with-minio python scripts/measure_remote.py
 """
 
 import asyncio

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy as st
-from conftest import LARGE, SMALL, assert_gives, npy, refusal, tensorwire
 from azure.storage.blob import ContainerClient
+from conftest import LARGE, SMALL, assert_gives, npy, refusal, tensorwire
 
 
 @pytest.fixture

@@ -103,7 +103,7 @@ class TensorDatasink(Datasink[Staged]):
         job.clean_up()
 
     def _index(self, names: list[str]) -> str | None:
-        """What makes one checkpoint of the files, if each of their tensors has a name of its own."""
+        """What makes one checkpoint of the files, if each tensor has a name of its own."""
         paths = [os.path.join(self._directory, one) for one in names if one.endswith("safetensors")]
         parts, _ = plan(paths, anonymous=self._options.get("anonymous"))
         listed = [(one, os.path.basename(path)) for path, _, _, tensors in parts for one in tensors]
