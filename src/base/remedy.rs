@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-/// How a front end writes an option of the [table](crate::options::OPTIONS), from its name and
+/// How a front end writes an option of the table `OPTIONS`, from its name and
 /// perhaps a value: as `--cast f32`, say. It gives `None` for an option that its user can't set.
 pub type Spelling = fn(&str, Option<&str>) -> Option<String>;
 

@@ -159,11 +159,11 @@ dtypes! {
     String "string" String 0;
     /// It is any bytes, read as `&[u8]`.
     Binary "binary" Binary 0;
-    /// It is read as [`Media`](crate::dtype::Media).
+    /// It is read as [`Media`].
     Image "image" Media 0;
-    /// It is read as [`Media`](crate::dtype::Media).
+    /// It is read as [`Media`].
     Audio "audio" Media 0;
-    /// It is read as [`Media`](crate::dtype::Media).
+    /// It is read as [`Media`].
     Video "video" Media 0;
     Int4 "int4" Signed 4, Int4;
     UInt4 "uint4" Unsigned 4, UInt4;
@@ -222,7 +222,7 @@ macro_rules! with_element {
 }
 
 impl DType {
-    /// Whether the elements are [`Media`](crate::dtype::Media).
+    /// Whether the elements are [`Media`].
     pub const fn is_media(self) -> bool {
         matches!(self.kind(), Kind::Media)
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::{Blob, locked};
 
 /// The version in which each file was first opened; see
-/// [`OpenOptions::versions`](crate::OpenOptions::versions). Its clones share their entries.
+/// `OpenOptions::versions`. Its clones share their entries.
 ///
 /// ```
 /// use tensorwire::{OpenOptions, Tensor, store::Versions};

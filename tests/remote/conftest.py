@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import subprocess
 import uuid
 from pathlib import Path
@@ -16,6 +17,9 @@ COMMAND = ROOT / "target" / "debug" / "tensorwire"
 MIB = 1 << 20
 SMALL = np.arange(6, dtype="f4").reshape(2, 3)
 LARGE = np.random.default_rng(1).random((5000, 1024), "f4")
+
+# A shell starts a background job with Ctrl-C ignored, and the command would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,12 @@
 import os
+import signal
 import uuid
 
 import numpy as np
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
