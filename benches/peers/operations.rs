@@ -207,7 +207,7 @@ fn forms(table: &Table) -> Result<()> {
     let (image, mut builder) = (values(DType::F32, 150_528, false)?, FlatBufferBuilder::new());
     let mut embed = || {
         builder.reset();
-        flatbuffers_25::add::<(), _>(&mut builder, &image)
+        flatbuffers_25::add::<flatbuffers::Table<'_>, _>(&mut builder, &image)
             .map(|table| builder.finish_minimal(table))
     };
     embed()?;

@@ -1,60 +1,53 @@
 // usage: consumer INPUT.fbb OUTPUT.fbb
-
-#include <cstring>
 #include <fstream>
 #include <iostream>
 #include <iterator>
 #include <vector>
 
-#include "bundle_generated.h"
+#include "request_generated.h"
+#include "tensorwire_table.hpp"
 
-using namespace tensorwire;
+namespace table = tensorwire::table;
 
-static bool print(const std::vector<uint8_t>& file) {
-  flatbuffers::Verifier verifier(file.data(), file.size());
-  if (!VerifyBundleBuffer(verifier)) return false;
-
-  for (const Tensor* tensor : *GetBundle(file.data())->tensors()) {
-    const FloatingPoint* type = tensor->type_as_FloatingPoint();
-    if (!type || type->precision() != Precision_SINGLE || !tensor->cells()) continue;
-
-    if (tensor->extension()) std::cout << flatbuffers::GetString(tensor->extension()->name());
-    for (const TensorDim* axis : *tensor->shape()) std::cout << ' ' << axis->size();
-    std::cout << ':';
-    for (size_t at = 0; at + sizeof(float) <= tensor->cells()->size(); at += sizeof(float)) {
-      float value;
-      std::memcpy(&value, tensor->cells()->data() + at, sizeof value);
-      std::cout << ' ' << value;
-    }
-    std::cout << '\n';
+static void print(const table::View& tensor) {
+  std::cout << tensor.name << ' ' << tensor.dtype;
+  for (int64_t size : tensor.shape) std::cout << ' ' << size;
+  std::cout << ':';
+  if (tensor.dtype == "f32") {
+    for (float value : tensor.to_vector<float>()) std::cout << ' ' << value;
   }
-  return true;
+  std::cout << '\n';
 }
 
-static flatbuffers::DetachedBuffer build() {
-  const float values[] = {0.5, 1.5, 2.5, 3.5, 4.5, 5.5};
-  const auto* bytes = reinterpret_cast<const uint8_t*>(values);
-  const std::vector<uint8_t> cells(bytes, bytes + sizeof values);
-  const Buffer data(0, sizeof values);
-
+static flatbuffers::DetachedBuffer send(const table::View& tensor) {
   flatbuffers::FlatBufferBuilder builder;
-  const std::vector shape{CreateTensorDimDirect(builder, 2, "row"), CreateTensorDim(builder, 3)};
-  const auto type = CreateFloatingPoint(builder, Precision_SINGLE).Union();
-  const auto extension = CreateTensorExtensionDirect(builder, nullptr, "halves");
-  const std::vector tensors{CreateTensorDirect(builder, Type_FloatingPoint, type, &shape, nullptr,
-                                               &data, extension, &cells)};
-  FinishBundleBuffer(builder, CreateBundleDirect(builder, &tensors));
+  builder.Finish(app::CreateRequest(builder, 7, table::add(builder, tensor)));
   return builder.Release();
 }
 
-int main(int count, char** arguments) {
+static table::View receive(const flatbuffers::DetachedBuffer& message) {
+  flatbuffers::Verifier verifier(message.data(), message.size());
+  if (!app::VerifyRequestBuffer(verifier)) throw table::Error("the message is no request");
+  return table::read(app::GetRequest(message.data())->image(), message.data(), message.size());
+}
+
+int main(int count, char** arguments) try {
   if (count != 3) return 2;
   std::ifstream input(arguments[1], std::ios::binary);
-  if (!print({std::istreambuf_iterator<char>(input), {}})) {
-    std::cerr << "the input is no bundle\n";
-    return 1;
+  const std::vector<char> file{std::istreambuf_iterator<char>(input), {}};
+  table::Bundle bundle = table::read_bundle(file.data(), file.size());
+
+  std::vector<flatbuffers::DetachedBuffer> messages;  // The views point into these.
+  for (table::View& tensor : bundle.tensors) {
+    print(tensor);
+    tensor = receive(messages.emplace_back(send(tensor)));
   }
-  const flatbuffers::DetachedBuffer bundle = build();
+
+  const flatbuffers::DetachedBuffer bytes = table::write_bundle(bundle);
   std::ofstream output(arguments[2], std::ios::binary);
-  return output.write(reinterpret_cast<const char*>(bundle.data()), bundle.size()).flush() ? 0 : 1;
+  output.write(reinterpret_cast<const char*>(bytes.data()), static_cast<std::streamsize>(bytes.size()));
+  return output.flush() ? 0 : 1;
+} catch (const table::Error& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return 1;
 }

@@ -11,10 +11,14 @@ fn main() -> Result<()> {
     ensure!(Format::ArrowFile.decode(Format::ArrowFile.encode(&tensor)?.to_vec()?)? == tensor);
 
     let mut old = flatbuffers_25::FlatBufferBuilder::new();
-    let root = bridge::flatbuffers_25::add::<(), _>(&mut old, &tensor)?;
+    let root = bridge::flatbuffers_25::add::<bridge::flatbuffers_25::flatbuffers::Table, _>(
+        &mut old, &tensor,
+    )?;
     old.finish_minimal(root);
     let mut new = flatbuffers_26::FlatBufferBuilder::new();
-    let root = bridge::flatbuffers_26::add::<(), _>(&mut new, &tensor)?;
+    let root = bridge::flatbuffers_26::add::<bridge::flatbuffers_26::flatbuffers::Table, _>(
+        &mut new, &tensor,
+    )?;
     new.finish_minimal(root);
     ensure!(old.finished_data() == new.finished_data());
     Ok(())

@@ -85,7 +85,7 @@ fn bad_tables_are_refused() {
 
     let huge = Tensor::scalar(0u8).unwrap().broadcast(&[1 << 31]).unwrap();
     assert_refused(
-        flatbuffers_25::add::<(), _>(&mut FlatBufferBuilder::new(), &huge),
+        flatbuffers_25::add::<Table<'_>, _>(&mut FlatBufferBuilder::new(), &huge),
         ErrorKind::LimitExceeded,
         "2 GiB",
     );
@@ -116,4 +116,20 @@ fn a_size_prefixed_bundle_is_read_and_shared_elements_count_as_expansion() {
             .unwrap();
         assert_eq!(error.remedy(), Some(Remedy::RaiseExpansionBytes));
     }
+}
+
+#[allow(warnings, clippy::all, unsafe_code, clippy::restriction, clippy::missing_errors_doc)]
+mod generated {
+    include!("../../examples/request/request_generated.rs");
+}
+
+#[test]
+fn a_glob_import_of_generated_code_works_beside_the_crate_and_another_table_is_refused() {
+    use generated::*;
+
+    let (mut builder, tensor) = (FlatBufferBuilder::new(), sample(DType::U8));
+    let added = ::tensorwire::bridge::flatbuffers_25::add(&mut builder, &tensor);
+    let _: WIPOffset<tensorwire::Tensor<'_>> = added.unwrap();
+    let wrong = flatbuffers_25::add::<app::Request<'_>, _>(&mut builder, &tensor);
+    assert_refused(wrong, ErrorKind::InvalidArgument, "app::Request, and not a tensorwire.Tensor");
 }

@@ -8,6 +8,7 @@ mod progress;
 mod report;
 mod system;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::panic;
 use std::process::ExitCode;
@@ -69,8 +70,10 @@ fn schema(args: &args::Schema) -> Result<()> {
     };
     let files = if args.file.is_some() { args.file.as_slice() } else { SCHEMAS };
     let job = Job::new(folder, "schema", Remote::new());
+    let helpers = BTreeSet::from_iter(&args.lang);
     let written = files
         .iter()
+        .chain(helpers)
         .try_for_each(|(name, text)| job.stage(name, text.as_bytes()))
         .and_then(|()| job.commit(&job.staged()));
     Ok(written.and(job.clean_up())?)

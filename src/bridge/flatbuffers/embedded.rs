@@ -36,6 +36,15 @@ pub(super) fn parts<'a>(tensor: &Tensor<'a>, used: usize) -> Result<EmbeddedPart
     })
 }
 
+/// flatc gives each table a type of its own, but no trait that tells one from another.
+pub(super) fn check_is_tensor<T>() -> Result<()> {
+    let name = std::any::type_name::<T>().split('<').next().unwrap_or_default();
+    if name.ends_with("::Tensor") || name.ends_with("::Table") {
+        return Ok(());
+    }
+    Err(error!(InvalidArgument, "the field takes a {name}, and not a tensorwire.Tensor"))
+}
+
 pub(super) fn read<'a>(
     buffer: Storage<'a>,
     position: usize,
@@ -70,14 +79,26 @@ macro_rules! module {
             use bytes::Bytes;
 
             use self::flatbuffers::{
-                Allocator, FlatBufferBuilder, Push, PushAlignment, Table, WIPOffset,
+                Allocator, FlatBufferBuilder, Follow, Push, PushAlignment, Table, WIPOffset,
             };
             use super::embedded::{self, ALIGNMENT};
             use crate::base::{DecodeOptions, Result};
             use crate::tensor::Tensor;
 
             /// Adds a tensor with its elements, and gives the offset of its table. `T` is the `Tensor`
-            /// type that your own flatc run has generated.
+            /// type that your own flatc run has generated. What is no table doesn't compile:
+            ///
+            /// ```compile_fail
+            #[doc = concat!("use tensorwire::bridge::", stringify!($module), "::{add, flatbuffers::*};")]
+            /// let tensor = tensorwire::Tensor::scalar(1u8).unwrap();
+            /// let name: WIPOffset<&str> = add(&mut FlatBufferBuilder::new(), &tensor).unwrap();
+            /// ```
+            ///
+            /// ```compile_fail
+            #[doc = concat!("use tensorwire::bridge::", stringify!($module), "::{add, flatbuffers::*};")]
+            /// let tensor = tensorwire::Tensor::scalar(1u8).unwrap();
+            /// let bytes: WIPOffset<Vector<u8>> = add(&mut FlatBufferBuilder::new(), &tensor).unwrap();
+            /// ```
             ///
             /// The elements are row-major, and lie at a multiple of 64 bytes from the start of the
             /// finished buffer. A builder copies all that it has whenever it grows, so reuse one, or give
@@ -86,11 +107,14 @@ macro_rules! module {
             /// # Errors
             ///
             /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded) if the buffer would reach 2 GiB, which
-            /// leaves the builder as it was; [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
-            pub fn add<'f, T, A: Allocator + 'f>(
+            /// leaves the builder as it was; [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `T` is
+            /// another of your tables; [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+            pub fn add<'f, 't, T: Follow<'t, Inner = T> + PartialEq, A: Allocator + 'f>(
                 builder: &mut FlatBufferBuilder<'f, A>,
                 tensor: &Tensor<'_>,
             ) -> Result<WIPOffset<T>> {
+                const { assert!(size_of::<T>() == size_of::<Table<'_>>(), "the field takes no table") };
+                embedded::check_is_tensor::<T>()?;
                 let parts = embedded::parts(tensor, builder.unfinished_data().len())?;
                 builder.push(Aligning);
                 // A buffer is built from its end.

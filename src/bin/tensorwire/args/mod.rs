@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 use options::flags;
 pub use options::{as_flag, open_options, settings};
 use tensorwire::Format;
-use tensorwire::bridge::flatbuffer_bundle::SCHEMAS;
+use tensorwire::bridge::flatbuffer_bundle::{HELPERS, SCHEMAS};
 use tensorwire::options::Group;
 
 /// Moves tensors losslessly between formats: the exact tensor, or a clear refusal
@@ -56,7 +56,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   tensorwire schema bundle.fbs
-  tensorwire schema -o schemas/")]
+  tensorwire schema --lang python -o schemas/")]
     Schema(Schema),
     /// Print a completion script for a shell
     #[command(after_help = "\
@@ -110,6 +110,9 @@ pub struct Schema {
     /// The schema [default: tensor.fbs, or both with --output]
     #[arg(ignore_case = true, value_parser = schema())]
     pub file: Option<(&'static str, &'static str)>,
+    /// Also write a helper that adds and reads tensors in this language; repeatable
+    #[arg(long, value_name = "LANGUAGE", ignore_case = true, requires = "output", value_parser = helper())]
+    pub lang: Vec<(&'static str, &'static str)>,
     /// Write to this folder, instead of printing
     #[arg(short, long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
     pub output: Option<PathBuf>,
@@ -126,6 +129,14 @@ fn schema() -> impl TypedValueParser<Value = (&'static str, &'static str)> {
             .copied()
             .find(|(name, _)| name.starts_with(&given.to_lowercase()))
             .ok_or("unknown schema")
+    })
+}
+
+/// A helper by its language.
+fn helper() -> impl TypedValueParser<Value = (&'static str, &'static str)> {
+    PossibleValuesParser::new(HELPERS.iter().map(|(language, _)| language)).try_map(|given| {
+        let found = HELPERS.iter().find(|(language, _)| language.eq_ignore_ascii_case(&given));
+        found.map(|(_, file)| *file).ok_or("unknown language")
     })
 }
 

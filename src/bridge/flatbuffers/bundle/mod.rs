@@ -25,6 +25,20 @@ pub const SCHEMAS: &[(&str, &str)] = &[
     ("bundle.fbs", include_str!("../../../../schema/bundle.fbs")),
 ];
 
+/// For each language, the name and the text of a file that adds tensors to a FlatBuffer and reads
+/// them back, checked, with only the stock runtime.
+pub const HELPERS: &[(&str, (&str, &str))] = &[
+    (
+        "cpp",
+        ("tensorwire_table.hpp", include_str!("../../../../schema/helpers/tensorwire_table.hpp")),
+    ),
+    (
+        "python",
+        ("tensorwire_table.py", include_str!("../../../../schema/helpers/tensorwire_table.py")),
+    ),
+    ("ts", ("tensorwire_table.ts", include_str!("../../../../schema/helpers/tensorwire_table.ts"))),
+];
+
 pub(crate) static SPEC: Spec = Spec {
     name: "flatbuffer-bundle",
     extensions: &["fbb"],

@@ -1,0 +1,31 @@
+// As rewrite.cpp.
+import { readFileSync, writeFileSync } from "node:fs";
+import { readBundle, TableError, View, writeBundle } from "./tensorwire_table.js";
+
+if (process.argv.length === 2) {
+  const labels = { name: "matrix", dimNames: ["row", null], metadata: new Map([["unit", "m"]]) };
+  const numbers = new Int16Array([1, 2, 3, 4, 5, 6]);
+  const matrix = new View("i16", [3, 2], numbers, { strides: [2, 6], ...labels });
+  const words = View.ofElements("string", [3], ["a", "", "é"]);
+  console.log(`${matrix.values("i16")[5]} ${words.strings()[2]}`);
+  writeFileSync("made.fbb", writeBundle([matrix, words]));
+  try {
+    matrix.values("f32");
+  } catch (error) {
+    console.log((error as TableError).message);
+  }
+}
+
+for (const path of process.argv.slice(2)) {
+  try {
+    // No typed array but one of bytes can start at an odd address.
+    const { tensors, metadata } = readBundle(
+      Uint8Array.from([0, ...readFileSync(path)]).subarray(1),
+    );
+    writeFileSync(`${path}.out`, writeBundle(tensors, metadata));
+    for (const tensor of tensors.filter(({ dtype }) => dtype === "f32")) tensor.values("f32");
+  } catch (error) {
+    if (!(error instanceof TableError)) throw error;
+    console.log(path, error.message);
+  }
+}
