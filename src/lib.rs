@@ -41,7 +41,7 @@ pub use tensor::{Frame, FrameBuf, Tensor};
 pub mod options {
     pub use crate::base::{Columns, Compression, MediaTags, OnDuplicate, Rows};
     #[cfg(feature = "files")]
-    pub use crate::io::options::{Group, Kind, OPTIONS, Setting, Settings};
+    pub use crate::io::options::{Group, Kind, Listed, OPTIONS, Setting, Settings};
 }
 
 /// What errors and warnings tell besides their messages.

@@ -252,6 +252,11 @@ fn count_elements(shape: &[usize], width: usize) -> Result<usize, usize> {
 
 #[cold]
 fn overflow(axis: usize) -> Error {
+    if usize::BITS < 64 {
+        let why =
+            "the tensor has 2 GiB or more, which is past the limit where addresses have 32 bits";
+        return error!(LimitExceeded, "{why}").at_axis(axis);
+    }
     error!(Malformed, "the shape overflows: no memory has that many elements").at_axis(axis)
 }
 

@@ -138,12 +138,20 @@ impl Changes {
         &self,
         tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
     ) -> Result<Vec<LazyTensor<'a>>> {
-        let (mut pass, mut changed) = (self.start(Limits::new())?, Vec::new());
+        self.apply_within(Limits::new(), tensors).map(|(changed, _)| changed)
+    }
+
+    pub(crate) fn apply_within<'a>(
+        &self,
+        limits: Limits,
+        tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
+    ) -> Result<(Vec<LazyTensor<'a>>, crate::base::Warnings)> {
+        let (mut pass, mut changed) = (self.start(limits)?, Vec::new());
         tensors
             .into_iter()
             .try_for_each(|tensor| pass.take(tensor?, &mut |tensor| push(&mut changed, tensor)))?;
-        pass.finish(&mut |tensor| push(&mut changed, tensor))?;
-        Ok(changed)
+        let warnings = pass.finish(&mut |tensor| push(&mut changed, tensor))?;
+        Ok((changed, warnings))
     }
 
     pub(crate) fn start<'a>(&self, limits: Limits) -> Result<Pass<'_, 'a>> {

@@ -55,6 +55,7 @@ impl DiffOptions {
 pub struct Difference {
     element: Option<Vec<usize>>,
     pub(super) description: String,
+    pub(super) positions: [Option<usize>; 2],
     count: Option<u64>,
     max_error: Option<f64>,
 }
@@ -63,6 +64,11 @@ impl Difference {
     /// The index of the first element that differs, unless the dtypes, shapes or dimension names do.
     pub fn cell(&self) -> Option<&[usize]> {
         self.element.as_deref()
+    }
+
+    /// Where [`diff_all`](super::diff_all) found the tensor on each side, if it did.
+    pub fn positions(&self) -> [Option<usize>; 2] {
+        self.positions
     }
 
     /// The number of elements that differ, if [all](DiffOptions::all) were compared.
@@ -76,7 +82,7 @@ impl Difference {
     }
 
     pub(super) fn described(description: String) -> Self {
-        Self { element: None, description, count: None, max_error: None }
+        Self { element: None, description, positions: [None; 2], count: None, max_error: None }
     }
 
     fn of_entries(a: &Entry, b: &Entry, options: &DiffOptions) -> Option<Self> {

@@ -130,7 +130,7 @@ impl<'a> Tensor<'a> {
     }
 }
 
-fn layout_of<T>(shape: &[usize], elements: usize) -> Result<Layout> {
+pub(super) fn layout_of<T>(shape: &[usize], elements: usize) -> Result<Layout> {
     let layout = Layout::row_major(shape.into(), size_of::<T>())?;
     if layout.element_count() != elements {
         return Err(error!(

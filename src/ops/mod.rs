@@ -13,6 +13,7 @@ mod inspect;
 mod join;
 mod pairs;
 mod pass;
+mod raw;
 mod renames;
 mod slice;
 mod stats;

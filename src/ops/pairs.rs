@@ -68,24 +68,38 @@ struct Report<'o> {
 impl Report<'_> {
     fn by_name(&mut self, a: &[LazyTensor<'_>], b: &[LazyTensor<'_>]) -> Result<()> {
         let in_a: HashSet<_> = a.iter().map(LazyTensor::name).collect();
-        let in_b: HashMap<_, _> = b.iter().map(|tensor| (tensor.name(), tensor)).collect();
-        a.iter()
-            .filter(|tensor| !in_b.contains_key(&tensor.name()))
-            .try_for_each(|tensor| self.lone(tensor, "the first side"))?;
-        b.iter()
-            .filter(|tensor| !in_a.contains(&tensor.name()))
-            .try_for_each(|tensor| self.lone(tensor, "the second side"))?;
-        let mut pairs = a.iter().filter_map(|tensor| Some((tensor, in_b.get(&tensor.name())?)));
-        pairs.try_for_each(|(a, b)| self.compare(Quoted(a.name().unwrap_or_default()), a, b))
+        let in_b: HashMap<_, _> = b.iter().map(LazyTensor::name).zip(0..).collect();
+        for (at, tensor) in a.iter().enumerate().filter(|(_, one)| !in_b.contains_key(&one.name()))
+        {
+            self.lone(tensor, "the first side", [Some(at), None])?;
+        }
+        for (at, tensor) in b.iter().enumerate().filter(|(_, one)| !in_a.contains(&one.name())) {
+            self.lone(tensor, "the second side", [None, Some(at)])?;
+        }
+        for (at, tensor) in a.iter().enumerate() {
+            let Some(&other) = in_b.get(&tensor.name()) else { continue };
+            self.compare(
+                Quoted(tensor.name().unwrap_or_default()),
+                tensor,
+                &b[other],
+                [at, other],
+            )?;
+        }
+        Ok(())
     }
 
-    fn lone(&mut self, tensor: &LazyTensor<'_>, side: &str) -> Result<()> {
+    fn lone(
+        &mut self,
+        tensor: &LazyTensor<'_>,
+        side: &str,
+        positions: [Option<usize>; 2],
+    ) -> Result<()> {
         let side = tensor.origin().and_then(|origin| origin.file.as_deref()).unwrap_or(side);
         let name = Quoted(tensor.name().unwrap_or_default());
-        self.differences.push(Difference::described(format!(
-            "only {} has a tensor {name}",
-            side.escape_debug()
-        )));
+        let mut difference =
+            Difference::described(format!("only {} has a tensor {name}", side.escape_debug()));
+        difference.positions = positions;
+        self.differences.push(difference);
         check(tensor)
     }
 
@@ -98,7 +112,7 @@ impl Report<'_> {
         loop {
             let (a, b) = (a.next().transpose()?, b.next().transpose()?);
             match (&a, &b) {
-                (Some(a), Some(b)) => self.compare(in_a, a, b)?,
+                (Some(a), Some(b)) => self.compare(in_a, a, b, [in_a, in_b])?,
                 (Some(a), None) => check(a)?,
                 (None, Some(b)) => check(b)?,
                 (None, None) => break,
@@ -117,10 +131,12 @@ impl Report<'_> {
         label: impl std::fmt::Display,
         a: &LazyTensor<'_>,
         b: &LazyTensor<'_>,
+        positions: [usize; 2],
     ) -> Result<()> {
         if self.options.all || self.differences.is_empty() {
             let Some(mut difference) = a.diff_with(b, self.options)? else { return Ok(()) };
             difference.description = format!("tensor {label}: {difference}");
+            difference.positions = positions.map(Some);
             push(&mut self.differences, difference)?;
         }
         check(a).and_then(|()| check(b))

@@ -1,7 +1,7 @@
 //! Where bytes lie: in memory, on the disk, behind a URL, or wherever you keep them.
 //!
 //! A [`Blob`] is one file that can be read at any offset, and
-//! [`OpenOptions::open_blob`](crate::OpenOptions::open_blob) reads only what it needs of one. A
+//! `OpenOptions::open_blob` reads only what it needs of one. A
 //! [`Store`] holds files by their paths, so that folders, shards and external data work in it too.
 //!
 //! ```
@@ -36,7 +36,7 @@ mod remote;
 mod spool;
 #[cfg(feature = "files")]
 mod stores;
-#[cfg_attr(not(feature = "files"), path = "no_temporary.rs")]
+#[cfg_attr(any(not(feature = "files"), target_family = "wasm"), path = "no_temporary.rs")]
 mod temporary;
 mod transaction;
 #[cfg(feature = "files")]

@@ -10,8 +10,9 @@ use super::Region;
 use super::temporary::{self, Temporary};
 use crate::base::{GrowingBuffer, Result, Storage, check_interrupt, read_some};
 
-/// For all the spools of a process. Without a disk there is no bound.
-const MEMORY_BYTES: usize = if cfg!(feature = "files") { 40 << 20 } else { isize::MAX as usize };
+/// The memory of all the spools of a process. Without a disk there is no bound.
+const MEMORY_BYTES: usize = if HAS_DISK { 40 << 20 } else { isize::MAX as usize };
+const HAS_DISK: bool = cfg!(all(feature = "files", not(target_family = "wasm")));
 /// Up to this size, a spool gathers in memory even so, and then shares a file with others.
 const SMALL_BYTES: usize = 4 << 20;
 const PASSING_BYTES: usize = 256 << 10;

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyEllipsis, PySlice, PyTuple};
-use tensorwire::dtype::Media;
-use tensorwire::ndarray::ArrayD;
+
 use tensorwire::ops::Slice;
-use tensorwire::{DType, ErrorKind, Format, LazyTensor};
+use tensorwire::{ErrorKind, Format, LazyTensor};
 
 use crate::capsules;
 use crate::errors::{OrRaise, detached, refusal};
@@ -394,50 +393,19 @@ impl Tensor {
         shape: Vec<usize>,
         cells: Vec<(String, pyo3::pybacked::PyBackedBytes)>,
     ) -> PyResult<Self> {
-        let cells = ArrayD::from_shape_vec(shape, cells)
-            .map_err(|cause| refusal(ErrorKind::InvalidArgument, cause))?;
-        let tensor = match dtype.parse().or_raise()? {
-            DType::Binary => tensorwire::Tensor::from_binary(&cells.map(|(_, data)| &data[..]))
-                .map(tensorwire::Tensor::into_owned),
-            DType::String => tensorwire::Tensor::from_strings(
-                &cells.map(|(_, data)| String::from_utf8_lossy(data)),
-            )
-            .map(tensorwire::Tensor::into_owned),
-            dtype => {
-                let media = cells
-                    .iter()
-                    .map(|(tag, data)| Media::new(tag, data))
-                    .collect::<tensorwire::Result<Vec<_>>>()
-                    .or_raise()?;
-                let media = ArrayD::from_shape_vec(cells.shape(), media)
-                    .map_err(|cause| refusal(ErrorKind::InvalidArgument, cause))?;
-                tensorwire::Tensor::from_media(dtype, &media).map(tensorwire::Tensor::into_owned)
-            }
-        };
-        tensor.or_raise().map(Self::from)
+        let elements = cells.iter().map(|(tag, data)| (tag.as_bytes(), &data[..]));
+        let tensor =
+            tensorwire::Tensor::from_variable_elements(dtype.parse().or_raise()?, &shape, elements);
+        tensor.or_raise().map(|tensor| tensor.into_owned().into())
     }
 
     /// The inverse, in row-major order.
     fn _cells<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyBytes>)>> {
-        let (tensor, cell) =
-            (self.cells(py)?, |tag: &str, data: &[u8]| (tag.to_owned(), PyBytes::new(py, data)));
-        Ok(match tensor.dtype() {
-            DType::String => tensor
-                .to_array::<&str>()
-                .or_raise()?
-                .iter()
-                .map(|text| cell("", text.as_bytes()))
-                .collect(),
-            DType::Binary => {
-                tensor.to_array::<&[u8]>().or_raise()?.iter().map(|data| cell("", data)).collect()
-            }
-            _ => tensor
-                .to_array::<Media<'_>>()
-                .or_raise()?
-                .iter()
-                .map(|media| cell(media.tag(), media.payload()))
-                .collect(),
-        })
+        let tensor = self.cells(py)?;
+        let elements = tensor.variable_elements().or_raise()?;
+        Ok(elements
+            .map(|(tag, data)| (String::from_utf8_lossy(tag).into(), PyBytes::new(py, data)))
+            .collect())
     }
 
     /// The bytes of one element, and the name that numpy or ml_dtypes has for its type.

@@ -20,6 +20,8 @@
 
 use std::sync::Arc;
 
+#[cfg(feature = "arrow-60-ffi")]
+pub use super::c_data::{from_c_array, from_c_stream};
 use super::read::{InMemory, TableContents, file_metadata};
 pub use arrow_array;
 use arrow_array::{Array, ArrayRef, RecordBatch};

@@ -7,6 +7,8 @@ pub mod arrow_60;
 pub mod arrow_file;
 pub mod arrow_stream;
 
+#[cfg(feature = "arrow-60-ffi")]
+mod c_data;
 mod extension;
 mod ipc;
 #[cfg(feature = "parquet")]
@@ -14,6 +16,9 @@ pub mod parquet;
 mod read;
 mod types;
 mod write;
+#[cfg(feature = "zstd")]
+#[cfg_attr(target_family = "wasm", path = "zstandard_wasm.rs")]
+mod zstandard;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -16,11 +16,13 @@
 #![allow(unsafe_code)]
 
 mod export;
+mod foreign;
 mod import;
 
 use std::ffi::c_void;
 
 pub use export::{export, export_copy, export_copy_legacy};
+pub use foreign::import_parts;
 pub use import::{import, import_legacy, import_shared};
 
 use crate::dtype::DType;
@@ -46,7 +48,7 @@ pub struct LegacyManagedTensor {
 }
 
 /// `DLTensor`.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C)]
 struct View {
     data: *mut u8,

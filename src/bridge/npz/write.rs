@@ -148,7 +148,7 @@ fn zip64_field(values: &[u64]) -> io::Result<Vec<u8>> {
 /// Ends the central directory, which is all that `out` holds and starts at `offset` in the zip.
 fn write_end(members: u64, offset: u64, out: &mut Vec<u8>) -> io::Result<()> {
     let len = out.len() as u64;
-    if members >= u16::MAX.into() || offset.max(len) >= ELSEWHERE {
+    if members >= u64::from(u16::MAX) || offset.max(len) >= ELSEWHERE {
         const RECORD_LEN: u64 = 44;
         out.extend(b"PK\x06\x06");
         put_u64s(&[RECORD_LEN], out)?;

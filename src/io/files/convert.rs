@@ -1,8 +1,12 @@
 //! From inputs, through changes, to a writer.
 
+use std::collections::BTreeMap;
+
 use super::{TensorFile, TensorFiles, TensorWriter};
 use crate::base::Result;
+use crate::lazy::LazyTensor;
 use crate::ops::Changes;
+use crate::tensor::{Outgoing, metadata_of};
 
 impl<'a> TensorWriter<'a> {
     /// Writes the tensors of an input with these changes, in bounded memory.
@@ -39,6 +43,31 @@ impl<'a> TensorWriter<'a> {
         let uses_stems =
             inputs.count > 1 && changes.join.is_none() && self.format.spec().holds.names;
         self.convert_each(inputs, uses_stems, changes)
+    }
+
+    /// As [`convert`](Self::convert), for tensors that are at hand and the metadata of their file.
+    ///
+    /// # Errors
+    ///
+    /// The same as there.
+    pub fn convert_tensors(
+        &mut self,
+        tensors: impl IntoIterator<Item = LazyTensor<'a>>,
+        metadata: &BTreeMap<String, String>,
+        changes: &Changes,
+    ) -> Result<()> {
+        let mut tensors = tensors.into_iter().peekable();
+        // A checkpoint's tensors share their file's map, which the encoder knows by its address.
+        let shared = tensors.peek().and_then(|first| first.entry().shared_metadata().cloned());
+        let shared = shared.filter(|shared| **shared == *metadata);
+        self.encoder.inherit(shared.or_else(|| metadata_of(metadata.iter())).as_ref());
+        let mut pass = changes.start(self.options.limits)?;
+        for tensor in tensors {
+            pass.take(tensor, &mut |tensor| self.write_lazy(tensor))?;
+        }
+        let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
+        self.sink.warnings.extend(warnings.as_slice());
+        Ok(())
     }
 
     fn convert_each<'i: 'a>(

@@ -1,8 +1,10 @@
 //! The one table of options, from which the command, Python and the gateway's query are made.
 
+mod listed;
 mod table;
 mod values;
 
+pub use listed::Listed;
 pub use table::OPTIONS;
 
 use super::Format;
@@ -188,6 +190,22 @@ impl Settings {
             _ => return Ok(()),
         };
         Err(error!(InvalidArgument, "{}", spell(&template, self.spelling).unwrap_or(template)))
+    }
+
+    /// As [`check`](Self::check), for a call that heeds only these groups and the limits.
+    ///
+    /// # Errors
+    ///
+    /// The same as there, and for an option of another group.
+    pub fn check_for(&self, groups: &[Group]) -> Result<()> {
+        let is_heeded = |group| group == Group::Limits || groups.contains(&group);
+        match OPTIONS.iter().find(|setting| self.has(setting.name) && !is_heeded(setting.group)) {
+            Some(Setting { name, .. }) => {
+                let name = (self.spelling)(name, None).unwrap_or_else(|| (*name).into());
+                Err(error!(InvalidArgument, "{name} has no meaning in this call"))
+            }
+            None => self.check(),
+        }
     }
 
     /// The format that `to` states.

@@ -6,6 +6,8 @@ use byteorder::{ByteOrder, LittleEndian};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
 use crate::base::{Compression, Result, Storage, error};
+#[cfg(feature = "zstd")]
+use crate::bridge::arrow::zstandard;
 use crate::store::{Budget, Region};
 
 pub(in crate::bridge::arrow) const COMPRESSIONS: &[Compression] = &[
@@ -54,7 +56,7 @@ pub(super) fn inflate(
                 decoder.read_exact(out).and_then(|()| Ok(len + decoder.read(&mut [0])?))
             }
             #[cfg(feature = "zstd")]
-            Compression::Zstd => zstd::bulk::decompress_to_buffer(frame.bytes(), out),
+            Compression::Zstd => zstandard::inflate(frame.bytes(), out),
             _ => return Err(error!(Unsupported, "Zstandard needs the feature `zstd`")),
         };
         match inflated {
@@ -83,13 +85,7 @@ pub(super) fn compress(
     match compression {
         _ if len == 0 => {}
         #[cfg(feature = "zstd")]
-        Compression::Zstd => {
-            let mut encoder = zstd::Encoder::new(&mut spool, 1)?;
-            encoder.set_pledged_src_size(Some(len as u64))?;
-            encoder.include_checksum(true)?;
-            write(&mut encoder)?;
-            encoder.finish()?;
-        }
+        Compression::Zstd => zstandard::compress(len, &mut spool, write)?,
         _ => {
             let info = FrameInfo::new().block_size(BlockSize::Max256KB).content_checksum(true);
             let mut encoder = FrameEncoder::with_frame_info(info, &mut spool);

@@ -2,8 +2,10 @@
 
 use std::io::{self, Read, Write};
 
-use crate::base::{Compression, Result, error, resize};
 use byteorder::{BigEndian, ReadBytesExt};
+
+use crate::base::{Compression, Result, error, resize};
+use crate::bridge::arrow::zstandard;
 
 /// A codec's number in a file.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,10 +42,7 @@ impl PageCodec {
                 make_room(lz4_flex::block::get_maximum_output_size(plain.len()))?;
                 lz4_flex::block::compress_into(plain, room).map_err(io::Error::other)?
             }
-            Self::ZSTD => {
-                make_room(zstd::zstd_safe::compress_bound(plain.len()))?;
-                zstd::bulk::compress_to_buffer(plain, room, 1)?
-            }
+            Self::ZSTD => zstandard::compress_page(plain, room)?,
             Self::GZIP => {
                 room.clear();
                 let mut encoder = flate2::write::GzEncoder::new(&mut *room, Default::default());
@@ -60,7 +59,7 @@ impl PageCodec {
             Self::SNAPPY => snap::raw::Decoder::new().decompress(stored, plain).ok(),
             Self::GZIP => read_all(flate2::bufread::MultiGzDecoder::new(stored), plain),
             Self::BROTLI => read_all(brotli::Decompressor::new(stored, 4096), plain),
-            Self::ZSTD => zstd::bulk::decompress_to_buffer(stored, plain).ok(),
+            Self::ZSTD => zstandard::inflate(stored, plain).ok(),
             Self::LZ4 => lz4_flex::block::decompress_into(stored, plain).ok(),
             // Writers gave this number to three framings, and nothing in a file says which it has.
             Self::OLD_LZ4 => hadoop_lz4(stored, plain)

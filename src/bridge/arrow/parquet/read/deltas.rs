@@ -97,7 +97,8 @@ impl<'b> Deltas<'b> {
     fn new(mut bytes: &'b [u8], most: u32) -> Option<Self> {
         let mut number = || leb128::take(&mut bytes);
         let (block, parts, left, first) = (number()?, number()?, number()?, number()?);
-        (left <= most.into() && block <= MAX_BLOCK && (1..=block).contains(&parts)).then_some(())?;
+        (left <= u64::from(most) && block <= MAX_BLOCK && (1..=block).contains(&parts))
+            .then_some(())?;
         let (part_len, value) = ((block / parts) as usize, leb128::unzigzag(first));
         Some(Self {
             bytes,

@@ -1,0 +1,115 @@
+//! C's pointers as Rust's values. Each unsafe function here needs the header's rules to hold.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::path::PathBuf;
+
+use tensorwire::options::{Group, Settings};
+
+use crate::errors::{Error, Result};
+
+/// How a C string holds a NUL, as in Java's and Tcl's.
+const NUL: &[u8] = b"\xc0\x80";
+
+pub fn given<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| Error::invalid(&format!("{name} is NULL")))
+}
+
+pub fn to_c(text: &str) -> CString {
+    CString::new(Vec::from_iter(text.split('\0').map(str::as_bytes)).join(NUL)).unwrap_or_default()
+}
+
+unsafe fn bytes_of<'a>(text: *const c_char, name: &str) -> Result<&'a [u8]> {
+    // SAFETY: the header's rules.
+    given((!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes()), name)
+}
+
+pub unsafe fn text(text: *const c_char, name: &str) -> Result<String> {
+    // SAFETY: the header's rules.
+    let (mut rest, mut bytes) = (unsafe { bytes_of(text, name) }?, Vec::new());
+    while let [first, after @ ..] = rest {
+        let byte;
+        (byte, rest) = rest.strip_prefix(NUL).map_or((*first, after), |after| (0, after));
+        bytes.push(byte);
+    }
+    String::from_utf8(bytes).map_err(|_| Error::invalid(&format!("{name} is not UTF-8")))
+}
+
+pub unsafe fn path(path: *const c_char, name: &str) -> Result<PathBuf> {
+    #[cfg(unix)]
+    // SAFETY: the header's rules.
+    return Ok(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(unsafe {
+        bytes_of(path, name)
+    }?)
+    .into());
+    #[cfg(not(unix))]
+    // SAFETY: the header's rules.
+    return unsafe { text(path, name) }.map(PathBuf::from);
+}
+
+/// An array, which may be NULL if it is empty.
+pub unsafe fn array<'a, T>(start: *const T, len: usize, name: &str) -> Result<&'a [T]> {
+    if len == 0 {
+        return Ok(&[]);
+    }
+    check_array(start, len, name)?;
+    // SAFETY: the header's rules.
+    Ok(unsafe { std::slice::from_raw_parts(start, len) })
+}
+
+pub fn check_array<T>(start: *const T, len: usize, name: &str) -> Result<()> {
+    given((!start.is_null()).then_some(()), name)?;
+    if !start.is_aligned() || std::alloc::Layout::array::<T>(len).is_err() {
+        return Err(Error::invalid(&format!("{name} is misaligned, or longer than any memory")));
+    }
+    Ok(())
+}
+
+/// The entries of a list that is NULL or ends in NULL.
+pub unsafe fn list(start: *const *const c_char) -> Vec<*const c_char> {
+    // SAFETY: the header's rules; nothing is read after the NULL.
+    let entries =
+        (0..).take_while(|_| !start.is_null()).map(|index| unsafe { start.add(index).read() });
+    entries.take_while(|entry| !entry.is_null()).collect()
+}
+
+pub fn as_option(name: &str, value: Option<&str>) -> Option<String> {
+    Some(
+        value
+            .map_or_else(|| format!("the option {name:?}"), |value| format!("{name:?}, {value:?}")),
+    )
+}
+
+pub unsafe fn settings(options: *const *const c_char, groups: &[Group]) -> Result<Settings> {
+    let mut settings = Settings::new(as_option);
+    // SAFETY: the header's rules.
+    unsafe {
+        for pair in list(options).chunks(2) {
+            let name = text(pair[0], "an option's name")?;
+            let value = pair.get(1).copied().unwrap_or_default();
+            settings.set(&name, &text(value, &format!("the value of {name:?}"))?)?;
+        }
+    }
+    settings.check_for(groups)?;
+    Ok(settings)
+}
+
+/// Gives back memory that was shared. It is called once, also if the call that took it fails.
+pub type Release = Option<unsafe extern "C" fn(context: *mut c_void)>;
+
+#[derive(Clone, Copy)]
+pub struct Context(pub *mut c_void);
+
+// SAFETY: by the header's rules, a callback takes its context on any thread.
+unsafe impl Send for Context {}
+// SAFETY: nothing is reached through it here.
+unsafe impl Sync for Context {}
+
+/// Calls a [`Release`] when it is dropped.
+pub struct Owner(pub unsafe extern "C" fn(*mut c_void), pub Context);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // SAFETY: the caller of the library gave this function this context.
+        unsafe { self.0(self.1.0) }
+    }
+}

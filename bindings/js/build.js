@@ -1,0 +1,92 @@
+// Builds dist/: the WebAssembly, the types that come from the library's tables, and the TypeScript.
+import { execFileSync } from "node:child_process";
+import {
+  copyFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { fileURLToPath } from "node:url";
+
+process.chdir(fileURLToPath(new URL(".", import.meta.url)));
+const TARGET = "wasm32-unknown-unknown";
+const run = (program, ...words) =>
+  execFileSync(program, words, {
+    encoding: "utf8",
+    maxBuffer: 1 << 28,
+    stdio: ["ignore", "pipe", 2],
+  });
+
+function buildWasm(features) {
+  // `rustup target add wasm32-unknown-unknown` gives your own Rust the target. Without it, the
+  // project's script installs a Rust that has it.
+  const hasTarget = existsSync(run("rustc", "--print", "target-libdir", "--target", TARGET).trim());
+  const options = `--locked --features=${features} --target ${TARGET} --profile wasm`.split(" ");
+  const cargo = hasTarget ? "cargo" : "../../scripts/oldest-cargo";
+  const messages = run(cargo, "build", ...options, "--message-format", "json-render-diagnostics");
+  const files = messages
+    .trim()
+    .split("\n")
+    .flatMap((line) => JSON.parse(line).filenames ?? []);
+  return readFileSync(files.findLast((file) => file.endsWith(".wasm")));
+}
+
+function describe(wasm) {
+  const module = new WebAssembly.Module(wasm);
+  const request = Buffer.from('{"action":"describe"}');
+  const memory = () => Buffer.from(exports.memory.buffer);
+  const host = Object.fromEntries(
+    WebAssembly.Module.imports(module).map(({ name }) => [name, () => {}]),
+  );
+  let event;
+  host.request = (into) => request.copy(memory(), into);
+  host.emit = (start, length) => {
+    event = JSON.parse(memory().toString("utf8", start, start + length));
+  };
+  const { exports } = new WebAssembly.Instance(module, { host });
+  exports.call(request.length);
+  return event.result;
+}
+
+function tables({ options, formats, dtypes }) {
+  const union = (names) => names.map((name) => JSON.stringify(name)).join(" | ");
+  const pairs = "Readonly<Record<string, string>> | Iterable<readonly [string, string]>";
+  const several = "string | number | readonly (string | number | null)[]";
+  const types = {
+    Flag: "boolean",
+    List: several,
+    Repeated: several,
+    Pairs: pairs,
+    TwoValues: pairs,
+  };
+  const field = ({ name, kind, help, choices }) =>
+    `  /** ${help} */\n  ${name}?: ${types[kind] ?? (union(choices) || "string | number | boolean")};\n`;
+  const group = (name) =>
+    `export interface ${name} {\n${options
+      .filter((one) => one.group === name)
+      .map(field)
+      .join("")}}`;
+  const dtype = ({ name, width, array }) => `  ${name}: { width: ${width}, array: ${array} },\n`;
+  return [
+    "// build.js makes this from the library's tables.",
+    `export const DTYPES = {\n${dtypes.map(dtype).join("")}};`,
+    `export const FORMATS = ${JSON.stringify(formats)} as const;`,
+    ...[...new Set(options.map((option) => option.group))].map(group),
+  ].join("\n\n");
+}
+
+const [slim, wasm] = [buildWasm(""), buildWasm("parquet")];
+writeFileSync("src/tables.ts", tables(describe(wasm)));
+rmSync("dist", { recursive: true, force: true });
+mkdirSync("dist/viewer", { recursive: true });
+execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: ["ignore", 2, 2] });
+// Each entry finds its WebAssembly beside its own code, which is how bundlers find it too.
+cpSync("dist/src", "dist/slim", { recursive: true });
+writeFileSync("dist/src/tensorwire.wasm", wasm);
+writeFileSync("dist/slim/tensorwire.wasm", slim);
+for (const file of ["index.html", "style.css"])
+  copyFileSync(`viewer/${file}`, `dist/viewer/${file}`);
+for (const file of ["LICENSE-MIT", "LICENSE-APACHE"]) copyFileSync(`../../${file}`, `dist/${file}`);

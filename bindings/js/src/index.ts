@@ -1,0 +1,57 @@
+// tensorwire moves tensors between formats: the exact tensor, or a clear refusal.
+
+import { check } from "./errors.js";
+import { type Format, type ReadOptions, TensorFile, type WriteOptions } from "./file.js";
+import { callNow, plain } from "./module.js";
+import { Source } from "./sources.js";
+import { sourceOf, type Tensor, tensorsOf } from "./tensor.js";
+
+export type { Elements, Media, TypedArray } from "./elements.js";
+export { type ErrorKind, TensorwireError } from "./errors.js";
+export {
+  type Difference,
+  type Format,
+  type OpenOptions,
+  type ReadOptions,
+  TensorFile,
+  type WriteOptions,
+} from "./file.js";
+export type { DType, Entry } from "./module.js";
+export { FORMATS } from "./tables.js";
+export { type ChangeOptions, type Stats, Tensor } from "./tensor.js";
+
+export const { open } = TensorFile;
+
+/** The tensors of these bytes, each with elements of its own. Without a format, the bytes tell it. */
+export function decode(
+  bytes: ArrayBufferView | ArrayBuffer,
+  format?: Format,
+  options: ReadOptions = {},
+): Tensor[] {
+  check(typeof bytes?.byteLength === "number", "decode takes bytes; for a blob or a URL, use open");
+  const view = ArrayBuffer.isView(bytes)
+    ? new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength)
+    : new Uint8Array(bytes);
+  const source = Source.ofBytes({ options: plain({ ...options, from: format }) }, [view]);
+  const { onWarning, onProgress } = options;
+  return tensorsOf(
+    callNow({ action: "decode", sources: [source], options: { onWarning, onProgress } }),
+  );
+}
+
+/** The bytes of a file that holds these tensors. */
+export function encode(
+  tensors: Tensor | Iterable<Tensor>,
+  format: Format,
+  options: WriteOptions = {},
+): Uint8Array<ArrayBuffer> {
+  const writing = { ...options, to: format };
+  const { output } = callNow({ action: "encode", sources: [sourceOf(tensors)], options: writing });
+  const bytes = new Uint8Array(output.reduce((sum, part) => sum + part.length, 0));
+  let end = 0;
+  for (const part of output) {
+    bytes.set(part, end);
+    end += part.length;
+  }
+  return bytes;
+}

@@ -1,0 +1,227 @@
+// The WebAssembly module, and one call to it. `wasm/host.rs` is the other side.
+
+import { check, type ErrorKind, TensorwireError, wellFormed } from "./errors.js";
+import type { Source } from "./sources.js";
+import type { DTYPES } from "./tables.js";
+
+export type DType = keyof typeof DTYPES;
+
+/** A tensor without its elements. */
+export interface Entry {
+  readonly name: string | null;
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly dimNames: readonly (string | null)[];
+  readonly metadata: Readonly<Record<string, string>>;
+}
+
+export interface Callbacks {
+  /** Takes what there is to tell, such as that a name was left out. By default it is `console.warn`. */
+  onWarning?: (message: string) => void;
+  /** Takes the number of bytes that the call has read so far. */
+  onProgress?: (bytes: number) => void;
+}
+
+export interface Request {
+  action: "list" | "decode" | "load" | "preview" | "stats" | "encode" | "diff";
+  sources: Source[];
+  chosen?: number[];
+  options?: Callbacks;
+  bins?: number;
+}
+
+export interface Answer<T> {
+  result: T;
+  tensors: { entry: Entry; bytes: Uint8Array<ArrayBuffer> }[];
+  output: Uint8Array<ArrayBuffer>[];
+}
+
+interface Event {
+  result?: unknown;
+  error?: { kind: ErrorKind; message: string };
+  warning?: string;
+  tensor?: Entry;
+  size?: number | null;
+}
+
+interface Exports {
+  memory: WebAssembly.Memory;
+  call(length: number): void;
+}
+
+/** WebAssembly's memory never shrinks, so an instance that has grown past this is let go. */
+const MAX_KEPT_BYTES = 256 << 20;
+
+async function compile(): Promise<WebAssembly.Module> {
+  const url = new URL("./tensorwire.wasm", import.meta.url);
+  // An import of node:fs would trouble bundlers.
+  const files = url.protocol === "file:" && globalThis.process?.getBuiltinModule("node:fs");
+  if (files) return WebAssembly.compile(new Uint8Array(files.readFileSync(url)));
+  const response = await fetch(url);
+  if (!response.ok) throw new TensorwireError("Io", `${url.pathname} gives ${response.status}`);
+  return WebAssembly.compile(await response.arrayBuffer());
+}
+
+const compiled = await compile();
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+let idle: Instance | undefined;
+
+/** One run of a request. It ends early if a source has to wait for bytes. */
+class Run<T> {
+  readonly answer: Answer<T> = { result: undefined as T, tensors: [], output: [] };
+  readonly warnings: string[] = [];
+  failure?: { cause: unknown };
+  mustWait = false;
+  private filled = 0;
+  private bytesRead = 0;
+
+  constructor(
+    readonly request: Request,
+    readonly json: Uint8Array,
+  ) {}
+
+  source(id: number): Source {
+    return this.request.sources.find((source) => source.id === id) as Source;
+  }
+
+  take({ result, error, warning, tensor, size }: Event): void {
+    if (error) throw new TensorwireError(error.kind, error.message);
+    if (warning) this.warnings.push(warning);
+    if (result !== undefined) this.answer.result = result as T;
+    if (!tensor) return;
+    const metadata = Object.freeze(tensor.metadata ?? this.answer.tensors.at(-1)?.entry.metadata);
+    this.answer.tensors.push({ entry: { ...tensor, metadata }, bytes: new Uint8Array(size ?? 0) });
+    this.filled = 0;
+  }
+
+  write(bytes: Uint8Array): void {
+    const tensor = this.answer.tensors.at(-1);
+    if (tensor) tensor.bytes.set(bytes, this.filled);
+    else this.answer.output.push(bytes.slice());
+    this.filled += bytes.length;
+  }
+
+  read(source: number, file: number, offset: number, into: Uint8Array): boolean {
+    const isRead = this.source(source).files[file].read(offset, into);
+    this.mustWait ||= !isRead;
+    this.bytesRead += into.length;
+    if (isRead) this.request.options?.onProgress?.(this.bytesRead);
+    return isRead;
+  }
+
+  locate(source: number, path: string): number {
+    const file = this.source(source).locate(path);
+    this.mustWait ||= file === undefined;
+    return file ?? -1;
+  }
+}
+
+class Instance {
+  private readonly exports: Exports;
+  private current?: Run<unknown>;
+
+  constructor() {
+    // Growing the memory detaches its views, so each is made when it is needed.
+    const bytes = (start: number, length: number) =>
+      new Uint8Array(this.exports.memory.buffer, start >>> 0, length >>> 0);
+    const text = (start: number, length: number) => decoder.decode(bytes(start, length));
+    const host: Record<string, (run: Run<unknown>, ...numbers: number[]) => unknown> = {
+      request: (run, into, length) => bytes(into, length).set(run.json),
+      emit: (run, start, length) => run.take(JSON.parse(text(start, length))),
+      write: (run, start, length) => run.write(bytes(start, length)),
+      locate: (run, source, start, length) => run.locate(source, text(start, length)),
+      size: (run, source, file) => run.source(source).files[file].size,
+      read: (run, source, file, offset, into, length) =>
+        run.read(source, file, offset, bytes(into, length)),
+      will_read: (run, source, file, start, end) =>
+        run.source(source).files[file].willRead?.(start, end),
+      has_failed: (run) => run.mustWait || run.failure !== undefined,
+    };
+    const guarded = Object.entries(host).map(([name, work]) => [name, this.guard(work)]);
+    const instance = new WebAssembly.Instance(compiled, { host: Object.fromEntries(guarded) });
+    this.exports = instance.exports as unknown as Exports;
+  }
+
+  /** An exception must not pass through Rust's frames, so the first waits until the call returns. */
+  private guard(work: (run: Run<unknown>, ...numbers: number[]) => unknown) {
+    return (...numbers: number[]) => {
+      const run = this.current as Run<unknown>;
+      try {
+        return work(run, ...numbers);
+      } catch (cause) {
+        // A run that has to wait ends in an error that means nothing.
+        if (!run.mustWait) run.failure ??= { cause };
+        return 0;
+      }
+    };
+  }
+
+  static run(run: Run<unknown>): void {
+    // A callback may call again, and then gets an instance of its own.
+    const instance = idle ?? new Instance();
+    [idle, instance.current] = [undefined, run];
+    try {
+      instance.exports.call(run.json.length);
+    } catch (cause) {
+      const message = "the input is damaged, or needs more memory than there is";
+      if (!run.mustWait)
+        run.failure ??= { cause: new TensorwireError("Internal", message, { cause }) };
+      return;
+    }
+    instance.current = undefined;
+    if (run.mustWait || instance.exports.memory.buffer.byteLength <= MAX_KEPT_BYTES)
+      idle = instance;
+  }
+}
+
+/** Options as `wasm/options.rs` takes them. The order of pairs counts, so they become lists. */
+export function plain(options: object = {}): object {
+  const { onWarning: _, onProgress: __, ...rest } = options as Callbacks;
+  const value = (given: unknown): unknown => {
+    if (typeof given !== "object" || given === null) return String(given);
+    const items = Symbol.iterator in given ? [...(given as unknown[])] : Object.entries(given);
+    return items.map((item) => (item === null ? null : value(item)));
+  };
+  const given = Object.entries(rest).filter(([, one]) => one !== undefined && one !== null);
+  return Object.fromEntries(given.map(([name, one]) => [name, value(one)]));
+}
+
+function attempt<T>(request: Request): Answer<T> | undefined {
+  const { sources, options, ...rest } = request;
+  const inputs = sources.map((source) => ({ source: source.id, ...source.input }));
+  const checked = (key: string, value: unknown) => {
+    wellFormed(typeof value === "string" ? `${key} ${value}` : key);
+    return value;
+  };
+  const json = JSON.stringify({ ...rest, inputs, options: plain(options) }, checked);
+  const run = new Run<T>(request, new TextEncoder().encode(json));
+  Instance.run(run);
+  if (run.failure) throw run.failure.cause;
+  if (run.mustWait) return undefined;
+  const warn = options?.onWarning ?? ((message) => console.warn(`tensorwire: ${message}`));
+  for (const message of run.warnings) warn(message);
+  return run.answer;
+}
+
+/** Answers a request whose bytes are all in memory. */
+export function callNow<T>(request: Request): Answer<T> {
+  const answer = attempt<T>(request);
+  check(answer, "the bytes are not in memory");
+  return answer;
+}
+
+/** Rust can't wait. So a run notes which bytes it lacks, and starts again once those have come. */
+export async function call<T>(request: Request): Promise<Answer<T>> {
+  for (const source of request.sources) source.begin();
+  try {
+    for (;;) {
+      const start = performance.now();
+      const answer = attempt<T>(request);
+      if (answer) return answer;
+      const wasted = performance.now() - start;
+      await Promise.all(request.sources.map((source) => source.fetch(wasted)));
+    }
+  } finally {
+    for (const source of request.sources) source.end();
+  }
+}

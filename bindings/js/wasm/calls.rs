@@ -1,0 +1,127 @@
+//! What each request does.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tensorwire::ops::{Difference, diff_all};
+use tensorwire::options::{Group, Listed};
+use tensorwire::{LazyTensor, Warning};
+
+use crate::host::{Output, emit};
+use crate::inputs::Input;
+use crate::options::{Options, as_property, settings};
+use crate::{Error, Result, describe, stats};
+
+#[derive(Deserialize)]
+pub struct Request {
+    action: String,
+    #[serde(default)]
+    inputs: Vec<Input>,
+    /// The positions of the tensors that are meant, if not all are.
+    chosen: Option<Vec<usize>>,
+    #[serde(default)]
+    options: Options,
+    /// The number of a histogram's bins.
+    #[serde(default)]
+    bins: u16,
+}
+
+pub fn answer(Request { action, inputs, chosen, options, bins }: Request) -> Result<Value> {
+    let inputs = inputs.into_iter().map(Input::listed).collect::<Result<Vec<_>>>()?;
+    let changed = |input| -> Result<Vec<LazyTensor<'static>>> {
+        let changed =
+            settings(&options, &[Group::Changing])?.apply(choose(input, chosen.as_deref())?)?;
+        warn(&changed.warnings);
+        Ok(changed.tensors)
+    };
+    Ok(match (action.as_str(), inputs.as_slice()) {
+        ("describe", []) => describe::tables(),
+        ("list" | "decode", [input]) => {
+            emit_tensors(&input.tensors, action == "decode")?;
+            warn(&input.warnings);
+            json!({ "format": input.format.map(|format| format.name()), "metadata": input.metadata })
+        }
+        ("load", [input]) => emit_tensors(&changed(input)?, true)?.into(),
+        ("preview", [input]) => {
+            changed(input)?.iter().map(|one| Ok(one.load()?.preview())).collect::<Result<_>>()?
+        }
+        ("stats", [input]) => {
+            changed(input)?.iter().map(|one| stats::of(one, bins.into())).collect::<Result<_>>()?
+        }
+        ("encode", [input]) => {
+            let settings = settings(&options, &[Group::Changing, Group::Writing])?;
+            let mut writer = settings.save_options().create_in(Output)?;
+            writer.convert_tensors(
+                choose(input, chosen.as_deref())?,
+                &input.metadata,
+                &settings.changes(),
+            )?;
+            warn(&writer.finish()?).into()
+        }
+        ("diff", [a, b]) => {
+            let options = settings(&options, &[Group::Comparing])?.diff_options();
+            let [a, b] = [a, b].map(|side| side.tensors.iter().cloned().map(Ok));
+            diff_all(a, b, &options)?.iter().map(difference).collect()
+        }
+        _ => return Err(Error::Invalid(format!("there is no action {action:?} for these inputs"))),
+    })
+}
+
+fn choose(input: &Listed<'static>, chosen: Option<&[usize]>) -> Result<Vec<LazyTensor<'static>>> {
+    let Some(chosen) = chosen else { return Ok(input.tensors.clone()) };
+    let missing =
+        |at| Error::Invalid(format!("there is no tensor {at} among {}", input.tensors.len()));
+    chosen.iter().map(|at| input.tensors.get(*at).cloned().ok_or_else(|| missing(at))).collect()
+}
+
+fn warn(warnings: &[Warning]) {
+    warnings.iter().for_each(|warning| emit(&json!({ "warning": warning.spelled(as_property) })));
+}
+
+fn emit_tensors(tensors: &[LazyTensor<'_>], with_elements: bool) -> Result<()> {
+    let mut last: Option<&BTreeMap<String, String>> = None;
+    for tensor in tensors {
+        // All the tensors of a file may share one large map, so it is given only when it changes.
+        let is_same = last
+            .replace(tensor.metadata())
+            .is_some_and(|last| std::ptr::eq(last, tensor.metadata()));
+        let announce = |size: Option<usize>| {
+            emit(&json!({ "size": size, "tensor": {
+                "name": tensor.name(),
+                "dtype": tensor.dtype().name(),
+                "shape": tensor.shape(),
+                "dimNames": Vec::from_iter(tensor.dim_names()),
+                "metadata": (!is_same).then(|| tensor.metadata()),
+            }}));
+        };
+        if !with_elements {
+            announce(None);
+        } else if tensor.dtype().width().is_some() {
+            let elements = tensor.element_bytes()?;
+            announce(Some(elements.len()));
+            elements.write_to(Output)?;
+        } else {
+            let (loaded, mut out) = (tensor.load()?, BufWriter::new(Output));
+            let parts = || Ok::<_, Error>(loaded.variable_elements()?.flat_map(<[&[u8]; 2]>::from));
+            announce(Some(parts()?.map(|part| 4 + part.len()).sum()));
+            parts()?.try_for_each(|part| {
+                out.write_all(&(part.len() as u32).to_le_bytes()).and_then(|()| out.write_all(part))
+            })?;
+            out.flush()?;
+        }
+    }
+    Ok(())
+}
+
+fn difference(difference: &Difference) -> Value {
+    json!({
+        "message": difference.to_string(),
+        "positions": difference.positions(),
+        "element": difference.cell(),
+        "count": difference.count(),
+        // JSON has no NaN and no infinity.
+        "maxError": difference.max_error().map(|error| error.to_string().replace("inf", "Infinity")),
+    })
+}

@@ -1,0 +1,42 @@
+//! tensorwire as WebAssembly. JavaScript makes one call at a time, with a request in JSON, and keeps
+//! all bytes on its side. So it has nothing to free, and after a trap it just takes a new instance.
+#![cfg(target_family = "wasm")]
+
+mod calls;
+mod describe;
+mod host;
+mod inputs;
+mod options;
+mod stats;
+
+use serde_json::json;
+
+/// Why a call failed.
+enum Error {
+    Library(tensorwire::Error),
+    Invalid(String),
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+impl<E: Into<tensorwire::Error>> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::Library(error.into())
+    }
+}
+
+/// Answers the request of this length, with events that end in a result or an error.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+pub extern "C" fn call(len: usize) {
+    let request = serde_json::from_slice(&host::request(len));
+    let outcome = request
+        .map_err(|cause| Error::Invalid(format!("an argument is wrong: {cause}")))
+        .and_then(calls::answer);
+    let (kind, message) = match outcome {
+        Ok(result) => return host::emit(&json!({ "result": result })),
+        Err(Error::Library(error)) => (error.kind(), error.spelled(options::as_property)),
+        Err(Error::Invalid(message)) => (tensorwire::ErrorKind::InvalidArgument, message),
+    };
+    host::emit(&json!({ "error": { "kind": format!("{kind:?}"), "message": message } }));
+}

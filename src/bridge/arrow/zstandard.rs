@@ -1,0 +1,32 @@
+//! Zstandard, by its C library.
+
+use std::io::{self, Write};
+
+use crate::base::Result;
+
+const LEVEL: i32 = 1;
+
+/// Inflates any number of frames, and gives their length. It fails if `plain` is too short.
+pub(super) fn inflate(stored: &[u8], plain: &mut [u8]) -> io::Result<usize> {
+    zstd::bulk::decompress_to_buffer(stored, plain)
+}
+
+/// Writes one frame, with a checksum, of the `len` bytes that `write` gives.
+pub(super) fn compress(
+    len: usize,
+    out: &mut (dyn Write + Send),
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+) -> Result<()> {
+    let mut encoder = zstd::Encoder::new(out, LEVEL)?;
+    encoder.set_pledged_src_size(Some(len as u64))?;
+    encoder.include_checksum(true)?;
+    write(&mut encoder)?;
+    Ok(encoder.finish().map(drop)?)
+}
+
+/// Puts one frame at the start of `room`, which may grow, and gives its length.
+#[cfg(feature = "parquet")]
+pub(super) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Result<usize> {
+    crate::base::resize(room, zstd::zstd_safe::compress_bound(plain.len()).max(room.len()))?;
+    Ok(zstd::bulk::compress_to_buffer(plain, room, LEVEL)?)
+}
