@@ -472,7 +472,7 @@ inline flatbuffers::Offset<Tensor> add(flatbuffers::FlatBufferBuilder& builder, 
   uint8_t* target = nullptr;
   // The builder's memory is aligned to no more than this.
   builder.ForceVectorAlignment(size, 1, 16);
-  const Offset cells = builder.CreateUninitializedVector(size, 1, &target);
+  const Offset cells = builder.CreateUninitializedVector(size, &target).Union();
   view.copy_to(target);
 
   std::vector<Offset> axes;

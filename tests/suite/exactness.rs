@@ -113,10 +113,14 @@ fn elements_of_twice_the_size_are_refused() {
 fn both_versions_of_flatbuffers_build_the_same_bytes() {
     let tensor = sample(DType::BF16).with_name("x");
     let mut old = flatbuffers_25::flatbuffers::FlatBufferBuilder::new();
-    let root = flatbuffers_25::add::<bridge::flatbuffers_25::flatbuffers::Table, _>(&mut old, &tensor).unwrap();
+    let root =
+        flatbuffers_25::add::<bridge::flatbuffers_25::flatbuffers::Table, _>(&mut old, &tensor)
+            .unwrap();
     old.finish_minimal(root);
     let mut new = flatbuffers_26::flatbuffers::FlatBufferBuilder::new();
-    let root = flatbuffers_26::add::<bridge::flatbuffers_26::flatbuffers::Table, _>(&mut new, &tensor).unwrap();
+    let root =
+        flatbuffers_26::add::<bridge::flatbuffers_26::flatbuffers::Table, _>(&mut new, &tensor)
+            .unwrap();
     new.finish_minimal(root);
     assert_eq!(old.finished_data(), new.finished_data());
 }

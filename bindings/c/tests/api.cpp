@@ -40,7 +40,7 @@ static void files_keep_labels_and_open_lazily() {
   assert(tw::load("m.fbb").metadata().at("by") == "test");
   assert(tw::load("m.fbb")[0].to_vector<uint16_t>("bf16")[0] == 0x3f80);
 
-  refused("WouldLoseData", "\"drop-dim-names\"", [] { tw::convert({"m.fbb"}, "m.safetensors"); });
+  refused("WouldLoseData", "\"drop-dim-names\"", [] { tw::convert({"m.arrow"}, "m.npy"); });
   tw::convert({"m.fbb"}, "m.safetensors", {{"drop-dim-names", "true"}});
   assert(tw::load("m.safetensors", {{"cast", "i32"}})[0].data<int32_t>()[5] == 6);
   refused("TypeMismatch", "is i32, not f32", [] { matrix().data<float>(); });
@@ -106,6 +106,7 @@ static void decoding_copies_or_shares_as_it_is_told() {
 }
 
 static void damage_is_an_error_in_every_format() {
+  tw_on_warning([](void*, const char*) {}, nullptr);
   for (const char* format : {"parquet", "arrow-file", "npz", "safetensors", "onnx", "json", "compact"}) {
     const tw::Tensor plain = matrix().load({{"drop-dim-names", "true"}});
     std::vector<uint8_t> bytes = tw::encode({plain.with_name(std::strcmp(format, "compact") ? "m" : "")}, format);
@@ -135,7 +136,7 @@ static void text_is_whole() {
   const tw::Tensor strings = tw::Tensor({made, tw_tensor_free}).with_name("w\xc0\x80x");
   const std::vector<uint8_t> json = tw::encode({strings}, "json");
   assert(std::string(json.begin(), json.end()).find("\"w\\u0000x\"") != std::string::npos);
-  const tw::Tensor back = tw::decode(json.data(), json.size())["w\xc0\x80x"];
+  const tw::Tensor back = tw::decode(json.data(), json.size(), "json")["w\xc0\x80x"];
   assert(back.elements() == (std::vector<std::string_view>{{"a\0b", 3}, ""}));
   const void* data;
   refused("TypeMismatch", "no fixed width", tw_tensor_data(back.get(), &data, nullptr));

@@ -157,27 +157,36 @@ test("Arrow JS and parquet-wasm trade tables with us", () => {
 });
 
 test("a model of onnxruntime-web takes our tensors, and we take its", async () => {
-  const bytes = readFileSync(join(ROOT, "samples/model.onnx"));
-  const [weight] = decode(bytes, "onnx-model", quiet);
-  // The sample states newer versions, of the IR and of its operators, than this runtime knows.
-  [bytes[1], bytes[bytes.length - 1]] = [10, 21];
+  // The protobuf of a model that negates f32 of any shape.
+  const field = (number, ...parts) => {
+    const bytes = parts.flatMap((part) =>
+      typeof part === "string" ? [...Buffer.from(part)] : part,
+    );
+    return [(number << 3) | 2, bytes.length, ...bytes];
+  };
+  const floats = (name) => [field(1, name), field(2, field(1, [8, 1]))];
+  const node = field(1, field(1, "x"), field(2, "y"), field(4, "Neg"));
+  const graph = field(7, node, field(2, "g"), field(11, ...floats("x")), field(12, ...floats("y")));
   ort.env.wasm.numThreads = 1;
-  const session = await ort.InferenceSession.create(bytes);
-  const [{ name, shape }] = session.inputMetadata;
-  const sizes = shape.map((size) => (typeof size === "number" ? size : 1));
-  const input = new Tensor(counting(sizes.reduce((a, b) => a * b)), sizes);
-  const outputs = await session.run({ [name]: input.toOnnx(ort.Tensor) });
-  const output = Object.values(outputs)[0];
-  assert.equal(Tensor.fromOnnx(output).data, output.data);
+  const session = await ort.InferenceSession.create(
+    new Uint8Array([8, 8, ...graph, ...field(8, [16, 17])]),
+  );
+  const { y } = await session.run({ x: matrix.toOnnx(ort.Tensor) });
+  assert.deepEqual(
+    Tensor.fromOnnx(y),
+    new Tensor(
+      matrix.data.map((value) => -value),
+      [2, 3],
+    ),
+  );
   for (const tensor of [
-    weight,
-    input.change({ cast: "f16" }),
+    matrix.change({ cast: "f16" }),
     new Tensor(["a"]),
-    input.change({ cast: "i64" }),
+    matrix.change({ cast: "i64" }),
   ]) {
     assert.deepEqual(Tensor.fromOnnx(tensor.toOnnx(ort.Tensor), tensor), tensor);
   }
-  assert.throws(() => input.change({ cast: "bf16" }).toOnnx(ort.Tensor), /no bf16/);
+  assert.throws(() => matrix.change({ cast: "bf16" }).toOnnx(ort.Tensor), /no bf16/);
 });
 
 test("the slim entry has all but Parquet, which it refuses by name", async () => {

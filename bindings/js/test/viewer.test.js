@@ -132,6 +132,7 @@ test("two dropped files show which tensors differ, and where", async () => {
 test("a selection is converted and downloaded, or refused", async () => {
   const page = await viewer(first);
   await page.getByLabel("Select cube").check();
+  await page.selectOption("#format", "npy");
   await page.click("#download");
   await page.shows("#error", "dimension names");
   await page.selectOption("#format", "parquet");

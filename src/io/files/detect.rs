@@ -58,6 +58,11 @@ pub(super) fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<F
         return Ok(format);
     }
     let start = input.peek(16)?;
+    if let Some(error) =
+        crate::io::format::lacks_feature("parquet").filter(|_| start.starts_with(b"PAR1"))
+    {
+        return Err(error);
+    }
     other_kind(start).map_or(Ok(()), |kind| Err(error!(Unsupported, "this is {kind}")))?;
     by_content(start).ok_or_else(|| unknown_format(file, Remedy::StateInputFormat))
 }
