@@ -18,6 +18,7 @@ export class Client {
   private inputs: Input[] = [];
   private opened = 0;
   private generation = 0;
+  private isStarting = false;
   private pending?: { resolve(done: Done): void; reject(error: Error): void };
 
   /** A quiet one shows no warnings about its inputs, since another does. */
@@ -45,7 +46,7 @@ export class Client {
 
   stop(): void {
     this.generation++;
-    if (!this.pending) return;
+    if (!this.pending || this.isStarting) return;
     this.worker?.terminate();
     this.pending.reject(new Stopped());
     [this.worker, this.pending, this.opened] = [undefined, undefined, 0];
@@ -61,7 +62,14 @@ export class Client {
   }
 
   private async prepare(): Promise<Awaited<ReturnType<Actions["open"]>>[]> {
-    if (!this.worker) await this.start();
+    if (!this.worker) {
+      const { generation } = this;
+      this.isStarting = true;
+      await this.start().finally(() => {
+        this.isStarting = false;
+      });
+      if (generation !== this.generation) throw new Stopped();
+    }
     const files = [];
     for (; this.opened < this.inputs.length; this.opened++) {
       files.push(await this.send("open", [this.opened, this.inputs[this.opened]]));

@@ -32,11 +32,15 @@ export class Scale {
   readonly high: number;
   private readonly colors: Color[];
 
-  /** A heatmap of both signs has 0 in its middle. An image of bytes is shown as it is. */
+  /**
+   * A heatmap leaves out the furthest two of every thousand values, which would make the rest look
+   * alike, and has 0 in its middle if it has both signs. An image of bytes is shown as it is.
+   */
   constructor(values: Float64Array, isImage: boolean, isBytes: boolean) {
-    const finite = values.filter(Number.isFinite);
-    let low = finite.reduce((least, value) => Math.min(least, value), finite[0] ?? 0);
-    let high = finite.reduce((most, value) => Math.max(most, value), low);
+    const finite = values.filter(Number.isFinite).sort();
+    const far = Math.floor(finite.length / 1000);
+    const skipped = isImage || finite[far] === finite.at(-1 - far) ? 0 : far;
+    let [low, high] = [finite[skipped] ?? 0, finite.at(-1 - skipped) ?? 0];
     const isSigned = !isImage && low < 0 && high > 0;
     if (isSigned) [low, high] = [Math.min(low, -high), Math.max(high, -low)];
     [this.low, this.high] = isImage && isBytes ? [0, 255] : [low, high];
@@ -45,7 +49,8 @@ export class Scale {
 
   private share(value: number): number {
     // Halves keep the width of any range finite.
-    return (value / 2 - this.low / 2) / (this.high / 2 - this.low / 2) || 0;
+    const share = (value / 2 - this.low / 2) / (this.high / 2 - this.low / 2) || 0;
+    return Math.min(Math.max(share, 0), 1);
   }
 
   colorAt(share: number): Color {
@@ -56,16 +61,21 @@ export class Scale {
 
   /** A pixel for each `channels` values. */
   paint({ values, differs }: Window, channels: number, image: ImageData): void {
+    const palette = Array.from({ length: 256 }, (_, level) => this.colorAt(level / 255));
+    const pixels = image.data.fill(255);
     for (let pixel = 0; pixel * channels < values.length; pixel++) {
-      const [start, end] = [pixel * channels, (pixel + 1) * channels];
-      const own = [...values.subarray(start, end)];
-      const odd = own.find((value) => !Number.isFinite(value));
-      let color: number[];
-      if (odd !== undefined) color = odd > 0 ? ABOVE : odd < 0 ? BELOW : NAN;
-      else if (differs?.subarray(start, end).includes(1)) color = DIFFERS;
-      else if (channels > 1) color = own.slice(0, 3).map((value) => 255 * this.share(value));
-      else color = this.colorAt(this.share(own[0]));
-      image.data.set([...color, 255], 4 * pixel);
+      const start = pixel * channels;
+      let mark: Color | undefined;
+      for (let at = start; at < start + channels; at++) {
+        if (!Number.isFinite(values[at]))
+          mark = values[at] > 0 ? ABOVE : values[at] < 0 ? BELOW : NAN;
+        else if (differs?.[at]) mark ??= DIFFERS;
+      }
+      const color =
+        mark ?? (channels === 1 && palette[Math.round(255 * this.share(values[start]))]);
+      for (let part = 0; part < 3; part++) {
+        pixels[4 * pixel + part] = color ? color[part] : 255 * this.share(values[start + part]);
+      }
     }
   }
 }

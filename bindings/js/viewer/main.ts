@@ -72,6 +72,9 @@ for (const side of [0, 1]) {
   });
 }
 
+// The worker loads while the user looks for a file.
+void task(async () => void (await quick.open()));
+
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
   event.preventDefault();
