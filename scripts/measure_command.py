@@ -1,11 +1,12 @@
 """Times the command from file to file beside its peers, which run in this process, and so don't
 pay for starting Python. Each output is checked first.
 
-usage: scripts/peers python scripts/measure_command.py
+usage: scripts/peers python scripts/measure_command.py [tensor|images|model|DTYPE...]
 """
 
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +21,9 @@ import pyarrow.parquet as pq
 from measuring import best_seconds, noise, peak_heap_mib, tensorwire, write_message
 from safetensors.numpy import save_file
 
-ROUNDS = 7
+ROUNDS = 5
+ROWS = 200_000
+DTYPES = ["int8", "int16", "int32", "int64", "float16", "float32", "float64"]
 SIDE = 16384
 Peers = dict[str, Callable[[], object]]
 
@@ -61,7 +64,16 @@ def one_tensor() -> None:
     command = "in.tensor --cast bf16 --round -o out.safetensors"
     row("the same, rounded to bf16", command, "half.safetensors", cp("in.tensor"))
     write_message(array.T, Path("in.tensor"))
-    row("the same, column-major", "in.tensor -o out.compact", "in.tensor", {"numpy": with_numpy})
+    peers = cp("in.tensor") | {"numpy": with_numpy}
+    row("the same, column-major", "in.tensor -o out.compact", "in.tensor", peers)
+
+
+def images() -> None:
+    pixels = np.random.default_rng(1).integers(0, 256, (128, 720, 960, 3), "u1")
+    np.save("in.npy", pixels)
+    np.save("planes.npy", np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), "f4"))
+    command = "in.npy --transpose 0,3,1,2 --cast f32 -o out.npy"
+    row("u8 NHWC to 1 GiB of f32 NCHW", command, "planes.npy", cp("planes.npy"))
 
 
 def model() -> None:
@@ -83,7 +95,7 @@ def model() -> None:
     row("those to one file", "in.safetensors.index.json -o out.safetensors", whole, copy)
 
 
-def embeddings() -> None:
+def embeddings(dtype: str) -> None:
     def table() -> pa.Table:
         array = np.load("in.npy", mmap_mode="r")
         return pa.table({"e": pa.FixedSizeListArray.from_arrays(array.ravel(), array.shape[1])})
@@ -91,30 +103,27 @@ def embeddings() -> None:
     def polars_reads() -> None:
         np.save("out.npy", pl.read_parquet("in.parquet")["e"].to_numpy())
 
-    def pyarrow_reads() -> None:
-        values = pq.read_table("in.parquet")["e"].combine_chunks().values
-        np.save("out.npy", values.to_numpy().reshape(-1, 384))
-
     def polars_writes() -> None:
         frame = pl.DataFrame({"e": np.load("in.npy", mmap_mode="r")})
         frame.write_parquet("out.parquet", compression="snappy")
 
-    def pyarrow_writes() -> None:
-        pq.write_table(table(), "out.parquet", compression="snappy", use_dictionary=False)
-
-    np.save("in.npy", noise(350_000, 384))
-    pq.write_table(table(), "in.parquet", compression="snappy")
-    readers: Peers = {"polars": polars_reads, "pyarrow": pyarrow_reads}
-    row("350,000 embeddings of 384 f32, Parquet to npy", "in.parquet -o out.npy", "in.npy", readers)
-    writers: Peers = {"polars": polars_writes, "pyarrow": pyarrow_writes}
-    row(
-        "those from npy to Parquet", "in.npy --compression snappy -o out.parquet", "in.npy", writers
+    values = noise(ROWS, 384)
+    is_float = np.dtype(dtype).kind == "f"
+    np.save(
+        "in.npy",
+        (values - 0.5 if is_float else values * min(np.iinfo(dtype).max, 50_000)).astype(dtype),
     )
+    pq.write_table(table(), "in.parquet", compression="snappy")
+    row(f"{dtype}, Parquet to npy", "in.parquet -o out.npy", "in.npy", {"polars": polars_reads})
+    command = "in.npy --compression snappy -o out.parquet"
+    row(f"{dtype}, npy to Parquet", command, "in.npy", {"polars": polars_writes})
 
 
 if __name__ == "__main__":
     print("| work | time | beside | ratio | heap |\n|---|--:|---|--:|--:|")
-    for measure in [one_tensor, model, embeddings]:
+    works: dict[str, Callable[[], None]] = {"tensor": one_tensor, "images": images, "model": model}
+    works |= {dtype: partial(embeddings, dtype) for dtype in DTYPES}
+    for name in sys.argv[1:] or works:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            measure()
+            works[name]()

@@ -21,9 +21,10 @@ from chart import bars
 ROOT = Path(__file__).resolve().parent.parent
 CELLS = 4 << 20
 WORKS = {
-    "casts": "casts of 4M elements",
+    "casts of": "casts of 4M elements",
     "permutations": "permutations of 200 MB of f32",
-    "layouts": "layouts of models",
+    "of models": "layouts of models",
+    "one request": "layouts of one request",
 }
 DTYPES = {"f64": "float64", "f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 DTYPES |= {"f8e4m3fn": "float8_e4m3fn", "i64": "int64", "i32": "int32", "u8": "uint8"}

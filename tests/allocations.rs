@@ -7,7 +7,7 @@ use std::io::sink;
 use tensorwire::bridge::compact;
 use tensorwire::bytes::{Buf, Bytes};
 use tensorwire::ndarray::{Array1, Array2, Array4};
-use tensorwire::stream::Decoder;
+use tensorwire::stream::{Decoder, Reader};
 use tensorwire::{DecodeOptions, Format, Tensor};
 
 struct Counting;
@@ -113,4 +113,46 @@ fn memory_follows_the_bytes_that_arrive_and_not_the_claim() {
         });
         assert!(bytes < 4 * arrived.len(), "{bytes}");
     }
+}
+
+#[test]
+fn a_steady_stream_allocates_nothing_for_a_tensor() {
+    for format in WIRE {
+        let frame = |value| {
+            let tensor =
+                Tensor::try_from(Array2::<f32>::from_elem((300, 200), value).reversed_axes())
+                    .unwrap();
+            let labelled = tensor.clone().with_name("x").with_dim_names(["a", "b"]).unwrap();
+            format
+                .encode(if format == Format::Compact { &tensor } else { &labelled })
+                .unwrap()
+                .to_vec()
+                .unwrap()
+        };
+        let stream = Vec::from_iter((0..9).flat_map(|value| frame(value as f32)));
+        let (mut decoder, mut rest) =
+            (Decoder::new(format, &DecodeOptions::new()).unwrap(), &stream[..]);
+        let mut reader = Reader::new(&stream[..], format, &DecodeOptions::new()).unwrap();
+        let pushed: &mut dyn Iterator<Item = _> =
+            &mut std::iter::from_fn(|| decoder.push(&mut rest).transpose());
+        for tensors in [pushed, &mut reader] {
+            let (kept, mut held) = (tensors.next().unwrap().unwrap(), None);
+            for value in 1..9 {
+                let (bytes, next) = allocated(|| tensors.next().unwrap().unwrap());
+                assert!(value < 3 || bytes == 0, "{format} allocated {bytes} for tensor {value}");
+                assert_eq!(next.view::<f32>().unwrap().sum(), 60_000.0 * value as f32);
+                held.replace(next);
+            }
+            assert_eq!(kept.view::<f32>().unwrap().sum(), 0.0);
+        }
+    }
+}
+
+#[test]
+fn a_transposition_with_a_cast_goes_through_a_small_buffer() {
+    let pixels = Tensor::from_vec(&[1000, 1000, 3], vec![1u8; 3_000_000]).unwrap();
+    let (planes, mut out) = (pixels.transpose(&[2, 0, 1]).unwrap(), vec![0f32; pixels.len()]);
+    let (bytes, ()) =
+        allocated(|| planes.cast_into(&mut out, tensorwire::CastMode::Exact).unwrap());
+    assert!(bytes < 100_000 && out.iter().all(|value| *value == 1.0), "{bytes}");
 }

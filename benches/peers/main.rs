@@ -4,6 +4,7 @@
 mod elements;
 mod gathers;
 mod headers;
+mod layouts;
 mod messages;
 mod operations;
 mod table;
@@ -15,5 +16,6 @@ fn main() -> anyhow::Result<()> {
     headers::run(&table)?;
     gathers::run(&table)?;
     elements::run(&table)?;
+    layouts::run(&table)?;
     operations::run(&table)
 }

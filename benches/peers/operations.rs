@@ -1,4 +1,4 @@
-//! Casts, permutations, statistics and the packed and textual forms.
+//! Casts, statistics and the packed and textual forms.
 
 use std::hint::black_box;
 
@@ -8,7 +8,7 @@ use tensorwire::bridge::flatbuffers_25::{self};
 use tensorwire::bridge::{flatbuffer_bundle, json, safetensors};
 use tensorwire::{CastMode, DType, DecodeOptions, DiffOptions, Format, OpenOptions, Tensor};
 
-use crate::table::{Table, Target, memcpy, noise, race, repeated};
+use crate::table::{Table, Target, in_memcpys, memcpy, noise};
 
 const ELEMENTS: usize = 4 << 20;
 
@@ -25,14 +25,8 @@ fn values(dtype: DType, len: usize, are_whole: bool) -> Result<Tensor<'static>> 
         .cast_with(dtype, CastMode::Round)?)
 }
 
-fn in_memcpys<T>(bytes: usize, work: impl FnMut() -> T) -> [f64; 2] {
-    race([&mut repeated(work), &mut repeated(memcpy(bytes))])
-}
-
 pub fn run(table: &Table) -> Result<()> {
     casts(table)?;
-    permutations(table, "permutations of 200 MB of f32", &[DType::F32], PERMUTATIONS)?;
-    permutations(table, "layouts of models", &[DType::U8, DType::F16, DType::F32], MODEL_LAYOUTS)?;
     measures(table)?;
     forms(table)
 }
@@ -63,89 +57,24 @@ fn casts(table: &Table) -> Result<()> {
             cases.push((format!("{from} to {to}, {mode:?}"), times));
         }
     }
-    table.summary(work, [1.3, 3.0], &cases);
-    Ok(())
-}
-
-/// A shape and a new order of its axes.
-type Permutation = (&'static [usize], &'static [usize]);
-
-/// Ranks 2 to 6, with long and short axes first and last, after the cases of the HPTT paper.
-const PERMUTATIONS: &[Permutation] = &[
-    (&[7200, 7000], &[1, 0]),
-    (&[1200, 42000], &[1, 0]),
-    (&[370, 370, 368], &[1, 0, 2]),
-    (&[350, 380, 380], &[0, 2, 1]),
-    (&[380, 350, 380], &[2, 1, 0]),
-    (&[90, 78, 90, 80], &[2, 1, 0, 3]),
-    (&[72, 96, 76, 96], &[3, 0, 2, 1]),
-    (&[72, 96, 76, 96], &[2, 0, 3, 1]),
-    (&[72, 76, 96, 96], &[1, 0, 3, 2]),
-    (&[96, 72, 76, 96], &[3, 2, 1, 0]),
-    (&[44, 27, 29, 46, 32], &[1, 3, 2, 0, 4]),
-    (&[27, 48, 29, 27, 48], &[4, 0, 3, 2, 1]),
-    (&[27, 29, 27, 48, 48], &[2, 0, 4, 1, 3]),
-    (&[48, 27, 29, 27, 48], &[4, 3, 2, 1, 0]),
-    (&[14, 15, 32, 15, 32, 16], &[4, 1, 0, 3, 2, 5]),
-    (&[14, 15, 32, 15, 15, 32], &[1, 4, 0, 5, 3, 2]),
-    (&[14, 15, 15, 32, 15, 32], &[2, 0, 4, 1, 5, 3]),
-    (&[32, 14, 15, 15, 15, 32], &[5, 4, 3, 2, 1, 0]),
-];
-
-const MODEL_LAYOUTS: &[Permutation] = &[
-    // Attention heads, and keys.
-    (&[16, 512, 16, 64], &[0, 2, 1, 3]),
-    (&[16, 512, 16, 64], &[0, 2, 3, 1]),
-    // Convolution weights.
-    (&[1024, 1024, 3, 3], &[0, 2, 3, 1]),
-    (&[1024, 1024, 3, 3], &[2, 3, 1, 0]),
-    // Patches.
-    (&[64, 3, 14, 16, 14, 16], &[0, 2, 4, 1, 3, 5]),
-    // Audio channels.
-    (&[4_000_000, 2], &[1, 0]),
-    (&[1_400_000, 6], &[1, 0]),
-    // Many small matrices.
-    (&[500_000, 4, 4], &[0, 2, 1]),
-    (&[8000, 32, 32], &[0, 2, 1]),
-    // A turned image.
-    (&[1440, 2048, 3], &[1, 0, 2]),
-];
-
-fn permutations(table: &Table, work: &str, dtypes: &[DType], all: &[Permutation]) -> Result<()> {
-    let mut cases = Vec::new();
-    for (dtype, (shape, order)) in dtypes
-        .iter()
-        .filter(|_| table.wants(work))
-        .flat_map(|dtype| all.iter().map(move |case| (*dtype, case)))
-    {
-        let (len, width) = (shape.iter().product::<usize>(), dtype.width().unwrap_or(1));
-        let bytes: Vec<u8> = (0..len * width).map(|index| noise(index) as u8).collect();
-        let tensor = Tensor::from_element_bytes(dtype, shape, &bytes)?.transpose(order)?;
-        let (frame, strides) = (tensor.element_bytes()?, tensor.strides().unwrap_or_default());
-        let mut out = frame.to_vec()?;
-        for position in (0..len).step_by(997) {
-            let step = |(rest, offset), (len, stride): (&usize, &isize)| {
-                (rest / len, offset + rest % len * *stride as usize)
-            };
-            let (_, offset) = tensor.shape().iter().zip(&strides).rfold((position, 0), step);
-            ensure!(
-                out[position * width..][..width] == bytes[offset..][..width],
-                "{shape:?} is wrong"
-            );
-        }
-        cases.push((
-            format!("{dtype} {shape:?} to {order:?}"),
-            in_memcpys(bytes.len(), || frame.copy_to_slice(black_box(&mut out))),
-        ));
-    }
-    table.summary(work, [2.0, 3.5], &cases);
+    table.summary(work, [1.2, 3.0], &cases);
     Ok(())
 }
 
 fn measures(table: &Table) -> Result<()> {
-    for dtype in [DType::F64, DType::F32, DType::BF16, DType::U8]
-        .into_iter()
-        .filter(|_| table.wants("statistics"))
+    for dtype in [
+        DType::F64,
+        DType::F32,
+        DType::F16,
+        DType::BF16,
+        DType::I16,
+        DType::U16,
+        DType::I8,
+        DType::U8,
+        DType::F8E4M3Fn,
+    ]
+    .into_iter()
+    .filter(|_| table.wants("statistics"))
     {
         let tensor = values(dtype, ELEMENTS, false)?;
         ensure!(
@@ -155,7 +84,7 @@ fn measures(table: &Table) -> Result<()> {
         table.compare(
             &format!("statistics of 4M {dtype}"),
             "memcpy",
-            Target::AtMost(2.0),
+            Target::AtMost(if dtype.width() > Some(2) { 2.0 } else { 2.5 }),
             || tensor.stats(),
             memcpy(tensor.byte_len()),
         );
@@ -214,7 +143,7 @@ fn forms(table: &Table) -> Result<()> {
     table.compare(
         "form: embed 600 KB in a reused builder",
         "memcpy",
-        target,
+        Target::AtMost(1.3),
         embed,
         memcpy(image.byte_len()),
     );

@@ -133,10 +133,17 @@ pub fn race<const N: usize>(mut runners: [Runner<'_>; N]) -> [f64; N] {
     })
 }
 
-/// A copy of this many bytes between buffers that are already in memory.
+/// A copy of this many bytes between buffers that are already in memory. Both start a page, since at some
+/// other distances glibc's copy takes ten times as long.
 pub fn memcpy(len: usize) -> impl FnMut() {
-    let (from, mut to) = (vec![1u8; len], vec![2u8; len]);
-    move || black_box(&mut to).copy_from_slice(black_box(&from))
+    const PAGE: usize = 4096;
+    let (from, mut to) = (vec![1u8; len + PAGE], vec![2u8; len + PAGE]);
+    let [source, place] = [&from, &to].map(|buffer| buffer.as_ptr().align_offset(PAGE));
+    move || black_box(&mut to[place..][..len]).copy_from_slice(black_box(&from[source..][..len]))
+}
+
+pub fn in_memcpys<T>(bytes: usize, work: impl FnMut() -> T) -> [f64; 2] {
+    race([&mut repeated(work), &mut repeated(memcpy(bytes))])
 }
 
 /// Bits that follow no pattern, the same in every run.

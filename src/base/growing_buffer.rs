@@ -1,6 +1,6 @@
 //! An aligned buffer that grows with the bytes that arrive, not with the length that is stated.
 
-use crate::base::{Result, Storage, Word, out_of_memory};
+use crate::base::{Owned, Pool, Result, Storage, Word, out_of_memory};
 
 const WORD: usize = size_of::<Word>();
 const FIRST_ROOM: usize = 64 << 10;
@@ -12,12 +12,24 @@ pub(crate) struct GrowingBuffer {
     /// The bytes before the first that arrived.
     lead: usize,
     len: usize,
+    /// What the words were taken out of, if they are a pool's.
+    owner: Option<Owned>,
 }
 
 impl GrowingBuffer {
     /// A buffer in which the byte at `offset` will be aligned.
     pub fn aligned_at(offset: usize) -> Self {
         Self { lead: offset.wrapping_neg() % WORD, ..Self::default() }
+    }
+
+    /// The same, in a pool's memory if that has some for about `len` bytes.
+    pub fn reusing(self, pool: &Pool, len: usize) -> Self {
+        let mut owner = pool.take(len);
+        Self {
+            words: owner.get_mut().map(std::mem::take).unwrap_or_default(),
+            owner: Some(owner),
+            ..self
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -70,7 +82,11 @@ impl GrowingBuffer {
     }
 
     pub fn into_storage(self) -> Result<Storage<'static>> {
-        let lead = if self.len == 0 { 0 } else { self.lead };
-        Storage::from_elements(self.words).slice(lead, self.len)
+        let Self { words, lead, len, owner } = self;
+        let mut owner = owner.unwrap_or_else(|| Owned::new(Vec::<Word>::new()));
+        if let Some(place) = owner.get_mut() {
+            *place = words;
+        }
+        Storage::from(owner).slice(if len == 0 { 0 } else { lead }, len)
     }
 }

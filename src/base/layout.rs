@@ -30,7 +30,7 @@ pub(crate) struct Layout {
     elements: usize,
     width: usize,
     /// None if it is row-major. That keeps a tensor small enough to move in a few instructions.
-    custom: Option<Box<Custom>>,
+    custom: Option<std::sync::Arc<Custom>>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,7 +72,7 @@ impl Layout {
         {
             return Ok(self);
         }
-        let custom = Some(Box::new(self.customised(strides.collect())?));
+        let custom = Some(self.customised(strides.collect())?.into());
         Ok(Self { custom, ..self })
     }
 

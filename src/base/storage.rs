@@ -3,10 +3,10 @@
 use std::fmt;
 use std::ops::Range;
 
-use bytemuck::{NoUninit, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use bytes::{Buf, Bytes};
 
-use crate::base::{Error, Result, copy_payload, error};
+use crate::base::{Error, Owned, Result, copy_payload, error};
 
 /// Bytes that a tensor can keep without a copy: a borrowed slice, or shared [`Bytes`].
 ///
@@ -19,6 +19,8 @@ pub struct Storage<'a>(Owner<'a>);
 enum Owner<'a> {
     Borrowed(&'a [u8]),
     Shared(Bytes),
+    /// A range of a vector's bytes.
+    Owned(Owned, Range<usize>),
 }
 
 /// The unit of the copies that we make: aligned for every dtype.
@@ -30,19 +32,56 @@ impl<'a> Storage<'a> {
         match &self.0 {
             Owner::Borrowed(bytes) => bytes,
             Owner::Shared(bytes) => bytes,
+            Owner::Owned(owned, range) => &owned.bytes()[range.clone()],
         }
     }
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.bytes().len()
+        match &self.0 {
+            Owner::Owned(_, range) => range.len(),
+            _ => self.bytes().len(),
+        }
+    }
+
+    /// The bytes for as long as they are borrowed, if they are.
+    pub(crate) fn borrowed(&self) -> Option<&'a [u8]> {
+        if let Owner::Borrowed(bytes) = self.0 { Some(bytes) } else { None }
+    }
+
+    /// The bytes as elements to change, if they are aligned and have no other owner.
+    pub(crate) fn elements_mut<T: NoUninit + CheckedBitPattern + Send + Sync>(
+        &mut self,
+    ) -> Option<&mut [T]> {
+        if let Owner::Shared(bytes) = &mut self.0 {
+            let len = bytes.len();
+            let own = std::mem::take(bytes).try_into_mut();
+            self.0 = own.map_or_else(Owner::Shared, |own| Owner::Owned(Owned::new(own), 0..len));
+        }
+        let Owner::Owned(owned, range) = &mut self.0 else { return None };
+        owned.elements_mut(range.clone())
+    }
+
+    /// The vector that the bytes lie in, cut to them, if it has this type and no other owner. The storage is then empty.
+    pub(crate) fn take_vec<T: NoUninit + Send + Sync>(&mut self) -> Option<Vec<T>> {
+        let Owner::Owned(owned, range) = &mut self.0 else { return None };
+        let mut vector = std::mem::take(
+            owned.get_mut::<Vec<T>>().filter(|_| range.start.is_multiple_of(size_of::<T>()))?,
+        );
+        let range = std::mem::take(range);
+        vector.truncate(range.end / size_of::<T>());
+        vector.drain(..range.start / size_of::<T>());
+        Some(vector)
     }
 
     /// Narrows the storage to this range, if it has that many bytes.
     #[inline(always)]
     pub(crate) fn narrow(self, range: Range<usize>) -> Option<Self> {
-        self.bytes().get(range.clone())?;
+        (range.start <= range.end && range.end <= self.len()).then_some(())?;
         Some(Self(match self.0 {
+            Owner::Owned(owned, own) => {
+                Owner::Owned(owned, own.start + range.start..own.start + range.end)
+            }
             Owner::Borrowed(bytes) => Owner::Borrowed(&bytes[range]),
             Owner::Shared(mut bytes) => {
                 // Unlike `slice`, this leaves the reference count alone.
@@ -58,6 +97,7 @@ impl<'a> Storage<'a> {
     pub(crate) fn last(self, len: usize) -> Self {
         let start = self.len().saturating_sub(len);
         Self(match self.0 {
+            Owner::Owned(owned, own) => Owner::Owned(owned, own.start + start..own.end),
             Owner::Borrowed(bytes) => Owner::Borrowed(&bytes[start..]),
             Owner::Shared(mut bytes) => {
                 bytes.advance(start);
@@ -75,40 +115,51 @@ impl<'a> Storage<'a> {
 
     /// The bytes as `Bytes`: free if they are shared, else an aligned copy.
     pub(crate) fn into_bytes(self) -> Bytes {
-        match self.0 {
-            Owner::Shared(bytes) => bytes,
-            Owner::Borrowed(bytes) => {
-                let mut words: Vec<Word> = vec![0; bytes.len().div_ceil(size_of::<Word>())];
-                copy_payload(&mut bytemuck::cast_slice_mut(&mut words)[..bytes.len()], bytes);
-                Bytes::from_owner(Elements(words)).slice(..bytes.len())
-            }
+        match self.into_owned() {
+            Storage(Owner::Shared(bytes)) => bytes,
+            owned => Bytes::from_owner(Kept(owned)),
         }
     }
 
     /// The same bytes, shared and at a multiple of `alignment`: a copy unless they are so already.
     pub(crate) fn shared_at(self, alignment: usize) -> Result<Storage<'static>> {
-        match self.0 {
-            Owner::Shared(bytes) if bytes.as_ptr().addr().is_multiple_of(alignment) => {
-                Ok(bytes.into())
-            }
-            _ => Storage::filled(self.len(), |out| {
-                copy_payload(out, self.bytes());
-                Ok(())
-            }),
+        if self.borrowed().is_none() && self.bytes().as_ptr().addr().is_multiple_of(alignment) {
+            return Ok(self.into_owned());
         }
+        Storage::filled(self.len(), |out| {
+            copy_payload(out, self.bytes());
+            Ok(())
+        })
     }
 
+    /// Free if the bytes are shared, else an aligned copy.
     pub(crate) fn into_owned(self) -> Storage<'static> {
-        self.into_bytes().into()
+        Storage(match self.0 {
+            Owner::Shared(bytes) => Owner::Shared(bytes),
+            Owner::Owned(owned, range) => Owner::Owned(owned, range),
+            Owner::Borrowed(bytes) => {
+                let mut words: Vec<Word> = vec![0; bytes.len().div_ceil(size_of::<Word>())];
+                copy_payload(&mut bytemuck::cast_slice_mut(&mut words)[..bytes.len()], bytes);
+                Owner::Owned(Owned::new(words), 0..bytes.len())
+            }
+        })
     }
 
-    pub(crate) fn from_elements<T: NoUninit + Send>(elements: Vec<T>) -> Self {
-        Bytes::from_owner(Elements(elements)).into()
+    pub(crate) fn from_elements<T: NoUninit + Send + Sync>(elements: Vec<T>) -> Self {
+        Owned::new(elements).into()
     }
 
     /// `len` new, aligned bytes, which `fill` writes.
     pub(crate) fn filled(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
-        let mut words: Vec<Word> = zeroed_vec(len.div_ceil(size_of::<Word>()))?;
+        Self::filled_as::<Word>(len, fill)
+    }
+
+    /// As [`filled`](Self::filled), in a vector of `T`.
+    pub(crate) fn filled_as<T: Pod + Send + Sync>(
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let mut words: Vec<T> = zeroed_vec(len.div_ceil(size_of::<T>()))?;
         let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..len];
         #[cfg(all(feature = "files", target_os = "linux"))]
         super::huge_pages::prefer_huge_pages(bytes);
@@ -117,12 +168,19 @@ impl<'a> Storage<'a> {
     }
 }
 
-/// Lets `Bytes` own a vector of any element, so that it keeps its alignment.
-struct Elements<T>(Vec<T>);
+/// Lets `Bytes` own a storage.
+struct Kept(Storage<'static>);
 
-impl<T: NoUninit> AsRef<[u8]> for Elements<T> {
+impl AsRef<[u8]> for Kept {
     fn as_ref(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
+        self.0.bytes()
+    }
+}
+
+impl From<Owned> for Storage<'_> {
+    fn from(owned: Owned) -> Self {
+        let len = owned.bytes().len();
+        Self(Owner::Owned(owned, 0..len))
     }
 }
 

@@ -24,13 +24,14 @@ pub(crate) enum Step {
     Header(Header),
 }
 
-pub(crate) struct Header {
+#[derive(Clone)]
+pub(crate) struct Header<D = Result<Description, Box<Refused>>> {
     /// The bytes before the body.
     pub len: usize,
     pub body_len: usize,
     /// The bytes after the body, which the end of the input may cut off.
     pub padding: usize,
-    pub description: Result<Description, Box<Refused>>,
+    pub description: D,
 }
 
 /// A tensor that can't be read, but can be passed over.
@@ -39,6 +40,7 @@ pub(crate) struct Refused {
     pub error: Error,
 }
 
+#[derive(Clone)]
 pub(crate) struct Description {
     pub entry: Entry,
     /// The part of the body that holds the elements; for fixed-width ones, the layout's span.
@@ -51,7 +53,10 @@ pub(crate) struct Description {
 impl Header {
     pub fn member(&self) -> Member {
         match &self.description {
-            Ok(description) => Member::tensor(description.entry.name()),
+            Ok(description) => Member {
+                name: description.entry.labels.as_ref().and_then(|labels| labels.name.clone()),
+                column: None,
+            },
             Err(refused) => refused.member.clone(),
         }
     }

@@ -13,7 +13,7 @@ pub use narrow::*;
 use num_complex::Complex;
 use sealed::Private;
 
-use crate::base::{Error, Quoted, Result, error, find_named, zeroed_vec};
+use crate::base::{Error, Quoted, Result, Storage, error, find_named, zeroed_vec};
 
 /// The Rust type of a fixed-width [`DType`]. Its bytes in memory are the element's bytes on the wire.
 ///
@@ -24,13 +24,26 @@ pub trait Element: sealed::Element + Copy + fmt::Debug + Send + Sync + 'static {
 }
 
 pub(crate) mod sealed {
-    use crate::base::Result;
+    use crate::base::{Result, Storage};
 
     /// A sealed trait's methods can be called through its subtrait, unless they ask for this.
     #[derive(Debug)]
     pub struct Private;
 
-    pub trait Element: bytemuck::NoUninit {
+    pub trait Element: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
+        /// The bytes of elements, if any bits may be written to them.
+        fn as_plain_mut(_elements: &mut [Self], _: Private) -> Option<&mut [u8]> {
+            None
+        }
+
+        /// Bytes in a new vector of these elements, which `fill` writes. Those of bools are still to be checked.
+        fn storage(
+            _: Private,
+            len: usize,
+            fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+        ) -> Result<Storage<'static>> {
+            Storage::filled(len, fill)
+        }
         /// The bytes as elements, if they are aligned and any bits are a valid element.
         fn from_plain(_bytes: &[u8], _: Private) -> Option<&[Self]> {
             None
@@ -120,6 +133,18 @@ macro_rules! dtypes {
                 #[inline]
                 fn from_plain(bytes: &[u8], _: Private) -> Option<&[Self]> {
                     bytemuck::try_cast_slice(bytes).ok()
+                }
+
+                fn as_plain_mut(elements: &mut [Self], _: Private) -> Option<&mut [u8]> {
+                    Some(bytemuck::cast_slice_mut(elements))
+                }
+
+                fn storage(
+                    _: Private,
+                    len: usize,
+                    fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+                ) -> Result<Storage<'static>> {
+                    Storage::filled_as::<Self>(len, fill)
                 }
 
                 fn filled(_: Private, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<Vec<Self>> {
@@ -221,7 +246,42 @@ macro_rules! with_element {
     };
 }
 
+/// As [`with_element!`], for Rust's own integers and floats, so that arithmetic on `T` compiles. Every
+/// other dtype takes the second arm; [cast](crate::Tensor::cast) a narrow float to f32 first.
+///
+/// ```
+/// use tensorwire::{Tensor, with_number};
+///
+/// let tensor = Tensor::from_vec(&[2], vec![3i16, 4])?;
+/// let squares = with_number!(tensor.dtype(), T => {
+///     let view = tensor.view::<T>()?;
+///     (&view * &view).sum() as f64
+/// }, _ => f64::NAN);
+/// assert_eq!(squares, 25.0);
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+#[macro_export]
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr, _ => $otherwise:expr $(,)?) => {
+        $crate::with_element!(@each $dtype, $T, $body, $otherwise,
+            f32, f64, i8, i16, i32, i64, u8, u16, u32, u64)
+    };
+}
+
 impl DType {
+    /// `len` new bytes, which `fill` writes. They lie in a vector of this dtype's elements, so that a
+    /// tensor can give that away.
+    pub(crate) fn storage(
+        self,
+        len: usize,
+        mut fill: impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<Storage<'static>> {
+        type Make =
+            fn(Private, usize, &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<Storage<'static>>;
+        let make: Make = with_element!(self, T => <T as sealed::Element>::storage, _ => <u8 as sealed::Element>::storage);
+        make(Private, len, &mut fill)
+    }
+
     /// Whether the elements are [`Media`].
     pub const fn is_media(self) -> bool {
         matches!(self.kind(), Kind::Media)

@@ -4,6 +4,8 @@
 pub(crate) mod bits;
 pub(crate) mod cast;
 pub(crate) mod gather;
+#[cfg(feature = "parquet")]
+pub(crate) mod indexes;
 pub(crate) mod measure;
 pub(crate) mod number;
 mod prefetch;

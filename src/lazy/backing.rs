@@ -71,7 +71,9 @@ impl<'a> Backing<'a> {
         Ok(match self {
             Self::Ready(_) => self.ready(dtype, range),
             Self::Stored(region) => {
-                Some(Elements::fixed(dtype, region.slice(range.start, range.len())?.load()?)?)
+                let own = region.slice(range.start, range.len())?;
+                let read = || dtype.storage(range.len(), |into| own.read_at(0, into));
+                Some(Elements::fixed(dtype, own.in_memory().cloned().map_or_else(read, Ok)?)?)
             }
             Self::Packed(packed) => packed.elements(packed.region.load()?, dtype)?.narrow(range),
             Self::Computed(source, _) => {

@@ -18,7 +18,7 @@ pub(crate) use joined::JoinedCursor;
 pub(crate) use rearranged::spooled_variable;
 pub(crate) use source::*;
 
-use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result, Storage};
+use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result};
 use crate::store::{Region, Spool};
 use crate::tensor::elements::{Elements, ElementsBuilder, Payload};
 use crate::tensor::{Body, Entry, Frame, Outgoing, Part, Tensor, entry_methods, no_fixed_width};
@@ -132,7 +132,8 @@ impl<'a> LazyTensor<'a> {
             false => (self.entry.layout.gathered(), self.cursor()?),
         };
         let elements = if self.dtype().width().is_some() {
-            let bytes = Storage::filled(layout.byte_len(), |out| cursor.copy(0..self.len(), out))?;
+            let bytes =
+                self.dtype().storage(layout.byte_len(), |out| cursor.copy(0..self.len(), out))?;
             Elements::fixed(self.dtype(), bytes)?
         } else {
             let mut builder = ElementsBuilder::new(self.dtype().is_media());

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use crate::base::{Error, Remedy, Result, error, resize};
-use crate::dtype::DType;
-use crate::kernels::cast::Cast;
+use crate::base::{Error, MemoryOrder, Remedy, Result, error, resize};
+use crate::dtype::{DType, Element};
+use crate::kernels::cast::{Cast, Scratch};
+use crate::kernels::gather::Strided;
 use crate::kernels::number::CastMode;
 use crate::lazy::{BLOCK_BYTES, Block, Cursor, LazyTensor, Source};
+use crate::tensor::elements::Payload;
 use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
 
 /// Enough for several threads to share.
@@ -55,6 +57,27 @@ impl Tensor<'_> {
     pub fn cast_with(&self, dtype: DType, mode: CastMode) -> Result<Self> {
         self.lazy().cast_with(dtype, mode)?.load()
     }
+
+    /// Writes the values to a buffer of yours, as `T` and in row-major order. Any layout and any cast
+    /// together take one pass.
+    ///
+    /// ```
+    /// use tensorwire::{CastMode, Tensor};
+    ///
+    /// let pixels = Tensor::from_vec(&[1, 2, 3], vec![1u8, 2, 3, 4, 5, 6])?;
+    /// let mut planes = [0f32; 6];
+    /// pixels.transpose(&[2, 0, 1])?.cast_into(&mut planes, CastMode::Exact)?;
+    /// assert_eq!(planes, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless the buffer has the tensor's number of
+    /// elements, and those of [`cast_with`](Self::cast_with). The buffer may then be partly written.
+    pub fn cast_into<T: Element>(&self, out: &mut [T], mode: CastMode) -> Result<()> {
+        self.lazy().cast_into(out, mode)
+    }
 }
 
 impl LazyTensor<'_> {
@@ -65,6 +88,27 @@ impl LazyTensor<'_> {
     /// As for [`cast_with`](Self::cast_with).
     pub fn cast(&self, dtype: DType) -> Result<Self> {
         self.cast_with(dtype, CastMode::Exact)
+    }
+
+    /// As [`Tensor::cast_into`]. The elements are read on their way, and never held whole.
+    ///
+    /// # Errors
+    ///
+    /// The same as there, and those of [`load`](Self::load).
+    pub fn cast_into<T: Element>(&self, out: &mut [T], mode: CastMode) -> Result<()> {
+        if out.len() != self.len() {
+            return Err(error!(
+                InvalidArgument,
+                "the buffer has {} elements, not {}",
+                out.len(),
+                self.len()
+            ));
+        }
+        let cast = self.cast_with(T::DTYPE, mode)?;
+        match T::as_plain_mut(out, crate::dtype::sealed::Private) {
+            Some(bytes) => cast.element_bytes()?.copy_to_slice(bytes).map(drop),
+            None => cast.load()?.into_vec().map(|bools| out.copy_from_slice(&bools)),
+        }
     }
 
     /// Plans [`Tensor::cast_with`]. A value that the mode refuses shows when it is read.
@@ -151,6 +195,9 @@ impl Cursor for CastCursor<'_, '_> {
     }
 
     fn copy(&mut self, elements: Range<usize>, out: &mut [u8]) -> Result<()> {
+        if elements.len() == self.casting.from.len() && self.casting.tile_by_tile(out).is_some() {
+            return Ok(());
+        }
         let (mut done, to) = (0, self.casting.cast.widths[1]);
         self.input.for_each(elements.clone(), |block| {
             self.casting.run(
@@ -165,6 +212,22 @@ impl Cursor for CastCursor<'_, '_> {
 }
 
 impl Casting<'_> {
+    /// Gathers and casts all the elements in one pass, if they are in memory in another order. It
+    /// gives up at an element that is refused, since that may not be the first.
+    fn tile_by_tile(&self, out: &mut [u8]) -> Option<()> {
+        let is_worth_it =
+            self.from.memory_order() != MemoryOrder::RowMajor && !self.from.is_parallel();
+        let tensor = self.from.ready().filter(|_| is_worth_it)?;
+        let Payload::Fixed(storage) = tensor.payload() else { return None };
+        let (source, [from, to], mut scratch) =
+            (Strided::new(storage.bytes(), tensor.layout()), self.cast.widths, Scratch::new());
+        self.cast.prepare_for(tensor.byte_len());
+        let cast = |position: usize, run: &[u8]| {
+            self.cast.run(run, &mut out[position * to..][..run.len() / from * to], &mut scratch)
+        };
+        source.for_each_run(cast).ok()
+    }
+
     fn block_elements(&self) -> usize {
         if self.from.is_parallel() {
             PARALLEL_BLOCK_ELEMENTS

@@ -11,6 +11,7 @@ mod construct;
 mod digest;
 mod inspect;
 mod join;
+mod ownership;
 mod pairs;
 mod pass;
 mod raw;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::{MemoryOrder, Result, Storage, error, reserved_vec};
+use crate::base::{MemoryOrder, Result, error, reserved_vec};
 use crate::dtype::{DType, Media};
 use crate::lazy::LazyTensor;
 use crate::store::{Blob, Region};
@@ -49,7 +49,7 @@ impl<'a> Tensor<'a> {
             return Ok(self.clone());
         }
         let bytes = self.element_bytes()?;
-        let copy = Storage::filled(bytes.len(), |out| bytes.copy_to_slice(out).map(drop))?;
+        let copy = self.dtype().storage(bytes.len(), |out| bytes.copy_to_slice(out).map(drop))?;
         let entry = Entry { layout: self.layout().gathered(), ..self.entry().clone() };
         Self::from_parts(entry, Elements::fixed(self.dtype(), copy)?)
     }

@@ -48,7 +48,7 @@ views! {
     index(axis: usize, index: isize);
     /// The same elements with one axis reversed.
     flip(axis: usize);
-    /// ViewAxis `i` of the result is axis `order[i]` of this tensor, as in numpy.
+    /// Axis `i` of the result is axis `order[i]` of this tensor, as in numpy.
     ///
     /// ```
     /// use tensorwire::{DType, Tensor};

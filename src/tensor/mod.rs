@@ -160,6 +160,10 @@ impl<'a> Tensor<'a> {
         &self.elements
     }
 
+    pub(crate) fn elements_mut(&mut self) -> &mut Elements<'a> {
+        &mut self.elements
+    }
+
     #[inline]
     pub(crate) fn payload(&self) -> Payload<'_, 'a> {
         self.elements.payload()

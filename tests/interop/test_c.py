@@ -153,7 +153,9 @@ def test_arrow_c_data_shares_memory_with_pyarrow_both_ways(call):
     assert back["id"].to_pylist() == list(range(5)) and back["image"].type == images.type
     assert back["image"].buffers()[-1].address == images.buffers()[-1].address
 
-    pa.table({"x": pa.chunked_array([[1], [2, 3]])}).to_reader()._export_to_c(ctypes.addressof(stream))
+    pa.table({"x": pa.chunked_array([[1], [2, 3]])}).to_reader()._export_to_c(
+        ctypes.addressof(stream)
+    )
     joined = call("tw_tensors_from_arrow_stream", stream, None)
     call("tw_save", b"x.json", joined, None, makes=False)
     assert json.loads(Path("x.json").read_text())["data"] == [1, 2, 3]

@@ -19,7 +19,9 @@ def as_we_write_it(path):
     """None if the command refuses the bundle."""
     Path("ours.fbb").unlink(missing_ok=True)
     limit = ["--max-expansion-bytes", "1MiB"]
-    tensorwire("convert", path, "--from", "flatbuffer-bundle", "-o", "ours.fbb", *limit, status=None)
+    tensorwire(
+        "convert", path, "--from", "flatbuffer-bundle", "-o", "ours.fbb", *limit, status=None
+    )
     return Path("ours.fbb").read_bytes() if Path("ours.fbb").exists() else None
 
 

@@ -161,3 +161,28 @@ def test_labels_follow_their_rows_through_a_sort():
     table = pq.read_table(convert("in.npz", "a.parquet", "--rows", "tensors"))
     pq.write_table(table.take([1, 0]), "sorted.parquet")
     tensorwire("diff", "in.npz", "sorted.parquet")
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "f4", "f8", "f2"])
+def test_peers_read_our_dictionaries_and_split_floats(dtype):
+    array = noise(dtype, 3001, 357)
+    array = np.nan_to_num(array) if array.dtype.kind == "f" else array
+    convert(saved(array), "a.parquet", "--compression", "zstd", "--columns", "list")
+    encodings = pq.ParquetFile("a.parquet").metadata.row_group(0).column(0).encodings
+    expected = {"f2": "PLAIN", "f4": "BYTE_STREAM_SPLIT", "f8": "BYTE_STREAM_SPLIT"}
+    assert expected.get(dtype, "RLE_DICTIONARY") in encodings
+    assert_same(loaded("a.parquet"), array)
+    assert_same(pl.read_parquet("a.parquet").to_series().to_numpy(), array)
+    for table in [pq.read_table("a.parquet"), duckdb.sql("from 'a.parquet'").to_arrow_table()]:
+        assert np.array_equal(table[0].combine_chunks().flatten().to_numpy(), array.ravel())
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "f2", "i4", "f8"])
+@pytest.mark.parametrize("distinct", [1, 3, 100, 70_000])
+def test_dictionaries_of_lists_are_read_with_their_runs(dtype, distinct):
+    entries = noise(dtype, distinct)
+    picks = np.random.default_rng(distinct).integers(0, distinct, 100_002)
+    picks[5000:9001] = picks[0]
+    lists = pa.FixedSizeListArray.from_arrays(pa.array(entries[picks]), 7)
+    pq.write_table(pa.table({"x": lists}), "a.parquet", data_page_size=5000)
+    assert_same(loaded("a.parquet"), entries[picks].reshape(-1, 7))

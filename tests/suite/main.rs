@@ -23,6 +23,7 @@ mod model_files;
 mod models;
 mod operations;
 mod options;
+mod ownership;
 mod peers;
 mod properties;
 #[cfg(feature = "serde")]

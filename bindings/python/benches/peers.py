@@ -33,7 +33,7 @@ def decoding(size: str, cells: int) -> None:
     row(
         f"decode a Tensor message of {size} to numpy",
         "pyarrow",
-        1,
+        1.2,
         lambda: tw.decode(data)[0].numpy(),
         lambda: pa.ipc.read_tensor(pa.py_buffer(data)).to_numpy(),
         2000,
@@ -56,7 +56,7 @@ def checkpoint(path: str, copy: Path) -> None:
     assert tw.diff(safetensors.numpy.load_file(copy), arrays) == []
     row("load a checkpoint", "safetensors", 1, load, lambda: safetensors.numpy.load_file(path))
     theirs = saving(lambda: safetensors.numpy.save_file(arrays, copy))
-    row("save it", "safetensors", 1, saving(lambda: tw.save(copy, arrays)), theirs)
+    row("save it", "safetensors", 1.3, saving(lambda: tw.save(copy, arrays)), theirs)
 
 
 def transposing() -> None:

@@ -95,3 +95,23 @@ pub fn export<'py>(
         )
     }
 }
+
+/// Gives numpy a tensor's own memory, whatever its strides.
+#[pyclass(frozen, module = "tensorwire")]
+pub struct Shared(pub tensorwire::Tensor<'static>);
+
+#[pymethods]
+impl Shared {
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    #[allow(unused_variables)]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<Bound<'py, PyAny>>,
+        max_version: Option<Bound<'py, PyAny>>,
+        dl_device: Option<Bound<'py, PyAny>>,
+        copy: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        export(py, &self.0, true, true)
+    }
+}

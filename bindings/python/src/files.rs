@@ -56,7 +56,10 @@ pub fn decode(
     data: PyBackedBytes,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<(Vec<Tensor>, BTreeMap<String, String>)> {
-    let options = options::reading(options)?;
+    let options = match options.filter(|options| !options.is_empty()) {
+        None => tensorwire::OpenOptions::new(),
+        given => options::reading(given)?,
+    };
     let decoded = detached(py, || {
         options.open_bytes(Bytes::from_owner(data)).and_then(|mut file| Ok((file.load()?, file)))
     });

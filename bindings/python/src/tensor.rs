@@ -9,8 +9,10 @@ use pyo3::types::{PyBytes, PyCapsule, PyDict, PyEllipsis, PySlice, PyTuple};
 use tensorwire::ops::Slice;
 use tensorwire::{ErrorKind, Format, LazyTensor};
 
-use crate::capsules;
+use crate::capsules::{self, Shared};
 use crate::errors::{OrRaise, detached, refusal};
+
+const NUMPY_MAX_RANK: usize = 64;
 
 type Loaded = tensorwire::Tensor<'static>;
 
@@ -171,7 +173,18 @@ impl Tensor {
 
     /// The elements as a read-only array, which shares them. Misaligned ones and strings are copied.
     fn numpy<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        helper(slf.py(), "to_numpy")?.call1((slf,))
+        static FROM_DLPACK: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+        let (py, own) = (slf.py(), slf.get());
+        // Most tensors are just numbers in their order, which numpy takes as they are, and as read-only.
+        let is_plain =
+            tensorwire::with_number!(own.lazy.dtype(), T => size_of::<T>() > 0, _ => false);
+        if is_plain && !own.is_lazy && own.lazy.rank() <= NUMPY_MAX_RANK {
+            let tensor = own.cells(py)?;
+            if tensor.as_bytes().and(tensor.as_ptr()).is_some() {
+                return FROM_DLPACK.import(py, "numpy", "from_dlpack")?.call1((Shared(tensor),));
+            }
+        }
+        helper(py, "to_numpy")?.call1((slf,))
     }
 
     /// The same values in another dtype. The mode is "exact", "round" or "saturate", which
@@ -372,9 +385,8 @@ impl Tensor {
         capsules::export(py, &tensor, max_version.is_some_and(|(major, _)| major >= 1), share)
     }
 
-    /// As `__dlpack__` with `copy=False`, for numpy, which takes any strides.
-    fn _shared_capsule<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        capsules::export(py, &self.cells(py)?, true, true)
+    fn _shared(&self, py: Python<'_>) -> PyResult<Shared> {
+        self.cells(py).map(Shared)
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {

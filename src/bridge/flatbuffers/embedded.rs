@@ -117,10 +117,11 @@ macro_rules! module {
                 embedded::check_is_tensor::<T>()?;
                 let parts = embedded::parts(tensor, builder.unfinished_data().len())?;
                 builder.push(Aligning);
-                // A buffer is built from its end.
-                (0..parts.cells.len().wrapping_neg() % ALIGNMENT)
+                // A buffer is built from its end. A string is a vector with a NUL after it, and the only kind
+                // that the builder copies in one piece.
+                (0..(parts.cells.len() + 1).wrapping_neg() % ALIGNMENT)
                     .for_each(|_| _ = builder.push(0u8));
-                let cells = builder.create_vector(parts.cells.bytes());
+                let cells = builder.create_byte_string(parts.cells.bytes());
                 parts.head.iter().rev().for_each(|byte| _ = builder.push(*byte));
                 Ok(WIPOffset::new(cells.value() + parts.table_distance))
             }

@@ -1,7 +1,8 @@
 //! From tensors to arrays and items.
 
 use ndarray::{
-    ArrayD, ArrayView, ArrayViewD, CowArray, IntoDimension, IxDyn, ShapeBuilder, ShapeError,
+    ArrayD, ArrayView, ArrayViewD, ArrayViewMutD, CowArray, IntoDimension, IxDyn, ShapeBuilder,
+    ShapeError, StrideShape,
 };
 
 use crate::base::{Error, MemoryOrder, PerAxis, Result, error, reserved_vec};
@@ -62,7 +63,7 @@ impl<'t> sealed::ArrayElement<'t> for Media<'t> {
     }
 }
 
-impl Tensor<'_> {
+impl<'a> Tensor<'a> {
     /// The elements as a view, in place. It succeeds if and only if `T` is the dtype's element and the
     /// elements are aligned for it.
     ///
@@ -80,6 +81,72 @@ impl Tensor<'_> {
                 "the elements or strides are misaligned for {dtype}; Tensor::to_array copies them"
             )
         })
+    }
+
+    /// As [`view`](Self::view), for a tensor that borrows its elements. The view lasts as long as they
+    /// do, and so may outlive the tensor.
+    ///
+    /// ```
+    /// use tensorwire::{bridge::compact, ndarray::ArrayViewD};
+    ///
+    /// fn pixels(message: &[u8]) -> tensorwire::Result<ArrayViewD<'_, u8>> {
+    ///     compact::decode(message)?.borrowed_view()
+    /// }
+    /// assert_eq!(pixels(&[7, 1, 2, 5, 6])?.sum(), 11);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The same as there, and [`NotViewable`](crate::ErrorKind::NotViewable) if the tensor owns or shares
+    /// its elements.
+    pub fn borrowed_view<T: Element>(&self) -> Result<ArrayViewD<'a, T>> {
+        self.view::<T>()?;
+        let borrowed = match self.payload() {
+            _ if self.is_empty() => Some(&[][..]),
+            Payload::Fixed(storage) => {
+                storage.borrowed().and_then(|bytes| bytemuck::checked::try_cast_slice(bytes).ok())
+            }
+            Payload::Variable(_) => None,
+        };
+        let view = borrowed.and_then(|elements| strided_view(self, elements));
+        view.ok_or_else(|| {
+            error!(NotViewable, "the tensor doesn't borrow its elements; use Tensor::view")
+        })
+    }
+
+    /// The elements as a view to change in place. If they have gaps, or are borrowed or shared, the tensor
+    /// first takes a copy of its own. So no other tensor changes.
+    ///
+    /// ```
+    /// let mut tensor = tensorwire::Tensor::from_vec(&[2], vec![255.0f32, 51.0])?;
+    /// tensor.view_mut::<f32>()?.mapv_inplace(|value| value / 255.0);
+    /// assert_eq!(tensor.as_slice::<f32>()?, [1.0, 0.2]);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`to_vec`](Self::to_vec).
+    pub fn view_mut<T: Element>(&mut self) -> Result<ArrayViewMutD<'_, T>> {
+        self.span_mut::<T>(self.memory_order() != MemoryOrder::Strided)?;
+        let shape = strided_shape(self);
+        ArrayViewMutD::from_shape(shape, self.span_mut(true)?).map_err(refused)
+    }
+
+    /// The elements as an owned array. As with [`into_vec`](Self::into_vec), nothing is copied if the tensor
+    /// is their only owner; their axes may then lie in any order.
+    ///
+    /// # Errors
+    ///
+    /// As for [`to_vec`](Self::to_vec).
+    pub fn into_array<T: Element>(mut self) -> Result<ArrayD<T>> {
+        self.bytes_of::<T>()?;
+        match (self.memory_order() != MemoryOrder::Strided).then(|| self.take_span()).flatten() {
+            Some(span) => ArrayD::from_shape_vec(strided_shape(&self), span),
+            None => ArrayD::from_shape_vec(self.shape(), self.to_vec()?),
+        }
+        .map_err(refused)
     }
 
     /// The elements as an array: a view if there can be one, else one row-major copy. Strings, binary
@@ -176,12 +243,27 @@ fn row_major_view<T>(shape: impl IntoDimension, elements: &[T]) -> Option<ArrayV
 }
 
 fn strided_view<'t, T>(tensor: &Tensor<'_>, elements: &'t [T]) -> Option<ArrayViewD<'t, T>> {
+    let is_whole = |bytes: &isize| bytes % size_of::<T>() as isize == 0;
+    tensor
+        .layout()
+        .strides()
+        .iter()
+        .all(is_whole)
+        .then(|| ArrayViewD::from_shape(strided_shape(tensor), elements).ok())?
+}
+
+fn strided_shape(tensor: &Tensor<'_>) -> StrideShape<IxDyn> {
+    if tensor.memory_order() == MemoryOrder::RowMajor {
+        return IxDyn(tensor.shape()).into();
+    }
     // ndarray takes a negative stride as its two's complement.
-    let width = size_of::<T>() as isize;
-    let in_elements = |bytes: &isize| (bytes % width == 0).then_some((bytes / width) as usize);
-    let strides: PerAxis<usize> =
-        tensor.layout().strides().iter().map(in_elements).collect::<Option<_>>()?;
-    ArrayViewD::from_shape(IxDyn(tensor.shape()).strides(IxDyn(&strides)), elements).ok()
+    let in_elements = |bytes: &isize| (bytes / tensor.layout().width() as isize) as usize;
+    IxDyn(tensor.shape())
+        .strides(IxDyn(&PerAxis::from_iter(tensor.layout().strides().iter().map(in_elements))))
+}
+
+fn refused(cause: ShapeError) -> Error {
+    error!(Unsupported, "ndarray refuses the shape: {cause}")
 }
 
 fn collected<'t, T>(
@@ -194,6 +276,5 @@ fn collected<'t, T>(
 }
 
 fn owned<'t, T>(tensor: &Tensor<'_>, elements: Vec<T>) -> Result<CowArray<'t, T, IxDyn>> {
-    let refused = |cause: ShapeError| error!(Unsupported, "ndarray refuses the shape: {cause}");
     Ok(ArrayD::from_shape_vec(tensor.shape(), elements).map_err(refused)?.into())
 }

@@ -5,8 +5,8 @@ use std::{fmt, mem};
 use bytes::Buf;
 
 use crate::base::{
-    DecodeOptions, Error, ErrorKind, GrowingBuffer, Result, Warning, WarningKind, Warnings, error,
-    truncated,
+    DecodeOptions, Error, ErrorKind, GrowingBuffer, Pool, Result, Warning, WarningKind, Warnings,
+    error, truncated,
 };
 use crate::codec::Member;
 use crate::codec::wire::{self, Description, Header, ParseHeader, Step};
@@ -41,17 +41,23 @@ pub struct Decoder {
     /// The number of tensors so far that were wanted.
     taken: usize,
     warnings: Warnings,
+    /// The last good header, with its bytes. A steady stream repeats it, and its tensors share its labels.
+    last_header: (Vec<u8>, Option<Header<Description>>),
+    /// The buffers of tensors that have been dropped.
+    bodies: Pool,
 }
 
 const UNWANTED_STEP: usize = 64 << 10;
+const MAX_KEPT_HEADER_BYTES: usize = 64 << 10;
 
+#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each tensor")]
 enum State {
     /// Skipping this many bytes, which the end of the input may cut off.
     Padding(usize),
     /// Waiting for the header to have this many bytes.
     Header(usize),
     /// A body is arriving. The lengths are its own and that of its padding.
-    Body(Box<Description>, [usize; 2], GrowingBuffer),
+    Body(Description, [usize; 2], GrowingBuffer),
     /// What is left of a body that is not wanted, and the padding after it.
     Unwanted([usize; 2]),
     Failed,
@@ -81,6 +87,8 @@ impl Decoder {
             count: 0,
             taken: 0,
             warnings: Warnings::default(),
+            last_header: Default::default(),
+            bodies: Pool::default(),
         })
     }
 
@@ -159,7 +167,7 @@ impl Decoder {
     ) -> Result<Option<Result<Tensor<'static>>>> {
         match mem::replace(&mut self.state, State::Failed) {
             State::Padding(len) => self.enter(State::Header(1), len),
-            State::Header(_) => match (self.parse)(self.head.bytes(), &self.options.limits)? {
+            State::Header(_) => match self.parse_head()? {
                 Step::Need(len) => self.state = State::Header(len),
                 Step::Skip(len) => self.enter(State::Header(1), len),
                 Step::Header(header) => return self.begin(wants(&header.member()), header),
@@ -167,10 +175,33 @@ impl Decoder {
             State::Unwanted([left, padding]) => {
                 self.pass_over([left - self.head.len(), padding], self.head.len())
             }
-            State::Body(description, lens, body) => return self.end(*description, lens, body),
+            State::Body(description, lens, body) => return self.end(description, lens, body),
             State::Failed => {}
         }
         Ok(None)
+    }
+
+    fn parse_head(&mut self) -> Result<Step> {
+        let (head, (last_bytes, last)) = (self.head.bytes(), &mut self.last_header);
+        if let Some(Header { len, body_len, padding, description }) =
+            last.as_ref().filter(|_| head == last_bytes).cloned()
+        {
+            return Ok(Step::Header(Header {
+                len,
+                body_len,
+                padding,
+                description: Ok(description),
+            }));
+        }
+        let step = (self.parse)(head, &self.options.limits)?;
+        if let &Step::Header(Header { len, body_len, padding, description: Ok(ref description) }) =
+            &step
+            && len <= MAX_KEPT_HEADER_BYTES
+        {
+            head.clone_into(last_bytes);
+            *last = Some(Header { len, body_len, padding, description: description.clone() });
+        }
+        Ok(step)
     }
 
     fn begin(
@@ -189,12 +220,13 @@ impl Decoder {
         self.taken += 1;
         limits.check_count(self.taken)?;
         limits.check_input((self.start + len as u64).saturating_add(body_len as u64))?;
-        let body = GrowingBuffer::aligned_at(description.data.start);
+        let body =
+            GrowingBuffer::aligned_at(description.data.start).reusing(&self.bodies, body_len);
         self.enter(State::Failed, len);
         if body_len == 0 {
             return self.end(description, [0, padding], body);
         }
-        self.state = State::Body(Box::new(description), [body_len, padding], body);
+        self.state = State::Body(description, [body_len, padding], body);
         Ok(None)
     }
 

@@ -22,7 +22,7 @@ pub struct Reader<R> {
     selection: Selection,
     /// The selector is kept until the stream ends.
     selector: Option<Selector>,
-    /// On the tensor that is growing_buffer.
+    /// The verdict on the tensor that is arriving.
     verdict: Verdict,
     /// An error is given only once.
     held: Vec<Option<Result<Tensor<'static>>>>,

@@ -1,5 +1,5 @@
-//! The stages between f32 and f16 by the processor's own conversion. Their safe twins are in
-//! [`cell`](super::element).
+//! The stages to and from f16 by the processor's own conversion. Their safe twins are in
+//! [`element`](super::element).
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
@@ -20,8 +20,31 @@ pub(super) fn stage<const EXACT: bool>(from: DType, to: DType) -> Option<Stage> 
         (DType::F16, DType::F32) => Some(|elements, out| unsafe { widen(elements, out) }),
         // SAFETY: the same.
         (DType::F32, DType::F16) => Some(|elements, out| unsafe { narrow::<EXACT>(elements, out) }),
+        // SAFETY: the same.
+        (DType::U8, DType::F16) => {
+            Some(|elements, out| unsafe { from_bytes::<false>(elements, out) })
+        }
+        // SAFETY: the same.
+        (DType::I8, DType::F16) => {
+            Some(|elements, out| unsafe { from_bytes::<true>(elements, out) })
+        }
         _ => None,
     }
+}
+
+/// f16 has every value of a byte.
+#[target_feature(enable = "avx2,f16c")]
+fn from_bytes<const IS_SIGNED: bool>(elements: &[u8], out: &mut [u8]) -> u32 {
+    each_vector(elements, out, |bytes| {
+        let bytes = _mm_cvtsi64_si128(bytes);
+        let integers =
+            if IS_SIGNED { _mm256_cvtepi8_epi32(bytes) } else { _mm256_cvtepu8_epi32(bytes) };
+        (
+            _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_cvtepi32_ps(integers)),
+            _mm256_setzero_ps(),
+        )
+    });
+    0
 }
 
 /// A NaN is left undecided, since the processor would keep its payload.

@@ -1,99 +1,147 @@
-//! Casts of one-byte elements by a table that AVX-512 keeps in its registers. Their safe twins are the
+//! Casts of one-byte elements, by a table that vectors hold. Their safe twins are the
 //! [`stages`](super::stages).
 #![allow(unsafe_code)]
-#![allow(clippy::incompatible_msrv, reason = "only Rust that has AVX-512 compiles this")]
 
 use std::arch::x86_64::*;
 
+use bytemuck::cast;
+
 use super::Cast;
 
-const VECTOR: usize = 64;
+const VECTOR: usize = 32;
 
 /// A byte for each value of an element.
 type ByteTable = [u8; 256];
 
-/// There is one only if the processor has VBMI.
+/// There is one only if the processor has AVX2.
 pub(super) struct Lookup {
     /// The low and the high byte of the result.
-    results: [ByteTable; 2],
-    is_refused: ByteTable,
+    #[cfg(tensorwire_avx512)]
+    pub results: [ByteTable; 2],
+    #[cfg(tensorwire_avx512)]
+    pub is_refused: ByteTable,
+    /// The same in rows of 16, for both lanes, each as its difference from the row before it in its half.
+    differences: [[__m256i; 16]; 2],
+    /// The result that a refused element has there, and no other.
+    refusal: Option<u16>,
 }
 
 impl Lookup {
-    /// None unless the cast is from one byte to one or two, and `len` elements are worth a table.
-    pub fn of(cast: &Cast, len: usize) -> Option<Self> {
-        let is_fit = matches!(cast.widths, [1, 1 | 2]) && len >= 32 << 10;
-        (is_fit && is_x86_feature_detected!("avx512vbmi")).then_some(())?;
-        let mut lookup = Self { results: [[0; 256]; 2], is_refused: [0; 256] };
-        for element in 0..=u8::MAX {
-            let (mut made, at) = ([0; 2], usize::from(element));
-            lookup.is_refused[at] =
-                cast.one_by_one(&[element], &mut made[..cast.widths[1]]).is_err().into();
-            [lookup.results[0][at], lookup.results[1][at]] = made;
-        }
-        Some(lookup)
+    /// None unless the cast is from one byte to one or two, and a table is the faster way.
+    pub fn of(cast: &Cast) -> Option<Self> {
+        // One stage is faster than the rows of two tables.
+        let has_one_stage = cast.stages.as_ref().is_some_and(|stages| stages.len() <= 1);
+        (matches!(cast.widths, [1, 1 | 2]) && !has_one_stage && is_x86_feature_detected!("avx2"))
+            .then_some(())?;
+        let results: [Option<u16>; 256] = std::array::from_fn(|element| {
+            let mut made = [0; 2];
+            cast.one_by_one(&[element as u8], &mut made[..cast.widths[1]]).ok()?;
+            Some(u16::from_le_bytes(made))
+        });
+        // If an element is refused, the others can't have all 256 results.
+        let refusal = (0..256)
+            .rev()
+            .find(|unused| !results.contains(&Some(*unused)))
+            .filter(|_| results.contains(&None));
+        let tables: [ByteTable; 2] = [0, 1]
+            .map(|byte| results.map(|result| result.or(refusal).unwrap_or(0).to_le_bytes()[byte]));
+        let difference = |table: &ByteTable, at: usize| {
+            table[at] ^ if at % 128 < 16 { 0 } else { table[at - 16] }
+        };
+        let row = |table: &ByteTable, row: usize| -> [u8; VECTOR] {
+            std::array::from_fn(|at| difference(table, 16 * row + at % 16))
+        };
+        Some(Self {
+            #[cfg(tensorwire_avx512)]
+            results: tables,
+            #[cfg(tensorwire_avx512)]
+            is_refused: results.map(|result| result.is_none().into()),
+            differences: tables
+                .map(|table| std::array::from_fn(|at| bytemuck::cast(row(&table, at)))),
+            refusal,
+        })
     }
 
     /// False if an element is refused, or the elements fill no whole number of vectors.
     pub fn run(&self, elements: &[u8], out: &mut [u8]) -> bool {
-        let (vectors, []) = elements.as_chunks() else { return false };
-        // SAFETY: it needs only VBMI, which `of` found.
+        #[cfg(tensorwire_avx512)]
+        if let Some(is_done) = super::vbmi::run(self, elements, out) {
+            return is_done;
+        }
+        let (vectors, []) = elements.as_chunks::<VECTOR>() else { return false };
+        let (pairs, []) = vectors.as_chunks() else { return false };
+        // SAFETY: it needs only AVX2, which `of` found.
         unsafe {
             if out.len() == elements.len() {
-                self.each::<1>(vectors, out)
+                self.each::<1>(pairs, out)
             } else {
-                self.each::<2>(vectors, out)
+                self.each::<2>(pairs, out)
             }
         }
     }
 
-    #[target_feature(enable = "avx512vbmi")]
-    fn each<const WIDTH: usize>(&self, vectors: &[[u8; VECTOR]], out: &mut [u8]) -> bool {
-        let [lows, highs, is_refused] =
-            [load(&self.results[0]), load(&self.results[1]), load(&self.is_refused)];
-        let riffles: [__m512i; 2] = load(&RIFFLE);
-        let mut refused = _mm512_setzero_si512();
-        for (elements, out) in
-            vectors.iter().zip(out.as_chunks_mut::<VECTOR>().0.as_chunks_mut::<WIDTH>().0)
-        {
-            let [elements] = load(elements);
-            refused = _mm512_or_si512(refused, look_up(is_refused, elements));
-            let (low, high) = (look_up(lows, elements), look_up(highs, elements));
-            for half in 0..WIDTH {
-                let made = if WIDTH == 1 {
-                    low
+    #[target_feature(enable = "avx2")]
+    fn each<const WIDTH: usize>(&self, pairs: &[[[u8; VECTOR]; 2]], out: &mut [u8]) -> bool {
+        let (zero, refusal) = (_mm256_setzero_si256(), self.refusal.unwrap_or(0));
+        let mut refused = zero;
+        let places =
+            out.as_chunks_mut::<VECTOR>().0.as_chunks_mut::<WIDTH>().0.as_chunks_mut::<2>().0;
+        for (pair, places) in pairs.iter().zip(places) {
+            let mut elements: [__m256i; 2] = cast(*pair);
+            if WIDTH == 2 {
+                // Unpacking works within lanes, and this order makes up for that.
+                elements = [
+                    _mm256_permute4x64_epi64::<0xd8>(elements[0]),
+                    _mm256_permute4x64_epi64::<0xd8>(elements[1]),
+                ];
+            }
+            let mut made = [[zero; WIDTH]; 2];
+            self.add_half(0, elements, &mut made);
+            if _mm256_movemask_epi8(_mm256_or_si256(elements[0], elements[1])) != 0 {
+                let top = _mm256_set1_epi8(i8::MIN);
+                self.add_half(
+                    8,
+                    [_mm256_xor_si256(elements[0], top), _mm256_xor_si256(elements[1], top)],
+                    &mut made,
+                );
+            }
+            for (made, place) in made.into_iter().zip(places) {
+                let (low, high) = (made[0], made[WIDTH - 1]);
+                let results = if WIDTH == 1 {
+                    [low; 2]
                 } else {
-                    _mm512_permutex2var_epi8(low, riffles[half], high)
+                    [_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)]
                 };
-                // SAFETY: the place is a reference to a vector's bytes.
-                unsafe { _mm512_storeu_si512(out[half].as_mut_ptr().cast(), made) };
+                for (result, place) in results.into_iter().zip(place) {
+                    *place = cast(result);
+                    let is_refused = match WIDTH {
+                        1 => _mm256_cmpeq_epi8(result, _mm256_set1_epi8(refusal as i8)),
+                        _ => _mm256_cmpeq_epi16(result, _mm256_set1_epi16(refusal as i16)),
+                    };
+                    refused = _mm256_or_si256(refused, is_refused);
+                }
             }
         }
-        _mm512_test_epi8_mask(refused, refused) == 0
+        self.refusal.is_none() || _mm256_movemask_epi8(refused) == 0
     }
-}
 
-/// Takes the bytes of two vectors in turns.
-const RIFFLE: [u8; 2 * VECTOR] = {
-    let (mut indexes, mut at) = ([0; 2 * VECTOR], 0);
-    while at < indexes.len() {
-        indexes[at] = (at / 2 + at % 2 * VECTOR) as u8;
-        at += 1;
+    /// A shuffle gives 0 for a negative index. So an index under 128 gets the differences of all the
+    /// rows up to its own, which add up to its result, and any other gets none.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn add_half<const WIDTH: usize>(
+        &self,
+        first_row: usize,
+        mut indexes: [__m256i; 2],
+        made: &mut [[__m256i; WIDTH]; 2],
+    ) {
+        for row in first_row..first_row + 8 {
+            for (index, made) in indexes.iter_mut().zip(made.iter_mut()) {
+                for (made, table) in made.iter_mut().zip(&self.differences) {
+                    *made = _mm256_xor_si256(*made, _mm256_shuffle_epi8(table[row], *index));
+                }
+                *index = _mm256_subs_epi8(*index, _mm256_set1_epi8(16));
+            }
+        }
     }
-    indexes
-};
-
-#[inline]
-#[target_feature(enable = "avx512vbmi")]
-fn look_up(column: [__m512i; 4], elements: __m512i) -> __m512i {
-    let under_128 = _mm512_permutex2var_epi8(column[0], elements, column[1]);
-    let from_128 = _mm512_permutex2var_epi8(column[2], elements, column[3]);
-    _mm512_mask_blend_epi8(_mm512_movepi8_mask(elements), under_128, from_128)
-}
-
-/// bytemuck has these vectors only for newer Rust than ours.
-#[inline(always)]
-fn load<const N: usize>(bytes: &[u8]) -> [__m512i; N] {
-    // SAFETY: the slice has the bytes of `N` vectors, and any bits are a vector.
-    unsafe { bytes[..N * VECTOR].as_ptr().cast::<[__m512i; N]>().read_unaligned() }
 }

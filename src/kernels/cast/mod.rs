@@ -7,11 +7,13 @@
 mod element;
 #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
 mod f16c;
-#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+#[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
 mod lookup;
 mod stages;
 #[cfg(test)]
 mod tests;
+#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+mod vbmi;
 
 use element::{INEXACT, OVERFLOW, UNDECIDED};
 use smallvec::SmallVec;
@@ -24,7 +26,6 @@ use crate::dtype::DType;
 pub(crate) const RUN_ELEMENTS: usize = 512;
 const PREFETCH_DISTANCE: usize = 8 << 10;
 
-#[derive(Clone)]
 pub(crate) struct Cast {
     from: Real,
     to: Real,
@@ -32,6 +33,8 @@ pub(crate) struct Cast {
     mode: CastMode,
     /// Each with the width of what it writes. None if every run goes element by element.
     stages: Option<SmallVec<[(Stage, usize); 4]>>,
+    #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+    lookup: std::sync::OnceLock<Option<Box<lookup::Lookup>>>,
 }
 
 /// Room for a run between two stages.
@@ -50,19 +53,39 @@ impl Cast {
         let (reals, widths) = (Real::of(from).zip(Real::of(to))?, [from.width()?, to.width()?]);
 
         let stages = stages::chain(from, to, mode == CastMode::Exact);
-        Some(Self { from: reals.0, to: reals.1, widths, mode, stages })
+        Some(Self {
+            from: reals.0,
+            to: reals.1,
+            widths,
+            mode,
+            stages,
+            #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+            lookup: std::sync::OnceLock::new(),
+        })
+    }
+
+    /// Says that elements of this many bytes will come, which may be worth a table.
+    #[allow(unused_variables)]
+    pub fn prepare_for(&self, bytes: usize) {
+        #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+        if bytes >= 32 << 10 {
+            self.lookup.get_or_init(|| lookup::Lookup::of(self).map(Box::new));
+        }
     }
 
     /// Fails with the position of the first element that the mode refuses.
     pub fn run(&self, elements: &[u8], out: &mut [u8], scratch: &mut Scratch) -> Result<(), usize> {
         let [from, to] = self.widths;
         let runs = elements.chunks(RUN_ELEMENTS * from).zip(out.chunks_mut(RUN_ELEMENTS * to));
-        #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
-        let lookup = lookup::Lookup::of(self, elements.len());
+        self.prepare_for(elements.len());
+        // Fewer elements have just been gathered or read, and are in the cache.
+        let is_long = elements.len() > 8 * PREFETCH_DISTANCE;
         for (index, (elements, out)) in runs.enumerate() {
-            prefetch(elements, PREFETCH_DISTANCE, elements.len());
-            #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
-            if lookup.as_ref().is_some_and(|lookup| lookup.run(elements, out)) {
+            if is_long {
+                prefetch(elements, PREFETCH_DISTANCE, elements.len());
+            }
+            #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+            if matches!(self.lookup.get(), Some(Some(lookup)) if lookup.run(elements, out)) {
                 continue;
             }
             if !self.in_stages(elements, out, scratch) {

@@ -70,8 +70,26 @@ macro_rules! with_types {
     };
 }
 
+/// Pixels go to a half float in one stage, since nothing can be lost.
+fn from_byte(from: DType, to: DType) -> Option<(Stage, usize)> {
+    Some(match (from, to) {
+        (DType::U8, DType::BF16) => {
+            stage!(u16, |value: u8| ((f32::from(value).to_bits() >> 16) as u16, 0))
+        }
+        (DType::I8, DType::BF16) => {
+            stage!(u16, |value: i8| ((f32::from(value).to_bits() >> 16) as u16, 0))
+        }
+        #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+        (DType::U8 | DType::I8, DType::F16) => (super::f16c::stage::<true>(from, to)?, 2),
+        _ => return None,
+    })
+}
+
 /// The stages of a cast, unless this pair of real dtypes has no fast way.
 pub(super) fn chain(from: DType, to: DType, exact: bool) -> Option<SmallVec<[(Stage, usize); 4]>> {
+    if let Some(stage) = from_byte(from, to) {
+        return Some(smallvec::smallvec![stage]);
+    }
     let (mut chain, mut at) = (SmallVec::new(), from);
     while at != to {
         let next = next_step(at, to);

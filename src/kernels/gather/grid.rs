@@ -21,23 +21,25 @@ const PREFETCH_BYTES: usize = 512;
 /// Several axes as one, with the offset of each step along it.
 pub(super) struct Side {
     pub len: usize,
+    pub axes: PerAxis<Axis>,
     /// This has an entry for each axis but the outermost.
     inner: Vec<usize>,
-    outer: Axis,
 }
 
 impl Side {
     /// The innermost axis is the last.
     fn new(axes: &[Axis]) -> Self {
-        let inner: Vec<usize> = Offsets::new(0, &axes[1..]).collect();
-        Self { len: inner.len() * axes[0].len, inner, outer: axes[0] }
+        let inner = Offsets::table(&axes[1..]);
+        Self { len: inner.len() * axes[0].len, axes: axes.into(), inner }
     }
 
     #[inline(always)]
     pub fn step(&self, offset: usize, steps: usize) -> usize {
         match self.inner.len() {
-            1 => self.outer.step(offset, steps),
-            inner => self.outer.step(offset.wrapping_add(self.inner[steps % inner]), steps / inner),
+            1 => self.axes[0].step(offset, steps),
+            inner => {
+                self.axes[0].step(offset.wrapping_add(self.inner[steps % inner]), steps / inner)
+            }
         }
     }
 }

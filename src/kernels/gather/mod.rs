@@ -1,22 +1,34 @@
 //! The one strided copy: elements at any strides and alignment, into row-major order.
 //!
 //! [`planner`] merges axes and picks a kernel: from [`lines`] where the elements of an output row lie
-//! closest together in the source too, else from [`planes`], or for a [`grid`] or a [`pattern`].
+//! closest together in the source too, else from [`planes`], or for a [`grid`], a [`pattern`] or a [`table`].
 
 #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
 mod avx2;
+#[cfg_attr(
+    any(tensorwire_portable, not(any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(dead_code)
+)]
+mod blocks;
 mod grid;
 mod lines;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon", not(tensorwire_portable)))]
+mod neon;
 #[cfg_attr(any(tensorwire_portable, not(target_arch = "x86_64")), allow(dead_code))]
 mod pattern;
 mod planes;
 mod planner;
+mod runs;
+mod table;
 #[cfg(test)]
 mod tests;
 
 use smallvec::smallvec;
 
 use crate::base::{Layout, PerAxis};
+
+/// Takes a source's bytes, and the place for its elements.
+type Kernel = Box<dyn FnMut(&[u8], &mut [u8])>;
 
 #[derive(Clone, Copy, Debug)]
 struct Axis {
@@ -39,6 +51,7 @@ impl Axis {
 }
 
 /// The offset of each element, in row-major order.
+#[derive(Clone)]
 pub(crate) struct Offsets {
     axes: PerAxis<Axis>,
     index: PerAxis<usize>,
@@ -56,6 +69,20 @@ impl Offsets {
         let steps = axes.iter().zip(&index);
         let next = Some(steps.fold(layout.origin(), |offset, (axis, at)| axis.step(offset, *at)));
         Self { axes, index, next }
+    }
+
+    /// All of them from 0, faster than the iterator gives them.
+    fn table(axes: &[Axis]) -> Vec<usize> {
+        let mut table = Vec::with_capacity(axes.iter().map(|axis| axis.len).product());
+        table.push(0);
+        for axis in axes.iter().rev() {
+            let inner = table.len();
+            table.resize(inner * axis.len, 0);
+            for at in inner..table.len() {
+                table[at] = axis.step(table[at - inner], 1);
+            }
+        }
+        table
     }
 
     fn new(origin: usize, axes: &[Axis]) -> Self {

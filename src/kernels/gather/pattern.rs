@@ -1,4 +1,5 @@
 //! Short axes, whose elements move alike again and again: small matrices, channels, and narrow steps.
+//! The safe twin of their kernel is the [`table`](super::table).
 
 use std::cmp::Ordering;
 
@@ -13,17 +14,19 @@ const MAX_ELEMENTS: usize = 255;
 /// A shorter period wouldn't earn what it costs to start one.
 const MIN_PERIOD_BYTES: usize = 128;
 
-/// One axis repeats the axes after it, for each of a few channels. A period is as many of its steps
-/// as fill whole lanes of the output.
+/// A longer one would take longer to plan than its whole lanes save.
+const MAX_EVEN_PERIOD_BYTES: usize = 256;
+
+/// One axis repeats the axes after it, for each of a few channels. A period is a few of its steps.
 pub(super) struct Pattern {
     /// For each channel, the offset in the source of each byte that a period writes.
     pub table: Vec<Vec<usize>>,
     /// How far apart the channels lie in the output.
     pub pitch: usize,
-    /// The step from one period to the next, in the source.
-    pub periods: Axis,
-    /// What the repeating axis writes for each channel.
-    line_bytes: usize,
+    /// The repeating axis, in the source.
+    pub axis: Axis,
+    /// The steps of a period.
+    pub steps: usize,
     /// The other axes, in the source and in the output.
     others: [PerAxis<Axis>; 2],
     origin: usize,
@@ -50,11 +53,14 @@ impl Pattern {
         let (channels, pitch) = channels.unwrap_or((Axis { len: 1, stride: 0 }, 0));
         let (axis, step_bytes) = (from[repeating], to[repeating].stride as usize);
 
-        let fills_lanes = |steps: &usize| {
-            (steps * step_bytes).is_multiple_of(LANE)
-                && steps * step_bytes * channels.len >= MIN_PERIOD_BYTES
-        };
-        let steps = (1..=axis.len / PERIODS).find(fills_lanes).filter(|_| is_dense)?;
+        let (least, most) =
+            (MIN_PERIOD_BYTES.div_ceil(step_bytes * channels.len), axis.len / PERIODS);
+        let is_short = |steps: &usize| steps * step_bytes <= MAX_EVEN_PERIOD_BYTES;
+        let even = (least..=most)
+            .take_while(is_short)
+            .find(|steps| (steps * step_bytes).is_multiple_of(LANE));
+        let steps = even.unwrap_or(least.max(LANE.div_ceil(step_bytes)).min(most));
+        (is_dense && steps * step_bytes >= LANE).then_some(())?;
         let mut period = PerAxis::from(&from[repeating..]);
         period[0].len = steps;
         period.push(Axis { len: source.width, stride: 1 });
@@ -64,13 +70,14 @@ impl Pattern {
                 axes.remove(short_axis);
             }
         }
+        let first = Offsets::table(&period);
+        let of_channel =
+            |start: usize| first.iter().map(|offset| offset.wrapping_add(start)).collect();
         Some(Self {
-            table: Offsets::new(0, &[channels])
-                .map(|start| Offsets::new(start, &period).collect())
-                .collect(),
+            table: Offsets::new(0, &[channels]).map(of_channel).collect(),
             pitch,
-            periods: Axis { len: axis.len / steps, stride: axis.stride * steps as isize },
-            line_bytes: axis.len * step_bytes,
+            axis,
+            steps,
             others: [from, to],
             origin: source.origin,
         })
@@ -80,28 +87,8 @@ impl Pattern {
         self.table[0].len()
     }
 
-    /// `fast` takes the offset of a line's first period and the line's place, and gives how many
-    /// periods it has done. The rest go byte by byte.
-    pub fn copy(
-        &self,
-        bytes: &[u8],
-        out: &mut [u8],
-        mut fast: impl FnMut(usize, &mut [u8]) -> usize,
-    ) {
-        for (origin, corner) in
-            Offsets::new(self.origin, &self.others[0]).zip(Offsets::new(0, &self.others[1]))
-        {
-            let done = fast(origin, &mut out[corner..]);
-            for (channel, table) in self.table.iter().enumerate() {
-                let line = &mut out[corner + channel * self.pitch..][..self.line_bytes];
-                for (period, place) in line.chunks_mut(table.len()).enumerate().skip(done) {
-                    let start = self.periods.step(origin, period);
-                    place
-                        .iter_mut()
-                        .zip(table)
-                        .for_each(|(byte, offset)| *byte = bytes[start.wrapping_add(*offset)]);
-                }
-            }
-        }
+    /// The offsets of each line's first element, in the source and in the output.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        Offsets::new(self.origin, &self.others[0]).zip(Offsets::new(0, &self.others[1]))
     }
 }

@@ -1,15 +1,14 @@
-//! Reduces a layout to as few axes as it has, and picks the kernel for the innermost one or two.
+//! Reduces a layout to as few axes as it has, and picks the kernel for it.
 
 use super::grid::Grid;
 use super::lines::{self, RowKernel};
-use super::pattern::Pattern;
+use super::pattern::LANE;
 use super::planes::{self, Plane, PlaneKernel};
-use super::{Axis, Offsets, Strided};
+use super::{Axis, Kernel, Offsets, Strided, table};
 use crate::base::{PerAxis, copy_payload};
 
 /// A last axis shorter than this is too short to be a kernel's inner loop.
 const SHORT_LINE: usize = 16;
-
 /// Longer rows are streams by themselves.
 const LONG_ROW_BYTES: usize = 4096;
 /// A plane with fewer elements than this isn't worth starting a kernel for.
@@ -26,11 +25,10 @@ macro_rules! with_avx2 {
     }};
 }
 
-/// The same bytes in the same order: unit axes are dropped, neighbours that step as one axis are
-/// one, and a contiguous last axis becomes one wide element.
-pub(super) fn merged<'s>(source: &Strided<'s>) -> Strided<'s> {
+/// The same steps: unit axes are dropped, and neighbours that step as one axis are one.
+pub(super) fn merged_axes(all: &[Axis]) -> PerAxis<Axis> {
     let mut axes = PerAxis::<Axis>::new();
-    for &axis in source.axes.iter().filter(|axis| axis.len != 1) {
+    for &axis in all.iter().filter(|axis| axis.len != 1) {
         match axes.last_mut() {
             Some(outer) if axis.stride.checked_mul(axis.len as isize) == Some(outer.stride) => {
                 *outer = Axis { len: outer.len * axis.len, stride: axis.stride };
@@ -38,7 +36,12 @@ pub(super) fn merged<'s>(source: &Strided<'s>) -> Strided<'s> {
             _ => axes.push(axis),
         }
     }
-    let mut width = source.width;
+    axes
+}
+
+/// The same bytes in the same order, with merged axes. A contiguous last axis becomes one wide element.
+pub(super) fn merged<'s>(source: &Strided<'s>) -> Strided<'s> {
+    let (mut axes, mut width) = (merged_axes(&source.axes), source.width);
     if let Some(run) = axes.last().filter(|axis| axis.stride == width as isize) {
         width *= run.len;
         axes.pop();
@@ -48,75 +51,121 @@ pub(super) fn merged<'s>(source: &Strided<'s>) -> Strided<'s> {
 
 /// `whole_len` is the size of the output that `out` is a piece of.
 pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
-    if out.is_empty() {
-        return;
+    if !out.is_empty() {
+        plan(source, whole_len)(source.bytes, out);
     }
+}
+
+/// The kernel for any bytes whose elements lie as the source's do. There must be some.
+pub(super) fn plan(source: &Strided<'_>, whole_len: usize) -> Kernel {
     let source = merged(source);
-    // The transposition in registers has no such widths.
-    if source.width > 2
-        && !matches!(source.width, 4 | 8)
-        && source.width < LONG_ROW_BYTES
-        && let Some(grid) = Grid::of(&source)
-            .filter(|grid| source.width > 16 || grid.rows.len.min(grid.columns.len) >= 8)
-    {
-        return with_avx2!(whole_len, pixels(&grid, source.bytes, source.width, out))
-            .unwrap_or_else(|| grid.copy_elements(source.bytes, source.width, out));
-    }
     match source.width {
-        1 => gather_elements::<1>(&source, out, whole_len),
-        2 => gather_elements::<2>(&source, out, whole_len),
-        3 => gather_elements::<3>(&source, out, whole_len),
-        4 => gather_elements::<4>(&source, out, whole_len),
-        8 => gather_elements::<8>(&source, out, whole_len),
-        16 => gather_elements::<16>(&source, out, whole_len),
-        _ => copy_rows(&source, out, whole_len),
+        _ if source.axes.is_empty() => rows(&source, whole_len),
+        1 => elements::<1>(&source, whole_len),
+        2 => elements::<2>(&source, whole_len),
+        4 => elements::<4>(&source, whole_len),
+        8 => elements::<8>(&source, whole_len),
+        _ => wide_elements(&source, whole_len),
     }
 }
 
-fn copy_rows(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
-    let offsets = Offsets::new(source.origin, &source.axes);
-    let copy: RowKernel = with_avx2!(whole_len, row_streamer(source.width)).unwrap_or(copy_payload);
-    for (offset, row) in offsets.zip(out.chunks_exact_mut(source.width)) {
-        copy(row, &source.bytes[offset..][..source.width]);
+/// The transposition in registers has no such widths.
+#[allow(unused_variables)]
+fn wide_elements(source: &Strided<'_>, whole_len: usize) -> Kernel {
+    let (width, last) = (source.width, source.axes.len() - 1);
+    let is_large =
+        |grid: &Grid| width > table::MAX_WIDTH || grid.rows.len.min(grid.columns.len) >= 8;
+    if let Some(grid) = Grid::of(source).filter(|grid| width < LONG_ROW_BYTES && is_large(grid)) {
+        return with_avx2!(whole_len, spiller(source)).unwrap_or_else(|| {
+            Box::new(move |bytes, out| {
+                with_avx2!(whole_len, pixels(&grid, bytes, width, out))
+                    .unwrap_or_else(|| grid.copy_elements(bytes, width, out));
+            })
+        });
+    } else if width > table::MAX_WIDTH {
+        return rows(source, whole_len);
     }
+    let short_axis = row_axis(&source.axes[..last], source.axes[last]);
+    let shuffled = (width < LANE).then(|| shuffled(source, short_axis.unwrap_or(last), whole_len));
+    shuffled.flatten().unwrap_or_else(|| table::kernel(source))
 }
 
-fn gather_elements<const W: usize>(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
-    let Some((&columns, outer)) = source.axes.split_last() else {
-        return copy_rows(source, out, whole_len);
-    };
-    let out = out.as_chunks_mut::<W>().0;
-    let Some(row_axis) = row_axis(outer, columns) else {
-        let kernel = line_kernel::<W>(columns, whole_len);
-        for (origin, line) in
-            Offsets::new(source.origin, outer).zip(out.chunks_exact_mut(columns.len))
-        {
-            kernel(source.bytes, origin, line);
+fn rows(source: &Strided<'_>, whole_len: usize) -> Kernel {
+    let (offsets, width) = (Offsets::new(source.origin, &source.axes), source.width);
+    let copy: RowKernel = with_avx2!(whole_len, row_streamer(width)).unwrap_or(copy_payload);
+    Box::new(move |bytes, out| {
+        for (offset, row) in offsets.clone().zip(out.chunks_exact_mut(width)) {
+            copy(row, &bytes[offset..][..width]);
         }
-        return;
+    })
+}
+
+fn elements<const W: usize>(source: &Strided<'_>, whole_len: usize) -> Kernel {
+    let (outer, columns) =
+        (&source.axes[..source.axes.len() - 1], source.axes[source.axes.len() - 1]);
+    let Some(row_axis) = row_axis(outer, columns) else {
+        let (kernel, origins) =
+            (line_kernel::<W>(columns, whole_len), Offsets::new(source.origin, outer));
+        return Box::new(move |bytes, out| {
+            for (origin, line) in
+                origins.clone().zip(out.as_chunks_mut().0.chunks_exact_mut(columns.len))
+            {
+                kernel(bytes, origin, line);
+            }
+        });
     };
 
     // The same axes in the output, with strides in elements.
-    let (mut source_axes, mut out_axes) = (PerAxis::from(outer), PerAxis::from(outer));
-    let mut elements = columns.len;
-    for axis in out_axes.iter_mut().rev() {
-        (axis.stride, elements) = (elements as isize, elements * axis.len);
-    }
+    let (mut source_axes, mut out_axes) =
+        (PerAxis::from(outer), Strided { width: 1, ..source.clone() }.axes_in_output());
+    out_axes.pop();
     let (rows, pitch) = (source_axes.remove(row_axis), out_axes.remove(row_axis).stride as usize);
-    let first = Plane { bytes: source.bytes, origin: source.origin, rows, columns, pitch };
-    let mut kernel = match channel_kernel::<W>(&first, whole_len)
-        .filter(|_| rows.len * columns.len >= SMALL_PLANE_ELEMENTS)
-    {
+    let first = Plane { bytes: &[], origin: source.origin, rows, columns, pitch };
+    let is_small = rows.len * columns.len < SMALL_PLANE_ELEMENTS;
+    let mut kernel = match channel_kernel::<W>(&first, whole_len).filter(|_| !is_small) {
         Some(kernel) => kernel,
-        None if shuffled(source, row_axis, out.as_flattened_mut()).is_some() => return,
-        None if by_table(source, row_axis, out).is_some() => return,
-        None if transposed::<W>(source, out.as_flattened_mut(), whole_len).is_some() => return,
-        None => planes::tiles(&first),
+        None => {
+            let shuffled = || shuffled(source, row_axis, whole_len);
+            // A block of a few elements costs as much as a full one, and a pattern of many channels
+            // takes a shuffle for each.
+            let grid = Grid::of(source);
+            let is_sparse = |grid: &Grid| grid.rows.len * W < 8 || grid.columns.len * W < LANE;
+            let is_tiny = |grid: &Grid| grid.rows.len * grid.columns.len * W < 128;
+            let shuffles_first = grid.as_ref().is_none_or(|grid| is_sparse(grid) || is_tiny(grid));
+            let grid = grid.filter(|grid| !is_tiny(grid) && grid.rows.len * grid.columns.len >= 32);
+            let kernel = shuffles_first
+                .then(shuffled)
+                .flatten()
+                .or_else(|| transposed::<W>(grid?, whole_len));
+            match kernel {
+                Some(kernel) => return kernel,
+                None if is_small || columns.len < SHORT_LINE => return table::kernel(source),
+                None => planes::tiles(&first),
+            }
+        }
     };
-    for (origin, start) in Offsets::new(source.origin, &source_axes).zip(Offsets::new(0, &out_axes))
-    {
-        kernel(&Plane { origin, ..first }, &mut out[start..]);
-    }
+    let corners = Offsets::new(source.origin, &source_axes).zip(Offsets::new(0, &out_axes));
+    Box::new(move |bytes, out| {
+        for (origin, start) in corners.clone() {
+            kernel(&Plane { bytes, origin, ..first }, &mut out.as_chunks_mut().0[start..]);
+        }
+    })
+}
+
+#[allow(unused_variables)]
+fn shuffled(source: &Strided<'_>, short_axis: usize, whole_len: usize) -> Option<Kernel> {
+    with_avx2!(whole_len, shuffler(super::pattern::Pattern::of(source, short_axis)?))
+}
+
+#[allow(unused_variables)]
+fn transposed<const W: usize>(grid: Grid, whole_len: usize) -> Option<Kernel> {
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon", not(tensorwire_portable)))]
+    return {
+        let blocks = super::blocks::Blocks::new(grid, W);
+        Some(Box::new(move |bytes, out| blocks.run::<W>(super::neon::Neon, bytes, out)))
+    };
+    #[cfg(not(all(target_arch = "aarch64", target_feature = "neon", not(tensorwire_portable))))]
+    with_avx2!(whole_len, transposer::<W>(grid))
 }
 
 /// Takes the source, the offset in it of a line's first element, and the line's place in the output.
@@ -150,42 +199,6 @@ fn row_axis(outer: &[Axis], columns: Axis) -> Option<usize> {
         (0..outer.len()).filter(|&at| (1..distance(&columns)).contains(&distance(&outer[at])));
     let beside_short_line = outer.len().checked_sub(1).filter(|_| columns.len < SHORT_LINE);
     closer.min_by_key(|&at| distance(&outer[at])).or(beside_short_line)
-}
-
-/// Copies many small matrices by a table of where each element of a few of them lies. It does nothing
-/// unless the axes from `row_axis` on are that small.
-fn by_table<const W: usize>(
-    source: &Strided<'_>,
-    row_axis: usize,
-    out: &mut [[u8; W]],
-) -> Option<()> {
-    let elements = |from: usize| source.axes[from..].iter().map(|axis| axis.len).product::<usize>();
-    let first = (0..=row_axis).find(|from| elements(*from) < SMALL_PLANE_ELEMENTS)?;
-    let (outer, inner) = source.axes.split_at(first);
-    let table: Vec<usize> = Offsets::new(0, inner).collect();
-    for (origin, matrix) in
-        Offsets::new(source.origin, outer).zip(out.chunks_exact_mut(table.len()))
-    {
-        for (element, offset) in matrix.iter_mut().zip(&table) {
-            element.copy_from_slice(&source.bytes[origin.wrapping_add(*offset)..][..W]);
-        }
-    }
-    Some(())
-}
-
-#[allow(unused_variables)]
-fn shuffled(source: &Strided<'_>, row_axis: usize, out: &mut [u8]) -> Option<()> {
-    let pattern = Pattern::of(source, row_axis).filter(|_| source.width <= 4)?;
-    with_avx2!(out.len(), shuffle(&pattern, source.bytes, out))
-}
-
-#[allow(unused_variables)]
-fn transposed<const W: usize>(
-    source: &Strided<'_>,
-    out: &mut [u8],
-    whole_len: usize,
-) -> Option<()> {
-    with_avx2!(whole_len, transpose::<W>(&Grid::of(source)?, source.bytes, out))
 }
 
 fn channel_kernel<const W: usize>(plane: &Plane<'_>, whole_len: usize) -> Option<PlaneKernel<W>> {

@@ -40,6 +40,15 @@ fn check(
     }
 }
 
+fn by_runs(source: &Strided<'_>, out: &mut [u8]) {
+    let mut given = 0;
+    let visited = source.for_each_run(|position, run| {
+        given += run.len();
+        std::io::Write::write_all(&mut &mut out[position * source.width..], run)
+    });
+    assert!(visited.is_ok() && given == out.len());
+}
+
 /// Miri has time for only one.
 fn every_shift() -> impl Iterator<Item = usize> {
     (0..64).rev().take(if cfg!(miri) { 1 } else { 64 })
@@ -89,6 +98,11 @@ proptest! {
                 std::io::Write::write_all(&mut out, block.row_major(&mut Vec::new())).unwrap();
             }
         });
+    }
+
+    #[test]
+    fn runs_cover_each_element_once(layout in layouts()) {
+        check(&layout, [0], by_runs);
     }
 
     #[cfg(feature = "rayon")]
@@ -190,9 +204,32 @@ fn patterns_and_small_grids_gather_at_every_alignment() {
         ];
         for layout in layouts {
             check(&layout, every_shift(), |source, out| source.gather(out));
-            if let Some(pattern) = pattern::Pattern::of(&Strided::new(&[], &layout), 0) {
-                check(&layout, [0], |source, out| pattern.copy(source.bytes, out, |_, _| 0));
-            }
+            check(&layout, [0], |source, out| table::kernel(source)(source.bytes, out));
         }
+    }
+}
+
+#[test]
+fn blocks_of_every_raggedness_gather_like_the_plain_loop() {
+    for width in [1, 2, 4, 6, 8, 9, 32] {
+        for (rows, columns) in [2, 7, 16, 33, 270]
+            .into_iter()
+            .flat_map(|rows| (2..36).chain([127, 130, 257]).map(move |columns| (rows, columns)))
+        {
+            let layout = layout(&[rows, 1 + rows % 2, columns], &[1, 0, rows as isize], width);
+            check(&layout, [columns % 64], |source, out| source.gather(out));
+        }
+    }
+}
+
+#[test]
+fn runs_of_many_tiles_cover_each_element_once() {
+    for layout in [
+        layout(&[300, 1300], &[-1, 300], 1),
+        layout(&[3, 150, 410], &[1, 1230, -3], 2),
+        layout(&[70, 3, 2100], &[1, 0, 70], 4),
+        layout(&[90, 1100], &[-2300, 2], 8),
+    ] {
+        check(&layout, [1], by_runs);
     }
 }

@@ -3,6 +3,8 @@
 mod file;
 mod links;
 mod new_file;
+#[cfg(target_os = "linux")]
+mod reserve;
 
 use std::ffi::OsString;
 use std::fs::{self, File};

@@ -18,6 +18,8 @@ pub(super) struct NewFile {
     /// Whether old data is given up for this, so that a crash must not lose both.
     replaces_data: bool,
     syncs: bool,
+    #[cfg(target_os = "linux")]
+    reserve: super::reserve::Reserve,
 }
 
 impl NewFile {
@@ -42,11 +44,29 @@ impl NewFile {
             .make_in(folder, |path| options.open(path));
         let (file, temporary) = created?.into_parts();
         old.as_ref().map_or(Ok(()), |old| take_permissions(&file, old))?;
-        Ok(Self { file: Some(file), temporary, destination, replaces_data: old.is_some(), syncs })
+        Ok(Self {
+            file: Some(file),
+            temporary,
+            destination,
+            replaces_data: old.is_some(),
+            syncs,
+            #[cfg(target_os = "linux")]
+            reserve: Default::default(),
+        })
     }
 
-    fn file(&mut self) -> io::Result<&mut File> {
-        self.file.as_mut().ok_or_else(|| io::Error::other("the file is closed"))
+    /// Runs a write of up to `len` bytes.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn put(
+        &mut self,
+        len: usize,
+        write: impl FnOnce(&mut File) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let file = self.file.as_mut().ok_or_else(|| io::Error::other("the file is closed"))?;
+        #[cfg(target_os = "linux")]
+        return self.reserve.write(file, len, write);
+        #[cfg(not(target_os = "linux"))]
+        write(file)
     }
 }
 
@@ -63,11 +83,11 @@ fn take_permissions(file: &File, old: &Metadata) -> io::Result<()> {
 
 impl Write for NewFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file()?.write(bytes)
+        self.put(bytes.len(), |file| file.write(bytes))
     }
 
     fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.file()?.write_vectored(slices)
+        self.put(slices.iter().map(|slice| slice.len()).sum(), |file| file.write_vectored(slices))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -77,10 +97,10 @@ impl Write for NewFile {
 
 impl NewBlob for NewFile {
     fn close(&mut self) -> io::Result<()> {
-        self.file
-            .take()
-            .filter(|_| self.syncs || self.replaces_data)
-            .map_or(Ok(()), |file| file.sync_all())
+        let Some(file) = self.file.take() else { return Ok(()) };
+        #[cfg(target_os = "linux")]
+        self.reserve.finish(&file)?;
+        if self.syncs || self.replaces_data { file.sync_all() } else { Ok(()) }
     }
 
     fn commit(self: Box<Self>) -> io::Result<()> {

@@ -30,6 +30,15 @@ impl<'a> Bools<'a> {
         &self.0
     }
 
+    /// Bools that are written through this stay 0 or 1, since `T` must be bool.
+    pub fn elements_mut<T: crate::dtype::Element>(&mut self) -> Option<&mut [T]> {
+        self.0.elements_mut().filter(|_| T::DTYPE == crate::dtype::DType::Bool)
+    }
+
+    pub fn take_vec<T: crate::dtype::Element>(&mut self) -> Option<Vec<T>> {
+        self.0.take_vec()
+    }
+
     pub fn narrow(self, range: Range<usize>) -> Option<Self> {
         self.0.narrow(range).map(Self)
     }

@@ -60,7 +60,10 @@ def encode(tensors: Any, format: str, **options: Any) -> bytes:
 def decode(data: Any, format: str | None = None, **options: Any) -> Tensors:
     """The tensors of `bytes`, which they share. Any other buffer is copied first."""
     data = data if type(data) is bytes else bytes(memoryview(data))
-    return Tensors(*_native.decode(data, format=format, **options))
+    if format is not None:
+        options["format"] = format
+    tensors, metadata = _native.decode(data, **options) if options else _native.decode(data)
+    return Tensors(tensors, metadata)
 
 
 def open(path: Source, format: str | None = None, **options: Any) -> File:

@@ -116,15 +116,6 @@ def object_array(items: list[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-class Shared(NamedTuple):
-    """Gives numpy a tensor's own memory, whatever its strides."""
-
-    tensor: Tensor
-
-    def __dlpack__(self, **_: object) -> Any:
-        return self.tensor._shared_capsule()
-
-
 def to_numpy(tensor: Tensor) -> NDArray[Any]:
     width, name = tensor._element
     if len(tensor.shape) > NUMPY_MAX_RANK:
@@ -133,9 +124,9 @@ def to_numpy(tensor: Tensor) -> NDArray[Any]:
     if width is None:
         array = variable_to_numpy(tensor)
     elif hasattr(np, name):
-        array = np.from_dlpack(Shared(tensor))
+        array = np.from_dlpack(tensor._shared())
     else:
-        array = np.from_dlpack(Shared(tensor.reinterpret(f"u{8 * width}")))
+        array = np.from_dlpack(tensor.reinterpret(f"u{8 * width}")._shared())
         array = array.view(extension_dtype(name))
     array.setflags(write=False)
     return array

@@ -22,7 +22,7 @@ class Tensors(Sequence[Tensor]):
     def __init__(self, tensors: list[Tensor], metadata: dict[str, str], source: str = "") -> None:
         self._tensors, self._source = tensors, source
         self._by_name: dict[str | None, Tensor] = {}
-        self._counts: Counter[str | None] = Counter()
+        self._counts: dict[str | None, int] = {}
         self.metadata = metadata
 
     @overload
@@ -90,4 +90,4 @@ class Tensors(Sequence[Tensor]):
         if not self._by_name:
             self._by_name = {tensor.name: tensor for tensor in self._tensors}
             self._counts = Counter(self.names())
-        return self._counts[name]
+        return self._counts.get(name, 0)

@@ -68,3 +68,10 @@ fn damaged(cause: ParquetError) -> Error {
         other => error!(Malformed, "{other}"),
     }
 }
+
+/// Transposes a matrix of bytes. BYTE_STREAM_SPLIT does that to values and their bytes.
+fn transpose(bytes: &[u8], shape: [usize; 2], out: &mut [u8]) -> crate::base::Result<()> {
+    let transposed = crate::base::Layout::row_major(shape[..].into(), 1)?.permuted(&[1, 0])?;
+    crate::kernels::gather::Strided::new(bytes, &transposed).gather(out);
+    Ok(())
+}

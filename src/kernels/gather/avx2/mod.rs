@@ -10,6 +10,8 @@ mod transpose;
 
 use std::arch::x86_64::*;
 
+use super::Kernel;
+use super::blocks::{self, Blocks, Registers};
 use super::grid::{Grid, STREAMS};
 use super::lines::{Line, RowKernel};
 use super::pattern::{LANE, Pattern};
@@ -30,17 +32,28 @@ impl Avx2 {
         is_x86_feature_detected!("avx2").then_some(Self { is_large: output_bytes >= LARGE_BYTES })
     }
 
-    /// It does nothing if the grid is too narrow for the registers.
-    pub fn transpose<const W: usize>(
-        self,
-        grid: &Grid,
-        bytes: &[u8],
-        out: &mut [u8],
-    ) -> Option<()> {
-        let mut transposer = transpose::Transposer::<W>::new(grid, self)?;
+    /// For elements that fit two lanes and that no riffle takes, if the cache holds the output.
+    pub fn spiller(self, source: &super::Strided<'_>) -> Option<Kernel> {
+        (!self.is_large && (5..=2 * LANE).contains(&source.width)).then_some(())?;
+        let blocks = Blocks::new(Grid::of(source)?, source.width);
         // SAFETY: it needs only AVX2, which `detect` found.
-        unsafe { transposer.run(grid, bytes, out) };
-        Some(())
+        Some(Box::new(move |bytes, out| unsafe { self.run_blocks::<0>(&blocks, bytes, out) }))
+    }
+
+    /// `W` is 1, 2, 4 or 8.
+    pub fn transposer<const W: usize>(self, grid: Grid) -> Option<Kernel> {
+        if let Some(mut staged) = transpose::Transposer::<W>::new(&grid, self) {
+            // SAFETY: it needs only AVX2, which `detect` found.
+            return Some(Box::new(move |bytes, out| unsafe { staged.run(&grid, bytes, out) }));
+        }
+        let blocks = Blocks::new(grid, W);
+        // SAFETY: the same.
+        Some(Box::new(move |bytes, out| unsafe { self.run_blocks::<W>(&blocks, bytes, out) }))
+    }
+
+    #[target_feature(enable = "avx2")]
+    fn run_blocks<const W: usize>(self, blocks: &Blocks, bytes: &[u8], out: &mut [u8]) {
+        blocks.run::<W>(self, bytes, out);
     }
 
     /// It does nothing unless the elements have three bytes.
@@ -52,11 +65,14 @@ impl Avx2 {
         (width == 3).then(|| grid.copy_blocks(bytes, width, out, block))
     }
 
-    pub fn shuffle(self, pattern: &Pattern, bytes: &[u8], out: &mut [u8]) -> Option<()> {
-        let shuffler = shuffle::Shuffler::new(pattern)?;
-        // SAFETY: it needs only AVX2, which `detect` found.
-        pattern.copy(bytes, out, |origin, line| unsafe { shuffler.line(bytes, origin, line) });
-        Some(())
+    pub fn shuffler(self, pattern: Pattern) -> Option<Kernel> {
+        let shuffler = shuffle::Shuffler::new(pattern, self.is_large)?;
+        Some(Box::new(move |bytes, out| {
+            for (origin, corner) in shuffler.pattern.lines() {
+                // SAFETY: it needs only AVX2, which `detect` found.
+                unsafe { shuffler.line(bytes, origin, &mut out[corner..]) };
+            }
+        }))
     }
 
     /// For the planes of [`deinterleave`](super::planes::deinterleave).
@@ -170,21 +186,39 @@ impl Drop for Fence {
     }
 }
 
-/// Transposes the `N` by `N` elements of `W` bytes that each lane holds, by riffling the two halves of
-/// the vectors log2(N) times.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn transpose_lanes<const W: usize, const N: usize>(vectors: &mut [__m256i; N]) {
-    for _ in 0..N.ilog2() {
-        let before = *vectors;
-        for at in 0..N / 2 {
-            let (a, b) = (before[at], before[at + N / 2]);
-            [vectors[2 * at], vectors[2 * at + 1]] = match W {
+// SAFETY: these vectors are their bytes.
+unsafe impl Registers for Avx2 {
+    type Lane = __m128i;
+    type Pair = __m256i;
+
+    #[inline(always)]
+    fn load(self, low: &[u8; LANE], high: &[u8; LANE]) -> __m256i {
+        // SAFETY: `self` shows AVX2, and each reference has the 16 bytes that are read.
+        unsafe { _mm256_loadu2_m128i(high.as_ptr().cast(), low.as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn riffle<const W: usize>(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` shows AVX2.
+        unsafe {
+            match W {
                 1 => [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)],
                 2 => [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)],
                 4 => [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)],
                 _ => [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)],
-            };
+            }
         }
     }
+
+    #[inline(always)]
+    fn lanes(self, pair: __m256i) -> [__m128i; 2] {
+        bytemuck::cast(pair)
+    }
+}
+
+/// As [`blocks::transpose_lanes`], for code that is compiled for AVX2 anyway.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transpose_lanes<const W: usize, const N: usize>(vectors: &mut [__m256i; N]) {
+    blocks::transpose_lanes::<W, N, _>(Avx2 { is_large: false }, vectors);
 }

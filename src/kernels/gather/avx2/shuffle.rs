@@ -1,6 +1,7 @@
 //! A [`Pattern`] as byte shuffles, for several periods at once.
 
 use std::arch::x86_64::*;
+use std::ops::Range;
 
 use bytemuck::cast;
 
@@ -14,75 +15,81 @@ struct BytePick {
     shuffle: [u8; LANE],
 }
 
-pub(super) struct Shuffler<'p> {
-    pattern: &'p Pattern,
-    /// Each lane of a period: its place in the output, and its picks.
-    lanes: Vec<(usize, Vec<BytePick>)>,
+pub(super) struct Shuffler {
+    pub pattern: Pattern,
+    /// Each lane of a period: its place in the output, and which of the picks are its.
+    lanes: Vec<(usize, Range<usize>)>,
+    picks: Vec<BytePick>,
     /// The offset of a period's lowest byte from its first.
     lowest: isize,
     /// The bytes from the lowest on, which hold every pick's lane.
     reach: usize,
+    prefetches: bool,
 }
 
-impl<'p> Shuffler<'p> {
-    pub fn new(pattern: &'p Pattern) -> Option<Self> {
+impl Shuffler {
+    pub fn new(pattern: Pattern, prefetches: bool) -> Option<Self> {
         const NOTHING: u8 = 0x80;
         let signed = || pattern.table.iter().flatten().map(|offset| *offset as isize);
         let lowest = signed().min()?;
         let reach = signed().max()?.abs_diff(lowest) + 1;
         let last_lane = reach.checked_sub(LANE)?;
 
-        let picks = |offsets: &[usize]| {
-            let mut wanted: Vec<(usize, usize)> = offsets
-                .iter()
-                .map(|offset| offset.wrapping_sub(lowest as usize))
-                .zip(0..)
-                .collect();
-            wanted.sort_unstable();
-            let mut picks = Vec::<BytePick>::new();
-            for (offset, byte) in wanted {
-                if picks.last().is_none_or(|pick| offset >= pick.offset + LANE) {
-                    picks
-                        .push(BytePick { offset: offset.min(last_lane), shuffle: [NOTHING; LANE] });
+        let (mut lanes, mut picks, len) = (Vec::new(), Vec::new(), pattern.period_bytes());
+        for (channel, table) in pattern.table.iter().enumerate() {
+            // The last lane may overlap the one before it.
+            for place in (0..len).step_by(LANE).map(|place| place.min(len - LANE)) {
+                let mut wanted: [usize; LANE] =
+                    std::array::from_fn(|at| table[place + at].wrapping_sub(lowest as usize));
+                let first = picks.len();
+                while let Some(offset) = wanted.into_iter().min().filter(|offset| *offset < reach) {
+                    let mut pick =
+                        BytePick { offset: offset.min(last_lane), shuffle: [NOTHING; LANE] };
+                    for (wanted, index) in wanted
+                        .iter_mut()
+                        .zip(&mut pick.shuffle)
+                        .filter(|(wanted, _)| **wanted - pick.offset < LANE)
+                    {
+                        *index = (std::mem::replace(wanted, usize::MAX) - pick.offset) as u8;
+                    }
+                    picks.push(pick);
                 }
-                let pick = picks.len() - 1;
-                picks[pick].shuffle[byte] = (offset - picks[pick].offset) as u8;
+                lanes.push((channel * pattern.pitch + place, first..picks.len()));
             }
-            picks
-        };
-        let lanes = pattern.table.iter().enumerate().flat_map(|(channel, table)| {
-            (channel * pattern.pitch..).step_by(LANE).zip(table.chunks(LANE).map(picks))
-        });
-        Some(Self { pattern, lanes: lanes.collect(), lowest, reach })
+        }
+        Some(Self { pattern, lanes, picks, lowest, reach, prefetches })
     }
 
-    /// Copies all the whole periods of a line, of which there are at least `PERIODS`.
+    /// Copies a line, which has at least `PERIODS` periods.
     #[target_feature(enable = "avx2")]
-    pub fn line(&self, bytes: &[u8], origin: usize, out: &mut [u8]) -> usize {
-        let (periods, period_bytes) = (self.pattern.periods, self.pattern.period_bytes());
+    pub fn line(&self, bytes: &[u8], origin: usize, out: &mut [u8]) {
+        let (Pattern { axis, steps, .. }, period_bytes) =
+            (&self.pattern, self.pattern.period_bytes());
+        let (group, step_bytes) = (PERIODS * steps, period_bytes / steps);
         // The last few overlap those before them.
-        for first in (0..periods.len).step_by(PERIODS).map(|first| first.min(periods.len - PERIODS))
-        {
+        for first in (0..axis.len).step_by(group).map(|first| first.min(axis.len - group)) {
             let mut windows = [bytes.as_ptr(); PERIODS];
             for (at, window) in windows.iter_mut().enumerate() {
                 *window = bytes
-                    [periods.step(origin, first + at).wrapping_add_signed(self.lowest)..]
+                    [axis.step(origin, first + at * steps).wrapping_add_signed(self.lowest)..]
                     [..self.reach]
                     .as_ptr();
             }
-            if self.reach <= 2 * periods.stride.unsigned_abs() {
-                prefetch(bytes, periods.step(origin, first + 3 * PERIODS), PERIODS * self.reach);
-            }
-            for channel in 0..self.pattern.table.len() {
-                prefetch(
-                    out,
-                    channel * self.pattern.pitch + (first + 3 * PERIODS) * period_bytes,
-                    PERIODS * period_bytes,
-                );
+            if self.prefetches {
+                if self.reach <= 2 * steps * axis.stride.unsigned_abs() {
+                    prefetch(bytes, axis.step(origin, first + 3 * group), PERIODS * self.reach);
+                }
+                for channel in 0..self.pattern.table.len() {
+                    prefetch(
+                        out,
+                        channel * self.pattern.pitch + (first + 3 * group) * step_bytes,
+                        PERIODS * period_bytes,
+                    );
+                }
             }
             for (place, picks) in &self.lanes {
                 let mut made = [_mm256_setzero_si256(); PERIODS / 2];
-                for pick in picks {
+                for pick in &self.picks[picks.clone()] {
                     let shuffle = _mm256_broadcastsi128_si256(cast(pick.shuffle));
                     for (made, [low, high]) in made.iter_mut().zip(windows.as_chunks().0) {
                         // SAFETY: `new` keeps a pick's lane within `reach`, and each window was sliced
@@ -96,7 +103,7 @@ impl<'p> Shuffler<'p> {
                         *made = _mm256_or_si256(*made, _mm256_shuffle_epi8(pair, shuffle));
                     }
                 }
-                let places = out[place + first * period_bytes..]
+                let places = out[place + first * step_bytes..]
                     [..(PERIODS - 1) * period_bytes + LANE]
                     .as_mut_ptr();
                 for (at, lane) in cast::<_, [__m128i; PERIODS]>(made).into_iter().enumerate() {
@@ -105,6 +112,5 @@ impl<'p> Shuffler<'p> {
                 }
             }
         }
-        periods.len
     }
 }

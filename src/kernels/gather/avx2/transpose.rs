@@ -8,8 +8,6 @@
 use std::arch::x86_64::*;
 use std::ops::Range;
 
-use bytemuck::pod_read_unaligned;
-
 use super::{Avx2, Fence, LANE, LINE, stream, transpose_lanes};
 use crate::kernels::gather::grid::{Grid, Side};
 use crate::kernels::prefetch::prefetch;
@@ -27,7 +25,7 @@ const MAX_TILE_ROWS: usize = 512;
 /// How many rows before its turn a row's place is fetched, where it isn't streamed.
 const ROWS_AHEAD: usize = 4;
 
-/// A grid that fits the first-level cache needs no stage.
+/// A grid that fits the first-level cache needs no stage, however large the output is.
 const SMALL_GRID_BYTES: usize = 8 << 10;
 
 type StagedRow = [u8; TILE_WIDTH];
@@ -50,16 +48,19 @@ impl<const W: usize> Transposer<W> {
         }
     }
 
+    /// It gives `None` unless the output is too large for the cache, and the grid fills the registers.
     pub fn new(grid: &Grid, avx2: Avx2) -> Option<Self> {
         let (column_bytes, row_bytes) = (grid.rows.len * W, grid.columns.len * W);
         let stage_bytes = 2 * Self::tile_rows(grid) * TILE_WIDTH;
-        (matches!(W, 1 | 2 | 4 | 8) && column_bytes >= LANE && row_bytes >= 2 * LANE).then(|| {
-            Self {
+        (avx2.is_large
+            && grid.rows.len * row_bytes > SMALL_GRID_BYTES
+            && column_bytes >= LANE
+            && row_bytes >= 2 * LANE)
+            .then(|| Self {
                 stages: bytemuck::zeroed_vec(stage_bytes / size_of::<__m256i>()),
                 avx2,
-                streams: avx2.is_large && row_bytes >= TILE_STEP / 2,
-            }
-        })
+                streams: row_bytes >= TILE_STEP / 2,
+            })
     }
 
     #[target_feature(enable = "avx2")]
@@ -75,9 +76,6 @@ impl<const W: usize> Transposer<W> {
     /// `N` is the number of elements in a lane.
     #[target_feature(enable = "avx2")]
     fn tiles<const N: usize>(&mut self, grid: &Grid, bytes: &[u8], out: &mut [u8]) {
-        if grid.rows.len * grid.columns.len * W <= SMALL_GRID_BYTES {
-            return small_grids::<W, N>(grid, bytes, out);
-        }
         let _fence = Fence;
         let (rows, columns, tile_rows) = (grid.rows.len, grid.columns.len, Self::tile_rows(grid));
         let stages: &mut [StagedRow] = bytemuck::cast_slice_mut(&mut self.stages);
@@ -90,7 +88,7 @@ impl<const W: usize> Transposer<W> {
             width: 0,
             is_leftmost: true,
             is_rightmost: true,
-            avx2: self.avx2,
+            _avx2: self.avx2,
             streams: self.streams,
         };
         let mut starts = Vec::new();
@@ -127,41 +125,6 @@ impl<const W: usize> Transposer<W> {
             }
         }
         while leaving.move_row(filled, out) {}
-    }
-}
-
-/// As [`fill`], but straight to the output.
-#[target_feature(enable = "avx2")]
-fn small_grids<const W: usize, const N: usize>(grid: &Grid, bytes: &[u8], out: &mut [u8]) {
-    let [rows, columns] = [&grid.rows, &grid.columns]
-        .map(|side| Vec::from_iter((0..side.len).map(|at| side.step(0, at))));
-    let mut later = grid.corners().skip(2);
-    for (origin, corner) in grid.corners() {
-        if let Some((origin, corner)) = later.next() {
-            columns
-                .iter()
-                .for_each(|start| prefetch(bytes, start.wrapping_add(origin), rows.len() * W));
-            rows.iter().for_each(|row| prefetch(out, row.wrapping_add(corner), columns.len() * W));
-        }
-        for top in (0..rows.len()).step_by(N) {
-            let top = top.min(rows.len() - N);
-            for left in (0..columns.len()).step_by(2 * N) {
-                let left = left.min(columns.len() - 2 * N);
-                let (starts, mut vectors) =
-                    (&columns[left..][..2 * N], [_mm256_setzero_si256(); N]);
-                for at in 0..N {
-                    let low = &bytes[starts[at].wrapping_add(origin + top * W)..][..LANE];
-                    let high = &bytes[starts[at + N].wrapping_add(origin + top * W)..][..LANE];
-                    vectors[at] =
-                        _mm256_set_m128i(pod_read_unaligned(high), pod_read_unaligned(low));
-                }
-                transpose_lanes::<W, N>(&mut vectors);
-                for (row, vector) in rows[top..][..N].iter().zip(&vectors) {
-                    out[row.wrapping_add(corner + left * W)..][..2 * LANE]
-                        .copy_from_slice(bytemuck::bytes_of(vector));
-                }
-            }
-        }
     }
 }
 
@@ -255,7 +218,7 @@ struct Leaving<'g> {
     width: usize,
     is_leftmost: bool,
     is_rightmost: bool,
-    avx2: Avx2,
+    _avx2: Avx2,
     streams: bool,
 }
 
@@ -267,7 +230,7 @@ impl Leaving<'_> {
         let place = &mut out[self.side.step(self.corner, self.top + row)..][..self.width];
         let boundary = place.as_ptr().addr().wrapping_neg() % LINE;
         if self.streams && !self.is_leftmost && !self.is_rightmost {
-            // SAFETY: `self.avx2` shows AVX2. The kernel holds its fence, reads no output, and
+            // SAFETY: `self._avx2` shows AVX2. The kernel holds its fence, reads no output, and
             // writes each byte once.
             unsafe {
                 stream(&stage[row][boundary..][..TILE_STEP], &mut place[boundary..][..TILE_STEP])
@@ -283,9 +246,7 @@ impl Leaving<'_> {
         } else {
             place.copy_from_slice(staged);
         }
-        if self.avx2.is_large {
-            self.fetch_place(row + ROWS_AHEAD, out);
-        }
+        self.fetch_place(row + ROWS_AHEAD, out);
         true
     }
 

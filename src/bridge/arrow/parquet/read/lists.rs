@@ -16,9 +16,10 @@ use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{self as stored, AsBytes};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::super::{damaged, level_bits};
+use super::super::{damaged, level_bits, transpose};
+use super::indexes::Indexes;
 use super::levels::Levels;
-use super::pages::{PageSource, Pages};
+use super::pages::{PageParts, PageSource, Pages};
 use crate::base::{Result, error, push, reserve};
 use crate::bridge::arrow::{malformed, types};
 use crate::store::{Budget, Spool};
@@ -79,11 +80,20 @@ struct LeafReader {
     stored_width: usize,
     pages: Pages,
     repetitions: Levels,
-    /// What is left of the present page's values, if they need no decoder.
-    plain: Option<Bytes>,
+    values: Values,
+    /// The chunk's entries, each cut to `width`.
+    dictionary: Bytes,
     to_decoder: mpsc::Sender<Page>,
     decode: Decode,
     budget: Budget,
+}
+
+/// What is left of the present page's values.
+enum Values {
+    Plain(Bytes),
+    Indexes(Indexes),
+    /// The crate's decoder has been sent them.
+    Other,
 }
 
 /// The rows that are being put together.
@@ -125,14 +135,15 @@ impl LeafReader {
         };
         let width =
             Some(types::width(data_type).unwrap_or(1)).filter(|width| *width <= stored_width)?;
-        let (repetitions, plain) = Default::default();
+        let (repetitions, dictionary) = Default::default();
         Some(Self {
             items,
             width,
             stored_width,
             pages,
             repetitions,
-            plain,
+            values: Values::Other,
+            dictionary,
             to_decoder,
             decode,
             budget,
@@ -175,41 +186,94 @@ impl LeafReader {
     /// Moves to the next data page if there is one, and tells whether each of its levels has a value.
     fn next_page(&mut self) -> Result<Option<bool>> {
         while let Some(page) = self.pages.next_page()? {
-            let (column, [repetitions, definitions]) = (&self.pages.column, page.levels.clone());
-            let (count, is_dictionary) = (page.count as usize, page.is_dictionary);
-            let is_plain =
-                page.encoding == Encoding::PLAIN && column.physical_type() != Type::BOOLEAN;
-            self.plain = (is_plain && !is_dictionary).then(|| page.values.clone());
-            if self.plain.is_none() && (count > 0 || is_dictionary) {
-                // The decoder lives as long as this sender.
-                let _ = self.to_decoder.send(page.joined([0, 0], self.budget)?);
+            if page.is_dictionary {
+                self.dictionary = self.entries_of(page)?;
+                continue;
             }
-            if !is_dictionary {
-                self.repetitions =
-                    Levels::new(repetitions, level_bits(column.max_rep_level()), count);
-                let definitions =
-                    Levels::new(definitions, level_bits(column.max_def_level()), count);
-                return Ok(Some(definitions.are_all(column.max_def_level() as usize)));
-            }
+            let ([repetitions, definitions], count) = (page.levels.clone(), page.count as usize);
+            self.values = self.values_of(page)?;
+            let column = &self.pages.column;
+            self.repetitions = Levels::new(repetitions, level_bits(column.max_rep_level()), count);
+            let definitions = Levels::new(definitions, level_bits(column.max_def_level()), count);
+            return Ok(Some(definitions.are_all(column.max_def_level() as usize)));
         }
         Ok(None)
+    }
+
+    fn entries_of(&self, mut dictionary: PageParts) -> Result<Bytes> {
+        let is_plain = [Encoding::PLAIN, Encoding::PLAIN_DICTIONARY].contains(&dictionary.encoding);
+        let len = (dictionary.count as usize).saturating_mul(self.stored_width);
+        if !is_plain
+            || len > dictionary.values.len()
+            || self.pages.column.physical_type() == Type::BOOLEAN
+        {
+            return Err(error!(Malformed, "a dictionary doesn't have the entries that it states"));
+        }
+        let (stored, mut entries) = (dictionary.values.split_to(len), Vec::new());
+        if self.width == self.stored_width {
+            return Ok(stored);
+        }
+        reserve(&mut entries, len / self.stored_width * self.width)?;
+        narrow(&stored, self.stored_width, self.width, &mut entries);
+        Ok(entries.into())
+    }
+
+    fn values_of(&self, page: PageParts) -> Result<Values> {
+        let is_of_bytes = self.pages.column.physical_type() != Type::BOOLEAN;
+        Ok(match page.encoding {
+            Encoding::PLAIN if is_of_bytes => Values::Plain(page.values),
+            Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY => {
+                Values::Indexes(Indexes::new(page.values))
+            }
+            Encoding::BYTE_STREAM_SPLIT
+                if is_of_bytes && page.values.len().is_multiple_of(self.stored_width) =>
+            {
+                let join = |plain: &mut [u8]| {
+                    transpose(
+                        &page.values,
+                        [self.stored_width, plain.len() / self.stored_width],
+                        plain,
+                    )
+                };
+                Values::Plain(self.budget.filled(page.values.len(), join)?.into_bytes())
+            }
+            _ => {
+                if page.count > 0 {
+                    // The decoder lives as long as this sender.
+                    let _ = self.to_decoder.send(page.joined([0, 0], self.budget)?);
+                }
+                Values::Other
+            }
+        })
     }
 
     fn decode_values(&mut self, rows: &mut ListRows) -> Result<()> {
         while rows.undecoded > 0 {
             let count = rows.undecoded.min(STEP_VALUES).min(SPOOLING_BYTES.div_ceil(self.width));
             reserve(&mut rows.bytes, count * self.width)?;
-            match &mut self.plain {
-                Some(plain) if plain.len() / self.stored_width < count => {
+            match &mut self.values {
+                Values::Indexes(indexes) => {
+                    let start = rows.bytes.len();
+                    rows.bytes.resize(start + count * self.width, 0);
+                    let decoded = indexes.decode(
+                        &self.dictionary,
+                        self.width,
+                        rows.bytes.split_at_mut(start).1,
+                    );
+                    decoded.ok_or_else(|| {
+                        error!(Malformed, "a page's indexes are too few, or past its dictionary")
+                    })?;
+                }
+                Values::Plain(plain) if plain.len() / self.stored_width < count => {
                     return Err(too_few_values());
                 }
-                Some(plain) => narrow(
+                Values::Plain(plain) => narrow(
                     &plain.split_to(count * self.stored_width),
                     self.stored_width,
                     self.width,
                     &mut rows.bytes,
                 ),
-                None => (self.decode)(count, self.width, &mut rows.bytes)?,
+                Values::Other => (self.decode)(count, self.width, &mut rows.bytes)?,
             }
             rows.undecoded -= count;
             if rows.bytes.len() >= SPOOLING_BYTES {

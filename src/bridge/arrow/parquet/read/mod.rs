@@ -4,6 +4,7 @@
 mod deltas;
 mod file;
 mod footer;
+mod indexes;
 mod levels;
 mod lists;
 mod open;

@@ -1,4 +1,4 @@
-//! From a column's lists to pages of levels and plain values. A page ends with a row, unless the row
+//! From a column's lists to pages of levels and values. A page ends with a row, unless the row
 //! is much longer than a page.
 
 use arrow_schema::{DataType, Field};
@@ -91,7 +91,16 @@ pub(super) fn write(
     cursor: &mut dyn Cursor,
     chunk: &mut ChunkWriter<'_>,
 ) -> Result<()> {
-    let ListLeaf { lists, defined, values } = leaf;
+    let ListLeaf { lists, defined, mut values } = leaf;
+    if let Some(entries) = values.use_dictionary() {
+        let body = bytes::Bytes::copy_from_slice(bytemuck::cast_slice(&entries));
+        chunk.push(Page {
+            is_dictionary: true,
+            count: entries.len(),
+            encoding: Encoding::PLAIN,
+            body,
+        })?;
+    }
     let levels = [lists.len() as u8, defined].map(LevelWriter::new);
     let mut pages = PageWriter { values, cursor, chunk, levels, count: 0, in_page: 0, defined };
     if lists.is_empty() {
@@ -179,6 +188,11 @@ impl PageWriter<'_, '_, '_> {
             let mut body = self.chunk.body(head.len() + len)?;
             fill(&mut body).map(|()| body.into())?
         };
-        self.chunk.push(Page { is_dictionary: false, count, encoding: Encoding::PLAIN, body })
+        self.chunk.push(Page {
+            is_dictionary: false,
+            count,
+            encoding: self.values.encoding(),
+            body,
+        })
     }
 }

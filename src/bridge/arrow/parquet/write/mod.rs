@@ -112,6 +112,12 @@ impl TableWriter for ParquetWriter {
                         Compression::None
                     }),
                 };
+                // DuckDB and polars refuse this encoding for the narrower floats.
+                if compression == Compression::Zstd
+                    && matches!(described.physical_type(), Type::FLOAT | Type::DOUBLE)
+                {
+                    leaf.values.split_bytes();
+                }
                 let mut chunk = ChunkWriter::new(
                     self.position,
                     PageCodec::of(compression),

@@ -1,4 +1,4 @@
-//! The values of one leaf of a batch, which are taken in order, in Parquet's plain encoding.
+//! The values of one leaf of a batch, which are taken in order, in one of Parquet's encodings.
 
 use std::io::Write;
 use std::ops::Range;
@@ -6,7 +6,10 @@ use std::ops::Range;
 use arrow_schema::DataType;
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::base::{Result, Storage, error, resize};
+use parquet::basic::Encoding;
+
+use super::super::transpose;
+use crate::base::{Result, Storage, error, leb128, resize};
 use crate::bridge::arrow::write::Buffer;
 use crate::lazy::Cursor;
 
@@ -24,6 +27,10 @@ enum Form<'a> {
     Elements(usize),
     /// Integers of 8 or 16 bits, which are stored in 32.
     Widened(DataType),
+    /// The same, of this width, as indexes into a dictionary that has every value. So they stay as they are.
+    Indexes(usize),
+    /// Floats of this width, with the first bytes of all, then the second ones, and so on.
+    Split(usize),
     Bits,
     /// The sizes of shapes, each an i32.
     Sizes(Storage<'a>),
@@ -60,6 +67,35 @@ impl<'a> PageValues<'a> {
         self.left.len()
     }
 
+    pub fn encoding(&self) -> Encoding {
+        match self.form {
+            Form::Indexes(_) => Encoding::RLE_DICTIONARY,
+            Form::Split(_) => Encoding::BYTE_STREAM_SPLIT,
+            _ => Encoding::PLAIN,
+        }
+    }
+
+    /// Puts like bytes together, so that a codec finds how little the exponents vary.
+    pub fn split_bytes(&mut self) {
+        if let Form::Elements(width) = self.form {
+            self.form = Form::Split(width);
+        }
+    }
+
+    /// Changes to indexes and gives their plain dictionary, if the values are short and many enough for it.
+    pub fn use_dictionary(&mut self) -> Option<Vec<i32>> {
+        let (width, entry): (usize, fn(usize) -> i32) = match self.form {
+            Form::Widened(DataType::Int8) => (1, |index| (index as i8).into()),
+            Form::Widened(DataType::UInt8) => (1, |index| index as i32),
+            Form::Widened(DataType::Int16) => (2, |index| (index as i16).into()),
+            Form::Widened(_) => (2, |index| index as i32),
+            _ => return None,
+        };
+        let entries = Some(1 << (8 * width)).filter(|entries| self.len() >= 16 * entries)?;
+        self.form = Form::Indexes(width);
+        Some((0..entries).map(entry).collect())
+    }
+
     /// The bytes of the longest value of variable length.
     pub fn longest(&self) -> usize {
         let Form::Variable { offsets, .. } = &self.form else { return 0 };
@@ -69,7 +105,12 @@ impl<'a> PageValues<'a> {
     /// The bytes of the next `count` values.
     pub fn byte_len(&self, count: usize) -> usize {
         match &self.form {
-            Form::Elements(width) => count * width,
+            Form::Elements(width) | Form::Split(width) => count * width,
+            // The width in bits, and one packed run of whole groups after its header.
+            Form::Indexes(width) => {
+                let header_bits = (count.div_ceil(8) << 1 | 1).ilog2() as usize + 1;
+                1 + header_bits.div_ceil(7) + count.next_multiple_of(8) * width
+            }
             Form::Widened(_) | Form::Sizes(_) => count * size_of::<i32>(),
             Form::Bits => count.div_ceil(8),
             Form::Variable { offsets, .. } => {
@@ -107,6 +148,19 @@ impl<'a> PageValues<'a> {
         }
         match &self.form {
             Form::Elements(_) => cursor.copy(run, plain)?,
+            Form::Split(width) => {
+                resize(&mut self.narrow, count * width)?;
+                cursor.copy(run, &mut self.narrow)?;
+                transpose(&self.narrow, [count, *width], plain)?;
+            }
+            Form::Indexes(width) => {
+                let mut head = vec![8 * *width as u8];
+                leb128::put((count.div_ceil(8) as u64) << 1 | 1, &mut head);
+                plain.write_all(&head)?;
+                let (indexes, padding) = plain.split_at_mut(count * width);
+                cursor.copy(run, indexes)?;
+                padding.fill(0);
+            }
             Form::Widened(DataType::Int8) => {
                 widen(&self.narrow, plain, |bytes| i8::from_le_bytes(bytes).into())
             }

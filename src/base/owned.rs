@@ -1,0 +1,103 @@
+//! A vector that tensors share. The last of them may change it or take it.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+use bytes::BytesMut;
+
+use super::Word;
+
+/// A stream that is worked on in a pipeline has a few tensors under way.
+const MAX_SPARE_BUFFERS: usize = 4;
+
+pub(crate) trait Vector: Any + Send + Sync {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: NoUninit + Send + Sync> Vector for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+impl Vector for BytesMut {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+}
+
+type Spares = Mutex<Vec<Arc<Buffer>>>;
+
+struct Buffer {
+    vector: Box<dyn Vector>,
+    /// Where it goes when its last owner is dropped.
+    pool: Weak<Spares>,
+}
+
+/// It has its buffer until it is dropped.
+#[derive(Clone)]
+pub(crate) struct Owned(Option<Arc<Buffer>>);
+
+impl Owned {
+    pub fn new(vector: impl Vector) -> Self {
+        Self(Some(Arc::new(Buffer { vector: Box::new(vector), pool: Weak::new() })))
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], |buffer| buffer.vector.bytes())
+    }
+
+    /// The vector, if it has this type and no other owner.
+    pub fn get_mut<V: Vector>(&mut self) -> Option<&mut V> {
+        (Arc::get_mut(self.0.as_mut()?)?.vector.as_mut() as &mut dyn Any).downcast_mut()
+    }
+
+    /// These bytes as elements, if they are aligned and have no other owner.
+    pub fn elements_mut<T: NoUninit + CheckedBitPattern + Send + Sync>(
+        &mut self,
+        bytes: std::ops::Range<usize>,
+    ) -> Option<&mut [T]> {
+        if self.get_mut::<Vec<T>>().is_some() {
+            return self
+                .get_mut::<Vec<T>>()?
+                .get_mut(bytes.start / size_of::<T>()..bytes.end / size_of::<T>())
+                .filter(|_| bytes.start.is_multiple_of(size_of::<T>()));
+        }
+        let all: &mut [u8] = match self.get_mut::<BytesMut>().is_some() {
+            true => self.get_mut::<BytesMut>()?,
+            false => bytemuck::cast_slice_mut(self.get_mut::<Vec<Word>>()?),
+        };
+        bytemuck::checked::try_cast_slice_mut(all.get_mut(bytes)?).ok()
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        let Some(pool) = self.0.as_ref().and_then(|buffer| buffer.pool.upgrade()) else { return };
+        let mut spares = pool.lock().unwrap_or_else(PoisonError::into_inner);
+        if spares.len() < MAX_SPARE_BUFFERS {
+            spares.extend(self.0.take().filter(|buffer| Arc::strong_count(buffer) == 1));
+        }
+    }
+}
+
+/// Vectors of words, which come back to be used again.
+#[derive(Default)]
+pub(crate) struct Pool(Arc<Spares>);
+
+impl Pool {
+    /// A vector with any words in it. It is a new one unless a spare is about right for `len` bytes,
+    /// since a small tensor that is kept must not keep a large buffer.
+    pub fn take(&self, len: usize) -> Owned {
+        let spare = self.0.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = spare.filter(|spare| {
+            spare.vector.bytes().len() / 2 <= len.saturating_add(size_of::<Word>())
+        });
+        let new = || {
+            Arc::new(Buffer { vector: Box::new(Vec::<Word>::new()), pool: Arc::downgrade(&self.0) })
+        };
+        Owned(Some(spare.unwrap_or_else(new)))
+    }
+}
