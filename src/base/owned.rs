@@ -39,6 +39,10 @@ struct Buffer {
 #[derive(Clone)]
 pub(crate) struct Owned(Option<Arc<Buffer>>);
 
+// A vector is plain bytes, which no panic can leave half changed.
+impl std::panic::UnwindSafe for Owned {}
+impl std::panic::RefUnwindSafe for Owned {}
+
 impl Owned {
     pub fn new(vector: impl Vector) -> Self {
         Self(Some(Arc::new(Buffer { vector: Box::new(vector), pool: Weak::new() })))

@@ -13,17 +13,21 @@ fn address(tensor: &Tensor<'_>) -> usize {
 #[test]
 fn the_only_owner_gives_its_vector_away() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, matrix) = (folder.path().join("a.npy"), counting(DType::F32, &[2, 3]));
+    let numbers = Tensor::from_vec(&[300, 400], Vec::from_iter(0..120_000)).unwrap();
+    let (path, matrix) = (folder.path().join("a.npy"), numbers.cast(DType::F32).unwrap());
     save(&path, std::slice::from_ref(&matrix)).unwrap();
     let owners = [
-        Tensor::from_vec(&[2, 3], matrix.to_vec::<f32>().unwrap()).unwrap(),
+        Tensor::from_vec(&[300, 400], matrix.to_vec::<f32>().unwrap()).unwrap(),
         Tensor::try_from(matrix.to_array::<f32>().unwrap().into_owned()).unwrap(),
-        counting(DType::U8, &[2, 3]).cast(DType::F32).unwrap(),
+        numbers.cast(DType::F32).unwrap(),
         load(&path).unwrap().remove(0),
     ];
-    for tensor in owners {
+    for (case, tensor) in owners.into_iter().enumerate() {
         let (before, values) = (address(&tensor), tensor.into_vec::<f32>().unwrap());
-        assert_eq!((values.as_ptr().addr(), values), (before, matrix.to_vec().unwrap()));
+        assert!(
+            values.as_ptr().addr() == before && values == matrix.to_vec::<f32>().unwrap(),
+            "{case}"
+        );
     }
 
     let columns = Array::from_iter(0..6).into_shape_with_order((2, 3)).unwrap().reversed_axes();

@@ -8,7 +8,8 @@
 //!
 //! | out | copies |
 //! |---|---|
-//! | [`Tensor::view`] | never |
+//! | [`Tensor::view`], [`Tensor::borrowed_view`] | never |
+//! | [`Tensor::view_mut`], [`Tensor::into_array`] | unless the tensor is the only owner |
 //! | [`Tensor::to_array`] | only misaligned elements |
 //! | [`Tensor::item`], [`Tensor::item_as`]| the one element |
 //!
@@ -29,6 +30,9 @@
 //! [`Tensor::from_binary`]: crate::Tensor::from_binary
 //! [`Tensor::from_media`]: crate::Tensor::from_media
 //! [`Tensor::view`]: crate::Tensor::view
+//! [`Tensor::borrowed_view`]: crate::Tensor::borrowed_view
+//! [`Tensor::view_mut`]: crate::Tensor::view_mut
+//! [`Tensor::into_array`]: crate::Tensor::into_array
 //! [`Tensor::to_array`]: crate::Tensor::to_array
 //! [`Tensor::item`]: crate::Tensor::item
 //! [`Tensor::item_as`]: crate::Tensor::item_as

@@ -50,7 +50,6 @@ pub struct Decoder {
 const UNWANTED_STEP: usize = 64 << 10;
 const MAX_KEPT_HEADER_BYTES: usize = 64 << 10;
 
-#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each tensor")]
 enum State {
     /// Skipping this many bytes, which the end of the input may cut off.
     Padding(usize),

@@ -15,21 +15,18 @@ const OVERFLOWING: f32 = 65520.0;
 
 pub(super) fn stage<const EXACT: bool>(from: DType, to: DType) -> Option<Stage> {
     (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c")).then_some(())?;
-    match (from, to) {
+    let stage: Stage = match (from, to) {
         // SAFETY: it needs only the features that were just found.
-        (DType::F16, DType::F32) => Some(|elements, out| unsafe { widen(elements, out) }),
+        (DType::F16, DType::F32) => |elements, out| unsafe { widen(elements, out) },
         // SAFETY: the same.
-        (DType::F32, DType::F16) => Some(|elements, out| unsafe { narrow::<EXACT>(elements, out) }),
+        (DType::F32, DType::F16) => |elements, out| unsafe { narrow::<EXACT>(elements, out) },
         // SAFETY: the same.
-        (DType::U8, DType::F16) => {
-            Some(|elements, out| unsafe { from_bytes::<false>(elements, out) })
-        }
+        (DType::U8, DType::F16) => |elements, out| unsafe { from_bytes::<false>(elements, out) },
         // SAFETY: the same.
-        (DType::I8, DType::F16) => {
-            Some(|elements, out| unsafe { from_bytes::<true>(elements, out) })
-        }
-        _ => None,
-    }
+        (DType::I8, DType::F16) => |elements, out| unsafe { from_bytes::<true>(elements, out) },
+        _ => return None,
+    };
+    Some(stage)
 }
 
 /// f16 has every value of a byte.

@@ -115,9 +115,11 @@ mod tests {
                 [(0xff, 0), (0xb7, 0), (0x37, 0x80), (0x01, 0x3c), (0, 0x80), (0, 0xff), (0, 0)]
             {
                 for len in [2, 62, 64, 2 * RUN_ELEMENTS + 1] {
-                    let byte = |at: usize| (at.wrapping_mul(0x9e37_79b9) >> 13) as u8 & and | or;
-                    let mut bytes = Vec::from_iter((0..len * widener.width()).map(byte));
-                    crate::tensor::elements::normalise(dtype, &mut bytes);
+                    let mask =
+                        if dtype == DType::Bool { 1 } else { dtype.mask().unwrap_or(u8::MAX) };
+                    let byte =
+                        |at: usize| ((at.wrapping_mul(0x9e37_79b9) >> 13) as u8 & and | or) & mask;
+                    let bytes = Vec::from_iter((0..len * widener.width()).map(byte));
                     let each = bytes
                         .chunks(512)
                         .map(|run| float_moments(widener.values(run, &mut Room::new())));
