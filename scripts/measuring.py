@@ -38,7 +38,9 @@ def peak_heap_mib(*arguments: str | Path, stdin: IO[bytes] | None = None) -> flo
 
 
 def tensorwire(*arguments: str | Path) -> None:
-    subprocess.run([TENSORWIRE, *arguments], check=True)
+    done = subprocess.run([TENSORWIRE, *arguments], stderr=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise SystemExit(f"{arguments} has failed: {done.stderr}")
 
 
 def best_seconds(

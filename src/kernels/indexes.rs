@@ -5,7 +5,7 @@ pub(crate) fn unpack(bits: usize, packed: &[u8], out: &mut [[u32; 8]]) {
     macro_rules! with_bits {
         ($($bits:literal)*) => {
             match bits {
-                $($bits => unpack_groups::<$bits>(packed, out),)*
+                $($bits => super::vectorised(#[inline(always)] || unpack_groups::<$bits>(packed, out)),)*
                 _ => out.fill([0; 8]),
             }
         };
@@ -13,25 +13,37 @@ pub(crate) fn unpack(bits: usize, packed: &[u8], out: &mut [[u32; 8]]) {
     with_bits!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
 }
 
+/// A group's bytes, and as many more as a load of its last index takes.
+const WINDOW: usize = 32 + 8;
+
+#[inline(always)]
 fn unpack_groups<const BITS: usize>(packed: &[u8], out: &mut [[u32; 8]]) {
-    /// A group's bytes, and as many more as a load of its last index takes.
-    const WINDOW: usize = 32 + 8;
-    let group = |window: &[u8; WINDOW]| {
-        std::array::from_fn(|at| {
-            let word: u64 = bytemuck::pod_read_unaligned(&window[at * BITS / 8..][..8]);
-            (word >> (at * BITS % 8) & ((1 << BITS) - 1)) as u32
-        })
-    };
     for (at, out) in out.iter_mut().enumerate() {
         let rest = packed.get(at * BITS..).unwrap_or_default();
-        *out = match rest.first_chunk() {
-            Some(window) => group(window),
-            None => {
-                let mut window = [0; WINDOW];
-                window[..rest.len()].copy_from_slice(rest);
-                group(&window)
-            }
-        };
+        match rest.first_chunk() {
+            Some(window) => unpack_group::<BITS>(window, out),
+            None => unpack_group::<BITS>(&padded(rest), out),
+        }
+    }
+}
+
+#[cold]
+fn padded(bytes: &[u8]) -> [u8; WINDOW] {
+    std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))
+}
+
+#[inline(always)]
+fn unpack_group<const BITS: usize>(window: &[u8; WINDOW], out: &mut [u32; 8]) {
+    // As many indexes as fit share a load, which the compiler then shifts as a vector.
+    let shared = match BITS {
+        ..=8 => 8,
+        9..=16 => 4,
+        _ => 1,
+    };
+    for (at, out) in out.iter_mut().enumerate() {
+        let start = (at - at % shared) * BITS / 8;
+        let word: u64 = bytemuck::pod_read_unaligned(&window[start..][..8]);
+        *out = (word >> (at * BITS - 8 * start) & ((1 << BITS) - 1)) as u32;
     }
 }
 

@@ -48,7 +48,8 @@ impl SaveOptions {
     }
 
     /// Sets how the tensors are encoded.
-    pub fn encode(self, encode: EncodeOptions) -> Self {
+    pub fn encode(mut self, encode: EncodeOptions) -> Self {
+        self.stores.disk.is_parallel = encode.parallel;
         Self { encode, ..self }
     }
 

@@ -3,8 +3,8 @@
 mod file;
 mod links;
 mod new_file;
-#[cfg(target_os = "linux")]
 mod reserve;
+mod write_behind;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -28,6 +28,8 @@ pub struct Disk {
     pub(crate) dash: Option<&'static str>,
     pub(crate) follows_links: bool,
     pub(crate) syncs: bool,
+    /// Whether a large file may be written by a thread of its own.
+    pub(crate) is_parallel: bool,
     /// There is one only if the caller has promised what mapping needs.
     map: Option<fn(&File) -> io::Result<memmap2::Mmap>>,
 }
@@ -107,7 +109,7 @@ impl Store for Disk {
     }
 
     fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>> {
-        Ok(Box::new(NewFile::create(path, replaces, self.syncs)?))
+        Ok(Box::new(NewFile::create(path, replaces, self)?))
     }
 
     fn remove(&self, paths: &[PathBuf]) -> io::Result<()> {

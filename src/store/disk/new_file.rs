@@ -6,24 +6,32 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::{links, sync_folder_of};
+use super::reserve::ReservingFile;
+use super::write_behind::WriteBehind;
+use super::{Disk, links, sync_folder_of};
 use crate::store::NewBlob;
 
+/// A smaller file is not worth a thread.
+const DIRECT_BYTES: u64 = 8 << 20;
+
+enum State {
+    Direct(ReservingFile),
+    Behind(WriteBehind<ReservingFile>),
+    Closed,
+}
+
 pub(super) struct NewFile {
-    /// There is none once it is closed.
-    file: Option<File>,
+    state: State,
     /// Dropping this removes the file.
     temporary: TempPath,
     destination: PathBuf,
     /// Whether old data is given up for this, so that a crash must not lose both.
     replaces_data: bool,
-    syncs: bool,
-    #[cfg(target_os = "linux")]
-    reserve: super::reserve::Reserve,
+    disk: Disk,
 }
 
 impl NewFile {
-    pub fn create(path: &Path, replaces: &Path, syncs: bool) -> io::Result<Self> {
+    pub fn create(path: &Path, replaces: &Path, disk: &Disk) -> io::Result<Self> {
         // Renaming would replace a link itself.
         let destination = links::chain(path)?.pop().unwrap_or_default();
         let old = [&destination, replaces].into_iter().find(|old| old.is_file());
@@ -44,29 +52,8 @@ impl NewFile {
             .make_in(folder, |path| options.open(path));
         let (file, temporary) = created?.into_parts();
         old.as_ref().map_or(Ok(()), |old| take_permissions(&file, old))?;
-        Ok(Self {
-            file: Some(file),
-            temporary,
-            destination,
-            replaces_data: old.is_some(),
-            syncs,
-            #[cfg(target_os = "linux")]
-            reserve: Default::default(),
-        })
-    }
-
-    /// Runs a write of up to `len` bytes.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-    fn put(
-        &mut self,
-        len: usize,
-        write: impl FnOnce(&mut File) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        let file = self.file.as_mut().ok_or_else(|| io::Error::other("the file is closed"))?;
-        #[cfg(target_os = "linux")]
-        return self.reserve.write(file, len, write);
-        #[cfg(not(target_os = "linux"))]
-        write(file)
+        let state = State::Direct(ReservingFile::new(file));
+        Ok(Self { state, temporary, destination, replaces_data: old.is_some(), disk: *disk })
     }
 }
 
@@ -83,11 +70,23 @@ fn take_permissions(file: &File, old: &Metadata) -> io::Result<()> {
 
 impl Write for NewFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.put(bytes.len(), |file| file.write(bytes))
+        self.write_vectored(&[IoSlice::new(bytes)])
     }
 
     fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.put(slices.iter().map(|slice| slice.len()).sum(), |file| file.write_vectored(slices))
+        self.state = match std::mem::replace(&mut self.state, State::Closed) {
+            State::Direct(file) if self.disk.is_parallel && file.written > DIRECT_BYTES => {
+                State::Behind(WriteBehind::new(file)?)
+            }
+            state => state,
+        };
+        match &mut self.state {
+            State::Direct(file) => file.write_vectored(slices),
+            State::Behind(file) => {
+                file.write(slices.iter().find(|slice| !slice.is_empty()).map_or(&[], |slice| slice))
+            }
+            State::Closed => Err(io::Error::other("the file is closed")),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -97,14 +96,16 @@ impl Write for NewFile {
 
 impl NewBlob for NewFile {
     fn close(&mut self) -> io::Result<()> {
-        let Some(file) = self.file.take() else { return Ok(()) };
-        #[cfg(target_os = "linux")]
-        self.reserve.finish(&file)?;
-        if self.syncs || self.replaces_data { file.sync_all() } else { Ok(()) }
+        let file = match std::mem::replace(&mut self.state, State::Closed) {
+            State::Direct(file) => file.finish()?,
+            State::Behind(file) => file.finish()?.finish()?,
+            State::Closed => return Ok(()),
+        };
+        if self.disk.syncs || self.replaces_data { file.sync_all() } else { Ok(()) }
     }
 
     fn commit(self: Box<Self>) -> io::Result<()> {
         self.temporary.persist(&self.destination)?;
-        if self.syncs { sync_folder_of(&self.destination) } else { Ok(()) }
+        if self.disk.syncs { sync_folder_of(&self.destination) } else { Ok(()) }
     }
 }

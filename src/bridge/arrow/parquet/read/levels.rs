@@ -56,6 +56,17 @@ impl Levels {
 
     fn next_run(&mut self) -> Option<(usize, usize)> {
         if let Some(index) = self.packed.1.next() {
+            // One list has levels of one bit, and each of its rows starts with a group of those.
+            if let Some(byte) = self.packed.0.get(index / 8).filter(|_| self.bits == 1) {
+                let (rest, most) = (byte >> (index % 8), 8 - index % 8);
+                let count = most.min(if rest & 1 == 1 {
+                    rest.trailing_ones()
+                } else {
+                    rest.trailing_zeros()
+                } as usize);
+                self.packed.1.start = index + count;
+                return Some(((rest & 1).into(), count));
+            }
             return Some((packed_value(&self.packed.0, self.bits, index) as usize, 1));
         }
         let (header, len) = leb128::read(&self.bytes)?;
