@@ -49,11 +49,22 @@ impl Layout {
     }
 
     /// As [`row_major`](Self::row_major), for the first `rank` of `lens`, whose others are 1. An
-    /// array of a fixed size can stay in registers.
+    /// array of a fixed size can stay in registers. It must have a [`byte_len_of`](Self::byte_len_of).
     #[inline(always)]
-    pub fn low_rank(lens: [usize; 4], rank: usize, width: usize) -> Option<Self> {
-        let elements = count_elements(&lens, width).ok().filter(|_| rank <= lens.len())?;
-        Some(Self { shape: PerAxis::from_buf_and_len(lens, rank), elements, width, custom: None })
+    pub fn low_rank(lens: [usize; 4], rank: usize, width: usize) -> Self {
+        let elements = count_elements(&lens, width).unwrap_or(0);
+        Self {
+            shape: PerAxis::from_buf_and_len(lens, rank.min(lens.len())),
+            elements,
+            width,
+            custom: None,
+        }
+    }
+
+    /// The bytes of a shape's elements, unless a layout would refuse it.
+    #[inline(always)]
+    pub fn byte_len_of(shape: &[usize], width: usize) -> Option<usize> {
+        count_elements(shape, width).ok().map(|elements| elements * width)
     }
 
     /// A row-major layout's shape with these strides, in bytes. Those of axes shorter than 2 mean

@@ -1,6 +1,7 @@
 //! A vector that tensors share. The last of them may change it or take it.
 
 use std::any::Any;
+
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bytemuck::{CheckedBitPattern, NoUninit};
@@ -35,9 +36,8 @@ struct Buffer {
     pool: Weak<Spares>,
 }
 
-/// It has its buffer until it is dropped.
 #[derive(Clone)]
-pub(crate) struct Owned(Option<Arc<Buffer>>);
+pub(crate) struct Owned(Arc<Buffer>);
 
 // A vector is plain bytes, which no panic can leave half changed.
 impl std::panic::UnwindSafe for Owned {}
@@ -45,17 +45,23 @@ impl std::panic::RefUnwindSafe for Owned {}
 
 impl Owned {
     pub fn new(vector: impl Vector) -> Self {
-        Self(Some(Arc::new(Buffer { vector: Box::new(vector), pool: Weak::new() })))
+        Self(Arc::new(Buffer { vector: Box::new(vector), pool: Weak::new() }))
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        self.0.as_ref().map_or(&[], |buffer| buffer.vector.bytes())
+        self.0.vector.bytes()
+    }
+
+    /// It is not inlined, so that the code for borrowed bytes stays small.
+    #[inline(never)]
+    pub fn part(&self, range: std::ops::Range<usize>) -> &[u8] {
+        &self.bytes()[range]
     }
 
     /// The vector, if it has this type and no other owner.
     pub fn get_mut<V: Vector>(&mut self) -> Option<&mut V> {
-        (Arc::get_mut(self.0.as_mut()?)?.vector.as_mut() as &mut dyn Any).downcast_mut()
+        (Arc::get_mut(&mut self.0)?.vector.as_mut() as &mut dyn Any).downcast_mut()
     }
 
     /// These bytes as elements, if they are aligned and have no other owner.
@@ -79,10 +85,12 @@ impl Owned {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        let Some(pool) = self.0.as_ref().and_then(|buffer| buffer.pool.upgrade()) else { return };
+        let Some(pool) = self.0.pool.upgrade().filter(|_| Arc::strong_count(&self.0) == 1) else {
+            return;
+        };
         let mut spares = pool.lock().unwrap_or_else(PoisonError::into_inner);
         if spares.len() < MAX_SPARE_BUFFERS {
-            spares.extend(self.0.take().filter(|buffer| Arc::strong_count(buffer) == 1));
+            spares.push(Arc::clone(&self.0));
         }
     }
 }
@@ -102,6 +110,7 @@ impl Pool {
         let new = || {
             Arc::new(Buffer { vector: Box::new(Vec::<Word>::new()), pool: Arc::downgrade(&self.0) })
         };
-        Owned(Some(spare.unwrap_or_else(new)))
+        // Another thread may not have finished dropping it.
+        Owned(spare.filter(|spare| Arc::strong_count(spare) == 1).unwrap_or_else(new))
     }
 }

@@ -17,8 +17,14 @@ pub struct Storage<'a>(Owner<'a>);
 
 #[derive(Clone)]
 enum Owner<'a> {
-    Borrowed(&'a [u8]),
     Shared(Bytes),
+    Other(Other<'a>),
+}
+
+/// As variants of [`Owner`], these would need a tag of their own, and every tensor would be slower to move.
+#[derive(Clone)]
+enum Other<'a> {
+    Borrowed(&'a [u8]),
     /// A range of a vector's bytes.
     Owned(Owned, Range<usize>),
 }
@@ -27,26 +33,27 @@ enum Owner<'a> {
 pub(crate) type Word = u128;
 
 impl<'a> Storage<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Owner::Borrowed(bytes) => bytes,
+            Owner::Other(Other::Borrowed(bytes)) => bytes,
             Owner::Shared(bytes) => bytes,
-            Owner::Owned(owned, range) => &owned.bytes()[range.clone()],
+            Owner::Other(Other::Owned(owned, range)) => owned.part(range.clone()),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn len(&self) -> usize {
         match &self.0 {
-            Owner::Owned(_, range) => range.len(),
-            _ => self.bytes().len(),
+            Owner::Other(Other::Borrowed(bytes)) => bytes.len(),
+            Owner::Shared(bytes) => bytes.len(),
+            Owner::Other(Other::Owned(_, range)) => range.end - range.start,
         }
     }
 
     /// The bytes for as long as they are borrowed, if they are.
     pub(crate) fn borrowed(&self) -> Option<&'a [u8]> {
-        if let Owner::Borrowed(bytes) = self.0 { Some(bytes) } else { None }
+        if let Owner::Other(Other::Borrowed(bytes)) = self.0 { Some(bytes) } else { None }
     }
 
     /// The bytes as elements to change, if they are aligned and have no other owner.
@@ -56,15 +63,17 @@ impl<'a> Storage<'a> {
         if let Owner::Shared(bytes) = &mut self.0 {
             let len = bytes.len();
             let own = std::mem::take(bytes).try_into_mut();
-            self.0 = own.map_or_else(Owner::Shared, |own| Owner::Owned(Owned::new(own), 0..len));
+            self.0 = own.map_or_else(Owner::Shared, |own| {
+                Owner::Other(Other::Owned(Owned::new(own), 0..len))
+            });
         }
-        let Owner::Owned(owned, range) = &mut self.0 else { return None };
+        let Owner::Other(Other::Owned(owned, range)) = &mut self.0 else { return None };
         owned.elements_mut(range.clone())
     }
 
     /// The vector that the bytes lie in, cut to them, if it has this type and no other owner. The storage is then empty.
     pub(crate) fn take_vec<T: NoUninit + Send + Sync>(&mut self) -> Option<Vec<T>> {
-        let Owner::Owned(owned, range) = &mut self.0 else { return None };
+        let Owner::Other(Other::Owned(owned, range)) = &mut self.0 else { return None };
         let mut vector = std::mem::take(
             owned.get_mut::<Vec<T>>().filter(|_| range.start.is_multiple_of(size_of::<T>()))?,
         );
@@ -79,10 +88,10 @@ impl<'a> Storage<'a> {
     pub(crate) fn narrow(self, range: Range<usize>) -> Option<Self> {
         (range.start <= range.end && range.end <= self.len()).then_some(())?;
         Some(Self(match self.0 {
-            Owner::Owned(owned, own) => {
-                Owner::Owned(owned, own.start + range.start..own.start + range.end)
+            Owner::Other(Other::Owned(owned, own)) => {
+                Owner::Other(Other::Owned(owned, own.start + range.start..own.start + range.end))
             }
-            Owner::Borrowed(bytes) => Owner::Borrowed(&bytes[range]),
+            Owner::Other(Other::Borrowed(bytes)) => Owner::Other(Other::Borrowed(&bytes[range])),
             Owner::Shared(mut bytes) => {
                 // Unlike `slice`, this leaves the reference count alone.
                 bytes.truncate(range.end);
@@ -97,8 +106,10 @@ impl<'a> Storage<'a> {
     pub(crate) fn last(self, len: usize) -> Self {
         let start = self.len().saturating_sub(len);
         Self(match self.0 {
-            Owner::Owned(owned, own) => Owner::Owned(owned, own.start + start..own.end),
-            Owner::Borrowed(bytes) => Owner::Borrowed(&bytes[start..]),
+            Owner::Other(Other::Owned(owned, own)) => {
+                Owner::Other(Other::Owned(owned, own.start + start..own.end))
+            }
+            Owner::Other(Other::Borrowed(bytes)) => Owner::Other(Other::Borrowed(&bytes[start..])),
             Owner::Shared(mut bytes) => {
                 bytes.advance(start);
                 Owner::Shared(bytes)
@@ -136,11 +147,11 @@ impl<'a> Storage<'a> {
     pub(crate) fn into_owned(self) -> Storage<'static> {
         Storage(match self.0 {
             Owner::Shared(bytes) => Owner::Shared(bytes),
-            Owner::Owned(owned, range) => Owner::Owned(owned, range),
-            Owner::Borrowed(bytes) => {
+            Owner::Other(Other::Owned(owned, range)) => Owner::Other(Other::Owned(owned, range)),
+            Owner::Other(Other::Borrowed(bytes)) => {
                 let mut words: Vec<Word> = vec![0; bytes.len().div_ceil(size_of::<Word>())];
                 copy_payload(&mut bytemuck::cast_slice_mut(&mut words)[..bytes.len()], bytes);
-                Owner::Owned(Owned::new(words), 0..bytes.len())
+                Owner::Other(Other::Owned(Owned::new(words), 0..bytes.len()))
             }
         })
     }
@@ -180,7 +191,7 @@ impl AsRef<[u8]> for Kept {
 impl From<Owned> for Storage<'_> {
     fn from(owned: Owned) -> Self {
         let len = owned.bytes().len();
-        Self(Owner::Owned(owned, 0..len))
+        Self(Owner::Other(Other::Owned(owned, 0..len)))
     }
 }
 
@@ -244,7 +255,7 @@ pub(crate) fn out_of_memory<T>(len: usize) -> Error {
 impl<'a> From<&'a [u8]> for Storage<'a> {
     #[inline]
     fn from(bytes: &'a [u8]) -> Self {
-        Self(Owner::Borrowed(bytes))
+        Self(Owner::Other(Other::Borrowed(bytes)))
     }
 }
 
@@ -278,6 +289,8 @@ impl fmt::Debug for Storage<'_> {
         f.debug_struct("Storage").field("len", &self.len()).finish_non_exhaustive()
     }
 }
+
+const _: () = assert!(size_of::<Storage<'_>>() == size_of::<Bytes>());
 
 #[test]
 fn borrowed_bytes_of_any_length_are_copied_whole_and_aligned() {

@@ -16,18 +16,17 @@ pub(super) fn decode(input: Storage<'_>) -> Result<Tensor<'_>> {
     fn general(input: Storage<'_>) -> Result<Box<Tensor<'_>>> {
         wire::decode(&SPEC, input, parse_header).map(Box::new)
     }
-    match parse_low_rank(input.bytes()) {
-        Some((dtype, layout)) => {
-            let elements = input.last(layout.byte_len());
-            Ok(Tensor::plain(dtype, layout, elements))
-        }
-        None => Ok(*general(input)?),
-    }
+    // The layout is made last, so that nothing has to drop it on a panic and it can stay in registers.
+    let Some((dtype, lens, rank, len)) = parse_low_rank(input.bytes()) else {
+        return Ok(*general(input)?);
+    };
+    let elements = input.last(len);
+    Ok(Tensor::plain(dtype, Layout::low_rank(lens, rank, dtype.width().unwrap_or(1)), elements))
 }
 
 /// The header of an input that is exactly one tensor of numbers, up to rank 4.
 #[inline(always)]
-fn parse_low_rank(bytes: &[u8]) -> Option<(DType, Layout)> {
+fn parse_low_rank(bytes: &[u8]) -> Option<(DType, [usize; 4], usize, usize)> {
     let [tag, rank, rest @ ..] = bytes else { return None };
     let dtype = DType::with_code(tag, TAGS).filter(|dtype| *dtype != DType::Bool)?;
     let (rank, mut rest, mut lens) = (usize::from(*rank), rest, [1; 4]);
@@ -38,9 +37,9 @@ fn parse_low_rank(bytes: &[u8]) -> Option<(DType, Layout)> {
             *len = value.try_into().ok()?;
         }
     }
-    let layout = Layout::low_rank(lens, rank, dtype.width()?)?;
-    (layout.byte_len() == rest.len() && Limits::new().check_tensor(rest.len()).is_ok())
-        .then_some((dtype, layout))
+    let len = Layout::byte_len_of(&lens, dtype.width()?).filter(|_| rank <= lens.len())?;
+    (len == rest.len() && Limits::new().check_tensor(len).is_ok())
+        .then_some((dtype, lens, rank, len))
 }
 
 #[inline(always)]

@@ -24,17 +24,21 @@ const LARGE_BYTES: usize = 8 << 20;
 /// There is one only if the processor has AVX2.
 #[derive(Clone, Copy)]
 pub(super) struct Avx2 {
-    is_large: bool,
+    output_bytes: usize,
 }
 
 impl Avx2 {
     pub fn detect(output_bytes: usize) -> Option<Self> {
-        is_x86_feature_detected!("avx2").then_some(Self { is_large: output_bytes >= LARGE_BYTES })
+        is_x86_feature_detected!("avx2").then_some(Self { output_bytes })
+    }
+
+    fn is_large(self) -> bool {
+        self.output_bytes >= LARGE_BYTES
     }
 
     /// For elements that fit two lanes and that no riffle takes, if the cache holds the output.
     pub fn spiller(self, source: &super::Strided<'_>) -> Option<Kernel> {
-        (!self.is_large && (5..=2 * LANE).contains(&source.width)).then_some(())?;
+        (!self.is_large() && (5..=2 * LANE).contains(&source.width)).then_some(())?;
         let blocks = Blocks::new(Grid::of(source)?, source.width);
         // SAFETY: it needs only AVX2, which `detect` found.
         Some(Box::new(move |bytes, out| unsafe { self.run_blocks::<0>(&blocks, bytes, out) }))
@@ -66,7 +70,7 @@ impl Avx2 {
     }
 
     pub fn shuffler(self, pattern: Pattern) -> Option<Kernel> {
-        let shuffler = shuffle::Shuffler::new(pattern, self.is_large)?;
+        let shuffler = shuffle::Shuffler::new(pattern, self.is_large())?;
         Some(Box::new(move |bytes, out| {
             for (origin, corner) in shuffler.pattern.lines() {
                 // SAFETY: it needs only AVX2, which `detect` found.
@@ -80,7 +84,7 @@ impl Avx2 {
         matches!(W, 1 | 2 | 4).then_some(())?;
         // SAFETY: it needs only AVX2, which `detect` found.
         Some(Box::new(move |plane, out| unsafe {
-            channels::deinterleave::<W, K>(plane, out, self.is_large)
+            channels::deinterleave::<W, K>(plane, out, self.is_large())
         }))
     }
 
@@ -102,7 +106,7 @@ impl Avx2 {
     }
 
     fn is_worth_streaming(self, line_bytes: usize) -> bool {
-        self.is_large && line_bytes >= 8 * PIECE
+        self.is_large() && line_bytes >= 8 * PIECE
     }
 }
 
@@ -220,5 +224,5 @@ unsafe impl Registers for Avx2 {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn transpose_lanes<const W: usize, const N: usize>(vectors: &mut [__m256i; N]) {
-    blocks::transpose_lanes::<W, N, _>(Avx2 { is_large: false }, vectors);
+    blocks::transpose_lanes::<W, N, _>(Avx2 { output_bytes: 0 }, vectors);
 }

@@ -25,6 +25,8 @@ const MAX_TILE_ROWS: usize = 512;
 /// How many rows before its turn a row's place is fetched, where it isn't streamed.
 const ROWS_AHEAD: usize = 4;
 
+/// A smaller output is in the caches, and would take longer to clear a stage for than that saves.
+const STAGED_BYTES: usize = 2 << 20;
 /// A grid that fits the first-level cache needs no stage, however large the output is.
 const SMALL_GRID_BYTES: usize = 8 << 10;
 
@@ -48,18 +50,18 @@ impl<const W: usize> Transposer<W> {
         }
     }
 
-    /// It gives `None` unless the output is too large for the cache, and the grid fills the registers.
+    /// It gives `None` unless the output is worth a stage, and the grid fills the registers.
     pub fn new(grid: &Grid, avx2: Avx2) -> Option<Self> {
         let (column_bytes, row_bytes) = (grid.rows.len * W, grid.columns.len * W);
         let stage_bytes = 2 * Self::tile_rows(grid) * TILE_WIDTH;
-        (avx2.is_large
+        (avx2.output_bytes >= STAGED_BYTES
             && grid.rows.len * row_bytes > SMALL_GRID_BYTES
             && column_bytes >= LANE
             && row_bytes >= 2 * LANE)
             .then(|| Self {
                 stages: bytemuck::zeroed_vec(stage_bytes / size_of::<__m256i>()),
                 avx2,
-                streams: row_bytes >= TILE_STEP / 2,
+                streams: avx2.is_large() && row_bytes >= TILE_STEP / 2,
             })
     }
 
@@ -88,7 +90,7 @@ impl<const W: usize> Transposer<W> {
             width: 0,
             is_leftmost: true,
             is_rightmost: true,
-            _avx2: self.avx2,
+            avx2: self.avx2,
             streams: self.streams,
         };
         let mut starts = Vec::new();
@@ -218,7 +220,7 @@ struct Leaving<'g> {
     width: usize,
     is_leftmost: bool,
     is_rightmost: bool,
-    _avx2: Avx2,
+    avx2: Avx2,
     streams: bool,
 }
 
@@ -230,7 +232,7 @@ impl Leaving<'_> {
         let place = &mut out[self.side.step(self.corner, self.top + row)..][..self.width];
         let boundary = place.as_ptr().addr().wrapping_neg() % LINE;
         if self.streams && !self.is_leftmost && !self.is_rightmost {
-            // SAFETY: `self._avx2` shows AVX2. The kernel holds its fence, reads no output, and
+            // SAFETY: `self.avx2` shows AVX2. The kernel holds its fence, reads no output, and
             // writes each byte once.
             unsafe {
                 stream(&stage[row][boundary..][..TILE_STEP], &mut place[boundary..][..TILE_STEP])
@@ -246,7 +248,9 @@ impl Leaving<'_> {
         } else {
             place.copy_from_slice(staged);
         }
-        self.fetch_place(row + ROWS_AHEAD, out);
+        if self.avx2.is_large() {
+            self.fetch_place(row + ROWS_AHEAD, out);
+        }
         true
     }
 
