@@ -56,16 +56,31 @@ pub fn decode(
     data: PyBackedBytes,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<(Vec<Tensor>, BTreeMap<String, String>)> {
-    let options = match options.filter(|options| !options.is_empty()) {
-        None => tensorwire::OpenOptions::new(),
-        given => options::reading(given)?,
-    };
-    let decoded = detached(py, || {
-        options.open_bytes(Bytes::from_owner(data)).and_then(|mut file| Ok((file.load()?, file)))
-    });
+    let data = Bytes::from_owner(data);
+    // Most messages are one tensor, which needs no listing. Any other takes the usual way, as does a fault.
+    if let Some(format) = plain_wire_format(&data, options)
+        && let Ok(tensor) = py.detach(|| format.decode(data.clone()))
+    {
+        return Ok((vec![tensor.into()], BTreeMap::new()));
+    }
+    let options = options::reading(options)?;
+    let decoded =
+        detached(py, || options.open_bytes(data).and_then(|mut file| Ok((file.load()?, file))));
     let (tensors, file) = decoded.or_raise()?;
     warn(py, file.warnings())?;
     Ok((tensors.into_iter().map(Tensor::from).collect(), file.metadata().clone()))
+}
+
+/// The format, if it is the only option and has nothing to warn of or to tell besides its tensors.
+fn plain_wire_format(data: &[u8], options: Option<&Keywords<'_>>) -> Option<Format> {
+    let format = match options.filter(|options| !options.is_empty()) {
+        None => Format::from_signature(data)?,
+        Some(options) if options.len() == 1 => {
+            options.get_item("format").ok()??.extract::<String>().ok()?.parse().ok()?
+        }
+        Some(_) => return None,
+    };
+    [Format::ArrowTensor, Format::Flatbuffer].contains(&format).then_some(format)
 }
 
 /// A path as messages call it.
