@@ -24,7 +24,6 @@ WORKS = {
     "casts of": "casts of 4M elements",
     "permutations": "permutations of 200 MB of f32",
     "of models": "layouts of models",
-    "one request": "layouts of one request",
 }
 DTYPES = {"f64": "float64", "f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 DTYPES |= {"f8e4m3fn": "float8_e4m3fn", "i64": "int64", "i32": "int32", "u8": "uint8"}
