@@ -133,3 +133,16 @@ fn a_glob_import_of_generated_code_works_beside_the_crate_and_another_table_is_r
     let wrong = flatbuffers_25::add::<app::Request<'_>, _>(&mut builder, &tensor);
     assert_refused(wrong, ErrorKind::InvalidArgument, "app::Request, and not a tensorwire.Tensor");
 }
+
+#[test]
+fn a_body_outside_its_table_may_be_longer_than_the_elements() {
+    let long = counting(DType::U8, &[77]);
+    let (mut header, body) = flatbuffer::encode_parts(&long, &EncodeOptions::new()).unwrap();
+    let sizes = Vec::from_iter(
+        (0..header.len()).filter(|at| header[*at..].starts_with(&77u64.to_le_bytes())),
+    );
+    // The axis was built first, and so lies after the length of the data.
+    header[sizes[1]] = 7;
+    let short = flatbuffer::decode_parts(&header, body.to_vec().unwrap(), &DecodeOptions::new());
+    assert_eq!(short.unwrap(), long.slice(&":7".parse().unwrap()).unwrap());
+}

@@ -75,7 +75,7 @@ impl TableReader<'_> {
             let dtype = dtype_of(stored.ok_or(code), Some(&dtype_name))?;
             let stated = Stated { dtype, counted_len: data.end, data, is_carried: true };
             let layout = stated.layout(sizes.iter().copied(), strides.iter().copied())?;
-            wire::accept(Ok(stated.describe(layout, labels, !strides.is_empty())?), &self.limits)
+            wire::accept(Ok(stated.describe(layout, labels)?), &self.limits)
         };
         Ok(Carried {
             member,

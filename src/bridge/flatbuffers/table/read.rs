@@ -99,7 +99,7 @@ fn describe(
         labels.set_metadata(entries(envelope_metadata).chain(entries(own_metadata)));
     }
 
-    stated.describe(layout, labels, !strides.is_empty())
+    stated.describe(layout, labels)
 }
 
 /// What a table says of its elements.
@@ -131,26 +131,13 @@ impl Stated {
     }
 
     #[inline(always)]
-    pub fn describe(
-        self,
-        layout: Layout,
-        labels: Labels,
-        has_strides: bool,
-    ) -> Result<Description> {
+    pub fn describe(self, layout: Layout, labels: Labels) -> Result<Description> {
         let Self { dtype, data: Range { start, end }, counted_len, is_carried } = self;
         let (length, is_fixed) = (end - start, dtype.width().is_some());
         let least = if is_fixed { layout.span() } else { offsets_len(&layout) };
-        // Spare bytes in `cells` mean a wrong dtype or shape. A body may have spare bytes, but
-        // a whole multiple of the elements that is no padding means the same.
-        let is_explained = || match is_carried {
-            true => layout.order() == MemoryOrder::Strided,
-            false => {
-                has_strides
-                    || !length.is_multiple_of(least)
-                    || [8, 64].iter().any(|unit| least.next_multiple_of(*unit) == length)
-            }
-        };
-        if least > length || (is_fixed && least < length && !is_explained()) {
+        // Spare bytes in `cells` mean a wrong dtype or shape. Arrow lets a body have any.
+        let may_have_spare = !is_carried || layout.order() == MemoryOrder::Strided;
+        if least > length || (is_fixed && least < length && !may_have_spare) {
             return Err(error!(
                 Malformed,
                 "the elements need {least} bytes, but the data has {length}"
