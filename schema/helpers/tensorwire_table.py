@@ -199,8 +199,9 @@ def read(table: Any) -> View:
 def read_bundle(data: bytes | bytearray | memoryview) -> tuple[list[View], Mapping[str, str]]:
     """The tensors and the metadata of a bundle."""
     reader = _Reader(data)
-    prefix = 0 if reader.bytes[4:8] == b"TWBN" else 4
-    _need(reader.bytes[prefix + 4 : prefix + 8] == b"TWBN", "the identifier TWBN is missing")
+    start = bytes(reader.bytes[:12])
+    prefix = 0 if start[4:8] == b"TWBN" else 4
+    _need(start[prefix + 4 : prefix + 8] == b"TWBN", "the identifier TWBN is missing")
     _need(not prefix or reader.number(0, "I") + 4 == len(reader.bytes), "the size prefix is wrong")
     root = reader.follow(prefix)
     _need(bool(reader.field(root, 0)), "the bundle lacks its tensors")

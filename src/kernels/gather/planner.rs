@@ -76,12 +76,11 @@ fn wide_elements(source: &Strided<'_>, whole_len: usize) -> Kernel {
     let is_large =
         |grid: &Grid| width > table::MAX_WIDTH || grid.rows.len.min(grid.columns.len) >= 8;
     if let Some(grid) = Grid::of(source).filter(|grid| width < LONG_ROW_BYTES && is_large(grid)) {
-        return with_avx2!(whole_len, spiller(source)).unwrap_or_else(|| {
-            Box::new(move |bytes, out| {
-                with_avx2!(whole_len, pixels(&grid, bytes, width, out))
-                    .unwrap_or_else(|| grid.copy_elements(bytes, width, out));
-            })
+        let in_streams: Kernel = Box::new(move |bytes, out| {
+            with_avx2!(whole_len, pixels(&grid, bytes, width, out))
+                .unwrap_or_else(|| grid.copy_elements(bytes, width, out));
         });
+        return with_avx2!(whole_len, spiller(source)).unwrap_or(in_streams);
     } else if width > table::MAX_WIDTH {
         return rows(source, whole_len);
     }
