@@ -58,7 +58,8 @@ pub fn answer(Request { action, inputs, chosen, options, bins }: Request) -> Res
                 &input.metadata,
                 &settings.changes(),
             )?;
-            warn(&writer.finish()?).into()
+            warn(&writer.finish()?);
+            Value::Null
         }
         ("diff", [a, b]) => {
             let options = settings(&options, &[Group::Comparing])?.diff_options();
