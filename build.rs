@@ -11,7 +11,8 @@ use anyhow::{Context, Result, ensure};
 /// That of the `flatbuffers` crate, for which the code is generated.
 const FLATC_VERSION: &str = "25.12.19";
 /// The stem of each schema that is compiled, and the stems of those that it includes.
-const SCHEMAS: &[(&str, &[&str])] = &[("bundle", &["tensor"]), ("arrow_ipc", &[])];
+const SCHEMAS: &[(&str, &[&str])] =
+    &[("bundle", &["tensor"]), ("arrow_ipc", &[]), ("executorch", &[]), ("tflite", &[])];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=schema");

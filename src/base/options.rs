@@ -127,6 +127,8 @@ pub struct DecodeOptions {
     pub(crate) ragged: bool,
     pub(crate) ignore_extensions: bool,
     pub(crate) nulls: Nulls,
+    pub(crate) dequantize: bool,
+    pub(crate) list_quantized: bool,
     /// A name, since dtypes stand on this module.
     pub(crate) input_dtype: Option<&'static str>,
 }
@@ -142,6 +144,8 @@ impl DecodeOptions {
             ragged: false,
             ignore_extensions: false,
             nulls: Nulls::Refuse,
+            dequantize: false,
+            list_quantized: false,
             input_dtype: None,
         }
     }
@@ -207,6 +211,17 @@ impl DecodeOptions {
     /// shape. It is an error if a column with a null can't hold the value exactly.
     pub fn fill_null(self, value: impl ToString) -> Self {
         Self { nulls: Nulls::Fill(value.to_string()), ..self }
+    }
+
+    /// Reads the quantized tensors of GGUF and TFLite as the f32 values that they stand for.
+    pub fn dequantize(self, dequantize: bool) -> Self {
+        Self { dequantize, ..self }
+    }
+
+    /// Gives a tensor for each quantized one of GGUF that would be unsupported, so that it can be listed. It
+    /// has its name, its shape and an [`Inspection`](crate::ops::Inspection). Reading its elements fails.
+    pub fn list_quantized(self, list_quantized: bool) -> Self {
+        Self { list_quantized, ..self }
     }
 
     /// Reads a column of lists of any lengths as one tensor for each row.

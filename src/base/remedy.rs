@@ -62,6 +62,7 @@ remedies! {
     FollowLinks: "allow that with OpenOptions::follow_links, if you trust the input",
         "pass {follow-links} if you trust the input";
     SignNothing: "read a public bucket with Remote::anonymous", "pass {anonymous} if the bucket is public";
+    Dequantize: "read its values as f32 with DecodeOptions::dequantize", "pass {dequantize} for its values as f32";
     IgnoreExtensions: "read its storage with DecodeOptions::ignore_extensions",
         "pass {ignore-extensions} to read its storage";
 }

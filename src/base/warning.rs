@@ -45,6 +45,8 @@ pub enum WarningKind {
     ColumnTypeLeftOut,
     /// A folder of files that are no tables has subfolders with more of them.
     SubfolderLeftOut,
+    /// A PyTorch file has values that are no tensors, such as the number of an epoch.
+    ValueLeftOut,
 }
 
 /// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
@@ -181,6 +183,7 @@ impl fmt::Display for WarningKind {
                 "a type such as UUID is left out, and its column is read as plain bytes or text"
             }
             Self::SubfolderLeftOut => "subfolders with files of the same format are passed over",
+            Self::ValueLeftOut => "values that are no tensors are left out",
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }

@@ -26,16 +26,24 @@
 //! [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
 #![cfg_attr(not(test), warn(clippy::indexing_slicing))]
 
+#[cfg(any(feature = "npy", feature = "pytorch"))]
+mod array_data;
 #[cfg(feature = "arrow-60-core")]
 mod arrow;
 pub mod compact;
 #[cfg(feature = "dlpack")]
 pub mod dlpack;
+#[cfg(feature = "executorch")]
+pub mod executorch;
 mod flatbuffers;
+#[cfg(feature = "gguf")]
+pub mod gguf;
 #[cfg(feature = "json")]
 pub mod json;
 #[cfg(feature = "kserve")]
 pub mod kserve;
+#[cfg(any(feature = "gguf", feature = "pytorch", feature = "tflite"))]
+mod mapped;
 pub mod ndarray;
 #[cfg(feature = "npy")]
 pub mod npy;
@@ -45,14 +53,22 @@ pub mod npz;
 pub mod onnx;
 #[cfg(feature = "onnx")]
 pub mod onnx_model;
-#[cfg(any(feature = "onnx", feature = "safetensors"))]
+#[cfg(any(feature = "onnx", feature = "pytorch", feature = "safetensors", feature = "tflite"))]
 mod packed;
+#[cfg(feature = "pytorch")]
+pub mod pytorch;
 #[cfg(any(feature = "json", feature = "serde"))]
 mod readable;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 #[cfg(feature = "serde")]
 mod serde;
+#[cfg(any(feature = "gguf", feature = "pytorch", feature = "safetensors"))]
+mod shards;
+#[cfg(feature = "tflite")]
+pub mod tflite;
+#[cfg(any(feature = "npz", feature = "pytorch"))]
+mod zip;
 
 #[cfg(feature = "parquet")]
 pub use self::arrow::parquet;

@@ -27,6 +27,37 @@ impl Reading {
     }
 }
 
+/// How many of an input's bytes no tensor has taken yet. Where tensors may lie in the same bytes, what
+/// they take past all of the input is an expansion.
+#[cfg(any(
+    feature = "executorch",
+    feature = "gguf",
+    feature = "npz",
+    feature = "pytorch",
+    feature = "tflite"
+))]
+pub(crate) struct Untaken(usize);
+
+#[cfg(any(
+    feature = "executorch",
+    feature = "gguf",
+    feature = "npz",
+    feature = "pytorch",
+    feature = "tflite"
+))]
+impl Untaken {
+    pub fn of(input: &crate::store::Region<'_>) -> Self {
+        Self(crate::base::to_usize(input.len()))
+    }
+
+    /// Takes `stored` bytes, which inflate to `made` ones if those are more.
+    pub fn take(&mut self, stored: usize, made: usize, reading: &Reading) -> Result<()> {
+        reading.expansion.add(self.0.min(stored), made.max(stored))?;
+        self.0 = self.0.saturating_sub(stored);
+        Ok(())
+    }
+}
+
 pub(crate) struct Container<'a> {
     /// The file's own.
     pub metadata: Option<Arc<Metadata>>,

@@ -20,6 +20,11 @@ pub(crate) struct Spec {
     pub name: &'static str,
     pub extensions: &'static [&'static str],
     pub media_type: &'static str,
+    /// Whether a file of this name is of this format, though its extension doesn't say so.
+    pub has_name: fn(&str) -> bool,
+    /// Whether a folder stands for its files of this format only if it has none of another. A model often
+    /// has its optimizer's state or an export beside it.
+    pub yields_in_folder: bool,
     /// Whether the first bytes of an input show it to be of this format, whatever it is called.
     pub has_signature: fn(&[u8]) -> bool,
     /// Whether they suggest it, where nothing else tells.
@@ -42,10 +47,11 @@ pub(crate) struct Shards {
     pub is_index: fn(&str) -> bool,
     /// The inputs that a folder stands for, from its files of this format.
     pub inputs_of_folder: fn(Vec<Location>) -> Result<Vec<Location>>,
-    /// Refuses inputs that were named one by one, if they are a checkpoint that lacks a shard.
-    pub check_inputs: fn(&[Location]) -> Result<()>,
+    /// The same for files of any formats that were named one by one.
+    pub inputs_of_named: fn(Vec<Location>) -> Result<Vec<Location>>,
     /// The names of the files that an index lists.
     pub listed: fn(&Location, &Limits) -> Result<Vec<String>>,
+    pub are_written: bool,
 }
 
 pub(crate) struct Holds {
@@ -90,6 +96,8 @@ impl Spec {
         name: "",
         extensions: &[],
         media_type: "",
+        has_name: |_| false,
+        yields_in_folder: false,
         has_signature: |_| false,
         looks_like: |_| false,
         holds: Holds::TENSORS,
@@ -107,7 +115,9 @@ impl Spec {
         if self.holds.tensors == Count::None {
             return Err(error!(InvalidArgument, "{} can only be read", self.name));
         }
-        if options.max_shard_size.is_some() && self.shards.is_none() {
+        if options.max_shard_size.is_some()
+            && !self.shards.as_ref().is_some_and(|all| all.are_written)
+        {
             return Err(error!(
                 InvalidArgument,
                 "only a safetensors file can be split into shards"

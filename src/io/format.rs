@@ -111,6 +111,10 @@ formats! {
     Npz npz "npz" "npz";
     OnnxModel onnx_model "onnx" "onnx";
     Kserve kserve "kserve" "";
+    Pytorch pytorch "pytorch" "pt pth ckpt";
+    Gguf gguf "gguf" "gguf";
+    Tflite tflite "tflite" "tflite";
+    Executorch executorch "executorch" "ptd";
 }
 
 impl Format {
@@ -129,7 +133,7 @@ impl Format {
         self.spec().media_type
     }
 
-    /// Whether it can be written, as all but `onnx-model` can.
+    /// Whether it can be written, as all but `onnx-model`, `gguf` and `tflite` can.
     pub fn is_writable(self) -> bool {
         self.spec().holds.tensors != Count::None
     }
@@ -150,7 +154,7 @@ impl Format {
         Self::ALL.iter().copied().find(|format| format.extensions().iter().any(has_it))
     }
 
-    /// The format that an input's first bytes show. Only npy and the three Arrow IPC forms have a
+    /// The format that an input's first bytes show. Only npy, GGUF and the three Arrow IPC forms have a
     /// signature; for what the known writers make, 128 bytes are enough.
     pub fn from_signature(start: &[u8]) -> Option<Self> {
         Self::ALL.iter().copied().find(|format| (format.spec().has_signature)(start))

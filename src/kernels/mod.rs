@@ -1,8 +1,10 @@
 //! All the tuned code, and its `unsafe`.
 
-#[cfg(any(feature = "onnx", feature = "safetensors"))]
+#[cfg(any(feature = "onnx", feature = "pytorch", feature = "safetensors", feature = "tflite"))]
 pub(crate) mod bits;
 pub(crate) mod cast;
+#[cfg(feature = "gguf")]
+pub(crate) mod dequantize;
 pub(crate) mod gather;
 #[cfg(feature = "parquet")]
 pub(crate) mod indexes;

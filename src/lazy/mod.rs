@@ -287,6 +287,11 @@ impl<'a> LazyTensor<'a> {
         matches!(&self.backing, Backing::Computed(source, _) if source.is_slow_to_read())
     }
 
+    /// See [`Source::quantized`].
+    pub(crate) fn quantized(&self) -> Option<(&'static str, usize)> {
+        if let Backing::Computed(source, _) = &self.backing { source.quantized() } else { None }
+    }
+
     /// As [`Source::place_bytes`], for a [`cursor`](Self::cursor) over fixed-width elements.
     pub(crate) fn place_bytes(&self) -> usize {
         let flat = match &self.backing {
@@ -342,6 +347,11 @@ impl<'a> LazyTensor<'a> {
     /// Gives the elements of the span, as they lie.
     pub(crate) fn flat_cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         self.verify_if_partial()?;
+        self.unverified_cursor()
+    }
+
+    /// As [`flat_cursor`](Self::flat_cursor), for a glance that isn't worth reading all that a checksum covers.
+    pub(crate) fn unverified_cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let cursor =
             self.backing.cursor(&self.entry, self.start).map_err(|error| self.locate(error))?;
         Ok(if self.origin.is_some() { Box::new(LocatingCursor(cursor, self)) } else { cursor })

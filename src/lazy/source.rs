@@ -35,6 +35,11 @@ pub(crate) trait Source: Send + Sync {
         false
     }
 
+    /// The type and the stored bytes of quantized elements that are only listed.
+    fn quantized(&self) -> Option<(&'static str, usize)> {
+        None
+    }
+
     /// About the memory that a cursor needs to keep its place. It is 0 if a new cursor goes on
     /// from anywhere as cheaply.
     fn place_bytes(&self) -> usize {

@@ -10,6 +10,7 @@ use crate::tensor::{Outgoing, PREVIEW_ELEMENTS, ShownElement, preview_of};
 pub struct Inspection {
     preview: String,
     byte_len: Option<usize>,
+    quantization: Option<&'static str>,
 }
 
 impl Inspection {
@@ -22,6 +23,16 @@ impl Inspection {
     /// strings of a large Parquet column, or fetching strings.
     pub fn byte_len(&self) -> Option<usize> {
         self.byte_len
+    }
+
+    /// The type of a tensor that is [only listed](crate::DecodeOptions::list_quantized), such as `Q4_K`. Its
+    /// [`byte_len`](Self::byte_len) is that of its blocks.
+    pub fn quantization(&self) -> Option<&'static str> {
+        self.quantization
+    }
+
+    fn new(preview: impl Into<String>, byte_len: Option<usize>) -> Self {
+        Self { preview: preview.into(), byte_len, quantization: None }
     }
 }
 
@@ -36,16 +47,20 @@ impl LazyTensor<'_> {
     pub fn inspect(&self) -> Result<Inspection> {
         const SMALL_ELEMENTS: usize = 4096;
         if let Some(tensor) = self.ready() {
-            return Ok(Inspection { preview: tensor.preview(), byte_len: Some(tensor.byte_len()) });
-        }
-        if self.is_remote() {
+            return Ok(Inspection::new(tensor.preview(), Some(tensor.byte_len())));
+        } else if let Some((name, bytes)) = self.quantized() {
             return Ok(Inspection {
-                preview: "…".into(),
-                byte_len: self.dtype().width().map(|_| self.layout().byte_len()),
+                quantization: Some(name),
+                ..Inspection::new("…", Some(bytes))
             });
+        } else if self.is_remote() {
+            return Ok(Inspection::new(
+                "…",
+                self.dtype().width().map(|_| self.layout().byte_len()),
+            ));
         }
         let (dtype, width) = (self.dtype(), self.layout().width());
-        let (mut cursor, mut shown) = (self.flat_cursor()?, Vec::new());
+        let (mut cursor, mut shown) = (self.unverified_cursor()?, Vec::new());
         for position in
             Offsets::of(self.layout()).take(PREVIEW_ELEMENTS).map(|offset| offset / width)
         {
@@ -61,7 +76,7 @@ impl LazyTensor<'_> {
             true => dtype.width().map(|_| self.layout().byte_len()),
             false => Some(self.check()?),
         };
-        Ok(Inspection { preview: preview_of(self.entry(), shown), byte_len })
+        Ok(Inspection::new(preview_of(self.entry(), shown), byte_len))
     }
 
     /// Reads all the elements that could be at fault, and gives the bytes of all.

@@ -21,7 +21,7 @@
 mod ahead;
 mod blob;
 mod chain;
-#[cfg(feature = "npz")]
+#[cfg(any(feature = "npz", feature = "pytorch"))]
 mod checksummed;
 mod destination;
 #[cfg(feature = "files")]
@@ -51,7 +51,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use ahead::Ahead;
 pub use blob::Blob;
-#[cfg(feature = "npz")]
+#[cfg(any(feature = "npz", feature = "pytorch"))]
 pub(crate) use checksummed::Checksummed;
 pub(crate) use destination::{Destination, ProgressCallback};
 #[cfg(feature = "files")]

@@ -30,7 +30,7 @@ enum Extent<'a> {
 #[derive(Clone)]
 enum BlobOwner {
     Plain(Arc<dyn Blob>),
-    #[cfg(feature = "npz")]
+    #[cfg(any(feature = "npz", feature = "pytorch"))]
     Checksummed(Arc<super::Checksummed>),
 }
 
@@ -38,7 +38,7 @@ impl BlobOwner {
     fn blob(&self) -> &dyn Blob {
         match self {
             Self::Plain(blob) => blob.as_ref(),
-            #[cfg(feature = "npz")]
+            #[cfg(any(feature = "npz", feature = "pytorch"))]
             Self::Checksummed(blob) => blob.as_ref(),
         }
     }
@@ -52,7 +52,7 @@ impl<'a> Region<'a> {
         }
     }
 
-    #[cfg(feature = "npz")]
+    #[cfg(any(feature = "npz", feature = "pytorch"))]
     pub(super) fn of_checksummed(blob: Arc<super::Checksummed>) -> Self {
         Self(Extent::Blob { start: 0, len: blob.len(), blob: BlobOwner::Checksummed(blob) })
     }
@@ -136,7 +136,7 @@ impl<'a> Region<'a> {
     /// Tests the checksum of the bytes that this region is a part of, if they have one.
     pub fn verify(&self) -> Result<()> {
         match &self.0 {
-            #[cfg(feature = "npz")]
+            #[cfg(any(feature = "npz", feature = "pytorch"))]
             Extent::Blob { blob: BlobOwner::Checksummed(blob), .. } => blob.verify(),
             _ => Ok(()),
         }

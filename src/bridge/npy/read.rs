@@ -4,13 +4,12 @@ use npyz::{Endianness, Order, TypeChar};
 
 use super::header::{self, ArrayHeader};
 use super::{LETTERS, text};
-use crate::base::{DecodeOptions, Layout, Remedy, Result, error, resize};
+use crate::base::{DecodeOptions, Layout, Remedy, Result, error};
+use crate::bridge::array_data::{ArrayData, numbers};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
 use crate::dtype::DType;
-use crate::lazy::{BLOCK_BYTES, Cursor, LazyTensor, Source, filling};
-use crate::store::Region;
+use crate::lazy::LazyTensor;
 use crate::tensor::Entry;
-use crate::tensor::elements::normalise;
 
 pub(super) fn open<'a>(input: Input<'a>, _: &mut Reading) -> Result<Container<'a>> {
     Ok(Container::new(NpyArrays { input, current: None, end: 0 }))
@@ -100,90 +99,17 @@ impl ArrayHeader {
         }
     }
 
-    pub fn tensor<'a>(
+    pub(in crate::bridge) fn tensor<'a>(
         &self,
         entry: Entry,
         data: impl ArrayData<'a> + 'a,
     ) -> Result<LazyTensor<'a>> {
         let (dtype, width, is_big_endian) =
             (entry.dtype, self.width(), self.descr.endianness() == Endianness::Big);
-        let unit = if self.descr.type_char() == TypeChar::Complex { width / 2 } else { width };
-        let swapped_unit = (is_big_endian && unit > 1).then_some(unit);
-        Ok(match data.region() {
-            _ if dtype.width().is_none() => LazyTensor::computed(
-                entry.clone(),
-                text::Padded {
-                    data: Box::new(data),
-                    width,
-                    dtype,
-                    is_big_endian,
-                    layout: entry.layout,
-                },
-            ),
-            Some(region) if swapped_unit.is_none() => LazyTensor::stored(entry, region.clone())?,
-            _ => LazyTensor::computed(
-                entry,
-                Numbers { data: Box::new(data), dtype, width, swapped_unit },
-            ),
-        })
-    }
-}
-
-/// Fills a buffer from an offset.
-pub(in crate::bridge) type ReadAt<'r> = Box<dyn FnMut(usize, &mut [u8]) -> Result<()> + 'r>;
-
-/// The bytes that follow an array's header.
-pub(in crate::bridge) trait ArrayData<'a>: Send + Sync {
-    fn reader(&self) -> ReadAt<'_>;
-
-    /// See [`Source::verify`].
-    fn verify(&self) -> Result<()>;
-
-    /// There is no region if the bytes have to be inflated.
-    fn region(&self) -> Option<&Region<'a>>;
-}
-
-impl<'a> ArrayData<'a> for Region<'a> {
-    fn reader(&self) -> ReadAt<'_> {
-        Box::new(|offset, out| self.read_at(offset, out))
-    }
-
-    fn verify(&self) -> Result<()> {
-        Region::verify(self)
-    }
-
-    fn region(&self) -> Option<&Region<'a>> {
-        Some(self)
-    }
-}
-
-/// Numbers that can't be used where they lie.
-struct Numbers<'a> {
-    data: Box<dyn ArrayData<'a> + 'a>,
-    dtype: DType,
-    width: usize,
-    /// The bytes of one number, if it is big-endian.
-    swapped_unit: Option<usize>,
-}
-
-impl Source for Numbers<'_> {
-    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
-        let mut read_at = self.data.reader();
-        Ok(filling(self.width, move |elements, buffer| {
-            resize(buffer, elements.len().min(BLOCK_BYTES / self.width) * self.width)?;
-            read_at(elements.start * self.width, buffer)?;
-            self.swapped_unit
-                .inspect(|unit| buffer.chunks_exact_mut(*unit).for_each(<[u8]>::reverse));
-            normalise(self.dtype, buffer);
-            Ok(elements.start)
-        }))
-    }
-
-    fn verify(&self) -> Result<()> {
-        self.data.verify()
-    }
-
-    fn is_slow_to_read(&self) -> bool {
-        self.data.region().is_none()
+        if dtype.width().is_some() {
+            return numbers(entry, data, is_big_endian);
+        }
+        let (data, layout) = (Box::new(data), entry.layout.clone());
+        Ok(LazyTensor::computed(entry, text::Padded { data, width, dtype, is_big_endian, layout }))
     }
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use super::read::{ArrayData, ReadAt};
 use crate::base::{Layout, Limits, MemoryOrder, Result, error, index_of, reserve, resize};
+use crate::bridge::array_data::{ArrayData, ReadAt};
 use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, Cursor, Source, in_pieces};
 use crate::store::Spool;

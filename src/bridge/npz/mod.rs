@@ -22,7 +22,10 @@ pub(crate) static SPEC: Spec = Spec {
     name: "npz",
     extensions: &["npz"],
     media_type: "application/x-npz",
-    looks_like: |bytes| bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"PK\x05\x06"),
+    looks_like: |bytes| {
+        matches!(bytes, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
+            && !super::zip::is_of_pytorch(bytes)
+    },
     holds: Holds {
         dtype: npy::has_dtype,
         names: true,

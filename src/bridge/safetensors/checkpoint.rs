@@ -5,16 +5,17 @@ use std::io::Write;
 
 use serde_json::{Map, Value, json};
 
-use super::METADATA;
-use super::index::listed;
-use super::shards::{EXTENSION, INDEX_SUFFIX, is_index, numbered};
 use super::write::{file_metadata, write_file};
+use super::{EXTENSION, METADATA, NAMING};
 use crate::base::{EncodeOptions, Limits, Quoted, Result, error};
 use crate::bridge::packed::packed_len;
+use crate::bridge::shards::index::listed;
 use crate::codec::{Output, names};
 use crate::lazy::LazyTensor;
 use crate::store::{Location, Transaction};
 use crate::tensor::Outgoing;
+
+const INDEX_SUFFIX: &str = ".safetensors.index.json";
 
 pub(super) fn write<'a>(
     tensors: &[LazyTensor<'a>],
@@ -129,11 +130,12 @@ fn retire_shards(
     // A damaged index lists nothing.
     let listed_by = |index: &str| listed(&output.with_name(index), limits).unwrap_or_default();
     let (beside, old) = (output.names_beside()?, listed_by(&index));
-    let other_indexes = beside.iter().filter(|name| is_index(name) && **name != index);
+    let other_indexes = beside.iter().filter(|name| NAMING.is_index(name) && **name != index);
     let of_others: BTreeSet<String> = other_indexes.flat_map(|index| listed_by(index)).collect();
     let (old, new): (BTreeSet<_>, BTreeSet<_>) = (old.iter().collect(), new_files.iter().collect());
     for name in beside.iter().filter(|name| *name != plain && name.ends_with(EXTENSION)) {
-        let has_this_name = numbered(name)
+        let has_this_name = NAMING
+            .numbered(name)
             .is_some_and(|(series, _)| (series.stem, series.suffix) == (stem_of(plain), EXTENSION));
         match (new.contains(name), of_others.contains(name), old.contains(name)) {
             (true, true, _) => {

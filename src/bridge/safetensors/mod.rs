@@ -17,13 +17,12 @@
 //! ```
 
 mod checkpoint;
-mod index;
 mod read;
-mod shards;
 mod write;
 
 use ::safetensors::tensor::Dtype;
 
+use super::shards::{Naming, index};
 use crate::codec::{Count, Holds, Shards, Spec, verbs};
 use crate::dtype::DType;
 
@@ -45,10 +44,11 @@ pub(crate) static SPEC: Spec = Spec {
     open: read::open,
     write: checkpoint::write,
     shards: Some(Shards {
-        is_index: shards::is_index,
-        inputs_of_folder: shards::inputs_of_folder,
-        check_inputs: shards::check_inputs,
+        is_index: |name| NAMING.is_index(name),
+        inputs_of_folder: |files| NAMING.inputs_of_folder(files),
+        inputs_of_named: |files| NAMING.check_named(files.iter()).map(|()| files),
         listed: index::listed,
+        are_written: true,
     }),
     ..Spec::DEFAULTS
 };
@@ -76,6 +76,8 @@ const DTYPES: &[(DType, Dtype)] = &[
     (DType::F4E2M1, Dtype::F4),
 ];
 
+const EXTENSION: &str = ".safetensors";
+const NAMING: Naming = Naming(EXTENSION);
 const METADATA: &str = "__metadata__";
 /// accelerate and transformers refuse a file that has any metadata but lacks this entry.
 const FORMAT: (&str, &str) = ("format", "pt");

@@ -9,13 +9,15 @@ use byteorder::{ByteOrder, LittleEndian};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{DTYPES, FORMAT, METADATA, PREFIX_LEN, key_of};
-use crate::base::{Error, Limits, Quoted, Result, error, stated_shape};
+use super::{DTYPES, FORMAT, METADATA, NAMING, PREFIX_LEN, key_of};
+use crate::base::{Error, Limits, Quoted, Result, Warnings, error, stated_shape};
 use crate::bridge::packed;
+use crate::bridge::shards::Naming;
+use crate::bridge::shards::index::{self, ShardFile};
 use crate::codec::{Container, Input, Listing, Member, Reading, Selector, keys};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
-use crate::store::{Location, Region};
+use crate::store::Region;
 use crate::tensor::{Entry, Labels, Metadata, metadata_of};
 
 #[derive(Deserialize)]
@@ -25,22 +27,19 @@ struct Info {
     data_offsets: (u64, u64),
 }
 
-pub(super) struct FileHeader {
+struct FileHeader {
     /// The tensors by their stored names, in the order in which they are given.
     tensors: Vec<(String, Info)>,
-    pub members: Vec<Member>,
+    members: Vec<Member>,
     /// The file's metadata, with our reserved keys still in it.
     all_metadata: HashMap<String, String>,
-    pub metadata: Option<Arc<Metadata>>,
+    metadata: Option<Arc<Metadata>>,
     data_len: u64,
 }
 
 pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
-    let is_index = |file: &Location| {
-        super::shards::is_index(&file.name()) || file.name().ends_with(".index.json")
-    };
-    if let Some(index) = input.location.clone().filter(is_index) {
-        return super::index::open(input, index, reading);
+    if let Some(place) = index::place_of(&input, NAMING) {
+        return index::open::<Shard>(input, place, reading);
     }
     let header = FileHeader::read(&mut input, &reading.options.limits)?;
     if input.total_len().is_none() {
@@ -53,12 +52,43 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     Ok(Container { metadata, shares_metadata, ..Container::new(listing) })
 }
 
+struct Shard {
+    header: FileHeader,
+    data: Region<'static>,
+}
+
+impl ShardFile for Shard {
+    const NAMING: Naming = NAMING;
+
+    fn read(mut input: Input<'static>, limits: Limits) -> Result<Self> {
+        let header = FileHeader::read(&mut input, &limits)?;
+        Ok(Self { data: header.take_data(input)?, header })
+    }
+
+    fn stored_names(&self) -> impl Iterator<Item = &str> {
+        self.header.tensors.iter().map(|(stored, _)| stored.as_str())
+    }
+
+    fn metadata(&self) -> Option<&Metadata> {
+        self.header.metadata.as_deref()
+    }
+
+    fn start(&mut self, metadata: Option<Arc<Metadata>>, _: &mut Warnings) -> Vec<Member> {
+        self.header.metadata = metadata;
+        self.header.members.clone()
+    }
+
+    fn tensor(&mut self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'static>> {
+        self.header.tensor(index, &self.data, reading)
+    }
+}
+
 fn wrong(cause: impl std::fmt::Display) -> Error {
     error!(Malformed, "the header is wrong: {cause}")
 }
 
 impl FileHeader {
-    pub fn read(input: &mut Input<'_>, limits: &Limits) -> Result<Self> {
+    fn read(input: &mut Input<'_>, limits: &Limits) -> Result<Self> {
         let len =
             LittleEndian::read_u64(input.peek_exact(PREFIX_LEN)?).try_into().unwrap_or(usize::MAX);
         limits.check_header(len).map_err(|error| error.at_byte(0))?;
@@ -108,10 +138,6 @@ impl FileHeader {
         Ok(Self { tensors, members, all_metadata, metadata, data_len })
     }
 
-    pub fn stored_names(&self) -> impl Iterator<Item = &String> {
-        self.tensors.iter().map(|(stored, _)| stored)
-    }
-
     /// A pipe's data has to be spooled, so a limit is better found before.
     fn check_wanted(&self, reading: &Reading) -> Result<()> {
         let wanted = Selector::wanted(&reading.options.selection, &self.members)?;
@@ -124,7 +150,7 @@ impl FileHeader {
         Ok(())
     }
 
-    pub fn take_data<'a>(&self, mut input: Input<'a>) -> Result<Region<'a>> {
+    fn take_data<'a>(&self, mut input: Input<'a>) -> Result<Region<'a>> {
         let data = input.take(self.data_len)?;
         if !input.is_at_end()? {
             return Err(error!(Malformed, "bytes follow the last tensor").at_byte(input.position()));
@@ -132,7 +158,7 @@ impl FileHeader {
         Ok(data)
     }
 
-    pub fn tensor<'a>(
+    fn tensor<'a>(
         &self,
         index: usize,
         data: &Region<'a>,

@@ -7,22 +7,26 @@ use crate::io::format::lacks_feature;
 use crate::store::Location;
 
 const SIGNATURE_BYTES: usize = 4096;
+const KEPT_BYTES: usize = 512;
 
 const OTHER_KINDS: &[(&[u8], &str)] = &[
     (
         b"version https://git-lfs",
         "a Git LFS pointer; `git lfs pull` fetches the file that it stands for",
     ),
-    (b"GGUF", "a GGUF file, which is not supported"),
-    (b"\x89HDF\r\n\x1a\n", "an HDF5 file, which is not supported"),
+    (
+        b"\x89HDF\r\n\x1a\n",
+        "an HDF5 file, which is not supported; in Python, \
+         numpy.save('out.npy', h5py.File(path)[name][()]) saves one of its datasets",
+    ),
     (b"\x1f\x8b\x08", "compressed with gzip; unpack it first"),
     (b"\x28\xb5\x2f\xfd", "compressed with Zstandard; unpack it first"),
-    (b"\x80\x02\x8a\x0a\x6c\xfc\x9c", PYTORCH),
     (b"<!DOCTYPE html", "a web page"),
     (b"<!doctype html", "a web page"),
 ];
-const PYTORCH: &str =
-    "a PyTorch archive, which is a pickle and is never read; save it as safetensors";
+const PROGRAM: &str =
+    "an ExecuTorch program, which is not supported; export its weights as a .ptd file";
+const CSV: &str = "CSV is not supported; in Python, polars.read_csv(path).write_parquet('out.parquet') converts it";
 
 /// The format whose checkpoints have an index of this name.
 pub(super) fn format_of_index(file: &Location) -> Option<Format> {
@@ -33,12 +37,19 @@ pub(super) fn format_of_index(file: &Location) -> Option<Format> {
 }
 
 pub(super) fn by_name(file: &Location) -> Option<Format> {
-    format_of_index(file).or_else(|| Format::from_extension(&file.extension()?))
+    let has_name = |format: &Format| (format.spec().has_name)(&file.name());
+    format_of_index(file)
+        .or_else(|| Format::from_extension(&file.extension()?))
+        .or_else(|| Format::ALL.iter().copied().find(has_name))
 }
 
 /// The error for a file whose name tells no format of this build.
 pub(super) fn unknown_format(file: Option<&Location>, remedy: Remedy) -> Error {
-    let lacking = file.and_then(Location::extension).as_deref().and_then(lacks_feature);
+    let extension = file.and_then(Location::extension).map(|own| own.to_ascii_lowercase());
+    if remedy == Remedy::StateInputFormat && matches!(extension.as_deref(), Some("csv" | "tsv")) {
+        return error!(Unsupported, "{CSV}");
+    }
+    let lacking = extension.as_deref().and_then(lacks_feature);
     lacking.unwrap_or_else(|| error!(InvalidArgument, "can't tell its format").with_remedy(remedy))
 }
 
@@ -57,11 +68,11 @@ pub(super) fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<F
     if let Some(format) = file.and_then(by_name) {
         return Ok(format);
     }
-    let start = input.peek(16)?;
-    if let Some(error) =
-        crate::io::format::lacks_feature("parquet").filter(|_| start.starts_with(b"PAR1"))
-    {
-        return Err(error);
+    // A zip is told by the name of its first member, and is of no use before its end.
+    let len = if input.peek(16)?.starts_with(b"PK") { KEPT_BYTES } else { 16 };
+    let start = input.peek(len)?;
+    for (signature, format) in [(b"PAR1", "parquet"), (b"GGUF", "gguf")] {
+        lacks_feature(format).filter(|_| start.starts_with(signature)).map_or(Ok(()), Err)?;
     }
     other_kind(start).map_or(Ok(()), |kind| Err(error!(Unsupported, "this is {kind}")))?;
     by_content(start).ok_or_else(|| unknown_format(file, Remedy::StateInputFormat))
@@ -73,9 +84,8 @@ fn by_content(start: &[u8]) -> Option<Format> {
 }
 
 fn other_kind(start: &[u8]) -> Option<&'static str> {
-    let has_a_pickle = start.windows(9).take(256).any(|name| name == b"/data.pkl");
     let known = OTHER_KINDS.iter().find(|(signature, _)| start.starts_with(signature));
-    known.map(|(_, kind)| *kind).or((start.starts_with(b"PK") && has_a_pickle).then_some(PYTORCH))
+    known.map(|(_, kind)| *kind).or((start.get(4..8) == Some(b"ET12")).then_some(PROGRAM))
 }
 
 /// What is known of an input before it is read, for explaining a failure.
@@ -88,7 +98,7 @@ pub(super) struct FirstBytes {
 impl FirstBytes {
     pub fn of(input: &mut Input<'_>) -> Result<Self> {
         let len = input.total_len();
-        Ok(Self { start: input.peek(1)?.iter().take(512).copied().collect(), len })
+        Ok(Self { start: input.peek(1)?.iter().take(KEPT_BYTES).copied().collect(), len })
     }
 
     /// `is_first` if nothing has been read well yet, so that the input may be of another kind.

@@ -19,9 +19,9 @@ impl OpenOptions {
         &self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Vec<Pending>> {
-        let named: Vec<Location> = paths.into_iter().map(|path| self.location(path)).collect();
+        let mut named: Vec<Location> = paths.into_iter().map(|path| self.location(path)).collect();
         for shards in Format::ALL.iter().filter_map(|format| format.spec().shards.as_ref()) {
-            (shards.check_inputs)(&named)?;
+            named = (shards.inputs_of_named)(named)?;
         }
         let mut inputs = Vec::new();
         for (location, files) in named.iter().zip(Ahead::each(&named, Location::list)) {
@@ -36,6 +36,13 @@ impl OpenOptions {
     }
 
     fn of_folder(&self, folder: &Location, mut files: Vec<Location>) -> Result<Vec<Pending>> {
+        let yields = |file: &Location| {
+            let format = self.format_in_folder(file).filter(|_| !self.is_output(file))?;
+            Some(format.spec().yields_in_folder && Some(format) != self.format)
+        };
+        if files.iter().any(|file| yields(file) == Some(false)) {
+            files.retain(|file| yields(file) != Some(true));
+        }
         let is_table = |file: &Location| {
             self.format_in_folder(file).is_some_and(|format| format.spec().tables.is_some())
         };

@@ -41,6 +41,8 @@ pub static OPTIONS: &[Setting] = {
             |s, v| put(&mut s.decode, |d| d.fill_null(v))),
         switch(Reading, "ignore-extensions", "Read a column of an unknown Arrow extension as its storage")
             .then(|s, v| set(&mut s.decode.ignore_extensions, flag(v)?)),
+        switch(Reading, "dequantize", "Read the quantized tensors of GGUF and TFLite as f32")
+            .then(|s, v| set(&mut s.decode.dequantize, flag(v)?)),
         option(Reading, "input-dtype", Value, "DTYPE",
             "What an npy array of opaque bytes holds, such as bf16 that was saved as V2",
             |s, v| set(&mut s.decode.input_dtype, Some(v.parse::<DType>()?.name()))),

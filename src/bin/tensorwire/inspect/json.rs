@@ -14,7 +14,7 @@ pub fn line(file: &str, format: Format, listed: &ShownTensor) -> String {
         "format": format.name(),
         "index": listed.index,
         "name": tensor.name(),
-        "dtype": tensor.dtype().name(),
+        "dtype": listed.dtype(),
         "shape": tensor.shape(),
         "dim_names": tensor.dim_names().collect::<Vec<_>>(),
         "layout": listed.layout(),

@@ -28,7 +28,8 @@ struct ShownTensor {
 pub fn run(args: &Inspect, settings: &Settings) -> Result<ExitCode> {
     let (mut out, mut table, mut has_unsupported) =
         (io::stdout().lock(), TextTable::new(args), false);
-    for file in open_options(settings, &args.inputs)?.open_all(&args.inputs)? {
+    let listing = settings.decode_options().list_quantized(true);
+    for file in open_options(settings, &args.inputs)?.decode(listing).open_all(&args.inputs)? {
         let mut file = file?;
         if !args.json {
             table.start(&file, &mut out)?;
@@ -72,11 +73,12 @@ fn list(
 impl ShownTensor {
     fn new(index: usize, tensor: LazyTensor<'static>, args: &Inspect) -> tensorwire::Result<Self> {
         let inspection = tensor.inspect()?;
-        let digest = args.digest.then(|| {
+        let has_values = inspection.quantization().is_none();
+        let digest = (args.digest && has_values).then(|| {
             let progress = Progress::new(inspection.byte_len().map(|bytes| bytes as u64));
             tensor.digest_with_progress(|bytes| progress.add(bytes)).map(hex::encode)
         });
-        let stats = (args.stats && tensor.dtype().is_real()).then(|| tensor.stats());
+        let stats = (args.stats && has_values && tensor.dtype().is_real()).then(|| tensor.stats());
         Ok(Self {
             index,
             inspection,
@@ -84,6 +86,10 @@ impl ShownTensor {
             stats: stats.transpose()?,
             tensor,
         })
+    }
+
+    fn dtype(&self) -> &'static str {
+        self.inspection.quantization().unwrap_or(self.tensor.dtype().name())
     }
 
     fn layout(&self) -> &'static str {

@@ -19,6 +19,7 @@ const STATS: [&str; 7] = ["min", "max", "mean", "std", "nan", "inf", "zeros"];
 pub struct TextTable {
     /// It starts with the heading.
     page: Vec<Vec<String>>,
+    has_digest: bool,
     has_stats: bool,
     files: usize,
     in_this_file: usize,
@@ -32,7 +33,14 @@ impl TextTable {
         heading.extend(args.digest.then_some("sha256"));
         heading.extend(if args.stats { &STATS[..] } else { &["values"] });
         let page = vec![heading.into_iter().map(String::from).collect()];
-        Self { page, has_stats: args.stats, files: 0, in_this_file: 0, totals: [0; 3] }
+        Self {
+            page,
+            has_digest: args.digest,
+            has_stats: args.stats,
+            files: 0,
+            in_this_file: 0,
+            totals: [0; 3],
+        }
     }
 
     pub fn start(&mut self, file: &TensorFile<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -53,12 +61,12 @@ impl TextTable {
         let mut row = vec![
             listed.index.to_string(),
             shortened(tensor.name().unwrap_or("-")),
-            tensor.dtype().to_string(),
+            listed.dtype().into(),
             format!("[{}]", axes.collect::<Vec<_>>().join(", ")),
             listed.layout().into(),
             bytes.map_or("?".into(), |bytes| ByteSize(bytes as u64).to_string()),
         ];
-        row.extend(listed.digest.clone());
+        row.extend(self.has_digest.then(|| listed.digest.clone().unwrap_or_else(|| "-".into())));
         match self.has_stats {
             true => row.extend(listed.stats.as_ref().map_or(STATS.map(|_| "-".into()), stats)),
             false => row.push(shortened(listed.inspection.preview())),

@@ -98,6 +98,21 @@ impl<'a> TableReader<'a> {
         self.check_has(vector.start, vector.len * width).map(|()| Some(vector))
     }
 
+    /// As [`vector`](Self::vector), with no elements if it is left out.
+    #[cfg(any(feature = "executorch", feature = "tflite"))]
+    pub fn vector_or_none(&mut self, table: u64, slot: u16, width: u64) -> Result<Vector> {
+        Ok(self.vector(table, slot, width)?.unwrap_or(Vector { start: 0, len: 0 }))
+    }
+
+    /// A vector with a number for each axis.
+    #[cfg(any(feature = "executorch", feature = "tflite"))]
+    pub fn per_axis(&mut self, table: u64, slot: u16, width: u64) -> Result<Vec<u64>> {
+        let vector = self.vector_or_none(table, slot, width)?;
+        Limits::new().check_rank(to_usize(vector.len))?;
+        self.count(to_usize(vector.len) * size_of::<u64>())?;
+        vector.positions(width).map(|position| self.number(position, width as usize)).collect()
+    }
+
     /// A string field, which is empty if it is left out.
     pub fn text(&mut self, table: u64, slot: u16) -> Result<String> {
         let Some(Vector { start, len }) = self.vector(table, slot, 1)? else {

@@ -5,15 +5,34 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::read::FileHeader;
-use super::shards::{check_whole, numbered};
-use crate::base::{Limits, Quoted, Result, WarningKind, error, to_usize};
+use super::Naming;
+use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
+use crate::lazy::LazyTensor;
 use crate::store::{Ahead, Location, Region};
 use crate::tensor::{Metadata, metadata_of};
 
 /// These keys of an index's metadata describe its shards, and would be wrong of any other file.
 const TOTALS: [&str; 2] = ["total_size", "total_parameters"];
+
+/// One file of a checkpoint, whose header has been read.
+pub(in crate::bridge) trait ShardFile: Send + Sized + 'static {
+    const NAMING: Naming;
+
+    fn read(input: Input<'static>, limits: Limits) -> Result<Self>;
+
+    /// The names by which an index knows the tensors.
+    fn stored_names(&self) -> impl Iterator<Item = &str>;
+
+    fn metadata(&self) -> Option<&Metadata> {
+        None
+    }
+
+    /// Gives the members, whose tensors are to have the metadata of all the checkpoint.
+    fn start(&mut self, metadata: Option<Arc<Metadata>>, warnings: &mut Warnings) -> Vec<Member>;
+
+    fn tensor(&mut self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'static>>;
+}
 
 #[derive(Deserialize)]
 struct Index {
@@ -32,7 +51,7 @@ impl Index {
 }
 
 /// The files that an index lists, each once.
-pub(super) fn listed(index: &Location, limits: &Limits) -> Result<Vec<String>> {
+pub(in crate::bridge) fn listed(index: &Location, limits: &Limits) -> Result<Vec<String>> {
     let files = Index::read(&index.open()?, limits)
         .map_err(|error| index.locate(error))?
         .weight_map
@@ -43,11 +62,12 @@ pub(super) fn listed(index: &Location, limits: &Limits) -> Result<Vec<String>> {
 }
 
 /// Refuses an index that leaves out a shard of a series that it lists.
-fn check_lists_all(files: &BTreeSet<&str>, index: &Location) -> Result<()> {
-    check_whole(files.iter().copied(), 1).map_err(|error| error.within("in the index"))?;
-    let series: BTreeSet<_> = files.iter().filter_map(|file| Some(numbered(file)?.0)).collect();
+fn check_lists_all(naming: Naming, files: &BTreeSet<&str>, index: &Location) -> Result<()> {
+    naming.check_whole(files.iter().copied(), 1).map_err(|error| error.within("in the index"))?;
+    let series: BTreeSet<_> =
+        files.iter().filter_map(|file| Some(naming.numbered(file)?.0)).collect();
     let is_left_out = |name: &String| {
-        numbered(name).is_some_and(|(own, _)| series.contains(&own))
+        naming.numbered(name).is_some_and(|(own, _)| series.contains(&own))
             && !files.contains(name.as_str())
     };
     match index.names_beside()?.into_iter().find(is_left_out) {
@@ -63,7 +83,13 @@ struct Shard {
     is_wanted: bool,
 }
 
-pub(super) fn open<'a>(
+/// The input's place, if it is an index.
+pub(in crate::bridge) fn place_of(input: &Input<'_>, naming: Naming) -> Option<Location> {
+    let is_index = |name: String| naming.is_index(&name) || name.ends_with(".index.json");
+    input.location.clone().filter(|file| is_index(file.name()))
+}
+
+pub(in crate::bridge) fn open<'a, F: ShardFile>(
     input: Input<'a>,
     place: Location,
     reading: &mut Reading,
@@ -73,7 +99,11 @@ pub(super) fn open<'a>(
     for (name, file) in index.weight_map {
         files.entry(file).or_default().insert(name);
     }
-    check_lists_all(&files.keys().map(|file| file.trim_start_matches("./")).collect(), &place)?;
+    check_lists_all(
+        F::NAMING,
+        &files.keys().map(|file| file.trim_start_matches("./")).collect(),
+        &place,
+    )?;
     let members: Vec<Member> =
         files.values().flatten().map(|name| Member::tensor(Some(name))).collect();
     let selection = &reading.options.selection;
@@ -93,14 +123,14 @@ pub(super) fn open<'a>(
     let (mut opening, limits) = (Ahead::new(), reading.options.limits);
     for shard in shards.iter().filter(|shard| shard.is_wanted) {
         let (shard, index) = (Arc::clone(shard), place.clone());
-        opening.push(place.is_remote(), move || shard.open(&index, limits));
+        opening.push(place.is_remote(), move || shard.open::<F>(&index, limits));
     }
     let first = opening.next().transpose()?;
     let of_index =
         index.metadata.into_iter().flatten().filter(|(key, _)| !TOTALS.contains(&key.as_str()));
     let of_index = of_index
         .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), Into::into)));
-    let of_first = first.as_ref().and_then(|(header, _)| header.metadata.as_deref());
+    let of_first = first.as_ref().and_then(F::metadata);
     let mut metadata = of_first.cloned().unwrap_or_default();
     metadata.extend(of_index);
     let metadata = metadata_of(metadata.iter());
@@ -109,6 +139,7 @@ pub(super) fn open<'a>(
         first,
         opening,
         members: VecDeque::new(),
+        named: 0,
         current: None,
         metadata: metadata.clone(),
     };
@@ -116,14 +147,14 @@ pub(super) fn open<'a>(
 }
 
 impl Shard {
-    fn open(&self, index: &Location, limits: Limits) -> Result<OpenShard> {
-        let mut input = Input::whole(
+    fn open<F: ShardFile>(&self, index: &Location, limits: Limits) -> Result<F> {
+        let input = Input::whole(
             index.open_sibling(&self.file).map_err(|error| error.within("the shard"))?,
             limits,
         )?;
-        let opened = FileHeader::read(&mut input, &limits).and_then(|header| {
-            let stored: BTreeSet<&String> = header.stored_names().collect();
-            if let Some(name) = self.names.iter().find(|name| !stored.contains(name)) {
+        let opened = F::read(input, limits).and_then(|file| {
+            let stored: BTreeSet<&str> = file.stored_names().collect();
+            if let Some(name) = self.names.iter().find(|name| !stored.contains(name.as_str())) {
                 return Err(error!(
                     Malformed,
                     "it lacks {}, which the index puts there",
@@ -136,31 +167,27 @@ impl Shard {
                     Quoted(name)
                 ));
             }
-            Ok((header.take_data(input)?, header))
+            Ok(file)
         });
-        let (data, header) = opened
-            .map_err(|error| error.within(format_args!("the shard {}", Quoted(&self.file))))?;
-        Ok((header, data))
+        opened.map_err(|error| error.within(format_args!("the shard {}", Quoted(&self.file))))
     }
 }
 
-/// A shard's header and its data.
-type OpenShard = (FileHeader, Region<'static>);
-
-struct Checkpoint {
+struct Checkpoint<F> {
     /// The shards that are still to come.
     shards: VecDeque<Arc<Shard>>,
     /// The first that is wanted, which was opened early for its metadata.
-    first: Option<OpenShard>,
+    first: Option<F>,
     /// The others that are wanted.
-    opening: Ahead<OpenShard>,
-    /// What is left of the present shard.
+    opening: Ahead<F>,
+    /// What is left of the present shard, and how many of its members have been named.
     members: VecDeque<Member>,
-    current: Option<OpenShard>,
+    named: usize,
+    current: Option<F>,
     metadata: Option<Arc<Metadata>>,
 }
 
-impl<'a> Contents<'a> for Checkpoint {
+impl<'a, F: ShardFile> Contents<'a> for Checkpoint<F> {
     fn next_member(&mut self, reading: &mut Reading) -> Result<Option<Member>> {
         while self.members.is_empty() {
             let Some(shard) = self.shards.pop_front() else { return Ok(None) };
@@ -169,7 +196,7 @@ impl<'a> Contents<'a> for Checkpoint {
                     (shard.names.iter().map(|name| Member::tensor(Some(name))).collect(), None);
                 continue;
             }
-            let (mut header, data) = self
+            let mut file = self
                 .first
                 .take()
                 .map(Ok)
@@ -178,21 +205,20 @@ impl<'a> Contents<'a> for Checkpoint {
             let differs = |(key, value): &(&String, &String)| {
                 self.metadata.as_ref().and_then(|all| all.get(*key)) != Some(value)
             };
-            let own = header.metadata.iter().flat_map(|own| own.iter());
+            let own = file.metadata().into_iter().flatten();
             reading.warnings.add_about(
                 WarningKind::InputMetadataLeftOut,
                 own.filter(differs).map(|(key, _)| key),
             );
-            header.metadata.clone_from(&self.metadata);
-            (self.members, self.current) = (header.members.clone().into(), Some((header, data)));
+            self.members = file.start(self.metadata.clone(), &mut reading.warnings).into();
+            (self.named, self.current) = (0, Some(file));
         }
+        self.named += 1;
         Ok(self.members.pop_front())
     }
 
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
-        let (header, data) = self.current.as_ref().ok_or_else(no_member)?;
-        header
-            .tensor(header.members.len() - self.members.len() - 1, data, reading)
-            .map(Opened::Tensor)
+        let file = self.current.as_mut().ok_or_else(no_member)?;
+        file.tensor(self.named - 1, reading).map(Opened::Tensor)
     }
 }

@@ -1,0 +1,60 @@
+//! ggml's types of elements.
+
+use crate::dtype::DType;
+use crate::kernels::dequantize::{self as kernel, Dequantize};
+
+pub(super) const EXACT: &[(DType, u32)] = &[
+    (DType::F32, 0),
+    (DType::F16, 1),
+    (DType::I8, 24),
+    (DType::I16, 25),
+    (DType::I32, 26),
+    (DType::I64, 27),
+    (DType::F64, 28),
+    (DType::BF16, 30),
+];
+
+pub(super) fn has_dtype(dtype: DType) -> bool {
+    dtype.code_in(EXACT).is_some()
+}
+
+/// A type that stores its elements in blocks.
+pub(super) struct Quantized {
+    pub name: &'static str,
+    pub elements: usize,
+    pub bytes: usize,
+    pub dequantize: Option<Dequantize>,
+}
+
+pub(super) fn quantized(code: u32) -> Option<Quantized> {
+    let (name, elements, bytes, dequantize): (_, _, _, Option<Dequantize>) = match code {
+        2 => ("Q4_0", 32, 18, Some(kernel::q4_0)),
+        3 => ("Q4_1", 32, 20, Some(kernel::q4_1)),
+        6 => ("Q5_0", 32, 22, Some(kernel::q5_0)),
+        7 => ("Q5_1", 32, 24, Some(kernel::q5_1)),
+        8 => ("Q8_0", 32, 34, Some(kernel::q8_0)),
+        9 => ("Q8_1", 32, 36, None),
+        10 => ("Q2_K", 256, 84, Some(kernel::q2_k)),
+        11 => ("Q3_K", 256, 110, Some(kernel::q3_k)),
+        12 => ("Q4_K", 256, 144, Some(kernel::q4_k)),
+        13 => ("Q5_K", 256, 176, Some(kernel::q5_k)),
+        14 => ("Q6_K", 256, 210, Some(kernel::q6_k)),
+        15 => ("Q8_K", 256, 292, None),
+        16 => ("IQ2_XXS", 256, 66, None),
+        17 => ("IQ2_XS", 256, 74, None),
+        18 => ("IQ3_XXS", 256, 98, None),
+        19 => ("IQ1_S", 256, 50, None),
+        20 => ("IQ4_NL", 32, 18, Some(kernel::iq4_nl)),
+        21 => ("IQ3_S", 256, 110, None),
+        22 => ("IQ2_S", 256, 82, None),
+        23 => ("IQ4_XS", 256, 136, Some(kernel::iq4_xs)),
+        29 => ("IQ1_M", 256, 56, None),
+        34 => ("TQ1_0", 256, 54, None),
+        35 => ("TQ2_0", 256, 66, None),
+        39 => ("MXFP4", 32, 17, Some(kernel::mxfp4)),
+        40 => ("NVFP4", 64, 36, None),
+        41 => ("Q1_0", 128, 18, None),
+        _ => return None,
+    };
+    Some(Quantized { name, elements, bytes, dequantize })
+}

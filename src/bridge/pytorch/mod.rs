@@ -1,0 +1,116 @@
+//! What `torch.save` writes: a zip, the form from before PyTorch 1.6, or the shards of a
+//! `pytorch_model.bin.index.json`.
+//!
+//! The pickle is read as data. Nothing that it names is imported, called or opened. A tensor's name is its
+//! path through dicts, lists and objects, such as `optimizer.state.0.exp_avg`, and a module's tensors
+//! have the names of its state dict. Plain values are left out with a warning.
+//!
+//! The output is one flat dict, or one bare tensor if that has no name.
+//!
+//! ```
+//! use tensorwire::{Tensor, bridge::pytorch};
+//!
+//! let bias = Tensor::from_vec(&[2], vec![0.5f32, 1.5])?.with_name("fc.bias");
+//! assert_eq!(pytorch::decode(pytorch::encode(&bias)?.to_vec()?)?, bias);
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
+
+mod pickle;
+mod read;
+mod storages;
+mod view;
+mod walk;
+mod write;
+
+use super::shards::{Naming, index};
+use crate::base::Result;
+use crate::codec::{Count, Holds, Shards, Spec, verbs};
+use crate::dtype::DType;
+use crate::store::Location;
+
+pub(crate) static SPEC: Spec = Spec {
+    name: "pytorch",
+    extensions: &["pt", "pth", "ckpt"],
+    media_type: "application/x-pytorch",
+    has_name: is_model,
+    yields_in_folder: true,
+    looks_like: |bytes| super::zip::is_of_pytorch(bytes) || storages::is_legacy(bytes),
+    holds: Holds {
+        dtype: |dtype| dtype.code_in(DTYPES).is_some(),
+        names: true,
+        tensors: Count::Together,
+        ..Holds::ELEMENTS
+    },
+    open: read::open,
+    write: write::write,
+    shards: Some(Shards {
+        is_index: |name| NAMING.is_index(name),
+        inputs_of_folder,
+        inputs_of_named: |files| {
+            NAMING.check_named(files.iter().filter(|file| is_model(&file.name()))).map(|()| files)
+        },
+        listed: index::listed,
+        are_written: false,
+    }),
+    ..Spec::DEFAULTS
+};
+
+const NAMING: Naming = Naming(".bin");
+
+/// Each dtype by its name in the module `torch`.
+const DTYPES: &[(DType, &str)] = &[
+    (DType::F32, "float32"),
+    (DType::F64, "float64"),
+    (DType::F16, "float16"),
+    (DType::BF16, "bfloat16"),
+    (DType::I8, "int8"),
+    (DType::I16, "int16"),
+    (DType::I32, "int32"),
+    (DType::I64, "int64"),
+    (DType::U8, "uint8"),
+    (DType::U16, "uint16"),
+    (DType::U32, "uint32"),
+    (DType::U64, "uint64"),
+    (DType::Bool, "bool"),
+    (DType::Complex64, "complex64"),
+    (DType::Complex128, "complex128"),
+    (DType::F8E4M3Fn, "float8_e4m3fn"),
+    (DType::F8E4M3Fnuz, "float8_e4m3fnuz"),
+    (DType::F8E5M2, "float8_e5m2"),
+    (DType::F8E5M2Fnuz, "float8_e5m2fnuz"),
+    (DType::F8E8M0, "float8_e8m0fnu"),
+    // Two of our elements along the last axis are one of PyTorch's.
+    (DType::F4E2M1, "float4_e2m1fn_x2"),
+];
+
+/// The dtypes that have a class of storage. The others lie in an `UntypedStorage` of bytes.
+const STORAGES: &[(DType, &str)] = &[
+    (DType::F32, "FloatStorage"),
+    (DType::F64, "DoubleStorage"),
+    (DType::F16, "HalfStorage"),
+    (DType::BF16, "BFloat16Storage"),
+    (DType::I8, "CharStorage"),
+    (DType::I16, "ShortStorage"),
+    (DType::I32, "IntStorage"),
+    (DType::I64, "LongStorage"),
+    (DType::U8, "ByteStorage"),
+    (DType::Bool, "BoolStorage"),
+    (DType::Complex64, "ComplexFloatStorage"),
+    (DType::Complex128, "ComplexDoubleStorage"),
+];
+
+verbs!();
+
+/// Whether the Hugging Face libraries call a model's weights so.
+fn is_model(name: &str) -> bool {
+    let stems = ["pytorch_model", "diffusion_pytorch_model", "adapter_model"];
+    name.ends_with(NAMING.0) && stems.iter().any(|stem| name.starts_with(stem))
+}
+
+/// A trainer leaves the states of its optimizer and its scheduler beside the model.
+fn inputs_of_folder(mut files: Vec<Location>) -> Result<Vec<Location>> {
+    if files.iter().any(|file| is_model(&file.name())) {
+        files.retain(|file| is_model(&file.name()) || NAMING.is_index(&file.name()));
+    }
+    NAMING.inputs_of_folder(files)
+}

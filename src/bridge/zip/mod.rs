@@ -1,0 +1,98 @@
+//! The zip around npz and PyTorch files. The `zip` crate reads its directory.
+
+mod deflated;
+mod stored;
+mod write;
+
+use std::io::{self, BufReader};
+use std::sync::Arc;
+
+use ::zip::read::ZipArchiveMetadata;
+use ::zip::result::ZipError;
+use ::zip::{CompressionMethod, ZipArchive};
+pub(super) use deflated::Deflated;
+pub(super) use write::{Packing, ZipWriter};
+
+use crate::base::{Error, Limits, Result, error, to_usize};
+use crate::store::Region;
+
+pub(super) struct Zip<'a> {
+    pub region: Region<'a>,
+    directory: Arc<ZipArchiveMetadata>,
+}
+
+/// A member as the directory has it.
+pub(super) struct Listed {
+    pub index: usize,
+    pub name: String,
+    #[cfg_attr(not(feature = "npz"), expect(dead_code))]
+    pub comment: String,
+}
+
+/// A member's bytes, of which none has been read.
+pub(super) struct ZipMember<'a> {
+    pub stored: Region<'a>,
+    /// The bytes that it inflates to, if it is deflated.
+    pub inflated_len: Option<usize>,
+    pub crc: u32,
+}
+
+impl<'a> Zip<'a> {
+    pub fn open(region: Region<'a>, limits: &Limits) -> Result<Self> {
+        let archive = ZipArchive::new(BufReader::new(region.reader())).map_err(damaged)?;
+        let directory_len = region.len().saturating_sub(archive.central_directory_start());
+        limits.check_header(to_usize(directory_len))?;
+        Ok(Self { region, directory: archive.metadata() })
+    }
+
+    /// The members that are files.
+    pub fn files(&self) -> Result<Vec<Listed>> {
+        let mut files = Vec::new();
+        for index in 0..self.directory.len() {
+            let entry = self.directory.entry(index).map_err(damaged)?;
+            let name = entry.name().map_err(damaged)?;
+            // macOS adds a twin of each file, which has its name and none of its content.
+            if !name.ends_with('/') && !name.starts_with("__MACOSX/") {
+                files.push(Listed { index, name: name.into(), comment: entry.comment().into() });
+            }
+        }
+        Ok(files)
+    }
+
+    pub fn member(&self, index: usize) -> Result<ZipMember<'a>> {
+        let entry = self.directory.entry(index).map_err(damaged)?;
+        let inflated_len = match entry.compression() {
+            _ if entry.encrypted() => return Err(error!(Unsupported, "it is encrypted")),
+            CompressionMethod::Stored => None,
+            CompressionMethod::Deflated => Some(to_usize(entry.size())),
+            other => {
+                return Err(error!(Unsupported, "its compression is {other}, and not deflate"));
+            }
+        };
+        let stored =
+            stored::after_header(&self.region, entry.header_start(), entry.compressed_size())?;
+        Ok(ZipMember { stored, inflated_len, crc: entry.crc32() })
+    }
+}
+
+/// Whether a zip starts with one of the members that PyTorch puts first.
+pub(super) fn is_of_pytorch(start: &[u8]) -> bool {
+    let Some(&[low, high]) = start.get(26..28).filter(|_| start.starts_with(stored::SIGNATURE))
+    else {
+        return false;
+    };
+    let name = start.get(30..30 + usize::from(u16::from_le_bytes([low, high])));
+    name.is_some_and(|name| name.ends_with(b"/data.pkl") || name.ends_with(b"/version"))
+}
+
+/// A region's own errors come through the crate's reader as they are.
+fn damaged(cause: ZipError) -> Error {
+    match cause {
+        ZipError::Io(cause) if is_of_region(&cause) => cause.into(),
+        _ => error!(Malformed, "the zip is damaged or cut short: {cause}"),
+    }
+}
+
+fn is_of_region(cause: &io::Error) -> bool {
+    cause.get_ref().is_some_and(|inner| inner.is::<Error>())
+}
