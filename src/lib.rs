@@ -39,7 +39,7 @@ pub use tensor::{Frame, FrameBuf, Tensor};
 
 /// The values that options take, and the table from which front ends set them by name.
 pub mod options {
-    pub use crate::base::{Columns, Compression, MediaTags, OnDuplicate, Rows};
+    pub use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Rows};
     #[cfg(feature = "files")]
     pub use crate::io::options::{Group, Kind, Listed, OPTIONS, Setting, Settings};
 }

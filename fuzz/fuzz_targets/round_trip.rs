@@ -9,7 +9,7 @@ use tensorwire_fuzz::{LIMITS, decode, drop_panic_hook};
 libfuzzer_sys::fuzz_target!(init: drop_panic_hook(), |input: &[u8]| {
     for from in Format::ALL {
         if let Ok(tensors) = decode(*from, input) {
-            let writable = Format::ALL.iter().filter(|to| to.is_writable());
+            let writable = Format::ALL.iter().filter(|to| to.is_writable() && !to.is_folder());
             writable.for_each(|to| check_round_trip(&tensors, *to));
         }
     }

@@ -12,8 +12,12 @@ pub fn drop_panic_hook() {
     drop(std::panic::take_hook());
 }
 
+fn decode_options() -> DecodeOptions {
+    DecodeOptions::new().limits(LIMITS).dequantize(true)
+}
+
 pub fn decode(format: Format, input: &[u8]) -> Result<Vec<Tensor<'_>>> {
-    format.decode_all(input, &DecodeOptions::new().limits(LIMITS)).collect()
+    format.decode_all(input, &decode_options()).collect()
 }
 
 /// Decodes the input in every way there is, and uses what comes out.
@@ -27,7 +31,7 @@ pub fn check_parser(format: Format, input: &[u8]) {
         assert_eq!(tensor, &tensor.clone().into_owned());
     }
     // A pipe spools, so it may meet another of an input's faults first.
-    let options = OpenOptions::new().format(format).decode(DecodeOptions::new().limits(LIMITS));
+    let options = OpenOptions::new().format(format).decode(decode_options());
     let piped = options.open_reader(input).and_then(|mut file| file.load());
     if let (Ok(piped), Ok(whole)) = (&piped, &whole) {
         assert_eq!(piped, whole);
@@ -43,7 +47,7 @@ fn kind_of_error<T>(result: Result<T>) -> Result<T, ErrorKind> {
 }
 
 fn decode_in_pieces(format: Format, input: &[u8], piece_len: usize) -> Result<Vec<Tensor<'_>>> {
-    let mut decoder = Decoder::new(format, &DecodeOptions::new().limits(LIMITS))?;
+    let mut decoder = Decoder::new(format, &decode_options())?;
     let mut tensors = Vec::new();
     for mut piece in input.chunks(piece_len) {
         while let Some(tensor) = decoder.push(&mut piece)? {

@@ -89,6 +89,11 @@ impl Limits {
         self.check_tensor(bytes).map_err(|error| error.with_stated_len(bytes))
     }
 
+    #[cfg(feature = "zarr")]
+    pub(crate) fn expansion_len(&self) -> usize {
+        crate::base::to_usize(self.expansion_bytes)
+    }
+
     pub(crate) fn input_len(&self) -> u64 {
         self.input_bytes
     }
@@ -157,6 +162,12 @@ pub(crate) struct Expansion {
 impl Expansion {
     pub fn new(limits: Limits) -> Self {
         Self { limits, bytes: Arc::default() }
+    }
+
+    /// Whether this many more bytes would leave half of the limit.
+    #[cfg(feature = "zarr")]
+    pub fn is_ample_for(&self, more: usize) -> bool {
+        (self.bytes.load(Ordering::Relaxed).saturating_add(more) as u64) <= self.limits.expansion_bytes / 2
     }
 
     /// Counts `made` bytes that come from `stored` ones, if the limit allows them.

@@ -52,7 +52,8 @@ pub enum Columns {
     List,
 }
 
-/// How an output is compressed. Arrow IPC has `Lz4` and `Zstd`, Parquet has all, and npz `Deflate`.
+/// How an output is compressed. Arrow IPC has `Lz4` and `Zstd`, Parquet has all, npz `Deflate`, and Zarr
+/// that and `Zstd`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Compression {
@@ -68,6 +69,18 @@ pub enum Compression {
     Deflate,
 }
 
+/// The order of a number's bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Endian {
+    /// The least significant first.
+    #[default]
+    Little,
+    /// The most significant first.
+    Big,
+}
+
+named!(Endian, "byte order": Little "little", Big "big");
 named!(MediaTags, "dialect": Fixed "fixed", Prefixed "prefixed");
 named!(Rows, "kind of row": Tensors "tensors", FirstAxis "first-axis", One "one");
 named!(OnDuplicate, "choice": Rename "rename", First "first", Last "last", Error "error");
@@ -131,6 +144,9 @@ pub struct DecodeOptions {
     pub(crate) list_quantized: bool,
     /// A name, since dtypes stand on this module.
     pub(crate) input_dtype: Option<&'static str>,
+    pub(crate) input_shape: Option<Vec<isize>>,
+    pub(crate) input_offset: u64,
+    pub(crate) input_endian: Endian,
 }
 
 impl DecodeOptions {
@@ -147,6 +163,9 @@ impl DecodeOptions {
             dequantize: false,
             list_quantized: false,
             input_dtype: None,
+            input_shape: None,
+            input_offset: 0,
+            input_endian: Endian::Little,
         }
     }
 
@@ -213,6 +232,21 @@ impl DecodeOptions {
         Self { nulls: Nulls::Fill(value.to_string()), ..self }
     }
 
+    /// Says what shape raw bytes have. One size may be -1. By default they have one axis.
+    pub fn input_shape(self, sizes: &[isize]) -> Self {
+        Self { input_shape: Some(sizes.into()), ..self }
+    }
+
+    /// Passes over this many bytes before raw elements.
+    pub fn input_offset(self, input_offset: u64) -> Self {
+        Self { input_offset, ..self }
+    }
+
+    /// Says in which order the bytes of raw numbers are. The default is [`Endian::Little`].
+    pub fn input_endian(self, input_endian: Endian) -> Self {
+        Self { input_endian, ..self }
+    }
+
     /// Reads the quantized tensors of GGUF and TFLite as the f32 values that they stand for.
     pub fn dequantize(self, dequantize: bool) -> Self {
         Self { dequantize, ..self }
@@ -258,6 +292,8 @@ pub struct EncodeOptions {
     pub(crate) columns: Option<Columns>,
     pub(crate) batch_bytes: Option<u64>,
     pub(crate) compression: Option<Compression>,
+    pub(crate) chunks: Option<Vec<isize>>,
+    pub(crate) shards: Option<Vec<isize>>,
     pub(crate) metadata: BTreeMap<String, String>,
     /// `SaveOptions` sets this, since only a file can have others beside it.
     pub(crate) max_shard_size: Option<u64>,
@@ -276,6 +312,8 @@ impl EncodeOptions {
             columns: None,
             batch_bytes: None,
             compression: None,
+            chunks: None,
+            shards: None,
             metadata: BTreeMap::new(),
             max_shard_size: None,
         }
@@ -311,9 +349,22 @@ impl EncodeOptions {
     }
 
     /// Sets the compression. One that the format lacks is an error. By default there is
-    /// none, but Parquet has Snappy for all columns but those of floats, which it wouldn't shrink.
+    /// none, but Zarr has Zstandard, and Parquet has Snappy for all columns but those of floats, which it
+    /// wouldn't shrink.
     pub fn compression(self, compression: Compression) -> Self {
         Self { compression: Some(compression), ..self }
+    }
+
+    /// Sets the shape of Zarr's chunks, for the tensors of that rank. A size of -1 is all of its axis. By
+    /// default a chunk has whole rows, of up to 4 MiB.
+    pub fn chunks(self, sizes: &[isize]) -> Self {
+        Self { chunks: Some(sizes.into()), ..self }
+    }
+
+    /// Puts Zarr's chunks into files of this shape, which must be a multiple of theirs, for the tensors of that
+    /// rank. A size of -1 is all of its axis. By default each chunk is a file.
+    pub fn shards(self, sizes: &[isize]) -> Self {
+        Self { shards: Some(sizes.into()), ..self }
     }
 
     /// Says what to do about a repeated name, where the target needs distinct ones. By default

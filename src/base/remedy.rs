@@ -29,6 +29,7 @@ remedies! {
         "pass {drop-dim-names} to leave them out";
     Cast: "convert it with Tensor::cast, to f32 for one",
         "pass {cast f32}, which keeps every value";
+    CastToHeld: "convert it to the format's dtype with Tensor::cast", "convert it to the format's dtype with {cast}";
     StateMediaTags: "say which with DecodeOptions::media_tags",
         "say which with {input-media-tags fixed|prefixed}";
     PrefixMediaTags: "write the prefixed dialect with EncodeOptions::media_tags",

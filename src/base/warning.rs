@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Quoted, Remedy, Spelling, spell};
 
 /// Something about a successful conversion that its user may want to know. No element, shape, dtype
-/// or dimension name is ever lost with only a warning.
+/// or dimension name is ever lost with only a warning, but for the dtype and the shape of `raw`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WarningKind {
@@ -47,6 +47,8 @@ pub enum WarningKind {
     SubfolderLeftOut,
     /// A PyTorch file has values that are no tensors, such as the number of an epoch.
     ValueLeftOut,
+    /// Raw bytes don't say what they hold. The subjects are the dtype and the shape to read them with.
+    HeaderLeftOut,
 }
 
 /// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
@@ -79,6 +81,11 @@ impl Warning {
             WarningKind::MediaTagsAmbiguous => spell(" ({input-media-tags})", spelling),
             WarningKind::NameRepeated => {
                 Remedy::ChooseDuplicates.spelled(spelling).map(|advice| format!("; {advice}"))
+            }
+            WarningKind::HeaderLeftOut => {
+                let stated = ["input-dtype", "input-shape"].into_iter().zip(&self.subjects);
+                let stated: Option<Vec<_>> = stated.map(|(name, value)| spelling(name, Some(value))).collect();
+                return stated.map_or_else(|| self.to_string(), |all| format!("{}: {}", self.kind, all.join(" ")));
             }
             _ => None,
         };
@@ -184,6 +191,7 @@ impl fmt::Display for WarningKind {
             }
             Self::SubfolderLeftOut => "subfolders with files of the same format are passed over",
             Self::ValueLeftOut => "values that are no tensors are left out",
+            Self::HeaderLeftOut => "raw bytes don't say what they hold, so their reader must be told",
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }

@@ -26,7 +26,7 @@
 //! [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
 #![cfg_attr(not(test), warn(clippy::indexing_slicing))]
 
-#[cfg(any(feature = "npy", feature = "pytorch"))]
+#[cfg(any(feature = "npy", feature = "pytorch", feature = "raw"))]
 mod array_data;
 #[cfg(feature = "arrow-60-core")]
 mod arrow;
@@ -57,6 +57,8 @@ pub mod onnx_model;
 mod packed;
 #[cfg(feature = "pytorch")]
 pub mod pytorch;
+#[cfg(feature = "raw")]
+pub mod raw;
 #[cfg(any(feature = "json", feature = "serde"))]
 mod readable;
 #[cfg(feature = "safetensors")]
@@ -67,6 +69,10 @@ mod serde;
 mod shards;
 #[cfg(feature = "tflite")]
 pub mod tflite;
+#[cfg(feature = "vecs")]
+mod vecs;
+#[cfg(feature = "zarr")]
+pub mod zarr;
 #[cfg(any(feature = "npz", feature = "pytorch"))]
 mod zip;
 
@@ -77,3 +83,5 @@ pub use self::arrow::{arrow_60, arrow_file, arrow_stream};
 #[cfg(feature = "flatbuffers-26")]
 pub use self::flatbuffers::flatbuffers_26;
 pub use self::flatbuffers::{arrow_tensor, flatbuffer, flatbuffer_bundle, flatbuffers_25};
+#[cfg(feature = "vecs")]
+pub use self::vecs::{bvecs, fvecs, ivecs};

@@ -13,6 +13,9 @@ pub(crate) struct Reading {
     pub warnings: Warnings,
     pub expansion: Expansion,
     pub budget: Budget,
+    /// Whether elements may be decoded on several threads.
+    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
+    pub parallel: bool,
 }
 
 impl Reading {
@@ -23,6 +26,7 @@ impl Reading {
             warnings: Warnings::default(),
             expansion,
             budget: Budget::Heap,
+            parallel: false,
         }
     }
 }

@@ -9,7 +9,7 @@ mod contents;
 mod encoder;
 mod frames;
 mod input;
-#[cfg(any(feature = "arrow-60-core", feature = "onnx", feature = "safetensors"))]
+#[cfg(any(feature = "arrow-60-core", feature = "onnx", feature = "safetensors", feature = "zarr"))]
 pub(crate) mod keys;
 
 pub(crate) mod names;

@@ -169,7 +169,11 @@ impl<'a> Selected<'a> {
         let limits = &self.reading.options.limits;
         self.given += 1;
         limits.check_count(self.given)?;
-        limits.check_layout(tensor.layout())?;
+        if tensor.is_chunked() {
+            limits.check_rank(tensor.rank())?;
+        } else {
+            limits.check_layout(tensor.layout())?;
+        }
         let name = tensor.name().map(Arc::from);
         let origin = Origin { file: self.file.clone(), is_remote: self.is_remote, index, name };
         Ok(tensor.with_origin(Some(Arc::new(origin))))

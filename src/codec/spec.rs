@@ -22,6 +22,9 @@ pub(crate) struct Spec {
     pub media_type: &'static str,
     /// Whether a file of this name is of this format, though its extension doesn't say so.
     pub has_name: fn(&str) -> bool,
+    /// A format whose input or output is a folder marks that with a file of one of these names, the usual one
+    /// first. It is given that file to read.
+    pub markers: &'static [&'static str],
     /// Whether a folder stands for its files of this format only if it has none of another. A model often
     /// has its optimizer's state or an export beside it.
     pub yields_in_folder: bool,
@@ -97,6 +100,7 @@ impl Spec {
         extensions: &[],
         media_type: "",
         has_name: |_| false,
+        markers: &[],
         yields_in_folder: false,
         has_signature: |_| false,
         looks_like: |_| false,
@@ -122,6 +126,9 @@ impl Spec {
                 InvalidArgument,
                 "only a safetensors file can be split into shards"
             ));
+        }
+        if (options.chunks.is_some() || options.shards.is_some()) && self.markers.is_empty() {
+            return Err(error!(InvalidArgument, "only zarr has chunks and shards of a shape"));
         }
         match options.compression.filter(|asked| *asked != Compression::None) {
             Some(asked) if !self.compressions.contains(&asked) => {
@@ -158,7 +165,9 @@ impl Spec {
     #[cold]
     pub fn no_such_dtype(&self, dtype: DType) -> Error {
         let error = error!(WouldLoseData, "{} has no dtype {dtype}", self.name);
-        if dtype.is_real() {
+        if dtype.is_real() && !(self.holds.dtype)(DType::F32) {
+            return error.with_remedy(Remedy::CastToHeld);
+        } else if dtype.is_real() {
             return error.with_remedy(Remedy::Cast);
         }
         error!(

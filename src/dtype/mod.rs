@@ -376,7 +376,7 @@ impl FromStr for DType {
 }
 
 impl crate::base::DecodeOptions {
-    /// Says what an npy array of opaque bytes holds. numpy stores the dtypes of ml_dtypes so, as `V2`
+    /// Says what raw bytes hold, or an npy array of opaque ones. numpy stores the dtypes of ml_dtypes so, as `V2`
     /// or `V1`. An array that states its dtype keeps it.
     pub fn input_dtype(self, dtype: DType) -> Self {
         Self { input_dtype: Some(dtype.name()), ..self }

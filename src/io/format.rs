@@ -115,6 +115,11 @@ formats! {
     Gguf gguf "gguf" "gguf";
     Tflite tflite "tflite" "tflite";
     Executorch executorch "executorch" "ptd";
+    Zarr zarr "zarr" "zarr";
+    Fvecs fvecs "vecs" "fvecs";
+    Ivecs ivecs "vecs" "ivecs";
+    Bvecs bvecs "vecs" "bvecs";
+    Raw raw "raw" "raw";
 }
 
 impl Format {
@@ -136,6 +141,11 @@ impl Format {
     /// Whether it can be written, as all but `onnx-model`, `gguf` and `tflite` can.
     pub fn is_writable(self) -> bool {
         self.spec().holds.tensors != Count::None
+    }
+
+    /// Whether it is a folder, as `zarr` is. It is then opened and saved by its path, and is never bytes.
+    pub fn is_folder(self) -> bool {
+        !self.spec().markers.is_empty()
     }
 
     /// Whether it has a place for elements of this dtype.

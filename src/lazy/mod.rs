@@ -178,6 +178,30 @@ impl<'a> LazyTensor<'a> {
         Self { entry, backing, start: self.start + offset, origin, parallel: self.parallel }
     }
 
+    /// As [`viewed`](Self::viewed), but a source of chunks is then asked only for the view.
+    pub(crate) fn narrowed(&self, mut entry: Entry, offset: usize) -> Self {
+        let origin = self.start + offset + entry.layout.origin();
+        let Some(source) = self.chunked().and_then(|all| all.view(origin, &entry.layout)) else {
+            return self.viewed(entry, offset);
+        };
+        entry.layout = entry.layout.gathered();
+        let backing = Backing::Computed(source, entry.layout.span());
+        Self { entry, backing, start: 0, origin: self.origin.clone(), parallel: self.parallel }
+    }
+
+    fn chunked(&self) -> Option<&dyn Chunked> {
+        if let Backing::Computed(source, _) = &self.backing { source.chunked() } else { None }
+    }
+
+    pub(crate) fn is_chunked(&self) -> bool {
+        self.chunked().is_some()
+    }
+
+    /// See [`Chunked::check_size`].
+    pub(crate) fn check_size(&self) -> Result<()> {
+        self.chunked().map_or(Ok(()), Chunked::check_size).map_err(|error| self.locate(error))
+    }
+
     /// A tensor whose elements are made from this one's, and so have its origin.
     pub(crate) fn derived(&self, entry: Entry, source: impl Source + 'a) -> Self {
         Self {
@@ -434,6 +458,7 @@ impl<'a> Outgoing<'a> for LazyTensor<'a> {
             return Ok(Body::Variable(Arc::new(elements)));
         }
         options.limits.check_expansion(self.layout().span(), self.layout().byte_len())?;
+        self.check_size()?;
         let tensor = self.clone();
         Ok(Body::Fixed(Part::deferred(self.layout().byte_len(), move |sink| {
             let mut cursor = if as_it_lies { tensor.flat_cursor() } else { tensor.cursor() }?;

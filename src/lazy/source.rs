@@ -35,6 +35,11 @@ pub(crate) trait Source: Send + Sync {
         false
     }
 
+    /// What more there is to elements that lie in chunks.
+    fn chunked(&self) -> Option<&dyn Chunked> {
+        None
+    }
+
     /// The type and the stored bytes of quantized elements that are only listed.
     fn quantized(&self) -> Option<(&'static str, usize)> {
         None
@@ -45,6 +50,17 @@ pub(crate) trait Source: Send + Sync {
     fn place_bytes(&self) -> usize {
         if self.is_slow_to_read() { SLOW_READING_BYTES } else { BLOCK_BYTES }
     }
+}
+
+/// A source of which any box can be read by itself. It may be far larger than the limits, which apply to
+/// what is taken of it.
+pub(crate) trait Chunked {
+    /// The elements of a view in row-major order, if they are a box. The first lies `origin` bytes into this
+    /// source's.
+    fn view(&self, origin: usize, layout: &crate::base::Layout) -> Option<Arc<dyn Source>>;
+
+    /// Refuses to read all of it, if that is past the limits.
+    fn check_size(&self) -> Result<()>;
 }
 
 /// One reading of elements, with the buffers and the place that it keeps.

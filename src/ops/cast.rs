@@ -128,6 +128,7 @@ impl LazyTensor<'_> {
             )
         };
         let cast = Cast::new(own, dtype, mode).ok_or_else(refusal)?;
+        self.check_size()?;
         let entry = Entry {
             labels: self.entry().labels.clone(),
             ..Entry::new(dtype, self.shape().into())?

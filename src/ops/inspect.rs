@@ -38,7 +38,7 @@ impl Inspection {
 
 impl LazyTensor<'_> {
     /// Reads the first elements, and checks the others in bounded memory where they could be at fault.
-    /// Of a large tensor in a Parquet or npz file it reads only the first block, and of one behind
+    /// Of a large tensor that has to be decoded it reads only the first block, and of one behind
     /// a URL nothing.
     ///
     /// # Errors
@@ -60,9 +60,10 @@ impl LazyTensor<'_> {
             ));
         }
         let (dtype, width) = (self.dtype(), self.layout().width());
-        let (mut cursor, mut shown) = (self.unverified_cursor()?, Vec::new());
+        let first = if self.is_chunked() { self.corner()? } else { self.clone() };
+        let (mut cursor, mut shown) = (first.unverified_cursor()?, Vec::new());
         for position in
-            Offsets::of(self.layout()).take(PREVIEW_ELEMENTS).map(|offset| offset / width)
+            Offsets::of(first.layout()).take(PREVIEW_ELEMENTS).map(|offset| offset / width)
         {
             shown.extend(
                 cursor
@@ -77,6 +78,16 @@ impl LazyTensor<'_> {
             false => Some(self.check()?),
         };
         Ok(Inspection::new(preview_of(self.entry(), shown), byte_len))
+    }
+
+    /// The least box that has the elements of a preview.
+    fn corner(&self) -> Result<Self> {
+        let mut left = PREVIEW_ELEMENTS;
+        let mut lens = self.shape().to_vec();
+        for len in lens.iter_mut().rev() {
+            (*len, left) = (left.min(*len), left.div_ceil((*len).max(1)));
+        }
+        self.slice(&lens.iter().fold(super::Slice::new(), |slice, len| slice.range(..*len as isize)))
     }
 
     /// Reads all the elements that could be at fault, and gives the bytes of all.

@@ -231,7 +231,7 @@ impl LazyTensor<'_> {
         if self.entry().has_dim_names() {
             entry.set_dim_names(axes.iter().map(|axis| axis.name).collect())?;
         }
-        Ok(self.viewed(entry, offset))
+        Ok(self.narrowed(entry, offset))
     }
 }
 

@@ -111,19 +111,33 @@ impl Location {
 
     /// A file that this one names, which must lie in its folder or below.
     pub fn open_sibling(&self, relative: &str) -> Result<Region<'static>> {
+        let opened = self.sibling_path(relative).and_then(|path| self.open_path(&path));
+        opened.map_err(|error| error.within(Quoted(relative)))
+    }
+
+    /// As [`open_sibling`](Self::open_sibling), for one of very many files, any of which may be missing.
+    #[cfg(feature = "zarr")]
+    pub fn find_sibling(&self, relative: &str) -> Result<Option<Region<'static>>> {
+        let opened = self.sibling_path(relative).and_then(|path| {
+            self.store.open_once(&path)?.map(|blob| self.region_of(&path, blob)).transpose()
+        });
+        opened.map_err(|error| error.within(Quoted(relative)))
+    }
+
+    fn sibling_path(&self, relative: &str) -> Result<PathBuf> {
         let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        let open = || {
-            if !Path::new(relative).components().all(stays_inside) {
-                return Err(error!(Malformed, "a path in a file must be relative, and have no .."));
-            }
-            self.open_path(&self.store.resolve(&self.path, relative.as_ref())?)
-        };
-        open().map_err(|error: Error| error.within(Quoted(relative)))
+        if !Path::new(relative).components().all(stays_inside) {
+            return Err(error!(Malformed, "a path in a file must be relative, and have no .."));
+        }
+        Ok(self.store.resolve(&self.path, relative.as_ref())?)
     }
 
     fn open_path(&self, path: &Path) -> Result<Region<'static>> {
         let missing = || io::Error::new(io::ErrorKind::NotFound, "there is no such file");
-        let blob = self.store.open(path)?.ok_or_else(missing)?;
+        self.region_of(path, self.store.open(path)?.ok_or_else(missing)?)
+    }
+
+    fn region_of(&self, path: &Path, blob: Arc<dyn super::Blob>) -> Result<Region<'static>> {
         self.versions
             .iter()
             .try_for_each(|versions| versions.check(self.store.describe(path), blob.as_ref()))?;

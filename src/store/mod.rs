@@ -26,6 +26,8 @@ mod checksummed;
 mod destination;
 #[cfg(feature = "files")]
 mod disk;
+#[cfg(feature = "files")]
+mod folder;
 #[cfg(feature = "arrow-60-core")]
 mod headers;
 mod location;
@@ -42,6 +44,10 @@ mod transaction;
 #[cfg(feature = "files")]
 mod url;
 mod versions;
+#[cfg(feature = "zarr")]
+mod workers;
+#[cfg(feature = "zarr")]
+mod workspace;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -56,6 +62,8 @@ pub(crate) use checksummed::Checksummed;
 pub(crate) use destination::{Destination, ProgressCallback};
 #[cfg(feature = "files")]
 pub use disk::Disk;
+#[cfg(feature = "files")]
+pub(crate) use folder::FolderWriter;
 pub(crate) use location::Location;
 pub use memory::Memory;
 pub(crate) use region::{Region, RegionReader};
@@ -69,6 +77,10 @@ pub(crate) use transaction::Transaction;
 #[cfg(feature = "files")]
 pub use url::describe;
 pub use versions::Versions;
+#[cfg(feature = "zarr")]
+pub(crate) use workers::{share_out, threads};
+#[cfg(feature = "zarr")]
+pub(crate) use workspace::Workspace;
 
 /// In a remote file, fetching a gap of up to this size is cheaper than another request.
 pub(crate) const NEAR_BYTES: u64 = 128 << 10;
@@ -101,6 +113,19 @@ pub trait Store: Debug + Send + Sync {
     #[expect(clippy::missing_errors_doc)]
     fn list_folders(&self, _folder: &Path) -> io::Result<Vec<OsString>> {
         Ok(Vec::new())
+    }
+
+    /// As [`open`](Self::open), for one of very many files, which a store that remembers files should forget.
+    #[expect(clippy::missing_errors_doc)]
+    fn open_once(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
+        self.open(path)
+    }
+
+    /// Starts a folder that takes the place of the one at `path` in one step, if the store can do that. If
+    /// not, the files are committed one by one, and those that mark the folder last.
+    #[expect(clippy::missing_errors_doc)]
+    fn create_folder(&self, _path: &Path) -> io::Result<Option<Box<dyn NewFolder>>> {
+        Ok(None)
     }
 
     /// The path of a file that the input at `input` names. `relative` has no root and no `..`. A
@@ -160,8 +185,25 @@ pub trait NewBlob: Write + Send {
     fn commit(self: Box<Self>) -> io::Result<()>;
 }
 
+/// A folder that is being written, by any number of threads. Dropped before its commit, it leaves nothing.
+pub trait NewFolder: Send + Sync {
+    /// Adds a file, whose bytes `fill` writes. `relative` has no root and no `..`.
+    ///
+    /// # Errors
+    ///
+    /// The store's own, and those of `fill`.
+    fn add(&self, relative: &Path, fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>) -> io::Result<()>;
+
+    /// Makes the folder appear under its path, with none of an older one's files.
+    ///
+    /// # Errors
+    ///
+    /// The store's own.
+    fn commit(self: Box<Self>) -> io::Result<()>;
+}
+
 /// No lock here guards a state that a panic could leave half changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -65,7 +65,15 @@ impl Cancellation {
     }
 }
 
-fn cancelled() -> io::Error {
+/// Lets the waits of this work end with a cancellation.
+pub(super) fn watching<T>(cancellation: &Cancellation, work: impl FnOnce() -> T) -> T {
+    let outer = CANCELLATION.replace(Some(cancellation.clone()));
+    let outcome = work();
+    CANCELLATION.set(outer);
+    outcome
+}
+
+pub(super) fn cancelled() -> io::Error {
     io::Error::other("the save was cancelled")
 }
 
@@ -76,6 +84,9 @@ pub(crate) struct Transaction {
     pending: Arc<Pending>,
     keeps_named_file: bool,
     stale: Vec<PathBuf>,
+    /// If what the caller has named is a folder.
+    #[cfg(feature = "files")]
+    pub folder: Option<super::FolderWriter>,
     cancellation: Cancellation,
     progress: ProgressCallback,
 }
@@ -86,20 +97,46 @@ impl Transaction {
         cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<(Self, Destination<'static>)> {
+        let transaction = Self::new(location, cancellation, progress);
+        let (_, destination) = transaction.create(location, location)?;
+        Ok((transaction, destination))
+    }
+
+    /// For a format whose folders have a file with the name of one of the `markers`. Nothing can be written
+    /// to the destination.
+    #[cfg(feature = "files")]
+    pub fn begin_folder(
+        location: &Location,
+        markers: &'static [&'static str],
+        cancellation: &Cancellation,
+        progress: &ProgressCallback,
+    ) -> Result<(Self, Destination<'static>)> {
+        let mut transaction = Self::new(location, cancellation, progress);
+        let mut pending = locked(&transaction.pending);
+        cancellation.check()?;
+        let folder = super::FolderWriter::create(location, markers, cancellation, progress)?;
+        pending.push(Box::new(super::folder::PendingFolder(folder.clone())));
+        drop(pending);
+        transaction.folder = Some(folder);
+        let destination = Destination { name: Some(location.to_string()), ..Destination::of_writer(transaction.writer(0)) };
+        Ok((transaction, destination))
+    }
+
+    fn new(location: &Location, cancellation: &Cancellation, progress: &ProgressCallback) -> Self {
         let transaction = Self {
             location: location.clone(),
             pending: Arc::default(),
             keeps_named_file: true,
             stale: Vec::new(),
+            #[cfg(feature = "files")]
+            folder: None,
             cancellation: cancellation.clone(),
             progress: progress.clone(),
         };
         let mut transactions = locked(&cancellation.transactions);
         transactions.retain(|other| other.strong_count() > 0);
         transactions.push(Arc::downgrade(&transaction.pending));
-        drop(transactions);
-        let (_, destination) = transaction.create(location, location)?;
-        Ok((transaction, destination))
+        transaction
     }
 
     /// The file that the caller has named.
@@ -192,10 +229,7 @@ impl PendingWriter {
     fn with_blob<T>(&self, work: impl FnOnce(&mut dyn NewBlob) -> io::Result<T>) -> io::Result<T> {
         let mut pending = locked(&self.pending);
         let blob = pending.get_mut(self.index).ok_or_else(cancelled)?;
-        let outer = CANCELLATION.replace(Some(self.cancellation.clone()));
-        let outcome = work(blob.as_mut());
-        CANCELLATION.set(outer);
-        outcome
+        watching(&self.cancellation, || work(blob.as_mut()))
     }
 }
 

@@ -77,7 +77,7 @@ fn every_format_passes_through_a_pipe() {
     for format in writable() {
         let child = piped(folder.path(), &format!("convert - --from {format} -o - --to {format}"));
         child.stdin.as_ref().unwrap().write_all(&encode(*format, &tensors)).unwrap();
-        assert_eq!(child.wait_with_output().unwrap().stdout, encode(*format, &tensors));
+        assert!(child.wait_with_output().unwrap().stdout == encode(*format, &tensors), "{format}");
     }
 }
 

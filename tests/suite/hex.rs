@@ -61,6 +61,17 @@ pub fn annotated(format: Format, bytes: &[u8]) -> String {
             notes.text_header(8, 2);
         }
         Format::Safetensors => notes.text_header(0, 8),
+        Format::Executorch => {
+            notes.scalar(0, 4, "root");
+            notes.note(4, 8, "identifiers");
+            notes.scalar(12, 4, "header length");
+            notes.scalar(16, 8, "FlatBuffer's offset");
+            let len = notes.scalar(24, 8, "FlatBuffer's size");
+            let start = notes.scalar(32, 8, "segments' offset");
+            notes.scalar(40, 8, "segments' size");
+            notes.note(56, len - 8, "FlatBuffer");
+            notes.rest(start, "segments");
+        }
         _ => return arrow_messages(bytes),
     }
     notes.render()

@@ -33,8 +33,8 @@ proptest! {
         prop_assert_eq!(&elements(&tensor), &expected);
         let formats = writable().filter(|format| {
             holds(**format, dtype)
-                && (**format, dtype, tensor.shape().last().unwrap_or(&1) % 2)
-                    != (Format::Safetensors, DType::F4E2M1, 1)
+                && !(matches!(format, Format::Safetensors | Format::Pytorch)
+                    && (dtype, tensor.shape().last().unwrap_or(&1) % 2) == (DType::F4E2M1, 1))
         });
         for first in formats.clone() {
             let frame = first.encode(&tensor).unwrap();
@@ -128,7 +128,8 @@ fn every_truncation_is_refused() {
                     | Format::ArrowFile
                     | Format::FlatbufferBundle
                     | Format::Parquet
-                    | Format::Npz,
+                    | Format::Npz
+                    | Format::Pytorch,
                 ) => {
                     assert!(matches!(
                         error.kind(),
@@ -160,10 +161,12 @@ fn extreme_shapes_survive_every_format() {
         [&[][..], &[0], &[3, 0, 2], &[0, 1 << 32], &[1 << 40, 0], &[252], &[253], &[65536], &ones]
     {
         let tensor = counting(DType::I32, shape);
-        // Parquet stores something for every row.
-        for format in
-            writable().filter(|format| **format != Format::Parquet || shape != [1 << 40, 0])
-        {
+        for format in writable().filter(|format| match format {
+            // Parquet stores something for every row.
+            Format::Parquet => shape != [1 << 40, 0],
+            Format::Executorch => shape.iter().all(|len| *len < 1 << 31),
+            _ => true,
+        }) {
             assert_eq!(
                 format.decode(encode(*format, std::slice::from_ref(&tensor))).unwrap(),
                 tensor,

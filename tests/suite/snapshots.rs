@@ -5,6 +5,11 @@ use tensorwire::*;
 use crate::hex::annotated;
 use crate::support::*;
 
+/// The bytes of the others are mostly their containers'.
+fn shown_formats() -> impl Iterator<Item = &'static Format> {
+    writable().filter(|format| ![Format::Parquet, Format::Npz, Format::Pytorch].contains(format))
+}
+
 fn shown(format: Format, frame: &Frame<'_>) -> String {
     match format {
         Format::Json => String::from_utf8(frame.to_vec().unwrap()).unwrap(),
@@ -34,8 +39,7 @@ fn tensors_have_a_short_snapshot_that_is_the_same_for_any_layout() {
 
 #[test]
 fn every_dtype_in_every_format() {
-    // The bytes of these two are their crates' choice.
-    for format in writable().filter(|format| ![Format::Parquet, Format::Npz].contains(format)) {
+    for format in shown_formats() {
         let section = |dtype: &DType| match format.encode(&sample(*dtype)) {
             Ok(frame) => format!("== {dtype}\n{}", shown(*format, &frame)),
             Err(error) => format!("== {dtype}\nrefused: {error}\n"),
@@ -59,8 +63,7 @@ fn a_column_major_tensor_with_names_and_metadata() {
     };
     insta::assert_snapshot!(
         "labelled",
-        writable()
-            .filter(|format| ![Format::Parquet, Format::Npz].contains(format))
+        shown_formats()
             .map(section)
             .collect::<Vec<_>>()
             .join("\n")

@@ -215,8 +215,9 @@ fn ten_rows_of_a_blob_read_little_of_it() {
     let tensor = counting(DType::F32, &[8192, 128]);
     let (rows, options) =
         ("5000:5010".parse().unwrap(), EncodeOptions::new().batch_bytes(256 << 10));
-    // An npz member has one checksum over all of it, and JSON has no offsets.
-    for format in writable().filter(|format| ![Format::Npz, Format::Json].contains(format)) {
+    // A zip's member has one checksum over all of it, and JSON has no offsets.
+    let read_whole = [Format::Npz, Format::Pytorch, Format::Json];
+    for format in writable().chain([&Format::Fvecs]).filter(|format| !read_whole.contains(format)) {
         let blob = counted(*format, &tensor, &options);
         let mut file = OpenOptions::new().format(*format).open_blob(blob.clone()).unwrap();
         let part = file.next().unwrap().unwrap().slice(&rows).unwrap().load().unwrap();

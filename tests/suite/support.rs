@@ -11,7 +11,9 @@ pub const STREAMABLE: [Format; 3] = [Format::Compact, Format::ArrowTensor, Forma
 
 /// kserve is written as JSON, which holds only some values, and has tests of its own.
 pub fn writable() -> impl Iterator<Item = &'static Format> + Clone {
-    Format::ALL.iter().filter(|format| format.is_writable() && **format != Format::Kserve)
+    use Format::{Bvecs, Fvecs, Ivecs, Kserve, Raw, Zarr};
+    let apart = |format| [Bvecs, Fvecs, Ivecs, Kserve, Raw, Zarr].contains(format);
+    Format::ALL.iter().filter(move |format| format.is_writable() && !apart(format))
 }
 
 pub fn seeded(cases: u32) -> Config {
@@ -61,8 +63,16 @@ pub fn holds(format: Format, dtype: DType) -> bool {
         Format::Compact => {
             !is_for_models && !matches!(dtype, DType::F16 | DType::Complex64 | DType::Complex128)
         }
-        Format::Onnx => !dtype.is_media(),
-        Format::OnnxModel => false,
+        Format::Onnx | Format::Zarr => !dtype.is_media(),
+        Format::Fvecs => dtype == DType::F32,
+        Format::Ivecs => dtype == DType::I32,
+        Format::Bvecs => dtype == DType::U8,
+        Format::Raw => dtype.bits().is_some_and(|bits| bits >= 8),
+        Format::OnnxModel | Format::Gguf | Format::Tflite => false,
+        Format::Pytorch => dtype.width().is_some() && !(dtype.is_integer() && is_for_models),
+        Format::Executorch => {
+            dtype.bits().is_some_and(|bits| bits >= 8) && !dtype.is_complex() && dtype != DType::F8E8M0
+        }
         Format::Kserve => {
             !dtype.is_media()
                 && !matches!(dtype, DType::Complex64 | DType::Complex128)

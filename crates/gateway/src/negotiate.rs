@@ -85,7 +85,7 @@ impl Formats {
         let writable = [request]
             .into_iter()
             .chain(Format::ALL.iter().copied())
-            .filter(|format| format.is_writable());
+            .filter(|format| format.is_writable() && !format.is_folder());
         let names = writable
             .map(|format| if format == json { JSON } else { format.media_type() })
             .chain([json.media_type()])

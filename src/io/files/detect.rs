@@ -37,8 +37,11 @@ pub(super) fn format_of_index(file: &Location) -> Option<Format> {
 }
 
 pub(super) fn by_name(file: &Location) -> Option<Format> {
-    let has_name = |format: &Format| (format.spec().has_name)(&file.name());
+    let name = file.name();
+    let marks = |format: &Format| format.spec().markers.contains(&name.as_str());
+    let has_name = |format: &Format| (format.spec().has_name)(&name);
     format_of_index(file)
+        .or_else(|| Format::ALL.iter().copied().find(marks))
         .or_else(|| Format::from_extension(&file.extension()?))
         .or_else(|| Format::ALL.iter().copied().find(has_name))
 }
@@ -56,6 +59,10 @@ pub(super) fn unknown_format(file: Option<&Location>, remedy: Remedy) -> Error {
 /// By its signature, else by its name, else by its content. It waits for no more bytes than it
 /// must, since a pipe's next may be long in coming.
 pub(super) fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<Format> {
+    // Raw elements may be any bytes at all.
+    if let Some(format) = file.and_then(by_name).filter(|format| format.name() == "raw") {
+        return Ok(format);
+    }
     for len in (8..=SIGNATURE_BYTES).step_by(8) {
         let start = input.peek(len)?;
         if let Some(format) = Format::from_signature(start) {

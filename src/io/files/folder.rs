@@ -14,6 +14,34 @@ use crate::store::{Ahead, Location};
 /// Links can make a few folders look like any number.
 const MAX_FOLDERS: usize = 1 << 20;
 
+/// What a path leads to.
+enum Found {
+    File,
+    /// A folder that is one input, by this file in it.
+    Marker(Location),
+    Files(Vec<Location>),
+}
+
+impl Found {
+    fn at(path: &Location, stated: Option<Format>) -> Result<Self> {
+        // Listing such a folder may take long, and a web server can't do it at all.
+        if let Some(format) = stated.or_else(|| by_name(path))
+            && !format.spec().markers.contains(&path.name().as_str())
+        {
+            for marker in format.spec().markers.iter().map(|name| path.child(name)) {
+                if marker.exists()? {
+                    return Ok(Self::Marker(marker));
+                }
+            }
+        }
+        let Some(files) = path.list()? else { return Ok(Self::File) };
+        let formats = Format::ALL.iter().filter(|format| stated.is_none_or(|stated| stated == **format));
+        let mut markers = formats.flat_map(|format| format.spec().markers);
+        let marker = markers.find_map(|name| files.iter().find(|file| file.name() == *name).cloned());
+        Ok(marker.map_or(Self::Files(files), Self::Marker))
+    }
+}
+
 impl OpenOptions {
     pub(super) fn inputs(
         &self,
@@ -24,12 +52,14 @@ impl OpenOptions {
             named = (shards.inputs_of_named)(named)?;
         }
         let mut inputs = Vec::new();
-        for (location, files) in named.iter().zip(Ahead::each(&named, Location::list)) {
-            match files.map_err(|error| location.locate(error))? {
-                Some(files) => inputs.extend(
+        let stated = self.format;
+        for (location, found) in named.iter().zip(Ahead::each(&named, move |named| Found::at(named, stated))) {
+            match found.map_err(|error| location.locate(error))? {
+                Found::Files(files) => inputs.extend(
                     self.of_folder(location, files).map_err(|error| location.locate(error))?,
                 ),
-                None => inputs.push(Pending::File(location.clone(), Warnings::default())),
+                Found::Marker(marker) => inputs.push(Pending::Marked(location.clone(), marker)),
+                Found::File => inputs.push(Pending::File(location.clone(), Warnings::default())),
             }
         }
         Ok(inputs)

@@ -15,6 +15,8 @@ use crate::store::{Ahead, Location};
 pub(super) enum Pending {
     /// A file, with what there is to tell of the folder that it was found in.
     File(Location, Warnings),
+    /// A folder, with the file that marks it as one input.
+    Marked(Location, Location),
     /// A folder with its parts, which had to be opened to know that they are one table.
     Table(Location, Vec<Location>, Box<TensorFile<'static>>),
 }
@@ -29,6 +31,7 @@ impl Pending {
             Self::File(file, warnings) => {
                 Ok(options.open_one(&file, hits)?.with_warnings(&warnings))
             }
+            Self::Marked(folder, marker) => Ok(options.open_one(&marker, None)?.of_file(&folder, hits)),
             Self::Table(folder, _, table) => Ok(table.of_file(&folder, hits)),
         }
     }
@@ -36,7 +39,7 @@ impl Pending {
     /// The input, with its parts if it is a table.
     fn locations(&self) -> (Location, Vec<Location>) {
         match self {
-            Self::File(file, _) => (file.clone(), Vec::new()),
+            Self::File(file, _) | Self::Marked(file, _) => (file.clone(), Vec::new()),
             Self::Table(folder, parts, _) => (folder.clone(), parts.clone()),
         }
     }

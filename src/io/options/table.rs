@@ -1,8 +1,8 @@
 //! The options: each one's name, value, help and effect.
 
-use super::values::{entries, flag, number, pair, size, tolerance};
+use super::values::{entries, flag, number, pair, size, sizes, tolerance};
 use super::{Group, Kind, Setting, Settings, put};
-use crate::base::{Columns, Compression, MediaTags, OnDuplicate, Result, Rows};
+use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Result, Rows};
 use crate::dtype::DType;
 use crate::io::Format;
 
@@ -44,8 +44,14 @@ pub static OPTIONS: &[Setting] = {
         switch(Reading, "dequantize", "Read the quantized tensors of GGUF and TFLite as f32")
             .then(|s, v| set(&mut s.decode.dequantize, flag(v)?)),
         option(Reading, "input-dtype", Value, "DTYPE",
-            "What an npy array of opaque bytes holds, such as bf16 that was saved as V2",
+            "What raw bytes hold, or an npy array of opaque ones, such as bf16 that was saved as V2",
             |s, v| set(&mut s.decode.input_dtype, Some(v.parse::<DType>()?.name()))),
+        option(Reading, "input-shape", List, "-1,768", "The shape of raw bytes; one size may be -1 [default: -1]",
+            |s, v| set(&mut s.decode.input_shape, Some(sizes(v)?))),
+        option(Reading, "input-offset", Value, "SIZE", "Pass over this many bytes before raw elements",
+            |s, v| set(&mut s.decode.input_offset, size(v)?)),
+        option(Reading, "input-endian", Value, "ORDER", "The order of a raw number's bytes [default: little]",
+            |s, v| set(&mut s.decode.input_endian, v.parse()?)).of(names_of!(Endian)),
         option(Reading, "input-media-tags", Value, "DIALECT",
             "The media dialect of compact input, where it can't be told",
             |s, v| set(&mut s.decode.media_tags, Some(v.parse()?))).of(names_of!(MediaTags)),
@@ -92,10 +98,7 @@ pub static OPTIONS: &[Setting] = {
             "Remove the dimension names, for a format that has no place for them"),
         option(Changing, "reshape", List, "-1,3",
             "Give the elements another shape, in row-major order; one size may be -1",
-            |s, v| {
-                let sizes: Vec<isize> = entries(v).map(number).collect::<Result<_>>()?;
-                s.change(|c| c.reshape(&sizes))
-            }),
+            |s, v| sizes(v).and_then(|sizes| s.change(|c| c.reshape(&sizes)))),
         option(Changing, "cast", Value, "DTYPE", "Change every tensor's dtype; fail if any value would change",
             |s, v| v.parse().and_then(|dtype| s.change(|c| c.cast(dtype)))).of(names_of!(DType)),
         option(Changing, "cast-floats", Value, "DTYPE", "Cast only the tensors of a floating-point dtype",
@@ -118,7 +121,7 @@ pub static OPTIONS: &[Setting] = {
         option(Writing, "on-duplicate", Value, "CHOICE",
             "For a repeated name, where the format needs distinct ones [default: rename, with a warning]",
             |s, v| set(&mut s.encode.on_duplicate, Some(v.parse()?))).of(names_of!(OnDuplicate)),
-        option(Writing, "compression", Value, "CODEC", "Compress Arrow, Parquet or npz",
+        option(Writing, "compression", Value, "CODEC", "Compress Arrow, Parquet, npz or Zarr",
             |s, v| set(&mut s.encode.compression, Some(v.parse()?))).of(names_of!(Compression)),
         option(Writing, "rows", Value, "ROWS",
             "What a row of Arrow or Parquet is [default: the first of these that fits]",
@@ -130,6 +133,10 @@ pub static OPTIONS: &[Setting] = {
             |s, v| flag(v).and_then(|has_them| put(&mut s.encode, |e| e.label_columns(has_them)))),
         option(Writing, "batch-bytes", Value, "SIZE", "The most bytes of elements in a record batch or row group",
             |s, v| set(&mut s.encode.batch_bytes, Some(size(v)?))),
+        option(Writing, "chunks", List, "1,256,256", "The shape of Zarr's chunks; -1 is all of an axis [default: rows of 4MiB]",
+            |s, v| set(&mut s.encode.chunks, Some(sizes(v)?))).about_files(),
+        option(Writing, "shards", List, "16,1024,1024", "Put Zarr's chunks into files of this shape",
+            |s, v| set(&mut s.encode.shards, Some(sizes(v)?))).about_files(),
         option(Writing, "max-shard-size", Value, "SIZE", "Split safetensors into shards of this size, with an index",
             |s, v| set(&mut s.encode.max_shard_size, Some(size(v)?))).about_files(),
         option(Writing, "media-tags", Value, "DIALECT",

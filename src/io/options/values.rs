@@ -43,3 +43,7 @@ pub(super) fn entries(text: &str) -> impl Iterator<Item = &str> {
     let text = text.trim().trim_start_matches(['[', '(']).trim_end_matches([']', ')']).trim();
     text.split_terminator(',').map(str::trim)
 }
+
+pub(super) fn sizes(text: &str) -> Result<Vec<isize>> {
+    entries(text).map(number).collect()
+}

@@ -3,6 +3,7 @@
 mod file;
 mod links;
 mod new_file;
+mod new_folder;
 mod reserve;
 mod write_behind;
 
@@ -16,7 +17,7 @@ use bytes::Bytes;
 use file::DiskFile;
 use new_file::NewFile;
 
-use super::{Blob, NewBlob, Store, url};
+use super::{Blob, NewBlob, NewFolder, Store, url};
 
 /// The file system, which is the store that files are in unless you name another.
 ///
@@ -105,11 +106,18 @@ impl Store for Disk {
     }
 
     fn list_folders(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        names_in(folder, true)
+        names_in(if folder.as_os_str().is_empty() { Path::new(".") } else { folder }, true)
     }
 
     fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>> {
         Ok(Box::new(NewFile::create(path, replaces, self)?))
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<Option<Box<dyn NewFolder>>> {
+        if self.is_dash(path) {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "it can't take a folder"));
+        }
+        Ok(Some(Box::new(new_folder::DiskFolder::create(path, self)?)))
     }
 
     fn remove(&self, paths: &[PathBuf]) -> io::Result<()> {

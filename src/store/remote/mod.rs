@@ -153,6 +153,12 @@ impl Store for Remote {
         self.open_now(path).inspect(|file| _ = locked(&snapshot.files).insert(text, file.clone()))
     }
 
+    fn open_once(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
+        let text = text_of(path)?;
+        let known = self.snapshot.as_ref().and_then(|all| locked(&all.files).get(&text).cloned());
+        known.map_or_else(|| self.open_now(path), Ok)
+    }
+
     /// The path is tried as a file first, since many who may read a bucket may not list it.
     fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>> {
         let (text, has_slash) =

@@ -22,14 +22,18 @@ impl Temporary {
 
     /// `len` bytes, which `fill` writes in place.
     pub fn filled(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Bytes> {
+        let mut map = Self::zeroed(len)?;
+        fill(&mut map)?;
+        Ok(Bytes::from_owner(map))
+    }
+
+    pub fn zeroed(len: usize) -> Result<MmapMut> {
         let Self(file) = Self::new()?;
         // On a full disk, a store into a hole of the map would end the process.
         let mut zeros = io::BufReader::with_capacity(1 << 20, io::repeat(0).take(len as u64));
         io::copy(&mut zeros, &mut &file).map_err(in_temporary_folder)?;
         // SAFETY: the file has no name, and its only handle ends here.
-        let mut map = unsafe { MmapMut::map_mut(&file) }.map_err(in_temporary_folder)?;
-        fill(&mut map)?;
-        Ok(Bytes::from_owner(map))
+        unsafe { MmapMut::map_mut(&file) }.map_err(in_temporary_folder)
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {

@@ -1,0 +1,147 @@
+//! Reads Blosc 1: blocks that are shuffled, perhaps split by the bytes of their elements, and compressed.
+
+use byteorder::{ByteOrder, LittleEndian};
+
+use super::compression::{self, check_len, damaged};
+use crate::base::{Error, Layout, Result, error, to_usize};
+use crate::kernels::gather::Strided;
+use crate::store::Workspace;
+
+const HEADER_LEN: usize = 16;
+const BYTES_SHUFFLED: u8 = 1;
+const COPIED: u8 = 2;
+const BITS_SHUFFLED: u8 = 4;
+const NOT_SPLIT: u8 = 16;
+
+type Inflate = fn(&[u8], &mut [u8]) -> Result<()>;
+
+fn cut_short() -> Error {
+    damaged("it is cut short")
+}
+
+fn number(stored: &[u8], at: usize) -> Result<usize> {
+    let bytes = stored.get(at..at.saturating_add(4)).ok_or_else(cut_short)?;
+    Ok(to_usize(LittleEndian::read_u32(bytes)))
+}
+
+pub(super) fn inflate(stored: &[u8], plain: &mut [u8], spare: &mut Workspace) -> Result<()> {
+    let &[version, _, flags, width, ..] = stored else { return Err(cut_short()) };
+    let (width, block_len) = (usize::from(width), number(stored, 8)?);
+    check_len(number(stored, 4)?, plain.len())?;
+    check_len(stored.len(), number(stored, 12)?)?;
+    let inflate: Inflate = match (version, flags >> 5) {
+        (1 | 2, 0) => blosclz,
+        (1 | 2, 1) => compression::lz4,
+        (1 | 2, 2) => compression::snappy,
+        (1 | 2, 3) => compression::zlib,
+        (1 | 2, 4) => compression::zstd,
+        (_, codec) => return Err(error!(Unsupported, "it is of Blosc's version {version} and codec {codec}")),
+    };
+    if flags & COPIED != 0 {
+        return copy(stored.split_at(HEADER_LEN).1, plain);
+    } else if width == 0 || block_len == 0 {
+        return Err(damaged("its elements or blocks have no bytes"));
+    }
+    let may_split = flags & NOT_SPLIT == 0 && width <= 16 && block_len / width >= 128;
+    for (index, block) in plain.chunks_mut(block_len).enumerate() {
+        let splits = if may_split && block.len() == block_len { width } else { 1 };
+        let parts = stored.get(number(stored, HEADER_LEN + 4 * index)?..).ok_or_else(cut_short)?;
+        let count = block.len() / width;
+        let unshuffle = match flags {
+            _ if flags & BYTES_SHUFFLED != 0 && width > 1 => unshuffle_bytes,
+            _ if flags & BITS_SHUFFLED != 0 && count % 8 == 0 => unshuffle_bits,
+            _ => {
+                inflate_parts(parts, splits, inflate, block)?;
+                continue;
+            }
+        };
+        let shuffled = spare.room(block.len())?;
+        inflate_parts(parts, splits, inflate, shuffled)?;
+        let ((shuffled, odd), (elements, end)) = (shuffled.split_at(count * width), block.split_at_mut(count * width));
+        end.copy_from_slice(odd);
+        if count > 0 {
+            unshuffle(shuffled, width, elements)?;
+        }
+    }
+    Ok(())
+}
+
+fn copy(stored: &[u8], plain: &mut [u8]) -> Result<()> {
+    check_len(stored.len(), plain.len()).map(|()| plain.copy_from_slice(stored))
+}
+
+/// Each part is behind its length. One that compression wouldn't shrink is as it was.
+fn inflate_parts(mut parts: &[u8], count: usize, inflate: Inflate, block: &mut [u8]) -> Result<()> {
+    check_len(block.len(), block.len() / count * count)?;
+    for plain in block.chunks_mut(block.len() / count) {
+        let len = number(parts, 0)?;
+        let (stored, rest) = parts.split_at(4).1.split_at_checked(len).ok_or_else(cut_short)?;
+        if len == plain.len() { copy(stored, plain) } else { inflate(stored, plain) }?;
+        parts = rest;
+    }
+    Ok(())
+}
+
+/// The first bytes of all the elements come first, then the second ones, and so on.
+fn unshuffle_bytes(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<()> {
+    let layout = Layout::row_major([width, shuffled.len() / width][..].into(), 1)?.permuted(&[1, 0])?;
+    Strided::new(shuffled, &layout).gather(elements);
+    Ok(())
+}
+
+/// The same for each bit of each byte, lowest first.
+fn unshuffle_bits(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<()> {
+    let row_len = shuffled.len() / width / 8;
+    for (byte, rows) in shuffled.chunks_exact(8 * row_len).enumerate() {
+        for (group, eight) in elements.chunks_exact_mut(8 * width).enumerate() {
+            let column = rows.iter().skip(group).step_by(row_len).rev();
+            let mut square = column.fold(0, |square, row| square << 8 | u64::from(*row));
+            // Transposes 8 by 8 bits, by swapping the corners of ever larger squares.
+            for (shift, mask) in [(7, 0x00aa_00aa_00aa_00aa), (14, 0x0000_cccc_0000_cccc), (28, 0xf0f0_f0f0)] {
+                let differing = (square ^ (square >> shift)) & mask;
+                square ^= differing ^ (differing << shift);
+            }
+            eight.iter_mut().skip(byte).step_by(width).zip(square.to_le_bytes()).for_each(|(out, own)| *out = own);
+        }
+    }
+    Ok(())
+}
+
+/// Blosc's own codec. Each run of literals, and each match, starts with a byte that tells which it is.
+fn blosclz(stored: &[u8], plain: &mut [u8]) -> Result<()> {
+    const FAR: usize = (31 << 8) + 255;
+    let (mut rest, mut done) = (stored, 0);
+    let next = |rest: &mut &[u8]| rest.split_off_first().map(|byte| usize::from(*byte)).ok_or_else(cut_short);
+    while !rest.is_empty() {
+        // The first is always a run.
+        let control = next(&mut rest)? & if done == 0 { 31 } else { 255 };
+        let mut len = if control < 32 { control + 1 } else { (control >> 5) + 2 };
+        if control < 32 {
+            let literals = rest.split_off(..len).ok_or_else(cut_short)?;
+            plain.get_mut(done..done + len).ok_or_else(|| damaged("it is too long"))?.copy_from_slice(literals);
+        } else {
+            let mut goes_on = control >> 5 == 7;
+            while goes_on {
+                let more = next(&mut rest)?;
+                (len, goes_on) = (len + more, more == 255);
+            }
+            let back = match ((control & 31) << 8) + next(&mut rest)? {
+                FAR => FAR + (next(&mut rest)? << 8) + next(&mut rest)?,
+                near => near,
+            };
+            let start = done.checked_sub(back + 1).filter(|_| len <= plain.len() - done);
+            repeat(plain, start.ok_or_else(|| damaged("a match lies outside it"))?, done, len);
+        }
+        done += len;
+    }
+    check_len(done, plain.len())
+}
+
+/// Copies `len` bytes from `start` to `end`. What has been copied is copied on, if they overlap.
+fn repeat(plain: &mut [u8], start: usize, mut end: usize, mut len: usize) {
+    while len > 0 {
+        let step = len.min(end - start);
+        plain.copy_within(start..start + step, end);
+        (end, len) = (end + step, len - step);
+    }
+}

@@ -1,0 +1,95 @@
+//! The codecs that compress a chunk's bytes.
+
+use std::io::{self, Read};
+
+use byteorder::{ByteOrder, LittleEndian};
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+
+use super::blosc;
+use crate::base::{Error, Result, error, to_usize};
+use crate::store::Workspace;
+
+#[derive(Clone, Copy)]
+pub(super) enum Compressor {
+    Gzip,
+    Zlib,
+    Zstd,
+    /// numcodecs' own: the length, and then one block.
+    Lz4,
+    Blosc,
+}
+
+impl Compressor {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.strip_prefix("numcodecs.").unwrap_or(name) {
+            "gzip" => Self::Gzip,
+            "zlib" => Self::Zlib,
+            "zstd" => Self::Zstd,
+            "lz4" => Self::Lz4,
+            "blosc" => Self::Blosc,
+            _ => return None,
+        })
+    }
+
+    /// The length that a chunk inflates to, or more than `most` if it is more.
+    pub fn inflated_len(self, stored: &[u8], most: usize) -> Result<usize> {
+        let stated = |at: usize| stored.get(at..at + 4).map(|len| to_usize(LittleEndian::read_u32(len)));
+        let stream: Box<dyn Read> = match self {
+            Self::Gzip => Box::new(MultiGzDecoder::new(stored)),
+            Self::Zlib => Box::new(ZlibDecoder::new(stored)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(stored)?),
+            Self::Lz4 => return stated(0).ok_or_else(|| damaged("it is cut short")),
+            Self::Blosc => return stated(4).ok_or_else(|| damaged("it is cut short")),
+        };
+        io::copy(&mut stream.take((most as u64).saturating_add(1)), &mut io::sink()).map(to_usize).map_err(damaged)
+    }
+
+    /// `plain` must have the length that the chunk inflates to.
+    pub fn inflate(self, stored: &[u8], plain: &mut [u8], spare: &mut Workspace) -> Result<()> {
+        match self {
+            Self::Gzip => stream(MultiGzDecoder::new(stored), plain),
+            Self::Zlib => zlib(stored, plain),
+            Self::Zstd => zstd(stored, plain),
+            Self::Lz4 => lz4(stored.get(4..).unwrap_or_default(), plain),
+            Self::Blosc => blosc::inflate(stored, plain, spare),
+        }
+    }
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    error!(Malformed, "it is damaged: {cause}")
+}
+
+pub(super) fn check_len(have: usize, need: usize) -> Result<()> {
+    if have == need { Ok(()) } else { Err(damaged(format_args!("it has {have} bytes, not {need}"))) }
+}
+
+/// Reading on to the end tests the stream's checksum.
+fn stream(mut decoder: impl Read, plain: &mut [u8]) -> Result<()> {
+    decoder.read_exact(plain).map_err(damaged)?;
+    check_len(plain.len() + decoder.read(&mut [0]).map_err(damaged)?, plain.len())
+}
+
+pub(super) fn zlib(stored: &[u8], plain: &mut [u8]) -> Result<()> {
+    stream(ZlibDecoder::new(stored), plain)
+}
+
+pub(super) fn zstd(stored: &[u8], plain: &mut [u8]) -> Result<()> {
+    check_len(zstd::bulk::decompress_to_buffer(stored, plain).map_err(damaged)?, plain.len())
+}
+
+pub(super) fn lz4(stored: &[u8], plain: &mut [u8]) -> Result<()> {
+    check_len(lz4_flex::block::decompress_into(stored, plain).map_err(damaged)?, plain.len())
+}
+
+pub(super) fn snappy(stored: &[u8], plain: &mut [u8]) -> Result<()> {
+    check_len(snap::raw::Decoder::new().decompress(stored, plain).map_err(damaged)?, plain.len())
+}
+
+/// The bytes before the CRC-32C at their end, if they have it.
+pub(super) fn checked(bytes: &[u8]) -> Result<&[u8]> {
+    match bytes.split_last_chunk() {
+        Some((rest, crc)) if crc32c::crc32c(rest) == u32::from_le_bytes(*crc) => Ok(rest),
+        _ => Err(damaged("its bytes fail their checksum")),
+    }
+}

@@ -1,0 +1,162 @@
+//! Zarr's data types and fill values.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::base::{Quoted, Result, error};
+use crate::dtype::DType;
+use crate::kernels::number::CastMode;
+use crate::tensor::Tensor;
+
+/// The names of version 3. An element of less than a byte has one to itself.
+pub(super) const NAMES: &[(DType, &str)] = &[
+    (DType::Bool, "bool"),
+    (DType::I8, "int8"),
+    (DType::I16, "int16"),
+    (DType::I32, "int32"),
+    (DType::I64, "int64"),
+    (DType::U8, "uint8"),
+    (DType::U16, "uint16"),
+    (DType::U32, "uint32"),
+    (DType::U64, "uint64"),
+    (DType::F16, "float16"),
+    (DType::F32, "float32"),
+    (DType::F64, "float64"),
+    (DType::Complex64, "complex64"),
+    (DType::Complex128, "complex128"),
+    (DType::BF16, "bfloat16"),
+    (DType::F8E4M3Fn, "float8_e4m3fn"),
+    (DType::F8E4M3Fnuz, "float8_e4m3fnuz"),
+    (DType::F8E5M2, "float8_e5m2"),
+    (DType::F8E5M2Fnuz, "float8_e5m2fnuz"),
+    (DType::F8E8M0, "float8_e8m0fnu"),
+    (DType::F4E2M1, "float4_e2m1fn"),
+    (DType::Int4, "int4"),
+    (DType::UInt4, "uint4"),
+    (DType::Int2, "int2"),
+    (DType::UInt2, "uint2"),
+    (DType::String, "string"),
+    // zarr-python knows only the first.
+    (DType::Binary, "variable_length_bytes"),
+    (DType::Binary, "bytes"),
+];
+
+/// How an array stores one element.
+#[derive(Clone, Copy)]
+pub(super) struct Element {
+    pub dtype: DType,
+    /// Strings that have a width are padded with NULs, and their text is UTF-32.
+    pub width: Option<usize>,
+    pub is_big_endian: bool,
+}
+
+impl Element {
+    pub fn of_version_3(data_type: &Value) -> Result<Self> {
+        let name = data_type.as_str().or(data_type["name"].as_str()).unwrap_or_default();
+        let padded = data_type["configuration"]["length_bytes"].as_u64().map(crate::base::to_usize);
+        match (name, padded) {
+            ("fixed_length_utf32", Some(width @ 1..)) if width % 4 == 0 => Ok(Self::new(DType::String, Some(width))),
+            ("null_terminated_bytes", Some(width @ 1..)) => Ok(Self::new(DType::Binary, Some(width))),
+            _ => Self::named(name),
+        }
+    }
+
+    /// numpy's type strings, such as `<f4`. tensorstore has the names of version 3 for what those lack.
+    pub fn of_version_2(text: &str) -> Result<Self> {
+        let Some((order, letter, count)) = (|| Some((text.get(..1)?, text.get(1..2)?, text.get(2..)?.parse::<usize>().ok()?)))()
+        else {
+            return Self::named(text);
+        };
+        let bits = count.saturating_mul(8);
+        let element = match (letter, count) {
+            ("b", 1) => Self::named("bool"),
+            ("i", _) => Self::named(&format!("int{bits}")),
+            ("u", _) => Self::named(&format!("uint{bits}")),
+            ("f", _) => Self::named(&format!("float{bits}")),
+            ("c", _) => Self::named(&format!("complex{bits}")),
+            ("U", 1..) => Ok(Self::new(DType::String, Some(count.saturating_mul(4)))),
+            ("S", 1..) => Ok(Self::new(DType::Binary, Some(count))),
+            _ => Self::named(text),
+        };
+        element.map(|element| Self { is_big_endian: order == ">", ..element })
+    }
+
+    pub fn new(dtype: DType, width: Option<usize>) -> Self {
+        Self { dtype, width, is_big_endian: false }
+    }
+
+    fn named(name: &str) -> Result<Self> {
+        let dtype = DType::with_code(&name, NAMES)
+            .ok_or_else(|| error!(Unsupported, "the data type {} is not supported", Quoted(name)))?;
+        Ok(Self::new(dtype, dtype.width()))
+    }
+
+    /// Makes stored elements little-endian.
+    pub fn swap(&self, bytes: &mut [u8]) {
+        let unit = match self.dtype {
+            DType::String => 4,
+            dtype => dtype.width().unwrap_or(1) / if dtype.is_complex() { 2 } else { 1 },
+        };
+        if self.is_big_endian && unit > 1 {
+            bytes.chunks_exact_mut(unit).for_each(<[u8]>::reverse);
+        }
+    }
+}
+
+/// The bytes of the element that a fill value stands for.
+pub(super) fn fill_bytes(dtype: DType, fill: &Value) -> Result<Vec<u8>> {
+    let bytes = match (dtype, fill) {
+        (_, Value::Null) => Some(vec![0; dtype.width().unwrap_or(0)]),
+        // Version 2 gave arrays of objects the fill value of numbers.
+        (DType::String | DType::Binary, Value::Number(zero)) if zero.as_u64() == Some(0) => Some(Vec::new()),
+        (DType::String, Value::String(text)) => Some(text.clone().into()),
+        (DType::Binary, Value::String(text)) => BASE64_STANDARD.decode(text).ok(),
+        (DType::Binary, Value::Array(bytes)) => bytes.iter().map(|byte| byte.as_u64()?.try_into().ok()).collect(),
+        (DType::Complex64 | DType::Complex128, _) => {
+            let part = if dtype == DType::Complex64 { DType::F32 } else { DType::F64 };
+            match fill.as_array().map(Vec::as_slice) {
+                Some([real, imaginary]) => number(part, real).zip(number(part, imaginary)).map(|(a, b)| [a, b].concat()),
+                _ => None,
+            }
+        }
+        _ => number(dtype, fill),
+    };
+    bytes.ok_or_else(|| error!(Malformed, "the fill value {} is no {dtype}", Quoted(&fill.to_string())))
+}
+
+fn number(dtype: DType, value: &Value) -> Option<Vec<u8>> {
+    let scalar = match value {
+        Value::Bool(value) => Tensor::scalar(*value),
+        Value::Number(value) if value.is_u64() => Tensor::scalar(value.as_u64()?),
+        Value::Number(value) if value.is_i64() => Tensor::scalar(value.as_i64()?),
+        Value::Number(value) => Tensor::scalar(value.as_f64()?),
+        Value::String(text) => match (text.as_str(), text.strip_prefix("0x")) {
+            ("NaN", _) => Tensor::scalar(f64::NAN),
+            ("Infinity" | "+Infinity", _) => Tensor::scalar(f64::INFINITY),
+            ("-Infinity", _) => Tensor::scalar(f64::NEG_INFINITY),
+            (_, digits) => {
+                let width = dtype.width().filter(|width| digits.is_some_and(|digits| digits.len() == 2 * width))?;
+                let mut bits = u64::from_str_radix(digits?, 16).ok()?.to_le_bytes().get(..width)?.to_vec();
+                crate::tensor::elements::normalise(dtype, &mut bits);
+                return Some(bits);
+            }
+        },
+        _ => return None,
+    };
+    let mode = if dtype.is_float() { CastMode::Round } else { CastMode::Exact };
+    scalar.and_then(|scalar| scalar.lazy().cast_with(dtype, mode)?.element_bytes()?.to_vec()).ok()
+}
+
+/// The fill value whose bytes are all 0.
+pub(super) fn zero_fill(dtype: DType) -> Value {
+    match dtype {
+        DType::Bool => json!(false),
+        DType::String | DType::Binary => json!(""),
+        DType::Complex64 | DType::Complex128 => json!([0.0, 0.0]),
+        // It has no zero.
+        DType::F8E8M0 => json!("0x00"),
+        _ if dtype.is_float() => json!(0.0),
+        _ => json!(0),
+    }
+}

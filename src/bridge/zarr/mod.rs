@@ -1,0 +1,74 @@
+//! Zarr: a folder of arrays in compressed chunks, with dimension names and attributes.
+//!
+//! It is opened and saved by its path, on the disk or in any store; the verbs for bytes only refuse. Versions
+//! 2 and 3 are read, and 3 is written. A tensor's name is its path in the group. A slice or a transposition
+//! reads only the chunks that it touches, and the limits apply to what is taken.
+//!
+//! ```
+//! use tensorwire::{EncodeOptions, SaveOptions, Tensor};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("cube.zarr");
+//! let cube = Tensor::from_vec(&[4, 2, 3], Vec::from_iter(0..24u8))?.with_dim_names(["time", "y", "x"])?;
+//! SaveOptions::new().encode(EncodeOptions::new().chunks(&[1, -1, -1])).save(&path, &[cube.clone()])?;
+//! let last = tensorwire::open(&path)?.next().expect("one array")?.index(0, -1)?;
+//! assert_eq!(last.load()?, cube.index(0, -1)?);
+//! # Ok::<(), tensorwire::Error>(())
+//! ```
+
+mod attributes;
+mod blosc;
+mod compression;
+mod elements;
+mod grid;
+mod read;
+mod write;
+
+use crate::base::{Compression, Error, error};
+use crate::codec::{Count, Holds, Spec, verbs};
+use crate::dtype::DType;
+
+pub(crate) static SPEC: Spec = Spec {
+    name: "zarr",
+    extensions: &["zarr"],
+    media_type: "application/x-zarr",
+    markers: &[NODE, ARRAY_2, GROUP_2],
+    yields_in_folder: true,
+    holds: Holds {
+        dtype: |dtype| dtype.code_in(elements::NAMES).is_some(),
+        file_metadata: true,
+        tensors: Count::Together,
+        ..Holds::TENSORS
+    },
+    open: read::open,
+    write: write::write,
+    compressions: &[Compression::Zstd, Compression::Deflate],
+    ..Spec::DEFAULTS
+};
+
+/// What describes an array or a group, in version 3 and in version 2.
+const NODE: &str = "zarr.json";
+const ARRAY_2: &str = ".zarray";
+const GROUP_2: &str = ".zgroup";
+
+/// What a shard's index has for each chunk: its offset and its length, or all ones for both.
+const INDEX_ENTRY_LEN: usize = 16;
+/// A larger chunk waits in a temporary file.
+const MAX_HEAP_CHUNK_BYTES: usize = 8 << 20;
+
+verbs!();
+
+fn is_no_folder() -> Error {
+    error!(InvalidArgument, "zarr is a folder that has a {NODE}, {ARRAY_2} or {GROUP_2}, and is named by its path")
+}
+
+/// How many threads can each hold a chunk, as it is stored and as it is decoded.
+fn workers(chunk_bytes: usize, is_parallel: bool, is_remote: bool) -> usize {
+    const BYTES_OF_ALL: usize = 32 << 20;
+    let fitting = BYTES_OF_ALL / (2 * chunk_bytes.clamp(1, MAX_HEAP_CHUNK_BYTES));
+    crate::store::threads(is_parallel, is_remote).min(fitting)
+}
+
+fn is_variable(dtype: DType) -> bool {
+    dtype.width().is_none()
+}

@@ -1,0 +1,153 @@
+//! Decodes the chunks that a box of an array touches.
+
+use std::sync::Mutex;
+
+use super::description::Description;
+use super::files::Files;
+use super::size::{Allowance, INFLATION, LEAST_FILE_BYTES};
+use super::strings::{self, RECORD_LEN, Texts};
+use crate::base::{Layout, Limits, PerAxis, Quoted, Result, to_usize};
+use crate::bridge::zarr::compression::{check_len, checked};
+use crate::bridge::zarr::grid::{Piece, Placed, Positions, pieces};
+use crate::bridge::zarr::{MAX_HEAP_CHUNK_BYTES, is_variable, workers};
+use crate::codec::Reading;
+use crate::store::{Location, Region, Workspace, locked, share_out};
+use crate::tensor::elements::normalise;
+
+pub(super) struct Array {
+    pub description: Description,
+    pub files: Files,
+    pub allowance: Allowance,
+    pub limits: Limits,
+    /// A decoded chunk, along the array's axes. Strings are records there.
+    pub chunk: Layout,
+    pub workers: usize,
+}
+
+/// What one thread keeps from chunk to chunk.
+pub(super) struct Buffers {
+    stored: Workspace,
+    plain: Workspace,
+    spare: Workspace,
+    gathered: Vec<u8>,
+}
+
+impl Default for Buffers {
+    fn default() -> Self {
+        let [stored, plain, spare] = [(); 3].map(|()| Workspace::new(MAX_HEAP_CHUNK_BYTES));
+        Self { stored, plain, spare, gathered: Vec::new() }
+    }
+}
+
+/// A box that is being read.
+pub(super) struct Target<'t> {
+    /// Each of the array's axes, in the order of the result.
+    pub order: &'t [usize],
+    pub axes: &'t [Positions],
+    /// Where the strings go that the records point to.
+    pub texts: &'t Texts,
+}
+
+impl Array {
+    pub fn new(description: Description, marker: Location, path: &str, reading: &Reading) -> Result<Self> {
+        let (block, limits) = (&description.chunks, reading.options.limits);
+        let lying = block.order.iter().filter_map(|axis| block.shape.get(*axis).copied()).collect();
+        let places = Vec::from_iter((0..block.order.len()).filter_map(|axis| block.order.iter().position(|own| *own == axis)));
+        let chunk = Layout::row_major(lying, description.element.dtype.width().unwrap_or(RECORD_LEN))?.permuted(&places)?;
+        Ok(Self {
+            workers: workers(chunk.byte_len(), reading.parallel, marker.is_remote()),
+            files: Files::new(marker, path, limits),
+            allowance: Allowance::new(reading.expansion.clone()),
+            description,
+            limits,
+            chunk,
+        })
+    }
+
+    /// Writes the box's elements in row-major order.
+    pub fn read(&self, target: &Target<'_>, buffers: &mut Vec<Buffers>, out: &mut [u8]) -> Result<()> {
+        let all = Layout::row_major(target.axes.iter().map(|axis| axis.len).collect(), self.chunk.width())?;
+        let fill = match is_variable(self.description.element.dtype) {
+            true => target.texts.add(&self.description.fill)?.to_vec(),
+            false => self.description.fill.clone(),
+        };
+        let out = Mutex::new(out);
+        buffers.resize_with(self.workers, Buffers::default);
+        share_out(buffers, pieces(target.axes), |buffers, piece| {
+            let (first, place) = (first_element(target.order, &piece), Placed::part_of(&all, &piece.corner, piece.shape())?);
+            let read = self.files.chunk(&self.description, &first).and_then(|stored| {
+                let Some(stored) = stored else { return place.fill(&fill, &mut locked(&out)) };
+                let Buffers { stored: room, plain, spare, gathered } = buffers;
+                let mut elements = self.decode(&stored, room, plain, spare)?;
+                if is_variable(self.description.element.dtype) {
+                    let records = spare.room(self.chunk.byte_len())?;
+                    strings::to_records(self.description.element, elements, target.texts, records)?;
+                    elements = records;
+                }
+                self.in_chunk(target.order, &piece)?.copy(elements, &place, &mut locked(&out), gathered)
+            });
+            read.map_err(|error| match error.io_error() {
+                Some(_) => error,
+                None => error.within(format_args!("the chunk {}", Quoted(&self.files.key(&self.description, &first)))),
+            })
+        })
+    }
+
+    /// Where a piece's elements lie in its chunk.
+    fn in_chunk(&self, order: &[usize], piece: &Piece) -> Result<Placed> {
+        let strides = self.chunk.strides();
+        let axes = || piece.axes.iter().zip(order.iter().map(|axis| strides.get(*axis).copied().unwrap_or(0)));
+        let origin = axes().map(|(axis, stride)| axis.start % axis.chunk_len * stride.unsigned_abs()).sum();
+        let steps: PerAxis<isize> = axes().map(|(axis, stride)| stride.wrapping_mul(axis.step)).collect();
+        Placed::new(origin, Layout::row_major(piece.shape(), self.chunk.width())?.with_strides(steps.iter().copied())?)
+    }
+
+    /// Undoes the codecs of bytes, and makes numbers little-endian.
+    fn decode<'b>(
+        &self,
+        region: &Region<'_>,
+        stored: &'b mut Workspace,
+        plain: &'b mut Workspace,
+        spare: &mut Workspace,
+    ) -> Result<&'b mut [u8]> {
+        let Description { element, compressor, checksums: [inner, outer], .. } = self.description;
+        let justified = to_usize(region.len()).max(LEAST_FILE_BYTES).saturating_mul(INFLATION);
+        let check = |len| self.limits.check_tensor(len).and_then(|()| self.limits.check_expansion(justified, len));
+        let need = element.width.map(|width| self.chunk.element_count().saturating_mul(width));
+        check(to_usize(region.len()).max(self.chunk.byte_len()).max(need.unwrap_or(0)))?;
+        let mut bytes = stored.room(to_usize(region.len()))?;
+        region.read_at(0, bytes)?;
+        bytes = without_checksums(bytes, outer)?;
+        if let Some(compressor) = compressor {
+            let len = match need {
+                Some(need) => need.saturating_add(4 * inner),
+                None => compressor.inflated_len(bytes, justified.saturating_add(self.limits.expansion_len()))?,
+            };
+            check(len)?;
+            let inflated = plain.room(len)?;
+            compressor.inflate(bytes, inflated, spare)?;
+            bytes = without_checksums(inflated, inner)?;
+        }
+        if let Some(need) = need {
+            check_len(bytes.len(), need)?;
+            element.swap(bytes);
+            normalise(element.dtype, bytes);
+        } else {
+            // Each string has its length before it, so this bounds the records.
+            check_len(bytes.len().min(4 * self.chunk.element_count()), 4 * self.chunk.element_count())?;
+        }
+        Ok(bytes)
+    }
+}
+
+fn without_checksums(bytes: &mut [u8], count: usize) -> Result<&mut [u8]> {
+    let len = (0..count).try_fold(&*bytes, |bytes, _| checked(bytes))?.len();
+    Ok(bytes.split_at_mut(len).0)
+}
+
+/// The index of a piece's first element, along the array's axes.
+pub(super) fn first_element(order: &[usize], piece: &Piece) -> PerAxis<usize> {
+    let mut axes: PerAxis<_> = order.iter().zip(&piece.axes).map(|(axis, own)| (*axis, own.start)).collect();
+    axes.sort_unstable();
+    axes.into_iter().map(|(_, start)| start).collect()
+}

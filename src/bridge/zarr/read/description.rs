@@ -1,0 +1,273 @@
+//! What an array's document says of it, in either version.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Map, Value};
+
+use super::hierarchy::Node;
+use crate::base::{Error, Limits, PerAxis, Quoted, Result, error, to_usize};
+use crate::bridge::zarr::compression::Compressor;
+use crate::bridge::zarr::elements::{Element, fill_bytes};
+use crate::dtype::DType;
+
+const FIELDS: [&str; 11] = [
+    "zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value",
+    "codecs", "attributes", "storage_transformers", "dimension_names",
+];
+const MAX_SHARD_LEVELS: usize = 4;
+
+pub(super) struct Description {
+    pub shape: PerAxis<usize>,
+    pub dim_names: Option<Vec<String>>,
+    pub element: Element,
+    pub fill: Vec<u8>,
+    /// Whether a key starts with `c`, and what stands between its numbers.
+    pub has_key_prefix: bool,
+    pub separator: char,
+    /// Those that hold the chunks, the outermost first.
+    pub shards: Vec<Shards>,
+    pub chunks: Block,
+    pub compressor: Option<Compressor>,
+    /// How many checksums lie within the compression, and how many around it.
+    pub checksums: [usize; 2],
+}
+
+/// A chunk or a shard.
+#[derive(Clone)]
+pub(super) struct Block {
+    /// Along the array's axes.
+    pub shape: PerAxis<usize>,
+    /// The axes as they lie in it, the slowest first.
+    pub order: PerAxis<usize>,
+}
+
+pub(super) struct Shards {
+    pub block: Block,
+    pub index: Index,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Index {
+    pub is_at_start: bool,
+    pub is_big_endian: bool,
+    pub checksums: usize,
+}
+
+fn wrong(what: &str) -> Error {
+    error!(Malformed, "its {what} is wrong")
+}
+
+fn unsupported(what: &str, name: &str) -> Error {
+    error!(Unsupported, "the {what} {} is not supported", Quoted(name))
+}
+
+/// A field of an object. It is null if there is none.
+fn field<'v>(object: &'v Value, name: &str) -> &'v Value {
+    object.get(name).unwrap_or(&Value::Null)
+}
+
+fn setting<'v>(extension: &'v Value, name: &str) -> &'v Value {
+    field(field(extension, "configuration"), name)
+}
+
+/// An extension is its name, or an object that has that.
+fn name_of(extension: &Value) -> &str {
+    let name = [extension, field(extension, "name"), field(extension, "id")].into_iter().find_map(Value::as_str);
+    name.unwrap_or_default()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn sizes(value: &Value, what: &str) -> Result<PerAxis<usize>> {
+    Limits::new().check_rank(list(value).len())?;
+    let sizes: Option<_> = value.as_array().and_then(|sizes| sizes.iter().map(|size| size.as_u64().map(to_usize)).collect());
+    sizes.ok_or_else(|| wrong(what))
+}
+
+fn chunk_shape(value: &Value, shape: &[usize]) -> Result<PerAxis<usize>> {
+    let lens: PerAxis<usize> = sizes(value, "chunk shape")?;
+    // zarr-python gives an empty axis empty chunks.
+    let fits = lens.len() == shape.len() && (shape.contains(&0) || !lens.contains(&0));
+    fits.then(|| lens.into_iter().map(|len| len.max(1)).collect()).ok_or_else(|| wrong("chunk shape"))
+}
+
+fn separator(value: &Value, default: char) -> Result<char> {
+    match value.as_str() {
+        None => Ok(default),
+        Some("/") => Ok('/'),
+        Some(".") => Ok('.'),
+        Some(_) => Err(wrong("separator")),
+    }
+}
+
+fn dim_names(names: &Value) -> Result<Option<Vec<String>>> {
+    let name = |name: &Value| if name.is_null() { Some(String::new()) } else { name.as_str().map(String::from) };
+    let all = || names.as_array()?.iter().map(name).collect::<Option<_>>();
+    (!names.is_null()).then(|| all().ok_or_else(|| wrong("list of dimension names"))).transpose()
+}
+
+impl Description {
+    /// It takes from the attributes what only stands there because version 2 has no other place.
+    pub fn of(node: &Node, attributes: &mut Map<String, Value>) -> Result<Self> {
+        let document = &node.document;
+        match (node.is_version_3, field(document, "zarr_format").as_u64()) {
+            (true, Some(3)) => Self::of_version_3(document),
+            (false, Some(2)) => Self::of_version_2(document, attributes),
+            (_, Some(version)) => Err(error!(Unsupported, "it states Zarr's version {version}")),
+            (_, None) => Err(wrong("zarr_format")),
+        }
+    }
+
+    fn new(document: &Value, element: Element, chunks: &Value) -> Result<Self> {
+        let shape = sizes(field(document, "shape"), "shape")?;
+        Ok(Self {
+            chunks: Block { shape: chunk_shape(chunks, &shape)?, order: (0..shape.len()).collect() },
+            fill: fill_bytes(element.dtype, field(document, "fill_value"))?,
+            shape,
+            dim_names: None,
+            element,
+            has_key_prefix: false,
+            separator: '.',
+            shards: Vec::new(),
+            compressor: None,
+            checksums: [0; 2],
+        })
+    }
+
+    fn of_version_2(document: &Value, attributes: &mut Map<String, Value>) -> Result<Self> {
+        let mut filters = list(field(document, "filters"));
+        let element = match (field(document, "dtype").as_str(), filters.first().map(name_of)) {
+            (Some("|O"), Some("vlen-utf8")) => Element::new(DType::String, None),
+            (Some("|O"), Some("vlen-bytes")) => Element::new(DType::Binary, None),
+            (Some("|O"), Some(other)) => return Err(unsupported("filter", other)),
+            (Some(text), _) => Element::of_version_2(text)?,
+            (None, _) => return Err(error!(Unsupported, "a structured data type is not supported")),
+        };
+        if element.width.is_none() {
+            filters.split_off_first().ok_or_else(|| wrong("data type"))?;
+        }
+        let mut array = Self::new(document, element, field(document, "chunks"))?;
+        let compressor = Some(field(document, "compressor")).filter(|compressor| !compressor.is_null());
+        filters.iter().chain(compressor).try_for_each(|codec| array.add_codec_of_bytes(codec))?;
+        match field(document, "order").as_str() {
+            Some("C") => {}
+            Some("F") => array.chunks.order.reverse(),
+            _ => return Err(wrong("order")),
+        }
+        array.separator = separator(field(document, "dimension_separator"), '.')?;
+        if let Some(names) = attributes.remove("_ARRAY_DIMENSIONS") {
+            array.dim_names = dim_names(&names)?;
+            attributes.extend(missing_value(element.dtype, field(document, "fill_value")).map(|value| ("_FillValue".into(), value)));
+        }
+        Ok(array)
+    }
+
+    fn of_version_3(document: &Value) -> Result<Self> {
+        let is_unknown = |(key, value): &(&String, &Value)| {
+            !FIELDS.contains(&key.as_str()) && field(value, "must_understand") != false
+        };
+        let (grid, keys) = (field(document, "chunk_grid"), field(document, "chunk_key_encoding"));
+        if let Some((key, _)) = document.as_object().into_iter().flatten().find(is_unknown) {
+            return Err(unsupported("field", key));
+        } else if let Some(transformer) = list(field(document, "storage_transformers")).first() {
+            return Err(unsupported("storage transformer", name_of(transformer)));
+        } else if name_of(grid) != "regular" {
+            return Err(unsupported("chunk grid", name_of(grid)));
+        }
+        let element = Element::of_version_3(field(document, "data_type"))?;
+        let mut array = Self::new(document, element, setting(grid, "chunk_shape"))?;
+        (array.has_key_prefix, array.separator) = match name_of(keys) {
+            "default" => (true, separator(setting(keys, "separator"), '/')?),
+            "v2" => (false, separator(setting(keys, "separator"), '.')?),
+            other => return Err(unsupported("chunk key encoding", other)),
+        };
+        array.dim_names = dim_names(field(document, "dimension_names"))?;
+        array.add_codecs(list(field(document, "codecs")))?;
+        Ok(array)
+    }
+
+    /// Transpositions, then one codec that makes bytes of the elements, and then those of bytes.
+    fn add_codecs(&mut self, mut codecs: &[Value]) -> Result<()> {
+        loop {
+            let codec = codecs.split_off_first().ok_or_else(|| wrong("list of codecs"))?;
+            match (name_of(codec), self.element.width) {
+                ("transpose", _) => self.transpose(setting(codec, "order"))?,
+                ("sharding_indexed", _) => {
+                    return match codecs.first() {
+                        Some(outer) => Err(unsupported("codec for a whole shard", name_of(outer))),
+                        None => self.add_shards(codec),
+                    };
+                }
+                ("bytes", Some(_)) | ("vlen-utf8" | "vlen-bytes", None) => {
+                    self.element.is_big_endian = is_big_endian(codec)?;
+                    return codecs.iter().try_for_each(|codec| self.add_codec_of_bytes(codec));
+                }
+                (other, _) => return Err(unsupported("codec", other)),
+            }
+        }
+    }
+
+    fn transpose(&mut self, order: &Value) -> Result<()> {
+        let (order, old) = (sizes(order, "transposition")?, &self.chunks.order);
+        if order.len() != old.len() || !(0..old.len()).all(|axis| order.contains(&axis)) {
+            return Err(wrong("transposition"));
+        }
+        self.chunks.order = order.iter().filter_map(|axis| old.get(*axis).copied()).collect();
+        Ok(())
+    }
+
+    fn add_shards(&mut self, codec: &Value) -> Result<()> {
+        let block = self.chunks.clone();
+        let lying = chunk_shape(setting(codec, "chunk_shape"), &self.shape)?;
+        for (axis, len) in block.order.iter().zip(lying) {
+            let own = self.chunks.shape.get_mut(*axis).filter(|outer| outer.is_multiple_of(len));
+            *own.ok_or_else(|| wrong("shape of the chunks in a shard"))? = len;
+        }
+        let (bytes, checksums) = list(setting(codec, "index_codecs")).split_first().ok_or_else(|| wrong("index"))?;
+        let mut names = [(bytes, "bytes")].into_iter().chain(checksums.iter().map(|codec| (codec, "crc32c")));
+        if let Some((other, _)) = names.find(|(codec, name)| name_of(codec) != *name) {
+            return Err(unsupported("codec for an index", name_of(other)));
+        } else if self.shards.len() == MAX_SHARD_LEVELS {
+            return Err(error!(Unsupported, "its shards lie more than {MAX_SHARD_LEVELS} levels deep"));
+        }
+        let is_at_start = match setting(codec, "index_location").as_str() {
+            None | Some("end") => false,
+            Some("start") => true,
+            Some(_) => return Err(wrong("index location")),
+        };
+        let index = Index { is_at_start, is_big_endian: is_big_endian(bytes)?, checksums: checksums.len() };
+        self.shards.push(Shards { block, index });
+        self.add_codecs(list(setting(codec, "codecs")))
+    }
+
+    fn add_codec_of_bytes(&mut self, codec: &Value) -> Result<()> {
+        let ([inner, outer], name) = (&mut self.checksums, name_of(codec));
+        match Compressor::named(name) {
+            // Version 2 has a codec of this name too, whose checksum may come first.
+            None if name == "crc32c" && field(codec, "location") != "start" => *outer += 1,
+            None => return Err(unsupported("codec", name)),
+            Some(_) if self.compressor.is_some() => return Err(unsupported("second compressor", name)),
+            compressor => (self.compressor, *inner) = (compressor, std::mem::take(outer)),
+        }
+        Ok(())
+    }
+}
+
+fn is_big_endian(codec: &Value) -> Result<bool> {
+    match setting(codec, "endian").as_str() {
+        None | Some("little") => Ok(false),
+        Some("big") => Ok(true),
+        Some(_) => Err(wrong("byte order")),
+    }
+}
+
+/// In version 2, xarray takes the fill value for what is missing. This is the attribute that says so in 3.
+fn missing_value(dtype: DType, fill: &Value) -> Option<Value> {
+    let number = fill.as_f64()?;
+    match dtype {
+        _ if dtype.is_float() => Some(BASE64_STANDARD.encode(number.to_le_bytes()).into()),
+        _ => dtype.is_integer().then(|| fill.clone()),
+    }
+}

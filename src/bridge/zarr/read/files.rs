@@ -1,0 +1,104 @@
+//! Where a chunk's bytes are: in a file of their own, or in a shard.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use byteorder::{BigEndian, ByteOrder, LittleEndian};
+
+use super::description::{Description, Index, Shards};
+use super::hierarchy::below;
+use crate::base::{Limits, PerAxis, Result, Storage};
+use crate::bridge::zarr::INDEX_ENTRY_LEN;
+use crate::bridge::zarr::compression::{checked, damaged};
+use crate::store::{Location, Region, locked};
+
+/// The shards that are remembered have indexes of about this many bytes, and are no more than this many.
+const KEPT_BYTES: usize = 8 << 20;
+const KEPT_SHARDS: usize = 1024;
+
+/// A shard's depth among shards, and its first element.
+type Key = (usize, PerAxis<usize>);
+/// It is empty until a thread has looked for the shard, which others wait for.
+type Slot = Arc<Mutex<Option<Option<Arc<Shard>>>>>;
+
+pub(super) struct Files {
+    pub marker: Location,
+    /// The array's path within the store.
+    pub path: String,
+    limits: Limits,
+    /// The latest first.
+    kept: Mutex<VecDeque<(Key, Slot)>>,
+}
+
+struct Shard {
+    bytes: Region<'static>,
+    index: Storage<'static>,
+}
+
+impl Files {
+    pub fn new(marker: Location, path: &str, limits: Limits) -> Self {
+        Self { marker, path: path.into(), limits, kept: Mutex::default() }
+    }
+
+    /// The path of the file that has this element.
+    pub fn key(&self, array: &Description, element: &[usize]) -> String {
+        let block = array.shards.first().map_or(&array.chunks, |shards| &shards.block);
+        let numbers = element.iter().zip(&block.shape).map(|(at, len)| (at / len).to_string());
+        let parts = Vec::from_iter(array.has_key_prefix.then(|| "c".into()).into_iter().chain(numbers));
+        below(&self.path, &if parts.is_empty() { "0".into() } else { parts.join(&array.separator.to_string()) })
+    }
+
+    /// The stored bytes of the chunk that has this element, unless it is all the fill value.
+    pub fn chunk(&self, array: &Description, element: &[usize]) -> Result<Option<Region<'static>>> {
+        self.within(array, array.shards.len(), element)
+    }
+
+    /// The bytes of the shard or the chunk that lies within this many shards.
+    fn within(&self, array: &Description, depth: usize, element: &[usize]) -> Result<Option<Region<'static>>> {
+        let Some((outer, Shards { block, index })) = array.shards.iter().enumerate().take(depth).next_back() else {
+            return self.marker.find_sibling(&self.key(array, element));
+        };
+        let inner = array.shards.get(depth).map_or(&array.chunks, |inner| &inner.block);
+        let axes = block.order.iter().filter_map(|axis| Some((element.get(*axis)?, block.shape.get(*axis)?, inner.shape.get(*axis)?)));
+        let (position, count) = axes.fold((0usize, 1usize), |(position, count), (at, len, inner_len)| {
+            (position.saturating_mul(len / inner_len).saturating_add(at % len / inner_len), count.saturating_mul(len / inner_len))
+        });
+        let index_len = count.saturating_mul(INDEX_ENTRY_LEN);
+        let slot = self.slot((outer, element.iter().zip(&block.shape).map(|(at, len)| at - at % len).collect()), index_len);
+        let mut slot = locked(&slot);
+        if slot.is_none() {
+            let bytes = self.within(array, outer, element)?;
+            *slot = Some(bytes.map(|bytes| self.shard(bytes, *index, index_len)).transpose()?);
+        }
+        let Some(Some(shard)) = &*slot else { return Ok(None) };
+        let read = if index.is_big_endian { BigEndian::read_u64 } else { LittleEndian::read_u64 };
+        let (offset, len) = shard.index.bytes().split_at(position * INDEX_ENTRY_LEN).1.split_at(8);
+        match (read(offset), read(len)) {
+            (u64::MAX, u64::MAX) => Ok(None),
+            (offset, len) => shard.bytes.slice(offset, len).map(Some).map_err(|_| damaged("a chunk lies outside it")),
+        }
+    }
+
+    fn slot(&self, key: Key, index_len: usize) -> Slot {
+        let mut kept = locked(&self.kept);
+        let known = kept.iter().position(|(own, _)| *own == key).and_then(|at| kept.remove(at));
+        let slot = known.map(|(_, slot)| slot).unwrap_or_default();
+        kept.truncate((KEPT_BYTES / index_len).clamp(4, KEPT_SHARDS));
+        kept.push_front((key, Arc::clone(&slot)));
+        slot
+    }
+
+    fn shard(&self, bytes: Region<'static>, index: Index, index_len: usize) -> Result<Arc<Shard>> {
+        let len = index_len.saturating_add(4 * index.checksums);
+        let rest = bytes.len().checked_sub(len as u64).ok_or_else(|| damaged("it is shorter than its index"))?;
+        self.limits.check_header(len)?;
+        let stored = bytes.slice(if index.is_at_start { 0 } else { rest }, len)?.hold()?;
+        (0..index.checksums).try_fold(stored.bytes(), |bytes, _| checked(bytes))?;
+        Ok(Arc::new(Shard { bytes, index: stored }))
+    }
+
+    /// Lets go of the shards, once a reading has ended.
+    pub fn forget(&self) {
+        locked(&self.kept).clear();
+    }
+}

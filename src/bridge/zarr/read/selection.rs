@@ -1,0 +1,144 @@
+//! A box of an array as a source of elements, which are decoded a band at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::chunks::{Array, Buffers, Target};
+use super::size;
+use super::strings::{Texts, text_of};
+use crate::base::{Layout, PerAxis, Result, Storage, index_of};
+use crate::bridge::zarr::grid::{Band, MAX_HEAP_BAND_BYTES, Positions};
+use crate::bridge::zarr::is_variable;
+use crate::lazy::{Block, Chunked, Cursor, Source};
+use crate::store::Workspace;
+use crate::tensor::elements::RawElement;
+
+const BLOCK_STRINGS: usize = 4096;
+
+pub(super) struct Selection {
+    array: Arc<Array>,
+    /// Each of the array's axes in the order of the result, and what is taken of it.
+    order: PerAxis<usize>,
+    axes: PerAxis<Positions>,
+}
+
+impl Selection {
+    pub fn all(array: Arc<Array>) -> Self {
+        let axes = array.description.shape.iter().zip(array.chunk.shape());
+        let axes: PerAxis<_> = axes.map(|(len, chunk_len)| Positions::all(*len, *chunk_len)).collect();
+        Self { order: (0..axes.len()).collect(), axes, array }
+    }
+
+    fn band(&self, position: usize) -> Band {
+        Band::around(position, &self.axes, self.array.chunk.width(), self.array.workers)
+    }
+}
+
+impl Source for Selection {
+    fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        self.check_size()?;
+        let (band, texts) = (Workspace::new(MAX_HEAP_BAND_BYTES), Vec::new().into());
+        Ok(Box::new(Bands { selection: self, buffers: Vec::new(), band, held: 0..0, texts }))
+    }
+
+    fn chunked(&self) -> Option<&dyn Chunked> {
+        Some(self)
+    }
+
+    fn is_slow_to_read(&self) -> bool {
+        true
+    }
+
+    fn place_bytes(&self) -> usize {
+        let bytes = self.axes.iter().fold(self.array.chunk.width(), |bytes, axis| bytes.saturating_mul(axis.len));
+        bytes.min(MAX_HEAP_BAND_BYTES) + self.array.chunk.byte_len().min(MAX_HEAP_BAND_BYTES) * 2
+    }
+}
+
+impl Chunked for Selection {
+    /// Each axis of the view must step along one of ours, and stay within it.
+    fn view(&self, origin: usize, layout: &Layout) -> Option<Arc<dyn Source>> {
+        let own = Layout::row_major(self.axes.iter().map(|axis| axis.len).collect(), layout.width()).ok()?;
+        let mut taken = Vec::new();
+        let corner = index_of(own.shape(), origin / layout.width());
+        let mut left = Vec::from_iter(self.order.iter().zip(&self.axes).zip(corner.into_iter().zip(own.strides())));
+        if layout.element_count() == 0 {
+            left.clear();
+            taken.push((0, Positions::all(0, 1)));
+        }
+        let long_axes = layout.shape().iter().zip(layout.strides()).filter(|(len, _)| **len > 1 && layout.element_count() > 0);
+        for (&len, stride) in long_axes {
+            let fits = |&((_, axis), (start, unit)): &((_, &Positions), (usize, isize))| {
+                let last = (stride / unit).checked_mul(len as isize - 1).and_then(|span| start.checked_add_signed(span));
+                stride != 0 && stride % unit == 0 && last.is_some_and(|last| last < axis.len)
+            };
+            let ((stored, axis), (start, unit)) = left.remove(left.iter().position(fits)?);
+            taken.push((*stored, Positions { start: axis.at(start), step: axis.step * (stride / unit), len, ..*axis }));
+        }
+        let single = |((stored, axis), (start, _)): ((&usize, &Positions), (usize, _))| {
+            (*stored, Positions { start: axis.at(start), step: 1, len: 1, ..*axis })
+        };
+        let (order, axes) = left.into_iter().map(single).chain(taken).unzip();
+        Some(Arc::new(Self { array: Arc::clone(&self.array), order, axes }))
+    }
+
+    fn check_size(&self) -> Result<()> {
+        size::check(&self.array, &self.axes)
+    }
+}
+
+struct Bands<'s> {
+    selection: &'s Selection,
+    buffers: Vec<Buffers>,
+    band: Workspace,
+    /// The elements that are in it, and the strings that those point to.
+    held: Range<usize>,
+    texts: Storage<'static>,
+}
+
+fn read(selection: &Selection, band: &Band, buffers: &mut Vec<Buffers>, out: &mut [u8]) -> Result<Storage<'static>> {
+    let texts = Texts::default();
+    selection.array.read(&Target { order: &selection.order, axes: &band.axes, texts: &texts }, buffers, out)?;
+    texts.finish()
+}
+
+impl Cursor for Bands<'_> {
+    fn block(&mut self, elements: Range<usize>) -> Result<Block<'_>> {
+        let (array, width) = (&self.selection.array, self.selection.array.chunk.width());
+        if !self.held.contains(&elements.start) {
+            let band = self.selection.band(elements.start);
+            (self.held, self.texts) = (0..0, Vec::new().into());
+            self.texts = read(self.selection, &band, &mut self.buffers, self.band.room(band.elements.len() * width)?)?;
+            self.held = band.elements;
+        }
+        let block = Block::within(self.band.room(self.held.len() * width)?, width, self.held.start, elements);
+        if !is_variable(array.description.element.dtype) {
+            return Ok(block);
+        }
+        let records = block.bytes().chunks_exact(width).take(BLOCK_STRINGS);
+        Ok(Block::Variable(records.map(|record| RawElement::untagged(text_of(record, self.texts.bytes()))).collect()))
+    }
+
+    /// Whole bands are decoded in place.
+    fn copy(&mut self, mut elements: Range<usize>, mut out: &mut [u8]) -> Result<()> {
+        let width = self.selection.array.chunk.width();
+        while !elements.is_empty() {
+            let band = self.selection.band(elements.start);
+            let own = elements.start..elements.end.min(band.elements.end);
+            let (room, rest) = out.split_at_mut(own.len() * width);
+            if own == band.elements && own != self.held {
+                read(self.selection, &band, &mut self.buffers, room)?;
+            } else {
+                room.copy_from_slice(self.block(own.clone())?.bytes());
+            }
+            (elements.start, out) = (own.end, rest);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Bands<'_> {
+    fn drop(&mut self) {
+        self.selection.array.files.forget();
+    }
+}

@@ -1,0 +1,191 @@
+//! Cuts a tensor into chunks, a band at a time, and encodes them.
+
+use std::io::Write;
+
+use super::chunking::Chunking;
+use crate::base::{Compression, EncodeOptions, Layout, PerAxis, Result, error};
+use crate::bridge::zarr::grid::{Band, MAX_HEAP_BAND_BYTES, Piece, Placed, Positions, pieces};
+use crate::bridge::zarr::{INDEX_ENTRY_LEN, MAX_HEAP_CHUNK_BYTES, is_variable, workers};
+use crate::lazy::{Cursor, LazyTensor, spooled_variable};
+use crate::store::{FolderWriter, Workspace, share_out};
+use crate::tensor::elements::{Mark, VariableElements};
+
+pub(super) const ZSTD_LEVEL: i32 = 1;
+pub(super) const GZIP_LEVEL: u32 = 5;
+
+/// A band's elements in row-major order.
+enum Held<'h> {
+    Fixed(&'h [u8]),
+    Variable(VariableElements<'h>),
+}
+
+/// `prefix` is the array's path, with a slash unless it is empty.
+pub(super) fn write(
+    tensor: &LazyTensor<'_>,
+    prefix: &str,
+    chunking: &Chunking,
+    options: &EncodeOptions,
+    folder: &FolderWriter,
+) -> Result<()> {
+    let axes: PerAxis<_> = tensor.shape().iter().zip(&chunking.file).map(|(len, own)| Positions::all(*len, *own)).collect();
+    let chunk = Layout::row_major(chunking.chunk.clone(), tensor.layout().width())?;
+    let count = workers(chunk.element_count() * chunking.width, options.parallel, folder.location.is_remote());
+    let mut encoders = Vec::from_iter((0..count).map(|_| Encoder::new(options.compression)));
+    let (mut cursor, mut room, mut position) = (tensor.cursor()?, Workspace::new(MAX_HEAP_BAND_BYTES), 0);
+    while position < tensor.len() {
+        let band = Band::around(position, &axes, chunking.width, count);
+        let layout = Layout::row_major(band.axes.iter().map(|axis| axis.len).collect(), chunk.width())?;
+        with_band(cursor.as_mut(), tensor, &band, &mut room, |held| {
+            let cutter = Cutter { held, layout: &layout, chunk: &chunk };
+            share_out(&mut encoders, pieces(&band.axes), |encoder, file| {
+                let numbers = file.axes.iter().map(|axis| format!("/{}", axis.start / axis.chunk_len));
+                let key = format!("{prefix}c{}", String::from_iter(numbers));
+                match chunking.is_sharded {
+                    true => encoder.add_shard(&cutter, &file, chunking, &key, folder),
+                    false => match encoder.encode(&cutter, &file.corner, file.shape())? {
+                        Some(bytes) => folder.add(&key, |out| Ok(out.write_all(bytes)?)),
+                        None => Ok(()),
+                    },
+                }
+            })
+        })?;
+        position = band.elements.end;
+    }
+    Ok(())
+}
+
+/// The band is used where it lies if the cursor has it in one block.
+fn with_band(
+    cursor: &mut dyn Cursor,
+    tensor: &LazyTensor<'_>,
+    band: &Band,
+    room: &mut Workspace,
+    visit: impl FnOnce(&Held<'_>) -> Result<()>,
+) -> Result<()> {
+    let elements = band.elements.clone();
+    if is_variable(tensor.dtype()) {
+        return visit(&Held::Variable(spooled_variable(cursor, elements, tensor.dtype())?));
+    }
+    let first = cursor.block(elements.clone())?;
+    if first.len() == elements.len() {
+        return visit(&Held::Fixed(first.bytes()));
+    }
+    let (all, rest) = (room.room(elements.len() * tensor.layout().width())?, elements.start + first.len()..elements.end);
+    let (start, end) = all.split_at_mut(first.bytes().len());
+    start.copy_from_slice(first.bytes());
+    cursor.copy(rest, end)?;
+    visit(&Held::Fixed(all))
+}
+
+struct Cutter<'c> {
+    held: &'c Held<'c>,
+    layout: &'c Layout,
+    chunk: &'c Layout,
+}
+
+impl Cutter<'_> {
+    /// The chunk that starts at this corner of the band, and has elements of this shape. The rest of it is the
+    /// fill value. A chunk that has nothing else is not stored.
+    fn cut<'r>(&self, corner: &[usize], shape: PerAxis<usize>, room: &'r mut Workspace, spare: &mut Vec<u8>) -> Result<Option<&'r [u8]>> {
+        let (from, to) = (
+            Placed::part_of(self.layout, corner, shape.clone())?,
+            Placed::part_of(self.chunk, &[], shape.clone())?,
+        );
+        match self.held {
+            Held::Fixed(band) => {
+                let chunk = room.room(self.chunk.byte_len())?;
+                if *shape != *self.chunk.shape() {
+                    chunk.fill(0);
+                }
+                from.copy(band, &to, chunk, spare)?;
+                Ok(Some(&*chunk).filter(|chunk| !is_zero(chunk)))
+            }
+            Held::Variable(band) => {
+                let texts = || from.offsets().filter_map(|at| band.iter_from(at, &mut Mark::default()).next());
+                let (count, text_len) = (self.chunk.element_count(), texts().map(|text| text.data.len()).sum::<usize>());
+                let too_long = || error!(WouldLoseData, "a string of 4 GiB or more has no place in zarr");
+                let all = room.room(4 * (count + 1) + text_len)?;
+                let (mut rest, mut done) = (&mut *all, 0);
+                rest.write_all(&(count as u32).to_le_bytes())?;
+                for (position, text) in to.offsets().zip(texts()) {
+                    (done..position).try_for_each(|_| rest.write_all(&[0; 4]))?;
+                    rest.write_all(&u32::try_from(text.data.len()).map_err(|_| too_long())?.to_le_bytes())?;
+                    rest.write_all(text.data)?;
+                    done = position + 1;
+                }
+                rest.fill(0);
+                Ok(Some(&*all).filter(|_| text_len > 0))
+            }
+        }
+    }
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(256).all(|run| run.iter().fold(0, |all, byte| all | byte) == 0)
+}
+
+/// What one thread keeps from chunk to chunk.
+struct Encoder {
+    compression: Option<Compression>,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+    plain: Workspace,
+    stored: Workspace,
+    spare: Vec<u8>,
+}
+
+impl Encoder {
+    fn new(compression: Option<Compression>) -> Self {
+        let [plain, stored] = [(); 2].map(|()| Workspace::new(MAX_HEAP_CHUNK_BYTES));
+        Self { compression, zstd: None, plain, stored, spare: Vec::new() }
+    }
+
+    fn encode(&mut self, cutter: &Cutter<'_>, corner: &[usize], shape: PerAxis<usize>) -> Result<Option<&[u8]>> {
+        let Some(plain) = cutter.cut(corner, shape, &mut self.plain, &mut self.spare)? else { return Ok(None) };
+        if self.compression == Some(Compression::None) {
+            return Ok(Some(plain));
+        }
+        // Neither codec grows its input by more.
+        let room = self.stored.room(plain.len() + plain.len() / 128 + 1024)?;
+        let len = if self.compression == Some(Compression::Deflate) {
+            let mut gzip = flate2::write::GzEncoder::new(std::io::Cursor::new(&mut *room), flate2::Compression::new(GZIP_LEVEL));
+            gzip.write_all(plain)?;
+            gzip.finish()?.position() as usize
+        } else {
+            let mut zstd = self.zstd.take().map_or_else(|| zstd::bulk::Compressor::new(ZSTD_LEVEL), Ok)?;
+            zstd.include_checksum(true)?;
+            self.zstd.insert(zstd).compress_to_buffer(plain, room)?
+        };
+        Ok(Some(room.split_at(len).0))
+    }
+
+    fn add_shard(&mut self, cutter: &Cutter<'_>, shard: &Piece, chunking: &Chunking, key: &str, folder: &FolderWriter) -> Result<()> {
+        let axes: PerAxis<_> = shard.axes.iter().zip(&chunking.chunk).map(|(axis, own)| Positions::all(axis.len, *own)).collect();
+        let in_band = |chunk: &Piece| -> PerAxis<usize> { chunk.corner.iter().zip(&shard.corner).map(|(a, b)| a + b).collect() };
+        let mut chunks = pieces(&axes).peekable();
+        // A shard without a chunk is not stored either.
+        while let Some(chunk) = chunks.peek()
+            && cutter.cut(&in_band(chunk), chunk.shape(), &mut self.plain, &mut self.spare)?.is_none()
+        {
+            chunks.next();
+        }
+        if chunks.peek().is_none() {
+            return Ok(());
+        }
+        let (counts, mut room) = (chunking.chunks_in_a_file(), Workspace::new(1 << 20));
+        let index = room.room(counts.iter().product::<usize>() * INDEX_ENTRY_LEN)?;
+        index.fill(0xff);
+        folder.add(key, |out| {
+            let mut offset = 0u64;
+            for chunk in chunks.by_ref() {
+                let Some(bytes) = self.encode(cutter, &in_band(&chunk), chunk.shape())? else { continue };
+                let position = chunk.axes.iter().zip(&counts).fold(0, |at, (axis, count)| at * count + axis.start / axis.chunk_len);
+                let entry = [offset, bytes.len() as u64].map(u64::to_le_bytes);
+                index.split_at_mut(position * INDEX_ENTRY_LEN).1.write_all(entry.as_flattened())?;
+                out.write_all(bytes)?;
+                offset += bytes.len() as u64;
+            }
+            out.write_all(index)?;
+            Ok(out.write_all(&crc32c::crc32c(index).to_le_bytes())?)
+        })
+    }
+}

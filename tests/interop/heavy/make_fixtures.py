@@ -1,0 +1,28 @@
+"""Makes the model files in samples/ and tests/fixtures/. Run it from the project's root."""
+
+import gguf
+import numpy as np
+import torch
+from model_files import save_gguf, save_ptd, save_tflite, weight
+
+torch.manual_seed(0)
+model = torch.nn.Linear(2, 3)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+model(torch.ones(2)).sum().backward()
+optimizer.step()
+checkpoint = {"epoch": 7, "model": model.state_dict(), "optimizer": optimizer.state_dict()}
+torch.save(checkpoint, "samples/checkpoint.pt")
+
+wide, norm = np.random.default_rng(0).standard_normal((2, 32), "f4"), np.ones(2, "f4")
+kind = gguf.GGMLQuantizationType.Q4_0
+save_gguf("samples/model-f32.gguf", {"weight": wide, "norm": norm})
+save_gguf("samples/model-q4.gguf", {"weight": (gguf.quantize(wide, kind), kind), "norm": norm})
+
+matrix = np.arange(6, dtype="f4").reshape(2, 3)
+views = {"w": (tensor := torch.tensor(matrix)), "of": [tensor.T[1:]], "step": 1}
+torch.save(views, "tests/fixtures/torch-legacy.pt", _use_new_zipfile_serialization=False)
+with torch.utils.serialization.config.patch({"save.compute_crc32": False}):
+    torch.save(views, "tests/fixtures/torch-unchecked.pt", pickle_protocol=4)
+quantized = weight("q", matrix.astype("i1"), [1, 2, 4], [0, 1, 2], 1)
+save_tflite("tests/fixtures/litert.tflite", [weight("w", matrix), quantized])
+save_ptd("tests/fixtures/executorch.ptd", [matrix.T.tobytes()], {"w": (0, "FLOAT", [2, 3], [1, 0])})
