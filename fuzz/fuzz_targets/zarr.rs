@@ -16,7 +16,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             store.insert(format!("a/{key}"), chunk.clone());
         }
         let limits = tensorwire_fuzz::LIMITS.tensor_bytes(1 << 18);
-        let options = OpenOptions::new().store(Arc::new(store)).decode(DecodeOptions::new().limits(limits));
+        let options =
+            OpenOptions::new().store(Arc::new(store)).decode(DecodeOptions::new().limits(limits));
         for lazy in options.open("a").into_iter().flatten().flatten() {
             let (_, whole) = (lazy.inspect(), lazy.load());
             let slice = "::-2".parse().unwrap();

@@ -167,7 +167,8 @@ impl Expansion {
     /// Whether this many more bytes would leave half of the limit.
     #[cfg(feature = "zarr")]
     pub fn is_ample_for(&self, more: usize) -> bool {
-        (self.bytes.load(Ordering::Relaxed).saturating_add(more) as u64) <= self.limits.expansion_bytes / 2
+        (self.bytes.load(Ordering::Relaxed).saturating_add(more) as u64)
+            <= self.limits.expansion_bytes / 2
     }
 
     /// Counts `made` bytes that come from `stored` ones, if the limit allows them.

@@ -84,8 +84,12 @@ impl Warning {
             }
             WarningKind::HeaderLeftOut => {
                 let stated = ["input-dtype", "input-shape"].into_iter().zip(&self.subjects);
-                let stated: Option<Vec<_>> = stated.map(|(name, value)| spelling(name, Some(value))).collect();
-                return stated.map_or_else(|| self.to_string(), |all| format!("{}: {}", self.kind, all.join(" ")));
+                let stated: Option<Vec<_>> =
+                    stated.map(|(name, value)| spelling(name, Some(value))).collect();
+                return stated.map_or_else(
+                    || self.to_string(),
+                    |all| format!("{}: {}", self.kind, all.join(" ")),
+                );
             }
             _ => None,
         };
@@ -191,7 +195,9 @@ impl fmt::Display for WarningKind {
             }
             Self::SubfolderLeftOut => "subfolders with files of the same format are passed over",
             Self::ValueLeftOut => "values that are no tensors are left out",
-            Self::HeaderLeftOut => "raw bytes don't say what they hold, so their reader must be told",
+            Self::HeaderLeftOut => {
+                "raw bytes don't say what they hold, so their reader must be told"
+            }
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }

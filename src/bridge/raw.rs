@@ -50,13 +50,23 @@ fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>
     input.skip(options.input_offset)?;
     let data = input.into_rest()?;
     let (len, sizes) = (to_usize(data.len()), options.input_shape.as_deref().unwrap_or(&[-1]));
-    let flat = numbers(Entry::new(dtype, [len / width][..].into())?, data, options.input_endian == Endian::Big)?;
+    let flat = numbers(
+        Entry::new(dtype, [len / width][..].into())?,
+        data,
+        options.input_endian == Endian::Big,
+    )?;
     let tensor = flat.reshape(sizes).ok().filter(|_| len.is_multiple_of(width));
-    let tensor = tensor.ok_or_else(|| error!(InvalidArgument, "its {len} bytes are not the elements of {dtype} {sizes:?}"))?;
+    let tensor = tensor.ok_or_else(|| {
+        error!(InvalidArgument, "its {len} bytes are not the elements of {dtype} {sizes:?}")
+    })?;
     Ok(Container::new(Listing::new(vec![Member::default()], move |_, _| Ok(tensor.clone()))))
 }
 
-fn write<'a>(tensors: &[LazyTensor<'a>], options: &EncodeOptions, out: &mut Output<'_, 'a>) -> Result<()> {
+fn write<'a>(
+    tensors: &[LazyTensor<'a>],
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
     for tensor in tensors {
         let sizes = Vec::from_iter(tensor.shape().iter().map(usize::to_string));
         let shape = if sizes.is_empty() { "[]".into() } else { sizes.join(",") };

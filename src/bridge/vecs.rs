@@ -50,8 +50,10 @@ format!(bvecs, U8, u8);
 const PREFIX_LEN: usize = 4;
 
 fn open<'a>(mut input: Input<'a>, dtype: DType) -> Result<Container<'a>> {
-    let columns = if input.is_at_end()? { 0 } else { LittleEndian::read_i32(input.peek_exact(PREFIX_LEN)?) };
-    let columns = usize::try_from(columns).map_err(|_| error!(Malformed, "its first row has the length {columns}"))?;
+    let columns =
+        if input.is_at_end()? { 0 } else { LittleEndian::read_i32(input.peek_exact(PREFIX_LEN)?) };
+    let columns = usize::try_from(columns)
+        .map_err(|_| error!(Malformed, "its first row has the length {columns}"))?;
     let rows = Rows { file: input.into_rest()?, columns, width: dtype.width().unwrap_or(1) };
     let (len, row_len) = (rows.file.len(), rows.row_len());
     if !len.is_multiple_of(row_len) {
@@ -67,7 +69,10 @@ fn open<'a>(mut input: Input<'a>, dtype: DType) -> Result<Container<'a>> {
         for start in (0..len).step_by(BLOCK_BYTES) {
             resize(&mut stored, to_usize(len - start).min(BLOCK_BYTES))?;
             rows.file.read_at(start, &mut stored)?;
-            stored.chunks(PREFIX_LEN).zip(start / row_len..).try_for_each(|(prefix, row)| rows.check(prefix, row))?;
+            stored
+                .chunks(PREFIX_LEN)
+                .zip(start / row_len..)
+                .try_for_each(|(prefix, row)| rows.check(prefix, row))?;
         }
     }
     let tensor = LazyTensor::computed(entry, rows);
@@ -87,16 +92,20 @@ impl Rows<'_> {
 
     /// The bytes of these elements, with the length of each row that starts among them.
     fn stored(&self, elements: &Range<usize>) -> Range<u64> {
-        let [start, end] = [elements.start, elements.end]
-            .map(|at| at as u64 * self.width as u64 + at.div_ceil(self.columns) as u64 * PREFIX_LEN as u64);
+        let [start, end] = [elements.start, elements.end].map(|at| {
+            at as u64 * self.width as u64 + at.div_ceil(self.columns) as u64 * PREFIX_LEN as u64
+        });
         start..end
     }
 
     fn check(&self, prefix: &[u8], row: u64) -> Result<()> {
         match LittleEndian::read_i32(prefix) {
             len if len == self.columns as i32 => Ok(()),
-            len => Err(error!(Malformed, "row {row} has the length {len}, and the first {}", self.columns)
-                .at_byte(row * self.row_len())),
+            len => Err(error!(
+                Malformed,
+                "row {row} has the length {len}, and the first {}", self.columns
+            )
+            .at_byte(row * self.row_len())),
         }
     }
 }
@@ -111,7 +120,8 @@ impl Source for Rows<'_> {
             }
             // A row that is entered near its start is read from there, with its length.
             let column = elements.start % columns;
-            let start = if column * width < BLOCK_BYTES { elements.start - column } else { elements.start };
+            let start =
+                if column * width < BLOCK_BYTES { elements.start - column } else { elements.start };
             let run = start..elements.end.min(elements.start + BLOCK_BYTES / width);
             let bytes = self.stored(&run);
             resize(&mut stored, to_usize(bytes.end - bytes.start))?;
@@ -120,7 +130,9 @@ impl Source for Rows<'_> {
             let (head, rows) = stored.split_at(head_len);
             buffer.clear();
             buffer.extend_from_slice(head);
-            for (row, index) in rows.chunks(to_usize(self.row_len())).zip(start.div_ceil(columns) as u64..) {
+            for (row, index) in
+                rows.chunks(to_usize(self.row_len())).zip(start.div_ceil(columns) as u64..)
+            {
                 let (prefix, own) = row.split_at(PREFIX_LEN);
                 self.check(prefix, index)?;
                 buffer.extend_from_slice(own);
@@ -138,13 +150,27 @@ impl Source for Rows<'_> {
     }
 }
 
-fn write<'a>(tensor: &LazyTensor<'a>, options: &EncodeOptions, out: &mut Output<'_, 'a>) -> Result<()> {
+fn write<'a>(
+    tensor: &LazyTensor<'a>,
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
     let (rows, columns) = match *tensor.shape() {
-        [rows, columns] if columns <= i32::MAX as usize && (rows > 0 || columns == 0) => (rows, columns),
-        [0, _] => return Err(error!(WouldLoseData, "without a row, the file has no place for their length")),
+        [rows, columns] if columns <= i32::MAX as usize && (rows > 0 || columns == 0) => {
+            (rows, columns)
+        }
+        [0, _] => {
+            return Err(error!(
+                WouldLoseData,
+                "without a row, the file has no place for their length"
+            ));
+        }
         _ => {
             let shape = tensor.shape();
-            return Err(error!(WouldLoseData, "the format holds a matrix with rows shorter than 2^31, and not {shape:?}"));
+            return Err(error!(
+                WouldLoseData,
+                "the format holds a matrix with rows shorter than 2^31, and not {shape:?}"
+            ));
         }
     };
     let (bytes, prefixes) = (tensor.entry().layout.byte_len(), rows.saturating_mul(PREFIX_LEN));

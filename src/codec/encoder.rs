@@ -112,7 +112,9 @@ impl<'a> Encoder<'a> {
         }
         let layout = tensor.layout();
         let bounded = self.options.limits.check_expansion(layout.span(), layout.byte_len());
-        let placed = bounded.and_then(|()| tensor.check_size()).and_then(|()| self.place_metadata(&mut tensor));
+        let placed = bounded
+            .and_then(|()| tensor.check_size())
+            .and_then(|()| self.place_metadata(&mut tensor));
         let accepted = placed.and_then(|()| self.spec.accept(tensor.entry(), &mut out.warnings));
         accepted.map_err(|error| tensor.locate_as(index, error))?;
         // A table takes its columns in turns, and announces each batch by itself.

@@ -87,7 +87,9 @@ impl LazyTensor<'_> {
         for len in lens.iter_mut().rev() {
             (*len, left) = (left.min(*len), left.div_ceil((*len).max(1)));
         }
-        self.slice(&lens.iter().fold(super::Slice::new(), |slice, len| slice.range(..*len as isize)))
+        self.slice(
+            &lens.iter().fold(super::Slice::new(), |slice, len| slice.range(..*len as isize)),
+        )
     }
 
     /// Reads all the elements that could be at fault, and gives the bytes of all.

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use super::transaction::{cancelled, watching};
-use super::{Ahead, Cancellation, Destination, Location, NewBlob, NewFolder, ProgressCallback, locked};
+use super::{
+    Ahead, Cancellation, Destination, Location, NewBlob, NewFolder, ProgressCallback, locked,
+};
 use crate::base::{Result, error};
 
 /// Takes a folder's files, from any number of threads.
@@ -44,20 +46,32 @@ impl FolderWriter {
             Some(folder) => folder,
             None => {
                 let old = if has_files { files_below(location)? } else { BTreeSet::new() };
-                Box::new(FileByFile { location: location.clone(), markers, old, new: Mutex::default() })
+                Box::new(FileByFile {
+                    location: location.clone(),
+                    markers,
+                    old,
+                    new: Mutex::default(),
+                })
             }
         };
-        let (location, cancellation, progress) = (location.clone(), cancellation.clone(), progress.clone());
+        let (location, cancellation, progress) =
+            (location.clone(), cancellation.clone(), progress.clone());
         Ok(Self { location, folder: Arc::new(RwLock::new(Some(folder))), cancellation, progress })
     }
 
     #[cfg_attr(not(feature = "zarr"), expect(dead_code))]
-    pub fn add(&self, relative: &str, mut fill: impl FnMut(&mut dyn Write) -> Result<()>) -> Result<()> {
+    pub fn add(
+        &self,
+        relative: &str,
+        mut fill: impl FnMut(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
         let folder = self.folder.read().unwrap_or_else(PoisonError::into_inner);
         let mut fill = |out: &mut (dyn Write + Send)| {
             Ok(fill(&mut Destination::of_writer(out).watched(&self.cancellation, &self.progress))?)
         };
-        let added = watching(&self.cancellation, || folder.as_ref().ok_or_else(cancelled)?.add(relative.as_ref(), &mut fill));
+        let added = watching(&self.cancellation, || {
+            folder.as_ref().ok_or_else(cancelled)?.add(relative.as_ref(), &mut fill)
+        });
         Ok(added?)
     }
 
@@ -98,7 +112,9 @@ impl Drop for PendingFolder {
 fn files_below(folder: &Location) -> Result<BTreeSet<PathBuf>> {
     let (mut files, mut level) = (BTreeSet::new(), vec![folder.clone()]);
     while !level.is_empty() {
-        let listings = Ahead::each(&std::mem::take(&mut level), |folder| Ok((folder.list()?, folder.folders()?)));
+        let listings = Ahead::each(&std::mem::take(&mut level), |folder| {
+            Ok((folder.list()?, folder.folders()?))
+        });
         for listing in listings {
             let (own, below) = listing?;
             files.extend(own.into_iter().flatten().map(|file| file.path));
@@ -132,7 +148,11 @@ impl FileByFile {
 }
 
 impl NewFolder for FileByFile {
-    fn add(&self, relative: &Path, fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>) -> io::Result<()> {
+    fn add(
+        &self,
+        relative: &Path,
+        fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>,
+    ) -> io::Result<()> {
         let path = self.location.path.join(relative);
         let mut blob = self.location.store.create(&path, &path)?;
         fill(&mut blob)?;
@@ -150,10 +170,13 @@ impl NewFolder for FileByFile {
         let (new, store) = (std::mem::take(&mut *locked(&self.new)), &self.location.store);
         let kept: BTreeSet<&PathBuf> = new.iter().map(|(path, _)| path).collect();
         let gone = self.old.iter().filter(|path| self.is_marker(path) || !kept.contains(path));
-        let (old_markers, stale): (Vec<_>, Vec<_>) = gone.cloned().partition(|path| self.is_marker(path));
+        let (old_markers, stale): (Vec<_>, Vec<_>) =
+            gone.cloned().partition(|path| self.is_marker(path));
         let waiting = new.into_iter().filter_map(|(path, blob)| Some((path, blob?)));
-        let (markers, others): (Vec<_>, Vec<_>) = waiting.partition(|(path, _)| self.is_marker(path));
-        let (own, inner) = markers.into_iter().partition(|(path, _)| path.parent() == Some(&self.location.path));
+        let (markers, others): (Vec<_>, Vec<_>) =
+            waiting.partition(|(path, _)| self.is_marker(path));
+        let (own, inner) =
+            markers.into_iter().partition(|(path, _)| path.parent() == Some(&self.location.path));
         store.remove(&old_markers)?;
         self.commit_all(others)?;
         store.remove(&stale)?;
@@ -165,7 +188,9 @@ impl NewFolder for FileByFile {
 impl Drop for FileByFile {
     fn drop(&mut self) {
         let new = std::mem::take(&mut *locked(&self.new));
-        let committed = Vec::from_iter(new.into_iter().filter(|(_, blob)| blob.is_none()).map(|(path, _)| path));
+        let committed = Vec::from_iter(
+            new.into_iter().filter(|(_, blob)| blob.is_none()).map(|(path, _)| path),
+        );
         if !committed.is_empty() {
             // Nobody is left to tell of a failure.
             let _ = self.location.store.remove(&committed);

@@ -192,7 +192,11 @@ pub trait NewFolder: Send + Sync {
     /// # Errors
     ///
     /// The store's own, and those of `fill`.
-    fn add(&self, relative: &Path, fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>) -> io::Result<()>;
+    fn add(
+        &self,
+        relative: &Path,
+        fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>,
+    ) -> io::Result<()>;
 
     /// Makes the folder appear under its path, with none of an older one's files.
     ///

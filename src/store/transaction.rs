@@ -118,7 +118,10 @@ impl Transaction {
         pending.push(Box::new(super::folder::PendingFolder(folder.clone())));
         drop(pending);
         transaction.folder = Some(folder);
-        let destination = Destination { name: Some(location.to_string()), ..Destination::of_writer(transaction.writer(0)) };
+        let destination = Destination {
+            name: Some(location.to_string()),
+            ..Destination::of_writer(transaction.writer(0))
+        };
         Ok((transaction, destination))
     }
 

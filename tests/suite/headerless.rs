@@ -41,12 +41,19 @@ proptest! {
 fn rows_must_agree_and_a_matrix_must_fit() {
     let decode = |bytes: &[u8]| Format::Bvecs.decode(bytes.to_vec());
     assert_eq!(decode(&[1, 0, 0, 0, 0, 1, 0, 0, 0, 1]).unwrap(), counting(DType::U8, &[2, 1]));
-    assert_refused(decode(&[1, 0, 0, 0, 0, 2, 0, 0, 0, 1]), ErrorKind::Malformed, "row 1 has the length 2");
+    assert_refused(
+        decode(&[1, 0, 0, 0, 0, 2, 0, 0, 0, 1]),
+        ErrorKind::Malformed,
+        "row 1 has the length 2",
+    );
     assert_refused(decode(&[0, 0, 0, 0, 4, 0, 0, 0, 1, 2, 3, 4]), ErrorKind::Malformed, "row 1");
     assert_refused(decode(&[2, 0, 0, 0, 1]), ErrorKind::Truncated, "no whole rows");
     assert_refused(decode(&[255; 8]), ErrorKind::Malformed, "length -1");
     for (dtype, shape) in [(DType::F32, &[2][..]), (DType::F32, &[0, 2]), (DType::F64, &[2, 2])] {
-        assert_eq!(Format::Fvecs.encode(&counting(dtype, shape)).unwrap_err().kind(), ErrorKind::WouldLoseData);
+        assert_eq!(
+            Format::Fvecs.encode(&counting(dtype, shape)).unwrap_err().kind(),
+            ErrorKind::WouldLoseData
+        );
     }
 }
 
@@ -56,7 +63,11 @@ fn raw_bytes_are_what_they_are_said_to_be() {
     let options = DecodeOptions::new().input_dtype(DType::U16).input_endian(Endian::Big);
     assert_eq!(read(options.clone().input_offset(1)).unwrap(), counting(DType::U16, &[2]));
     assert_refused(read(options.clone()), ErrorKind::InvalidArgument, "5 bytes");
-    assert_refused(read(options.clone().input_offset(1).input_shape(&[3])), ErrorKind::InvalidArgument, "[3]");
+    assert_refused(
+        read(options.clone().input_offset(1).input_shape(&[3])),
+        ErrorKind::InvalidArgument,
+        "[3]",
+    );
     assert_eq!(read(options.input_offset(6)).unwrap_err().kind(), ErrorKind::Truncated);
     assert_eq!(read(DecodeOptions::new()).unwrap_err().remedy(), Some(Remedy::StateInputDType));
 }

@@ -66,7 +66,8 @@ fn a_quantized_tensor_is_listed_but_read_only_on_request() -> Result<()> {
 fn damage_is_refused_or_leaves_sound_tensors() {
     let byte = prop_oneof![any::<u8>(), Just(0xff), Just(0)];
     let edits = prop::collection::vec((any::<prop::sample::Index>(), byte), 1..4);
-    let options = DecodeOptions::new().dequantize(true).limits(Limits::new().expansion_bytes(1 << 16));
+    let options =
+        DecodeOptions::new().dequantize(true).limits(Limits::new().expansion_bytes(1 << 16));
     for (format, path) in FILES {
         let good = project_file(path);
         let whole: Vec<_> = format.decode_all(&good, &options).map(Result::unwrap).collect();
@@ -97,7 +98,9 @@ fn pickled(rest: &[u8]) -> Vec<u8> {
 #[test]
 fn a_pickle_takes_no_more_than_its_limits() {
     let options = DecodeOptions::new().limits(Limits::new().header_bytes(1 << 20));
-    let read = |rest: &[u8]| Format::Pytorch.decode_all(pickled(rest), &options).collect::<Result<Vec<_>>>();
+    let read = |rest: &[u8]| {
+        Format::Pytorch.decode_all(pickled(rest), &options).collect::<Result<Vec<_>>>()
+    };
     assert_eq!(read(b"").unwrap(), [Tensor::scalar(42u8).unwrap()]);
     // Each pair holds the last one twice.
     assert_eq!(names(&read(&b"2\x86".repeat(2)).unwrap()), "0.0 0.1 1.0 1.1");

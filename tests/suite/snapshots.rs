@@ -63,9 +63,6 @@ fn a_column_major_tensor_with_names_and_metadata() {
     };
     insta::assert_snapshot!(
         "labelled",
-        shown_formats()
-            .map(section)
-            .collect::<Vec<_>>()
-            .join("\n")
+        shown_formats().map(section).collect::<Vec<_>>().join("\n")
     );
 }

@@ -71,7 +71,9 @@ pub fn holds(format: Format, dtype: DType) -> bool {
         Format::OnnxModel | Format::Gguf | Format::Tflite => false,
         Format::Pytorch => dtype.width().is_some() && !(dtype.is_integer() && is_for_models),
         Format::Executorch => {
-            dtype.bits().is_some_and(|bits| bits >= 8) && !dtype.is_complex() && dtype != DType::F8E8M0
+            dtype.bits().is_some_and(|bits| bits >= 8)
+                && !dtype.is_complex()
+                && dtype != DType::F8E8M0
         }
         Format::Kserve => {
             !dtype.is_media()

@@ -116,9 +116,10 @@ proptest! {
 #[test]
 fn a_group_keeps_names_order_and_metadata() -> Result<()> {
     let texts = ["m", "1", "\"1\"", "\"m\"", "[1,2]", "[1, 2]", "", "NaN", "1e400", "{\"a\":null}"];
-    let labelled = texts.iter().enumerate().try_fold(sample(DType::String), |tensor, (key, text)| {
-        tensor.with_metadata(key.to_string(), *text)
-    })?;
+    let labelled =
+        texts.iter().enumerate().try_fold(sample(DType::String), |tensor, (key, text)| {
+            tensor.with_metadata(key.to_string(), *text)
+        })?;
     let tensors = [
         labelled.with_name("z/größe").with_dim_names(["", "x"])?,
         counting(DType::F32, &[]),
@@ -150,7 +151,10 @@ fn a_slice_opens_only_its_chunks_and_a_rechunking_each_once() -> Result<()> {
         assert!(std::mem::take(&mut *store.1.lock().unwrap()).len() <= 2);
 
         let target = Arc::new(Watched::default());
-        let mut writer = SaveOptions::new().store(target.clone()).encode(plain.clone().chunks(&[1000, 1000])).create("a.zarr")?;
+        let mut writer = SaveOptions::new()
+            .store(target.clone())
+            .encode(plain.clone().chunks(&[1000, 1000]))
+            .create("a.zarr")?;
         writer.write_lazy(lazy)?;
         writer.finish()?;
         assert_eq!(store.1.lock().unwrap().len(), 20);
@@ -164,12 +168,19 @@ fn a_petabyte_of_fill_is_listed_and_sliced_but_not_read() -> Result<()> {
     for chunks in ["[1000, 1000, 1000]", "[1, 1, 1]", "[100000, 100000, 100000]"] {
         let lazy = first(&described("[100000, 100000, 100000]", chunks));
         assert!(lazy.inspect()?.preview().starts_with("[7, 7, 7"));
-        assert_eq!(lazy.slice(&"-1, ::50000, :1".parse()?)?.load()?, Tensor::from_vec(&[2, 1], vec![7u8; 2])?);
+        assert_eq!(
+            lazy.slice(&"-1, ::50000, :1".parse()?)?.load()?,
+            Tensor::from_vec(&[2, 1], vec![7u8; 2])?
+        );
         assert_refused(lazy.load(), ErrorKind::LimitExceeded, "a tensor of");
         assert_refused(lazy.index(0, 0)?.stats(), ErrorKind::LimitExceeded, "an expansion of");
     }
     // Its bytes are few, and its lookups are not.
-    assert_refused(first(&described("[100000000]", "[1]")).load(), ErrorKind::LimitExceeded, "expansion");
+    assert_refused(
+        first(&described("[100000000]", "[1]")).load(),
+        ErrorKind::LimitExceeded,
+        "expansion",
+    );
     Ok(())
 }
 
@@ -177,7 +188,8 @@ fn a_petabyte_of_fill_is_listed_and_sliced_but_not_read() -> Result<()> {
 fn a_sparse_array_is_justified_by_the_chunks_that_it_has() -> Result<()> {
     let store = described("[1000, 8192]", "[1, 8192]");
     let options = DecodeOptions::new().limits(Limits::new().expansion_bytes(1000));
-    let load = || OpenOptions::new().store(store.clone()).decode(options.clone()).open("a.zarr")?.load();
+    let load =
+        || OpenOptions::new().store(store.clone()).decode(options.clone()).open("a.zarr")?.load();
     assert_refused(load(), ErrorKind::LimitExceeded, "expansion");
     store.0.insert("a.zarr/500.0", vec![1; 8192]);
     assert_eq!(load()?[0].view::<u8>()?.iter().filter(|element| **element == 1).count(), 8192);
@@ -192,7 +204,8 @@ fn only_a_zarr_store_is_replaced_and_only_by_a_whole_one() -> anyhow::Result<()>
     let stores: [Arc<dyn Store>; 2] = [Arc::new(store::Disk::new()), Arc::new(Memory::new())];
     for store in stores {
         let (path, cancellation) = (folder.path().join("a.zarr"), Cancellation::new());
-        let (saving, opening) = (SaveOptions::new().store(store.clone()), OpenOptions::new().store(store.clone()));
+        let (saving, opening) =
+            (SaveOptions::new().store(store.clone()), OpenOptions::new().store(store.clone()));
         let fail = || {
             let mut writer = saving.create(&path)?;
             writer.write(&counting(DType::U8, &[9]).with_name("good"))?;

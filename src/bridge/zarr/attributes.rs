@@ -13,7 +13,9 @@ pub(super) fn to_text(value: &Value) -> String {
 }
 
 pub(super) fn of_metadata(metadata: &Metadata) -> Map<String, Value> {
-    let entry = |(key, text): (&String, &String)| (key.clone(), as_json(text).unwrap_or_else(|| text.as_str().into()));
+    let entry = |(key, text): (&String, &String)| {
+        (key.clone(), as_json(text).unwrap_or_else(|| text.as_str().into()))
+    };
     metadata.iter().map(entry).collect()
 }
 
@@ -28,7 +30,9 @@ fn as_json(text: &str) -> Option<Value> {
 fn is_within(value: &Value, depth: usize) -> bool {
     match value {
         Value::Array(items) => depth > 0 && items.iter().all(|item| is_within(item, depth - 1)),
-        Value::Object(entries) => depth > 0 && entries.values().all(|item| is_within(item, depth - 1)),
+        Value::Object(entries) => {
+            depth > 0 && entries.values().all(|item| is_within(item, depth - 1))
+        }
         _ => true,
     }
 }
@@ -37,7 +41,9 @@ fn is_within(value: &Value, depth: usize) -> bool {
 pub(super) fn with_quoted_specials(json: &[u8]) -> Vec<u8> {
     let (mut rest, mut quoted, mut is_in_string) = (json, Vec::with_capacity(json.len()), false);
     while let Some(first) = rest.first() {
-        let special = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| !is_in_string && rest.starts_with(word.as_bytes()));
+        let special = ["NaN", "Infinity", "-Infinity"]
+            .into_iter()
+            .find(|word| !is_in_string && rest.starts_with(word.as_bytes()));
         let len = special.map_or(if *first == b'\\' { 2 } else { 1 }, str::len);
         let (token, after) = rest.split_at(len.min(rest.len()));
         quoted.extend(special.map(|_| b'"').iter().chain(token).chain(&special.map(|_| b'"')));

@@ -35,7 +35,9 @@ pub(super) fn inflate(stored: &[u8], plain: &mut [u8], spare: &mut Workspace) ->
         (1 | 2, 2) => compression::snappy,
         (1 | 2, 3) => compression::zlib,
         (1 | 2, 4) => compression::zstd,
-        (_, codec) => return Err(error!(Unsupported, "it is of Blosc's version {version} and codec {codec}")),
+        (_, codec) => {
+            return Err(error!(Unsupported, "it is of Blosc's version {version} and codec {codec}"));
+        }
     };
     if flags & COPIED != 0 {
         return copy(stored.split_at(HEADER_LEN).1, plain);
@@ -57,7 +59,8 @@ pub(super) fn inflate(stored: &[u8], plain: &mut [u8], spare: &mut Workspace) ->
         };
         let shuffled = spare.room(block.len())?;
         inflate_parts(parts, splits, inflate, shuffled)?;
-        let ((shuffled, odd), (elements, end)) = (shuffled.split_at(count * width), block.split_at_mut(count * width));
+        let ((shuffled, odd), (elements, end)) =
+            (shuffled.split_at(count * width), block.split_at_mut(count * width));
         end.copy_from_slice(odd);
         if count > 0 {
             unshuffle(shuffled, width, elements)?;
@@ -84,7 +87,8 @@ fn inflate_parts(mut parts: &[u8], count: usize, inflate: Inflate, block: &mut [
 
 /// The first bytes of all the elements come first, then the second ones, and so on.
 fn unshuffle_bytes(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<()> {
-    let layout = Layout::row_major([width, shuffled.len() / width][..].into(), 1)?.permuted(&[1, 0])?;
+    let layout =
+        Layout::row_major([width, shuffled.len() / width][..].into(), 1)?.permuted(&[1, 0])?;
     Strided::new(shuffled, &layout).gather(elements);
     Ok(())
 }
@@ -97,11 +101,18 @@ fn unshuffle_bits(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<
             let column = rows.iter().skip(group).step_by(row_len).rev();
             let mut square = column.fold(0, |square, row| square << 8 | u64::from(*row));
             // Transposes 8 by 8 bits, by swapping the corners of ever larger squares.
-            for (shift, mask) in [(7, 0x00aa_00aa_00aa_00aa), (14, 0x0000_cccc_0000_cccc), (28, 0xf0f0_f0f0)] {
+            for (shift, mask) in
+                [(7, 0x00aa_00aa_00aa_00aa), (14, 0x0000_cccc_0000_cccc), (28, 0xf0f0_f0f0)]
+            {
                 let differing = (square ^ (square >> shift)) & mask;
                 square ^= differing ^ (differing << shift);
             }
-            eight.iter_mut().skip(byte).step_by(width).zip(square.to_le_bytes()).for_each(|(out, own)| *out = own);
+            eight
+                .iter_mut()
+                .skip(byte)
+                .step_by(width)
+                .zip(square.to_le_bytes())
+                .for_each(|(out, own)| *out = own);
         }
     }
     Ok(())
@@ -111,14 +122,19 @@ fn unshuffle_bits(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<
 fn blosclz(stored: &[u8], plain: &mut [u8]) -> Result<()> {
     const FAR: usize = (31 << 8) + 255;
     let (mut rest, mut done) = (stored, 0);
-    let next = |rest: &mut &[u8]| rest.split_off_first().map(|byte| usize::from(*byte)).ok_or_else(cut_short);
+    let next = |rest: &mut &[u8]| {
+        rest.split_off_first().map(|byte| usize::from(*byte)).ok_or_else(cut_short)
+    };
     while !rest.is_empty() {
         // The first is always a run.
         let control = next(&mut rest)? & if done == 0 { 31 } else { 255 };
         let mut len = if control < 32 { control + 1 } else { (control >> 5) + 2 };
         if control < 32 {
             let literals = rest.split_off(..len).ok_or_else(cut_short)?;
-            plain.get_mut(done..done + len).ok_or_else(|| damaged("it is too long"))?.copy_from_slice(literals);
+            plain
+                .get_mut(done..done + len)
+                .ok_or_else(|| damaged("it is too long"))?
+                .copy_from_slice(literals);
         } else {
             let mut goes_on = control >> 5 == 7;
             while goes_on {

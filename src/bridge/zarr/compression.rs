@@ -33,7 +33,8 @@ impl Compressor {
 
     /// The length that a chunk inflates to, or more than `most` if it is more.
     pub fn inflated_len(self, stored: &[u8], most: usize) -> Result<usize> {
-        let stated = |at: usize| stored.get(at..at + 4).map(|len| to_usize(LittleEndian::read_u32(len)));
+        let stated =
+            |at: usize| stored.get(at..at + 4).map(|len| to_usize(LittleEndian::read_u32(len)));
         let stream: Box<dyn Read> = match self {
             Self::Gzip => Box::new(MultiGzDecoder::new(stored)),
             Self::Zlib => Box::new(ZlibDecoder::new(stored)),
@@ -41,7 +42,9 @@ impl Compressor {
             Self::Lz4 => return stated(0).ok_or_else(|| damaged("it is cut short")),
             Self::Blosc => return stated(4).ok_or_else(|| damaged("it is cut short")),
         };
-        io::copy(&mut stream.take((most as u64).saturating_add(1)), &mut io::sink()).map(to_usize).map_err(damaged)
+        io::copy(&mut stream.take((most as u64).saturating_add(1)), &mut io::sink())
+            .map(to_usize)
+            .map_err(damaged)
     }
 
     /// `plain` must have the length that the chunk inflates to.
@@ -61,7 +64,11 @@ pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 pub(super) fn check_len(have: usize, need: usize) -> Result<()> {
-    if have == need { Ok(()) } else { Err(damaged(format_args!("it has {have} bytes, not {need}"))) }
+    if have == need {
+        Ok(())
+    } else {
+        Err(damaged(format_args!("it has {have} bytes, not {need}")))
+    }
 }
 
 /// Reading on to the end tests the stream's checksum.

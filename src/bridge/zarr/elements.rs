@@ -56,15 +56,20 @@ impl Element {
         let name = data_type.as_str().or(data_type["name"].as_str()).unwrap_or_default();
         let padded = data_type["configuration"]["length_bytes"].as_u64().map(crate::base::to_usize);
         match (name, padded) {
-            ("fixed_length_utf32", Some(width @ 1..)) if width % 4 == 0 => Ok(Self::new(DType::String, Some(width))),
-            ("null_terminated_bytes", Some(width @ 1..)) => Ok(Self::new(DType::Binary, Some(width))),
+            ("fixed_length_utf32", Some(width @ 1..)) if width % 4 == 0 => {
+                Ok(Self::new(DType::String, Some(width)))
+            }
+            ("null_terminated_bytes", Some(width @ 1..)) => {
+                Ok(Self::new(DType::Binary, Some(width)))
+            }
             _ => Self::named(name),
         }
     }
 
     /// numpy's type strings, such as `<f4`. tensorstore has the names of version 3 for what those lack.
     pub fn of_version_2(text: &str) -> Result<Self> {
-        let Some((order, letter, count)) = (|| Some((text.get(..1)?, text.get(1..2)?, text.get(2..)?.parse::<usize>().ok()?)))()
+        let Some((order, letter, count)) =
+            (|| Some((text.get(..1)?, text.get(1..2)?, text.get(2..)?.parse::<usize>().ok()?)))()
         else {
             return Self::named(text);
         };
@@ -87,8 +92,9 @@ impl Element {
     }
 
     fn named(name: &str) -> Result<Self> {
-        let dtype = DType::with_code(&name, NAMES)
-            .ok_or_else(|| error!(Unsupported, "the data type {} is not supported", Quoted(name)))?;
+        let dtype = DType::with_code(&name, NAMES).ok_or_else(|| {
+            error!(Unsupported, "the data type {} is not supported", Quoted(name))
+        })?;
         Ok(Self::new(dtype, dtype.width()))
     }
 
@@ -109,20 +115,28 @@ pub(super) fn fill_bytes(dtype: DType, fill: &Value) -> Result<Vec<u8>> {
     let bytes = match (dtype, fill) {
         (_, Value::Null) => Some(vec![0; dtype.width().unwrap_or(0)]),
         // Version 2 gave arrays of objects the fill value of numbers.
-        (DType::String | DType::Binary, Value::Number(zero)) if zero.as_u64() == Some(0) => Some(Vec::new()),
+        (DType::String | DType::Binary, Value::Number(zero)) if zero.as_u64() == Some(0) => {
+            Some(Vec::new())
+        }
         (DType::String, Value::String(text)) => Some(text.clone().into()),
         (DType::Binary, Value::String(text)) => BASE64_STANDARD.decode(text).ok(),
-        (DType::Binary, Value::Array(bytes)) => bytes.iter().map(|byte| byte.as_u64()?.try_into().ok()).collect(),
+        (DType::Binary, Value::Array(bytes)) => {
+            bytes.iter().map(|byte| byte.as_u64()?.try_into().ok()).collect()
+        }
         (DType::Complex64 | DType::Complex128, _) => {
             let part = if dtype == DType::Complex64 { DType::F32 } else { DType::F64 };
             match fill.as_array().map(Vec::as_slice) {
-                Some([real, imaginary]) => number(part, real).zip(number(part, imaginary)).map(|(a, b)| [a, b].concat()),
+                Some([real, imaginary]) => {
+                    number(part, real).zip(number(part, imaginary)).map(|(a, b)| [a, b].concat())
+                }
                 _ => None,
             }
         }
         _ => number(dtype, fill),
     };
-    bytes.ok_or_else(|| error!(Malformed, "the fill value {} is no {dtype}", Quoted(&fill.to_string())))
+    bytes.ok_or_else(|| {
+        error!(Malformed, "the fill value {} is no {dtype}", Quoted(&fill.to_string()))
+    })
 }
 
 fn number(dtype: DType, value: &Value) -> Option<Vec<u8>> {
@@ -136,8 +150,11 @@ fn number(dtype: DType, value: &Value) -> Option<Vec<u8>> {
             ("Infinity" | "+Infinity", _) => Tensor::scalar(f64::INFINITY),
             ("-Infinity", _) => Tensor::scalar(f64::NEG_INFINITY),
             (_, digits) => {
-                let width = dtype.width().filter(|width| digits.is_some_and(|digits| digits.len() == 2 * width))?;
-                let mut bits = u64::from_str_radix(digits?, 16).ok()?.to_le_bytes().get(..width)?.to_vec();
+                let width = dtype
+                    .width()
+                    .filter(|width| digits.is_some_and(|digits| digits.len() == 2 * width))?;
+                let mut bits =
+                    u64::from_str_radix(digits?, 16).ok()?.to_le_bytes().get(..width)?.to_vec();
                 crate::tensor::elements::normalise(dtype, &mut bits);
                 return Some(bits);
             }

@@ -52,7 +52,11 @@ impl Positions {
         let (step, offset) = (self.step.unsigned_abs(), self.start % self.chunk_len);
         let passed = if self.step > 0 { offset } else { self.chunk_len - 1 - offset };
         let [start, end] = [chunks.start, chunks.end].map(|chunks| match step < self.chunk_len {
-            true => chunks.saturating_mul(self.chunk_len).saturating_sub(passed).div_ceil(step).min(self.len),
+            true => chunks
+                .saturating_mul(self.chunk_len)
+                .saturating_sub(passed)
+                .div_ceil(step)
+                .min(self.len),
             false => chunks.min(self.len),
         });
         start..end
@@ -68,10 +72,13 @@ pub(super) struct Band {
 impl Band {
     /// The band that has the element at this position. `workers` threads are to share its chunks.
     pub fn around(position: usize, axes: &[Positions], width: usize, workers: usize) -> Self {
-        let chunk_bytes = axes.iter().fold(width, |bytes, axis| bytes.saturating_mul(axis.chunk_len.min(axis.len)));
+        let chunk_bytes = axes
+            .iter()
+            .fold(width, |bytes, axis| bytes.saturating_mul(axis.chunk_len.min(axis.len)));
         let goal = chunk_bytes.saturating_mul(workers).clamp(BAND_BYTES, SHARED_BAND_BYTES);
         let shape: PerAxis<usize> = axes.iter().map(|axis| axis.len).collect();
-        let (mut band, mut slab) = (Self { elements: 0..0, axes: axes.into() }, shape.iter().product::<usize>());
+        let (mut band, mut slab) =
+            (Self { elements: 0..0, axes: axes.into() }, shape.iter().product::<usize>());
         for (axis, index) in band.axes.iter_mut().zip(index_of(&shape, position)) {
             slab /= axis.len;
             let run = axis.chunk_len.div_ceil(axis.step.unsigned_abs()).min(axis.len);
@@ -85,7 +92,8 @@ impl Band {
                 break;
             }
         }
-        band.elements.end = band.elements.start + band.axes.iter().map(|axis| axis.len).product::<usize>();
+        band.elements.end =
+            band.elements.start + band.axes.iter().map(|axis| axis.len).product::<usize>();
         band
     }
 }
@@ -111,7 +119,10 @@ pub(super) fn chunk_count(axes: &[Positions]) -> usize {
 pub(super) fn pieces(axes: &[Positions]) -> impl Iterator<Item = Piece> + Send {
     let counts: PerAxis<usize> = axes.iter().map(|axis| axis.chunks()).collect();
     (0..chunk_count(axes)).map(move |position| {
-        let own = axes.iter().zip(index_of(&counts, position)).map(|(axis, at)| (axis, axis.within(at..at + 1)));
+        let own = axes
+            .iter()
+            .zip(index_of(&counts, position))
+            .map(|(axis, at)| (axis, axis.within(at..at + 1)));
         let (corner, axes) = own.map(|(axis, indexes)| (indexes.start, axis.part(indexes))).unzip();
         Piece { corner, axes }
     })
@@ -128,8 +139,12 @@ impl Placed {
     /// The box of this shape that starts at `corner` of a layout without reversed axes.
     pub fn part_of(all: &Layout, corner: &[usize], shape: PerAxis<usize>) -> Result<Self> {
         let strides = all.strides();
-        let origin = corner.iter().zip(&strides).map(|(at, stride)| at * stride.unsigned_abs()).sum();
-        Self::new(origin, Layout::row_major(shape, all.width())?.with_strides(strides.iter().copied())?)
+        let origin =
+            corner.iter().zip(&strides).map(|(at, stride)| at * stride.unsigned_abs()).sum();
+        Self::new(
+            origin,
+            Layout::row_major(shape, all.width())?.with_strides(strides.iter().copied())?,
+        )
     }
 
     /// The first element lies at `origin`.
@@ -153,15 +168,26 @@ impl Placed {
     fn runs(&self, axes: usize) -> Result<(impl Iterator<Item = usize> + use<>, usize)> {
         let (outer, inner) = self.layout.shape().split_at(self.layout.shape().len() - axes);
         let strides = self.layout.strides();
-        let starts = Layout::row_major(outer.into(), 1)?.with_strides(strides.iter().copied().take(outer.len()))?;
+        let starts = Layout::row_major(outer.into(), 1)?
+            .with_strides(strides.iter().copied().take(outer.len()))?;
         let start = self.start;
-        Ok((Offsets::of(&starts).map(move |offset| start + offset), inner.iter().product::<usize>() * self.layout.width()))
+        Ok((
+            Offsets::of(&starts).map(move |offset| start + offset),
+            inner.iter().product::<usize>() * self.layout.width(),
+        ))
     }
 
     /// Copies these elements of `from` to a box of the same shape in `to`, whose last axis has no gaps.
-    pub fn copy(&self, from: &[u8], place: &Self, to: &mut [u8], spare: &mut Vec<u8>) -> Result<()> {
+    pub fn copy(
+        &self,
+        from: &[u8],
+        place: &Self,
+        to: &mut [u8],
+        spare: &mut Vec<u8>,
+    ) -> Result<()> {
         const GATHERED_BYTES: usize = 256 << 10;
-        let (source, axes) = (Strided::new(from.split_at(self.start).1, &self.layout), place.dense_axes());
+        let (source, axes) =
+            (Strided::new(from.split_at(self.start).1, &self.layout), place.dense_axes());
         if axes == place.layout.shape().len() {
             source.gather(to.split_at_mut(place.start).1.split_at_mut(place.layout.byte_len()).0);
             return Ok(());
@@ -190,14 +216,20 @@ impl Placed {
             let run = to.split_at_mut(start).1.split_at_mut(len).0;
             match only_byte {
                 Some(byte) => run.fill(*byte),
-                None => run.chunks_exact_mut(element.len()).for_each(|own| own.copy_from_slice(element)),
+                None => {
+                    run.chunks_exact_mut(element.len()).for_each(|own| own.copy_from_slice(element))
+                }
             }
         }
         Ok(())
     }
 }
 
-fn scatter<'r>(runs: impl Iterator<Item = &'r [u8]>, places: impl Iterator<Item = usize>, to: &mut [u8]) {
+fn scatter<'r>(
+    runs: impl Iterator<Item = &'r [u8]>,
+    places: impl Iterator<Item = usize>,
+    to: &mut [u8],
+) {
     for (run, start) in runs.zip(places) {
         to.split_at_mut(start).1.split_at_mut(run.len()).0.copy_from_slice(run);
     }

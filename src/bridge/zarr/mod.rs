@@ -59,7 +59,10 @@ const MAX_HEAP_CHUNK_BYTES: usize = 8 << 20;
 verbs!();
 
 fn is_no_folder() -> Error {
-    error!(InvalidArgument, "zarr is a folder that has a {NODE}, {ARRAY_2} or {GROUP_2}, and is named by its path")
+    error!(
+        InvalidArgument,
+        "zarr is a folder that has a {NODE}, {ARRAY_2} or {GROUP_2}, and is named by its path"
+    )
 }
 
 /// How many threads can each hold a chunk, as it is stored and as it is decoded.

@@ -82,7 +82,9 @@ pub(super) fn is_of_pytorch(start: &[u8]) -> bool {
         return false;
     };
     let name = start.get(30..30 + usize::from(u16::from_le_bytes([low, high])));
-    name.is_some_and(|name| [&b"/data.pkl"[..], b"/version", b"/data/0"].iter().any(|end| name.ends_with(end)))
+    name.is_some_and(|name| {
+        [&b"/data.pkl"[..], b"/version", b"/data/0"].iter().any(|end| name.ends_with(end))
+    })
 }
 
 /// A region's own errors come through the crate's reader as they are.

@@ -126,7 +126,8 @@ impl<'a> TensorFile<'a> {
         options: &OpenOptions,
     ) -> Result<Self> {
         let (first_bytes, is_live) = (FirstBytes::of(&mut input)?, input.total_len().is_none());
-        let mut reading = Reading { budget, parallel: options.parallel, ..Reading::new(&options.decode) };
+        let mut reading =
+            Reading { budget, parallel: options.parallel, ..Reading::new(&options.decode) };
         let container = (format.spec().open)(input, &mut reading)
             .map_err(|error| first_bytes.explain(error, format, true))?;
         Self::of_container(container, reading, format, first_bytes, is_live, options)

@@ -35,9 +35,11 @@ impl Found {
             }
         }
         let Some(files) = path.list()? else { return Ok(Self::File) };
-        let formats = Format::ALL.iter().filter(|format| stated.is_none_or(|stated| stated == **format));
+        let formats =
+            Format::ALL.iter().filter(|format| stated.is_none_or(|stated| stated == **format));
         let mut markers = formats.flat_map(|format| format.spec().markers);
-        let marker = markers.find_map(|name| files.iter().find(|file| file.name() == *name).cloned());
+        let marker =
+            markers.find_map(|name| files.iter().find(|file| file.name() == *name).cloned());
         Ok(marker.map_or(Self::Files(files), Self::Marker))
     }
 }
@@ -53,7 +55,9 @@ impl OpenOptions {
         }
         let mut inputs = Vec::new();
         let stated = self.format;
-        for (location, found) in named.iter().zip(Ahead::each(&named, move |named| Found::at(named, stated))) {
+        for (location, found) in
+            named.iter().zip(Ahead::each(&named, move |named| Found::at(named, stated)))
+        {
             match found.map_err(|error| location.locate(error))? {
                 Found::Files(files) => inputs.extend(
                     self.of_folder(location, files).map_err(|error| location.locate(error))?,

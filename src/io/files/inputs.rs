@@ -31,7 +31,9 @@ impl Pending {
             Self::File(file, warnings) => {
                 Ok(options.open_one(&file, hits)?.with_warnings(&warnings))
             }
-            Self::Marked(folder, marker) => Ok(options.open_one(&marker, None)?.of_file(&folder, hits)),
+            Self::Marked(folder, marker) => {
+                Ok(options.open_one(&marker, None)?.of_file(&folder, hits))
+            }
             Self::Table(folder, _, table) => Ok(table.of_file(&folder, hits)),
         }
     }

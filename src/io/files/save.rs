@@ -7,7 +7,9 @@ use super::TensorWriter;
 use super::detect::{format_of_index, unknown_format};
 use crate::base::{EncodeOptions, Remedy, Result, Warning, error};
 use crate::io::Format;
-use crate::store::{Cancellation, Destination, Location, ProgressCallback, Store, Stores, Transaction};
+use crate::store::{
+    Cancellation, Destination, Location, ProgressCallback, Store, Stores, Transaction,
+};
 use crate::tensor::Tensor;
 
 /// How to save a file.
@@ -115,7 +117,12 @@ impl SaveOptions {
             .and_then(|format| format.spec().check_options(&encode).map(|()| format));
         let format = format.map_err(|error| file.locate(error))?;
         if format.is_folder() {
-            let begun = Transaction::begin_folder(&file, format.spec().markers, &self.cancellation, &self.progress);
+            let begun = Transaction::begin_folder(
+                &file,
+                format.spec().markers,
+                &self.cancellation,
+                &self.progress,
+            );
             let (transaction, destination) = begun.map_err(|error| file.locate(error))?;
             return TensorWriter::to(destination, Some(transaction), format, &encode);
         }

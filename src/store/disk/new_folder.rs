@@ -19,7 +19,8 @@ pub(super) struct DiskFolder {
 impl DiskFolder {
     pub fn create(path: &Path, disk: &Disk) -> io::Result<Self> {
         // Renaming would replace a link itself, which a slash at the end would hide.
-        let destination = links::chain(&path.components().collect::<PathBuf>())?.pop().unwrap_or_default();
+        let destination =
+            links::chain(&path.components().collect::<PathBuf>())?.pop().unwrap_or_default();
         let destination = unless_missing(destination.canonicalize())?.unwrap_or(destination);
         let old = unless_missing(destination.metadata())?.map(|old| old.permissions());
         if old.as_ref().is_some_and(|old| old.readonly()) {
@@ -28,8 +29,13 @@ impl DiskFolder {
         let mut builder = tempfile::Builder::new();
         // Nobody may enter the folder before it has the permissions of the old one.
         #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if old.is_some() { 0o700 } else { 0o777 }));
-        let temporary = builder.prefix(".tensorwire-").tempdir_in(destination.with_file_name(""))?;
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if old.is_some() {
+            0o700
+        } else {
+            0o777
+        }));
+        let temporary =
+            builder.prefix(".tensorwire-").tempdir_in(destination.with_file_name(""))?;
         let syncs = disk.syncs || old.is_some();
         old.map_or(Ok(()), |old| fs::set_permissions(&temporary, old))?;
         Ok(Self { temporary, destination, syncs })
@@ -37,11 +43,16 @@ impl DiskFolder {
 }
 
 impl NewFolder for DiskFolder {
-    fn add(&self, relative: &Path, fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>) -> io::Result<()> {
+    fn add(
+        &self,
+        relative: &Path,
+        fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>,
+    ) -> io::Result<()> {
         let path = self.temporary.path().join(relative);
         let file = match unless_missing(File::create_new(&path))? {
             Some(file) => file,
-            None => fs::create_dir_all(path.with_file_name("")).and_then(|()| File::create_new(&path))?,
+            None => fs::create_dir_all(path.with_file_name(""))
+                .and_then(|()| File::create_new(&path))?,
         };
         let mut buffered = BufWriter::new(&file);
         fill(&mut buffered)?;
@@ -62,7 +73,9 @@ impl NewFolder for DiskFolder {
 }
 
 fn sync_names_below(folder: &Path) -> io::Result<()> {
-    super::names_in(folder, true)?.iter().try_for_each(|name| sync_names_below(&folder.join(name)))?;
+    super::names_in(folder, true)?
+        .iter()
+        .try_for_each(|name| sync_names_below(&folder.join(name)))?;
     File::open(folder)?.sync_all()
 }
 

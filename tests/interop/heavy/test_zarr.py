@@ -4,6 +4,7 @@ import functools
 import http.server
 import json
 import os
+import re
 import threading
 import uuid
 
@@ -16,7 +17,7 @@ import pytest
 import tensorstore as ts
 import xarray as xr
 import zarr
-from conftest import NUMBERS, assert_same, convert, noise, saved, tensorwire
+from conftest import NUMBERS, ROOT, assert_same, convert, noise, saved, tensorwire
 from zarr import codecs
 
 # It compresses, with near and far matches, and has chunks that Blosc splits into blocks.
@@ -181,7 +182,10 @@ def test_s3_both_ways_and_in_place():
         os.makedirs(os.path.dirname(key), exist_ok=True)
         client.download_file("one", key, key)
     xr.testing.assert_identical(xr.open_zarr(prefix), weather().drop_vars("gaps"))
-    column = pq.read_table(convert(url, "t.parquet", "--select", "t", "--slice", "2:5"))["t"]
+    recipes = (ROOT / "docs" / "recipes.md").read_text()
+    [recipe] = re.findall(r"^tensorwire (convert s3://one/weather.zarr .*)", recipes, re.MULTILINE)
+    tensorwire(*recipe.replace("weather.zarr", prefix).split())
+    column = pq.read_table("t.parquet")["t"]
     assert column.type.dim_names == ["y", "x"]
     assert_same(column.combine_chunks().to_numpy_ndarray(), CUBE[2:5].astype("f4"))
 

@@ -49,11 +49,21 @@ pub(super) struct Target<'t> {
 }
 
 impl Array {
-    pub fn new(description: Description, marker: Location, path: &str, reading: &Reading) -> Result<Self> {
+    pub fn new(
+        description: Description,
+        marker: Location,
+        path: &str,
+        reading: &Reading,
+    ) -> Result<Self> {
         let (block, limits) = (&description.chunks, reading.options.limits);
         let lying = block.order.iter().filter_map(|axis| block.shape.get(*axis).copied()).collect();
-        let places = Vec::from_iter((0..block.order.len()).filter_map(|axis| block.order.iter().position(|own| *own == axis)));
-        let chunk = Layout::row_major(lying, description.element.dtype.width().unwrap_or(RECORD_LEN))?.permuted(&places)?;
+        let places = Vec::from_iter(
+            (0..block.order.len())
+                .filter_map(|axis| block.order.iter().position(|own| *own == axis)),
+        );
+        let chunk =
+            Layout::row_major(lying, description.element.dtype.width().unwrap_or(RECORD_LEN))?
+                .permuted(&places)?;
         Ok(Self {
             workers: workers(chunk.byte_len(), reading.parallel, marker.is_remote()),
             files: Files::new(marker, path, limits),
@@ -65,8 +75,16 @@ impl Array {
     }
 
     /// Writes the box's elements in row-major order.
-    pub fn read(&self, target: &Target<'_>, buffers: &mut Vec<Buffers>, out: &mut [u8]) -> Result<()> {
-        let all = Layout::row_major(target.axes.iter().map(|axis| axis.len).collect(), self.chunk.width())?;
+    pub fn read(
+        &self,
+        target: &Target<'_>,
+        buffers: &mut Vec<Buffers>,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let all = Layout::row_major(
+            target.axes.iter().map(|axis| axis.len).collect(),
+            self.chunk.width(),
+        )?;
         let fill = match is_variable(self.description.element.dtype) {
             true => target.texts.add(&self.description.fill)?.to_vec(),
             false => self.description.fill.clone(),
@@ -74,7 +92,10 @@ impl Array {
         let out = Mutex::new(out);
         buffers.resize_with(self.workers, Buffers::default);
         share_out(buffers, pieces(target.axes), |buffers, piece| {
-            let (first, place) = (first_element(target.order, &piece), Placed::part_of(&all, &piece.corner, piece.shape())?);
+            let (first, place) = (
+                first_element(target.order, &piece),
+                Placed::part_of(&all, &piece.corner, piece.shape())?,
+            );
             let read = self.files.chunk(&self.description, &first).and_then(|stored| {
                 let Some(stored) = stored else { return place.fill(&fill, &mut locked(&out)) };
                 let Buffers { stored: room, plain, spare, gathered } = buffers;
@@ -84,11 +105,19 @@ impl Array {
                     strings::to_records(self.description.element, elements, target.texts, records)?;
                     elements = records;
                 }
-                self.in_chunk(target.order, &piece)?.copy(elements, &place, &mut locked(&out), gathered)
+                self.in_chunk(target.order, &piece)?.copy(
+                    elements,
+                    &place,
+                    &mut locked(&out),
+                    gathered,
+                )
             });
             read.map_err(|error| match error.io_error() {
                 Some(_) => error,
-                None => error.within(format_args!("the chunk {}", Quoted(&self.files.key(&self.description, &first)))),
+                None => error.within(format_args!(
+                    "the chunk {}",
+                    Quoted(&self.files.key(&self.description, &first))
+                )),
             })
         })
     }
@@ -96,10 +125,18 @@ impl Array {
     /// Where a piece's elements lie in its chunk.
     fn in_chunk(&self, order: &[usize], piece: &Piece) -> Result<Placed> {
         let strides = self.chunk.strides();
-        let axes = || piece.axes.iter().zip(order.iter().map(|axis| strides.get(*axis).copied().unwrap_or(0)));
-        let origin = axes().map(|(axis, stride)| axis.start % axis.chunk_len * stride.unsigned_abs()).sum();
-        let steps: PerAxis<isize> = axes().map(|(axis, stride)| stride.wrapping_mul(axis.step)).collect();
-        Placed::new(origin, Layout::row_major(piece.shape(), self.chunk.width())?.with_strides(steps.iter().copied())?)
+        let axes = || {
+            piece.axes.iter().zip(order.iter().map(|axis| strides.get(*axis).copied().unwrap_or(0)))
+        };
+        let origin =
+            axes().map(|(axis, stride)| axis.start % axis.chunk_len * stride.unsigned_abs()).sum();
+        let steps: PerAxis<isize> =
+            axes().map(|(axis, stride)| stride.wrapping_mul(axis.step)).collect();
+        Placed::new(
+            origin,
+            Layout::row_major(piece.shape(), self.chunk.width())?
+                .with_strides(steps.iter().copied())?,
+        )
     }
 
     /// Undoes the codecs of bytes, and makes numbers little-endian.
@@ -112,7 +149,9 @@ impl Array {
     ) -> Result<&'b mut [u8]> {
         let Description { element, compressor, checksums: [inner, outer], .. } = self.description;
         let justified = to_usize(region.len()).max(LEAST_FILE_BYTES).saturating_mul(INFLATION);
-        let check = |len| self.limits.check_tensor(len).and_then(|()| self.limits.check_expansion(justified, len));
+        let check = |len| {
+            self.limits.check_tensor(len).and_then(|()| self.limits.check_expansion(justified, len))
+        };
         let need = element.width.map(|width| self.chunk.element_count().saturating_mul(width));
         check(to_usize(region.len()).max(self.chunk.byte_len()).max(need.unwrap_or(0)))?;
         let mut bytes = stored.room(to_usize(region.len()))?;
@@ -121,7 +160,8 @@ impl Array {
         if let Some(compressor) = compressor {
             let len = match need {
                 Some(need) => need.saturating_add(4 * inner),
-                None => compressor.inflated_len(bytes, justified.saturating_add(self.limits.expansion_len()))?,
+                None => compressor
+                    .inflated_len(bytes, justified.saturating_add(self.limits.expansion_len()))?,
             };
             check(len)?;
             let inflated = plain.room(len)?;
@@ -134,7 +174,10 @@ impl Array {
             normalise(element.dtype, bytes);
         } else {
             // Each string has its length before it, so this bounds the records.
-            check_len(bytes.len().min(4 * self.chunk.element_count()), 4 * self.chunk.element_count())?;
+            check_len(
+                bytes.len().min(4 * self.chunk.element_count()),
+                4 * self.chunk.element_count(),
+            )?;
         }
         Ok(bytes)
     }
@@ -147,7 +190,8 @@ fn without_checksums(bytes: &mut [u8], count: usize) -> Result<&mut [u8]> {
 
 /// The index of a piece's first element, along the array's axes.
 pub(super) fn first_element(order: &[usize], piece: &Piece) -> PerAxis<usize> {
-    let mut axes: PerAxis<_> = order.iter().zip(&piece.axes).map(|(axis, own)| (*axis, own.start)).collect();
+    let mut axes: PerAxis<_> =
+        order.iter().zip(&piece.axes).map(|(axis, own)| (*axis, own.start)).collect();
     axes.sort_unstable();
     axes.into_iter().map(|(_, start)| start).collect()
 }

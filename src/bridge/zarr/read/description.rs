@@ -11,8 +11,17 @@ use crate::bridge::zarr::elements::{Element, fill_bytes};
 use crate::dtype::DType;
 
 const FIELDS: [&str; 11] = [
-    "zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value",
-    "codecs", "attributes", "storage_transformers", "dimension_names",
+    "zarr_format",
+    "node_type",
+    "shape",
+    "data_type",
+    "chunk_grid",
+    "chunk_key_encoding",
+    "fill_value",
+    "codecs",
+    "attributes",
+    "storage_transformers",
+    "dimension_names",
 ];
 const MAX_SHARD_LEVELS: usize = 4;
 
@@ -72,7 +81,9 @@ fn setting<'v>(extension: &'v Value, name: &str) -> &'v Value {
 
 /// An extension is its name, or an object that has that.
 fn name_of(extension: &Value) -> &str {
-    let name = [extension, field(extension, "name"), field(extension, "id")].into_iter().find_map(Value::as_str);
+    let name = [extension, field(extension, "name"), field(extension, "id")]
+        .into_iter()
+        .find_map(Value::as_str);
     name.unwrap_or_default()
 }
 
@@ -82,7 +93,9 @@ fn list(value: &Value) -> &[Value] {
 
 fn sizes(value: &Value, what: &str) -> Result<PerAxis<usize>> {
     Limits::new().check_rank(list(value).len())?;
-    let sizes: Option<_> = value.as_array().and_then(|sizes| sizes.iter().map(|size| size.as_u64().map(to_usize)).collect());
+    let sizes: Option<_> = value
+        .as_array()
+        .and_then(|sizes| sizes.iter().map(|size| size.as_u64().map(to_usize)).collect());
     sizes.ok_or_else(|| wrong(what))
 }
 
@@ -90,7 +103,8 @@ fn chunk_shape(value: &Value, shape: &[usize]) -> Result<PerAxis<usize>> {
     let lens: PerAxis<usize> = sizes(value, "chunk shape")?;
     // zarr-python gives an empty axis empty chunks.
     let fits = lens.len() == shape.len() && (shape.contains(&0) || !lens.contains(&0));
-    fits.then(|| lens.into_iter().map(|len| len.max(1)).collect()).ok_or_else(|| wrong("chunk shape"))
+    fits.then(|| lens.into_iter().map(|len| len.max(1)).collect())
+        .ok_or_else(|| wrong("chunk shape"))
 }
 
 fn separator(value: &Value, default: char) -> Result<char> {
@@ -103,7 +117,9 @@ fn separator(value: &Value, default: char) -> Result<char> {
 }
 
 fn dim_names(names: &Value) -> Result<Option<Vec<String>>> {
-    let name = |name: &Value| if name.is_null() { Some(String::new()) } else { name.as_str().map(String::from) };
+    let name = |name: &Value| {
+        if name.is_null() { Some(String::new()) } else { name.as_str().map(String::from) }
+    };
     let all = || names.as_array()?.iter().map(name).collect::<Option<_>>();
     (!names.is_null()).then(|| all().ok_or_else(|| wrong("list of dimension names"))).transpose()
 }
@@ -123,7 +139,10 @@ impl Description {
     fn new(document: &Value, element: Element, chunks: &Value) -> Result<Self> {
         let shape = sizes(field(document, "shape"), "shape")?;
         Ok(Self {
-            chunks: Block { shape: chunk_shape(chunks, &shape)?, order: (0..shape.len()).collect() },
+            chunks: Block {
+                shape: chunk_shape(chunks, &shape)?,
+                order: (0..shape.len()).collect(),
+            },
             fill: fill_bytes(element.dtype, field(document, "fill_value"))?,
             shape,
             dim_names: None,
@@ -143,13 +162,16 @@ impl Description {
             (Some("|O"), Some("vlen-bytes")) => Element::new(DType::Binary, None),
             (Some("|O"), Some(other)) => return Err(unsupported("filter", other)),
             (Some(text), _) => Element::of_version_2(text)?,
-            (None, _) => return Err(error!(Unsupported, "a structured data type is not supported")),
+            (None, _) => {
+                return Err(error!(Unsupported, "a structured data type is not supported"));
+            }
         };
         if element.width.is_none() {
             filters.split_off_first().ok_or_else(|| wrong("data type"))?;
         }
         let mut array = Self::new(document, element, field(document, "chunks"))?;
-        let compressor = Some(field(document, "compressor")).filter(|compressor| !compressor.is_null());
+        let compressor =
+            Some(field(document, "compressor")).filter(|compressor| !compressor.is_null());
         filters.iter().chain(compressor).try_for_each(|codec| array.add_codec_of_bytes(codec))?;
         match field(document, "order").as_str() {
             Some("C") => {}
@@ -159,7 +181,10 @@ impl Description {
         array.separator = separator(field(document, "dimension_separator"), '.')?;
         if let Some(names) = attributes.remove("_ARRAY_DIMENSIONS") {
             array.dim_names = dim_names(&names)?;
-            attributes.extend(missing_value(element.dtype, field(document, "fill_value")).map(|value| ("_FillValue".into(), value)));
+            attributes.extend(
+                missing_value(element.dtype, field(document, "fill_value"))
+                    .map(|value| ("_FillValue".into(), value)),
+            );
         }
         Ok(array)
     }
@@ -225,19 +250,25 @@ impl Description {
             let own = self.chunks.shape.get_mut(*axis).filter(|outer| outer.is_multiple_of(len));
             *own.ok_or_else(|| wrong("shape of the chunks in a shard"))? = len;
         }
-        let (bytes, checksums) = list(setting(codec, "index_codecs")).split_first().ok_or_else(|| wrong("index"))?;
-        let mut names = [(bytes, "bytes")].into_iter().chain(checksums.iter().map(|codec| (codec, "crc32c")));
+        let (bytes, checksums) =
+            list(setting(codec, "index_codecs")).split_first().ok_or_else(|| wrong("index"))?;
+        let mut names =
+            [(bytes, "bytes")].into_iter().chain(checksums.iter().map(|codec| (codec, "crc32c")));
         if let Some((other, _)) = names.find(|(codec, name)| name_of(codec) != *name) {
             return Err(unsupported("codec for an index", name_of(other)));
         } else if self.shards.len() == MAX_SHARD_LEVELS {
-            return Err(error!(Unsupported, "its shards lie more than {MAX_SHARD_LEVELS} levels deep"));
+            return Err(error!(
+                Unsupported,
+                "its shards lie more than {MAX_SHARD_LEVELS} levels deep"
+            ));
         }
         let is_at_start = match setting(codec, "index_location").as_str() {
             None | Some("end") => false,
             Some("start") => true,
             Some(_) => return Err(wrong("index location")),
         };
-        let index = Index { is_at_start, is_big_endian: is_big_endian(bytes)?, checksums: checksums.len() };
+        let index =
+            Index { is_at_start, is_big_endian: is_big_endian(bytes)?, checksums: checksums.len() };
         self.shards.push(Shards { block, index });
         self.add_codecs(list(setting(codec, "codecs")))
     }
@@ -248,7 +279,9 @@ impl Description {
             // Version 2 has a codec of this name too, whose checksum may come first.
             None if name == "crc32c" && field(codec, "location") != "start" => *outer += 1,
             None => return Err(unsupported("codec", name)),
-            Some(_) if self.compressor.is_some() => return Err(unsupported("second compressor", name)),
+            Some(_) if self.compressor.is_some() => {
+                return Err(unsupported("second compressor", name));
+            }
             compressor => (self.compressor, *inner) = (compressor, std::mem::take(outer)),
         }
         Ok(())

@@ -44,8 +44,12 @@ impl Files {
     pub fn key(&self, array: &Description, element: &[usize]) -> String {
         let block = array.shards.first().map_or(&array.chunks, |shards| &shards.block);
         let numbers = element.iter().zip(&block.shape).map(|(at, len)| (at / len).to_string());
-        let parts = Vec::from_iter(array.has_key_prefix.then(|| "c".into()).into_iter().chain(numbers));
-        below(&self.path, &if parts.is_empty() { "0".into() } else { parts.join(&array.separator.to_string()) })
+        let parts =
+            Vec::from_iter(array.has_key_prefix.then(|| "c".into()).into_iter().chain(numbers));
+        below(
+            &self.path,
+            &if parts.is_empty() { "0".into() } else { parts.join(&array.separator.to_string()) },
+        )
     }
 
     /// The stored bytes of the chunk that has this element, unless it is all the fill value.
@@ -54,17 +58,33 @@ impl Files {
     }
 
     /// The bytes of the shard or the chunk that lies within this many shards.
-    fn within(&self, array: &Description, depth: usize, element: &[usize]) -> Result<Option<Region<'static>>> {
-        let Some((outer, Shards { block, index })) = array.shards.iter().enumerate().take(depth).next_back() else {
+    fn within(
+        &self,
+        array: &Description,
+        depth: usize,
+        element: &[usize],
+    ) -> Result<Option<Region<'static>>> {
+        let Some((outer, Shards { block, index })) =
+            array.shards.iter().enumerate().take(depth).next_back()
+        else {
             return self.marker.find_sibling(&self.key(array, element));
         };
         let inner = array.shards.get(depth).map_or(&array.chunks, |inner| &inner.block);
-        let axes = block.order.iter().filter_map(|axis| Some((element.get(*axis)?, block.shape.get(*axis)?, inner.shape.get(*axis)?)));
-        let (position, count) = axes.fold((0usize, 1usize), |(position, count), (at, len, inner_len)| {
-            (position.saturating_mul(len / inner_len).saturating_add(at % len / inner_len), count.saturating_mul(len / inner_len))
+        let axes = block.order.iter().filter_map(|axis| {
+            Some((element.get(*axis)?, block.shape.get(*axis)?, inner.shape.get(*axis)?))
         });
+        let (position, count) =
+            axes.fold((0usize, 1usize), |(position, count), (at, len, inner_len)| {
+                (
+                    position.saturating_mul(len / inner_len).saturating_add(at % len / inner_len),
+                    count.saturating_mul(len / inner_len),
+                )
+            });
         let index_len = count.saturating_mul(INDEX_ENTRY_LEN);
-        let slot = self.slot((outer, element.iter().zip(&block.shape).map(|(at, len)| at - at % len).collect()), index_len);
+        let slot = self.slot(
+            (outer, element.iter().zip(&block.shape).map(|(at, len)| at - at % len).collect()),
+            index_len,
+        );
         let mut slot = locked(&slot);
         if slot.is_none() {
             let bytes = self.within(array, outer, element)?;
@@ -75,7 +95,11 @@ impl Files {
         let (offset, len) = shard.index.bytes().split_at(position * INDEX_ENTRY_LEN).1.split_at(8);
         match (read(offset), read(len)) {
             (u64::MAX, u64::MAX) => Ok(None),
-            (offset, len) => shard.bytes.slice(offset, len).map(Some).map_err(|_| damaged("a chunk lies outside it")),
+            (offset, len) => shard
+                .bytes
+                .slice(offset, len)
+                .map(Some)
+                .map_err(|_| damaged("a chunk lies outside it")),
         }
     }
 
@@ -90,7 +114,10 @@ impl Files {
 
     fn shard(&self, bytes: Region<'static>, index: Index, index_len: usize) -> Result<Arc<Shard>> {
         let len = index_len.saturating_add(4 * index.checksums);
-        let rest = bytes.len().checked_sub(len as u64).ok_or_else(|| damaged("it is shorter than its index"))?;
+        let rest = bytes
+            .len()
+            .checked_sub(len as u64)
+            .ok_or_else(|| damaged("it is shorter than its index"))?;
         self.limits.check_header(len)?;
         let stored = bytes.slice(if index.is_at_start { 0 } else { rest }, len)?.hold()?;
         (0..index.checksums).try_fold(stored.bytes(), |bytes, _| checked(bytes))?;

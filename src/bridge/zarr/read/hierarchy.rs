@@ -99,7 +99,11 @@ impl Documents {
             }
         }
         match level.first() {
-            Some(path) => Err(error!(LimitExceeded, "{} lies more than {MAX_DEPTH} groups deep", Quoted(path))),
+            Some(path) => Err(error!(
+                LimitExceeded,
+                "{} lies more than {MAX_DEPTH} groups deep",
+                Quoted(path)
+            )),
             None => Ok(nodes),
         }
     }
@@ -112,13 +116,23 @@ impl Documents {
     }
 
     fn node(&self, path: &str) -> Result<Option<Node>> {
-        let of_version_3 = || Ok(self.json(path, NODE)?.map(|document| Node::of_version_3(path, document)));
+        let of_version_3 =
+            || Ok(self.json(path, NODE)?.map(|document| Node::of_version_3(path, document)));
         let of_version_2 = || {
-            let document = self.json(path, ARRAY_2)?.map_or_else(|| self.json(path, GROUP_2), |array| Ok(Some(array)))?;
-            document.map(|document| Ok(Node::of_version_2(path, document, self.json(path, ATTRIBUTES_2)?))).transpose()
+            let document = self
+                .json(path, ARRAY_2)?
+                .map_or_else(|| self.json(path, GROUP_2), |array| Ok(Some(array)))?;
+            document
+                .map(|document| {
+                    Ok(Node::of_version_2(path, document, self.json(path, ATTRIBUTES_2)?))
+                })
+                .transpose()
         };
-        let versions: [&dyn Fn() -> Result<Option<Node>>; 2] =
-            if self.is_version_3 { [&of_version_3, &of_version_2] } else { [&of_version_2, &of_version_3] };
+        let versions: [&dyn Fn() -> Result<Option<Node>>; 2] = if self.is_version_3 {
+            [&of_version_3, &of_version_2]
+        } else {
+            [&of_version_2, &of_version_3]
+        };
         versions.into_iter().find_map(|read| read().transpose()).transpose()
     }
 
@@ -127,14 +141,18 @@ impl Documents {
             true => root.document.get_mut("consolidated_metadata").map(Value::take),
             false => self.json("", CONSOLIDATED_2)?,
         };
-        let Some(Value::Object(all)) = all.and_then(|mut all| all.get_mut("metadata").map(Value::take)) else {
+        let Some(Value::Object(all)) =
+            all.and_then(|mut all| all.get_mut("metadata").map(Value::take))
+        else {
             return Ok(None);
         };
         let node = |(key, document): (&String, &Value)| match key.rsplit_once('/') {
             _ if self.is_version_3 => Some(Node::of_version_3(key, document.clone())),
-            Some((path, ARRAY_2 | GROUP_2)) => {
-                Some(Node::of_version_2(path, document.clone(), all.get(&below(path, ATTRIBUTES_2)).cloned()))
-            }
+            Some((path, ARRAY_2 | GROUP_2)) => Some(Node::of_version_2(
+                path,
+                document.clone(),
+                all.get(&below(path, ATTRIBUTES_2)).cloned(),
+            )),
             _ => None,
         };
         Ok(Some(all.iter().filter_map(node).collect()))
@@ -145,7 +163,9 @@ impl Documents {
         let Some(file) = self.marker.find_sibling(&key)? else { return Ok(None) };
         self.count(to_usize(file.len()).saturating_mul(PARSED_BYTES))?;
         let text = file.load()?;
-        let json = with_quoted_specials(text.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.bytes()));
+        let json = with_quoted_specials(
+            text.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.bytes()),
+        );
         let document: Map<String, Value> = serde_json::from_slice(&json)
             .map_err(|cause| error!(Malformed, "{} is wrong: {cause}", Quoted(&key)))?;
         if name == ARRAY_2 && !document.contains_key("shape") {
@@ -156,6 +176,7 @@ impl Documents {
 
     fn count(&self, bytes: usize) -> Result<()> {
         self.limits.check_tensor_list(bytes)?;
-        self.limits.check_tensor_list(self.bytes.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes))
+        self.limits
+            .check_tensor_list(self.bytes.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes))
     }
 }

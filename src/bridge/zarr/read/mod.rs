@@ -35,11 +35,18 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
         reading.warnings.add_about(WarningKind::InputMetadataLeftOut, keys);
     }
     let order = root.first().and_then(|root| root.attributes.get(keys::ORDER)?.as_array());
-    let places: HashMap<&str, usize> = order.into_iter().flatten().filter_map(Value::as_str).zip(0..).collect();
+    let places: HashMap<&str, usize> =
+        order.into_iter().flatten().filter_map(Value::as_str).zip(0..).collect();
     // Arrays that another program added go last.
-    arrays.sort_by_cached_key(|array| (places.get(array.path.as_str()).copied().unwrap_or(usize::MAX), array.path.clone()));
+    arrays.sort_by_cached_key(|array| {
+        (places.get(array.path.as_str()).copied().unwrap_or(usize::MAX), array.path.clone())
+    });
     let member = |array: &Node| {
-        let real = array.attributes.get(keys::NAME).map(Value::to_string).filter(|_| !array.path.is_empty());
+        let real = array
+            .attributes
+            .get(keys::NAME)
+            .map(Value::to_string)
+            .filter(|_| !array.path.is_empty());
         Ok(Member::tensor(keys::name_from_json(real.as_ref(), &array.path)?.as_deref()))
     };
     let members: Vec<Member> = arrays.iter().map(member).collect::<Result<_>>()?;
@@ -47,14 +54,22 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
         let (node, member) = arrays.get(index).zip(members.get(index)).ok_or_else(no_member)?;
         tensor(node, member, &marker, reading)
     });
-    Ok(Container { metadata: root.first().and_then(|root| metadata(&root.attributes)), ..Container::new(listing) })
+    Ok(Container {
+        metadata: root.first().and_then(|root| metadata(&root.attributes)),
+        ..Container::new(listing)
+    })
 }
 
 fn metadata(attributes: &serde_json::Map<String, Value>) -> Option<Arc<Metadata>> {
     metadata_of(attributes.iter().map(|(key, value)| (key, attributes::to_text(value))))
 }
 
-fn tensor(node: &Node, member: &Member, marker: &Location, reading: &Reading) -> Result<LazyTensor<'static>> {
+fn tensor(
+    node: &Node,
+    member: &Member,
+    marker: &Location,
+    reading: &Reading,
+) -> Result<LazyTensor<'static>> {
     let mut attributes = node.attributes.clone();
     let description = Description::of(node, &mut attributes)?;
     let mut entry = Entry::new(description.element.dtype, description.shape.clone())?;
@@ -62,7 +77,9 @@ fn tensor(node: &Node, member: &Member, marker: &Location, reading: &Reading) ->
     entry.labels = Labels { name, metadata, ..Labels::default() }.shared();
     if let Some(names) = &description.dim_names {
         let named = entry.set_dim_names(names.iter().collect());
-        named.map_err(|_| error!(Malformed, "it has {} dimension names for {} axes", names.len(), entry.rank()))?;
+        named.map_err(|_| {
+            error!(Malformed, "it has {} dimension names for {} axes", names.len(), entry.rank())
+        })?;
     }
     let array = Array::new(description, marker.clone(), &node.path, reading)?;
     Ok(LazyTensor::computed(entry, Selection::all(Arc::new(array))))

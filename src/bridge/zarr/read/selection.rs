@@ -25,7 +25,8 @@ pub(super) struct Selection {
 impl Selection {
     pub fn all(array: Arc<Array>) -> Self {
         let axes = array.description.shape.iter().zip(array.chunk.shape());
-        let axes: PerAxis<_> = axes.map(|(len, chunk_len)| Positions::all(*len, *chunk_len)).collect();
+        let axes: PerAxis<_> =
+            axes.map(|(len, chunk_len)| Positions::all(*len, *chunk_len)).collect();
         Self { order: (0..axes.len()).collect(), axes, array }
     }
 
@@ -50,7 +51,10 @@ impl Source for Selection {
     }
 
     fn place_bytes(&self) -> usize {
-        let bytes = self.axes.iter().fold(self.array.chunk.width(), |bytes, axis| bytes.saturating_mul(axis.len));
+        let bytes = self
+            .axes
+            .iter()
+            .fold(self.array.chunk.width(), |bytes, axis| bytes.saturating_mul(axis.len));
         bytes.min(MAX_HEAP_BAND_BYTES) + self.array.chunk.byte_len().min(MAX_HEAP_BAND_BYTES) * 2
     }
 }
@@ -58,22 +62,40 @@ impl Source for Selection {
 impl Chunked for Selection {
     /// Each axis of the view must step along one of ours, and stay within it.
     fn view(&self, origin: usize, layout: &Layout) -> Option<Arc<dyn Source>> {
-        let own = Layout::row_major(self.axes.iter().map(|axis| axis.len).collect(), layout.width()).ok()?;
+        let own =
+            Layout::row_major(self.axes.iter().map(|axis| axis.len).collect(), layout.width())
+                .ok()?;
         let mut taken = Vec::new();
         let corner = index_of(own.shape(), origin / layout.width());
-        let mut left = Vec::from_iter(self.order.iter().zip(&self.axes).zip(corner.into_iter().zip(own.strides())));
+        let mut left = Vec::from_iter(
+            self.order.iter().zip(&self.axes).zip(corner.into_iter().zip(own.strides())),
+        );
         if layout.element_count() == 0 {
             left.clear();
             taken.push((0, Positions::all(0, 1)));
         }
-        let long_axes = layout.shape().iter().zip(layout.strides()).filter(|(len, _)| **len > 1 && layout.element_count() > 0);
+        let long_axes = layout
+            .shape()
+            .iter()
+            .zip(layout.strides())
+            .filter(|(len, _)| **len > 1 && layout.element_count() > 0);
         for (&len, stride) in long_axes {
             let fits = |&((_, axis), (start, unit)): &((_, &Positions), (usize, isize))| {
-                let last = (stride / unit).checked_mul(len as isize - 1).and_then(|span| start.checked_add_signed(span));
+                let last = (stride / unit)
+                    .checked_mul(len as isize - 1)
+                    .and_then(|span| start.checked_add_signed(span));
                 stride != 0 && stride % unit == 0 && last.is_some_and(|last| last < axis.len)
             };
             let ((stored, axis), (start, unit)) = left.remove(left.iter().position(fits)?);
-            taken.push((*stored, Positions { start: axis.at(start), step: axis.step * (stride / unit), len, ..*axis }));
+            taken.push((
+                *stored,
+                Positions {
+                    start: axis.at(start),
+                    step: axis.step * (stride / unit),
+                    len,
+                    ..*axis
+                },
+            ));
         }
         let single = |((stored, axis), (start, _)): ((&usize, &Positions), (usize, _))| {
             (*stored, Positions { start: axis.at(start), step: 1, len: 1, ..*axis })
@@ -96,9 +118,18 @@ struct Bands<'s> {
     texts: Storage<'static>,
 }
 
-fn read(selection: &Selection, band: &Band, buffers: &mut Vec<Buffers>, out: &mut [u8]) -> Result<Storage<'static>> {
+fn read(
+    selection: &Selection,
+    band: &Band,
+    buffers: &mut Vec<Buffers>,
+    out: &mut [u8],
+) -> Result<Storage<'static>> {
     let texts = Texts::default();
-    selection.array.read(&Target { order: &selection.order, axes: &band.axes, texts: &texts }, buffers, out)?;
+    selection.array.read(
+        &Target { order: &selection.order, axes: &band.axes, texts: &texts },
+        buffers,
+        out,
+    )?;
     texts.finish()
 }
 
@@ -108,15 +139,29 @@ impl Cursor for Bands<'_> {
         if !self.held.contains(&elements.start) {
             let band = self.selection.band(elements.start);
             (self.held, self.texts) = (0..0, Vec::new().into());
-            self.texts = read(self.selection, &band, &mut self.buffers, self.band.room(band.elements.len() * width)?)?;
+            self.texts = read(
+                self.selection,
+                &band,
+                &mut self.buffers,
+                self.band.room(band.elements.len() * width)?,
+            )?;
             self.held = band.elements;
         }
-        let block = Block::within(self.band.room(self.held.len() * width)?, width, self.held.start, elements);
+        let block = Block::within(
+            self.band.room(self.held.len() * width)?,
+            width,
+            self.held.start,
+            elements,
+        );
         if !is_variable(array.description.element.dtype) {
             return Ok(block);
         }
         let records = block.bytes().chunks_exact(width).take(BLOCK_STRINGS);
-        Ok(Block::Variable(records.map(|record| RawElement::untagged(text_of(record, self.texts.bytes()))).collect()))
+        Ok(Block::Variable(
+            records
+                .map(|record| RawElement::untagged(text_of(record, self.texts.bytes())))
+                .collect(),
+        ))
     }
 
     /// Whole bands are decoded in place.

@@ -32,7 +32,8 @@ impl Allowance {
 /// Refuses a box that is past the limits.
 pub(super) fn check(array: &Array, axes: &[Positions]) -> Result<()> {
     let (description, Allowance { expansion, allowed }) = (&array.description, &array.allowance);
-    let width = description.element.dtype.width().unwrap_or(array.chunk.width() + description.fill.len());
+    let width =
+        description.element.dtype.width().unwrap_or(array.chunk.width() + description.fill.len());
     let bytes = axes.iter().fold(width, |bytes, axis| bytes.saturating_mul(axis.len));
     array.limits.check_tensor(bytes)?;
     let cost = bytes.max(chunk_count(axes).saturating_mul(LOOKUP_BYTES));
@@ -56,13 +57,17 @@ fn stored_bytes(array: &Array, enough: usize) -> Result<usize> {
         check_interrupt().map(|()| bytes >= enough)
     };
     let folder = marker.with_name(&array.files.path);
-    let is_chunk = |file: &Location| file.name().starts_with(|first: char| first == 'c' || first.is_ascii_digit());
+    let is_chunk = |file: &Location| {
+        file.name().starts_with(|first: char| first == 'c' || first.is_ascii_digit())
+    };
     let mut due = vec![(folder.clone(), 0)];
     if folder.folders().is_err() {
         due.clear();
         let description = &array.description;
         let block = description.shards.first().map_or(&description.chunks, |shards| &shards.block);
-        let axes = Vec::from_iter(description.shape.iter().zip(&block.shape).map(|(len, own)| Positions::all(*len, *own)));
+        let axes = Vec::from_iter(
+            description.shape.iter().zip(&block.shape).map(|(len, own)| Positions::all(*len, *own)),
+        );
         for piece in pieces(&axes).take(MAX_PROBES) {
             let file = marker.find_sibling(&array.files.key(description, &piece.corner))?;
             if file.map(|file| add(file.len())).transpose()? == Some(true) {
@@ -80,7 +85,9 @@ fn stored_bytes(array: &Array, enough: usize) -> Result<usize> {
             }
         }
         if depth < array.description.shape.len() {
-            due.extend(folder.folders()?.into_iter().filter(is_chunk).map(|folder| (folder, depth + 1)));
+            due.extend(
+                folder.folders()?.into_iter().filter(is_chunk).map(|folder| (folder, depth + 1)),
+            );
         }
     }
     Ok(bytes)

@@ -38,11 +38,18 @@ fn record(start: u64, end: u64) -> Record {
 
 pub(super) fn text_of<'t>(record: &[u8], texts: &'t [u8]) -> &'t [u8] {
     let (start, end) = record.split_at(8);
-    texts.get(to_usize(LittleEndian::read_u64(start))..to_usize(LittleEndian::read_u64(end))).unwrap_or_default()
+    texts
+        .get(to_usize(LittleEndian::read_u64(start))..to_usize(LittleEndian::read_u64(end)))
+        .unwrap_or_default()
 }
 
 /// `chunk` has been decompressed, and is changed.
-pub(super) fn to_records(element: Element, chunk: &mut [u8], texts: &Texts, records: &mut [u8]) -> Result<()> {
+pub(super) fn to_records(
+    element: Element,
+    chunk: &mut [u8],
+    texts: &Texts,
+    records: &mut [u8],
+) -> Result<()> {
     let records = records.as_chunks_mut::<RECORD_LEN>().0;
     let start = match element.width {
         Some(width) => unpad(element.dtype, width, chunk, records)?,
@@ -50,7 +57,8 @@ pub(super) fn to_records(element: Element, chunk: &mut [u8], texts: &Texts, reco
     };
     let start = LittleEndian::read_u64(&texts.add(start)?);
     for own in records {
-        *own = (u128::from_le_bytes(*own) + u128::from_le_bytes(record(start, start))).to_le_bytes();
+        *own =
+            (u128::from_le_bytes(*own) + u128::from_le_bytes(record(start, start))).to_le_bytes();
     }
     Ok(())
 }
@@ -58,12 +66,15 @@ pub(super) fn to_records(element: Element, chunk: &mut [u8], texts: &Texts, reco
 /// The count, and then each string behind its length.
 fn find_prefixed<'c>(dtype: DType, chunk: &'c [u8], records: &mut [Record]) -> Result<&'c [u8]> {
     let mut rest = chunk;
-    let number = |rest: &mut &[u8]| rest.split_off(..4).map(|len| to_usize(LittleEndian::read_u32(len)));
+    let number =
+        |rest: &mut &[u8]| rest.split_off(..4).map(|len| to_usize(LittleEndian::read_u32(len)));
     if number(&mut rest) != Some(records.len()) {
         return Err(damaged(format_args!("it doesn't have {} strings", records.len())));
     }
     for own in records {
-        let text = number(&mut rest).and_then(|len| rest.split_off(..len)).ok_or_else(|| damaged("it is cut short"))?;
+        let text = number(&mut rest)
+            .and_then(|len| rest.split_off(..len))
+            .ok_or_else(|| damaged("it is cut short"))?;
         if dtype == DType::String {
             str::from_utf8(text).map_err(|_| damaged("a string is not UTF-8"))?;
         }
@@ -74,13 +85,21 @@ fn find_prefixed<'c>(dtype: DType, chunk: &'c [u8], records: &mut [Record]) -> R
 }
 
 /// Strings of one width, less the NULs at their ends. UTF-8 is never longer than the UTF-32 that it replaces.
-fn unpad<'c>(dtype: DType, width: usize, chunk: &'c mut [u8], records: &mut [Record]) -> Result<&'c [u8]> {
+fn unpad<'c>(
+    dtype: DType,
+    width: usize,
+    chunk: &'c mut [u8],
+    records: &mut [Record],
+) -> Result<&'c [u8]> {
     let mut text = String::new();
     for (index, (padded, own)) in chunk.chunks_exact_mut(width).zip(records).enumerate() {
         let len = if dtype == DType::String {
             text.clear();
             for unit in padded.as_chunks().0 {
-                text.push(char::from_u32(u32::from_le_bytes(*unit)).ok_or_else(|| damaged("a string is not UTF-32"))?);
+                text.push(
+                    char::from_u32(u32::from_le_bytes(*unit))
+                        .ok_or_else(|| damaged("a string is not UTF-32"))?,
+                );
             }
             let text = text.trim_end_matches('\0');
             padded.split_at_mut(text.len()).0.copy_from_slice(text.as_bytes());

@@ -24,9 +24,16 @@ pub(super) fn check_applies(tensors: &[LazyTensor<'_>], options: &EncodeOptions)
     for (what, sizes) in [("chunks", &options.chunks), ("shards", &options.shards)] {
         let Some(sizes) = sizes else { continue };
         if sizes.iter().any(|size| *size < 1 && *size != -1) {
-            return Err(error!(InvalidArgument, "each size of the {what} {sizes:?} must be positive, or -1"));
+            return Err(error!(
+                InvalidArgument,
+                "each size of the {what} {sizes:?} must be positive, or -1"
+            ));
         } else if tensors.iter().all(|tensor| tensor.rank() != sizes.len()) {
-            return Err(error!(InvalidArgument, "the {what} {sizes:?} have {} axes, and no tensor has", sizes.len()));
+            return Err(error!(
+                InvalidArgument,
+                "the {what} {sizes:?} have {} axes, and no tensor has",
+                sizes.len()
+            ));
         }
     }
     Ok(())
@@ -34,10 +41,18 @@ pub(super) fn check_applies(tensors: &[LazyTensor<'_>], options: &EncodeOptions)
 
 impl Chunking {
     pub fn of(entry: &Entry, options: &EncodeOptions) -> Result<Self> {
-        let (width, whole) = (entry.dtype.width().unwrap_or(STRING_BYTES), entry.shape().iter().map(|len| (*len).max(1)));
-        let [chunks, shards] = [&options.chunks, &options.shards].map(|sizes| sizes.as_ref().filter(|sizes| sizes.len() == entry.rank()));
+        let (width, whole) = (
+            entry.dtype.width().unwrap_or(STRING_BYTES),
+            entry.shape().iter().map(|len| (*len).max(1)),
+        );
+        let [chunks, shards] = [&options.chunks, &options.shards]
+            .map(|sizes| sizes.as_ref().filter(|sizes| sizes.len() == entry.rank()));
         let stated = |sizes: &Vec<isize>| -> PerAxis<usize> {
-            sizes.iter().zip(whole.clone()).map(|(size, all)| usize::try_from(*size).unwrap_or(all)).collect()
+            sizes
+                .iter()
+                .zip(whole.clone())
+                .map(|(size, all)| usize::try_from(*size).unwrap_or(all))
+                .collect()
         };
         let chunk = match (chunks, shards) {
             (Some(chunks), _) => stated(chunks),
@@ -47,17 +62,26 @@ impl Chunking {
         let file = match shards {
             Some(shards) => {
                 let axes = shards.iter().zip(stated(shards)).zip(&chunk);
-                axes.map(|((size, len), own)| if *size == -1 { len.next_multiple_of(*own) } else { len }).collect()
+                axes.map(
+                    |((size, len), own)| if *size == -1 { len.next_multiple_of(*own) } else { len },
+                )
+                .collect()
             }
             None => chunk.clone(),
         };
         if file.iter().zip(&chunk).any(|(len, own)| !len.is_multiple_of(*own)) {
-            return Err(error!(InvalidArgument, "the shards {file:?} are no multiple of the chunks {chunk:?}"));
+            return Err(error!(
+                InvalidArgument,
+                "the shards {file:?} are no multiple of the chunks {chunk:?}"
+            ));
         } else if Layout::byte_len_of(&chunk, width).is_none_or(|bytes| bytes > MAX_BYTES) {
             return Err(error!(InvalidArgument, "the chunks {chunk:?} have 2 GiB or more"));
         }
         let chunking = Self { chunk, file, is_sharded: shards.is_some(), width };
-        let index_len = chunking.chunks_in_a_file().iter().fold(INDEX_ENTRY_LEN, |len, count| len.saturating_mul(*count));
+        let index_len = chunking
+            .chunks_in_a_file()
+            .iter()
+            .fold(INDEX_ENTRY_LEN, |len, count| len.saturating_mul(*count));
         options.limits.check_header(index_len).map(|()| chunking)
     }
 

@@ -27,18 +27,30 @@ pub(super) fn write(
     options: &EncodeOptions,
     folder: &FolderWriter,
 ) -> Result<()> {
-    let axes: PerAxis<_> = tensor.shape().iter().zip(&chunking.file).map(|(len, own)| Positions::all(*len, *own)).collect();
+    let axes: PerAxis<_> = tensor
+        .shape()
+        .iter()
+        .zip(&chunking.file)
+        .map(|(len, own)| Positions::all(*len, *own))
+        .collect();
     let chunk = Layout::row_major(chunking.chunk.clone(), tensor.layout().width())?;
-    let count = workers(chunk.element_count() * chunking.width, options.parallel, folder.location.is_remote());
+    let count = workers(
+        chunk.element_count() * chunking.width,
+        options.parallel,
+        folder.location.is_remote(),
+    );
     let mut encoders = Vec::from_iter((0..count).map(|_| Encoder::new(options.compression)));
-    let (mut cursor, mut room, mut position) = (tensor.cursor()?, Workspace::new(MAX_HEAP_BAND_BYTES), 0);
+    let (mut cursor, mut room, mut position) =
+        (tensor.cursor()?, Workspace::new(MAX_HEAP_BAND_BYTES), 0);
     while position < tensor.len() {
         let band = Band::around(position, &axes, chunking.width, count);
-        let layout = Layout::row_major(band.axes.iter().map(|axis| axis.len).collect(), chunk.width())?;
+        let layout =
+            Layout::row_major(band.axes.iter().map(|axis| axis.len).collect(), chunk.width())?;
         with_band(cursor.as_mut(), tensor, &band, &mut room, |held| {
             let cutter = Cutter { held, layout: &layout, chunk: &chunk };
             share_out(&mut encoders, pieces(&band.axes), |encoder, file| {
-                let numbers = file.axes.iter().map(|axis| format!("/{}", axis.start / axis.chunk_len));
+                let numbers =
+                    file.axes.iter().map(|axis| format!("/{}", axis.start / axis.chunk_len));
                 let key = format!("{prefix}c{}", String::from_iter(numbers));
                 match chunking.is_sharded {
                     true => encoder.add_shard(&cutter, &file, chunking, &key, folder),
@@ -70,7 +82,10 @@ fn with_band(
     if first.len() == elements.len() {
         return visit(&Held::Fixed(first.bytes()));
     }
-    let (all, rest) = (room.room(elements.len() * tensor.layout().width())?, elements.start + first.len()..elements.end);
+    let (all, rest) = (
+        room.room(elements.len() * tensor.layout().width())?,
+        elements.start + first.len()..elements.end,
+    );
     let (start, end) = all.split_at_mut(first.bytes().len());
     start.copy_from_slice(first.bytes());
     cursor.copy(rest, end)?;
@@ -86,7 +101,13 @@ struct Cutter<'c> {
 impl Cutter<'_> {
     /// The chunk that starts at this corner of the band, and has elements of this shape. The rest of it is the
     /// fill value. A chunk that has nothing else is not stored.
-    fn cut<'r>(&self, corner: &[usize], shape: PerAxis<usize>, room: &'r mut Workspace, spare: &mut Vec<u8>) -> Result<Option<&'r [u8]>> {
+    fn cut<'r>(
+        &self,
+        corner: &[usize],
+        shape: PerAxis<usize>,
+        room: &'r mut Workspace,
+        spare: &mut Vec<u8>,
+    ) -> Result<Option<&'r [u8]>> {
         let (from, to) = (
             Placed::part_of(self.layout, corner, shape.clone())?,
             Placed::part_of(self.chunk, &[], shape.clone())?,
@@ -101,15 +122,23 @@ impl Cutter<'_> {
                 Ok(Some(&*chunk).filter(|chunk| !is_zero(chunk)))
             }
             Held::Variable(band) => {
-                let texts = || from.offsets().filter_map(|at| band.iter_from(at, &mut Mark::default()).next());
-                let (count, text_len) = (self.chunk.element_count(), texts().map(|text| text.data.len()).sum::<usize>());
-                let too_long = || error!(WouldLoseData, "a string of 4 GiB or more has no place in zarr");
+                let texts = || {
+                    from.offsets().filter_map(|at| band.iter_from(at, &mut Mark::default()).next())
+                };
+                let (count, text_len) = (
+                    self.chunk.element_count(),
+                    texts().map(|text| text.data.len()).sum::<usize>(),
+                );
+                let too_long =
+                    || error!(WouldLoseData, "a string of 4 GiB or more has no place in zarr");
                 let all = room.room(4 * (count + 1) + text_len)?;
                 let (mut rest, mut done) = (&mut *all, 0);
                 rest.write_all(&(count as u32).to_le_bytes())?;
                 for (position, text) in to.offsets().zip(texts()) {
                     (done..position).try_for_each(|_| rest.write_all(&[0; 4]))?;
-                    rest.write_all(&u32::try_from(text.data.len()).map_err(|_| too_long())?.to_le_bytes())?;
+                    rest.write_all(
+                        &u32::try_from(text.data.len()).map_err(|_| too_long())?.to_le_bytes(),
+                    )?;
                     rest.write_all(text.data)?;
                     done = position + 1;
                 }
@@ -139,32 +168,59 @@ impl Encoder {
         Self { compression, zstd: None, plain, stored, spare: Vec::new() }
     }
 
-    fn encode(&mut self, cutter: &Cutter<'_>, corner: &[usize], shape: PerAxis<usize>) -> Result<Option<&[u8]>> {
-        let Some(plain) = cutter.cut(corner, shape, &mut self.plain, &mut self.spare)? else { return Ok(None) };
+    fn encode(
+        &mut self,
+        cutter: &Cutter<'_>,
+        corner: &[usize],
+        shape: PerAxis<usize>,
+    ) -> Result<Option<&[u8]>> {
+        let Some(plain) = cutter.cut(corner, shape, &mut self.plain, &mut self.spare)? else {
+            return Ok(None);
+        };
         if self.compression == Some(Compression::None) {
             return Ok(Some(plain));
         }
         // Neither codec grows its input by more.
         let room = self.stored.room(plain.len() + plain.len() / 128 + 1024)?;
         let len = if self.compression == Some(Compression::Deflate) {
-            let mut gzip = flate2::write::GzEncoder::new(std::io::Cursor::new(&mut *room), flate2::Compression::new(GZIP_LEVEL));
+            let mut gzip = flate2::write::GzEncoder::new(
+                std::io::Cursor::new(&mut *room),
+                flate2::Compression::new(GZIP_LEVEL),
+            );
             gzip.write_all(plain)?;
             gzip.finish()?.position() as usize
         } else {
-            let mut zstd = self.zstd.take().map_or_else(|| zstd::bulk::Compressor::new(ZSTD_LEVEL), Ok)?;
+            let mut zstd =
+                self.zstd.take().map_or_else(|| zstd::bulk::Compressor::new(ZSTD_LEVEL), Ok)?;
             zstd.include_checksum(true)?;
             self.zstd.insert(zstd).compress_to_buffer(plain, room)?
         };
         Ok(Some(room.split_at(len).0))
     }
 
-    fn add_shard(&mut self, cutter: &Cutter<'_>, shard: &Piece, chunking: &Chunking, key: &str, folder: &FolderWriter) -> Result<()> {
-        let axes: PerAxis<_> = shard.axes.iter().zip(&chunking.chunk).map(|(axis, own)| Positions::all(axis.len, *own)).collect();
-        let in_band = |chunk: &Piece| -> PerAxis<usize> { chunk.corner.iter().zip(&shard.corner).map(|(a, b)| a + b).collect() };
+    fn add_shard(
+        &mut self,
+        cutter: &Cutter<'_>,
+        shard: &Piece,
+        chunking: &Chunking,
+        key: &str,
+        folder: &FolderWriter,
+    ) -> Result<()> {
+        let axes: PerAxis<_> = shard
+            .axes
+            .iter()
+            .zip(&chunking.chunk)
+            .map(|(axis, own)| Positions::all(axis.len, *own))
+            .collect();
+        let in_band = |chunk: &Piece| -> PerAxis<usize> {
+            chunk.corner.iter().zip(&shard.corner).map(|(a, b)| a + b).collect()
+        };
         let mut chunks = pieces(&axes).peekable();
         // A shard without a chunk is not stored either.
         while let Some(chunk) = chunks.peek()
-            && cutter.cut(&in_band(chunk), chunk.shape(), &mut self.plain, &mut self.spare)?.is_none()
+            && cutter
+                .cut(&in_band(chunk), chunk.shape(), &mut self.plain, &mut self.spare)?
+                .is_none()
         {
             chunks.next();
         }
@@ -177,8 +233,14 @@ impl Encoder {
         folder.add(key, |out| {
             let mut offset = 0u64;
             for chunk in chunks.by_ref() {
-                let Some(bytes) = self.encode(cutter, &in_band(&chunk), chunk.shape())? else { continue };
-                let position = chunk.axes.iter().zip(&counts).fold(0, |at, (axis, count)| at * count + axis.start / axis.chunk_len);
+                let Some(bytes) = self.encode(cutter, &in_band(&chunk), chunk.shape())? else {
+                    continue;
+                };
+                let position = chunk
+                    .axes
+                    .iter()
+                    .zip(&counts)
+                    .fold(0, |at, (axis, count)| at * count + axis.start / axis.chunk_len);
                 let entry = [offset, bytes.len() as u64].map(u64::to_le_bytes);
                 index.split_at_mut(position * INDEX_ENTRY_LEN).1.write_all(entry.as_flattened())?;
                 out.write_all(bytes)?;

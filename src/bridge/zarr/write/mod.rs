@@ -20,33 +20,47 @@ use crate::tensor::Outgoing;
 /// As for reading.
 const MAX_DEPTH: usize = 32;
 
-pub(super) fn write<'a>(tensors: &[LazyTensor<'a>], options: &EncodeOptions, out: &mut Output<'_, 'a>) -> Result<()> {
-    let folder = out.transaction.as_ref().and_then(|transaction| transaction.folder.clone()).ok_or_else(is_no_folder)?;
+pub(super) fn write<'a>(
+    tensors: &[LazyTensor<'a>],
+    options: &EncodeOptions,
+    out: &mut Output<'_, 'a>,
+) -> Result<()> {
+    let folder = out
+        .transaction
+        .as_ref()
+        .and_then(|transaction| transaction.folder.clone())
+        .ok_or_else(is_no_folder)?;
     let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
     chunking::check_applies(&tensors, options)?;
     let of_file = attributes::of_metadata(&options.metadata);
     if let [only] = tensors.as_slice()
         && only.name().is_none()
     {
-        let chunking = Chunking::of(only.entry(), options).map_err(|error| only.locate_as(0, error))?;
+        let chunking =
+            Chunking::of(only.entry(), options).map_err(|error| only.locate_as(0, error))?;
         let all = attributes::of_metadata(only.metadata()).into_iter().chain(of_file).collect();
         chunks::write(only, "", &chunking, options, &folder)?;
         return add_document(&folder, "", &array(only, &chunking, all, options));
     }
 
     let paths = names::distinct(&tensors, &[]);
-    let mut documents: BTreeMap<&str, Value> = groups(&tensors, &paths)?.into_iter().map(|path| (path, group(Map::new()))).collect();
+    let mut documents: BTreeMap<&str, Value> =
+        groups(&tensors, &paths)?.into_iter().map(|path| (path, group(Map::new()))).collect();
     let chunking = |(index, tensor): (usize, &LazyTensor<'_>)| {
         Chunking::of(tensor.entry(), options).map_err(|error| tensor.locate_as(index, error))
     };
     let chunkings = tensors.iter().enumerate().map(chunking).collect::<Result<Vec<_>>>()?;
     for ((tensor, path), chunking) in tensors.iter().zip(&paths).zip(&chunkings) {
         let mut own = attributes::of_metadata(tensor.metadata());
-        own.extend((tensor.name() != Some(path)).then(|| (keys::NAME.into(), json!(tensor.name()))));
+        own.extend(
+            (tensor.name() != Some(path)).then(|| (keys::NAME.into(), json!(tensor.name()))),
+        );
         chunks::write(tensor, &format!("{path}/"), chunking, options, &folder)?;
         documents.insert(path, array(tensor, chunking, own, options));
     }
-    documents.iter().try_for_each(|(path, document)| add_document(&folder, &format!("{path}/"), document))?;
+    documents
+        .iter()
+        .try_for_each(|(path, document)| add_document(&folder, &format!("{path}/"), document))?;
     let order = (!paths.is_sorted()).then(|| (keys::ORDER.into(), json!(paths)));
     let mut root = group(of_file.into_iter().chain(order).collect());
     // With this, a web server can serve the group, and xarray opens it in one request.
@@ -56,7 +70,9 @@ pub(super) fn write<'a>(tensors: &[LazyTensor<'a>], options: &EncodeOptions, out
 }
 
 fn add_document(folder: &FolderWriter, prefix: &str, document: &Value) -> Result<()> {
-    folder.add(&format!("{prefix}{NODE}"), |out| Ok(out.write_all(format!("{document:#}\n").as_bytes())?))
+    folder.add(&format!("{prefix}{NODE}"), |out| {
+        Ok(out.write_all(format!("{document:#}\n").as_bytes())?)
+    })
 }
 
 /// The groups that the names lie in. It refuses a name that would be no path of its own.
@@ -69,12 +85,21 @@ fn groups<'p>(tensors: &[LazyTensor<'_>], paths: &'p [String]) -> Result<BTreeSe
             && !part.contains(|c: char| c == '\\' || c.is_control() || (cfg!(windows) && c == ':'))
             && part.len() <= 255
     };
-    let groups: BTreeSet<&str> = paths.iter().flat_map(|path| parents(path).take(MAX_DEPTH)).collect();
+    let groups: BTreeSet<&str> =
+        paths.iter().flat_map(|path| parents(path).take(MAX_DEPTH)).collect();
     for (index, (tensor, path)) in tensors.iter().zip(paths).enumerate() {
         let error = match path.split('/').find(|part| !is_plain(part)) {
-            Some(part) => error!(WouldLoseData, "a name is a path in zarr, where {} can't be a part", Quoted(part)),
-            None if groups.contains(path.as_str()) => error!(WouldLoseData, "in zarr, its name is that of other tensors' group"),
-            None if parents(path).count() >= MAX_DEPTH => error!(WouldLoseData, "its name lies too many groups deep"),
+            Some(part) => error!(
+                WouldLoseData,
+                "a name is a path in zarr, where {} can't be a part",
+                Quoted(part)
+            ),
+            None if groups.contains(path.as_str()) => {
+                error!(WouldLoseData, "in zarr, its name is that of other tensors' group")
+            }
+            None if parents(path).count() >= MAX_DEPTH => {
+                error!(WouldLoseData, "its name lies too many groups deep")
+            }
             None => continue,
         };
         return Err(tensor.locate_as(index, error.with_remedy(Remedy::Rename)));
@@ -86,8 +111,14 @@ fn group(attributes: Map<String, Value>) -> Value {
     json!({"zarr_format": 3, "node_type": "group", "attributes": attributes})
 }
 
-fn array(tensor: &LazyTensor<'_>, chunking: &Chunking, attributes: Map<String, Value>, options: &EncodeOptions) -> Value {
-    let named = |name: &str, configuration: Value| json!({"name": name, "configuration": configuration});
+fn array(
+    tensor: &LazyTensor<'_>,
+    chunking: &Chunking,
+    attributes: Map<String, Value>,
+    options: &EncodeOptions,
+) -> Value {
+    let named =
+        |name: &str, configuration: Value| json!({"name": name, "configuration": configuration});
     let little = named("bytes", json!({"endian": "little"}));
     let mut codecs = vec![match tensor.dtype() {
         DType::String => named("vlen-utf8", json!({})),
