@@ -59,6 +59,7 @@ const DATATYPES: &[(DType, &str)] = &[
 ];
 
 const BINARY_DATA_SIZE: &str = "binary_data_size";
+const SHARED_MEMORY_REGION: &str = "shared_memory_region";
 /// The parameter that marks binary elements which would pass for text.
 const DTYPE_PARAMETER: &str = "tensorwire:dtype";
 
@@ -72,6 +73,11 @@ pub fn dtype_of(datatype: &str) -> Option<DType> {
     DATATYPES.iter().rfind(|(_, name)| *name == datatype).map(|(dtype, _)| *dtype)
 }
 
+/// The datatype of a dtype, if the protocol has one for it.
+pub fn datatype_of(dtype: DType) -> Option<&'static str> {
+    dtype.code_in(DATATYPES)
+}
+
 /// A request or a response.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -82,6 +88,9 @@ pub struct Message<'a> {
     pub fields: Map<String, Value>,
     /// Its tensors.
     pub parts: Vec<Part<'a>>,
+    /// The tensors whose elements lie in Triton's shared memory: each one's place among all tensors,
+    /// and its object.
+    pub shared: Vec<(usize, Value)>,
 }
 
 /// A tensor of a [`Message`].
@@ -102,6 +111,33 @@ impl<'a> Part<'a> {
         Self { tensor, parameters: Map::new(), is_binary: false }
     }
 
+    /// A binary part from its payload, which gRPC calls raw contents. Of the options, only the limits apply.
+    ///
+    /// # Errors
+    ///
+    /// Those of [decoding](crate::bridge#errors).
+    pub fn from_payload(
+        datatype: &str,
+        shape: Vec<usize>,
+        parameters: Map<String, Value>,
+        payload: impl Into<Storage<'a>>,
+        options: &DecodeOptions,
+    ) -> Result<Self> {
+        read::part(datatype, shape, parameters, &payload.into(), &options.limits)
+    }
+
+    /// The inverse of [`from_payload`](Self::from_payload).
+    ///
+    /// # Errors
+    ///
+    /// Those of [encoding](crate::bridge#errors).
+    pub fn payload(&self, options: &EncodeOptions) -> Result<Frame<'a>> {
+        let mut out = Output::to_frame();
+        SPEC.accept(self.tensor.entry(), &mut out.warnings)?;
+        out.put(write::payload(&self.tensor.lazy(), options)?.0)?;
+        Ok(out.into_frame())
+    }
+
     /// Sets [`is_binary`](Self::is_binary).
     #[must_use]
     pub fn binary(self, is_binary: bool) -> Self {
@@ -112,7 +148,8 @@ impl<'a> Part<'a> {
 impl<'a> Message<'a> {
     /// A request with these inputs.
     pub fn request(parts: impl IntoIterator<Item = Part<'a>>) -> Self {
-        Self { is_response: false, fields: Map::new(), parts: parts.into_iter().collect() }
+        let parts = parts.into_iter().collect();
+        Self { is_response: false, fields: Map::new(), parts, shared: Vec::new() }
     }
 
     /// A response with these outputs.
@@ -162,15 +199,22 @@ impl<'a> Message<'a> {
             == Some(&Value::Bool(true))
     }
 
-    /// Makes a request ask for all its outputs in the binary form; or else says nothing of that.
+    /// Makes a request ask for the binary form of all its outputs that are not to go to shared memory;
+    /// or else says nothing of that.
     pub fn set_binary_outputs(&mut self, is_binary: bool) {
         let asked =
             self.fields.get_mut("outputs").and_then(Value::as_array_mut).into_iter().flatten();
-        for parameters in asked.filter_map(Value::as_object_mut) {
-            set_flag(parameters, "binary_data", is_binary);
+        for output in asked.filter_map(Value::as_object_mut) {
+            let is_shared = output.get("parameters").and_then(Value::as_object).is_some_and(is_shared);
+            set_flag(output, "binary_data", is_binary && !is_shared);
         }
         set_flag(&mut self.fields, "binary_data_output", is_binary);
     }
+}
+
+/// Whether a tensor with these parameters has its elements in Triton's shared memory.
+pub fn is_shared(parameters: &Map<String, Value>) -> bool {
+    parameters.contains_key(SHARED_MEMORY_REGION)
 }
 
 fn set_flag(owner: &mut Map<String, Value>, key: &str, is_set: bool) {

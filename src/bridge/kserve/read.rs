@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, Part};
+use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, Part, is_shared};
 use crate::base::{Limits, Quoted, Result, Storage, WarningKind, error, push, truncated};
 use crate::bridge::json::lexer::{Lexer, check_text};
 use crate::bridge::json::read::{elements, shape};
@@ -61,18 +61,31 @@ pub(super) fn message<'a>(
     limits.check_input(body.len() as u64)?;
     let Parsed { is_response, fields, tensors } = parse(body.bytes(), header_len, limits, true)?;
     limits.check_count(tensors.len())?;
-    let part = |(index, mut own): (usize, Described)| {
-        let tensor = own
-            .tensor(&body, limits)
-            .and_then(|tensor| tensor.load())
-            .map_err(|error| error.in_tensor(index, own.name.as_deref()))?;
-        Ok(Part { tensor, parameters: own.parameters, is_binary: own.payload.is_some() })
-    };
-    Ok(Message {
-        is_response,
-        fields,
-        parts: tensors.into_iter().enumerate().map(part).collect::<Result<_>>()?,
-    })
+    let mut message = Message { is_response, fields, parts: Vec::new(), shared: Vec::new() };
+    for (index, mut own) in tensors.into_iter().enumerate() {
+        let has_elements = own.data.is_some() || own.payload.is_some();
+        if !has_elements && is_shared(&own.parameters) {
+            let Described { name, datatype, shape, parameters, .. } = own;
+            let object = json!({"name": name, "datatype": datatype, "shape": shape, "parameters": parameters});
+            message.shared.push((index, object));
+        } else {
+            let part = own.part(&body, limits);
+            message.parts.push(part.map_err(|error| error.in_tensor(index, own.name.as_deref()))?);
+        }
+    }
+    Ok(message)
+}
+
+pub(super) fn part<'a>(
+    datatype: &str,
+    shape: Vec<usize>,
+    parameters: Map<String, Value>,
+    payload: &Storage<'a>,
+    limits: &Limits,
+) -> Result<Part<'a>> {
+    let (datatype, shape) = (Some(datatype.into()), Some(shape));
+    Described { datatype, shape, parameters, payload: Some((0, payload.len())), ..Described::default() }
+        .part(payload, limits)
 }
 
 /// With `is_eager`, every tensor is known to be wanted.
@@ -215,6 +228,12 @@ impl Described {
         DType::with_code(&datatype, DATATYPES).ok_or_else(|| {
             error!(Unsupported, "the datatype {} is not supported", Quoted(datatype))
         })
+    }
+
+    fn part<'a>(&mut self, body: &Storage<'a>, limits: &Limits) -> Result<Part<'a>> {
+        let tensor = self.tensor(body, limits)?.load()?;
+        let parameters = std::mem::take(&mut self.parameters);
+        Ok(Part { tensor, parameters, is_binary: self.payload.is_some() })
     }
 
     fn tensor<'a>(&mut self, body: &Storage<'a>, limits: &Limits) -> Result<LazyTensor<'a>> {

@@ -41,15 +41,25 @@ pub(super) fn message<'f, 'a>(
         .map(|(key, value)| format!("{}:{value},", quoted(key)))
         .collect();
     write!(out, "{{{fields}\"{key}\":[")?;
+    let (mut shared, mut count) = (head.shared.iter().peekable(), 0);
+    let comma = |count: usize| if count == 0 { "" } else { "," };
     for (index, ((tensor, name), form)) in
         tensors.iter().zip(names::distinct(tensors, &[])).zip(forms).enumerate()
     {
         out.warnings.add_about(WarningKind::NameLeftOut, tensor.name().filter(|own| *own != name));
-        out.write_all(if index == 0 { b"" } else { b"," })?;
+        while let Some((_, object)) = shared.next_if(|(place, _)| *place <= count) {
+            write!(out, "{}{object}", comma(count))?;
+            count += 1;
+        }
+        out.write_all(comma(count).as_bytes())?;
+        count += 1;
         payloads.extend(
             describe(tensor, &name, form, options, out)
                 .map_err(|error| tensor.locate_refusal(index, error))?,
         );
+    }
+    for ((_, object), count) in shared.zip(count..) {
+        write!(out, "{}{object}", comma(count))?;
     }
     out.write_all(b"]}")?;
     let header_len = out.len() - start;
@@ -67,10 +77,12 @@ fn describe<'a>(
     options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())?;
     let (dtype, mut parameters) = (tensor.dtype(), parameters.clone());
     let datatype = dtype.code_in(DATATYPES).ok_or_else(|| SPEC.no_such_dtype(dtype))?;
-    let payload = is_binary.then(|| payload(tensor, options)).transpose()?;
+    let (payload, passes_for_text) = is_binary.then(|| payload(tensor, options)).transpose()?.unzip();
     parameters
         .extend(payload.as_ref().map(|payload| (BINARY_DATA_SIZE.into(), payload.len().into())));
-    parameters.extend((dtype == DType::Binary).then(|| (DTYPE_PARAMETER.into(), "binary".into())));
+    if dtype == DType::Binary && passes_for_text != Some(false) {
+        parameters.insert(DTYPE_PARAMETER.into(), "binary".into());
+    }
     let mut text = format!(
         "{{\"name\":{},\"shape\":{},\"datatype\":\"{datatype}\"",
         quoted(name),
@@ -116,8 +128,16 @@ fn describe<'a>(
     Ok(payload)
 }
 
-fn payload<'a>(tensor: &LazyTensor<'a>, options: &EncodeOptions) -> Result<Part<'a>> {
-    match tensor.body(false, options)? {
+/// Gives a binary part, and whether that is of binary elements which are all UTF-8.
+pub(super) fn payload<'a>(tensor: &LazyTensor<'a>, options: &EncodeOptions) -> Result<(Part<'a>, bool)> {
+    let body = tensor.body(false, options)?;
+    let passes_for_text = tensor.dtype() == DType::Binary
+        && matches!(&body, Body::Variable(all) if all.iter().all(|one| str::from_utf8(one.data).is_ok()));
+    Ok((part_of(body)?, passes_for_text))
+}
+
+fn part_of(body: Body<'_>) -> Result<Part<'_>> {
+    match body {
         Body::Fixed(elements) => Ok(elements),
         Body::Variable(elements)
             if elements.iter().any(|element| u32::try_from(element.data.len()).is_err()) =>
