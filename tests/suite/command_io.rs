@@ -77,7 +77,8 @@ fn every_format_passes_through_a_pipe() {
     for format in writable() {
         let child = piped(folder.path(), &format!("convert - --from {format} -o - --to {format}"));
         child.stdin.as_ref().unwrap().write_all(&encode(*format, &tensors)).unwrap();
-        let [passed, direct] = [child.wait_with_output().unwrap().stdout, encode(*format, &tensors)];
+        let [passed, direct] =
+            [child.wait_with_output().unwrap().stdout, encode(*format, &tensors)];
         // In a pipe, a zip's checksum follows its member.
         assert!(passed == direct || *format == Format::Pytorch, "{format}");
         assert_eq!(decode(*format, passed).unwrap(), decode(*format, direct).unwrap());

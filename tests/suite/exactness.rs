@@ -29,7 +29,9 @@ fn an_element_longer_than_a_block_survives_every_format() {
     let strings = Tensor::from_strings(&strings).unwrap();
     let binary = ndarray::array![b"a", text.as_bytes(), b"b"];
     for tensor in [strings.clone(), Tensor::from_binary(&binary).unwrap()] {
-        for format in writable().chain([&Format::Kserve]).filter(|format| format.holds(tensor.dtype())) {
+        for format in
+            writable().chain([&Format::Kserve]).filter(|format| format.holds(tensor.dtype()))
+        {
             assert!(
                 decode(*format, encode(*format, std::slice::from_ref(&tensor))).unwrap()[0]
                     == tensor,

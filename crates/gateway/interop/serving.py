@@ -30,6 +30,14 @@ class Server(NamedTuple):
     address: str
     process: subprocess.Popen[str]
     flight: str = ""
+    grpc: str = ""
+
+    def url(self, scheme: str) -> str:
+        return f"{scheme}://{self.grpc if scheme.startswith('grpc') else self.address}"
+
+    def peak_mib(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) >> 10
 
     def ask(self, route: str, body: bytes | None = None, **headers: str) -> Answer:
         connection = http.client.HTTPConnection(self.address, timeout=30)
@@ -57,7 +65,8 @@ def gateway(*options: str, profile: str = "debug", **environment: str) -> Iterat
         assert process.stdout
         address = process.stdout.readline().split("//")[1].strip()
         flight = process.stdout.readline().split()[-1] if "--flight-listen" in options else ""
-        yield Server(address, process, flight)
+        grpc = process.stdout.readline().split()[2] if "--grpc-listen" in options else ""
+        yield Server(address, process, flight, grpc.partition("//")[2])
 
 
 def free_port() -> int:
@@ -75,11 +84,11 @@ def once_ready(server: Server, model: str) -> Server:
     raise TimeoutError("the model server has not started")
 
 
-def add_model(repository: Path, name: str, inputs: Mapping[str, str], dims: list[int]) -> None:
+def add_model(repository: Path, name: str, inputs: Mapping[str, str], dims: list[int], more: str = "") -> None:
     """It answers each input NAME with the output NAME_out."""
-    (repository / name / "1").mkdir(parents=True)
+    (repository / name / "1").mkdir(parents=True, exist_ok=True)
     shutil.copy(HERE / "triton_echo.py", repository / name / "1" / "model.py")
-    lines = ['backend: "python"']
+    lines = ['backend: "python"', more]
     for own, kind in inputs.items():
         form = f"data_type: TYPE_{kind} dims: {dims}"
         lines.append(f'input {{ name: "{own}" {form} optional: {len(inputs) > 1} }}')
@@ -88,27 +97,38 @@ def add_model(repository: Path, name: str, inputs: Mapping[str, str], dims: list
 
 
 @contextmanager
-def triton(folder: Path) -> Iterator[Server]:
+def triton(folder: Path, *models: str, ports: tuple[int, int] | None = None) -> Iterator[Server]:
+    """It loads the models that are named, or else all."""
     peer = ROOT / "target" / "peer-triton"
     [home] = peer.glob("lib/*/site-packages/pytriton/tritonserver")
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     stub = home / "python_backend_stubs" / version / "triton_python_backend_stub"
-    for program in [shutil.copy(stub, home / "backends" / "python"), home / "bin" / "tritonserver"]:
+    if not (home / "backends" / "python" / stub.name).exists():
+        shutil.copy(stub, home / "backends" / "python")
+    for program in [home / "backends" / "python" / stub.name, home / "bin" / "tritonserver"]:
         os.chmod(program, 0o755)
     add_model(folder, "echo", {kind: kind for kind in TYPES}, [-1, -1])
     add_model(folder, "image", {"pixels": "FP32"}, [-1, -1, -1, -1])
+    add_model(folder, "table", {"x": "INT64", "text": "STRING"}, [1], "max_batch_size: 4")
+    add_model(folder, "raw", {"x": "FP32"}, [-1, 2], "max_batch_size: 4 dynamic_batching {}")
+    add_model(folder, "sum", {"x": "INT64"}, [1], "max_batch_size: 8 sequence_batching {}")
+    add_model(folder, "repeat", {"x": "INT64"}, [-1], "model_transaction_policy { decoupled: true }")
 
-    port = free_port()
+    port, grpc_port = ports or (free_port(), free_port())
     command = [str(home / "bin" / "tritonserver"), f"--model-repository={folder}"]
     command += [f"--backend-directory={home / 'backends'}", "--http-address=127.0.0.1"]
-    command += [f"--http-port={port}", "--allow-grpc=false", "--allow-metrics=false"]
+    command += [f"--http-port={port}", f"--grpc-port={grpc_port}", "--grpc-address=127.0.0.1"]
+    command += ["--allow-metrics=false", "--model-control-mode=explicit"]
+    command += [f"--load-model={model}" for model in models or ["*"]]
     command += ["--exit-timeout-secs=2", "--log-info=false"]
     environment = {
         "PATH": f"{peer / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "LD_LIBRARY_PATH": f"{sys.base_prefix}/lib",
     }
     with running(command, environment) as process:
-        yield once_ready(once_ready(Server(f"127.0.0.1:{port}", process), "echo"), "image")
+        # It listens only once its models are loaded.
+        server = Server(f"127.0.0.1:{port}", process, grpc=f"127.0.0.1:{grpc_port}")
+        yield once_ready(server, models[0] if models else "echo")
 
 
 @contextmanager

@@ -110,3 +110,52 @@ def test_the_manual_shows_what_happens(triton, tmp_path):
         for call, shown in calls:
             printed = subprocess.check_output(call, shell=True, text=True, cwd=tmp_path)
             assert printed.strip() == shown.strip()
+
+
+@pytest.mark.parametrize("scheme", ["http", "grpc"])
+def test_a_table_is_fitted_split_and_joined(triton, scheme):
+    texts = [b"a"] * 9 + [b"\xff"]
+    table, out = pa.table({"x": range(10), "text": texts}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(out, table.schema) as writer:
+        writer.write_table(table)
+    with serving.gateway("--backend", triton.url(scheme), "--flight-listen", "0") as gateway:
+
+        def ask(query):
+            route, kind = f"/v2/models/table/infer?{query}", "application/vnd.apache.arrow.stream"
+            return gateway.ask(route, out.getvalue().to_pybytes(), content_type=kind)
+
+        answer = pa.ipc.open_stream(ask("").body).read_all()
+        assert answer["x_out"].to_pylist() == [[row] for row in range(10)]
+        assert answer["text_out"].to_pylist() == [[text] for text in texts]
+        assert pa.ipc.open_stream(ask("output=x_out&id=7").body).schema.names == ["x_out"]
+        assert b"as asked" in ask("parameter=refuse=as+asked").body
+        assert 'inferences_total{model="table",status="200"} 6' in gateway.ask("/metrics").body.decode()
+
+        with flight.connect(gateway.flight) as connection:
+            options = flight.FlightCallOptions(headers=[(b"tensorwire-query", b"output=text_out")])
+            writer, reader = connection.do_exchange(flight.FlightDescriptor.for_path("table"), options)
+            writer.begin(table.schema)
+            writer.write_table(table)
+            writer.done_writing()
+            assert reader.read_all().to_pydict() == {"text_out": [[text] for text in texts]}
+
+
+def test_a_sequence_stays_on_its_replica_and_a_dead_one_is_passed_over(triton, tmp_path):
+    def step(gateway, sequence, is_start):
+        query = f"parameter=sequence_id={sequence}&parameter=sequence_start={json.dumps(is_start)}"
+        query += f"&parameter=sequence_end={json.dumps(not is_start)}"
+        answer = gateway.ask(f"/v2/models/sum/infer?{query}", npy(np.int64([3])), content_type=NPY)
+        assert answer.status == 200, answer.body
+        return np.load(io.BytesIO(answer.body)).item()
+
+    with serving.triton(tmp_path, "sum") as other:
+        backends = [f"--backend=s*={url}" for url in [other.url("grpc"), triton.url("http")]]
+        with serving.gateway(*backends) as gateway:
+            for _ in range(2):
+                for sequence in range(1, 9):
+                    assert [step(gateway, sequence, is_start) for is_start in [True, False]] == [3, 6]
+                if other.process.poll() is None:
+                    assert json.loads(other.ask("/v2/models/sum/stats").body)["model_stats"][0]["inference_count"]
+                    other.process.terminate()
+                    other.process.wait()
+            assert (gateway.ask("/readyz").status, gateway.ask("/v2/models/echo").status) == (200, 404)

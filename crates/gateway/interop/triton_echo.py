@@ -1,4 +1,4 @@
-"""A model for Triton's Python backend. It gives back its inputs, unless a parameter says no."""
+"""A model for Triton's Python backend. It gives back its inputs, unless its kind says otherwise."""
 
 import json
 from typing import Any
@@ -13,12 +13,27 @@ def renamed(tensor: Any) -> Any:
     return triton.Tensor(name, tensor.as_numpy())
 
 
-def answer(request: Any) -> Any:
-    if reason := json.loads(request.parameters() or "{}").get("refuse"):
-        return triton.InferenceResponse([], error=triton.TritonError(reason))
-    return triton.InferenceResponse([renamed(tensor) for tensor in request.inputs()])
-
-
 class TritonPythonModel:
-    def execute(self, requests: list[Any]) -> list[Any]:
-        return [answer(request) for request in requests]
+    def initialize(self, settings: dict[str, str]) -> None:
+        self.name = settings["model_name"]
+        self.sums: dict[int, Any] = {}
+
+    def execute(self, requests: list[Any]) -> list[Any] | None:
+        if self.name != "repeat":
+            return [self.answer(request) for request in requests]
+        for request in requests:
+            sender = request.get_response_sender()
+            for value in request.inputs()[0].as_numpy().reshape(-1, 1):
+                sender.send(triton.InferenceResponse([triton.Tensor("x_out", value)]))
+            sender.send(flags=triton.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+        return None
+
+    def answer(self, request: Any) -> Any:
+        if reason := json.loads(request.parameters() or "{}").get("refuse"):
+            return triton.InferenceResponse([], error=triton.TritonError(reason))
+        if self.name == "sum":
+            key, step = request.correlation_id(), request.inputs()[0].as_numpy()
+            is_start = request.flags() & triton.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START
+            self.sums[key] = step + (0 if is_start else self.sums[key])
+            return triton.InferenceResponse([triton.Tensor("x_out", self.sums[key])])
+        return triton.InferenceResponse([renamed(tensor) for tensor in request.inputs()])

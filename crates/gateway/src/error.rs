@@ -2,17 +2,18 @@
 
 use std::fmt::{self, Display};
 
+use axum::Extension;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use tensorwire::ErrorKind;
 use tensorwire::report::{Remedy, Spelling};
 
-/// An answer of `{"error": "…"}`.
+/// An answer of `{"error": "…"}`. It is also among that response's extensions, for a log.
 ///
 /// From the library's error it is 400 for damaged input, 413 for what is too large, and 422 for what
 /// can't be had exactly.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     status: StatusCode,
     message: String,
@@ -60,12 +61,8 @@ impl From<tensorwire::Error> for Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (
-            self.status,
-            [(CONTENT_TYPE, "application/json")],
-            serde_json::json!({"error": self.message}).to_string(),
-        )
-            .into_response()
+        let body = serde_json::json!({"error": self.message}).to_string();
+        (self.status, [(CONTENT_TYPE, "application/json")], Extension(self), body).into_response()
     }
 }
 

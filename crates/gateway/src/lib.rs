@@ -15,13 +15,16 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod bounds;
+mod drain;
 mod error;
+pub mod inference;
 mod negotiate;
 mod reply;
 mod tensors;
 mod upload;
 
-pub use bounds::{Bounds, Permit};
+pub use bounds::{Bounds, Permit, keeping};
+pub use drain::drained;
 pub use error::Error;
 pub use negotiate::Formats;
 pub use reply::Reply;

@@ -4,21 +4,23 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use axum::body::{Body, Bytes};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, VARY};
+use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, VARY};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
-use tensorwire::bridge::kserve::{HEADER_LENGTH, Message};
-use tensorwire::bytes::Buf;
+use flate2::Compression;
+use flate2::write::{GzEncoder, ZlibEncoder};
+use tensorwire::bridge::kserve::Message;
 use tensorwire::{EncodeOptions, Format, Tensor, TensorWriter, Warning};
 
-use crate::{Error, Permit};
+use crate::negotiate::{heaviest, weighted};
+use crate::{Error, Permit, inference};
 
 const NOTICE: &str = "tensorwire-notice";
 const MAX_NOTICE_CHARS: usize = 300;
 /// How much is handed to the connection at a time, so that a slow reader is noticed.
-const CHUNK_BYTES: usize = 1 << 20;
+pub(crate) const CHUNK_BYTES: usize = 1 << 20;
 
-/// Encoded tensors. It keeps its request's [`Permit`] until it is sent, and gives up on a reader that
+/// Encoded tensors. It keeps the room of its request's [`Permit`] until it is sent, and gives up on a reader that
 /// is too slow. Each warning is a `tensorwire-notice` header.
 ///
 /// Making one is heavy work; see [`Upload::work`](crate::Upload::work).
@@ -59,7 +61,9 @@ impl Reply {
             .and_then(|mut writer| write(&mut writer).and_then(|()| writer.finish()));
         let Counted { chunks, refusal, .. } = body;
         let warnings = refusal.map_or(warnings.map_err(Error::from), Err)?;
-        Ok(Self::new(format.media_type(), chunks, permit).with_warnings(&warnings))
+        let headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(format.media_type()))]);
+        Ok(Self { headers, chunks, permit }.with_warnings(&warnings))
     }
 
     /// A message of the Open Inference Protocol, whose binary parts are shared.
@@ -68,29 +72,37 @@ impl Reply {
     ///
     /// As for [`of`](Self::of).
     pub fn of_message(message: &Message<'static>, mut permit: Permit) -> Result<Self, Error> {
-        const TEXT_BYTES_A_CELL: usize = 12;
-        let as_text = message
-            .parts
-            .iter()
-            .filter(|part| !part.is_binary)
-            .map(|part| part.tensor.len().saturating_mul(TEXT_BYTES_A_CELL));
-        permit.reserve(as_text.fold(0, usize::saturating_add))?;
-        let (frame, header_len) =
-            message.encode(&EncodeOptions::new().limits(permit.bounds.limits()))?;
-        let (warnings, mut body) = (frame.warnings().to_vec(), frame.into_buf()?);
-        let chunks = std::iter::from_fn(|| {
-            body.has_remaining().then(|| body.copy_to_bytes(body.chunk().len().min(CHUNK_BYTES)))
-        })
-        .collect();
-        let mut reply = Self::new(
-            header_len.map_or("application/json", |_| "application/octet-stream"),
-            chunks,
-            permit,
-        );
-        reply.headers.extend(
-            header_len.map(|len| (axum::http::HeaderName::from_static(HEADER_LENGTH), len.into())),
-        );
-        Ok(reply.with_warnings(&warnings))
+        let (chunks, headers, warnings) = inference::encode(message, &mut permit)?;
+        Ok(Self { headers, chunks, permit }.with_warnings(&warnings))
+    }
+
+    /// Compresses it with gzip or deflate, if the `Accept-Encoding` among a request's headers asks for that.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Permit::reserve`].
+    pub fn compressed(mut self, request: &HeaderMap) -> Result<Self, Error> {
+        let asked = weighted(request, ACCEPT_ENCODING).into_iter();
+        let known = |name| ["gzip", "deflate", "identity"].into_iter().find(|known| *known == name);
+        let coding = heaviest(asked.filter_map(|(name, weight)| Some((known(name)?, weight))));
+        let Some(coding) = coding.filter(|coding| *coding != "identity") else { return Ok(self) };
+        let mut body = Counted { chunks: Vec::new(), permit: &mut self.permit, refusal: None };
+        let mut plain = self.chunks.into_iter();
+        let written = if coding == "gzip" {
+            let mut encoder = GzEncoder::new(&mut body, Compression::fast());
+            plain
+                .try_for_each(|chunk| encoder.write_all(&chunk))
+                .and_then(|()| encoder.try_finish())
+        } else {
+            let mut encoder = ZlibEncoder::new(&mut body, Compression::fast());
+            plain
+                .try_for_each(|chunk| encoder.write_all(&chunk))
+                .and_then(|()| encoder.try_finish())
+        };
+        let Counted { chunks, refusal, .. } = body;
+        refusal.map_or(written.map_err(|error| tensorwire::Error::from(error).into()), Err)?;
+        self.headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding));
+        Ok(Self { chunks, ..self })
     }
 
     /// Adds a `tensorwire-notice` header.
@@ -110,36 +122,25 @@ impl Reply {
         self
     }
 
-    /// Its headers, its body and its permit, for sending it another way.
-    pub fn into_parts(self) -> (HeaderMap, Vec<Bytes>, Permit) {
-        (self.headers, self.chunks, self.permit)
-    }
-
     fn with_warnings(self, warnings: &[Warning]) -> Self {
         warnings.iter().fold(self, |reply, warning| reply.with_notice(&warning.to_string()))
-    }
-
-    fn new(media_type: &'static str, chunks: Vec<Bytes>, permit: Permit) -> Self {
-        let len = chunks.iter().map(Bytes::len).sum::<usize>();
-        let headers =
-            [(CONTENT_TYPE, HeaderValue::from_static(media_type)), (CONTENT_LENGTH, len.into())];
-        Self { headers: headers.into_iter().collect(), chunks, permit }
     }
 }
 
 impl IntoResponse for Reply {
     fn into_response(self) -> Response {
-        let (Self { headers, chunks, permit }, start) = (self, Instant::now());
-        let chunks = chunks.into_iter().map(move |chunk| {
-            let permit = &permit;
-            if start.elapsed() < permit.bounds.timeout {
+        let (Self { mut headers, chunks, permit }, start) = (self, Instant::now());
+        headers.insert(CONTENT_LENGTH, chunks.iter().map(Bytes::len).sum::<usize>().into());
+        let timeout = permit.bounds.timeout;
+        let in_time = move |chunk| {
+            if start.elapsed() < timeout {
                 Ok(chunk)
             } else {
                 Err(io::Error::from(io::ErrorKind::TimedOut))
             }
-        });
-        (headers, [(VARY, "accept")], Body::from_stream(futures_util::stream::iter(chunks)))
-            .into_response()
+        };
+        let chunks = futures_util::stream::iter(permit.until_sent(chunks).into_iter().map(in_time));
+        (headers, [(VARY, "accept, accept-encoding")], Body::from_stream(chunks)).into_response()
     }
 }
 

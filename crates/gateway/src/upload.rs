@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use axum::body::{BodyDataStream, Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
-use axum::http::header::{CONTENT_ENCODING, EXPECT};
+use axum::http::header::CONTENT_ENCODING;
 use axum::http::{HeaderMap, StatusCode};
 use futures_util::StreamExt;
-use tensorwire::bridge::kserve::{HEADER_LENGTH, Message};
+use tensorwire::bridge::kserve::Message;
 use tensorwire::{DecodeOptions, Format, LazyTensor, OpenOptions, Tensor};
 
-use crate::{Bounds, Error, Permit};
+use crate::{Bounds, Error, Permit, drained, inference};
 
 /// The bounds of a router that has none of its own.
 static DEFAULT_BOUNDS: LazyLock<Bounds> = LazyLock::new(Bounds::new);
@@ -33,26 +33,12 @@ impl<S: Sync> FromRequest<S> for Upload {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
-        let (parts, body) = request.into_parts();
-        let bounds = parts.extensions.get::<Bounds>().unwrap_or(&DEFAULT_BOUNDS);
+        let bounds = request.extensions().get::<Bounds>().unwrap_or(&DEFAULT_BOUNDS).clone();
+        let (parts, body) = drained(request, bounds.timeout).into_parts();
         let stated = body.size_hint().exact().map(|len| usize::try_from(len).unwrap_or(usize::MAX));
-        let mut chunks = body.into_data_stream();
-        if stated.is_some_and(|len| len > bounds.request_bytes) {
-            if !parts.headers.contains_key(EXPECT) {
-                // A client that is still sending would miss the refusal.
-                let _ = tokio::time::timeout(bounds.timeout, async {
-                    while let Some(Ok(_)) = chunks.next().await {}
-                })
-                .await;
-            }
-            return Err(too_large(bounds));
-        }
-        let mut permit = bounds.admit(stated.unwrap_or(0)).await?;
-        let body =
-            tokio::time::timeout(bounds.timeout, receive(&mut chunks, stated, &mut permit)).await;
-        let body = body.map_err(|_| {
-            Error::new(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive")
-        })??;
+        let mut permit = bounds.room(stated.unwrap_or(0)).await?;
+        let body = bounds.in_time(receive(body.into_data_stream(), stated, &mut permit)).await?;
+        permit.take_turn().await?;
         let upload = Self { headers: parts.headers, body, permit };
         if upload.headers.contains_key(CONTENT_ENCODING) {
             upload.work(Self::inflated).await
@@ -63,7 +49,7 @@ impl<S: Sync> FromRequest<S> for Upload {
 }
 
 async fn receive(
-    chunks: &mut BodyDataStream,
+    mut chunks: BodyDataStream,
     stated: Option<usize>,
     permit: &mut Permit,
 ) -> Result<Bytes, Error> {
@@ -74,21 +60,14 @@ async fn receive(
         if stated == Some(chunk.len()) {
             return Ok(chunk);
         } else if body.len() + chunk.len() > permit.bounds.request_bytes {
-            return Err(too_large(&permit.bounds));
+            return Err(permit.bounds.too_large());
         }
         permit.reserve(if stated.is_none() { chunk.len() } else { 0 })?;
         body.try_reserve(stated.unwrap_or(0).saturating_sub(body.len()).max(chunk.len()))
-            .map_err(|_| too_large(&permit.bounds))?;
+            .map_err(|_| permit.bounds.too_large())?;
         body.extend_from_slice(&chunk);
     }
     Ok(body.into())
-}
-
-fn too_large(bounds: &Bounds) -> Error {
-    Error::new(
-        StatusCode::PAYLOAD_TOO_LARGE,
-        format!("a request may have at most {} bytes", bounds.request_bytes),
-    )
 }
 
 /// Runs heavy work off the async threads.
@@ -118,7 +97,7 @@ impl Upload {
         blocking(move || work(self)).await
     }
 
-    /// The selected tensors, or all, with no cells read yet. No file is ever opened for them, and the
+    /// The selected tensors, or all, with no elements read yet. No file is ever opened for them, and the
     /// limits are those of the bounds.
     ///
     /// # Errors
@@ -165,33 +144,15 @@ impl Upload {
     ///
     /// Those of decoding, and of [`Permit::reserve`].
     pub fn message(&mut self) -> Result<Message<'static>, Error> {
-        let parsed = self
-            .headers
-            .get(HEADER_LENGTH)
-            .map(|value| value.to_str().ok().and_then(|text| text.trim().parse().ok()));
-        let header_len = parsed
-            .map(|len| {
-                len.ok_or_else(|| {
-                    Error::new(StatusCode::BAD_REQUEST, format!("{HEADER_LENGTH} is no length"))
-                })
-            })
-            .transpose()?;
-        // A number of two characters can take eight bytes.
-        self.permit.reserve(
-            header_len
-                .unwrap_or(self.body.len())
-                .min(self.body.len())
-                .saturating_mul(4)
-                .min(self.permit.bounds.request_bytes),
-        )?;
-        Ok(Message::decode(
-            self.body.clone(),
-            header_len,
-            &DecodeOptions::new().limits(self.permit.bounds.limits()),
-        )?)
+        inference::decode(&self.headers, &self.body, &mut self.permit)
     }
 
-    fn inflated(mut self) -> Result<Self, Error> {
+    /// Undoes the `Content-Encoding` of a body that came another way.
+    ///
+    /// # Errors
+    ///
+    /// 400 if it is damaged, 415 for an unknown one, and those of [`Permit::reserve`].
+    pub fn inflated(mut self) -> Result<Self, Error> {
         const STEP_BYTES: u64 = 1 << 20;
         let (stored, mut body) = (self.body.clone(), Vec::new());
         let mut inflating: Box<dyn Read> = match self
@@ -217,7 +178,7 @@ impl Upload {
             inflating.by_ref().take(STEP_BYTES).read_to_end(&mut body).map_err(damaged)?
         {
             if body.len() > self.permit.bounds.request_bytes {
-                return Err(too_large(&self.permit.bounds));
+                return Err(self.permit.bounds.too_large());
             }
             self.permit.reserve(arrived)?;
         }

@@ -29,6 +29,9 @@ async fn the_answer_is_in_the_most_wanted_format_or_else_the_requests() {
     for (accept, format) in [
         ("", Format::Json),
         ("*/*", Format::Json),
+        ("text/html, *; q=.2", Format::Json),
+        ("*/*, application/x-compact; version=1", Format::Compact),
+        ("application/json;q=0, */*", Format::Compact),
         ("text/html, application/x-compact;q=0.9, */*;q=0.1", Format::Compact),
     ] {
         let (status, body) = call(&bounds, &[JSON, ("accept", accept)], "[1, 2]").await;
@@ -71,7 +74,7 @@ async fn turns_and_memory_are_bounded_and_given_back() {
         .map(|bounds| bounds.timeout(Duration::from_millis(200)))
     {
         let taken = bounds.admit(1000).await.unwrap();
-        assert_eq!(call(&bounds, &[JSON], "[1]").await.0, 503);
+        assert_eq!(call(&bounds, &[JSON], "[1, 2, 3, 4, 5, 6]").await.0, 503);
         drop(taken);
         for _ in 0..30 {
             assert_eq!(call(&bounds, &[JSON], "[1]").await.0, 200);

@@ -205,7 +205,8 @@ impl<'a> Message<'a> {
         let asked =
             self.fields.get_mut("outputs").and_then(Value::as_array_mut).into_iter().flatten();
         for output in asked.filter_map(Value::as_object_mut) {
-            let is_shared = output.get("parameters").and_then(Value::as_object).is_some_and(is_shared);
+            let is_shared =
+                output.get("parameters").and_then(Value::as_object).is_some_and(is_shared);
             set_flag(output, "binary_data", is_binary && !is_shared);
         }
         set_flag(&mut self.fields, "binary_data_output", is_binary);

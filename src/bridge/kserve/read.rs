@@ -84,8 +84,14 @@ pub(super) fn part<'a>(
     limits: &Limits,
 ) -> Result<Part<'a>> {
     let (datatype, shape) = (Some(datatype.into()), Some(shape));
-    Described { datatype, shape, parameters, payload: Some((0, payload.len())), ..Described::default() }
-        .part(payload, limits)
+    Described {
+        datatype,
+        shape,
+        parameters,
+        payload: Some((0, payload.len())),
+        ..Described::default()
+    }
+    .part(payload, limits)
 }
 
 /// With `is_eager`, every tensor is known to be wanted.

@@ -77,7 +77,8 @@ fn describe<'a>(
     options.limits.check_expansion(tensor.layout().span(), tensor.layout().byte_len())?;
     let (dtype, mut parameters) = (tensor.dtype(), parameters.clone());
     let datatype = dtype.code_in(DATATYPES).ok_or_else(|| SPEC.no_such_dtype(dtype))?;
-    let (payload, passes_for_text) = is_binary.then(|| payload(tensor, options)).transpose()?.unzip();
+    let (payload, passes_for_text) =
+        is_binary.then(|| payload(tensor, options)).transpose()?.unzip();
     parameters
         .extend(payload.as_ref().map(|payload| (BINARY_DATA_SIZE.into(), payload.len().into())));
     if dtype == DType::Binary && passes_for_text != Some(false) {
@@ -129,7 +130,10 @@ fn describe<'a>(
 }
 
 /// Gives a binary part, and whether that is of binary elements which are all UTF-8.
-pub(super) fn payload<'a>(tensor: &LazyTensor<'a>, options: &EncodeOptions) -> Result<(Part<'a>, bool)> {
+pub(super) fn payload<'a>(
+    tensor: &LazyTensor<'a>,
+    options: &EncodeOptions,
+) -> Result<(Part<'a>, bool)> {
     let body = tensor.body(false, options)?;
     let passes_for_text = tensor.dtype() == DType::Binary
         && matches!(&body, Body::Variable(all) if all.iter().all(|one| str::from_utf8(one.data).is_ok()));

@@ -36,7 +36,10 @@ pub(super) fn inflate(stored: &[u8], plain: &mut [u8], spare: &mut Workspace) ->
         (1 | 2, 3) => compression::zlib,
         (1 | 2, 4) => compression::zstd,
         (_, codec) => {
-            return Err(error!(Unsupported, "it is of Blosc's version {version} and codec {codec}"));
+            return Err(error!(
+                Unsupported,
+                "it is of Blosc's version {version} and codec {codec}"
+            ));
         }
     };
     if flags & COPIED != 0 {

@@ -1,10 +1,12 @@
 //! The options, from the command line or the environment.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::http::Uri;
 use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
 use clap::{Parser, ValueEnum};
 use tensorwire_gateway::Bounds;
 
@@ -17,7 +19,8 @@ use tensorwire_gateway::Bounds;
     after_help = "\
 Examples:
   tensorwire-gateway
-  tensorwire-gateway --backend http://127.0.0.1:8000 --flight-listen 8815"
+  tensorwire-gateway --backend http://127.0.0.1:8000 --flight-listen 8815
+  tensorwire-gateway --backend grpc://a:8001 --backend grpc://b:8001 --grpc-listen 8081"
 )]
 pub struct Args {
     /// Where to serve HTTP; a port alone is on loopback
@@ -28,10 +31,24 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", env = "TENSORWIRE_FLIGHT_LISTEN")]
     #[arg(value_parser = address, requires = "backend")]
     pub flight_listen: Option<SocketAddr>,
-    /// A model server of the Open Inference Protocol, over http or https
-    #[arg(long, value_name = "URL", env = "TENSORWIRE_BACKEND", value_parser = backend)]
-    pub backend: Option<Uri>,
-    /// The form that the backend gets
+    /// Where to serve inference over gRPC
+    #[arg(long, value_name = "ADDRESS", env = "TENSORWIRE_GRPC_LISTEN")]
+    #[arg(value_parser = address, requires = "backend")]
+    pub grpc_listen: Option<SocketAddr>,
+    /// Serve TLS on every listener, with this chain of certificates in PEM
+    #[arg(long, value_name = "FILE", env = "TENSORWIRE_TLS_CERT", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, value_name = "FILE", env = "TENSORWIRE_TLS_KEY", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// A model server, over http, https, grpc or grpcs. Repeat it for replicas; a glob names its models
+    #[arg(long, value_name = "[GLOB=]URL", env = "TENSORWIRE_BACKEND")]
+    #[arg(value_parser = backend, value_delimiter = ',')]
+    pub backend: Vec<Backend>,
+    /// Trust this authority for backends, beside the system's
+    #[arg(long, value_name = "FILE", env = "TENSORWIRE_BACKEND_CA")]
+    pub backend_ca: Option<PathBuf>,
+    /// The form that a backend gets over HTTP
     #[arg(
         long,
         value_name = "FORM",
@@ -44,8 +61,10 @@ pub struct Args {
     #[arg(long, value_name = "TOKEN", env = "TENSORWIRE_BACKEND_TOKEN")]
     #[arg(hide_env_values = true, value_parser = token)]
     pub backend_token: Option<String>,
-
-    /// Require this bearer token, for all but /healthz; the environment hides it from ps
+    /// Pass on calls that change a backend, such as loading a model
+    #[arg(long, env = "TENSORWIRE_ALLOW_ADMIN", value_parser = BoolishValueParser::new())]
+    pub allow_admin: bool,
+    /// Require this bearer token, for all but health and readiness; the environment hides it from ps
     #[arg(long, env = "TENSORWIRE_TOKEN", hide_env_values = true, value_parser = token)]
     pub token: Option<String>,
     /// The least level to log, on standard error
@@ -69,7 +88,7 @@ pub struct Args {
         help_heading = "Bounds"
     )]
     max_requests: std::num::NonZeroUsize,
-    /// The most open HTTP connections; others wait
+    /// The most connections of a listener, and the most gRPC calls; idle connections make way
     #[arg(
         long,
         value_name = "COUNT",
@@ -97,6 +116,12 @@ pub struct Args {
     pub backend_timeout: Duration,
 }
 
+#[derive(Clone)]
+pub struct Backend {
+    pub models: Option<glob::Pattern>,
+    pub url: Uri,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Form {
     /// Binary, if the backend's metadata shows that it has it
@@ -110,6 +135,12 @@ pub enum Form {
 impl Args {
     pub fn max_request_bytes(&self) -> usize {
         self.max_request_bytes.as_u64().try_into().unwrap_or(usize::MAX)
+    }
+
+    /// What HTTP/2 may buffer of a gRPC call before it is counted: for all calls, a quarter of the memory.
+    pub fn window_bytes(&self) -> u32 {
+        let share = self.max_memory_bytes.as_u64() / 4 / u64::from(self.max_connections.get());
+        share.clamp(64 << 10, 1 << 20) as u32
     }
 
     pub fn bounds(&self) -> Bounds {
@@ -128,17 +159,21 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
         .map_err(|_| "it is no PORT or IP:PORT")
 }
 
-fn backend(text: &str) -> Result<Uri, &'static str> {
-    let is_plain = |uri: &Uri| {
-        matches!(uri.scheme_str(), Some("http" | "https"))
-            && uri.query().is_none()
+fn backend(text: &str) -> Result<Backend, &'static str> {
+    let split = text.split_once('=').filter(|(glob, _)| !glob.contains("://"));
+    let models = split
+        .map(|(glob, _)| glob::Pattern::new(glob.trim()).map_err(|_| "its glob is not closed"));
+    let text = split.map_or(text, |(_, url)| url).trim();
+    let is_plain = |url: &Uri| {
+        matches!(url.scheme_str(), Some("http" | "https" | "grpc" | "grpcs"))
+            && url.query().is_none()
             && !text.contains('@')
     };
-    text.trim()
-        .parse()
-        .ok()
-        .filter(is_plain)
-        .ok_or("it must start with http:// or https://, and have no user and no query")
+    let url = text.parse().ok().filter(is_plain);
+    let url = url.ok_or(
+        "it must start with http://, https://, grpc:// or grpcs://, and have no user and no query",
+    )?;
+    Ok(Backend { models: models.transpose()?, url })
 }
 
 fn token(text: &str) -> Result<String, &'static str> {

@@ -1,157 +1,216 @@
-//! Inference: a client's tensors to the backend, and its outputs back.
+//! Inference: a request to a replica in the form that it takes, and its outputs back.
 
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use std::time::Instant;
+
+use axum::body::Bytes;
+use axum::http::{HeaderMap, Method};
 use tensorwire::bridge::kserve::{Message, Part};
-use tensorwire::options::Settings;
-use tensorwire::{Format, Tensor};
-use tensorwire_gateway::{Error, Formats, Permit, Reply, Upload};
+use tensorwire::ops::{MemoryOrder, Slice};
+use tensorwire::{DType, Tensor};
+use tensorwire_gateway::{Permit, inference};
 
-use crate::Gateway;
-use crate::backend::{Failure, Model, bad_gateway};
-use crate::headers::end_to_end;
+use crate::backend::{Answer, Replica, none_speaks, sequence_of};
+use crate::failure::Failure;
+use crate::names::Names;
+use crate::{Gateway, Protocol, calls, grpc, work};
 
-const DIM_NAMES_NOTICE: &str = "dimension names are left out";
+/// Up to these sizes, copying bytes and parsing text are light work.
+pub const LIGHT_BYTES: usize = 1 << 20;
+pub const LIGHT_TEXT_BYTES: usize = 16 << 10;
 
 const JSON_NOTICE: &str = "the backend has no route /v2 to tell its forms, so it got JSON";
 
-pub async fn over_http(
-    gateway: &Gateway,
-    model: &Model,
-    query: Settings,
-    formats: Formats,
-    upload: Upload,
-) -> Result<Response, Failure> {
-    let (client, options) = (upload.headers.clone(), query.encode_options());
-    let (request, permit) =
-        upload.work(move |upload| decode(upload, formats.request, &query)).await?;
-    let has_dim_names =
-        request.parts.iter().any(|part| part.tensor.dim_names().any(|name| name.is_some()));
-    let mut asked = Message::request([]);
-    asked.fields.clone_from(&request.fields);
-    let (answer, knows_form) = call(gateway, model, request, &client, permit).await?;
-    let headers = end_to_end(&answer.headers);
-    let encode = move |mut answer: Upload| {
-        let mut response = outputs(&mut answer)?;
-        if formats.response != Format::Kserve {
-            return Reply::written(formats.response, options, answer.permit, |writer| {
-                response.parts.iter().try_for_each(|part| writer.write_lazy(part.tensor.lazy()))
-            });
+/// A client's call of a model.
+pub struct Inference<'i> {
+    pub gateway: &'i Gateway,
+    pub names: &'i Names,
+    pub client: &'i HeaderMap,
+    /// For an HTTP backend, with its `?`.
+    pub query: String,
+    pub notices: Vec<String>,
+}
+
+impl<'i> Inference<'i> {
+    pub fn new(gateway: &'i Gateway, names: &'i Names, client: &'i HeaderMap) -> Self {
+        Self { gateway, names, client, query: String::new(), notices: Vec::new() }
+    }
+
+    /// Calls the first replica that can be reached. `as_grpc` is the request as it came, if over gRPC.
+    pub async fn call(
+        &mut self,
+        request: &mut Message<'static>,
+        as_grpc: Option<&Bytes>,
+        permit: &mut Permit,
+    ) -> Result<Answer, Failure> {
+        let mut outcome = Err(none_speaks(Protocol::Http));
+        for replica in
+            self.gateway.backends.of_model(&self.names.model)?.in_order(sequence_of(request), None)
+        {
+            outcome = self.call_replica(&replica, request, as_grpc, permit).await;
+            if !outcome.as_ref().is_err_and(|failure| failure.is_unsent) {
+                break;
+            }
         }
-        response.parts.iter_mut().for_each(|part| {
-            part.is_binary = asked.wants_binary(part.tensor.name().unwrap_or_default())
-        });
-        Reply::of_message(&response, answer.permit)
+        outcome
+    }
+
+    pub async fn call_replica(
+        &mut self,
+        replica: &Replica,
+        request: &mut Message<'static>,
+        as_grpc: Option<&Bytes>,
+        permit: &mut Permit,
+    ) -> Result<Answer, Failure> {
+        let Self { gateway, names, client, .. } = *self;
+        let mut own = HeaderMap::new();
+        permit.take_turn().await?;
+        let body = match (replica.protocol, as_grpc) {
+            (Protocol::Grpc, Some(bytes)) => vec![bytes.clone()],
+            (Protocol::Grpc, None) => {
+                request.set_binary_outputs(false);
+                request.parts.iter_mut().for_each(|part| part.is_binary = true);
+                request.fields.insert("model_name".into(), names.model.as_str().into());
+                request.fields.insert("model_version".into(), names.version.as_str().into());
+                work(is_light(request), || grpc::tensors::encode(request, permit))?
+            }
+            (Protocol::Http, _) => {
+                let form = gateway.has_binary_form(replica, client).await?;
+                if form.is_none() && !self.notices.iter().any(|notice| notice == JSON_NOTICE) {
+                    self.notices.push(JSON_NOTICE.into());
+                }
+                request.set_binary_outputs(form == Some(true));
+                request.parts.iter_mut().for_each(|part| part.is_binary = form == Some(true));
+                request.fields.retain(|key, _| key != "model_name" && key != "model_version");
+                let body;
+                (body, own, _) = work(is_light(request), || inference::encode(request, permit))?;
+                body
+            }
+        };
+        // The model may keep state, so from here on a client must not be told to try again.
+        permit.commit();
+        let start = Instant::now();
+        let outcome = match replica.protocol {
+            Protocol::Grpc => replica.grpc("ModelInfer", client, body, permit).await,
+            Protocol::Http => {
+                let route = names.route(calls::INFER)? + &self.query;
+                replica.http(&Method::POST, &route, client, own, &body, permit).await
+            }
+        };
+        let status =
+            outcome.as_ref().map_or_else(|failure| failure.error.status().as_u16(), |_| 200);
+        gateway.metrics.count_inference(&names.model, status, Some(start));
+        outcome.inspect_err(|_| gateway.forget_model(names))
+    }
+
+    /// Calls the model, with at most `max_rows` at a time, and gives its outputs and its last headers.
+    pub async fn outputs(
+        &mut self,
+        mut request: Message<'static>,
+        max_rows: Option<usize>,
+        permit: &mut Permit,
+    ) -> Result<(Message<'static>, HeaderMap), Failure> {
+        let rows = request
+            .parts
+            .first()
+            .and_then(|part| part.tensor.shape().first().copied())
+            .unwrap_or(0);
+        let Some(max_rows) = max_rows.filter(|max_rows| rows > *max_rows) else {
+            let answer = self.call(&mut request, None, permit).await?;
+            return Ok((decode(&answer, &request, permit)?, answer.passing_headers()));
+        };
+        let (whole, mut responses, mut headers) =
+            (std::mem::take(&mut request.parts), Vec::new(), HeaderMap::new());
+        for start in (0..rows).step_by(max_rows) {
+            let batch = Slice::new().range(start as isize..rows.min(start + max_rows) as isize);
+            request.parts.clone_from(&whole);
+            for part in &mut request.parts {
+                part.tensor = part.tensor.slice(&batch)?;
+            }
+            let answer = self.call(&mut request, None, permit).await?;
+            responses.push(decode(&answer, &request, permit)?);
+            headers = answer.passing_headers();
+        }
+        Ok((work(false, || joined(responses, permit))?, headers))
+    }
+}
+
+/// Whether encoding only copies a few numbers, or none.
+pub fn is_light(message: &Message<'_>) -> bool {
+    let cost = |part: &Part<'_>| match part.tensor.dtype().width() {
+        Some(width) if part.is_binary && part.tensor.memory_order() == MemoryOrder::RowMajor => {
+            part.tensor.len().saturating_mul(width)
+        }
+        _ => part
+            .tensor
+            .byte_len()
+            .max(part.tensor.len())
+            .saturating_mul(LIGHT_BYTES / LIGHT_TEXT_BYTES),
     };
-    let reply = answer.work(encode).await?;
-    let notices = has_dim_names
-        .then_some(DIM_NAMES_NOTICE)
-        .into_iter()
-        .chain((!knows_form).then_some(JSON_NOTICE));
-    Ok((headers, notices.fold(reply, Reply::with_notice)).into_response())
+    message.parts.iter().map(cost).fold(0, usize::saturating_add) <= LIGHT_BYTES
+}
+
+/// Whether decoding an HTTP body is light work.
+pub fn is_light_body(headers: &HeaderMap, body: &Bytes) -> bool {
+    body.len() <= LIGHT_BYTES
+        && inference::header_len(headers).ok().flatten().unwrap_or(body.len()) <= LIGHT_TEXT_BYTES
 }
 
 pub fn decode(
-    mut upload: Upload,
-    format: Format,
-    query: &Settings,
-) -> Result<(Message<'static>, Permit), Error> {
-    if format != Format::Kserve {
-        let tensors = query.changes().apply(upload.open(format, query.decode_options())?)?;
-        return Ok((
-            Message::request(upload.load(tensors.into_iter().map(Ok))?.into_iter().map(Part::new)),
-            upload.permit,
-        ));
-    }
-    let mut request = upload.message()?;
-    if request.is_response {
-        return Err(Error::new(StatusCode::BAD_REQUEST, "the request has no inputs"));
-    }
-    let all = std::mem::take(&mut request.parts);
-    let lazy = match query.decode_options() {
-        options if options.takes_all() => all.iter().map(|part| Ok(part.tensor.lazy())).collect(),
-        options => Vec::from_iter(upload.open(format, options)?),
-    };
-    let parameters: std::collections::HashMap<_, _> =
-        all.iter().map(|part| (part.tensor.name(), &part.parameters)).collect();
-    for tensor in upload.load(query.changes().apply(lazy)?.into_iter().map(Ok))? {
-        let mut part = Part::new(tensor);
-        part.parameters = parameters.get(&part.tensor.name()).copied().cloned().unwrap_or_default();
-        request.parts.push(part);
-    }
-    Ok((request, upload.permit))
-}
-
-/// Gives the backend's answer, and whether the form that the backend takes is known.
-pub async fn call(
-    gateway: &Gateway,
-    model: &Model,
-    mut request: Message<'static>,
-    client: &HeaderMap,
-    permit: Permit,
-) -> Result<(Upload, bool), Failure> {
-    let backend = gateway.backend()?;
-    if request.parts.iter().any(|part| part.tensor.name().is_none()) {
-        let metadata = backend.metadata(&model.route(""), client).await?;
-        name_inputs(
-            &mut request,
-            metadata["inputs"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|input| input["name"].as_str()),
-        )?;
-    }
-    let form = backend.has_binary_form(client).await?;
-    let is_binary = form.unwrap_or(false);
-    request.set_binary_outputs(is_binary);
-    for part in &mut request.parts {
-        (part.tensor, part.is_binary) =
-            (Tensor::clone(&part.tensor).without_dim_names(), is_binary);
-    }
-    let encode = move |upload: Upload| Reply::of_message(&request, upload.permit);
-    let (mut headers, chunks, mut permit) =
-        Upload::new(Default::default(), Default::default(), permit)
-            .work(encode)
-            .await?
-            .into_parts();
-    headers.extend(backend.headers_for(client));
-    let answer = backend.post(&model.route("/infer"), headers, chunks, &mut permit).await?;
-    Ok((Upload::new(answer.headers, answer.body, permit), form.is_some()))
-}
-
-pub fn outputs(answer: &mut Upload) -> Result<Message<'static>, Error> {
-    match answer.message() {
-        Ok(response) if response.is_response => Ok(response),
-
-        Ok(_) => Err(bad_gateway("gave no outputs")),
-        Err(cause) => {
-            Err(bad_gateway(format_args!("gave an answer that can't be read exactly: {cause}")))
+    answer: &Answer,
+    request: &Message<'_>,
+    permit: &mut Permit,
+) -> Result<Message<'static>, Failure> {
+    let Answer { headers, body, .. } = answer;
+    let decoded = match answer.protocol {
+        Protocol::Http => {
+            work(is_light_body(headers, body), || Ok(inference::decode(headers, body, permit)?))
         }
+        Protocol::Grpc => {
+            work(grpc::tensors::is_light(body), || grpc::tensors::decode(body, true, permit))
+        }
+    };
+    let _ = request;
+    match decoded {
+        Ok(response) if response.is_response => Ok(response),
+        Ok(_) => Err(Failure::bad_gateway("gave no outputs")),
+        Err(cause) => Err(Failure::bad_gateway(format_args!(
+            "gave an answer that can't be read exactly: {}",
+            cause.error
+        ))),
     }
 }
 
-/// The unnamed tensors take, in order, the model's inputs that no other has taken.
-fn name_inputs<'n>(
-    request: &mut Message<'static>,
-    inputs: impl Iterator<Item = &'n str>,
-) -> Result<(), Error> {
-    let free: Vec<&str> = inputs
-        .filter(|input| request.parts.iter().all(|part| part.tensor.name() != Some(input)))
-        .collect();
-    let unnamed: Vec<_> =
-        request.parts.iter_mut().filter(|part| part.tensor.name().is_none()).collect();
-    if unnamed.len() > free.len() {
-        let message = format!(
-            "{} tensors have no name, and the model's metadata has {} inputs left for them",
-            unnamed.len(),
-            free.len()
-        );
-        return Err(Error::new(StatusCode::UNPROCESSABLE_ENTITY, message));
+/// The first response, with the rows of all.
+fn joined(
+    responses: Vec<Message<'static>>,
+    permit: &mut Permit,
+) -> Result<Message<'static>, Failure> {
+    let mut first = responses.first().cloned().unwrap_or_else(|| Message::response([]));
+    let unlike = || Failure::bad_gateway("gave other outputs for a later batch");
+    if responses.iter().any(|response| response.parts.len() != first.parts.len()) {
+        return Err(unlike());
     }
-    unnamed
-        .into_iter()
-        .zip(free)
-        .for_each(|(part, name)| part.tensor = part.tensor.clone().with_name(name));
-    Ok(())
+    for part in &mut first.parts {
+        let of_response = |response: &Message<'static>| {
+            let own = response.parts.iter().find(|own| own.tensor.name() == part.tensor.name());
+            own.map(|own| own.tensor.clone()).ok_or_else(unlike)
+        };
+        let mut batches = responses.iter().map(of_response).collect::<Result<Vec<_>, _>>()?;
+        permit.reserve(batches.iter().map(Tensor::byte_len).sum())?;
+        if batches.iter().any(|batch| batch.dtype() == DType::Binary) {
+            batches = batches.iter().map(as_binary).collect::<tensorwire::Result<_>>()?;
+        }
+        part.tensor =
+            Tensor::concat(&batches, 0)?.with_name(part.tensor.name().unwrap_or_default());
+    }
+    Ok(first)
+}
+
+/// BYTES is read as text where it happens to be UTF-8, which may differ from one batch to the next.
+pub fn as_binary<'a>(tensor: &Tensor<'a>) -> tensorwire::Result<Tensor<'a>> {
+    if tensor.dtype() != DType::String {
+        return Ok(tensor.clone());
+    }
+    let bytes = tensor.to_array::<&str>()?.map(|text| text.as_bytes());
+    Ok(Tensor::from_binary(&bytes)?.into_owned().with_name(tensor.name().unwrap_or_default()))
 }

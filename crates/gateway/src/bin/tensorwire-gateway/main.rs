@@ -2,45 +2,75 @@
 
 mod args;
 mod backend;
-mod flight;
+mod calls;
+mod connections;
+mod failure;
+mod front;
+mod grpc;
 mod headers;
 mod infer;
+mod inputs;
+mod metrics;
+mod names;
 mod observe;
-mod outputs;
 mod query;
-mod routes;
 mod serve;
+mod tls;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use args::Args;
-use backend::Backend;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use backend::Backends;
 use clap::Parser;
+use failure::Failure;
+use serve::Listener;
 use subtle::ConstantTimeEq;
-use tensorwire_gateway::Bounds;
-use tokio::net::TcpListener;
+use tensorwire_gateway::{Bounds, Error};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+
+/// The two forms of the Open Inference Protocol.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Protocol {
+    Http,
+    Grpc,
+}
 
 /// What all requests share.
 struct Gateway {
     args: Args,
     bounds: Bounds,
-    backend: Option<Backend>,
-    metrics: observe::Metrics,
+    backends: Backends,
+    metrics: metrics::Metrics,
+    /// HTTP/2 buffers a window for each open call, so their number is bounded too.
+    grpc_calls: Arc<Semaphore>,
+    stopping: CancellationToken,
 }
 
 impl Gateway {
-    /// Whether a request with this `Authorization` header may be served.
-    fn allows(&self, authorization: Option<&[u8]>) -> bool {
+    fn check_token(&self, headers: &HeaderMap) -> Result<(), Failure> {
         const SCHEME: &[u8] = b"bearer ";
-        let given = authorization
-            .and_then(|value| value.split_at_checked(SCHEME.len()))
+        let Some(token) = &self.args.token else { return Ok(()) };
+        let given = headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.as_bytes().split_at_checked(SCHEME.len()))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(SCHEME));
-        self.args.token.as_ref().is_none_or(|token| {
-            given.is_some_and(|(_, given)| given.trim_ascii().ct_eq(token.as_bytes()).into())
-        })
+        if given.is_some_and(|(_, given)| given.trim_ascii().ct_eq(token.as_bytes()).into()) {
+            return Ok(());
+        }
+        let mut failure =
+            Failure::from(Error::new(StatusCode::UNAUTHORIZED, "a bearer token is required"));
+        failure.headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        Err(failure)
     }
+}
+
+/// Runs work that needs the CPU. Handing this thread's tasks to another costs more than light work does.
+fn work<T>(is_light: bool, work: impl FnOnce() -> T) -> T {
+    if is_light { work() } else { tokio::task::block_in_place(work) }
 }
 
 #[tokio::main]
@@ -53,37 +83,41 @@ async fn main() -> Result<()> {
         .init();
     // The library turns a panic of arrow-rs into an error, whose message may quote the input.
     std::panic::set_hook(Box::new(|panic| tracing::debug!(panic = ?panic.to_string())));
-    let stopping = stop_on_signals()?;
-    let backend = args.backend.as_ref().map(|uri| Backend::new(uri, &args)).transpose()?;
     let gateway = Arc::new(Gateway {
         bounds: args.bounds(),
-        backend,
-        metrics: observe::Metrics::new(),
+        backends: Backends::new(&args)?,
+        metrics: metrics::Metrics::new(),
+        grpc_calls: Arc::new(Semaphore::new(args.max_connections.get().into())),
+        stopping: stop_on_signals()?,
         args,
     });
-    let http = listen("http", gateway.args.listen).await?;
-    let flight = match gateway.args.flight_listen {
-        Some(address) => Some(tokio::spawn(flight::serve(
-            listen("grpc", address).await?,
-            Arc::clone(&gateway),
-            stopping.clone(),
-        ))),
-        None => None,
-    };
-    serve::serve(http, routes::router(&gateway), &gateway.args, stopping).await;
-    if let Some(flight) = flight {
-        // An exchange may stay open for ever.
-        let _ =
-            tokio::time::timeout(gateway.args.timeout + gateway.args.backend_timeout, flight).await;
+    let (args, mut servers) = (&gateway.args, Vec::new());
+    for (address, protocol, router, schemes, remark) in [
+        (Some(args.listen), Protocol::Http, front::http::router(&gateway), ["http", "https"], ""),
+        (
+            args.flight_listen,
+            Protocol::Grpc,
+            front::flight::router(&gateway),
+            ["grpc", "grpc+tls"],
+            "",
+        ),
+        (
+            args.grpc_listen,
+            Protocol::Grpc,
+            front::grpc::router(&gateway),
+            ["grpc", "grpcs"],
+            " (inference)",
+        ),
+    ] {
+        let Some(address) = address else { continue };
+        let listener = Listener::bind(address, protocol, args).await?;
+        let scheme = schemes[usize::from(args.tls_cert.is_some())];
+        println!("listening on {scheme}://{}{remark}", listener.address()?);
+        servers.push(listener.serve(router, Arc::clone(&gateway)));
     }
+    tokio::spawn(backend::watch(Arc::clone(&gateway)));
+    futures_util::future::join_all(servers).await;
     Ok(())
-}
-
-async fn listen(scheme: &str, address: std::net::SocketAddr) -> Result<TcpListener> {
-    let listener =
-        TcpListener::bind(address).await.with_context(|| format!("can't listen on {address}"))?;
-    println!("listening on {scheme}://{}", listener.local_addr()?);
-    Ok(listener)
 }
 
 fn stop_on_signals() -> Result<CancellationToken> {

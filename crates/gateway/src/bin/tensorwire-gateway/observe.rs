@@ -1,66 +1,148 @@
-//! The log and the metrics of requests.
+//! Each request's id, its line in the log, and its count.
 
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use axum::extract::{MatchedPath, Request, State};
-use axum::http::header::CONTENT_TYPE;
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{MatchedPath, Request};
+use axum::http::header::CONTENT_LENGTH;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
+use axum::response::Response;
+use hyper::body::{Frame, SizeHint};
+use tensorwire_gateway::{Error, keeping};
 
-use crate::Gateway;
+use crate::connections::Busy;
+use crate::{Gateway, grpc};
 
-type Labels = Vec<(&'static str, String)>;
+pub const REQUEST_ID: &str = "x-request-id";
 
-pub struct Metrics {
-    registry: Registry,
-    requests: Family<Labels, Counter>,
-    seconds: Family<Labels, Histogram>,
+/// Where the router leaves the route that it has found.
+#[derive(Clone, Default)]
+struct Route(Arc<OnceLock<MatchedPath>>);
+
+/// A layer of each router.
+pub async fn note_route(request: Request) -> Request {
+    if let Some((Route(route), path)) =
+        request.extensions().get().zip(request.extensions().get::<MatchedPath>())
+    {
+        route.get_or_init(|| path.clone());
+    }
+    request
 }
 
-impl Metrics {
-    pub fn new() -> Self {
-        let (mut registry, requests) = (Registry::with_prefix("tensorwire"), Family::default());
-        let seconds = Family::new_with_constructor(
-            (|| Histogram::new(exponential_buckets(0.0005, 3.0, 12))) as fn() -> Histogram,
-        );
-        registry.register("requests", "Requests, by route and status", requests.clone());
-        registry.register("request_seconds", "The time until the answer is ready", seconds.clone());
-        Self { registry, requests, seconds }
+/// A request, until its answer is handed over or its client hangs up.
+pub struct Record {
+    gateway: Arc<Gateway>,
+    busy: Busy,
+    id: HeaderValue,
+    method: Method,
+    uri: Uri,
+    route: Route,
+    start: Instant,
+    status: Option<StatusCode>,
+    cause: Option<String>,
+    is_whole: bool,
+}
+
+/// Gives the request an id, if its client has not.
+pub fn start(mut request: Request, gateway: &Arc<Gateway>, busy: Busy) -> (Request, Record) {
+    let id =
+        request.headers_mut().entry(REQUEST_ID).or_insert_with(|| fastrand::u64(..).into()).clone();
+    let (route, method, uri) = (Route::default(), request.method().clone(), request.uri().clone());
+    request.extensions_mut().insert(route.clone());
+    let (gateway, start) = (Arc::clone(gateway), Instant::now());
+    (
+        request,
+        Record {
+            gateway,
+            busy,
+            id,
+            method,
+            uri,
+            route,
+            start,
+            status: None,
+            cause: None,
+            is_whole: false,
+        },
+    )
+}
+
+impl Record {
+    pub fn finish(mut self, mut response: Response) -> Response {
+        response.headers_mut().insert(REQUEST_ID, self.id.clone());
+        self.status = Some(response.status());
+        self.cause = response.extensions().get::<Error>().map(Error::to_string);
+        self.is_whole = response.body().is_end_stream() || self.method == Method::HEAD;
+        self.note_grpc_status(response.headers());
+        let unsent =
+            response.headers().get(CONTENT_LENGTH).and_then(|len| len.to_str().ok()?.parse().ok());
+        response.map(|body| Body::new(Observed { body, unsent, record: self }))
     }
 
-    /// `route` is one of ours and never a client's text, which could make labels without end.
-    pub fn record(&self, route: &str, status: u16, start: Instant) {
-        self.requests
-            .get_or_create(&vec![("route", route.into()), ("status", status.to_string())])
-            .inc();
-        self.seconds
-            .get_or_create(&vec![("route", route.into())])
-            .observe(start.elapsed().as_secs_f64());
+    fn note_grpc_status(&mut self, headers: &HeaderMap) {
+        if let Some(Err(failure)) = grpc::status::read(headers) {
+            (self.status, self.cause) =
+                (Some(failure.error.status()), Some(failure.error.to_string()));
+        }
     }
 }
 
-pub async fn request(
-    State(gateway): State<Arc<Gateway>>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let (start, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
-    let route = request.extensions().get::<MatchedPath>().cloned();
-    let response = next.run(request).await;
-    let status = response.status().as_u16();
-    gateway.metrics.record(route.as_ref().map_or("other", MatchedPath::as_str), status, start);
-    tracing::info!(%method, path = ?uri.path(), status, time = ?start.elapsed());
-    response
+impl Drop for Record {
+    fn drop(&mut self) {
+        let route = self.route.0.get().map_or("other", MatchedPath::as_str);
+        let status = self.status.filter(|_| self.is_whole).map(|status| status.as_u16());
+        self.gateway.metrics.count_request(route, status, self.start);
+        let (id, method, path, time) =
+            (&self.id, &self.method, self.uri.path(), self.start.elapsed());
+        match (status, &self.cause) {
+            (None, _) => {
+                tracing::warn!(?id, %method, ?path, ?time, cause = "the client has hung up, or didn't read")
+            }
+            (Some(status), Some(cause)) => {
+                tracing::warn!(?id, %method, ?path, status, ?time, ?cause)
+            }
+            (Some(status), None) => tracing::info!(?id, %method, ?path, status, ?time),
+        }
+    }
 }
 
-pub async fn metrics(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
-    let mut text = String::new();
-    // Writing to a string can't fail.
-    let _ = prometheus_client::encoding::text::encode(&mut text, &gateway.metrics.registry);
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+struct Observed {
+    body: Body,
+    /// A body of a stated length is not asked for more once it has given that.
+    unsent: Option<usize>,
+    record: Record,
+}
+
+impl HttpBody for Observed {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let Self { body, unsent, record } = &mut *self;
+        let frame = match ready!(Pin::new(&mut *body).poll_frame(context)) {
+            Some(Ok(frame)) => frame,
+            end => {
+                record.is_whole = end.is_none();
+                return Poll::Ready(end);
+            }
+        };
+        frame.trailers_ref().inspect(|trailers| record.note_grpc_status(trailers));
+        *unsent = unsent.map(|len| len.saturating_sub(frame.data_ref().map_or(0, Bytes::len)));
+        record.is_whole = frame.is_trailers() || body.is_end_stream() || *unsent == Some(0);
+        Poll::Ready(Some(Ok(frame.map_data(|bytes| keeping(bytes, record.busy.sending())))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
 }

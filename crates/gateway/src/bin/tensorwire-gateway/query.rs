@@ -1,8 +1,102 @@
-//! A request's query: the options of the library's table that name no file and no limit.
+//! A request's query: the options of the library's table that name no file and no limit, and for
+//! inference what a file of tensors has no place for.
 
-use axum::http::{StatusCode, Uri};
+use axum::http::Uri;
+use serde_json::{Map, Value, json};
 use tensorwire::options::{Group, OPTIONS, Settings};
-use tensorwire_gateway::Error;
+
+use crate::failure::Failure;
+use crate::names::escaped;
+
+pub struct Query {
+    pub settings: Settings,
+    /// Whether any of the settings is given.
+    pub has_settings: bool,
+    pub id: Option<String>,
+    pub outputs: Vec<Value>,
+    pub parameters: Map<String, Value>,
+    /// What the gateway doesn't know, and so leaves to the backend.
+    pub unknown: Vec<(String, String)>,
+}
+
+impl Query {
+    pub fn none() -> Self {
+        let (settings, parameters) = (Settings::new(as_parameter), Map::new());
+        Self {
+            settings,
+            has_settings: false,
+            id: None,
+            outputs: Vec::new(),
+            parameters,
+            unknown: Vec::new(),
+        }
+    }
+
+    pub fn of_conversion(uri: &Uri) -> Result<Settings, Failure> {
+        let mut query = Self::none();
+        pairs(uri)?.iter().try_for_each(|(name, value)| query.set(name, value))?;
+        query.checked().map(|query| query.settings)
+    }
+
+    pub fn of_inference(uri: &Uri) -> Result<Self, Failure> {
+        let mut query = Self::none();
+        for (name, value) in pairs(uri)? {
+            match (name.as_str(), value.split_once('=')) {
+                ("id", _) => query.id = Some(value),
+                ("output", _) => query.outputs.push(json!({"name": value})),
+                ("parameter", Some((key, text))) => {
+                    let typed = serde_json::from_str(text)
+                        .ok()
+                        .filter(|value: &Value| !value.is_array() && !value.is_object());
+                    query.parameters.insert(key.into(), typed.unwrap_or_else(|| text.into()));
+                }
+                ("parameter", None) => {
+                    return Err(Failure::bad_request("a parameter must be KEY=VALUE"));
+                }
+                _ if OPTIONS.iter().any(|setting| setting.name == name) => {
+                    query.set(&name, &value)?
+                }
+                _ => query.unknown.push((name, value)),
+            }
+        }
+        query.checked()
+    }
+
+    /// The backend's query, with its `?`.
+    pub fn passed_on(&self) -> String {
+        let pair = |(index, (name, value)): (usize, &(String, String))| {
+            format!("{}{}={}", if index == 0 { '?' } else { '&' }, escaped(name), escaped(value))
+        };
+        self.unknown.iter().enumerate().map(pair).collect()
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<(), Failure> {
+        if !is_allowed(name) {
+            let allowed: Vec<_> = OPTIONS
+                .iter()
+                .map(|setting| setting.name)
+                .filter(|name| is_allowed(name))
+                .collect();
+            return Err(Failure::bad_request(format!(
+                "the query can't have {name:?}; it may have {}",
+                allowed.join(", ")
+            )));
+        }
+        self.has_settings = true;
+        self.settings
+            .set(name, value)
+            .map_err(|error| Failure::bad_request(format!("{name}: {error}")))
+    }
+
+    fn checked(self) -> Result<Self, Failure> {
+        self.settings.check().map_err(Failure::bad_request).map(|()| self)
+    }
+}
+
+fn pairs(uri: &Uri) -> Result<Vec<(String, String)>, Failure> {
+    let pairs = axum::extract::Query::try_from_uri(uri);
+    Ok(pairs.map_err(|cause| Failure::bad_request(cause.body_text()))?.0)
+}
 
 fn is_allowed(name: &str) -> bool {
     let setting = OPTIONS.iter().find(|setting| setting.name == name && !setting.is_about_files);
@@ -14,26 +108,4 @@ fn is_allowed(name: &str) -> bool {
 pub fn as_parameter(name: &str, value: Option<&str>) -> Option<String> {
     is_allowed(name)
         .then(|| value.map_or_else(|| format!("?{name}"), |value| format!("?{name}={value}")))
-}
-
-pub fn parse(uri: &Uri) -> Result<Settings, Error> {
-    let wrong = |what: String| Error::new(StatusCode::BAD_REQUEST, what);
-    let pairs = axum::extract::Query::<Vec<(String, String)>>::try_from_uri(uri)
-        .map_err(|cause| wrong(cause.body_text()))?;
-    let mut settings = Settings::new(as_parameter);
-    for (name, value) in pairs.0 {
-        if !is_allowed(&name) {
-            let allowed: Vec<_> = OPTIONS
-                .iter()
-                .map(|setting| setting.name)
-                .filter(|name| is_allowed(name))
-                .collect();
-            return Err(wrong(format!(
-                "the query can't have {name:?}; it may have {}",
-                allowed.join(", ")
-            )));
-        }
-        settings.set(&name, &value).map_err(|error| wrong(format!("{name}: {error}")))?;
-    }
-    settings.check().map_err(|error| wrong(error.to_string())).map(|()| settings)
 }

@@ -8,6 +8,8 @@ use tensorwire::ndarray::ArrayD;
 use tensorwire::{Column, DType, Tensor};
 use tensorwire_gateway::Error;
 
+use crate::infer::as_binary;
+
 /// One column. The first axis of its tensors is the rows.
 #[derive(Clone)]
 pub struct Output {
@@ -18,8 +20,11 @@ pub struct Output {
 }
 
 impl Output {
-    /// The outputs that a model's metadata describes in full.
-    pub fn stated(metadata: &Value) -> Vec<Self> {
+    /// The outputs that a model's metadata describes in full: those that are asked for, or else all.
+    pub fn stated(metadata: &Value, asked: &[Value]) -> Vec<Self> {
+        let is_asked = |output: &&Value| {
+            asked.is_empty() || asked.iter().any(|own| own["name"] == output["name"])
+        };
         let output = |output: &Value| {
             let lens = output["shape"].as_array()?.iter().map(|len| len.as_u64()?.try_into().ok());
             Some(Self {
@@ -28,7 +33,13 @@ impl Output {
                 row_shape: lens.skip(1).collect(),
             })
         };
-        metadata["outputs"].as_array().into_iter().flatten().filter_map(output).collect()
+        metadata["outputs"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(is_asked)
+            .filter_map(output)
+            .collect()
     }
 
     /// The outputs of a first answer. One that the model doesn't state keeps the shape that it has here.
@@ -84,12 +95,6 @@ pub fn empty_batch(outputs: &[Output]) -> Result<RecordBatch, Error> {
     batch(outputs, &outputs.iter().map(empty).collect::<Result<Vec<_>, Error>>()?)
 }
 
-/// BYTES is read as text where it happens to be UTF-8, and a column can't follow that.
 fn as_rows<'a>(tensor: &Tensor<'a>) -> tensorwire::Result<Tensor<'a>> {
-    let tensor = if tensor.rank() == 0 { tensor.insert_axis(0)? } else { tensor.clone() };
-    if tensor.dtype() != DType::String {
-        return Ok(tensor);
-    }
-    let bytes = tensor.to_array::<&str>()?.map(|text| text.as_bytes());
-    Ok(Tensor::from_binary(&bytes)?.into_owned().with_name(tensor.name().unwrap_or_default()))
+    if tensor.rank() == 0 { as_binary(&tensor.insert_axis(0)?) } else { as_binary(tensor) }
 }

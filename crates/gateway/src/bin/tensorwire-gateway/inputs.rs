@@ -1,0 +1,220 @@
+//! From a client's body, in any format, to the inputs of a model.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use tensorwire::bridge::kserve::{Message, Part, dtype_of};
+use tensorwire::{DType, Format, Tensor};
+use tensorwire_gateway::{Upload, inference};
+
+use crate::backend::sequence_of;
+use crate::failure::Failure;
+use crate::infer::{Inference, LIGHT_BYTES, is_light_body};
+use crate::query::Query;
+use crate::{calls, work};
+
+const DIM_NAMES_NOTICE: &str = "dimension names are left out";
+
+impl Inference<'_> {
+    /// Gives the request, and the most rows that a call may have if it is to be split.
+    pub async fn request(
+        &mut self,
+        upload: &mut Upload,
+        format: Format,
+        query: &Query,
+    ) -> Result<(Message<'static>, Option<usize>), Failure> {
+        let mut request =
+            if format == Format::Kserve && inference::header_len(&upload.headers)? == Some(0) {
+                self.raw_request(upload).await?
+            } else {
+                let is_light = match format {
+                    Format::Kserve => is_light_body(&upload.headers, &upload.body),
+                    _ => {
+                        matches!(format, Format::Npy | Format::Compact)
+                            && upload.body.len() <= LIGHT_BYTES
+                    }
+                };
+                work(is_light && !query.has_settings, || decode(upload, format, query))?
+            };
+        add_fields(&mut request.fields, query);
+        self.query = query.passed_on();
+        self.notices.extend(
+            query
+                .unknown
+                .iter()
+                .take(3)
+                .map(|(name, _)| format!("{name:?} is no option of the gateway")),
+        );
+        if request.parts.iter().any(|part| part.tensor.dim_names().any(|name| name.is_some())) {
+            self.notices.push(DIM_NAMES_NOTICE.into());
+        }
+        request
+            .parts
+            .iter_mut()
+            .for_each(|part| part.tensor = part.tensor.clone().without_dim_names());
+        // A client of the protocol has chosen its shapes, and gets the backend's own verdict on them.
+        let is_loose = format != Format::Kserve;
+        let needs_metadata =
+            |part: &Part<'_>| part.tensor.name().is_none() || (is_loose && part.tensor.rank() == 1);
+        if request.parts.iter().any(needs_metadata) {
+            let metadata =
+                self.gateway.about_model(&calls::METADATA, self.names, self.client).await?;
+            let inputs = metadata["inputs"].as_array().map_or(&[][..], Vec::as_slice);
+            name_inputs(&mut request, inputs, metadata.is_null())?;
+            request
+                .parts
+                .iter_mut()
+                .filter(|_| is_loose)
+                .try_for_each(|part| fit_column(part, inputs))?;
+        }
+        let rows = |part: &Part<'_>| part.tensor.shape().first().copied().unwrap_or(0);
+        let is_table = request.parts.first().is_some_and(|first| {
+            rows(first) > 1 && request.parts.iter().all(|part| rows(part) == rows(first))
+        });
+        let max_rows = if is_loose && is_table && sequence_of(&request).is_none() {
+            self.max_batch_size().await
+        } else {
+            None
+        };
+        Ok((request, max_rows))
+    }
+
+    /// If the backend doesn't tell, the whole goes to it, and is answered or refused.
+    async fn max_batch_size(&self) -> Option<usize> {
+        let config =
+            self.gateway.about_model(&calls::CONFIG, self.names, self.client).await.ok()?;
+        config["max_batch_size"]
+            .as_u64()
+            .and_then(|size| size.try_into().ok())
+            .filter(|size| *size > 0)
+    }
+
+    /// Triton's raw request is the elements of a model's only input, as a batch of one.
+    async fn raw_request(&self, upload: &Upload) -> Result<Message<'static>, Failure> {
+        let metadata = self.gateway.about_model(&calls::METADATA, self.names, self.client).await?;
+        let wrong = |what| Failure::bad_request(format!("a raw request needs {what}"));
+        let input =
+            metadata["inputs"].as_array().filter(|all| all.len() == 1).and_then(|all| all.first());
+        let input = input.ok_or_else(|| wrong("a model with one input"))?;
+        let dtype = input["datatype"]
+            .as_str()
+            .and_then(dtype_of)
+            .ok_or_else(|| wrong("a known datatype"))?;
+        let mut sizes: Vec<isize> = input["shape"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|len| len.as_i64()?.try_into().ok())
+            .collect();
+        if self.max_batch_size().await.is_some() {
+            sizes.iter_mut().take(1).for_each(|rows| *rows = 1);
+        }
+        let flat = match dtype.width() {
+            Some(width) => {
+                Tensor::from_element_bytes(dtype, &[upload.body.len() / width], upload.body.clone())
+            }
+            None => Tensor::from_variable_elements(
+                DType::Binary,
+                &[1],
+                [(&[][..], &upload.body[..])].into_iter(),
+            )
+            .map(Tensor::into_owned),
+        };
+        let tensor = flat
+            .and_then(|flat| flat.reshape(&sizes))
+            .map_err(|_| wrong("bytes that tell the shape of the model's input"))?;
+        let mut request = Message::request([Part::new(
+            tensor.with_name(input["name"].as_str().unwrap_or_default()),
+        )]);
+        request.set_binary_outputs(true);
+        Ok(request)
+    }
+}
+
+fn decode(upload: &mut Upload, format: Format, query: &Query) -> Result<Message<'static>, Failure> {
+    let (options, changes) = (query.settings.decode_options(), query.settings.changes());
+    if format != Format::Kserve {
+        let tensors = changes.apply(upload.open(format, options)?)?;
+        return Ok(Message::request(
+            upload.load(tensors.into_iter().map(Ok))?.into_iter().map(Part::new),
+        ));
+    }
+    let mut request = upload.message()?;
+    if request.is_response {
+        return Err(Failure::bad_request("the request has no inputs"));
+    } else if !query.has_settings {
+        return Ok(request);
+    }
+    let all = std::mem::take(&mut request.parts);
+    let lazy = if options.takes_all() {
+        all.iter().map(|part| Ok(part.tensor.lazy())).collect()
+    } else {
+        Vec::from_iter(upload.open(format, options)?)
+    };
+    let parameters: HashMap<_, _> =
+        all.iter().map(|part| (part.tensor.name(), &part.parameters)).collect();
+    for tensor in upload.load(changes.apply(lazy)?.into_iter().map(Ok))? {
+        let mut part = Part::new(tensor);
+        part.parameters = parameters.get(&part.tensor.name()).copied().cloned().unwrap_or_default();
+        request.parts.push(part);
+    }
+    Ok(request)
+}
+
+/// What a request says itself wins over its query.
+fn add_fields(fields: &mut Map<String, Value>, query: &Query) {
+    if let Some(id) = &query.id {
+        fields.entry("id").or_insert_with(|| id.as_str().into());
+    }
+    if !query.outputs.is_empty() {
+        fields.entry("outputs").or_insert_with(|| query.outputs.clone().into());
+    }
+    for (key, value) in &query.parameters {
+        if let Value::Object(own) = fields.entry("parameters").or_insert_with(|| Map::new().into())
+        {
+            own.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+}
+
+/// The unnamed tensors take, in order, the model's inputs that no other has taken.
+fn name_inputs(
+    request: &mut Message<'static>,
+    inputs: &[Value],
+    is_unknown: bool,
+) -> Result<(), Failure> {
+    let is_free = |input: &&str| request.parts.iter().all(|part| part.tensor.name() != Some(input));
+    let free: Vec<&str> =
+        inputs.iter().filter_map(|input| input["name"].as_str()).filter(is_free).collect();
+    let unnamed: Vec<_> =
+        request.parts.iter_mut().filter(|part| part.tensor.name().is_none()).collect();
+    if is_unknown && !unnamed.is_empty() {
+        return Err(Failure::new(
+            axum::http::StatusCode::NOT_FOUND,
+            "the backend has no such model, or no metadata with the names of its inputs",
+        ));
+    } else if unnamed.len() > free.len() {
+        let (unnamed, free) = (unnamed.len(), free.len());
+        return Err(Failure::unfit(format!(
+            "{unnamed} tensors have no name, and the model's metadata has {free} inputs left for them"
+        )));
+    }
+    unnamed
+        .into_iter()
+        .zip(free)
+        .for_each(|(part, name)| part.tensor = part.tensor.clone().with_name(name));
+    Ok(())
+}
+
+/// A column of plain values fits an input that has one value in each row.
+fn fit_column(part: &mut Part<'static>, inputs: &[Value]) -> tensorwire::Result<()> {
+    let input = inputs.iter().find(|input| input["name"].as_str() == part.tensor.name());
+    if part.tensor.rank() == 1
+        && input
+            .and_then(|input| input["shape"].as_array())
+            .is_some_and(|shape| shape.len() == 2 && shape[1] == 1)
+    {
+        part.tensor = part.tensor.insert_axis(1)?;
+    }
+    Ok(())
+}
