@@ -49,7 +49,9 @@ def models() -> None:
     np.savez("in.npz", allow_pickle=False, **arrays)
     torch.save({name: torch.from_numpy(array) for name, array in arrays.items()}, "in.pt")
     makers.save_gguf("in.gguf", arrays)
-    makers.save_tflite("in.tflite", [makers.weight(*item) for item in arrays.items()], is_large=True)
+    makers.save_tflite(
+        "in.tflite", [makers.weight(*item) for item in arrays.items()], is_large=True
+    )
     tensorwire("convert", "in.npz", "-o", "in.ptd")
     for path in ["in.pt", "in.gguf", "in.tflite", "in.ptd"]:
         copy = partial(subprocess.run, ["cp", "--reflink=never", path, "out"], check=True)
@@ -62,12 +64,18 @@ def models() -> None:
             for tensor in tensors:
                 gguf.dequantize(tensor.data, tensor.tensor_type).tofile(out)
 
-    for kind in (gguf.GGMLQuantizationType[name] for name in ["Q8_0", "Q4_0", "Q4_K", "Q6_K", "IQ4_XS"]):
+    for kind in (
+        gguf.GGMLQuantizationType[name] for name in ["Q8_0", "Q4_0", "Q4_K", "Q6_K", "IQ4_XS"]
+    ):
         elements, size = gguf.GGML_QUANT_SIZES[kind]
         # Small bytes keep every scale finite.
-        blocks = np.random.default_rng(1).integers(32, 64, (2048, 2048 // elements * size), np.uint8)
+        blocks = np.random.default_rng(1).integers(
+            32, 64, (2048, 2048 // elements * size), np.uint8
+        )
         makers.save_gguf("in.gguf", dict.fromkeys(arrays, (blocks, kind)))
-        np.savez("in.npz", allow_pickle=False, **dict.fromkeys(arrays, gguf.dequantize(blocks, kind)))
+        np.savez(
+            "in.npz", allow_pickle=False, **dict.fromkeys(arrays, gguf.dequantize(blocks, kind))
+        )
         command = "in.gguf --dequantize -o out.safetensors"
         row(f"{kind.name}, dequantized", command, "in.npz", {"gguf": partial(with_gguf, "out")})
 
@@ -95,9 +103,13 @@ def arrays() -> None:
         new = {"shape": cube.shape, "data_type": "float32", "chunk_grid": grid, "codecs": [zstd]}
         return ts.open(spec | {"metadata": new if chunks else {}}, create=bool(chunks)).result()
 
-    def writers(chunks: tuple[int, ...], ts_input: Callable[[], Any], zarr_input: Callable[[], Any]) -> Peers:
+    def writers(
+        chunks: tuple[int, ...], ts_input: Callable[[], Any], zarr_input: Callable[[], Any]
+    ) -> Peers:
         def with_zarr() -> None:
-            array = zarr.create_array("out.zarr", shape=cube.shape, dtype="f4", chunks=chunks, compressors=zstd)
+            array = zarr.create_array(
+                "out.zarr", shape=cube.shape, dtype="f4", chunks=chunks, compressors=zstd
+            )
             array[...] = zarr_input()
 
         return {
@@ -112,17 +124,31 @@ def arrays() -> None:
         return zarr.open_array("in.zarr")[...]
 
     mapped = partial(np.load, "in.npy", mmap_mode="r")
-    row("npy to Zarr", "in.npy --chunks 16,256,256 -o out.zarr", "in.npy", writers((16, 256, 256), mapped, mapped))
+    row(
+        "npy to Zarr",
+        "in.npy --chunks 16,256,256 -o out.zarr",
+        "in.npy",
+        writers((16, 256, 256), mapped, mapped),
+    )
     tensorwire("convert", "in.npy", "--chunks", "16,256,256", "-o", "in.zarr")
     readers: Peers = {
         "tensorstore": lambda: np.save("out.npy", read_with_tensorstore()),
         "zarr-python": lambda: np.save("out.npy", read_with_zarr()),
     }
     row("Zarr to npy", "in.zarr -o out.npy", "in.npy", readers)
-    for old, new in [((16, 256, 256), (64, 128, 128)), ((256, 1024, 4), (1, 1024, 1024)), ((1, 1024, 1024), (256, 64, 64))]:
+    for old, new in [
+        ((16, 256, 256), (64, 128, 128)),
+        ((256, 1024, 4), (1, 1024, 1024)),
+        ((1, 1024, 1024), (256, 64, 64)),
+    ]:
         tensorwire("convert", "in.npy", "--chunks", str(old), "-o", "in.zarr")
         command = f"in.zarr --chunks {','.join(map(str, new))} -o out.zarr"
-        row(f"chunks of {list(old)} to {list(new)}", command, "in.npy", writers(new, read_with_tensorstore, read_with_zarr))
+        row(
+            f"chunks of {list(old)} to {list(new)}",
+            command,
+            "in.npy",
+            writers(new, read_with_tensorstore, read_with_zarr),
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures a release build before a real Triton: its CPU a request, and a long mixed load.
+"""Measures the CPU that a release build takes for a request, before a real Triton and beside it.
 
 usage: scripts/offline target/peer-clients/bin/python crates/gateway/interop/measure.py
 """
@@ -8,17 +8,18 @@ import io
 import json
 import os
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import serving
+import tritonclient.grpc
 from numpy.typing import NDArray
 from serving import Server
 
 ROUTE, NPY = "/v2/models/image/infer", "application/x-npy"
-CLIENTS, ROUNDS = 8, 1250
+IMAGE = np.random.default_rng(1).random((1, 3, 224, 224), np.float32)
+Call = Callable[[], object]
 
 
 def npy(array: NDArray[np.float32]) -> bytes:
@@ -32,72 +33,61 @@ def cpu_seconds(server: Server) -> float:
     return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
-def resident_mib(server: Server) -> float:
-    pages = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / (1 << 20)
+def cpu_ms(server: Server, call: Call, count: int) -> float:
+    """The median of five rounds."""
+    rounds = []
+    for _ in range(5):
+        before = cpu_seconds(server)
+        for _ in range(count):
+            call()
+        rounds.append((cpu_seconds(server) - before) / count * 1000)
+    return sorted(rounds)[2]
 
 
-def cpu_ms(server: Server, body: bytes, count: int, **headers: str) -> float:
-    connection, before = http.client.HTTPConnection(server.address), cpu_seconds(server)
-    for _ in range(count):
+def over_http(server: Server, body: bytes, headers: dict[str, str]) -> Call:
+    connection = http.client.HTTPConnection(server.address)
+
+    def call() -> None:
         connection.request("POST", ROUTE, body, headers)
-        response = connection.getresponse()
-        assert response.status == 200 and response.read()
-    return (cpu_seconds(server) - before) / count * 1000
+        assert connection.getresponse().read().endswith(IMAGE.tobytes())
+
+    return call
 
 
-def one_image(gateway: Server, triton: Server) -> None:
-    image = np.random.default_rng(1).random((1, 3, 224, 224), np.float32)
-    given = {"name": "pixels", "datatype": "FP32", "shape": image.shape}
+def over_grpc(server: Server) -> Call:
+    client = tritonclient.grpc.InferenceServerClient(server.grpc)
+    pixels = tritonclient.grpc.InferInput("pixels", IMAGE.shape, "FP32").set_data_from_numpy(IMAGE)
+
+    def call() -> None:
+        assert np.array_equal(client.infer("image", [pixels]).as_numpy("pixels_out"), IMAGE)
+
+    return call
+
+
+def main(triton: Server) -> None:
+    given = {"name": "pixels", "datatype": "FP32", "shape": IMAGE.shape}
     asked = {"parameters": {"binary_data_output": True}}
-    text = json.dumps(asked | {"inputs": [given | {"data": image.ravel().tolist()}]}).encode()
-    sized = given | {"parameters": {"binary_data_size": image.nbytes}}
+    text = json.dumps(asked | {"inputs": [given | {"data": IMAGE.ravel().tolist()}]}).encode()
+    sized = given | {"parameters": {"binary_data_size": IMAGE.nbytes}}
     head = json.dumps(asked | {"inputs": [sized]}).encode()
     length = {"Inference-Header-Content-Length": str(len(head))}
-    assert gateway.ask(ROUTE, text).body.endswith(image.tobytes())
-    print("| the CPU for a 1x3x224x224 f32 request, and its echo | ms |\n|---|--:|")
-    print(f"| from binary kserve | {cpu_ms(gateway, head + image.tobytes(), 2000, **length):.2f} |")
-    print(f"| from npy | {cpu_ms(gateway, npy(image), 2000, **{'Content-Type': NPY}):.2f} |")
-    print(f"| from JSON | {cpu_ms(gateway, text, 100):.1f} |")
-    print(f"| Triton's own, from JSON | {cpu_ms(triton, text, 50):.1f} |")
-
-
-def count_wrong(gateway: Server, seed: int) -> int:
-    """Of ten requests, six convert, two infer, one is damaged and one is dropped halfway."""
-    connection, wrong = http.client.HTTPConnection(gateway.address, timeout=30), 0
-    generator, headers = np.random.default_rng(seed), {"Content-Type": NPY}
-    for _ in range(ROUNDS // 5):
-        array = generator.random((1, 4, 64, 64), np.float32)
-        whole = npy(array)
-        requests = [("/convert", whole), ("/convert", npy(np.asfortranarray(array)))] * 3
-        for route, body in [*requests, (ROUTE, whole), (ROUTE, whole), (ROUTE, whole[:-1])]:
-            connection.request("POST", route, body, headers)
-            response = connection.getresponse()
-            answer = response.read()
-            if len(body) < len(whole):
-                wrong += response.status != 400
-            else:
-                wrong += response.status != 200 or not (np.load(io.BytesIO(answer)) == array).all()
-        dropped = http.client.HTTPConnection(gateway.address)
-        dropped.request("POST", ROUTE, whole[:999], headers | {"Content-Length": str(len(whole))})
-        dropped.close()
-    return wrong
-
-
-def long_load(gateway: Server) -> None:
-    wrong, memory, start = 0, [], time.perf_counter()
-    for fifth in range(5):
-        with ThreadPoolExecutor(CLIENTS) as clients:
-            seeds = range(fifth * CLIENTS, (fifth + 1) * CLIENTS)
-            wrong += sum(clients.map(count_wrong, [gateway] * CLIENTS, seeds))
-        memory.append(f"{resident_mib(gateway):.0f}")
-    count, seconds = CLIENTS * ROUNDS * 10, time.perf_counter() - start
-    print(f"{count} requests, {count / seconds:.0f} a second, {wrong} wrong")
-    print(f"MiB after each fifth: {', '.join(memory)}")
+    forms: dict[str, Callable[[Server], Call]] = {
+        "binary": lambda server: over_http(server, head + IMAGE.tobytes(), length),
+        "npy": lambda server: over_http(server, npy(IMAGE), {"Content-Type": NPY}),
+        "gRPC": over_grpc,
+        "JSON": lambda server: over_http(server, text, {}),
+    }
+    print("| the request | to an HTTP backend | to a gRPC backend | Triton's own |")
+    for name, form in forms.items():
+        count, times = 30 if name == "JSON" else 400, []
+        for scheme in ["http", "grpc"]:
+            options = "--backend", triton.url(scheme), "--grpc-listen", "0"
+            with serving.gateway(*options, profile="release") as gateway:
+                times.append(cpu_ms(gateway, form(gateway), count))
+        times += [] if name == "npy" else [cpu_ms(triton, form(triton), count)]
+        print(f"| {name} |", *(f"{time:.2f} ms |" for time in times), flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as models, serving.triton(Path(models)) as backend:
-        with serving.gateway("--backend", f"http://{backend.address}", profile="release") as server:
-            one_image(server, backend)
-            long_load(server)
+    with tempfile.TemporaryDirectory() as models, serving.triton(Path(models), "image") as backend:
+        main(backend)

@@ -84,7 +84,9 @@ def once_ready(server: Server, model: str) -> Server:
     raise TimeoutError("the model server has not started")
 
 
-def add_model(repository: Path, name: str, inputs: Mapping[str, str], dims: list[int], more: str = "") -> None:
+def add_model(
+    repository: Path, name: str, inputs: Mapping[str, str], dims: list[int], more: str = ""
+) -> None:
     """It answers each input NAME with the output NAME_out."""
     (repository / name / "1").mkdir(parents=True, exist_ok=True)
     shutil.copy(HERE / "triton_echo.py", repository / name / "1" / "model.py")
@@ -112,7 +114,9 @@ def triton(folder: Path, *models: str, ports: tuple[int, int] | None = None) -> 
     add_model(folder, "table", {"x": "INT64", "text": "STRING"}, [1], "max_batch_size: 4")
     add_model(folder, "raw", {"x": "FP32"}, [-1, 2], "max_batch_size: 4 dynamic_batching {}")
     add_model(folder, "sum", {"x": "INT64"}, [1], "max_batch_size: 8 sequence_batching {}")
-    add_model(folder, "repeat", {"x": "INT64"}, [-1], "model_transaction_policy { decoupled: true }")
+    add_model(
+        folder, "repeat", {"x": "INT64"}, [-1], "model_transaction_policy { decoupled: true }"
+    )
 
     port, grpc_port = ports or (free_port(), free_port())
     command = [str(home / "bin" / "tritonserver"), f"--model-repository={folder}"]

@@ -31,15 +31,21 @@ def certificates(tmp_path_factory):
     own = authority.issue_cert("127.0.0.1")
     authority.cert_pem.write_to_path(folder / "ca")
     own.private_key_pem.write_to_path(folder / "key")
-    (folder / "cert").write_bytes(b"\xef\xbb\xbf" + own.cert_chain_pems[0].bytes().replace(b"\n", b"\r\n"))
+    (folder / "cert").write_bytes(
+        b"\xef\xbb\xbf" + own.cert_chain_pems[0].bytes().replace(b"\n", b"\r\n")
+    )
     return {name: str(folder / name) for name in ["ca", "cert", "key"]}
 
 
 def connect(front, server, authority=None):
     if front == "grpc":
-        return tritonclient.grpc.InferenceServerClient(server.grpc, ssl=bool(authority), root_certificates=authority)
+        return tritonclient.grpc.InferenceServerClient(
+            server.grpc, ssl=bool(authority), root_certificates=authority
+        )
     context = authority and (lambda **_: ssl.create_default_context(cafile=authority))
-    return tritonclient.http.InferenceServerClient(server.address, ssl=bool(authority), ssl_context_factory=context)
+    return tritonclient.http.InferenceServerClient(
+        server.address, ssl=bool(authority), ssl_context_factory=context
+    )
 
 
 class Both:
@@ -70,7 +76,9 @@ def both(request, triton, certificates):
     front, back, has_tls = request.param
     tls = ["--tls-cert", certificates["cert"], "--tls-key", certificates["key"]] if has_tls else []
     with (
-        serving.gateway("--backend", triton.url(back), "--grpc-listen", "0", "--allow-admin", *tls) as gateway,
+        serving.gateway(
+            "--backend", triton.url(back), "--grpc-listen", "0", "--allow-admin", *tls
+        ) as gateway,
         connect(front, triton) as direct,
         connect(front, gateway, has_tls and certificates["ca"] or None) as proxied,
     ):
@@ -94,10 +102,17 @@ def test_every_datatype_bit_for_bit(both):
     for array in [*arrays, noise("f4", 0, 3), noise("f4", 1500, 1000)]:
         name = np_to_triton_dtype(array.dtype).replace("BYTES", "STRING")
         arguments = "echo", [both.input(name, array)]
-        options = {"outputs": [both.module.InferRequestedOutput(f"{name}_out")], "request_id": "a b"}
+        options = {
+            "outputs": [both.module.InferRequestedOutput(f"{name}_out")],
+            "request_id": "a b",
+        }
         both.same(lambda client, a=arguments, o=options: client.infer(*a, **o))
         result = both.clients[1].infer(*arguments, **options).as_numpy(f"{name}_out")
-        assert result.tolist() == array.tolist() if name == "STRING" else result.tobytes() == array.tobytes()
+        assert (
+            result.tolist() == array.tolist()
+            if name == "STRING"
+            else result.tobytes() == array.tobytes()
+        )
 
 
 def test_parameters_classes_compression_and_refusals(both):
@@ -116,13 +131,22 @@ def test_parameters_classes_compression_and_refusals(both):
     ]:
         both.same(lambda client, options=options: client.infer("echo", inputs, **options))
     assert both.same(lambda client: client.infer("none", inputs))[0] == "refused"
-    assert both.same(lambda client: client.infer("echo", [both.input("FP32", noise("f4", 3))]))[0] == "refused"
+    assert (
+        both.same(lambda client: client.infer("echo", [both.input("FP32", noise("f4", 3))]))[0]
+        == "refused"
+    )
 
 
 def test_a_sequence(both):
     def sums(client):
-        steps = [{"sequence_id": 7, "sequence_start": step == 1, "sequence_end": step == 3} for step in [1, 2, 3]]
-        return [client.infer("sum", [both.input("x", np.int64([[5]]))], **step).as_numpy("x_out").item() for step in steps]
+        steps = [
+            {"sequence_id": 7, "sequence_start": step == 1, "sequence_end": step == 3}
+            for step in [1, 2, 3]
+        ]
+        return [
+            client.infer("sum", [both.input("x", np.int64([[5]]))], **step).as_numpy("x_out").item()
+            for step in steps
+        ]
 
     assert both.same(sums) == [5, 10, 15]
 
@@ -134,14 +158,21 @@ def test_shared_memory(both):
     def echo(client):
         shared_memory.set_shared_memory_region(region, [array, np.zeros(6, "f4")])
         client.register_system_shared_memory(name, f"/{name}", 48)
-        given, wanted = both.module.InferInput("FP32", [2, 3], "FP32"), both.module.InferRequestedOutput("FP32_out")
+        given, wanted = (
+            both.module.InferInput("FP32", [2, 3], "FP32"),
+            both.module.InferRequestedOutput("FP32_out"),
+        )
         given.set_shared_memory(name, 24)
         wanted.set_shared_memory(name, 24, offset=24)
         outputs = [wanted, both.module.InferRequestedOutput("INT8_out")]
         result = client.infer("echo", [given, both.input("INT8", np.int8([[4]]))], outputs=outputs)
         client.unregister_system_shared_memory(name)
         written = shared_memory.get_contents_as_numpy(region, np.float32, [6], 24).tobytes()
-        return written, result.as_numpy("INT8_out").item(), both.front == both.back and result.get_response()
+        return (
+            written,
+            result.as_numpy("INT8_out").item(),
+            both.front == both.back and result.get_response(),
+        )
 
     assert both.same(echo)[:2] == (array.tobytes(), 4)
     shared_memory.destroy_shared_memory_region(region)
@@ -151,12 +182,19 @@ def test_administration_needs_the_clients_protocol(both):
     def reload(client):
         client.unload_model("image")
         client.load_model("image")
-        return client.is_model_ready("image"), client.get_log_settings(), client.get_system_shared_memory_status()
+        return (
+            client.is_model_ready("image"),
+            client.get_log_settings(),
+            client.get_system_shared_memory_status(),
+        )
 
     if both.front == both.back:
         assert both.same(reload)[0] is True
     else:
-        assert outcome(reload, both.clients[1]) == ("refused", f"this call needs a --backend {both.front}://")
+        assert outcome(reload, both.clients[1]) == (
+            "refused",
+            f"this call needs a --backend {both.front}://",
+        )
 
 
 @pytest.mark.parametrize("back", MODULES)
@@ -164,13 +202,25 @@ def test_streams(triton, back):
     def streamed(server):
         answers, module = queue.Queue(), Both("grpc", back, [])
         with connect("grpc", server) as client:
-            client.start_stream(lambda result, error: answers.put(error.message() if error else result.as_numpy("x_out").tolist()))
+            client.start_stream(
+                lambda result, error: answers.put(
+                    error.message() if error else result.as_numpy("x_out").tolist()
+                )
+            )
             seen = []
-            for model, values, count in [("table", [[1]], 1), ("none", [1], 1), ("repeat", [4, 5, 6], 3)][: 3 if back == "grpc" else 2]:
+            for model, values, count in [
+                ("table", [[1]], 1),
+                ("none", [1], 1),
+                ("repeat", [4, 5, 6], 3),
+            ][: 3 if back == "grpc" else 2]:
                 client.async_stream_infer(model, [module.input("x", np.int64(values))])
                 seen += [answers.get(timeout=20) for _ in range(count)]
             for step in range(20):
-                options = {"sequence_id": 9, "sequence_start": step == 0, "sequence_end": step == 19}
+                options = {
+                    "sequence_id": 9,
+                    "sequence_start": step == 0,
+                    "sequence_end": step == 19,
+                }
                 client.async_stream_infer("sum", [module.input("x", np.int64([[1]]))], **options)
             client.stop_stream()
         return seen + list(answers.queue)
@@ -184,7 +234,9 @@ def test_typed_contents(triton, back):
     def infer(server, name, field, values):
         request = service_pb2.ModelInferRequest(model_name="echo")
         datatype = name.replace("STRING", "BYTES")
-        request.inputs.add(name=name, datatype=datatype, shape=[1, len(values)], contents={field: values})
+        request.inputs.add(
+            name=name, datatype=datatype, shape=[1, len(values)], contents={field: values}
+        )
         with grpc.insecure_channel(server.grpc) as channel:
             return service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(request)
 
@@ -210,10 +262,15 @@ def test_what_other_http_clients_send(triton, back):
     given = {"name": "INT8", "datatype": "INT8", "shape": [1, 2], "data": [1, 2]}
     text, route = json.dumps({"inputs": [given]}).encode(), "/v2/models/echo/infer"
     java = "text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2"
-    calls = [(route, text, {"accept": accept}) for accept in ["application/json; charset=utf-8", java, "text/plain"]]
+    calls = [
+        (route, text, {"accept": accept})
+        for accept in ["application/json; charset=utf-8", java, "text/plain"]
+    ]
     calls += [(route, text, {"content_type": "text/plain"}), (f"{route}?trace=1&x", text, {})]
     calls += [(route, text, {"accept_encoding": "br, gzip;q=0.5"})]
-    calls += [("/v2/models/raw/infer", noise("f4", 6).tobytes(), {"inference_header_content_length": "0"})]
+    calls += [
+        ("/v2/models/raw/infer", noise("f4", 6).tobytes(), {"inference_header_content_length": "0"})
+    ]
     if back == "http":
         calls += [(f"/v2/models/{end}", b'{"x": [3, 4]}', {}) for end in ["repeat/generate_stream"]]
         calls += [("/v2/models/table/generate", b'{"x": 3, "text": "a"}', {})]
@@ -228,7 +285,9 @@ def test_what_other_http_clients_send(triton, back):
 
     with serving.gateway("--backend", triton.url(back)) as gateway:
         for call in calls:
-            assert seen(gateway, *call) == (direct := seen(triton, *call)) and direct[0] == 200, call
+            assert seen(gateway, *call) == (direct := seen(triton, *call)) and direct[0] == 200, (
+                call
+            )
 
 
 def test_changing_the_server_needs_the_operators_word(triton):
@@ -250,15 +309,26 @@ def test_tls_towards_a_backend_and_for_flight(triton, certificates):
     from pyarrow import flight
 
     tls = ["--tls-cert", certificates["cert"], "--tls-key", certificates["key"]]
-    with serving.gateway("--backend", triton.url("http"), "--flight-listen", "0", "--grpc-listen", "0", *tls) as inner:
+    with serving.gateway(
+        "--backend", triton.url("http"), "--flight-listen", "0", "--grpc-listen", "0", *tls
+    ) as inner:
         for scheme in ["https", "grpcs"]:
             for trust, status in [([], 502), (["--backend-ca", certificates["ca"]], 200)]:
                 with serving.gateway("--backend", inner.url(scheme), *trust) as outer:
                     assert outer.ask("/v2/models/echo").status == status
-        with open(certificates["ca"], "rb") as roots, flight.connect(inner.flight, tls_root_certs=roots.read()) as connection:
+        with (
+            open(certificates["ca"], "rb") as roots,
+            flight.connect(inner.flight, tls_root_certs=roots.read()) as connection,
+        ):
             writer, reader = connection.do_exchange(flight.FlightDescriptor.for_path("table"))
             writer.begin((batch := pa.record_batch({"x": [7]})).schema)
             writer.write_batch(batch)
             assert reader.read_chunk().data["x_out"].to_pylist() == [[7]]
-    wrong = [serving.ROOT / "target/debug/tensorwire-gateway", "--tls-cert", tls[3], "--tls-key", tls[3]]
+    wrong = [
+        serving.ROOT / "target/debug/tensorwire-gateway",
+        "--tls-cert",
+        tls[3],
+        "--tls-key",
+        tls[3],
+    ]
     assert "has no certificate" in subprocess.run(wrong, capture_output=True, text=True).stderr

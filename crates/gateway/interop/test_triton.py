@@ -129,11 +129,16 @@ def test_a_table_is_fitted_split_and_joined(triton, scheme):
         assert answer["text_out"].to_pylist() == [[text] for text in texts]
         assert pa.ipc.open_stream(ask("output=x_out&id=7").body).schema.names == ["x_out"]
         assert b"as asked" in ask("parameter=refuse=as+asked").body
-        assert 'inferences_total{model="table",status="200"} 6' in gateway.ask("/metrics").body.decode()
+        assert (
+            'inferences_total{model="table",status="200"} 6'
+            in gateway.ask("/metrics").body.decode()
+        )
 
         with flight.connect(gateway.flight) as connection:
             options = flight.FlightCallOptions(headers=[(b"tensorwire-query", b"output=text_out")])
-            writer, reader = connection.do_exchange(flight.FlightDescriptor.for_path("table"), options)
+            writer, reader = connection.do_exchange(
+                flight.FlightDescriptor.for_path("table"), options
+            )
             writer.begin(table.schema)
             writer.write_table(table)
             writer.done_writing()
@@ -153,9 +158,17 @@ def test_a_sequence_stays_on_its_replica_and_a_dead_one_is_passed_over(triton, t
         with serving.gateway(*backends) as gateway:
             for _ in range(2):
                 for sequence in range(1, 9):
-                    assert [step(gateway, sequence, is_start) for is_start in [True, False]] == [3, 6]
+                    assert [step(gateway, sequence, is_start) for is_start in [True, False]] == [
+                        3,
+                        6,
+                    ]
                 if other.process.poll() is None:
-                    assert json.loads(other.ask("/v2/models/sum/stats").body)["model_stats"][0]["inference_count"]
+                    assert json.loads(other.ask("/v2/models/sum/stats").body)["model_stats"][0][
+                        "inference_count"
+                    ]
                     other.process.terminate()
                     other.process.wait()
-            assert (gateway.ask("/readyz").status, gateway.ask("/v2/models/echo").status) == (200, 404)
+            assert (gateway.ask("/readyz").status, gateway.ask("/v2/models/echo").status) == (
+                200,
+                404,
+            )

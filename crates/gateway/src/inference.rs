@@ -21,7 +21,7 @@ pub fn header_len(headers: &HeaderMap) -> Result<Option<usize>, Error> {
     headers.get(HEADER_LENGTH).map(|value| parsed(value).ok_or_else(wrong)).transpose()
 }
 
-/// Decodes a body. Its binary parts are shared.
+/// Decodes a body, which answers `request` if there is one. Its binary parts are shared.
 ///
 /// # Errors
 ///
@@ -29,17 +29,18 @@ pub fn header_len(headers: &HeaderMap) -> Result<Option<usize>, Error> {
 pub fn decode(
     headers: &HeaderMap,
     body: &Bytes,
+    request: Option<&Message<'_>>,
     permit: &mut Permit,
 ) -> Result<Message<'static>, Error> {
     let header_len = header_len(headers)?;
     // A number of two characters can take eight bytes.
     let parsed_bytes = header_len.unwrap_or(body.len()).min(body.len()).saturating_mul(4);
     permit.reserve(parsed_bytes.min(permit.bounds.request_bytes))?;
-    Ok(Message::decode(
-        body.clone(),
-        header_len,
-        &DecodeOptions::new().limits(permit.bounds.limits()),
-    )?)
+    let options = DecodeOptions::new().limits(permit.bounds.limits());
+    Ok(match request {
+        Some(request) => request.decode_response(body.clone(), header_len, &options)?,
+        None => Message::decode(body.clone(), header_len, &options)?,
+    })
 }
 
 /// Gives a body, its headers, and what it has left out. Its binary parts are shared.

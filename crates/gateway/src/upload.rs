@@ -41,7 +41,7 @@ impl<S: Sync> FromRequest<S> for Upload {
         permit.take_turn().await?;
         let upload = Self { headers: parts.headers, body, permit };
         if upload.headers.contains_key(CONTENT_ENCODING) {
-            upload.work(Self::inflated).await
+            upload.work(|upload| upload.inflated(usize::MAX)).await
         } else {
             Ok(upload)
         }
@@ -144,15 +144,15 @@ impl Upload {
     ///
     /// Those of decoding, and of [`Permit::reserve`].
     pub fn message(&mut self) -> Result<Message<'static>, Error> {
-        inference::decode(&self.headers, &self.body, &mut self.permit)
+        inference::decode(&self.headers, &self.body, None, &mut self.permit)
     }
 
-    /// Undoes the `Content-Encoding` of a body that came another way.
+    /// Undoes the `Content-Encoding` of a body that came another way, to at most `max_bytes` and the bounds'.
     ///
     /// # Errors
     ///
     /// 400 if it is damaged, 415 for an unknown one, and those of [`Permit::reserve`].
-    pub fn inflated(mut self) -> Result<Self, Error> {
+    pub fn inflated(mut self, max_bytes: usize) -> Result<Self, Error> {
         const STEP_BYTES: u64 = 1 << 20;
         let (stored, mut body) = (self.body.clone(), Vec::new());
         let mut inflating: Box<dyn Read> = match self
@@ -177,7 +177,7 @@ impl Upload {
         while let arrived @ 1.. =
             inflating.by_ref().take(STEP_BYTES).read_to_end(&mut body).map_err(damaged)?
         {
-            if body.len() > self.permit.bounds.request_bytes {
+            if body.len() > max_bytes.min(self.permit.bounds.request_bytes) {
                 return Err(self.permit.bounds.too_large());
             }
             self.permit.reserve(arrived)?;

@@ -88,9 +88,34 @@ pub struct Message<'a> {
     pub fields: Map<String, Value>,
     /// Its tensors.
     pub parts: Vec<Part<'a>>,
-    /// The tensors whose elements lie in Triton's shared memory: each one's place among all tensors,
-    /// and its object.
-    pub shared: Vec<(usize, Value)>,
+    /// Its tensors in shared memory, each with its place among all tensors.
+    pub shared: Vec<(usize, Shared)>,
+}
+
+/// A tensor whose elements lie in Triton's shared memory, and so not in its [`Message`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shared {
+    /// Its name.
+    pub name: String,
+    /// Such as `FP32`.
+    pub datatype: String,
+    /// Its shape.
+    pub shape: Vec<usize>,
+    /// Those of an input say where it lies.
+    pub parameters: Map<String, Value>,
+}
+
+impl Shared {
+    /// One with these fields.
+    pub fn new(
+        name: String,
+        datatype: String,
+        shape: Vec<usize>,
+        parameters: Map<String, Value>,
+    ) -> Self {
+        Self { name, datatype, shape, parameters }
+    }
 }
 
 /// A tensor of a [`Message`].
@@ -168,7 +193,22 @@ impl<'a> Message<'a> {
         header_len: Option<usize>,
         options: &DecodeOptions,
     ) -> Result<Self> {
-        read::message(input.into(), header_len, &options.limits)
+        read::message(input.into(), header_len, &options.limits, |_| false)
+    }
+
+    /// As [`decode`](Self::decode), for the response to this request. Only the request tells which outputs
+    /// have gone to shared memory.
+    ///
+    /// # Errors
+    ///
+    /// The same as there.
+    pub fn decode_response<'r>(
+        &self,
+        input: impl Into<Storage<'r>>,
+        header_len: Option<usize>,
+        options: &DecodeOptions,
+    ) -> Result<Message<'r>> {
+        read::message(input.into(), header_len, &options.limits, |output| self.wants_shared(output))
     }
 
     /// Encodes a body, and gives the value for [`HEADER_LENGTH`] if any part is binary.
@@ -191,12 +231,22 @@ impl<'a> Message<'a> {
 
     /// Whether a request asks for this output in the binary form.
     pub fn wants_binary(&self, output: &str) -> bool {
-        let mut asked = self.fields.get("outputs").and_then(Value::as_array).into_iter().flatten();
-        let own = asked
-            .find(|asked| asked.get("name").is_some_and(|name| name == output))
-            .and_then(|asked| asked.pointer("/parameters/binary_data"));
+        let own = self.parameters_of(output).and_then(|own| own.get("binary_data"));
         own.or(self.fields.get("parameters").and_then(|all| all.get("binary_data_output")))
             == Some(&Value::Bool(true))
+    }
+
+    /// Whether a request asks for this output to go to shared memory.
+    pub fn wants_shared(&self, output: &str) -> bool {
+        self.parameters_of(output).is_some_and(is_shared)
+    }
+
+    fn parameters_of(&self, output: &str) -> Option<&Map<String, Value>> {
+        let mut asked = self.fields.get("outputs")?.as_array()?.iter();
+        asked
+            .find(|asked| asked.get("name").is_some_and(|name| name == output))?
+            .get("parameters")?
+            .as_object()
     }
 
     /// Makes a request ask for the binary form of all its outputs that are not to go to shared memory;

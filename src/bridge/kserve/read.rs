@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, Part, is_shared};
+use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, Part, Shared, is_shared};
 use crate::base::{Limits, Quoted, Result, Storage, WarningKind, error, push, truncated};
 use crate::bridge::json::lexer::{Lexer, check_text};
 use crate::bridge::json::read::{elements, shape};
@@ -57,6 +57,7 @@ pub(super) fn message<'a>(
     body: Storage<'a>,
     header_len: Option<usize>,
     limits: &Limits,
+    is_asked_shared: impl Fn(&str) -> bool,
 ) -> Result<Message<'a>> {
     limits.check_input(body.len() as u64)?;
     let Parsed { is_response, fields, tensors } = parse(body.bytes(), header_len, limits, true)?;
@@ -64,10 +65,19 @@ pub(super) fn message<'a>(
     let mut message = Message { is_response, fields, parts: Vec::new(), shared: Vec::new() };
     for (index, mut own) in tensors.into_iter().enumerate() {
         let has_elements = own.data.is_some() || own.payload.is_some();
-        if !has_elements && is_shared(&own.parameters) {
+        if !has_elements
+            && (is_shared(&own.parameters) || own.name.as_deref().is_some_and(&is_asked_shared))
+        {
             let Described { name, datatype, shape, parameters, .. } = own;
-            let object = json!({"name": name, "datatype": datatype, "shape": shape, "parameters": parameters});
-            message.shared.push((index, object));
+            message.shared.push((
+                index,
+                Shared::new(
+                    name.unwrap_or_default(),
+                    datatype.unwrap_or_default(),
+                    shape.unwrap_or_default(),
+                    parameters,
+                ),
+            ));
         } else {
             let part = own.part(&body, limits);
             message.parts.push(part.map_err(|error| error.in_tensor(index, own.name.as_deref()))?);

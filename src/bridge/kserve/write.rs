@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Map, Value, json};
 
-use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, SPEC};
+use super::{BINARY_DATA_SIZE, DATATYPES, DTYPE_PARAMETER, Message, SPEC, Shared};
 use crate::base::{EncodeOptions, Result, WarningKind, error};
 use crate::bridge::json::write::{data, put, quoted};
 use crate::bridge::readable;
@@ -47,8 +47,8 @@ pub(super) fn message<'f, 'a>(
         tensors.iter().zip(names::distinct(tensors, &[])).zip(forms).enumerate()
     {
         out.warnings.add_about(WarningKind::NameLeftOut, tensor.name().filter(|own| *own != name));
-        while let Some((_, object)) = shared.next_if(|(place, _)| *place <= count) {
-            write!(out, "{}{object}", comma(count))?;
+        while let Some((_, tensor)) = shared.next_if(|(place, _)| *place <= count) {
+            write!(out, "{}{}", comma(count), object(tensor))?;
             count += 1;
         }
         out.write_all(comma(count).as_bytes())?;
@@ -58,12 +58,20 @@ pub(super) fn message<'f, 'a>(
                 .map_err(|error| tensor.locate_refusal(index, error))?,
         );
     }
-    for ((_, object), count) in shared.zip(count..) {
-        write!(out, "{}{object}", comma(count))?;
+    for ((_, tensor), count) in shared.zip(count..) {
+        write!(out, "{}{}", comma(count), object(tensor))?;
     }
     out.write_all(b"]}")?;
     let header_len = out.len() - start;
     payloads.into_iter().try_for_each(|payload| out.put(payload)).map(|()| header_len)
+}
+
+fn object(Shared { name, datatype, shape, parameters }: &Shared) -> Value {
+    let described = [("name", json!(name)), ("datatype", json!(datatype)), ("shape", json!(shape))];
+    described
+        .into_iter()
+        .chain((!parameters.is_empty()).then(|| ("parameters", json!(parameters))))
+        .collect()
 }
 
 /// Writes a tensor's object, and gives its binary part.

@@ -19,6 +19,7 @@ import xarray as xr
 import zarr
 from conftest import NUMBERS, ROOT, assert_same, convert, noise, saved, tensorwire
 from zarr import codecs
+from zarr.dtype import VariableLengthBytes
 
 # It compresses, with near and far matches, and has chunks that Blosc splits into blocks.
 CUBE = np.tile(np.random.default_rng(1).integers(0, 999, 5001), 60)[:300_000].reshape(50, 60, 100)
@@ -61,7 +62,11 @@ def weather():
 @pytest.mark.parametrize("name", ["blosclz", "lz4", "lz4hc", "zlib", "zstd"])
 @pytest.mark.parametrize("shuffle", [0, 1, 2])
 def test_blosc(name, shuffle):
-    for dtype, chunks, block in [("i8", CUBE.shape, 0), ("u2", (7, 59, 33), 5000), ("u1", (9, 9, 9), 0)]:
+    for dtype, chunks, block in [
+        ("i8", CUBE.shape, 0),
+        ("u2", (7, 59, 33), 5000),
+        ("u1", (9, 9, 9), 0),
+    ]:
         compressors = numcodecs.Blosc(name, 5, shuffle, block)
         data, options = CUBE.astype(dtype), {"zarr_format": 2, "overwrite": True}
         zarr.create_array("a.zarr", data=data, chunks=chunks, compressors=compressors, **options)
@@ -90,13 +95,24 @@ def test_version_2_in_the_other_orders(name):
 def test_tensorstores_nested_shards_and_transpositions(location):
     index = [codec("bytes", endian="big"), codec("crc32c")]
     inner = [codec("transpose", order=[1, 0, 2]), codec("bytes", endian="big"), codec("crc32c")]
-    inner += [codec("blosc", cname="snappy", clevel=5, shuffle="shuffle"), codec("crc32c")]
+    inner += [
+        codec("blosc", cname="snappy", clevel=5, shuffle="shuffle", typesize=4),
+        codec("crc32c"),
+    ]
     for shape in [5, 5, 10], [10, 20, 20]:
         settings = {"codecs": inner, "index_codecs": index, "index_location": location}
-        inner = [codec("transpose", order=[2, 0, 1]), codec("sharding_indexed", chunk_shape=shape, **settings)]
+        inner = [
+            codec("transpose", order=[2, 0, 1]),
+            codec("sharding_indexed", chunk_shape=shape, **settings),
+        ]
     array = with_tensorstore(
-        "a.zarr", shape=CUBE.shape, data_type="int32", chunk_grid=grid(40, 40, 60), codecs=inner,
-        fill_value=-5, dimension_names=["z", None, "x"],
+        "a.zarr",
+        shape=CUBE.shape,
+        data_type="int32",
+        chunk_grid=grid(40, 40, 60),
+        codecs=inner,
+        fill_value=-5,
+        dimension_names=["z", None, "x"],
     )
     array[7:, :33] = CUBE[7:, :33].astype("i4")
     assert_reads("a.zarr", array.read().result())
@@ -117,14 +133,19 @@ def test_every_dtype_of_numpy_both_ways(version):
 
 
 @pytest.mark.parametrize("version", [2, 3])
-@pytest.mark.parametrize("dtype", [str, "<U5", ">U5", "S5", "variable_length_bytes"])
+@pytest.mark.parametrize("dtype", [str, "<U5", ">U5", "S5", VariableLengthBytes()])
 def test_strings_both_ways(version, dtype):
     texts, fill = ["größe", "", "a", "b c"], "?"
-    if dtype in ["S5", "variable_length_bytes"]:
+    if dtype in ["S5", VariableLengthBytes()]:
         texts, fill = [b"\xff\0x", b"", b"a", b"b c"], b"?"
-    array = zarr.create_array("a.zarr", shape=[7], chunks=[3], dtype=dtype, fill_value=fill, zarr_format=version)
+    array = zarr.create_array(
+        "a.zarr", shape=[7], chunks=[3], dtype=dtype, fill_value=fill, zarr_format=version
+    )
     array[:4] = np.array(texts, array.dtype)
-    assert zarr.open_array(convert("a.zarr", "b.zarr", "--chunks", "2"))[...].tolist() == texts + [fill] * 3
+    assert (
+        zarr.open_array(convert("a.zarr", "b.zarr", "--chunks", "2"))[...].tolist()
+        == texts + [fill] * 3
+    )
 
 
 @pytest.mark.parametrize("name", NARROW)
@@ -135,7 +156,9 @@ def test_narrow_dtypes_both_ways(name):
     theirs[:4] = values
     expected = np.append(values.astype("f4"), np.ones(2, "f4"))
     assert_reads("a.zarr", expected, "--cast", "f32")
-    assert_same(with_tensorstore(convert("a.zarr", "b.zarr")).read().result().astype("f4"), expected)
+    assert_same(
+        with_tensorstore(convert("a.zarr", "b.zarr")).read().result().astype("f4"), expected
+    )
 
 
 @pytest.mark.parametrize("compression", ["none", "zstd", "deflate"])
@@ -145,7 +168,9 @@ def test_both_read_our_shards(compression):
     convert(saved(sparse), "a.zarr", "--chunks", "10,25,32", *options)
     array = zarr.open_array("a.zarr")
     assert (array.chunks, array.shards) == ((10, 25, 32), (20, 75, 64))
-    assert array.metadata.dimension_names == with_tensorstore("a.zarr").domain.labels == tuple("zyx")
+    assert (
+        array.metadata.dimension_names == with_tensorstore("a.zarr").domain.labels == tuple("zyx")
+    )
     assert_same(array[...], sparse)
     assert_same(with_tensorstore("a.zarr").read().result(), sparse)
     assert sorted(os.listdir("a.zarr/c")) == ["1", "2"]

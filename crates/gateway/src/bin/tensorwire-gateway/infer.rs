@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use axum::body::Bytes;
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, StatusCode};
 use tensorwire::bridge::kserve::{Message, Part};
 use tensorwire::ops::{MemoryOrder, Slice};
 use tensorwire::{DType, Tensor};
@@ -42,12 +42,15 @@ impl<'i> Inference<'i> {
         as_grpc: Option<&Bytes>,
         permit: &mut Permit,
     ) -> Result<Answer, Failure> {
-        let mut outcome = Err(none_speaks(Protocol::Http));
-        for replica in
-            self.gateway.backends.of_model(&self.names.model)?.in_order(sequence_of(request), None)
-        {
+        let (sequence, mut outcome) = (sequence_of(request), Err(none_speaks(Protocol::Http)));
+        // A replica that is stopping, or whose queue is full, says that it has not taken the request.
+        let may_move_on = |failure: &Failure| {
+            failure.is_unsent
+                || (sequence.is_none() && failure.error.status() == StatusCode::SERVICE_UNAVAILABLE)
+        };
+        for replica in self.gateway.backends.of_model(&self.names.model)?.in_order(sequence, None) {
             outcome = self.call_replica(&replica, request, as_grpc, permit).await;
-            if !outcome.as_ref().is_err_and(|failure| failure.is_unsent) {
+            if !outcome.as_ref().is_err_and(may_move_on) {
                 break;
             }
         }
@@ -63,7 +66,6 @@ impl<'i> Inference<'i> {
     ) -> Result<Answer, Failure> {
         let Self { gateway, names, client, .. } = *self;
         let mut own = HeaderMap::new();
-        permit.take_turn().await?;
         let body = match (replica.protocol, as_grpc) {
             (Protocol::Grpc, Some(bytes)) => vec![bytes.clone()],
             (Protocol::Grpc, None) => {
@@ -162,14 +164,13 @@ pub fn decode(
 ) -> Result<Message<'static>, Failure> {
     let Answer { headers, body, .. } = answer;
     let decoded = match answer.protocol {
-        Protocol::Http => {
-            work(is_light_body(headers, body), || Ok(inference::decode(headers, body, permit)?))
-        }
-        Protocol::Grpc => {
-            work(grpc::tensors::is_light(body), || grpc::tensors::decode(body, true, permit))
-        }
+        Protocol::Http => work(is_light_body(headers, body), || {
+            Ok(inference::decode(headers, body, Some(request), permit)?)
+        }),
+        Protocol::Grpc => work(grpc::tensors::is_light(body), || {
+            grpc::tensors::decode(body, Some(request), permit)
+        }),
     };
-    let _ = request;
     match decoded {
         Ok(response) if response.is_response => Ok(response),
         Ok(_) => Err(Failure::bad_gateway("gave no outputs")),

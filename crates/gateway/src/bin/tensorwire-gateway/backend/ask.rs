@@ -68,17 +68,19 @@ impl Gateway {
         } else {
             std::slice::from_ref(group)
         };
-        let mut outcome = Err(none_speaks(question.protocol));
+        let mut outcomes = Vec::new();
         for group in groups {
             let speaks = |replica: &&Arc<Replica>| replica.protocol == question.protocol;
             let has_own = group.replicas.iter().any(|replica| speaks(&replica));
             for replica in group.replicas.iter().filter(|replica| !has_own || speaks(replica)) {
-                let answer = replica.ask(question, permit).await;
-                self.backends.cache.forget(&names.model);
-                outcome = Ok(answer?);
+                outcomes.push(replica.ask(question, permit).await);
             }
         }
-        outcome
+        self.backends.cache.forget(&names.model);
+        outcomes
+            .into_iter()
+            .min_by_key(Result::is_ok)
+            .unwrap_or_else(|| Err(none_speaks(question.protocol)))
     }
 
     /// The gateway is ready if each group has a replica that is.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::Value;
 use tensorwire::bridge::kserve::Message;
@@ -20,8 +19,8 @@ use crate::infer::{self, Inference};
 use crate::names::Names;
 use crate::{Gateway, Protocol, work};
 
-/// Of a message whose names are looked for. Only a model that is loaded from its request is larger.
-const MAX_SETTINGS_BYTES: usize = 64 << 10;
+/// Some of these calls need no token. Only a model that is loaded from its request is larger.
+const MAX_QUESTION_BYTES: usize = 64 << 10;
 
 pub fn router(gateway: &Arc<Gateway>) -> Router {
     let mut router = Router::new()
@@ -40,15 +39,9 @@ pub fn router(gateway: &Arc<Gateway>) -> Router {
 }
 
 async fn ask(mut call: &'static Call, mut rpc: Rpc) -> Result<Response, Failure> {
-    let Upload { body, mut permit, .. } = rpc.messages.request(&rpc.gateway).await?;
-    if body.len() > MAX_SETTINGS_BYTES
-        && !(call.access == Access::Admin && rpc.gateway.args.allow_admin)
-    {
-        return Err(Failure::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("this call may have at most {MAX_SETTINGS_BYTES} bytes"),
-        ));
-    }
+    let is_admin = call.access == Access::Admin && rpc.gateway.args.allow_admin;
+    let max_bytes = if is_admin { usize::MAX } else { MAX_QUESTION_BYTES };
+    let Upload { body, mut permit, .. } = rpc.messages.request(&rpc.gateway, max_bytes).await?;
     let fields = json::to_json(call.request, &body).map_err(Failure::bad_request)?;
     let names = Names::new(|key| fields[key].as_str().map(String::from))?;
     if fields["settings"].as_array().is_some_and(|settings| !settings.is_empty()) {
@@ -64,7 +57,7 @@ async fn ask(mut call: &'static Call, mut rpc: Rpc) -> Result<Response, Failure>
 }
 
 async fn infer(mut rpc: Rpc) -> Result<Response, Failure> {
-    let Upload { body, mut permit, .. } = rpc.messages.request(&rpc.gateway).await?;
+    let Upload { body, mut permit, .. } = rpc.messages.request(&rpc.gateway, usize::MAX).await?;
     permit.take_turn().await?;
     let (names, mut request) = request(&body, &mut permit)?;
     let answer = Inference::new(&rpc.gateway, &names, &rpc.client)
@@ -83,7 +76,7 @@ pub(super) fn request(
     body: &Bytes,
     permit: &mut Permit,
 ) -> Result<(Names, Message<'static>), Failure> {
-    let request = work(tensors::is_light(body), || tensors::decode(body, false, permit))?;
+    let request = work(tensors::is_light(body), || tensors::decode(body, None, permit))?;
     let text = |key| request.fields.get(key).and_then(Value::as_str).unwrap_or_default();
     Ok((Names::of_model(text("model_name"), text("model_version"))?, request))
 }

@@ -119,7 +119,7 @@ async fn infer(
     }
     let is_light = (is_plain || formats.response == Format::Kserve)
         && is_light(&response)
-        && !client.contains_key(ACCEPT_ENCODING);
+        && client.get(ACCEPT_ENCODING).is_none_or(|coding| coding == "identity");
     let encode = || {
         if formats.response == Format::Kserve {
             return Reply::of_message(&response, permit)?.compressed(&client);

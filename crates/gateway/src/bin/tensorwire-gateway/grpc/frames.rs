@@ -54,7 +54,7 @@ impl Messages {
     /// loss would go unnoticed.
     pub async fn next_request(&mut self, gateway: &Gateway) -> Result<Option<Upload>, Error> {
         match gateway.stopping.run_until_cancelled(self.has_more()).await.transpose()? {
-            Some(true) => self.request(gateway).await.map(Some),
+            Some(true) => self.request(gateway, usize::MAX).await.map(Some),
             Some(false) => Ok(None),
             None if matches!(self.has_more().now_or_never(), Some(Ok(false))) => Ok(None),
             None => Err(Error::new(
@@ -65,12 +65,21 @@ impl Messages {
     }
 
     /// A client's message, which is read only when there is room for it. It has no turn yet.
-    pub async fn request(&mut self, gateway: &Gateway) -> Result<Upload, Error> {
+    /// `max_bytes` is for a call that needs less than any request may have.
+    pub async fn request(&mut self, gateway: &Gateway, max_bytes: usize) -> Result<Upload, Error> {
         let (is_compressed, len) = gateway.bounds.in_time(self.prefix()).await?;
+        if len > max_bytes {
+            return Err(Error::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("this call may have at most {max_bytes} bytes"),
+            ));
+        }
         let permit = gateway.bounds.room(len).await?;
         let body = gateway.bounds.in_time(self.take(len)).await?;
         if is_compressed {
-            return work(false, || Upload::new(self.encoding.clone(), body, permit).inflated());
+            return work(false, || {
+                Upload::new(self.encoding.clone(), body, permit).inflated(max_bytes)
+            });
         }
         Ok(Upload::new(HeaderMap::new(), body, permit))
     }

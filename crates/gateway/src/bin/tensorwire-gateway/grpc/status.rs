@@ -34,7 +34,7 @@ const CODES: &[(u8, u16)] = &[
 
 /// The trailers that end a call.
 pub fn write(end: Result<HeaderMap, Failure>) -> HeaderMap {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b' ');
     let (code, headers, mut message) = match end {
         Ok(headers) => (0, headers, String::new()),
         Err(failure) => {
@@ -54,8 +54,7 @@ pub fn write(end: Result<HeaderMap, Failure>) -> HeaderMap {
     }
     let mut trailers = end_to_end(&headers);
     trailers.insert(CODE, u16::from(code).into());
-    if let Ok(message) =
-        HeaderValue::try_from(utf8_percent_encode(message.trim(), ESCAPED).to_string())
+    if let Ok(message) = HeaderValue::try_from(utf8_percent_encode(&message, ESCAPED).to_string())
         && code != 0
     {
         trailers.insert(MESSAGE, message);

@@ -2,19 +2,21 @@
 
 use axum::body::Bytes;
 use prost::Message as _;
-use serde_json::{Map, Number, Value, json};
-use tensorwire::bridge::kserve::{Message, Part, datatype_of, dtype_of, is_shared};
+use serde_json::{Map, Number, Value};
+use tensorwire::bridge::kserve::{Message, Part, Shared, datatype_of, dtype_of, is_shared};
 use tensorwire::{DType, DecodeOptions, EncodeOptions, Tensor};
 use tensorwire_gateway::{Permit, inference};
 
 use super::messages::{self, Choice, Contents, Inference, Output, Parameter, Parameters, field};
 use crate::failure::Failure;
 
+/// Decodes a request, or the response to one.
 pub fn decode(
     bytes: &Bytes,
-    is_response: bool,
+    request: Option<&Message<'_>>,
     permit: &mut Permit,
 ) -> Result<Message<'static>, Failure> {
+    let is_response = request.is_some();
     let wire: Inference = messages::decode(bytes, &messages::INFERENCE, permit)?;
     let mut message = if is_response { Message::response([]) } else { Message::request([]) };
     let texts =
@@ -48,10 +50,10 @@ pub fn decode(
         };
         let shape: Result<Vec<usize>, _> = tensor.shape.into_iter().map(usize::try_from).collect();
         let shape = shape.map_err(|_| wrong(&"its shape has a negative size"))?;
-        if is_shared(&parameters) {
+        if request.map_or(is_shared(&parameters), |request| request.wants_shared(&name)) {
             // Triton gives such an output empty contents, and such an input has none.
             is_response.then(|| raw.next());
-            message.shared.push((index, json!({"name": name, "datatype": datatype, "shape": shape, "parameters": parameters})));
+            message.shared.push((index, Shared::new(name, datatype, shape, parameters)));
             continue;
         }
         let contents = tensor.contents.unwrap_or_default();
@@ -126,17 +128,12 @@ pub fn encode(message: &Message<'static>, permit: &mut Permit) -> Result<Vec<Byt
         };
         tensors.push((described, Some(payload)));
     }
-    for (place, object) in &message.shared {
+    for (place, shared) in &message.shared {
         let described = messages::Tensor {
-            name: text(object.get("name")),
-            datatype: text(object.get("datatype")),
-            shape: object["shape"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_i64)
-                .collect(),
-            parameters: from_json(object.get("parameters"))?,
+            name: shared.name.clone(),
+            datatype: shared.datatype.clone(),
+            shape: shared.shape.iter().map(|len| *len as i64).collect(),
+            parameters: from_json(Some(&shared.parameters.clone().into()))?,
             contents: None,
         };
         tensors.insert(tensors.len().min(*place), (described, message.is_response.then(Vec::new)));
