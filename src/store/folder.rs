@@ -129,9 +129,11 @@ struct FileByFile {
     location: Location,
     markers: &'static [&'static str],
     old: BTreeSet<PathBuf>,
-    /// Each file that was added, and what waits for its commit unless it has had that.
-    new: Mutex<Vec<(PathBuf, Option<Box<dyn NewBlob>>)>>,
+    new: Mutex<Vec<Added>>,
 }
+
+/// A new file, and what waits for its commit unless it has had that.
+type Added = (PathBuf, Option<Box<dyn NewBlob>>);
 
 impl FileByFile {
     fn is_marker(&self, path: &Path) -> bool {

@@ -39,6 +39,13 @@ fn expected(case: &str, format: Format) -> Vec<Tensor<'static>> {
         "ragged-frames" => vec![labelled(&[2, 3], "x", "m"), labelled(&[1, 2], "x", "km")],
         "rows" => vec![labelled(&[2, 3], "x", "m"), labelled(&[2, 3], "y", "km")],
         "shards" => vec![labelled(&[2, 3], "x", "m"), labelled(&[3], "y", "m")],
+        "matrix" => {
+            let dtype =
+                [DType::F32, DType::I32, DType::U8].into_iter().find(|dtype| holds(format, *dtype));
+            vec![counting(dtype.unwrap(), &[5, 3])]
+        }
+        "f4-pair" => vec![Tensor::from_element_bytes(DType::F4E2M1, &[2], vec![1, 15]).unwrap()],
+        "unsafe-name" => vec![counting(DType::I16, &[2]).with_name("../x")],
         "prefixed" => vec![sample(DType::Image)],
         dtype if dtype.starts_with("dtype-") => {
             vec![sample(dtype["dtype-".len()..].parse().unwrap())]
@@ -55,7 +62,9 @@ fn expected(case: &str, format: Format) -> Vec<Tensor<'static>> {
     };
     if matches!(format, Format::Npy | Format::Onnx) {
         tensors.truncate(1);
-    } else if matches!(format, Format::Npz | Format::Kserve) {
+    } else if case != "unsafe-name"
+        && matches!(format, Format::Npz | Format::Kserve | Format::Pytorch | Format::Executorch)
+    {
         tensors = tensors
             .into_iter()
             .map(|tensor| tensor.clone().with_name(tensor.dtype().name()))
@@ -81,10 +90,11 @@ fn every_frozen_file_reads_to_the_same_tensors() {
     assert_eq!((files.len(), formats.len()), (66, 8));
 }
 
-#[test]
-fn the_files_of_0_2_have_every_written_format_and_dtype() {
+/// Checks the files of a release, and gives each format with each dtype that they have.
+fn formats_and_dtypes(release: &str) -> BTreeSet<(&'static str, &'static str)> {
     let folder =
-        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/0.2")).unwrap();
+        std::fs::read_dir(format!("{}/tests/frozen/{release}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap();
     let mut pairs = BTreeSet::new();
     for path in folder.map(|file| file.unwrap().path()) {
         let name = path.file_name().unwrap().to_str().unwrap();
@@ -92,11 +102,32 @@ fn the_files_of_0_2_have_every_written_format_and_dtype() {
         let ((case, _), (_, extension)) =
             (name.split_once('.').unwrap(), name.rsplit_once('.').unwrap());
         let format = Format::from_extension(extension).unwrap_or(Format::Kserve);
-        let tensors =
-            OpenOptions::new().format(format).open(&path).expect(name).load().expect(name);
-        assert_same_with_labels(&tensors, &expected(case, format));
+        let (expected, mut options) = (expected(case, format), DecodeOptions::new());
+        if format == Format::Raw {
+            let shape: Vec<_> = expected[0].shape().iter().map(|len| *len as isize).collect();
+            options = options.input_dtype(expected[0].dtype()).input_shape(&shape);
+        }
+        let tensors = OpenOptions::new()
+            .format(format)
+            .decode(options)
+            .open(&path)
+            .expect(name)
+            .load()
+            .expect(name);
+        assert_same_with_labels(&tensors, &expected);
         pairs.extend(tensors.iter().map(|tensor| (format.name(), tensor.dtype().name())));
     }
+    pairs
+}
+
+#[test]
+fn the_files_of_0_2_have_every_written_format_and_dtype() {
     // Each of its 13 written formats, with each of its 30 dtypes that the format holds.
-    assert_eq!(pairs.len(), 320);
+    assert_eq!(formats_and_dtypes("0.2").len(), 320);
+}
+
+#[test]
+fn the_files_of_0_3_have_every_written_format_and_dtype() {
+    // Each of its 20 written formats, with each of its 30 dtypes that the format holds.
+    assert_eq!(formats_and_dtypes("0.3").len(), 408);
 }

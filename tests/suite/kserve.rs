@@ -76,3 +76,23 @@ fn bad_messages_are_refused_with_their_cause() {
             .join("\n")
     );
 }
+
+#[test]
+fn tensors_in_shared_memory_keep_their_places() {
+    let shared =
+        r#"{"datatype":"INT8","name":"a","parameters":{"shared_memory_region":"r"},"shape":[1]}"#;
+    let inputs =
+        format!(r#"{shared},{{"name":"b","shape":[1],"datatype":"INT8","data":[1]}},{shared}"#);
+    let text = format!(r#"{{"outputs":[{shared}],"inputs":[{inputs}]}}"#);
+    let request = Message::decode(text.as_bytes(), None, &DecodeOptions::new()).unwrap();
+    assert_eq!(request.encode(&EncodeOptions::new()).unwrap().0.to_vec().unwrap(), text.as_bytes());
+    // As a file it would lose them.
+    assert!(decode(Format::Kserve, text.as_bytes()).is_err());
+
+    let answer = |name| {
+        format!(r#"{{"outputs":[{{"name":"{name}","datatype":"INT8","shape":[1]}}]}}"#).into_bytes()
+    };
+    let response = |name| request.decode_response(answer(name), None, &DecodeOptions::new());
+    assert_eq!(response("a").unwrap().shared[0].1.shape, [1]);
+    assert!(response("b").is_err());
+}

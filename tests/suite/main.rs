@@ -20,6 +20,7 @@ mod json;
 mod kserve;
 mod labels;
 mod layers;
+mod manual;
 mod model_files;
 mod model_formats;
 mod models;

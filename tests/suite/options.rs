@@ -23,16 +23,6 @@ fn every_choice_and_flag_of_the_table_can_be_set() {
 }
 
 #[test]
-fn the_manual_has_every_option() {
-    let manual = include_str!("../../docs/command.md");
-    let missing = OPTIONS
-        .iter()
-        .map(|setting| setting.name)
-        .filter(|name| !manual.contains(&format!("--{name}")));
-    assert_eq!(missing.collect::<Vec<_>>(), [""; 0]);
-}
-
-#[test]
 fn a_remedy_is_spelled_for_its_front_end() {
     let error = Format::Npy.encode(&sample(DType::BF16)).unwrap_err();
     assert!(

@@ -28,7 +28,7 @@ public class Relay {
   static final MethodHandle DTYPE = function("tw_tensor_dtype", ADDRESS, ADDRESS);
   static final MethodHandle RANK = function("tw_tensor_rank", JAVA_LONG, ADDRESS);
   static final MethodHandle SHAPE = function("tw_tensor_shape", ADDRESS, ADDRESS);
-  static final MethodHandle SIZE = function("tw_tensor_size", JAVA_LONG, ADDRESS);
+  static final MethodHandle SIZE = function("tw_tensor_byte_len", JAVA_LONG, ADDRESS);
   static final MethodHandle COPY = function("tw_tensor_copy", ADDRESS, ADDRESS, ADDRESS, JAVA_LONG);
   static final MethodHandle MESSAGE = function("tw_error_message", ADDRESS, ADDRESS);
   static final MethodHandle FREE_ERROR = function("tw_error_free", null, ADDRESS);

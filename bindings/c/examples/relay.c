@@ -11,8 +11,8 @@ static tw_error *print(const tw_tensor *tensor) {
   printf(":");
   tw_error *error = NULL;
   if (strcmp(tw_tensor_dtype(tensor), "f32") == 0) {
-    float *values = malloc(tw_tensor_size(tensor));
-    error = tw_tensor_copy(tensor, values, tw_tensor_size(tensor));
+    float *values = malloc(tw_tensor_byte_len(tensor));
+    error = tw_tensor_copy(tensor, values, tw_tensor_byte_len(tensor));
     for (size_t at = 0; !error && at < tw_tensor_len(tensor); at++) printf(" %g", values[at]);
     free(values);
   }

@@ -146,7 +146,7 @@ struct tw_error *tw_encode(const struct tw_tensors *tensors,
 const uint8_t *tw_bytes_data(const struct tw_bytes *bytes);
 
 // The number of bytes.
-size_t tw_bytes_size(const struct tw_bytes *bytes);
+size_t tw_bytes_len(const struct tw_bytes *bytes);
 
 // Frees the bytes.
 void tw_bytes_free(struct tw_bytes *bytes);
@@ -208,9 +208,9 @@ const char *const *tw_tensor_metadata(const struct tw_tensor *tensor);
 size_t tw_tensor_len(const struct tw_tensor *tensor);
 
 // The bytes of all elements, or 0 if they vary in length. One narrower than a byte takes a byte.
-size_t tw_tensor_size(const struct tw_tensor *tensor);
+size_t tw_tensor_byte_len(const struct tw_tensor *tensor);
 
-// Copies the elements in row-major order. `size` must be that of `tw_tensor_size`.
+// Copies the elements in row-major order. `size` must be that of `tw_tensor_byte_len`.
 struct tw_error *tw_tensor_copy(const struct tw_tensor *tensor, void *into, size_t size);
 
 // Gives the aligned elements where they lie, after reading them if they aren't in memory. `data` is the

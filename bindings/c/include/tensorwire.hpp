@@ -225,7 +225,7 @@ inline Tensors decode(const void* data, size_t size, const std::string& format =
 inline std::vector<uint8_t> encode(const Tensors& tensors, const std::string& format, const Options& options = {}) {
   const auto bytes =
       detail::make(tw_bytes_free, tw_encode, tensors.get(), detail::whole(format), detail::list(options).data());
-  return {tw_bytes_data(bytes.get()), tw_bytes_data(bytes.get()) + tw_bytes_size(bytes.get())};
+  return {tw_bytes_data(bytes.get()), tw_bytes_data(bytes.get()) + tw_bytes_len(bytes.get())};
 }
 
 inline void save(const std::string& path, const Tensors& tensors, const Options& options = {}) {

@@ -185,7 +185,7 @@ pub extern "C" fn tw_bytes_data(bytes: Option<&Encoded>) -> *const u8 {
 
 /// The number of bytes.
 #[unsafe(no_mangle)]
-pub extern "C" fn tw_bytes_size(bytes: Option<&Encoded>) -> usize {
+pub extern "C" fn tw_bytes_len(bytes: Option<&Encoded>) -> usize {
     bytes.map_or(0, |bytes| bytes.0.len())
 }
 

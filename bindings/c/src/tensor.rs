@@ -131,11 +131,11 @@ pub extern "C" fn tw_tensor_len(tensor: Option<&Tensor>) -> usize {
 
 /// The bytes of all elements, or 0 if they vary in length. One narrower than a byte takes a byte.
 #[unsafe(no_mangle)]
-pub extern "C" fn tw_tensor_size(tensor: Option<&Tensor>) -> usize {
+pub extern "C" fn tw_tensor_byte_len(tensor: Option<&Tensor>) -> usize {
     tensor.map_or(0, |tensor| tensor.lazy.len() * tensor.lazy.dtype().width().unwrap_or(0))
 }
 
-/// Copies the elements in row-major order. `size` must be that of `tw_tensor_size`.
+/// Copies the elements in row-major order. `size` must be that of `tw_tensor_byte_len`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tw_tensor_copy(
     tensor: Option<&Tensor>,

@@ -24,7 +24,7 @@ type Loaded = tensorwire::Tensor<'static>;
 #[derive(Clone)]
 pub struct Tensor {
     pub lazy: LazyTensor<'static>,
-    /// Whether its cells are still to be read, so that an operation is only planned.
+    /// Whether its elements are still to be read, so that an operation is only planned.
     pub is_lazy: bool,
 }
 
@@ -57,7 +57,7 @@ impl Tensor {
         Self::planned(py, lazy, self.is_lazy)
     }
 
-    fn cells(&self, py: Python<'_>) -> PyResult<Loaded> {
+    fn loaded(&self, py: Python<'_>) -> PyResult<Loaded> {
         if self.is_lazy { detached(py, || self.lazy.load()) } else { self.lazy.load() }.or_raise()
     }
 
@@ -179,7 +179,7 @@ impl Tensor {
         let is_plain =
             tensorwire::with_number!(own.lazy.dtype(), T => size_of::<T>() > 0, _ => false);
         if is_plain && !own.is_lazy && own.lazy.rank() <= NUMPY_MAX_RANK {
-            let tensor = own.cells(py)?;
+            let tensor = own.loaded(py)?;
             if tensor.as_bytes().and(tensor.as_ptr()).is_some() {
                 return FROM_DLPACK.import(py, "numpy", "from_dlpack")?.call1((Shared(tensor),));
             }
@@ -213,7 +213,7 @@ impl Tensor {
 
     /// The same bytes as another dtype of that width.
     fn reinterpret(&self, py: Python<'_>, dtype: &str) -> PyResult<Self> {
-        self.cells(py)?.reinterpret(dtype.parse().or_raise()?).or_raise().map(Self::from)
+        self.loaded(py)?.reinterpret(dtype.parse().or_raise()?).or_raise().map(Self::from)
     }
 
     /// The axes in this order, by number or by name; without any, in reverse.
@@ -339,7 +339,7 @@ impl Tensor {
         if self.is_lazy {
             return Ok(format!("{header})"));
         }
-        Ok(format!("{}, cells: {})", header.trim_start_matches("Lazy"), self.cells(py)?.preview()))
+        Ok(format!("{}, cells: {})", header.trim_start_matches("Lazy"), self.loaded(py)?.preview()))
     }
 
     fn __reduce__<'py>(
@@ -348,7 +348,10 @@ impl Tensor {
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
         Ok((
             helper(py, "unpickle")?,
-            (crate::files::to_bytes(py, &Format::Flatbuffer.encode(&self.cells(py)?).or_raise()?)?,),
+            (crate::files::to_bytes(
+                py,
+                &Format::Flatbuffer.encode(&self.loaded(py)?).or_raise()?,
+            )?,),
         ))
     }
 
@@ -376,7 +379,7 @@ impl Tensor {
         {
             return Err(pyo3::exceptions::PyBufferError::new_err("a tensor is on the CPU"));
         }
-        let (tensor, share) = (self.cells(py)?, copy == Some(false));
+        let (tensor, share) = (self.loaded(py)?, copy == Some(false));
         if share && tensor.strides().is_some_and(|strides| strides.iter().any(|stride| *stride < 0))
         {
             let why = "PyTorch aborts on a negative stride, so this view is only given as a copy";
@@ -386,7 +389,7 @@ impl Tensor {
     }
 
     fn _shared(&self, py: Python<'_>) -> PyResult<Shared> {
-        self.cells(py).map(Shared)
+        self.loaded(py).map(Shared)
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {
@@ -400,20 +403,20 @@ impl Tensor {
 
     /// Each cell is a tag, which only media uses, and its bytes.
     #[staticmethod]
-    fn _from_cells(
+    fn _from_elements(
         dtype: &str,
         shape: Vec<usize>,
-        cells: Vec<(String, pyo3::pybacked::PyBackedBytes)>,
+        tagged: Vec<(String, pyo3::pybacked::PyBackedBytes)>,
     ) -> PyResult<Self> {
-        let elements = cells.iter().map(|(tag, data)| (tag.as_bytes(), &data[..]));
+        let elements = tagged.iter().map(|(tag, data)| (tag.as_bytes(), &data[..]));
         let tensor =
             tensorwire::Tensor::from_variable_elements(dtype.parse().or_raise()?, &shape, elements);
         tensor.or_raise().map(|tensor| tensor.into_owned().into())
     }
 
     /// The inverse, in row-major order.
-    fn _cells<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyBytes>)>> {
-        let tensor = self.cells(py)?;
+    fn _elements<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyBytes>)>> {
+        let tensor = self.loaded(py)?;
         let elements = tensor.variable_elements().or_raise()?;
         Ok(elements
             .map(|(tag, data)| (String::from_utf8_lossy(tag).into(), PyBytes::new(py, data)))

@@ -1,4 +1,4 @@
-"""Loads a release build over HTTP, gRPC and Flight, while its two real Tritons are restarted in turns.
+"""Loads a release build over HTTP, gRPC and Flight, while two real Tritons restart in turns.
 
 usage: scripts/offline target/peer-clients/bin/python crates/gateway/interop/soak.py [RESTARTS]
 """

@@ -1,4 +1,4 @@
-"""tritonclient gets the same through the gateway as directly, in each mix of protocols and with TLS."""
+"""tritonclient gets the same through the gateway as directly, in any mix of protocols."""
 
 import contextlib
 import gzip

@@ -24,7 +24,8 @@ fn as_json(text: &str) -> Option<Value> {
     // A document's reader stops at a depth of 128, and this value lies a few levels down in one.
     let value: Value = serde_json::from_str(text).ok().filter(|value| is_within(value, 100))?;
     let is_json = value.as_str().is_none_or(|inner| as_json(inner).is_some());
-    (is_json && value.to_string() == text).then_some(value)
+    let spelled = value.to_string();
+    (is_json && spelled == text).then_some(value)
 }
 
 fn is_within(value: &Value, depth: usize) -> bool {

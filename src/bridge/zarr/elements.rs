@@ -54,7 +54,10 @@ pub(super) struct Element {
 impl Element {
     pub fn of_version_3(data_type: &Value) -> Result<Self> {
         let name = data_type.as_str().or(data_type["name"].as_str()).unwrap_or_default();
-        let padded = data_type["configuration"]["length_bytes"].as_u64().map(crate::base::to_usize);
+        let padded = data_type
+            .pointer("/configuration/length_bytes")
+            .and_then(Value::as_u64)
+            .map(crate::base::to_usize);
         match (name, padded) {
             ("fixed_length_utf32", Some(width @ 1..)) if width % 4 == 0 => {
                 Ok(Self::new(DType::String, Some(width)))

@@ -31,7 +31,7 @@ func show(tensor *C.tw_tensor) error {
 	if dtype == "f32" {
 		values := make([]float32, C.tw_tensor_len(tensor))
 		into := unsafe.Pointer(unsafe.SliceData(values))
-		if err := check(C.tw_tensor_copy(tensor, into, C.tw_tensor_size(tensor))); err != nil {
+		if err := check(C.tw_tensor_copy(tensor, into, C.tw_tensor_byte_len(tensor))); err != nil {
 			return err
 		}
 		for _, value := range values {

@@ -102,13 +102,13 @@ def from_objects(array: NDArray[Any]) -> Tensor:
     items = array.ravel().tolist()
     if array.dtype.kind != "S" and all(isinstance(item, str) for item in items):
         try:
-            return Tensor._from_cells("string", array.shape, [("", t.encode()) for t in items])
+            return Tensor._from_elements("string", array.shape, [("", t.encode()) for t in items])
         except UnicodeEncodeError as cause:
             raise Error(str(cause), "Malformed") from None
     if all(isinstance(item, bytes) for item in items):
-        return Tensor._from_cells("binary", array.shape, [("", item) for item in items])
+        return Tensor._from_elements("binary", array.shape, [("", item) for item in items])
     if all(isinstance(item, Media) and item.dtype == items[0].dtype for item in items):
-        return Tensor._from_cells(items[0].dtype, array.shape, [item[:2] for item in items])
+        return Tensor._from_elements(items[0].dtype, array.shape, [item[:2] for item in items])
     raise Error("objects must be all str, all bytes, or all Media of one dtype", "Unsupported")
 
 
@@ -133,13 +133,13 @@ def to_numpy(tensor: Tensor) -> NDArray[Any]:
 
 
 def variable_to_numpy(tensor: Tensor) -> NDArray[Any]:
-    cells = tensor._cells()
+    tagged = tensor._elements()
     if tensor.dtype == "string":
-        texts = [data.decode() for _, data in cells]
+        texts = [data.decode() for _, data in tagged]
         return np.array(texts, np.dtypes.StringDType()).reshape(tensor.shape)
     if tensor.dtype == "binary":
-        return object_array([data for _, data in cells], tensor.shape)
-    return object_array([Media(tag, data, tensor.dtype) for tag, data in cells], tensor.shape)
+        return object_array([data for _, data in tagged], tensor.shape)
+    return object_array([Media(tag, data, tensor.dtype) for tag, data in tagged], tensor.shape)
 
 
 def extension_dtype(name: str) -> Any:

@@ -29,7 +29,7 @@ pub(super) struct Node {
 impl Node {
     pub fn is_array(&self) -> bool {
         match self.is_version_3 {
-            true => self.document["node_type"] != "group",
+            true => self.document.get("node_type").is_none_or(|kind| kind != "group"),
             false => self.document.get("shape").is_some(),
         }
     }
