@@ -1,4 +1,8 @@
-//! The ways in which numpy lets a header spell its dtype. npyz knows only the one that it writes.
+//! A header's dtype, in any of the ways in which numpy lets it be spelled.
+
+use std::fmt;
+
+use crate::base::{Quoted, Result, error};
 
 /// Each usual spelling, and numpy's letters and names for the same. `l` and `int` have 64 bits, as
 /// they do wherever numpy runs but on Windows; the length of the data exposes the other case.
@@ -23,29 +27,54 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("O", &["object", "object_"]),
 ];
 
-/// The header's text, with its `descr` in the usual spelling.
-pub(super) fn respelled(header: String) -> String {
-    let parts = || {
-        let value = header.split_once("descr")?.1.split_once(':')?.1.trim_start();
-        let value = value.trim_start_matches('u').strip_prefix(['\'', '"'])?;
-        let (descr, after) = value.split_at(value.find(['\'', '"'])?);
-        Some((header.strip_suffix(value)?, descr, after))
-    };
-    match parts() {
-        Some((before, descr, after)) => format!("{before}{}{after}", usual(descr)),
-        None => header,
+pub(in crate::bridge) struct Descr {
+    pub is_big_endian: bool,
+    pub letter: char,
+    /// Bytes, or characters for a string.
+    pub size: usize,
+}
+
+impl Descr {
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        let code = text.strip_prefix(['<', '>', '=', '|']).unwrap_or(text);
+        let known = SPELLINGS.iter().find(|(_, others)| others.contains(&code));
+        let mut code = known.map_or(code, |(usual, _)| usual).chars();
+        let letter = match code.next() {
+            Some('O') => {
+                return Err(error!(
+                    Unsupported,
+                    "the numpy dtype object is pickled, which is not supported"
+                ));
+            }
+            Some('M') => {
+                return Err(error!(Unsupported, "the numpy dtype datetime64 is not supported"));
+            }
+            Some('m') => {
+                return Err(error!(Unsupported, "the numpy dtype timedelta64 is not supported"));
+            }
+            Some('a') => Some('S'),
+            letter => letter.filter(|letter| "biufcSUV".contains(*letter)),
+        };
+        let (letter, size) = letter
+            .zip(code.as_str().parse().ok())
+            .ok_or_else(|| error!(Malformed, "{} is no numpy dtype", Quoted(text)))?;
+        // Any other mark means this machine's order, and it is little-endian.
+        Ok(Self { is_big_endian: text.starts_with('>'), letter, size })
+    }
+
+    /// The stored bytes of one element.
+    pub(super) fn width(&self) -> usize {
+        self.size.saturating_mul(if self.letter == 'U' { size_of::<char>() } else { 1 })
     }
 }
 
-fn usual(descr: &str) -> String {
-    let code = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
-    let known = SPELLINGS.iter().find(|(_, others)| others.contains(&code));
-    let code = known.map_or(code, |(usual, _)| usual);
-    let (order, code) = match code.strip_prefix('a') {
-        Some(size) => ('|', format!("S{size}")),
-        None if code == "O" => ('|', code.into()),
-        // Any other mark means this machine's order, and it is little-endian.
-        None => (if descr.starts_with('>') { '>' } else { '<' }, code.into()),
-    };
-    format!("{order}{code}")
+impl fmt::Display for Descr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let order = match self.is_big_endian {
+            _ if self.width() == 1 || "SV".contains(self.letter) => '|',
+            true => '>',
+            false => '<',
+        };
+        write!(f, "{order}{}{}", self.letter, self.size)
+    }
 }

@@ -1,22 +1,20 @@
-//! The npy header. npyz parses it, after the checks that it lacks: it allocates whatever length is
-//! stated, multiplies the shape unchecked, and takes exponential time on nested brackets.
+//! The npy header: a Python dict of a string, a bool and a tuple of sizes.
 
 use byteorder::{ByteOrder, LittleEndian};
-use npyz::{NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
-use super::descr;
-use crate::base::{Layout, Limits, PerAxis, Result, error, stated_shape};
+use super::descr::Descr;
+use crate::base::{Error, Layout, Limits, PerAxis, Result, error, stated_shape};
 use crate::codec::Input;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION_END: usize = MAGIC.len() + 2;
-/// The most text of a header, padding aside. Rank 255 takes under 6000 bytes.
-const MAX_TEXT_LEN: usize = 10_000;
+/// The most text of a value. A shape of rank 255 takes under 6000 bytes.
+const MAX_VALUE_LEN: usize = 10_000;
 
 pub(in crate::bridge) struct ArrayHeader {
-    pub descr: TypeStr,
+    pub descr: Descr,
     pub shape: PerAxis<usize>,
-    pub order: Order,
+    pub is_fortran: bool,
 }
 
 /// Takes the header that the input has next.
@@ -41,63 +39,92 @@ pub(in crate::bridge) fn read(input: &mut Input<'_>, limits: &Limits) -> Result<
     let text_len = LittleEndian::read_uint(stated, stated.len()) as usize;
     limits.check_header(text_len)?;
     input.skip(start)?;
-    let text = descr::respelled(checked_text(input.peek_exact(text_len)?.trim_ascii_end())?);
-    input.skip(text_len)?;
+    let text = input.peek_exact(text_len)?.trim_ascii_end();
+    let header = parse(&String::from_utf8_lossy(text))?;
+    input.skip(text_len).map(|()| header)
+}
 
-    let rebuilt = [MAGIC, &[1, 0], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat();
-    let header = NpyHeader::from_reader(rebuilt.as_slice()).map_err(|cause| {
-        error!(Malformed, "the npy header is wrong: {cause}").at_byte(position + start as u64)
-    })?;
-    match header.dtype() {
-        npyz::DType::Plain(descr) if !descr.uses_pickled_array() => {
-            let shape = stated_shape(header.shape().iter().copied())?;
-            Ok(ArrayHeader { descr, shape, order: header.order() })
+fn wrong() -> Error {
+    error!(Malformed, "the npy header is not a dict of descr, fortran_order and shape")
+}
+
+fn parse(text: &str) -> Result<ArrayHeader> {
+    let (mut descr, mut is_fortran, mut shape) = (None, None, None);
+    let mut rest = Text(text);
+    rest.expect("{")?;
+    while !rest.take("}") {
+        let key = rest.string()?;
+        rest.expect(":")?;
+        match key {
+            "descr" if rest.take("[") => {
+                return Err(error!(Unsupported, "a structured numpy dtype is not supported"));
+            }
+            "descr" => descr = Some(Descr::parse(rest.string()?)?),
+            "fortran_order" if rest.take("True") => is_fortran = Some(true),
+            "fortran_order" => is_fortran = Some(rest.expect("False").map(|()| false)?),
+            "shape" => shape = Some(rest.sizes()?),
+            _ => return Err(wrong()),
         }
-        _ => Err(error!(Unsupported, "the numpy dtype object is pickled, which is not supported")),
+        if !rest.take(",") {
+            rest.expect("}")?;
+            break;
+        }
+    }
+    match (descr, is_fortran, shape, rest.0) {
+        (Some(descr), Some(is_fortran), Some(shape), "") => {
+            Ok(ArrayHeader { descr, shape, is_fortran })
+        }
+        _ => Err(wrong()),
     }
 }
 
-/// Lets through only a dict whose one nested value is a tuple of sizes that don't overflow.
-fn checked_text(text: &[u8]) -> Result<String> {
-    let text = String::from_utf8_lossy(text);
-    let before_bracket = text.split_once('[').map_or("", |(before, _)| before);
-    let bracketed = [
-        ("descr", "a structured numpy dtype"),
-        ("M8", "the numpy dtype datetime64"),
-        ("m8", "the numpy dtype timedelta64"),
-    ];
-    let before_bracket = before_bracket.trim_end_matches([' ', ':', '\'', '"']);
-    if let Some((_, what)) = bracketed.iter().find(|(mark, _)| before_bracket.ends_with(mark)) {
-        return Err(error!(Unsupported, "{what} is not supported"));
+/// What is left of a header.
+struct Text<'t>(&'t str);
+
+impl<'t> Text<'t> {
+    fn take(&mut self, token: &str) -> bool {
+        self.0.trim_start().strip_prefix(token).map(|rest| self.0 = rest).is_some()
     }
-    let wrong =
-        || error!(Malformed, "the npy header is not a dict of descr, fortran_order and shape");
-    if text.len() > MAX_TEXT_LEN || text.matches(['{', '[', '(']).ne(["{", "("]) {
-        return Err(wrong());
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        self.take(token).then_some(()).ok_or_else(wrong)
     }
-    let (before, rest) = text.split_once('(').ok_or_else(wrong)?;
-    let (sizes, after) = rest.split_once(')').ok_or_else(wrong)?;
-    // Python 2 wrote long integers as `3L`.
-    let sizes = sizes.replace('L', "");
-    let numbers = sizes.split(',').map(str::trim).filter(|size| !size.is_empty()).map(str::parse);
-    let numbers: Vec<i128> = numbers.collect::<Result<_, _>>().map_err(|_| wrong())?;
-    Layout::row_major(stated_shape(numbers.into_iter())?, 1)?;
-    Ok(format!("{before}({sizes}){after}"))
+
+    fn until(&mut self, end: &str) -> Result<&'t str> {
+        let (inner, rest) = self
+            .0
+            .split_once(end)
+            .filter(|(inner, _)| inner.len() <= MAX_VALUE_LEN)
+            .ok_or_else(wrong)?;
+        self.0 = rest;
+        Ok(inner)
+    }
+
+    /// Python 2 wrote some as `u'…'`.
+    fn string(&mut self) -> Result<&'t str> {
+        self.take("u");
+        let quote = ["'", "\""].into_iter().find(|quote| self.take(quote)).ok_or_else(wrong)?;
+        self.until(quote)
+    }
+
+    /// Python 2 wrote long integers as `3L`.
+    fn sizes(&mut self) -> Result<PerAxis<usize>> {
+        self.expect("(")?;
+        let sizes = self.until(")")?.trim().split_terminator(',');
+        let sizes: Result<Vec<i128>, _> =
+            sizes.map(|size| size.trim().trim_end_matches('L').parse()).collect();
+        let shape = stated_shape(sizes.map_err(|_| wrong())?.into_iter())?;
+        Layout::row_major(shape.clone(), 1).map(|_| shape)
+    }
 }
 
-/// `size` is the number in the dtype: bytes, or characters for a string.
-pub(super) fn write(
-    letter: TypeChar,
-    size: usize,
-    shape: &[usize],
-    order: Order,
-) -> Result<Vec<u8>> {
-    let has_byte_order =
-        letter == TypeChar::UnicodeStr || (letter != TypeChar::ByteStr && size > 1);
-    let descr = format!("{}{}{size}", if has_byte_order { '<' } else { '|' }, letter.to_str());
-    let descr =
-        descr.parse().map_err(|cause| error!(Unsupported, "npy has no '{descr}': {cause}"))?;
-    let shape: Vec<u64> = shape.iter().map(|len| *len as u64).collect();
-    let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(descr));
-    Ok(options.shape(&shape).order(order).writer(Vec::new()).write_header_only()?)
+pub(super) fn write(letter: char, size: usize, shape: &[usize], is_fortran: bool) -> Vec<u8> {
+    const START: usize = VERSION_END + 2;
+    let (descr, order) =
+        (Descr { is_big_endian: false, letter, size }, if is_fortran { "True" } else { "False" });
+    let sizes: String = shape.iter().map(|len| format!("{len}, ")).collect();
+    let text = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({sizes}), }}");
+    let len = (START + text.len() + 1).next_multiple_of(64) - START;
+    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:0$}\n", len - 1).as_bytes()]
+        .concat()
 }

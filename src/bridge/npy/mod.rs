@@ -21,8 +21,6 @@ pub(super) mod header;
 pub(super) mod read;
 mod text;
 
-use npyz::{Order, TypeChar};
-
 use crate::base::{EncodeOptions, MemoryOrder, Result, WarningKind};
 use crate::codec::{Count, Holds, Output, Spec, verbs};
 use crate::dtype::DType;
@@ -43,23 +41,23 @@ pub(crate) static SPEC: Spec = Spec {
 const NUMPY_MAX_RANK: usize = 64;
 
 /// With its width, the letter tells the dtype.
-const LETTERS: &[(DType, TypeChar)] = &[
-    (DType::F16, TypeChar::Float),
-    (DType::F32, TypeChar::Float),
-    (DType::F64, TypeChar::Float),
-    (DType::I8, TypeChar::Int),
-    (DType::I16, TypeChar::Int),
-    (DType::I32, TypeChar::Int),
-    (DType::I64, TypeChar::Int),
-    (DType::U8, TypeChar::Uint),
-    (DType::U16, TypeChar::Uint),
-    (DType::U32, TypeChar::Uint),
-    (DType::U64, TypeChar::Uint),
-    (DType::Complex64, TypeChar::Complex),
-    (DType::Complex128, TypeChar::Complex),
-    (DType::Bool, TypeChar::Bool),
-    (DType::String, TypeChar::UnicodeStr),
-    (DType::Binary, TypeChar::ByteStr),
+const LETTERS: &[(DType, char)] = &[
+    (DType::F16, 'f'),
+    (DType::F32, 'f'),
+    (DType::F64, 'f'),
+    (DType::I8, 'i'),
+    (DType::I16, 'i'),
+    (DType::I32, 'i'),
+    (DType::I64, 'i'),
+    (DType::U8, 'u'),
+    (DType::U16, 'u'),
+    (DType::U32, 'u'),
+    (DType::U64, 'u'),
+    (DType::Complex64, 'c'),
+    (DType::Complex128, 'c'),
+    (DType::Bool, 'b'),
+    (DType::String, 'U'),
+    (DType::Binary, 'S'),
 ];
 
 verbs!();
@@ -87,9 +85,8 @@ pub(super) fn encode_one<'a>(
         Body::Fixed(elements) => (tensor.layout().width(), elements),
         Body::Variable(elements) => text::pad(elements, tensor.entry(), &options.limits)?,
     };
-    let order = if is_fortran { Order::Fortran } else { Order::C };
     let mut frame = Frame::new();
-    frame.set_head(header::write(letter, size, tensor.shape(), order)?);
+    frame.set_head(header::write(letter, size, tensor.shape(), is_fortran));
     frame.push(elements);
     if tensor.rank() > NUMPY_MAX_RANK {
         frame.warnings_mut().add(WarningKind::RankOverNumpy);

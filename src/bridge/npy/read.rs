@@ -1,7 +1,5 @@
 //! From the arrays of a file to lazy tensors.
 
-use npyz::{Endianness, Order, TypeChar};
-
 use super::header::{self, ArrayHeader};
 use super::{LETTERS, text};
 use crate::base::{DecodeOptions, Layout, Remedy, Result, error};
@@ -43,7 +41,7 @@ impl<'a> Contents<'a> for NpyArrays<'a> {
 impl ArrayHeader {
     /// The stored bytes of one element.
     fn width(&self) -> usize {
-        self.descr.num_bytes().unwrap_or(usize::MAX)
+        self.descr.width()
     }
 
     pub fn data_len(&self) -> usize {
@@ -51,12 +49,12 @@ impl ArrayHeader {
     }
 
     fn dtype(&self, stated: Option<&str>) -> Result<DType> {
-        let fits = |(dtype, letter): &&(DType, TypeChar)| {
-            *letter == self.descr.type_char() && dtype.width().is_none_or(|own| own == self.width())
+        let fits = |(dtype, letter): &&(DType, char)| {
+            *letter == self.descr.letter && dtype.width().is_none_or(|own| own == self.width())
         };
         let unsupported =
             || error!(Unsupported, "the numpy dtype '{}' is not supported", self.descr);
-        if self.descr.type_char() != TypeChar::RawData {
+        if self.descr.letter != 'V' {
             return LETTERS.iter().find(fits).map(|(dtype, _)| *dtype).ok_or_else(unsupported);
         }
         match stated.map(str::parse::<DType>).transpose()? {
@@ -74,7 +72,7 @@ impl ArrayHeader {
     pub fn entry(&self, options: &DecodeOptions) -> Result<Entry> {
         let (dtype, limits) = (self.dtype(options.input_dtype)?, &options.limits);
         let mut entry = Entry::new(dtype, self.shape.clone())?;
-        if self.order == Order::Fortran {
+        if self.is_fortran {
             let reversed: Vec<usize> = (0..entry.rank()).rev().collect();
             let stored = self.shape.iter().copied().rev().collect();
             entry.layout = Layout::row_major(stored, entry.layout.width())?.permuted(&reversed)?;
@@ -104,8 +102,7 @@ impl ArrayHeader {
         entry: Entry,
         data: impl ArrayData<'a> + 'a,
     ) -> Result<LazyTensor<'a>> {
-        let (dtype, width, is_big_endian) =
-            (entry.dtype, self.width(), self.descr.endianness() == Endianness::Big);
+        let (dtype, width, is_big_endian) = (entry.dtype, self.width(), self.descr.is_big_endian);
         if dtype.width().is_some() {
             return numbers(entry, data, is_big_endian);
         }

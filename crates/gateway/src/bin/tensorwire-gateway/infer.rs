@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use axum::body::Bytes;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, Method};
 use tensorwire::bridge::kserve::{Message, Part};
 use tensorwire::ops::{MemoryOrder, Slice};
 use tensorwire::{DType, Tensor};
@@ -43,10 +43,10 @@ impl<'i> Inference<'i> {
         permit: &mut Permit,
     ) -> Result<Answer, Failure> {
         let (sequence, mut outcome) = (sequence_of(request), Err(none_speaks(Protocol::Http)));
-        // A replica that is stopping, or whose queue is full, says that it has not taken the request.
+        // So a replica refuses if it is stopping, has unloaded the model, or has a full queue.
         let may_move_on = |failure: &Failure| {
             failure.is_unsent
-                || (sequence.is_none() && failure.error.status() == StatusCode::SERVICE_UNAVAILABLE)
+                || (sequence.is_none() && matches!(failure.error.status().as_u16(), 404 | 503))
         };
         for replica in self.gateway.backends.of_model(&self.names.model)?.in_order(sequence, None) {
             outcome = self.call_replica(&replica, request, as_grpc, permit).await;

@@ -1,5 +1,7 @@
 //! The `tensorwire-gateway` service.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod args;
 mod backend;
 mod calls;
@@ -73,9 +75,14 @@ fn work<T>(is_light: bool, work: impl FnOnce() -> T) -> T {
     if is_light { work() } else { tokio::task::block_in_place(work) }
 }
 
+fn main() -> Result<()> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::tune();
+    run(Args::parse())
+}
+
 #[tokio::main]
-async fn main() -> Result<()> {
-    let args = Args::parse();
+async fn run(args: Args) -> Result<()> {
     tracing_subscriber::fmt()
         .with_max_level(args.log)
         .with_target(false)

@@ -121,6 +121,7 @@ impl Group {
             match replica.ask(question, permit).await {
                 Err(failure)
                     if failure.error.status().is_server_error()
+                        || failure.is_absence()
                         || question.call.response == Response::Truth =>
                 {
                     first.get_or_insert(failure);
