@@ -1,17 +1,20 @@
 """What a client and a model get of each other, with a mock backend that a test can script."""
 
 import json
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import grpc
 import numpy as np
 import pyarrow as pa
 import pyarrow.flight as flight
 import pytest
 import serving
 from conftest import NPY, npy
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 BATCH = pa.record_batch({"x": [1, 2]})
 
@@ -97,6 +100,31 @@ def test_a_stop_fails_an_open_exchange():
         gateway.process.terminate()
         with pytest.raises(flight.FlightUnavailableError):
             reader.read_chunk()
+
+
+def test_grpc_passes_metadata_and_a_stop_fails_an_open_stream():
+    request, requests = service_pb2.ModelInferRequest(model_name="m"), queue.Queue()
+    with (
+        served([[u8("y", 2)]], "--grpc-listen", "0", "--token", "a") as (gateway, mock),
+        grpc.insecure_channel(gateway.grpc) as channel,
+    ):
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        assert stub.ServerReady(service_pb2.ServerReadyRequest()).ready
+        with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+            stub.ModelInfer(request)
+        metadata = [("authorization", "Bearer a"), ("x-tenant", "t")]
+        _, call = stub.ModelInfer.with_call(request, metadata=metadata)
+        assert dict(call.initial_metadata())["retry-after"] == "7"
+        assert (mock.calls[0]["x-tenant"], mock.calls[0]["authorization"]) == ("t", None)
+
+        answers = stub.ModelStreamInfer(iter(requests.get, None), metadata=metadata, timeout=20)
+        requests.put(request)
+        assert next(answers).infer_response.raw_output_contents == [bytes(2)]
+        gateway.process.terminate()
+        with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+            next(answers)
+        requests.put(None)
+        assert gateway.process.wait(20) == 0
 
 
 def test_the_schema_is_the_models_whatever_the_batches_hold():

@@ -128,6 +128,8 @@ def test_a_table_is_fitted_split_and_joined(triton, scheme):
         assert answer["x_out"].to_pylist() == [[row] for row in range(10)]
         assert answer["text_out"].to_pylist() == [[text] for text in texts]
         assert pa.ipc.open_stream(ask("output=x_out&id=7").body).schema.names == ["x_out"]
+        endless = npy(np.zeros((10**12, 0), "i8"))
+        assert gateway.ask("/v2/models/table/infer", endless, content_type=NPY).status == 413
         assert b"as asked" in ask("parameter=refuse=as+asked").body
         assert (
             'inferences_total{model="table",status="200"} 6'

@@ -61,7 +61,7 @@ verbs!();
 fn is_no_folder() -> Error {
     error!(
         InvalidArgument,
-        "zarr is a folder that has a {NODE}, {ARRAY_2} or {GROUP_2}, and is named by its path"
+        "zarr is a folder, named by its path, with a {NODE}, {ARRAY_2} or {GROUP_2} that is not empty"
     )
 }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use axum::body::Bytes;
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, StatusCode};
 use tensorwire::bridge::kserve::{Message, Part};
 use tensorwire::ops::{MemoryOrder, Slice};
 use tensorwire::{DType, Tensor};
@@ -17,6 +17,9 @@ use crate::{Gateway, Protocol, calls, grpc, work};
 /// Up to these sizes, copying bytes and parsing text are light work.
 pub const LIGHT_BYTES: usize = 1 << 20;
 pub const LIGHT_TEXT_BYTES: usize = 16 << 10;
+
+/// The most calls that one request is split into.
+const MAX_BATCHES: usize = 10_000;
 
 const JSON_NOTICE: &str = "the backend has no route /v2 to tell its forms, so it got JSON";
 
@@ -120,6 +123,12 @@ impl<'i> Inference<'i> {
             let answer = self.call(&mut request, None, permit).await?;
             return Ok((decode(&answer, &request, permit)?, answer.passing_headers()));
         };
+        if rows.div_ceil(max_rows) > MAX_BATCHES {
+            let message = format!(
+                "a request may have at most {MAX_BATCHES} of the model's batches of {max_rows} rows"
+            );
+            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
         let (whole, mut responses, mut headers) =
             (std::mem::take(&mut request.parts), Vec::new(), HeaderMap::new());
         for start in (0..rows).step_by(max_rows) {

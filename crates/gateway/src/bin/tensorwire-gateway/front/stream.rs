@@ -83,8 +83,10 @@ impl Stream {
             self.gateway.backends.of_model(&names.model)?.in_order(Some(key), Some(Protocol::Grpc))
         {
             failure = if replica.protocol == Protocol::Grpc {
-                match self.stream_to(replica).await {
-                    Ok(stream) => return stream.send(vec![body.clone()], permit).await,
+                match self.stream_to(Arc::clone(&replica)).await {
+                    Ok(stream) => {
+                        return replica.in_time(stream.send(vec![body.clone()], permit)).await;
+                    }
                     Err(failure) => failure,
                 }
             } else {
