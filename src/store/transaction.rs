@@ -222,6 +222,13 @@ impl Transaction {
     }
 }
 
+/// The files go while they are locked, so that a cancellation waits for that before it ends the process.
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        locked(&self.pending).clear();
+    }
+}
+
 struct PendingWriter {
     pending: Arc<Pending>,
     index: usize,
@@ -247,5 +254,52 @@ impl Write for PendingWriter {
 
     fn flush(&mut self) -> io::Result<()> {
         self.with_blob(|blob| blob.flush())
+    }
+}
+
+#[cfg(all(test, feature = "files"))]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Says when its removal begins and ends.
+    struct SlowToRemove(Sender<()>);
+
+    impl Write for SlowToRemove {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl NewBlob for SlowToRemove {
+        fn commit(self: Box<Self>) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl Drop for SlowToRemove {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+            std::thread::sleep(Duration::from_millis(100));
+            self.0.send(()).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_cancellation_waits_for_a_removal_that_has_begun() {
+        let (cancellation, (sender, steps)) = (Cancellation::new(), channel());
+        let location = crate::store::Stores::default().for_reading("a".as_ref(), u64::MAX);
+        let transaction = Transaction::new(&location, &cancellation, &ProgressCallback::default());
+        locked(&transaction.pending).push(Box::new(SlowToRemove(sender)));
+        std::thread::spawn(move || drop(transaction));
+        steps.recv().unwrap();
+        cancellation.cancel();
+        assert!(steps.try_recv().is_ok());
     }
 }

@@ -101,7 +101,9 @@ def test_the_recipe_rounds_a_checkpoint_between_buckets_in_128_mib():
     target = "s3://one/gpt/model.safetensors"
     tensorwire("convert", "m.safetensors", "-o", target, "--max-shard-size", "100MB")
     text = (ROOT / "docs" / "recipes.md").read_text()
-    [block] = re.findall(r"^```sh\n(tensorwire convert s3:.*?)^```", text, re.MULTILINE | re.DOTALL)
+    [block] = re.findall(
+        r"^```sh\n(tensorwire convert s3://one/gpt.*?)^```", text, re.MULTILINE | re.DOTALL
+    )
     for line in block.replace("\\\n", "").splitlines():
         with subprocess.Popen([COMMAND, *line.split()[1:]]) as command:
             while command.poll() is None:

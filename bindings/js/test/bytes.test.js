@@ -19,7 +19,7 @@ test("every frozen file gives what the native command gives", async () => {
     .filter((entry) =>
       FORMATS.some(({ extensions }) => extensions.includes(entry.name.split(".").at(-1))),
     )
-    .filter((entry) => entry.isFile() && !entry.name.includes(".index."));
+    .filter((entry) => entry.isFile() && !/\.index\.|\.raw$|^zarr\.json$/.test(entry.name));
   assert.ok(paths.length > 100);
   for (const { parentPath, name } of paths) {
     const path = join(parentPath, name);
@@ -70,7 +70,9 @@ test("compressed files pass to and from the native command, with their checksums
 
 test("a damaged file is an error, after which the module works", () => {
   for (const { name: format } of FORMATS.filter(({ isWritable }) => isWritable)) {
-    const bytes = encode(matrix, format, quiet);
+    const whole = matrix.change({ cast: { ivecs: "i32", bvecs: "u8" }[format] ?? "f32" });
+    const bytes = encode(whole, format, quiet);
+    const options = format === "raw" ? { inputDtype: "f32" } : quiet;
     for (let at = 0; at < bytes.length; at++) {
       for (const damaged of [
         bytes.with(at, bytes[at] ^ 0x81),
@@ -78,13 +80,13 @@ test("a damaged file is an error, after which the module works", () => {
         bytes.subarray(0, at),
       ]) {
         try {
-          decode(damaged, format, quiet);
+          decode(damaged, format, options);
         } catch (error) {
           assert.ok(error instanceof TensorwireError, `${format} at ${at}: ${error}`);
         }
       }
     }
-    assert.deepEqual(decode(bytes, format, quiet)[0].data, matrix.data);
+    assert.deepEqual(decode(bytes, format, options)[0].data, whole.data);
   }
 });
 
