@@ -4,9 +4,16 @@ import uuid
 
 import numpy as np
 import pytest
+import tensorwire as tw
 
 # A shell starts a background job with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+#: The formats that are written as one file, each with a dtype that it holds.
+AS_BYTES = {
+    format: {"ivecs": "i4", "bvecs": "u1"}.get(format, "f4")
+    for format in tw.formats()
+    if format not in ["onnx-model", "gguf", "tflite", "zarr"]
+}
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 import safetensors.numpy
 import tensorwire as tw
-from conftest import assert_same, noise
+from conftest import AS_BYTES, assert_same, noise
 
 ROOT = Path(__file__).resolve().parents[3]
 BATCH = np.arange(24, dtype="f4").reshape(4, 2, 3)
@@ -84,10 +84,11 @@ def test_errors_limits_and_notices():
 
 
 @pytest.mark.filterwarnings("ignore::tensorwire.Notice")
-@pytest.mark.parametrize("format", sorted(set(tw.formats()) - {"onnx-model"}))
+@pytest.mark.parametrize("format", sorted(set(AS_BYTES) - {"raw"}))
 def test_damage_raises_only_our_error(format):
-    data, refused = tw.encode({"x": BATCH}, format), 0
-    assert_same(tw.decode(data, format)[0], BATCH)
+    matrix = BATCH.reshape(4, 6).astype(AS_BYTES[format])
+    data, refused = tw.encode({"x": matrix}, format), 0
+    assert_same(tw.decode(data, format)[0], matrix)
     for at in range(len(data)):
         for damaged in [data[:at], data[:at] + b"\xfe" + data[at + 1 :]]:
             try:

@@ -15,7 +15,7 @@ import pytest
 import ray
 import safetensors.numpy
 import tensorwire as tw
-from conftest import assert_same, noise, ray_environment
+from conftest import AS_BYTES, assert_same, noise, ray_environment
 from tensorwire.ray import (
     TensorDatasink,
     TensorDatasource,
@@ -54,12 +54,23 @@ def test_200_files_come_out_equal():
 
 
 @pytest.mark.filterwarnings("ignore::tensorwire.Notice")
-@pytest.mark.parametrize("format", sorted(set(tw.formats()) - {"onnx-model"}))
+@pytest.mark.parametrize("format", AS_BYTES)
 def test_every_format_is_written_and_read(format):
-    tw.save("in.npz", {"a": np.eye(2), "b": np.eye(2) * 2})
+    eye = np.eye(2, dtype=AS_BYTES[format])
+    tw.save("in.npz", {"a": eye, "b": eye * 2})
     write_tensors(read_tensors("in.npz").repartition(1), "out", format)
-    rows = read_tensors(sorted(Path("out").iterdir()), format=format).take_all()
+    rows = read_tensors(sorted(Path("out").iterdir()), format=format, input_dtype="f32").take_all()
     assert sorted(row["tensor"].sum() for row in rows) == [2, 4]
+
+
+def test_zarr_is_read_but_not_written():
+    tw.save("in.zarr", {"a": np.eye(4), "b": np.arange(4)}, chunks=[2, 2])
+    assert sorted(
+        row["tensor"].sum() for row in read_tensors("in.zarr", select="a").take_all()
+    ) == [4]
+    assert sorted(row["b"] for row in read_rows("in.zarr").take_all()) == [0, 1, 2, 3]
+    with pytest.raises(Exception, match="only files"):
+        write_tensors(read_tensors("in.zarr"), "out", "zarr")
 
 
 def test_every_kind_of_tensor_and_label_is_kept():

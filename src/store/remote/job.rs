@@ -16,7 +16,7 @@ use super::session::{MAX_DOWNLOADS, run};
 use super::upload::{self, Upload};
 use super::{Remote, invalid};
 use crate::base::Result;
-use crate::store::{Ahead, Blob, Disk, Location, NewBlob, Store, locked, url};
+use crate::store::{Ahead, Blob, Disk, Location, NewBlob, NewFolder, Store, locked, url};
 
 /// One output folder that many processes write to, on a disk that they share or in a bucket.
 ///
@@ -178,6 +178,11 @@ impl Store for Job {
 
     fn list(&self, _: &Path) -> io::Result<Option<Vec<OsString>>> {
         Ok(None)
+    }
+
+    fn create_folder(&self, _: &Path) -> io::Result<Option<Box<dyn NewFolder>>> {
+        let message = "many workers can write only files, and not a format that is a folder; convert their output";
+        Err(io::Error::new(io::ErrorKind::Unsupported, message))
     }
 
     fn create(&self, path: &Path, _: &Path) -> io::Result<Box<dyn NewBlob>> {

@@ -16,7 +16,7 @@ from .._native import Job, describe, plan
 from ._plan import for_any_worker
 from ._rows import to_tensor
 
-ONE_TENSOR_A_FILE = {"npy", "onnx"}
+ONE_TENSOR_A_FILE = {"npy", "onnx", "fvecs", "ivecs", "bvecs", "raw"}
 TABLES = {"arrow-file", "arrow-stream", "parquet"}
 INDEX = "model.safetensors.index.json"
 
