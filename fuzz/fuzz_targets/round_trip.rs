@@ -30,7 +30,11 @@ fn check_round_trip(tensors: &[Tensor<'_>], format: Format) {
         format.decode_all(frame.to_vec().unwrap(), &options).map(Result::unwrap).collect();
     assert_eq!(back, tensors);
     for (back, tensor) in back.iter().zip(tensors) {
-        let is_made_up = tensor.name().is_none() && matches!(format, Format::Npz | Format::Kserve);
+        let is_made_up = tensor.name().is_none()
+            && matches!(
+                format,
+                Format::Npz | Format::Kserve | Format::Pytorch | Format::Executorch
+            );
         assert!(
             back.name() == tensor.name()
                 || is_made_up

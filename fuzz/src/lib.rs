@@ -23,7 +23,8 @@ pub fn decode(format: Format, input: &[u8]) -> Result<Vec<Tensor<'_>>> {
 /// Decodes the input in every way there is, and uses what comes out.
 pub fn check_parser(format: Format, input: &[u8]) {
     let whole = decode(format, input);
-    if let Ok([tensor]) = whole.as_deref() {
+    let by_default = format.decode_all(input, &DecodeOptions::new().limits(LIMITS));
+    if let Ok([tensor]) = by_default.collect::<Result<Vec<_>>>().as_deref() {
         assert_eq!(&format.decode(input).unwrap(), tensor);
     }
     for tensor in whole.iter().flatten() {

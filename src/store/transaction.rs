@@ -278,6 +278,10 @@ mod tests {
     }
 
     impl NewBlob for SlowToRemove {
+        fn close(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+
         fn commit(self: Box<Self>) -> io::Result<()> {
             Ok(())
         }
