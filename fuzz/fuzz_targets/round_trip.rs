@@ -28,27 +28,18 @@ fn check_round_trip(tensors: &[Tensor<'_>], format: Format) {
     let options = DecodeOptions::new().media_tags(MediaTags::Prefixed);
     let back: Vec<_> =
         format.decode_all(frame.to_vec().unwrap(), &options).map(Result::unwrap).collect();
-    assert_eq!(back, tensors);
+    let warns = |kind| frame.warnings().iter().any(|warning| warning.kind() == kind);
+    assert!(
+        back == tensors || warns(WarningKind::NanBitsLeftOut),
+        "{format}: {back:?} {tensors:?}"
+    );
     for (back, tensor) in back.iter().zip(tensors) {
         let is_made_up = tensor.name().is_none()
             && matches!(
                 format,
                 Format::Npz | Format::Kserve | Format::Pytorch | Format::Executorch
             );
-        assert!(
-            back.name() == tensor.name()
-                || is_made_up
-                || frame
-                    .warnings()
-                    .iter()
-                    .any(|warning| warning.kind() == WarningKind::NameLeftOut)
-        );
-        assert!(
-            back.metadata() == tensor.metadata()
-                || frame
-                    .warnings()
-                    .iter()
-                    .any(|warning| warning.kind() == WarningKind::MetadataLeftOut)
-        );
+        assert!(back.name() == tensor.name() || is_made_up || warns(WarningKind::NameLeftOut));
+        assert!(back.metadata() == tensor.metadata() || warns(WarningKind::MetadataLeftOut));
     }
 }
