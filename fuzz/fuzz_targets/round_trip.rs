@@ -39,7 +39,11 @@ fn check_round_trip(tensors: &[Tensor<'_>], format: Format) {
                 format,
                 Format::Npz | Format::Kserve | Format::Pytorch | Format::Executorch
             );
-        assert!(back.name() == tensor.name() || is_made_up || warns(WarningKind::NameLeftOut));
+        assert!(
+            back.name() == tensor.name()
+                || is_made_up
+                || [WarningKind::NameLeftOut, WarningKind::NameRepeated].into_iter().any(warns)
+        );
         assert!(back.metadata() == tensor.metadata() || warns(WarningKind::MetadataLeftOut));
     }
 }
