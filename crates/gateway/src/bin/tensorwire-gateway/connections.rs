@@ -1,11 +1,13 @@
 //! What each connection is doing, so that idle ones can make way and stalled ones can be closed.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
+
+use crate::locked;
 
 /// A client needs a moment to send its first request, or its next.
 const GRACE: Duration = Duration::from_millis(250);
@@ -97,7 +99,7 @@ impl Activity {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = locked(&self.state);
         while state.unsent.front().is_some_and(|(_, piece)| piece.strong_count() == 0) {
             state.unsent.pop_front();
         }

@@ -114,11 +114,7 @@ impl<'i> Inference<'i> {
         max_rows: Option<usize>,
         permit: &mut Permit,
     ) -> Result<(Message<'static>, HeaderMap), Failure> {
-        let rows = request
-            .parts
-            .first()
-            .and_then(|part| part.tensor.shape().first().copied())
-            .unwrap_or(0);
+        let rows = request.parts.first().map_or(0, rows);
         let Some(max_rows) = max_rows.filter(|max_rows| rows > *max_rows) else {
             let answer = self.call(&mut request, None, permit).await?;
             return Ok((decode(&answer, &request, permit)?, answer.passing_headers()));
@@ -143,6 +139,10 @@ impl<'i> Inference<'i> {
         }
         Ok((work(false, || joined(responses, permit))?, headers))
     }
+}
+
+pub fn rows(part: &Part<'_>) -> usize {
+    part.tensor.shape().first().copied().unwrap_or(0)
 }
 
 /// Whether encoding only copies a few numbers, or none.

@@ -9,7 +9,7 @@ use tensorwire_gateway::{Upload, inference};
 
 use crate::backend::sequence_of;
 use crate::failure::Failure;
-use crate::infer::{Inference, LIGHT_BYTES, is_light_body};
+use crate::infer::{Inference, LIGHT_BYTES, is_light_body, rows};
 use crate::query::Query;
 use crate::{calls, work};
 
@@ -67,7 +67,6 @@ impl Inference<'_> {
                 .filter(|_| is_loose)
                 .try_for_each(|part| fit_column(part, inputs))?;
         }
-        let rows = |part: &Part<'_>| part.tensor.shape().first().copied().unwrap_or(0);
         let is_table = request.parts.first().is_some_and(|first| {
             rows(first) > 1 && request.parts.iter().all(|part| rows(part) == rows(first))
         });

@@ -19,7 +19,7 @@ mod query;
 mod serve;
 mod tls;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use args::Args;
@@ -73,6 +73,11 @@ impl Gateway {
 /// Runs work that needs the CPU. Handing this thread's tasks to another costs more than light work does.
 fn work<T>(is_light: bool, work: impl FnOnce() -> T) -> T {
     if is_light { work() } else { tokio::task::block_in_place(work) }
+}
+
+/// No lock here guards a state that a panic could leave half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn main() -> Result<()> {

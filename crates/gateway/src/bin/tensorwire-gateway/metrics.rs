@@ -1,7 +1,7 @@
 //! The metrics, for Prometheus. No label is a client's own text, which could make labels without end.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use prometheus_client::metrics::counter::Counter;
@@ -11,6 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tensorwire_gateway::Bounds;
 
+use crate::locked;
 use crate::names::escaped;
 
 const MAX_MODELS: usize = 256;
@@ -92,7 +93,7 @@ impl Metrics {
 
     /// An answer on a backend's stream has no `start`, since a request may have any number of those.
     pub fn count_inference(&self, model: &str, status: u16, start: Option<Instant>) {
-        let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut models = locked(&self.models);
         if status == 200 && models.len() < MAX_MODELS && !models.contains(model) {
             models.insert(model.into());
         }

@@ -20,29 +20,28 @@ impl Names {
     pub fn new(named: impl Fn(&str) -> Option<String>) -> Result<Self, Failure> {
         let [model, version, region] =
             ["name", "version", "region"].map(|key| named(key).unwrap_or_default());
-        // Some servers undo the escapes before they route.
-        let is_one = |name: &&String| {
-            (name.is_empty() || !name.trim_matches('.').is_empty())
-                && name.len() <= MAX_BYTES
-                && !name.contains(['/', '\\', '%', '?', '#'])
-                && !name.contains(char::is_control)
-        };
-        if ![&model, &version, &region].iter().all(is_one) {
-            return Err(Failure::bad_request("a name or a version must be one segment of a path"));
-        }
-        Ok(Self { model, version, region })
+        Self { model, version, region }.checked()
     }
 
     pub fn of_model(model: &str, version: &str) -> Result<Self, Failure> {
         if model.is_empty() {
             return Err(Failure::bad_request("the request names no model"));
         }
-        Self::new(|key| {
-            [("name", model), ("version", version)]
-                .into_iter()
-                .find(|(own, _)| *own == key)
-                .map(|(_, name)| name.into())
-        })
+        Self { model: model.into(), version: version.into(), region: String::new() }.checked()
+    }
+
+    fn checked(self) -> Result<Self, Failure> {
+        // Some servers undo the escapes before they route.
+        let is_one = |name: &str| {
+            (name.is_empty() || !name.trim_matches('.').is_empty())
+                && name.len() <= MAX_BYTES
+                && !name.contains(['/', '\\', '%', '?', '#'])
+                && !name.contains(char::is_control)
+        };
+        if !self.get().iter().all(|(_, name)| is_one(name)) {
+            return Err(Failure::bad_request("a name or a version must be one segment of a path"));
+        }
+        Ok(self)
     }
 
     pub fn get(&self) -> [(&'static str, &str); 3] {

@@ -14,7 +14,6 @@ use super::{Answer, Group, Replica, none_speaks};
 use crate::calls::{self, Access, Call, Response};
 use crate::failure::Failure;
 use crate::grpc::json::{from_json, to_json};
-use crate::headers::with_their_body;
 use crate::names::Names;
 use crate::{Gateway, Protocol};
 
@@ -100,12 +99,7 @@ impl Gateway {
                 }
             })?,
         };
-        Ok(Answer {
-            protocol: question.protocol,
-            headers: HeaderMap::new(),
-            body,
-            trailers: HeaderMap::new(),
-        })
+        Ok(Answer::new(question.protocol, HeaderMap::new(), body))
     }
 }
 
@@ -213,12 +207,7 @@ fn translated_answer(
             if (call.response, protocol) == (Response::Truth, Protocol::Grpc)
                 && matches!(failure.error.status().as_u16(), 400 | 404 | 503) =>
         {
-            return Ok(Answer {
-                protocol,
-                headers: HeaderMap::new(),
-                body: truth(false)?,
-                trailers: HeaderMap::new(),
-            });
+            return Ok(Answer::new(protocol, HeaderMap::new(), truth(false)?));
         }
         answer => answer?,
     };
@@ -239,9 +228,9 @@ fn translated_answer(
         }
         (Response::Wrapped(kind, key), Protocol::Http) => as_json(kind)?[key].to_string().into(),
     };
-    let mut headers = with_their_body(&answer.passing_headers());
+    let mut headers = answer.passing_headers();
     headers.insert(CONTENT_TYPE, JSON);
-    Ok(Answer { protocol, headers, body, trailers: HeaderMap::new() })
+    Ok(Answer::new(protocol, headers, body))
 }
 
 /// Keeps track of which replicas are up, where there is a choice.

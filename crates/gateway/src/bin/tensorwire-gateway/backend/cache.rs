@@ -1,7 +1,7 @@
 //! What backends say of themselves and of their models, kept for a short while.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::http::header::AUTHORIZATION;
@@ -9,11 +9,11 @@ use axum::http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 
 use super::{Answer, Question, Replica};
-use crate::Gateway;
 use crate::args::Form;
 use crate::calls::{self, Call};
 use crate::failure::Failure;
 use crate::names::Names;
+use crate::{Gateway, locked};
 
 /// A model or a whole backend may be replaced behind the gateway's back.
 const LIFETIME: Duration = Duration::from_secs(5);
@@ -25,18 +25,12 @@ type Key = (&'static str, Names, Option<HeaderValue>);
 #[derive(Default)]
 pub struct Cache {
     models: Mutex<HashMap<Key, (Instant, Arc<Value>)>>,
-    /// Whether each replica, by its address in memory, has the binary form.
-    forms: Mutex<HashMap<usize, (Instant, Option<bool>)>>,
 }
 
 impl Cache {
     pub fn forget(&self, model: &str) {
         locked(&self.models).retain(|(_, names, _), _| names.model != model);
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn parsed(answer: Answer) -> Result<Value, Failure> {
@@ -99,8 +93,7 @@ impl Gateway {
         if self.args.backend_form != Form::Auto {
             return Ok(Some(self.args.backend_form == Form::Binary));
         }
-        let (forms, key) = (&self.backends.cache.forms, std::ptr::from_ref(replica).addr());
-        let known = locked(forms).get(&key).copied();
+        let known = *locked(&replica.has_binary_form);
         if let Some((_, has_it)) = known.filter(|(since, _)| since.elapsed() < LIFETIME) {
             return Ok(has_it);
         }
@@ -122,7 +115,7 @@ impl Gateway {
             (Err(failure), _) if failure.is_absence() => None,
             (Err(failure), _) => return Err(failure.unsent()),
         };
-        locked(forms).insert(key, (Instant::now(), has_it));
+        *locked(&replica.has_binary_form) = Some((Instant::now(), has_it));
         Ok(has_it)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::args::Args;
 use crate::tls::{self, Socket};
-use crate::{Protocol, grpc};
+use crate::{Protocol, grpc, locked};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// No usual server closes an idle connection sooner.
@@ -121,7 +121,7 @@ impl Pool {
         };
         let mut failed = match outcome {
             Ok(response) => {
-                self.idle().push((Instant::now(), connection));
+                locked(&self.idle).push((Instant::now(), connection));
                 return Ok(response);
             }
             Err(failed) => failed,
@@ -141,14 +141,10 @@ impl Pool {
             Connection::Http(sender, _) => (sender.is_closed(), sender.is_ready()),
             Connection::Grpc(sender) => (sender.is_closed(), sender.is_ready()),
         };
-        let mut idle = self.idle();
+        let mut idle = locked(&self.idle);
         idle.retain(|(since, connection)| since.elapsed() < MAX_IDLE && !state(connection).0);
         let place = idle.iter().rposition(|(_, connection)| state(connection).1)?;
         Some(idle.remove(place).1)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<(Instant, Connection)>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

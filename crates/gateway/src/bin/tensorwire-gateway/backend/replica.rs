@@ -2,8 +2,9 @@
 
 use std::convert::Infallible;
 use std::fmt::Debug;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes};
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TE};
@@ -33,6 +34,8 @@ pub struct Replica {
     host: HeaderValue,
     pool: Pool,
     is_up: AtomicBool,
+    /// What it last told of its forms, and when.
+    pub(super) has_binary_form: Mutex<Option<(Instant, Option<bool>)>>,
     /// Whether a client's `Authorization` is meant for the gateway, and must go no further.
     has_own_token: bool,
     credential: Option<HeaderValue>,
@@ -72,6 +75,7 @@ impl Replica {
             host: host.try_into()?,
             pool: Pool::new(url, protocol, args)?,
             is_up: true.into(),
+            has_binary_form: Mutex::default(),
             has_own_token: args.token.is_some(),
             credential,
             timeout: args.backend_timeout,
@@ -102,12 +106,7 @@ impl Replica {
         self.in_time(async {
             let (head, body) = self.open_http(method, route, client, own, body).await?.into_parts();
             let body = self.whole(body, client, permit).await?;
-            Ok(Answer {
-                protocol: Protocol::Http,
-                headers: head.headers,
-                body,
-                trailers: HeaderMap::new(),
-            })
+            Ok(Answer::new(Protocol::Http, head.headers, body))
         })
         .await
     }
@@ -315,6 +314,11 @@ fn messages_of(response: Response<Incoming>) -> Result<(HeaderMap, Messages), Fa
 }
 
 impl Answer {
+    /// One without trailers.
+    pub fn new(protocol: Protocol, headers: HeaderMap, body: Bytes) -> Self {
+        Self { protocol, headers, body, trailers: HeaderMap::new() }
+    }
+
     /// The trailers of a gRPC answer whose messages have all been read, if they tell of a success.
     pub fn end_of(headers: &HeaderMap, messages: Messages) -> Result<HeaderMap, Failure> {
         let end = grpc::status::read(&messages.trailers).or_else(|| grpc::status::read(headers));
