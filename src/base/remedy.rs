@@ -45,6 +45,7 @@ remedies! {
     RaiseTensors: "raise it with Limits::tensors", "raise it with {max-tensors}";
     RaiseInputBytes: "raise it with Limits::input_bytes", "raise it with {max-input-bytes}";
     StateInputFormat: "say which with OpenOptions::format", "say which with {from}";
+    ChooseFormat: "choose one with OpenOptions::format", "choose one with {from}";
     StateOutputFormat: "say which with SaveOptions::format", "say which with {to}";
     StateInputDType: "say which dtype it is with DecodeOptions::input_dtype",
         "say which dtype it is with {input-dtype}";

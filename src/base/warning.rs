@@ -43,8 +43,10 @@ pub enum WarningKind {
     RowsDropped,
     /// A column is read as the bytes or the text that store it, without its type, such as UUID.
     ColumnTypeLeftOut,
-    /// A folder of files that are no tables has subfolders with more of them.
+    /// A folder of files that are no tables has subfolders that may have more tensors.
     SubfolderLeftOut,
+    /// A folder has files that are no part of the input that it stands for.
+    FileLeftOut,
     /// A PyTorch file has values that are no tensors, such as the number of an epoch.
     ValueLeftOut,
     /// Raw bytes don't say what they hold. The subjects are the dtype and the shape to read them with.
@@ -193,7 +195,8 @@ impl fmt::Display for WarningKind {
             Self::ColumnTypeLeftOut => {
                 "a type such as UUID is left out, and its column is read as plain bytes or text"
             }
-            Self::SubfolderLeftOut => "subfolders with files of the same format are passed over",
+            Self::SubfolderLeftOut => "subfolders that may have more tensors are passed over",
+            Self::FileLeftOut => "files of the folder are passed over",
             Self::ValueLeftOut => "values that are no tensors are left out",
             Self::HeaderLeftOut => {
                 "raw bytes don't say what they hold, so their reader must be told"
