@@ -7,6 +7,10 @@ use crate::base::{Layout, Remedy, Result, error};
 
 pub(crate) const MAX_RANK: usize = 255;
 
+/// The bytes that one compressed byte may stand for by default. Deflate never gets past 1,032, and
+/// other codecs only on long runs of one value.
+const INFLATION: usize = 4096;
+
 /// Bounds on what an input may ask for, each checked before the allocation that it bounds.
 ///
 /// The defaults lie above real use. A service that takes tensors from strangers should lower them.
@@ -26,6 +30,8 @@ pub struct Limits {
     header_bytes: u64,
     rank: usize,
     expansion_bytes: u64,
+    /// The bytes that a compressed byte stands for, before any count as an expansion.
+    inflation: usize,
     tensors: u64,
     input_bytes: u64,
 }
@@ -38,6 +44,7 @@ impl Limits {
             header_bytes: 128 << 20,
             rank: MAX_RANK,
             expansion_bytes: 4 << 30,
+            inflation: INFLATION,
             tensors: u64::MAX,
             input_bytes: u64::MAX,
         }
@@ -60,9 +67,12 @@ impl Limits {
     }
 
     /// The most bytes by which elements may outgrow the bytes that describe them, through zero or
-    /// overlapping strides, compression, shared string views or padding. The default is 4 GiB.
+    /// overlapping strides, compression, shared string views or padding.
+    ///
+    /// The default is 4 GiB, and besides that each compressed byte may stand for 4,096, so that
+    /// ordinary compression passes at any size. A limit that you set has no such allowance.
     pub const fn expansion_bytes(self, expansion_bytes: u64) -> Self {
-        Self { expansion_bytes, ..self }
+        Self { expansion_bytes, inflation: 1, ..self }
     }
 
     /// The most tensors to take from one input. By default there is no limit.
@@ -127,10 +137,24 @@ impl Limits {
         check("a list of tensors", bytes as u64, self.header_bytes, Remedy::RaiseHeaderBytes)
     }
 
+    /// For bytes that are used many times over, as by a zero stride or a shared storage.
     #[inline]
     pub(crate) fn check_expansion(&self, from: usize, to: usize) -> Result<()> {
         let growth = to.saturating_sub(from) as u64;
         check("an expansion", growth, self.expansion_bytes, Remedy::RaiseExpansionBytes)
+    }
+
+    /// The bytes that compression, a dictionary or run lengths may make of `stored` ones, before any
+    /// count as an expansion. Each stored byte may be given only once.
+    #[allow(dead_code, reason = "only formats that compress use it")]
+    pub(crate) fn justified_by(&self, stored: usize) -> usize {
+        stored.saturating_mul(self.inflation)
+    }
+
+    /// As [`check_expansion`](Self::check_expansion), for compression, a dictionary or run lengths.
+    #[allow(dead_code, reason = "only formats that compress use it")]
+    pub(crate) fn check_inflation(&self, stored: usize, inflated: usize) -> Result<()> {
+        self.check_expansion(self.justified_by(stored), inflated)
     }
 
     #[inline]
@@ -178,6 +202,12 @@ impl Expansion {
         let before = self.bytes.fetch_add(growth, Ordering::Relaxed);
         self.limits.check_expansion(0, before.saturating_add(growth))
     }
+
+    /// As [`add`](Self::add), for compression, a dictionary or run lengths.
+    #[allow(dead_code, reason = "only formats that compress use it")]
+    pub fn add_inflated(&self, stored: usize, inflated: usize) -> Result<()> {
+        self.add(self.limits.justified_by(stored), inflated)
+    }
 }
 
 #[inline]
@@ -187,4 +217,27 @@ fn check(what: &str, bytes: u64, limit: u64, remedy: Remedy) -> Result<()> {
     }
     let error = error!(LimitExceeded, "{what} of {bytes} bytes is over the limit of {limit}");
     Err(error.with_remedy(remedy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+    const GIB: usize = 1 << 30;
+
+    #[test]
+    fn by_default_stored_bytes_justify_their_compression_and_not_their_sharing() {
+        let expansion = Expansion::new(Limits::new());
+        (0..1000).for_each(|_| expansion.add_inflated(MIB, 4 * GIB).unwrap());
+        assert!(expansion.add_inflated(1000, 5 * GIB).is_err());
+        assert!(expansion.add(MIB, 5 * GIB).is_err());
+    }
+
+    #[test]
+    fn a_limit_that_was_set_has_no_allowance() {
+        let limits = Limits::new().expansion_bytes(4 << 30);
+        assert!(limits.check_inflation(GIB, 5 * GIB).is_ok());
+        assert!(limits.check_inflation(GIB, 5 * GIB + 1).is_err());
+    }
 }

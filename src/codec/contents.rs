@@ -54,10 +54,16 @@ impl Untaken {
         Self(crate::base::to_usize(input.len()))
     }
 
-    /// Takes `stored` bytes, which inflate to `made` ones if those are more.
+    /// Takes `stored` bytes, which inflate to `made` ones if those are more. Only bytes that no tensor
+    /// has taken justify what they inflate to.
     pub fn take(&mut self, stored: usize, made: usize, reading: &Reading) -> Result<()> {
-        reading.expansion.add(self.0.min(stored), made.max(stored))?;
-        self.0 = self.0.saturating_sub(stored);
+        let untaken = self.0.min(stored);
+        if made > stored {
+            reading.expansion.add_inflated(untaken, made)?;
+        } else {
+            reading.expansion.add(untaken, stored)?;
+        }
+        self.0 -= untaken;
         Ok(())
     }
 }
