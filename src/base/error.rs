@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write as _};
 use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::{Remedy, Spelling, spell};
+use super::{Remedy, Spelling};
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -33,6 +33,8 @@ struct Details {
     axis: Option<usize>,
     element: Option<Vec<usize>>,
     remedy: Option<Remedy>,
+    /// Whether it is about one unsupported tensor, without which the rest can be read.
+    is_skippable: bool,
     io: Option<io::Error>,
     /// For a limit: the bytes that the input states to have, which a shorter one can't.
     stated: Option<usize>,
@@ -95,7 +97,7 @@ impl Error {
 
     /// What would make the call succeed, if an option does.
     pub fn remedy(&self) -> Option<Remedy> {
-        self.0.remedy
+        self.remedies().next()
     }
 
     /// The message without its [`remedy`](Self::remedy).
@@ -116,13 +118,19 @@ impl Error {
 
     /// The message with its remedy in a front end's own terms.
     pub fn spelled(&self, spelling: Spelling) -> String {
-        let advice = match (self.0.remedy, self.0.kind) {
-            (Some(Remedy::Select), ErrorKind::Unsupported) => {
-                spell("choose with {select}, or pass {skip-unsupported}", spelling)
-            }
-            (remedy, _) => remedy.and_then(|remedy| remedy.spelled(spelling)),
-        };
-        advice.map_or_else(|| self.reason(), |advice| format!("{}; {advice}", self.reason()))
+        self.with_advice(self.remedies().filter_map(|remedy| remedy.spelled(spelling)))
+    }
+
+    /// Leaving a tensor out is the last resort.
+    fn remedies(&self) -> impl Iterator<Item = Remedy> {
+        self.0.remedy.into_iter().chain(self.0.is_skippable.then_some(Remedy::SkipUnsupported))
+    }
+
+    fn with_advice(&self, advice: impl Iterator<Item = String>) -> String {
+        match Vec::from_iter(advice).join(", or ").as_str() {
+            "" => self.reason(),
+            advice => format!("{}; {advice}", self.reason()),
+        }
     }
 
     /// The reader's or writer's own error, if the kind is [`ErrorKind::Io`].
@@ -143,6 +151,7 @@ impl Error {
             axis,
             element,
             remedy,
+            is_skippable: false,
             io,
             stated,
         }))
@@ -174,9 +183,16 @@ impl Error {
         self
     }
 
+    /// Says that the reader can go on past this tensor, if the error is that it is unsupported.
+    pub(crate) fn skippable(mut self) -> Self {
+        self.0.is_skippable = self.0.kind == ErrorKind::Unsupported;
+        self
+    }
+
     /// Removes a remedy that the caller knows wouldn't help.
     pub(crate) fn without_remedy(mut self, remedy: Remedy) -> Self {
         self.0.remedy.take_if(|own| *own == remedy);
+        self.0.is_skippable &= remedy != Remedy::SkipUnsupported;
         self
     }
 
@@ -250,8 +266,7 @@ impl Display for Quoted<'_> {
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.reason())?;
-        self.0.remedy.map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+        f.write_str(&self.with_advice(self.remedies().map(|remedy| remedy.to_string())))
     }
 }
 

@@ -67,6 +67,8 @@ remedies! {
     Dequantize: "read its values as f32 with DecodeOptions::dequantize", "pass {dequantize} for its values as f32";
     IgnoreExtensions: "read its storage with DecodeOptions::ignore_extensions",
         "pass {ignore-extensions} to read its storage";
+    SkipUnsupported: "leave it out with DecodeOptions::skip_unsupported",
+        "pass {skip-unsupported} to leave it out";
 }
 
 impl Remedy {

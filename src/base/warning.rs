@@ -4,8 +4,9 @@ use std::fmt;
 
 use super::{Quoted, Remedy, Spelling, spell};
 
-/// Something about a successful conversion that its user may want to know. No element, shape, dtype
-/// or dimension name is ever lost with only a warning, but for the dtype and the shape of `raw`.
+/// Something about a successful conversion that its user may want to know. A tensor that is read never
+/// loses an element, its shape, its dtype or a dimension name with only a warning, but for the dtype and
+/// the shape of `raw`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WarningKind {
@@ -51,6 +52,10 @@ pub enum WarningKind {
     ValueLeftOut,
     /// Raw bytes don't say what they hold. The subjects are the dtype and the shape to read them with.
     HeaderLeftOut,
+    /// A pickled module has tensors that its state dict lacks, such as a buffer that isn't persistent.
+    TensorLeftOut,
+    /// A file has parts that belong to no tensor and that we don't know. Each subject describes one.
+    PartLeftOut,
 }
 
 /// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
@@ -102,16 +107,17 @@ impl Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind)?;
+        // The subjects of these are our own words, in which an input's text is quoted already.
+        let are_phrases = matches!(
+            self.kind,
+            WarningKind::UnsupportedLeftOut | WarningKind::RowsDropped | WarningKind::PartLeftOut
+        );
         for (position, subject) in self.subjects.iter().enumerate() {
-            match (self.kind, position) {
-                (WarningKind::UnsupportedLeftOut | WarningKind::RowsDropped, 0) => {
-                    write!(f, ": {subject}")?
-                }
-                (WarningKind::UnsupportedLeftOut | WarningKind::RowsDropped, _) => {
-                    write!(f, "; {subject}")?
-                }
-                (_, 0) => write!(f, ": {}", Quoted(subject))?,
-                _ => write!(f, ", {}", Quoted(subject))?,
+            match (are_phrases, position) {
+                (true, 0) => write!(f, ": {subject}")?,
+                (true, _) => write!(f, "; {subject}")?,
+                (false, 0) => write!(f, ": {}", Quoted(subject))?,
+                (false, _) => write!(f, ", {}", Quoted(subject))?,
             }
         }
         f.write_str(if self.has_more { " and more" } else { "" })
@@ -198,6 +204,8 @@ impl fmt::Display for WarningKind {
             Self::SubfolderLeftOut => "subfolders that may have more tensors are passed over",
             Self::FileLeftOut => "files of the folder are passed over",
             Self::ValueLeftOut => "values that are no tensors are left out",
+            Self::TensorLeftOut => "tensors that are not in their module's state dict are left out",
+            Self::PartLeftOut => "parts of the file that belong to no tensor are passed over",
             Self::HeaderLeftOut => {
                 "raw bytes don't say what they hold, so their reader must be told"
             }

@@ -192,11 +192,11 @@ impl<'a> Iterator for Selected<'a> {
             let has_ended = self.listing.is_none() && self.held.is_empty() && self.rows.is_none();
             if error.kind() != ErrorKind::Unsupported || has_ended {
                 self.end();
-            } else if self.reading.options.skip_unsupported {
-                self.reading.warnings.add_about(WarningKind::UnsupportedLeftOut, [error.reason()]);
-                continue;
+                return Some(Err(error));
+            } else if !self.reading.options.skip_unsupported {
+                return Some(Err(error.skippable()));
             }
-            return Some(Err(error));
+            self.reading.warnings.add_about(WarningKind::UnsupportedLeftOut, [error.reason()]);
         }
     }
 }

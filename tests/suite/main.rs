@@ -1,5 +1,6 @@
 //! The library and the command, through their public surface. One binary links faster than many.
 
+mod accounting;
 mod arrays;
 mod bad_input;
 mod casts;

@@ -66,7 +66,8 @@ fn parse_header(bytes: &[u8], limits: &Limits) -> Result<Step> {
         if header_type != ipc::SPARSE_TENSOR {
             return Err(error);
         }
-        let description = Err(Box::new(Refused { member: Member::default(), error }));
+        let description =
+            Err(Box::new(Refused { member: Member::default(), error: error.skippable() }));
         return Ok(Step::Header(Header { len, body_len, padding: 0, description }));
     };
 

@@ -18,7 +18,7 @@
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::{schema, table};
-use crate::base::{DecodeOptions, EncodeOptions, Limits, Result, Storage};
+use crate::base::{DecodeOptions, EncodeOptions, Limits, Remedy, Result, Storage};
 use crate::codec::wire::{self, Header, Step};
 use crate::codec::{Spec, verbs};
 use crate::tensor::{Frame, Outgoing, Part, Tensor};
@@ -59,7 +59,8 @@ pub fn decode_parts<'a>(
     )
     .map_err(|cause| table::invalid(&cause, 0))?;
     let data_end = table::data_range(root)?.end;
-    let description = wire::accept(table::describe_head(root, None, data_end), &options.limits)?;
+    let description = wire::accept(table::describe_head(root, None, data_end), &options.limits)
+        .map_err(|error| error.without_remedy(Remedy::SkipUnsupported))?;
     description.into_tensor(body.into().slice(0, data_end)?, 0, options)
 }
 

@@ -46,11 +46,12 @@ impl Descr {
                     "the numpy dtype object is pickled, which is not supported"
                 ));
             }
-            Some('M') => {
-                return Err(error!(Unsupported, "the numpy dtype datetime64 is not supported"));
-            }
-            Some('m') => {
-                return Err(error!(Unsupported, "the numpy dtype timedelta64 is not supported"));
+            Some(letter @ ('M' | 'm')) => {
+                let name = if letter == 'M' { "datetime64" } else { "timedelta64" };
+                return Err(error!(
+                    Unsupported,
+                    "the numpy dtype {name} is not supported, but array.astype('int64') is"
+                ));
             }
             Some('a') => Some('S'),
             letter => letter.filter(|letter| "biufcSUV".contains(*letter)),

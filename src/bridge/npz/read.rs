@@ -3,7 +3,7 @@
 use super::{NAME_COMMENT, SUFFIX, safe_name};
 use crate::base::{Remedy, Result, WarningKind, error, to_usize};
 use crate::bridge::npy;
-use crate::bridge::zip::{Deflated, Zip, ZipMember};
+use crate::bridge::zip::{Deflated, Listed, Zip, ZipMember, refuse_other_kinds};
 use crate::codec::{Container, Input, Listing, Member, Reading, Untaken, names, no_member};
 use crate::lazy::LazyTensor;
 use crate::store::{Checksummed, Region};
@@ -11,7 +11,11 @@ use crate::store::{Checksummed, Region};
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let zip = Zip::open(input.into_rest()?, &reading.options.limits)?;
     let (mut members, mut indexes, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    for file in zip.files()? {
+    let files = zip.files()?;
+    if !files.iter().any(|file| file.name.ends_with(SUFFIX)) {
+        check_is_empty(&files)?;
+    }
+    for file in files {
         match file.name.strip_suffix(SUFFIX) {
             Some(stored) => {
                 members.push(Member::tensor(Some(real_name(stored, &file.comment))));
@@ -19,12 +23,6 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
             }
             None => others.push(file.name),
         }
-    }
-    if members.is_empty() && others.iter().any(|name| name.ends_with("/data.pkl")) {
-        let error = error!(Unsupported, "the zip is of the format pytorch");
-        return Err(error.with_remedy(Remedy::StateInputFormat));
-    } else if members.is_empty() && !others.is_empty() {
-        return Err(error!(Unsupported, "the zip has no {SUFFIX} file"));
     }
     reading.warnings.add_about(WarningKind::MemberLeftOut, others);
 
@@ -40,6 +38,18 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
         };
         Ok(tensor?.with_name(member.name.as_deref().unwrap_or_default()))
     })))
+}
+
+/// A zip without an array is npz only if it has nothing else.
+fn check_is_empty(files: &[Listed]) -> Result<()> {
+    refuse_other_kinds(files)?;
+    if files.iter().any(|file| file.name.ends_with("/data.pkl")) {
+        let error = error!(Unsupported, "this is not npz, and looks like pytorch");
+        return Err(error.with_remedy(Remedy::ChooseFormat));
+    } else if !files.is_empty() {
+        return Err(error!(Unsupported, "the zip has no {SUFFIX} file"));
+    }
+    Ok(())
 }
 
 /// The name in the member's comment, unless someone has renamed the member since.

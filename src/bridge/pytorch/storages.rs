@@ -62,6 +62,7 @@ impl<'a> Storages<'a> {
 
     fn of_zip(zip: Zip<'a>, limits: Limits) -> Result<(Pickle, Self)> {
         let files = zip.files()?;
+        crate::bridge::zip::refuse_other_kinds(&files)?;
         let roots = files.iter().filter_map(|file| file.name.strip_suffix("data.pkl"));
         let root = roots
             .filter(|root| root.is_empty() || root.ends_with('/'))
@@ -73,12 +74,6 @@ impl<'a> Storages<'a> {
             let index = inside().find(|(name, _)| *name == wanted).map(|(_, index)| index);
             index.map(|index| input_of(zip.member(index)?, limits)).transpose()
         };
-        if inside().any(|(name, _)| name == "constants.pkl") {
-            return Err(error!(
-                Unsupported,
-                "this is a TorchScript archive; save torch.jit.load(path).state_dict() with torch.save"
-            ));
-        }
         let is_big_endian =
             match open("byteorder")?.as_mut().map(|input| input.peek(8)).transpose()? {
                 None | Some(b"little") => false,

@@ -1,6 +1,8 @@
 //! The zip around npz and PyTorch files. The `zip` crate reads its directory.
 
 mod deflated;
+mod directory;
+mod kinds;
 mod stored;
 mod write;
 
@@ -11,6 +13,8 @@ use ::zip::read::ZipArchiveMetadata;
 use ::zip::result::ZipError;
 use ::zip::{CompressionMethod, ZipArchive};
 pub(super) use deflated::Deflated;
+pub(super) use kinds::refuse_other_kinds;
+use stored::Place;
 pub(super) use write::{Packing, ZipWriter};
 
 use crate::base::{Error, Limits, Result, error, to_usize};
@@ -19,6 +23,8 @@ use crate::store::Region;
 pub(super) struct Zip<'a> {
     pub region: Region<'a>,
     directory: Arc<ZipArchiveMetadata>,
+    /// Where each member starts, in rising order, and then the directory.
+    starts: Vec<u64>,
 }
 
 /// A member as the directory has it.
@@ -38,11 +44,20 @@ pub(super) struct ZipMember<'a> {
 }
 
 impl<'a> Zip<'a> {
+    /// The zip must be all of the region.
     pub fn open(region: Region<'a>, limits: &Limits) -> Result<Self> {
         let archive = ZipArchive::new(BufReader::new(region.reader())).map_err(damaged)?;
-        let directory_len = region.len().saturating_sub(archive.central_directory_start());
-        limits.check_header(to_usize(directory_len))?;
-        Ok(Self { region, directory: archive.metadata() })
+        let (directory, directory_start) = (archive.metadata(), archive.central_directory_start());
+        directory::check(&region, directory_start, directory.len(), *limits)?;
+        let mut starts = vec![directory_start];
+        for index in 0..directory.len() {
+            starts.push(directory.entry(index).map_err(damaged)?.header_start());
+        }
+        starts.sort_unstable();
+        if starts.first() != Some(&0) {
+            return Err(directory::stray_bytes(&region, 0, "come before the zip"));
+        }
+        Ok(Self { region, directory, starts })
     }
 
     /// The members that are files.
@@ -69,8 +84,10 @@ impl<'a> Zip<'a> {
                 return Err(error!(Unsupported, "its compression is {other}, and not deflate"));
             }
         };
-        let stored =
-            stored::after_header(&self.region, entry.header_start(), entry.compressed_size())?;
+        let header = entry.header_start();
+        let next = self.starts.get(self.starts.partition_point(|start| *start <= header));
+        let next = next.copied().unwrap_or(header);
+        let stored = Place { header, len: entry.compressed_size(), next }.bytes_in(&self.region)?;
         Ok(ZipMember { stored, inflated_len, crc: entry.crc32() })
     }
 }

@@ -1,5 +1,6 @@
 //! Tells an input's format, and names the kind of one that can't be read.
 
+use super::foreign::Foreign;
 use crate::base::{Error, ErrorKind, Remedy, Result, error};
 use crate::codec::Input;
 use crate::io::Format;
@@ -8,25 +9,6 @@ use crate::store::Location;
 
 const SIGNATURE_BYTES: usize = 4096;
 const KEPT_BYTES: usize = 512;
-
-const OTHER_KINDS: &[(&[u8], &str)] = &[
-    (
-        b"version https://git-lfs",
-        "a Git LFS pointer; `git lfs pull` fetches the file that it stands for",
-    ),
-    (
-        b"\x89HDF\r\n\x1a\n",
-        "an HDF5 file, which is not supported; in Python, \
-         numpy.save('out.npy', h5py.File(path)[name][()]) saves one of its datasets",
-    ),
-    (b"\x1f\x8b\x08", "compressed with gzip; unpack it first"),
-    (b"\x28\xb5\x2f\xfd", "compressed with Zstandard; unpack it first"),
-    (b"<!DOCTYPE html", "a web page"),
-    (b"<!doctype html", "a web page"),
-];
-const PROGRAM: &str =
-    "an ExecuTorch program, which is not supported; export its weights as a .ptd file";
-const CSV: &str = "CSV is not supported; in Python, polars.read_csv(path).write_parquet('out.parquet') converts it";
 
 /// The format whose checkpoints have an index of this name.
 pub(super) fn format_of_index(file: &Location) -> Option<Format> {
@@ -48,12 +30,20 @@ pub(super) fn by_name(file: &Location) -> Option<Format> {
 
 /// The error for a file whose name tells no format of this build.
 pub(super) fn unknown_format(file: Option<&Location>, remedy: Remedy) -> Error {
-    let extension = file.and_then(Location::extension).map(|own| own.to_ascii_lowercase());
-    if remedy == Remedy::StateInputFormat && matches!(extension.as_deref(), Some("csv" | "tsv")) {
-        return error!(Unsupported, "{CSV}");
+    if let Some(lacking) = file.and_then(Location::extension).and_then(|own| lacks_feature(&own)) {
+        return lacking;
     }
-    let lacking = extension.as_deref().and_then(lacks_feature);
-    lacking.unwrap_or_else(|| error!(InvalidArgument, "can't tell its format").with_remedy(remedy))
+    match file.and_then(Foreign::by_name) {
+        None => error!(InvalidArgument, "can't tell its format").with_remedy(remedy),
+        Some(foreign) if remedy == Remedy::StateInputFormat => {
+            foreign.refusal("by its name, this is")
+        }
+        Some(foreign) => {
+            let what = foreign.what;
+            error!(InvalidArgument, "it is named as {what}, and that format is not written")
+                .with_remedy(remedy)
+        }
+    }
 }
 
 /// By its signature, else by its name, else by its content. It waits for no more bytes than it
@@ -81,18 +71,15 @@ pub(super) fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<F
     for (signature, format) in [(b"PAR1", "parquet"), (b"GGUF", "gguf")] {
         lacks_feature(format).filter(|_| start.starts_with(signature)).map_or(Ok(()), Err)?;
     }
-    other_kind(start).map_or(Ok(()), |kind| Err(error!(Unsupported, "this is {kind}")))?;
+    if let Some(foreign) = Foreign::by_signature(start) {
+        return Err(foreign.refusal("this is"));
+    }
     by_content(start).ok_or_else(|| unknown_format(file, Remedy::StateInputFormat))
 }
 
 fn by_content(start: &[u8]) -> Option<Format> {
     Format::from_signature(start)
         .or_else(|| Format::ALL.iter().copied().find(|format| (format.spec().looks_like)(start)))
-}
-
-fn other_kind(start: &[u8]) -> Option<&'static str> {
-    let known = OTHER_KINDS.iter().find(|(signature, _)| start.starts_with(signature));
-    known.map(|(_, kind)| *kind).or((start.get(4..8) == Some(b"ET12")).then_some(PROGRAM))
 }
 
 /// What is known of an input before it is read, for explaining a failure.
@@ -114,27 +101,19 @@ impl FirstBytes {
         if !matches!(error.kind(), Truncated | Malformed | Unsupported | LimitExceeded) {
             return error;
         }
-        // The two Arrow containers are read alike.
-        let other = by_content(&self.start).filter(|other| {
-            *other != format
-                && ![*other, format].iter().all(|one| one.media_type().contains("apache.arrow"))
-        });
-        match (
-            other_kind(&self.start).filter(|_| is_first),
-            other.filter(|_| is_first),
-            error.stated().zip(self.len),
-        ) {
-            (Some(kind), ..) => error!(Unsupported, "this is not {format}, but {kind}"),
-            (_, Some(other), _) => {
-                error!(Malformed, "this is not {format}, and looks like {other}")
-            }
-            (.., Some((stated, len))) if stated as u64 > len => {
-                // A whole header that states too large a tensor is still over the limit.
-                let is_of_tensor = error.remedy() == Some(Remedy::RaiseTensorBytes);
+        if is_first && let Some(foreign) = Foreign::by_signature(&self.start) {
+            return foreign.refusal(&format!("this is not {format}, but"));
+        }
+        if is_first && let Some(other) = self.likelier_format(format, &error) {
+            return error!(Malformed, "this is not {format}, and looks like {other}");
+        }
+        match error.stated().zip(self.len) {
+            Some((stated, len)) if stated as u64 > len => {
                 let cause = format!(
                     "it states {stated} bytes and has {len}, so it is damaged or is not {format}"
                 );
-                if is_of_tensor {
+                // A whole header that states too large a tensor is still over the limit.
+                if error.remedy() == Some(Remedy::RaiseTensorBytes) {
                     error!(LimitExceeded, "{cause}")
                 } else {
                     error!(Malformed, "{cause}")
@@ -142,5 +121,18 @@ impl FirstBytes {
             }
             _ => error,
         }
+    }
+
+    /// The format that the first bytes suggest in place of the one that failed.
+    fn likelier_format(&self, failed: Format, error: &Error) -> Option<Format> {
+        let other = by_content(&self.start).filter(|other| *other != failed)?;
+        let both = [other, failed];
+        // The two Arrow containers are read alike.
+        let are_arrow = both.iter().all(|one| one.media_type().contains("apache.arrow"));
+        // A reader of zips has seen all the members, which tell more than the first one's name.
+        let are_zips = self.start.starts_with(b"PK")
+            && both.iter().all(|one| ["npz", "pytorch"].contains(&one.name()));
+        let is_told = are_zips && error.kind() == ErrorKind::Unsupported;
+        (!are_arrow && !is_told).then_some(other)
     }
 }

@@ -5,6 +5,7 @@ mod convert;
 mod detect;
 mod file;
 mod folder;
+mod foreign;
 mod inputs;
 mod open;
 mod save;

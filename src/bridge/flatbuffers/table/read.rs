@@ -55,7 +55,8 @@ pub(crate) fn describe_head(
     envelope_metadata: Option<KeyValues<'_>>,
     counted_len: usize,
 ) -> Result<Description, Box<Refused>> {
-    let refused = |error| Box::new(Refused { member: member(table), error });
+    let refused =
+        |error: Error| Box::new(Refused { member: member(table), error: error.skippable() });
     if table.cells().is_some() {
         return Err(refused(error!(
             Unsupported,
