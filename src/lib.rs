@@ -57,6 +57,16 @@ pub mod read {
     pub use crate::io::files::TensorFiles;
 }
 
+/// What only our own front ends need. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    #[cfg(feature = "remote")]
+    pub use crate::io::files::{Job, SaveMode};
+    #[cfg(feature = "remote")]
+    pub use crate::store::remote::StagedFile;
+    pub use crate::store::versions::Versions;
+}
+
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../docs/columns.md")]
 #[doc = include_str!("../docs/embedding.md")]

@@ -10,6 +10,7 @@ mod layout;
 pub(crate) mod leb128;
 mod limits;
 mod named;
+mod natural;
 mod options;
 mod owned;
 mod remedy;
@@ -24,9 +25,15 @@ pub use interrupt::*;
 pub use layout::*;
 pub use limits::*;
 pub(crate) use named::*;
+pub(crate) use natural::natural_key;
 pub use options::*;
 pub(crate) use owned::{Owned, Pool};
 pub use remedy::*;
 pub(crate) use sink::*;
 pub use storage::*;
 pub use warning::*;
+
+/// Editors on Windows start a text with a byte order mark.
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}

@@ -46,6 +46,8 @@ remedies! {
     RaiseInputBytes: "raise it with Limits::input_bytes", "raise it with {max-input-bytes}";
     StateInputFormat: "say which with OpenOptions::format", "say which with {from}";
     ChooseFormat: "choose one with OpenOptions::format", "choose one with {from}";
+    ReadUnnamed: "read the files without an extension too, with OpenOptions::format",
+        "pass {from} to read the files without an extension too";
     StateOutputFormat: "say which with SaveOptions::format", "say which with {to}";
     StateInputDType: "say which dtype it is with DecodeOptions::input_dtype",
         "say which dtype it is with {input-dtype}";

@@ -22,7 +22,6 @@ pub(crate) static SPEC: Spec = Spec {
     name: "raw",
     extensions: &["raw"],
     media_type: "application/x-tensor-raw",
-    yields_in_folder: true,
     holds: Holds { dtype: has_dtype, tensors: Count::One, ..Holds::ELEMENTS },
     open,
     write,

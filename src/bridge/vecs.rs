@@ -31,7 +31,6 @@ macro_rules! format {
                 name: stringify!($name),
                 extensions: &[stringify!($name)],
                 media_type: concat!("application/x-", stringify!($name)),
-                yields_in_folder: true,
                 holds: Holds { dtype: |dtype| dtype == DType::$dtype, tensors: Count::One, ..Holds::ELEMENTS },
                 open: |input, _| super::open(input, DType::$dtype),
                 write: |tensors, options, out| tensors.iter().try_for_each(|tensor| super::write(tensor, options, out)),

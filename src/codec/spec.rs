@@ -1,12 +1,12 @@
 //! A format: what it is called, what it holds, and how it is read and written.
 
-use super::{Container, Input, Output, Reading, Tables, wire};
+use super::{Container, Input, Output, Reading, Shards, Tables, wire};
 use crate::base::{
-    Compression, EncodeOptions, Error, Limits, Remedy, Result, WarningKind, Warnings, error,
+    Compression, EncodeOptions, Error, Remedy, Result, WarningKind, Warnings, error,
 };
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
-use crate::store::Location;
+use crate::store::FolderRules;
 use crate::tensor::{Entry, refuse_reserved};
 
 pub(crate) type Open = for<'a> fn(Input<'a>, &mut Reading) -> Result<Container<'a>>;
@@ -25,9 +25,7 @@ pub(crate) struct Spec {
     /// A format whose input or output is a folder marks that with a file of one of these names, the usual one
     /// first. It is given that file to read.
     pub markers: &'static [&'static str],
-    /// Whether a folder stands for its files of this format only if it has none of another. A model often
-    /// has its optimizer's state or an export beside it.
-    pub yields_in_folder: bool,
+    pub folder: Option<FolderRules>,
     /// Whether the first bytes of an input show it to be of this format, whatever it is called.
     pub has_signature: fn(&[u8]) -> bool,
     /// Whether they suggest it, where nothing else tells.
@@ -42,19 +40,6 @@ pub(crate) struct Spec {
     pub tables: Option<Tables>,
     /// A format whose tensors may lie in several files says which belong together.
     pub shards: Option<Shards>,
-}
-
-/// How a format tells which of a folder's files belong together.
-pub(crate) struct Shards {
-    /// Whether a file of this name lists the others. It is then of this format, and is never an output.
-    pub is_index: fn(&str) -> bool,
-    /// The inputs that a folder stands for, from its files of this format.
-    pub inputs_of_folder: fn(Vec<Location>) -> Result<Vec<Location>>,
-    /// The same for files of any formats that were named one by one.
-    pub inputs_of_named: fn(Vec<Location>) -> Result<Vec<Location>>,
-    /// The names of the files that an index lists.
-    pub listed: fn(&Location, &Limits) -> Result<Vec<String>>,
-    pub are_written: bool,
 }
 
 pub(crate) struct Holds {
@@ -101,7 +86,7 @@ impl Spec {
         media_type: "",
         has_name: |_| false,
         markers: &[],
-        yields_in_folder: false,
+        folder: None,
         has_signature: |_| false,
         looks_like: |_| false,
         holds: Holds::TENSORS,

@@ -46,6 +46,18 @@ impl<T: Send + 'static> Ahead<T> {
         self.0.push_back(if is_remote { Step::Remote } else { Step::Local }(Box::new(work)));
     }
 
+    /// Visits the results until the first failure, and then still waits for the work that has begun.
+    pub fn for_all(mut self, mut visit: impl FnMut(T)) -> Result<()> {
+        while let Some(result) = self.next() {
+            if let Err(error) = result.map(&mut visit) {
+                self.0.retain(|step| matches!(step, Step::Started(_)));
+                self.flatten().for_each(visit);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
     fn start_some(&mut self) -> Result<()> {
         for step in self.0.iter_mut().take(WIDTH).filter(|step| matches!(step, Step::Remote(_))) {
             let (sender, receiver) = channel();

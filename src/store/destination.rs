@@ -46,7 +46,7 @@ impl<'a> Destination<'a> {
         cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<(Self, Option<Transaction>)> {
-        let stream = location.store.write_stream(&location.path);
+        let stream = location.backend.write_stream(&location.absolute());
         let Some(writer) = stream.map_err(|error| location.locate(error))? else {
             let (transaction, destination) = Transaction::begin(location, cancellation, progress)?;
             return Ok((destination, Some(transaction)));

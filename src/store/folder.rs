@@ -1,20 +1,92 @@
 //! An output that is a folder, which appears whole or not at all.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::SystemTime;
 
+use super::backend::{Fill, NewFolder};
+use super::exchange::{Exchange, Footprint, OldFiles, STREAMING_CHECK, Staged};
+use super::mark::FOLDER_MARK;
 use super::transaction::{cancelled, watching};
-use super::{
-    Ahead, Cancellation, Destination, Location, NewBlob, NewFolder, ProgressCallback, locked,
-};
-use crate::base::{Result, error};
+use super::{Cancellation, Destination, ListEntry, Location, NewBlob, ProgressCallback, locked};
+use crate::base::{Quoted, Result, error};
+
+/// What file managers leave in the folders that they show.
+const LITTER: [&str; 4] = [".DS_Store", "Thumbs.db", "desktop.ini", "._"];
+
+/// The rules of a format that is a folder.
+#[derive(Clone, Copy)]
+pub(crate) struct FolderRules {
+    /// A folder of the format has a file of one of these names, and so may its subfolders. The first is the usual one.
+    pub markers: &'static [&'static str],
+    /// The names of all files that describe others. Without them, no reader takes the rest.
+    pub documents: &'static [&'static str],
+    /// Finds a file that is no part of the output, among the relative paths of all a folder's files. After an
+    /// unfinished commit, the documents may be missing.
+    pub foreign_file: fn(files: &[&Path], is_unfinished: bool) -> Option<PathBuf>,
+}
+
+impl FolderRules {
+    fn is_document(&self, path: &Path) -> bool {
+        self.documents.iter().any(|name| path.ends_with(name))
+    }
+
+    /// The files of the folder, if all of them are ours to replace.
+    fn old_files(&self, folder: &Location, is_unfinished: bool) -> Result<OldFiles> {
+        let entries = folder.files_below()?;
+        let is_mark = |entry: &&ListEntry| entry.name() == FOLDER_MARK;
+        let is_empty = |entry: &ListEntry| entry.version().is_some_and(|version| version.len == 0);
+        let is_litter = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            LITTER.iter().any(|litter| name.starts_with(litter))
+        };
+        // A bucket's empty objects stand for folders.
+        let counts =
+            |entry: &&ListEntry| !(is_mark(entry) || (folder.is_remote() && is_empty(entry)));
+        let paths = entries.iter().filter(counts).map(|entry| Path::new(entry.name()));
+        let paths = Vec::from_iter(paths.filter(|path| !is_litter(path)));
+
+        let has_marker = self.markers.iter().any(|marker| paths.contains(&Path::new(marker)));
+        if !(paths.is_empty() || has_marker || is_unfinished) {
+            return Err(self.not_ours());
+        } else if let Some(file) = (self.foreign_file)(&paths, is_unfinished) {
+            return Err(error!(
+                InvalidArgument,
+                "replacing it would remove {}, which is no part of it; move that, or write elsewhere",
+                Quoted(&file.to_string_lossy())
+            ));
+        }
+        let all = entries.iter().filter(|entry| !is_mark(entry)).map(|entry| entry.name().into());
+        let (mut indexes, others): (Vec<PathBuf>, _) =
+            all.partition(|path: &PathBuf| self.is_document(path));
+        indexes.sort_by_key(|path| path.iter().count());
+        Ok(OldFiles { indexes, others })
+    }
+
+    fn not_ours(&self) -> crate::base::Error {
+        let marker = self.markers.first().unwrap_or(&"");
+        error!(InvalidArgument, "it exists and has no {marker}, so it is not ours to replace")
+    }
+
+    /// As [`old_files`](Self::old_files), for a folder that we haven't marked ourselves.
+    fn survey(&self, folder: &Location) -> Result<OldFiles> {
+        match folder.list_or_pin()? {
+            Some(entries) => {
+                let is_unfinished = super::refuse_marked(&entries, |_| false).is_err();
+                self.old_files(folder, is_unfinished)
+            }
+            None if folder.exists()? => Err(self.not_ours()),
+            None => Ok(OldFiles::default()),
+        }
+    }
+}
 
 /// Takes a folder's files, from any number of threads.
 #[derive(Clone)]
 pub(crate) struct FolderWriter {
     pub location: Location,
+    rules: FolderRules,
     /// It is gone once it is committed or cancelled.
     folder: Arc<RwLock<Option<Box<dyn NewFolder>>>>,
     cancellation: Cancellation,
@@ -22,44 +94,30 @@ pub(crate) struct FolderWriter {
 }
 
 impl FolderWriter {
-    /// Only a folder that has a file with the name of one of the `markers`, or nothing, is ever replaced.
     pub(super) fn create(
         location: &Location,
-        markers: &'static [&'static str],
+        rules: FolderRules,
         cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<Self> {
-        let is_marker = |file: &Location| markers.contains(&file.name().as_str());
-        let has_files = match location.list()? {
-            Some(files) if files.iter().any(is_marker) => true,
-            Some(files) if files.is_empty() && location.folders()?.is_empty() => false,
-            None if location.store.open(&location.path)?.is_none() => false,
-            _ => {
-                return Err(error!(
-                    InvalidArgument,
-                    "it exists and has no {}, so it is not ours to replace",
-                    markers.first().unwrap_or(&"")
-                ));
-            }
-        };
-        let folder = match location.store.create_folder(&location.path)? {
-            Some(folder) => folder,
+        // The commit looks again. This only saves the work of a write that it would refuse.
+        let old = rules.survey(location)?;
+        let folder = match location.backend.renaming() {
+            Some(renaming) => renaming.create_folder(&location.absolute())?,
             None => {
-                let old = if has_files { files_below(location)? } else { BTreeSet::new() };
-                Box::new(FileByFile {
-                    location: location.clone(),
-                    markers,
-                    old,
-                    new: Mutex::default(),
-                })
+                let is_new = old.indexes.is_empty() && old.others.is_empty();
+                Box::new(FileByFile::new(location, rules, is_new)?)
             }
         };
-        let (location, cancellation, progress) =
-            (location.clone(), cancellation.clone(), progress.clone());
-        Ok(Self { location, folder: Arc::new(RwLock::new(Some(folder))), cancellation, progress })
+        Ok(Self {
+            location: location.clone(),
+            rules,
+            folder: Arc::new(RwLock::new(Some(folder))),
+            cancellation: cancellation.clone(),
+            progress: progress.clone(),
+        })
     }
 
-    #[cfg_attr(not(feature = "zarr"), expect(dead_code))]
     pub fn add(
         &self,
         relative: &str,
@@ -98,8 +156,10 @@ impl NewBlob for PendingFolder {
         Ok(())
     }
 
-    fn commit(self: Box<Self>) -> io::Result<()> {
-        self.0.take().ok_or_else(cancelled)?.commit()
+    fn commit(self: Box<Self>) -> io::Result<Option<String>> {
+        let FolderWriter { location, rules, .. } = &self.0;
+        let check_old = |old: &Path| Ok(rules.survey(&location.at(old.into())).map(drop)?);
+        self.0.take().ok_or_else(cancelled)?.commit(&check_old).map(|()| None)
     }
 }
 
@@ -109,93 +169,80 @@ impl Drop for PendingFolder {
     }
 }
 
-fn files_below(folder: &Location) -> Result<BTreeSet<PathBuf>> {
-    let (mut files, mut level) = (BTreeSet::new(), vec![folder.clone()]);
-    while !level.is_empty() {
-        let listings = Ahead::each(&std::mem::take(&mut level), |folder| {
-            Ok((folder.list()?, folder.folders()?))
-        });
-        for listing in listings {
-            let (own, below) = listing?;
-            files.extend(own.into_iter().flatten().map(|file| file.path));
-            level.extend(below);
-        }
-    }
-    Ok(files)
-}
-
-/// A folder in a store that can't rename one. It has no marker while its files are of two versions.
+/// A folder in a store that can't rename one.
 struct FileByFile {
     location: Location,
-    markers: &'static [&'static str],
-    old: BTreeSet<PathBuf>,
-    new: Mutex<Vec<Added>>,
+    rules: FolderRules,
+    staged: Mutex<Vec<Staged>>,
+    /// Where there was nothing, files go to their places at once, and need not wait in a spool. The time is that of
+    /// the last look at the mark.
+    streaming: Option<Mutex<(Exchange, Option<SystemTime>)>>,
 }
 
-/// A new file, and what waits for its commit unless it has had that.
-type Added = (PathBuf, Option<Box<dyn NewBlob>>);
-
 impl FileByFile {
-    fn is_marker(&self, path: &Path) -> bool {
-        self.markers.iter().any(|marker| path.ends_with(marker))
+    fn new(location: &Location, rules: FolderRules, is_new: bool) -> Result<Self> {
+        let mut folder =
+            Self { location: location.clone(), rules, staged: Mutex::default(), streaming: None };
+        if is_new {
+            let exchange = folder.begin_exchange(true)?;
+            let old = rules.old_files(location, exchange.earlier().is_some())?;
+            // Another writer may have come and gone since the first look.
+            if old.indexes.is_empty() && old.others.is_empty() {
+                folder.streaming = Some(Mutex::new((exchange, location.backend.now())));
+            }
+        }
+        Ok(folder)
     }
 
-    fn commit_all(&self, blobs: Vec<(PathBuf, Box<dyn NewBlob>)>) -> io::Result<()> {
-        let mut committing = Ahead::new();
-        for (_, blob) in blobs {
-            committing.push(self.location.is_remote(), || Ok(blob.commit()?));
-        }
-        Ok(committing.collect::<Result<()>>()?)
+    fn begin_exchange(&self, is_streaming: bool) -> Result<Exchange> {
+        Exchange::begin(&self.location.child(FOLDER_MARK), Footprint::Tree, is_streaming)
     }
 }
 
 impl NewFolder for FileByFile {
-    fn add(
-        &self,
-        relative: &Path,
-        fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let path = self.location.path.join(relative);
-        let mut blob = self.location.store.create(&path, &path)?;
+    fn add(&self, relative: &Path, fill: Fill<'_>) -> io::Result<()> {
+        let file = self.location.child(relative);
+        let mut blob = file.create(&file)?;
         fill(&mut blob)?;
         blob.close()?;
-        // Where there was nothing, a file that no marker leads to changes nothing for any reader.
-        if self.old.is_empty() && !self.is_marker(&path) {
-            locked(&self.new).push((path, None));
-            return blob.commit();
+        let Some(streaming) = self.streaming.as_ref().filter(|_| !self.rules.is_document(relative))
+        else {
+            locked(&self.staged).push((relative.into(), blob));
+            return Ok(());
+        };
+        {
+            let (exchange, checked) = &mut *locked(streaming);
+            let now = self.location.backend.now();
+            if checked.is_none_or(|checked| now > Some(checked + STREAMING_CHECK)) {
+                exchange.check_mark()?;
+                *checked = now;
+            }
+            exchange.note_put(relative, None);
         }
-        locked(&self.new).push((path, Some(blob)));
+        let version = blob.commit()?;
+        locked(streaming).0.note_put(relative, version);
         Ok(())
     }
 
-    fn commit(self: Box<Self>) -> io::Result<()> {
-        let (new, store) = (std::mem::take(&mut *locked(&self.new)), &self.location.store);
-        let kept: BTreeSet<&PathBuf> = new.iter().map(|(path, _)| path).collect();
-        let gone = self.old.iter().filter(|path| self.is_marker(path) || !kept.contains(path));
-        let (old_markers, stale): (Vec<_>, Vec<_>) =
-            gone.cloned().partition(|path| self.is_marker(path));
-        let waiting = new.into_iter().filter_map(|(path, blob)| Some((path, blob?)));
-        let (markers, others): (Vec<_>, Vec<_>) =
-            waiting.partition(|(path, _)| self.is_marker(path));
-        let (own, inner) =
-            markers.into_iter().partition(|(path, _)| path.parent() == Some(&self.location.path));
-        store.remove(&old_markers)?;
-        self.commit_all(others)?;
-        store.remove(&stale)?;
-        self.commit_all(inner)?;
-        self.commit_all(own)
-    }
-}
-
-impl Drop for FileByFile {
-    fn drop(&mut self) {
-        let new = std::mem::take(&mut *locked(&self.new));
-        let committed = Vec::from_iter(
-            new.into_iter().filter(|(_, blob)| blob.is_none()).map(|(path, _)| path),
-        );
-        if !committed.is_empty() {
-            // Nobody is left to tell of a failure.
-            let _ = self.location.store.remove(&committed);
-        }
+    fn commit(mut self: Box<Self>, _: &dyn Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+        let (mut exchange, old) = match self.streaming.take() {
+            Some(streaming) => (
+                streaming.into_inner().unwrap_or_else(PoisonError::into_inner).0,
+                OldFiles::default(),
+            ),
+            None => {
+                let exchange = self.begin_exchange(false)?;
+                let old = self.rules.old_files(&self.location, exchange.earlier().is_some())?;
+                (exchange, old)
+            }
+        };
+        let staged = std::mem::take(&mut *locked(&self.staged));
+        let (documents, others): (Vec<_>, _) =
+            staged.into_iter().partition(|(path, _)| self.rules.is_document(path));
+        let (own, inner) = documents.into_iter().partition(|(path, _)| path.iter().count() == 1);
+        exchange.replace(&old, others)?;
+        exchange.put_indexes(inner)?;
+        exchange.put_indexes(own)?;
+        Ok(exchange.finish()?)
     }
 }

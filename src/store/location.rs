@@ -1,54 +1,114 @@
 //! A path in a store.
 
+use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::fmt;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Region, Store, Versions};
+use super::backend::{Backend, OpenFile};
+use super::snapshot::{Entries, Snapshot};
+use super::{ListEntry, NewBlob, Region, Version, Versions, changed, is_denied};
 use crate::base::{Error, Quoted, Result, error};
 
+/// More paths than this would take gigabytes.
+const MAX_FILES_BELOW: usize = 1 << 26;
+
 /// A file or a folder, which need not exist. It displays as messages call it.
+///
+/// The locations of an input share its [`Snapshot`], and see the store as it was. Those of an output see it as it is.
 #[derive(Clone)]
 pub(crate) struct Location {
-    pub(super) store: Arc<dyn Store>,
-    pub(super) path: PathBuf,
-    /// Every file that is reached from here must have its version in these.
-    pub versions: Option<Versions>,
+    pub(super) backend: Arc<dyn Backend>,
+    /// As the caller gave it.
+    path: PathBuf,
+    /// The process's current folder at that time, which may be another by now.
+    base: Option<Arc<Path>>,
+    snapshot: Option<Arc<Snapshot>>,
 }
 
 impl Location {
-    pub fn new(store: Arc<dyn Store>, path: impl AsRef<Path>) -> Self {
-        Self { store, path: path.as_ref().into(), versions: None }
+    pub(super) fn new(backend: Arc<dyn Backend>, path: &Path, base: Option<PathBuf>) -> Self {
+        Self { backend, path: path.into(), base: base.map(Arc::from), snapshot: None }
+    }
+
+    /// The same place as an input, from this moment on.
+    pub fn snapshot(self, versions: Option<Versions>) -> Self {
+        let snapshot = Snapshot::new(Arc::clone(&self.backend), versions);
+        Self { snapshot: Some(Arc::new(snapshot)), ..self }
+    }
+
+    /// The same place without its snapshot.
+    pub fn live(&self) -> Self {
+        Self { snapshot: None, ..self.clone() }
     }
 
     /// Another path of the same store.
     pub fn at(&self, path: PathBuf) -> Self {
-        Self { store: Arc::clone(&self.store), path, versions: self.versions.clone() }
+        Self { path, ..self.clone() }
     }
 
-    pub fn child(&self, name: impl AsRef<Path>) -> Self {
-        self.at(self.path.join(name))
+    /// For a name that we choose, or that a listing gives. For one from a file, use [`sibling`](Self::sibling).
+    pub fn child(&self, name: impl AsRef<OsStr>) -> Self {
+        let joined = self.backend.join(&self.path, name.as_ref());
+        // What is no valid URL fails when it is opened.
+        self.at(joined.unwrap_or_else(|_| self.path.join(name.as_ref())))
+    }
+
+    pub fn parent(&self) -> Self {
+        self.at(self.backend.parent(&self.path))
+    }
+
+    /// The file of this name in the same folder.
+    pub fn with_name(&self, name: &str) -> Self {
+        self.parent().child(name)
+    }
+
+    /// A path that this file names, which must lie in its folder or below.
+    pub fn sibling(&self, relative: &str) -> Result<Self> {
+        let mut path = self.backend.parent(&self.path);
+        for part in Path::new(relative).components() {
+            match part {
+                Component::Normal(name) => path = self.backend.join(&path, name)?,
+                Component::CurDir => {}
+                _ => {
+                    return Err(error!(
+                        Malformed,
+                        "a path in a file must be relative, and have no .."
+                    ));
+                }
+            }
+        }
+        Ok(self.at(path))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// The path that the store is given.
+    pub fn absolute(&self) -> Cow<'_, Path> {
+        match &self.base {
+            Some(base) => base.join(&self.path).into(),
+            None => self.path.as_path().into(),
+        }
+    }
+
     pub fn is_remote(&self) -> bool {
-        self.store.is_remote()
+        self.backend.is_remote()
     }
 
     /// The last part of the path. What is not UTF-8 in it is replaced.
     pub fn name(&self) -> String {
-        self.store.file_name(&self.path).to_string_lossy().into()
+        self.backend.file_name(&self.path).to_string_lossy().into()
     }
 
     /// The name, for a format that writes it into a file.
     pub fn exact_name(&self) -> Result<String> {
-        let name =
-            self.store.file_name(&self.path).into_string().ok().filter(|name| !name.is_empty());
-        name.ok_or_else(|| error!(InvalidArgument, "a file that others name needs a name in UTF-8"))
+        let name = self.backend.file_name(&self.path).into_string().ok();
+        name.filter(|name| !name.is_empty())
+            .ok_or_else(|| error!(InvalidArgument, "a file that others name needs a name in UTF-8"))
     }
 
     /// The name without its extension.
@@ -60,88 +120,13 @@ impl Location {
         Some(Path::new(&self.name()).extension()?.to_string_lossy().into())
     }
 
-    /// The file of this name in the same folder. For a name that an input gives, use
-    /// [`open_sibling`](Self::open_sibling).
-    pub fn with_name(&self, name: &str) -> Self {
-        self.at(self.path.with_file_name(name))
+    /// A path that is the same for all the names of one file, if that exists.
+    pub fn identity(&self) -> Option<PathBuf> {
+        self.backend.identity(&self.absolute())
     }
 
     pub fn is_same_file(&self, other: &Self) -> bool {
-        self.store.is_same_file(&self.path, &other.path)
-    }
-
-    /// The files in it, if it is a folder.
-    pub fn list(&self) -> Result<Option<Vec<Self>>> {
-        let child = |name| self.child(name);
-        Ok(self.store.list(&self.path)?.map(|names| names.into_iter().map(child).collect()))
-    }
-
-    /// The folders in this folder.
-    pub fn folders(&self) -> Result<Vec<Self>> {
-        let child = |name| self.child(name);
-        Ok(self.store.list_folders(&self.path)?.into_iter().map(child).collect())
-    }
-
-    /// The names of the files in its folder. A folder that may be used but not listed has none.
-    pub fn names_beside(&self) -> Result<Vec<String>> {
-        let names = match self.store.list(&self.path.with_file_name("")) {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
-            names => names?,
-        };
-        Ok(names.into_iter().flatten().filter_map(|name| name.into_string().ok()).collect())
-    }
-
-    pub fn read_stream(&self) -> Result<Option<Box<dyn Read + Send>>> {
-        Ok(self.store.read_stream(&self.path)?)
-    }
-
-    pub fn open(&self) -> Result<Region<'static>> {
-        self.open_path(&self.path)
-    }
-
-    /// Whether there is a file that may be read. A failure of the network is no answer to that.
-    pub fn exists(&self) -> Result<bool> {
-        match self.store.open(&self.path) {
-            Err(error) if self.is_remote() && error.kind() != io::ErrorKind::PermissionDenied => {
-                Err(error.into())
-            }
-            opened => Ok(matches!(opened, Ok(Some(_)))),
-        }
-    }
-
-    /// A file that this one names, which must lie in its folder or below.
-    pub fn open_sibling(&self, relative: &str) -> Result<Region<'static>> {
-        let opened = self.sibling_path(relative).and_then(|path| self.open_path(&path));
-        opened.map_err(|error| error.within(Quoted(relative)))
-    }
-
-    /// As [`open_sibling`](Self::open_sibling), for one of very many files, any of which may be missing.
-    #[cfg(feature = "zarr")]
-    pub fn find_sibling(&self, relative: &str) -> Result<Option<Region<'static>>> {
-        let opened = self.sibling_path(relative).and_then(|path| {
-            self.store.open_once(&path)?.map(|blob| self.region_of(&path, blob)).transpose()
-        });
-        opened.map_err(|error| error.within(Quoted(relative)))
-    }
-
-    fn sibling_path(&self, relative: &str) -> Result<PathBuf> {
-        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if !Path::new(relative).components().all(stays_inside) {
-            return Err(error!(Malformed, "a path in a file must be relative, and have no .."));
-        }
-        Ok(self.store.resolve(&self.path, relative.as_ref())?)
-    }
-
-    fn open_path(&self, path: &Path) -> Result<Region<'static>> {
-        let missing = || io::Error::new(io::ErrorKind::NotFound, "there is no such file");
-        self.region_of(path, self.store.open(path)?.ok_or_else(missing)?)
-    }
-
-    fn region_of(&self, path: &Path, blob: Arc<dyn super::Blob>) -> Result<Region<'static>> {
-        self.versions
-            .iter()
-            .try_for_each(|versions| versions.check(self.store.describe(path), blob.as_ref()))?;
-        Ok(Region::of_blob(blob))
+        self.identity().is_some_and(|own| Some(own) == other.identity())
     }
 
     /// Names this file in the error.
@@ -150,9 +135,216 @@ impl Location {
     }
 }
 
+/// Folders.
+impl Location {
+    /// The entries of this folder, or `None` if it is none.
+    pub fn list(&self) -> Result<Option<Entries>> {
+        Ok(match &self.snapshot {
+            Some(snapshot) => snapshot.list(&self.absolute())?,
+            None => self.backend.list(&self.absolute())?.map(Entries::from),
+        })
+    }
+
+    /// As [`list`](Self::list). A web server's folder has no entries, and nor has one that may be used but not listed.
+    pub fn list_if_allowed(&self) -> Result<Entries> {
+        match self.list() {
+            Err(error) if cannot_be_listed(&error) => Ok(Entries::default()),
+            entries => Ok(entries?.unwrap_or_default()),
+        }
+    }
+
+    /// The entries, if a path that the caller has named is a folder. If it is a file, its version is now fixed.
+    pub fn list_or_pin(&self) -> Result<Option<Entries>> {
+        let path = self.absolute();
+        let pin = || match &self.snapshot {
+            Some(snapshot) => snapshot.open_named(&path),
+            None => self.backend.open_as_of(&path, None),
+        };
+        if self.backend.is_stream(&path) {
+            return Ok(None);
+        } else if !self.is_remote() {
+            return match self.list()? {
+                None => Ok(pin().map(|_| None)?),
+                entries => Ok(entries),
+            };
+        }
+        // The path is tried as a file first, since many who may read a bucket may not list it.
+        let has_slash = self.path.to_string_lossy().ends_with(std::path::is_separator);
+        let as_file = match if has_slash { Ok(None) } else { pin() } {
+            // Some programs mark a folder with an empty object of its name.
+            Ok(Some(file)) if file.version.len > 0 => return Ok(None),
+            Err(error) if !is_denied(&error) => return Err(error.into()),
+            as_file => as_file,
+        };
+        match self.list() {
+            Ok(Some(entries)) => Ok(Some(entries)),
+            Err(error) if !cannot_be_listed(&error) => Err(error),
+            Err(error)
+                if error.io_error().is_some_and(is_denied) && matches!(as_file, Ok(None)) =>
+            {
+                Err(error)
+            }
+            _ => Ok(as_file.map(|_| None)?),
+        }
+    }
+
+    /// Fixes the version of all that lies below this folder of an input, if that is little and may be listed. It
+    /// tells whether it has.
+    pub fn pin_tree(&self) -> Result<bool> {
+        let Some(snapshot) = &self.snapshot else { return Ok(false) };
+        match snapshot.list_tree(&self.absolute()).map_err(Error::from) {
+            Err(error) if cannot_be_listed(&error) => Ok(false),
+            is_pinned => is_pinned,
+        }
+    }
+
+    /// Makes this folder, and those above it. A bucket has none to make.
+    pub fn make_folder(&self) -> io::Result<()> {
+        self.backend.renaming().map_or(Ok(()), |renaming| renaming.make_folder(&self.absolute()))
+    }
+
+    /// Whether [`list`](Self::list) needs no request.
+    pub fn is_listed(&self) -> bool {
+        self.snapshot.as_ref().is_some_and(|snapshot| snapshot.has_listed(&self.absolute()))
+    }
+
+    /// All but the folders at any depth below this one, as they are now. Each is named by its relative path.
+    pub fn files_below(&self) -> Result<Vec<ListEntry>> {
+        let root = self.absolute();
+        let tree = self.backend.list_tree(&root, MAX_FILES_BELOW)?;
+        let tree =
+            tree.ok_or_else(|| error!(LimitExceeded, "it has over {MAX_FILES_BELOW} files"))?;
+        let mut files = Vec::new();
+        for (folder, entries) in tree {
+            let relative = folder.strip_prefix(&root).unwrap_or(&folder);
+            for entry in entries.into_iter().filter(|entry| !entry.is_own_folder()) {
+                files.push(ListEntry { name: relative.join(entry.name).into(), kind: entry.kind });
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// Files.
+impl Location {
+    /// A reader, if this is a pipe or a device.
+    pub fn read_stream(&self) -> Result<Option<Box<dyn Read + Send>>> {
+        let path = self.absolute();
+        let was_file = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.has_bytes(&path));
+        Ok((!was_file && self.backend.is_stream(&path))
+            .then(|| self.backend.read_stream(&path))
+            .transpose()?)
+    }
+
+    pub fn open(&self) -> Result<Region<'static>> {
+        required(self.open_if_there()?)
+    }
+
+    /// Whether there is a file that may be read. A failure of the network is no answer to that.
+    pub fn exists(&self) -> Result<bool> {
+        match self.open_if_there() {
+            Err(error) if is_denied(&error) => Ok(false),
+            file => Ok(file?.is_some()),
+        }
+    }
+
+    /// Opens a [`sibling`](Self::sibling).
+    pub fn open_sibling(&self, relative: &str) -> Result<Region<'static>> {
+        let opened = self.sibling(relative).and_then(|sibling| {
+            let path = sibling.absolute();
+            let end = || self.backend.confine(&self.absolute(), &path);
+            required(match &self.snapshot {
+                Some(snapshot) => snapshot.open(&path, end)?,
+                None => self.backend.open_as_of(&end()?, None)?,
+            })
+        });
+        opened.map_err(|error| error.within(Quoted(relative)))
+    }
+
+    /// As [`open_sibling`](Self::open_sibling), for one of very many files, any of which may be absent. Before its
+    /// answer is trusted, a [`Witness`] must show that the folder is still the same.
+    pub fn find_sibling(&self, relative: &str) -> Result<Option<Region<'static>>> {
+        Ok(self.find(relative)?.map(|(_, file)| Region::of_blob(file.blob)))
+    }
+
+    /// As [`find_sibling`](Self::find_sibling), for a file that describes those around it.
+    pub fn find_witness(&self, relative: &str) -> Result<Option<(Region<'static>, Witness)>> {
+        let Some((file, OpenFile { blob, version })) = self.find(relative)? else {
+            return Ok(None);
+        };
+        if let Some(snapshot) = &self.snapshot {
+            snapshot.check_elsewhere(&file.absolute(), version.portable())?;
+        }
+        Ok(Some((Region::of_blob(blob), Witness { file, version })))
+    }
+
+    /// Starts a new version of this file.
+    pub fn create(&self, like: &Self) -> io::Result<Box<dyn NewBlob>> {
+        self.backend.create_like(&self.absolute(), &like.absolute())
+    }
+
+    /// A small file that waits for its commit.
+    pub fn stage(&self, bytes: &[u8]) -> io::Result<Box<dyn NewBlob>> {
+        let mut blob = self.create(self)?;
+        blob.write_all(bytes)?;
+        blob.close().map(|()| blob)
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> io::Result<()> {
+        self.stage(bytes)?.commit().map(drop)
+    }
+
+    fn open_if_there(&self) -> io::Result<Option<OpenFile>> {
+        let path = self.absolute();
+        match &self.snapshot {
+            Some(snapshot) => snapshot.open(&path, || Ok(path.to_path_buf())),
+            None => self.backend.open_as_of(&path, None),
+        }
+    }
+
+    fn find(&self, relative: &str) -> Result<Option<(Self, OpenFile)>> {
+        let found = self.sibling(relative).and_then(|sibling| {
+            let path = sibling.absolute();
+            let end = || self.backend.confine(&self.absolute(), &path);
+            let file = match &self.snapshot {
+                Some(snapshot) => snapshot.find(&path, end)?,
+                None => self.backend.open_as_of(&end()?, None)?,
+            };
+            Ok(file.map(|file| (sibling.clone(), file)))
+        });
+        found.map_err(|error| error.within(Quoted(relative)))
+    }
+}
+
+/// A file that stands for its folder. Whoever moves, removes or replaces the folder also does that to this file.
+#[derive(Clone)]
+pub(crate) struct Witness {
+    file: Location,
+    version: Version,
+}
+
+impl Witness {
+    pub fn check(&self) -> Result<()> {
+        match self.file.live().open_if_there()? {
+            Some(now) if now.version.agrees_with(&self.version) => Ok(()),
+            _ => Err(changed().into()),
+        }
+    }
+}
+
+fn required(file: Option<OpenFile>) -> Result<Region<'static>> {
+    let missing = || io::Error::new(io::ErrorKind::NotFound, "there is no such file");
+    Ok(Region::of_blob(file.ok_or_else(missing)?.blob))
+}
+
+/// Whether a listing has failed because it isn't allowed, or because the store has none.
+pub(crate) fn cannot_be_listed(error: &Error) -> bool {
+    error.io_error().is_some_and(|io| is_denied(io) || io.kind() == io::ErrorKind::Unsupported)
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.store.describe(&self.path))
+        f.write_str(&self.backend.describe(&self.path))
     }
 }
 

@@ -19,6 +19,7 @@
 //! ```
 
 mod ahead;
+mod backend;
 mod blob;
 mod chain;
 #[cfg(any(feature = "npz", feature = "pytorch"))]
@@ -26,32 +27,34 @@ mod checksummed;
 mod destination;
 #[cfg(feature = "files")]
 mod disk;
-#[cfg(feature = "files")]
+mod exchange;
 mod folder;
 #[cfg(feature = "arrow-60-core")]
 mod headers;
+mod listing;
 mod location;
+mod mark;
 mod memory;
 mod region;
 #[cfg(feature = "remote")]
-mod remote;
+pub(crate) mod remote;
+mod snapshot;
 mod spool;
 #[cfg(feature = "files")]
 mod stores;
 #[cfg_attr(any(not(feature = "files"), target_family = "wasm"), path = "no_temporary.rs")]
 mod temporary;
 mod transaction;
-#[cfg(feature = "files")]
 mod url;
-mod versions;
+pub(crate) mod versions;
 #[cfg(feature = "zarr")]
 mod workers;
 #[cfg(feature = "zarr")]
 mod workspace;
 
-use std::ffi::OsString;
+use std::any::Any;
 use std::fmt::Debug;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -62,21 +65,26 @@ pub(crate) use checksummed::Checksummed;
 pub(crate) use destination::{Destination, ProgressCallback};
 #[cfg(feature = "files")]
 pub use disk::Disk;
-#[cfg(feature = "files")]
-pub(crate) use folder::FolderWriter;
-pub(crate) use location::Location;
+pub(crate) use exchange::{Exchange, Footprint, OldFiles, Staged};
+pub(crate) use folder::{FolderRules, FolderWriter};
+pub use listing::ListEntry;
+pub(crate) use listing::{EntryKind, Version};
+pub(crate) use location::{Location, Witness, cannot_be_listed};
+pub(crate) use mark::{FOLDER_MARK, MARK_SUFFIX, Mark, is_mark, refuse_marked};
 pub use memory::Memory;
 pub(crate) use region::{Region, RegionReader};
 #[cfg(feature = "remote")]
-pub use remote::{Job, Remote, StagedFile};
+pub use remote::Remote;
+#[cfg(feature = "remote")]
+pub(crate) use remote::{StagedFile, Staging};
+pub(crate) use snapshot::Entries;
 pub(crate) use spool::{Budget, Spool};
 #[cfg(feature = "files")]
 pub(crate) use stores::Stores;
 pub use transaction::Cancellation;
 pub(crate) use transaction::Transaction;
-#[cfg(feature = "files")]
 pub use url::describe;
-pub use versions::Versions;
+pub(crate) use versions::Versions;
 #[cfg(feature = "zarr")]
 pub(crate) use workers::{share_out, threads};
 #[cfg(feature = "zarr")]
@@ -85,86 +93,42 @@ pub(crate) use workspace::Workspace;
 /// In a remote file, fetching a gap of up to this size is cheaper than another request.
 pub(crate) const NEAR_BYTES: u64 = 128 << 10;
 
-/// Files by their paths. The first four methods are all that most stores need.
-pub trait Store: Debug + Send + Sync {
+/// Files by their paths.
+///
+/// Every format works in a store, with its folders and shards. An output of several files is as safe there as in a
+/// bucket: it reads as the old one, as the new one, or not at all.
+pub trait Store: Any + Debug + Send + Sync {
     /// The file as it is now, or `None` if there is none.
     ///
     /// # Errors
     ///
-    /// The store's own, as for every method here.
+    /// The store's own. A failure must never be given as `None`, since an absent chunk reads as its fill value.
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>>;
 
-    /// The names of the files in a folder, in any order, or `None` if the path is no folder.
-    #[expect(clippy::missing_errors_doc)]
-    fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>>;
+    /// The files and the folders in a folder, in any order, or `None` if the path is no folder.
+    ///
+    /// # Errors
+    ///
+    /// The store's own. One that has no listings fails with [`io::ErrorKind::Unsupported`].
+    fn list(&self, folder: &Path) -> io::Result<Option<Vec<ListEntry>>>;
 
-    /// Starts a file, which no reader sees before it is committed. It takes the place of
-    /// `replaces`, which is `path` itself unless a checkpoint changes its files' names. If that
-    /// exists, the new file gets its permissions.
-    #[expect(clippy::missing_errors_doc)]
-    fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>>;
+    /// Starts a file, which no reader sees before it is committed.
+    ///
+    /// # Errors
+    ///
+    /// The store's own.
+    fn create(&self, path: &Path) -> io::Result<Box<dyn NewBlob>>;
 
-    /// Removes files of one folder, once all that was committed there is safe. A missing one is no
-    /// error.
-    #[expect(clippy::missing_errors_doc)]
+    /// Removes files, once all that was committed before is safe. A missing one is no error.
+    ///
+    /// # Errors
+    ///
+    /// The store's own.
     fn remove(&self, paths: &[PathBuf]) -> io::Result<()>;
-
-    /// The names of the folders in a folder, in any order. A table's parts may lie in those.
-    #[expect(clippy::missing_errors_doc)]
-    fn list_folders(&self, _folder: &Path) -> io::Result<Vec<OsString>> {
-        Ok(Vec::new())
-    }
-
-    /// As [`open`](Self::open), for one of very many files, which a store that remembers files should forget.
-    #[expect(clippy::missing_errors_doc)]
-    fn open_once(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        self.open(path)
-    }
-
-    /// Starts a folder that takes the place of the one at `path` in one step, if the store can do that. If
-    /// not, the files are committed one by one, and those that mark the folder last.
-    #[expect(clippy::missing_errors_doc)]
-    fn create_folder(&self, _path: &Path) -> io::Result<Option<Box<dyn NewFolder>>> {
-        Ok(None)
-    }
-
-    /// The path of a file that the input at `input` names. `relative` has no root and no `..`. A
-    /// store that has links refuses one that leads somewhere else.
-    #[expect(clippy::missing_errors_doc)]
-    fn resolve(&self, input: &Path, relative: &Path) -> io::Result<PathBuf> {
-        Ok(input.with_file_name("").join(relative))
-    }
-
-    /// Whether two paths lead to one file.
-    fn is_same_file(&self, a: &Path, b: &Path) -> bool {
-        a == b
-    }
-
-    /// The last part of a path, whose extension tells a format.
-    fn file_name(&self, path: &Path) -> OsString {
-        path.file_name().unwrap_or_default().into()
-    }
 
     /// Whether each call waits for a network, so that many files should be opened at a time.
     fn is_remote(&self) -> bool {
         false
-    }
-
-    /// What messages call the file.
-    fn describe(&self, path: &Path) -> String {
-        path.display().to_string()
-    }
-
-    /// A reader, if the path is a pipe or a device, which can only be read in order.
-    #[expect(clippy::missing_errors_doc)]
-    fn read_stream(&self, _path: &Path) -> io::Result<Option<Box<dyn Read + Send>>> {
-        Ok(None)
-    }
-
-    /// A writer, if the path is a pipe or a device, which can't be replaced.
-    #[expect(clippy::missing_errors_doc)]
-    fn write_stream(&self, _path: &Path) -> io::Result<Option<Box<dyn Write + Send>>> {
-        Ok(None)
     }
 }
 
@@ -177,33 +141,13 @@ pub trait NewBlob: Write + Send {
     /// The store's own.
     fn close(&mut self) -> io::Result<()>;
 
-    /// Makes the closed file appear under its path, whole.
+    /// Makes the closed file appear under its path, whole. It gives the file's [version](Blob::version), if the store
+    /// has such, by which a second writer is noticed.
     ///
     /// # Errors
     ///
     /// The store's own. An older file of that path is then as it was.
-    fn commit(self: Box<Self>) -> io::Result<()>;
-}
-
-/// A folder that is being written, by any number of threads. Dropped before its commit, it leaves nothing.
-pub trait NewFolder: Send + Sync {
-    /// Adds a file, whose bytes `fill` writes. `relative` has no root and no `..`.
-    ///
-    /// # Errors
-    ///
-    /// The store's own, and those of `fill`.
-    fn add(
-        &self,
-        relative: &Path,
-        fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>,
-    ) -> io::Result<()>;
-
-    /// Makes the folder appear under its path, with none of an older one's files.
-    ///
-    /// # Errors
-    ///
-    /// The store's own.
-    fn commit(self: Box<Self>) -> io::Result<()>;
+    fn commit(self: Box<Self>) -> io::Result<Option<String>>;
 }
 
 /// No lock here guards a state that a panic could leave half changed.
@@ -211,6 +155,18 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn changed() -> io::Error {
-    io::Error::other("the file has changed since it was opened")
+pub(crate) fn changed() -> io::Error {
+    io::Error::other("it has changed since it was opened")
+}
+
+pub(crate) fn dangling_link() -> io::Error {
+    io::Error::other("it is a symbolic link that leads nowhere")
+}
+
+pub(crate) fn no_regular_file() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, "it is no regular file")
+}
+
+fn is_denied(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
 }

@@ -1,9 +1,11 @@
 //! Which store a path is in.
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Disk, Location, Store};
+use super::backend::{Backend, PlainStore};
+use super::{Disk, Location, Store, url};
 
 /// The caller's own store has all paths. Without one, URLs are remote and the rest is on the disk.
 #[derive(Clone, Debug, Default)]
@@ -15,26 +17,32 @@ pub(crate) struct Stores {
 }
 
 impl Stores {
-    pub fn for_writing(&self, path: &Path) -> Location {
-        #[cfg(feature = "remote")]
-        if self.is_remote(path) {
-            return Location::new(Arc::new(self.remote.clone()), path);
-        }
-        Location::new(self.own.clone().unwrap_or_else(|| Arc::new(self.disk)), path)
-    }
-
     /// A file that can only be downloaded whole is cut off after more than `max_bytes`.
     #[cfg_attr(not(feature = "remote"), expect(unused_variables))]
-    pub fn for_reading(&self, path: &Path, max_bytes: u64) -> Location {
+    pub fn locate(&self, path: &Path, max_bytes: u64) -> Location {
+        let own = self.own.as_deref().map(|store| store as &dyn Any);
         #[cfg(feature = "remote")]
-        if self.is_remote(path) {
-            return Location::new(Arc::new(self.remote.snapshot(max_bytes)), path);
+        {
+            if let Some(staging) = own.and_then(<dyn Any>::downcast_ref::<super::Staging>) {
+                return Location::new(Arc::new(staging.clone()), path, None);
+            }
+            let for_url = Some(&self.remote).filter(|_| url::is_supported(path));
+            if let Some(remote) = own.map_or(for_url, <dyn Any>::downcast_ref) {
+                return Location::new(Arc::new(remote.downloading_at_most(max_bytes)), path, None);
+            }
         }
-        self.for_writing(path)
-    }
-
-    #[cfg(feature = "remote")]
-    fn is_remote(&self, path: &Path) -> bool {
-        self.own.is_none() && super::url::is_supported(path)
+        match &self.own {
+            Some(store) if !own.is_some_and(<dyn Any>::is::<Disk>) => Location::new(
+                Arc::new(PlainStore(Arc::clone(store))) as Arc<dyn Backend>,
+                path,
+                None,
+            ),
+            _ => {
+                let is_in_a_folder =
+                    path.is_relative() && !self.disk.is_dash(path) && !url::is_url(path);
+                let base = is_in_a_folder.then(std::env::current_dir).and_then(Result::ok);
+                Location::new(Arc::new(self.disk), path, base)
+            }
+        }
     }
 }

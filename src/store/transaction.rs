@@ -6,8 +6,12 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Destination, Location, NewBlob, ProgressCallback, locked};
-use crate::base::Result;
+use super::folder::PendingFolder;
+use super::{
+    Destination, Exchange, FolderRules, FolderWriter, Footprint, Location, MARK_SUFFIX, Mark,
+    NewBlob, OldFiles, ProgressCallback, locked,
+};
+use crate::base::{Result, error};
 
 /// The files that wait for their commit. Dropping one removes it.
 type Pending = Mutex<Vec<Box<dyn NewBlob>>>;
@@ -77,16 +81,19 @@ pub(super) fn cancelled() -> io::Error {
     io::Error::other("the save was cancelled")
 }
 
+/// Finds the files of the output that is replaced, by its format's rules. It is told of an unfinished commit.
+pub(crate) type Survey = Box<dyn Fn(Option<&Mark>) -> Result<OldFiles> + Send>;
+
 /// The file that the caller has named, and any that its format puts beside it.
 pub(crate) struct Transaction {
     location: Location,
-    /// The first is the named file.
+    /// The first is the named file, and the siblings follow.
     pending: Arc<Pending>,
-    keeps_named_file: bool,
-    stale: Vec<PathBuf>,
+    siblings: Vec<PathBuf>,
+    /// There is one if the old output or the new one has several files.
+    survey: Option<Survey>,
     /// If what the caller has named is a folder.
-    #[cfg(feature = "files")]
-    pub folder: Option<super::FolderWriter>,
+    pub folder: Option<FolderWriter>,
     cancellation: Cancellation,
     progress: ProgressCallback,
 }
@@ -102,20 +109,24 @@ impl Transaction {
         Ok((transaction, destination))
     }
 
-    /// For a format whose folders have a file with the name of one of the `markers`. Nothing can be written
-    /// to the destination.
-    #[cfg(feature = "files")]
+    /// For a format that is a folder. Nothing can be written to the destination.
     pub fn begin_folder(
         location: &Location,
-        markers: &'static [&'static str],
+        rules: FolderRules,
         cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<(Self, Destination<'static>)> {
+        if location.backend.is_staging() {
+            return Err(error!(
+                Unsupported,
+                "many workers can write only files, and not a format that is a folder; convert their output"
+            ));
+        }
         let mut transaction = Self::new(location, cancellation, progress);
         let mut pending = locked(&transaction.pending);
         cancellation.check()?;
-        let folder = super::FolderWriter::create(location, markers, cancellation, progress)?;
-        pending.push(Box::new(super::folder::PendingFolder(folder.clone())));
+        let folder = FolderWriter::create(location, rules, cancellation, progress)?;
+        pending.push(Box::new(PendingFolder(folder.clone())));
         drop(pending);
         transaction.folder = Some(folder);
         let destination = Destination {
@@ -129,9 +140,8 @@ impl Transaction {
         let transaction = Self {
             location: location.clone(),
             pending: Arc::default(),
-            keeps_named_file: true,
-            stale: Vec::new(),
-            #[cfg(feature = "files")]
+            siblings: Vec::new(),
+            survey: None,
             folder: None,
             cancellation: cancellation.clone(),
             progress: progress.clone(),
@@ -147,61 +157,70 @@ impl Transaction {
         &self.location
     }
 
-    /// Writes another file in the same folder, with the permissions of the file `replaces` if that
-    /// exists. Files are committed in the order in which they are written, and the named one last.
+    /// The file that marks this output while its commit is unfinished.
+    pub fn mark(&self) -> Location {
+        self.location.with_name(&format!("{}{MARK_SUFFIX}", self.location.name()))
+    }
+
+    /// Says that the old output or the new one has several files.
+    pub fn replace_several(&mut self, survey: Survey) {
+        self.survey = Some(survey);
+    }
+
+    /// Writes another file in the same folder, with the permissions of `like` unless it replaces one. The siblings
+    /// stand in for the named file, which is then not written. The last of them is the index.
     pub fn write_sibling(
         &mut self,
         name: &str,
-        replaces: &str,
+        like: &Location,
         write: impl FnOnce(&mut Destination<'_>) -> Result<()>,
     ) -> Result<()> {
         let location = self.location.with_name(name);
-        let (index, mut destination) =
-            self.create(&location, &self.location.with_name(replaces))?;
+        let (index, mut destination) = self.create(&location, like)?;
+        self.siblings.push(name.into());
         write(&mut destination)?;
         self.writer(index).with_blob(|blob| blob.close()).map_err(|error| location.locate(error))
     }
 
     /// Starts the named file anew, with the permissions of another. Nothing may be written yet.
-    pub fn set_replaced(&mut self, replaces: &str) -> Result<()> {
-        let (file, replaces) = (&self.location, self.location.with_name(replaces));
-        let mut pending = locked(&self.pending);
-        *pending.first_mut().ok_or_else(cancelled)? =
-            file.store.create(&file.path, &replaces.path)?;
+    pub fn take_permissions_of(&mut self, like: &Location) -> Result<()> {
+        *locked(&self.pending).first_mut().ok_or_else(cancelled)? = self.location.create(like)?;
         Ok(())
     }
 
-    /// Says that the siblings stand in for the named file, which is then not written.
-    pub fn discard_named_file(&mut self) {
-        self.keeps_named_file = false;
-    }
-
-    /// Removes a file of the same folder, after all the new ones are in place.
-    pub fn remove_after_commit(&mut self, name: &str) {
-        self.stale.push(self.location.with_name(name).path);
-    }
-
-    pub fn commit(self) -> Result<()> {
-        if self.keeps_named_file {
+    /// `approve` may refuse to give up the old output's files, which it is told.
+    pub fn commit(self, approve: impl FnOnce(&[Location]) -> Result<()>) -> Result<()> {
+        if self.siblings.is_empty() {
             self.writer(0).with_blob(|blob| blob.close())?;
         }
         // While this is locked, a cancellation can't end the process between two files.
         let mut pending = locked(&self.pending);
         self.cancellation.check()?;
-        let mut blobs = std::mem::take(&mut *pending).into_iter();
-        let named = blobs.next().filter(|_| self.keeps_named_file);
-        blobs.chain(named).try_for_each(NewBlob::commit)?;
-        Ok(self.location.store.remove(&self.stale)?)
+        let mut blobs = std::mem::take(&mut *pending);
+        blobs.drain(..usize::from(!self.siblings.is_empty()));
+        let Some(survey) = self.survey.as_ref().filter(|_| !self.location.backend.is_staging())
+        else {
+            approve(std::slice::from_ref(&self.location))?;
+            return Ok(blobs.into_iter().try_for_each(|blob| blob.commit().map(drop))?);
+        };
+
+        let mut exchange = Exchange::begin(&self.mark(), Footprint::Files, false)?;
+        let (old, folder) = (survey(exchange.earlier())?, self.location.parent());
+        approve(&Vec::from_iter(
+            old.indexes.iter().chain(&old.others).map(|path| folder.child(path)),
+        ))?;
+        let named = [self.location.name().into()];
+        let paths = if self.siblings.is_empty() { &named[..] } else { &self.siblings };
+        let mut files = Vec::from_iter(paths.iter().cloned().zip(blobs));
+        let index = files.split_off(files.len() - usize::from(!self.siblings.is_empty()));
+        exchange.replace(&old, files)?;
+        exchange.put_indexes(index)?;
+        exchange.finish()
     }
 
-    fn create(
-        &self,
-        file: &Location,
-        replaces: &Location,
-    ) -> Result<(usize, Destination<'static>)> {
+    fn create(&self, file: &Location, like: &Location) -> Result<(usize, Destination<'static>)> {
         let mut pending = locked(&self.pending);
-        let blob =
-            self.cancellation.check().and_then(|()| file.store.create(&file.path, &replaces.path));
+        let blob = self.cancellation.check().and_then(|()| file.create(like));
         let index = pending.len();
         pending.push(blob.map_err(|error| file.locate(error))?);
         let destination = Destination {
@@ -282,8 +301,8 @@ mod tests {
             Ok(())
         }
 
-        fn commit(self: Box<Self>) -> io::Result<()> {
-            Ok(())
+        fn commit(self: Box<Self>) -> io::Result<Option<String>> {
+            Ok(None)
         }
     }
 
@@ -298,7 +317,7 @@ mod tests {
     #[test]
     fn a_cancellation_waits_for_a_removal_that_has_begun() {
         let (cancellation, (sender, steps)) = (Cancellation::new(), channel());
-        let location = crate::store::Stores::default().for_reading("a".as_ref(), u64::MAX);
+        let location = crate::store::Stores::default().locate("a".as_ref(), u64::MAX);
         let transaction = Transaction::new(&location, &cancellation, &ProgressCallback::default());
         locked(&transaction.pending).push(Box::new(SlowToRemove(sender)));
         std::thread::spawn(move || drop(transaction));

@@ -6,7 +6,7 @@ use std::path::Path;
 /// The schemes that the feature `remote` opens.
 const SCHEMES: [&str; 5] = ["s3", "gs", "az", "http", "https"];
 
-/// What messages call a path. A URL is shown without its user, its password and its query.
+/// What messages call a path. A URL is shown without its user, its password, its query and its fragment.
 ///
 /// ```
 /// let shown = tensorwire::store::describe("https://me:hush@example.com/a.npy?signature=hush");
@@ -22,7 +22,12 @@ pub fn describe(path: impl AsRef<Path>) -> String {
         authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
     let at = authority.rfind('@').or_else(|| rest.find('@').filter(|_| has_bad_port));
     let rest = at.map_or(rest, |at| &rest[at + 1..]);
-    format!("{scheme}:{slashes}{}", rest.split('?').next().unwrap_or_default())
+    let rest = rest.split('?').next().unwrap_or_default();
+    // A bucket's key may have a `#`, but a token comes as `#NAME=VALUE`.
+    let is_secret =
+        |(_, fragment): &(&str, &str)| scheme.starts_with("http") || fragment.contains('=');
+    let rest = rest.split_once('#').filter(is_secret).map_or(rest, |(before, _)| before);
+    format!("{scheme}:{slashes}{rest}")
 }
 
 /// The scheme in lower case and what follows its colon, if the text is meant as a URL.
@@ -34,6 +39,10 @@ pub(super) fn split(text: &str) -> Option<(String, &str)> {
         scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
     let slashes = if SCHEMES.contains(&scheme.as_str()) { "/" } else { "//" };
     (is_scheme && rest.starts_with(slashes)).then_some((scheme, rest))
+}
+
+pub(super) fn is_url(path: &Path) -> bool {
+    split(&path.to_string_lossy()).is_some()
 }
 
 /// Whether the feature `remote` opens this.

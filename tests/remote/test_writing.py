@@ -69,7 +69,7 @@ def test_ctrl_c_aborts_the_upload_even_if_it_has_stalled(s3, relay, stalled):
     assert s3["a.npy"] == b"old" and not s3.uploads()
 
 
-def test_shards_appear_at_the_end_the_index_last_and_then_the_old_ones_go(s3, relay):
+def test_shards_appear_at_the_end_under_a_mark_and_their_index_last(s3, relay):
     st.save_file(WEIGHTS, "m.safetensors")
     convert = ["convert", "m.safetensors", "-o", s3 / "m.safetensors", "--max-shard-size"]
     tensorwire(*convert, "5MB")
@@ -82,8 +82,16 @@ def test_shards_appear_at_the_end_the_index_last_and_then_the_old_ones_go(s3, re
     relay.reset()
     tensorwire(*convert, "9MB")
     changes = [one for one in relay.requests if one.method != "GET"]
-    assert [one.method for one in changes[-9:]] == ["POST"] * 3 + ["PUT"] + ["DELETE"] * 5
-    assert changes[-6].target.endswith("index.json") and len(s3.names()) == 4
+    commit = [(one.method, one.target.split("?")[0].rsplit(".", 1)[1]) for one in changes[-13:]]
+    assert commit == [
+        *[("PUT", "unfinished")] * 2,
+        ("DELETE", "json"),
+        *[("POST", "safetensors")] * 3,
+        *[("DELETE", "safetensors")] * 5,
+        ("PUT", "json"),
+        ("DELETE", "unfinished"),
+    ]
+    assert len(s3.names()) == 4
     tensorwire("diff", "m.safetensors", s3.url)
 
 

@@ -232,7 +232,11 @@ fn a_folder_is_its_files_in_natural_order() {
         .unwrap();
     assert_eq!(joined[0].load().unwrap().to_vec::<u8>().unwrap(), [1, 2, 10]);
     save(folder.path().join("all.npy"), &[sample(DType::U8)]).unwrap();
-    assert_refused(load(folder.path()), ErrorKind::InvalidArgument, "npy and parquet");
+    assert_refused(
+        load(folder.path()),
+        ErrorKind::InvalidArgument,
+        "npy (\"all.npy\") and parquet",
+    );
     let beside_output = OpenOptions::new().except(folder.path().join("all.npy"));
     assert_eq!(beside_output.open(folder.path()).unwrap().load().unwrap()[0].shape(), [3]);
 }

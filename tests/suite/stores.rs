@@ -17,7 +17,8 @@ struct Folder {
 impl Folder {
     fn names(&self) -> Vec<String> {
         let names = self.store.list(&self.path).unwrap().unwrap_or_default();
-        let mut names: Vec<_> = names.into_iter().map(|name| name.into_string().unwrap()).collect();
+        let mut names: Vec<_> =
+            names.iter().map(|entry| entry.name().to_str().unwrap().to_owned()).collect();
         names.sort();
         names
     }
@@ -27,7 +28,7 @@ impl Folder {
         if path.is_absolute() {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         }
-        let mut blob = self.store.create(&path, &path).unwrap();
+        let mut blob = self.store.create(&path).unwrap();
         blob.write_all(bytes).unwrap();
         blob.close().unwrap();
         blob.commit().unwrap();
@@ -85,7 +86,7 @@ fn a_file_appears_at_its_commit_and_a_dropped_one_leaves_nothing() {
     in_every_store(|folder| {
         let path = folder.path.join("a");
         folder.put("a", b"old");
-        let mut blob = folder.store.create(&path, &path).unwrap();
+        let mut blob = folder.store.create(&path).unwrap();
         blob.write_all(b"new").unwrap();
         assert_eq!(folder.get("a"), b"old");
         drop(blob);
@@ -375,6 +376,8 @@ fn a_url_is_shown_without_its_secrets() {
         ("https://me:p%40ss@host:8/a@b.npy?token=1#x", "https://host:8/a@b.npy"),
         ("s3://KEY:se/cret@bucket/a.npy", "s3://bucket/a.npy"),
         ("HTTP:/me:hush@host/a?hush", "http:/host/a"),
+        ("https://host/a.npy#access_token=hush", "https://host/a.npy"),
+        ("s3://bucket/a#1.npy", "s3://bucket/a#1.npy"),
         ("ftp://token@host", "ftp://host"),
         ("./what?:/a@b", "./what?:/a@b"),
     ] {

@@ -1,6 +1,5 @@
 //! Zarr: any chunking and any slice, what is read for those, the limits, and how a folder is replaced.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
@@ -12,26 +11,24 @@ use tensorwire::*;
 
 use crate::support::*;
 
-/// Notes the files that are opened.
+/// Notes the chunks that are opened.
 #[derive(Debug, Default)]
 struct Watched(Memory, Mutex<Vec<PathBuf>>);
 
 impl Store for Watched {
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        self.1.lock().unwrap().push(path.into());
+        self.1.lock().unwrap().extend(
+            path.parent().filter(|folder| !folder.ends_with("a.zarr")).map(|_| path.into()),
+        );
         self.0.open(path)
     }
 
-    fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>> {
+    fn list(&self, folder: &Path) -> io::Result<Option<Vec<ListEntry>>> {
         self.0.list(folder)
     }
 
-    fn list_folders(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        self.0.list_folders(folder)
-    }
-
-    fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>> {
-        self.0.create(path, replaces)
+    fn create(&self, path: &Path) -> io::Result<Box<dyn NewBlob>> {
+        self.0.create(path)
     }
 
     fn remove(&self, paths: &[PathBuf]) -> io::Result<()> {
@@ -186,15 +183,22 @@ fn a_petabyte_of_fill_is_listed_and_sliced_but_not_read() -> Result<()> {
 
 #[test]
 fn a_sparse_array_is_justified_by_the_chunks_that_it_has() -> Result<()> {
-    let store = described("[1000, 8192]", "[1, 8192]");
-    let options = DecodeOptions::new().limits(Limits::new().expansion_bytes(1000));
-    let load =
-        || OpenOptions::new().store(store.clone()).decode(options.clone()).open("a.zarr")?.load();
-    assert_refused(load(), ErrorKind::LimitExceeded, "expansion");
-    store.0.insert("a.zarr/500.0", vec![1; 8192]);
-    assert_eq!(load()?[0].view::<u8>()?.iter().filter(|element| **element == 1).count(), 8192);
+    let store = described("[5120, 1048576]", "[1, 1048576]");
+    let plan = |limits| {
+        let options =
+            OpenOptions::new().store(store.clone()).decode(DecodeOptions::new().limits(limits));
+        options.open("a.zarr")?.next().unwrap()?.element_bytes()
+    };
+    assert_refused(plan(Limits::new()), ErrorKind::LimitExceeded, "expansion");
+    store.0.insert("a.zarr/500.0", vec![1; 1 << 20]);
+    assert_eq!(plan(Limits::new())?.len(), 5 << 30);
+    assert_refused(
+        plan(Limits::new().expansion_bytes(4 << 30)),
+        ErrorKind::LimitExceeded,
+        "expansion",
+    );
     store.0.insert("a.zarr/3.0", vec![1; 8191]);
-    assert_refused(load(), ErrorKind::Malformed, "\"3.0\"");
+    assert_refused(first(&store).index(0, 3)?.load(), ErrorKind::Malformed, "\"3.0\"");
     Ok(())
 }
 
@@ -224,8 +228,11 @@ fn only_a_zarr_store_is_replaced_and_only_by_a_whole_one() -> anyhow::Result<()>
         writer.write_lazy(opening.open(&path)?.next().unwrap()?.with_name("new"))?;
         writer.finish()?;
         assert_eq!(opening.open(&path)?.load()?, old);
-        assert_eq!(store.list_folders(&path)?, ["new"]);
-        assert_eq!(store.list_folders(folder.path())?, ["a.zarr"]);
+        for (folder, only) in [(path.as_path(), "new"), (folder.path(), "a.zarr")] {
+            let mut entries = store.list(folder)?.unwrap_or_default();
+            entries.retain(ListEntry::is_folder);
+            assert_eq!(Vec::from_iter(entries.iter().map(ListEntry::name)), [only]);
+        }
         let over_its_chunks = saving.clone().format(Format::Zarr).save(path.join("new/c"), &old);
         assert_refused(over_its_chunks, ErrorKind::InvalidArgument, "not ours to replace");
     }

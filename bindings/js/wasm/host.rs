@@ -1,13 +1,12 @@
 //! What JavaScript does for us, as a store, blobs and a writer.
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tensorwire::store::{Blob, NewBlob, Store};
+use tensorwire::store::{Blob, ListEntry, NewBlob, Store};
 
 /// Each touches only the `len` bytes that it is given. Offsets are floats, which hold 53 bits.
 mod imports {
@@ -106,7 +105,7 @@ pub struct Files {
 
 impl Store for Files {
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        let path = self.describe(path);
+        let path = path.strip_prefix(".").unwrap_or(path).to_string_lossy();
         // SAFETY: these are the parts of a slice.
         let found = unsafe { imports::locate(self.source, path.as_ptr(), path.len()) };
         check(!has_failed())?;
@@ -115,22 +114,22 @@ impl Store for Files {
         Ok(found.try_into().ok().map(blob))
     }
 
-    fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>> {
-        Ok((folder == Path::new(".")).then(|| self.names.iter().map(OsString::from).collect()))
+    fn list(&self, folder: &Path) -> io::Result<Option<Vec<ListEntry>>> {
+        if folder.iter().any(|part| part != ".") || self.names.is_empty() {
+            return Ok(None);
+        }
+        let entry = |name: &String| {
+            let file = self.open(name.as_ref())?.ok_or(io::ErrorKind::NotFound)?;
+            Ok(ListEntry::file(name, file.len(), None))
+        };
+        self.names.iter().map(entry).collect::<io::Result<_>>().map(Some)
     }
 
-    fn create(&self, _: &Path, _: &Path) -> io::Result<Box<dyn NewBlob>> {
+    fn create(&self, _: &Path) -> io::Result<Box<dyn NewBlob>> {
         Err(io::ErrorKind::ReadOnlyFilesystem.into())
     }
 
     fn remove(&self, _: &[PathBuf]) -> io::Result<()> {
         Err(io::ErrorKind::ReadOnlyFilesystem.into())
-    }
-
-    fn describe(&self, path: &Path) -> String {
-        match path.strip_prefix(".").unwrap_or(path).to_string_lossy().as_ref() {
-            "" => "the files".into(),
-            name => name.into(),
-        }
     }
 }

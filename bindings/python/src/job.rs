@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use pyo3::prelude::*;
-use tensorwire::store::{self, StagedFile, Versions};
+use tensorwire::internal::{self, StagedFile, Versions};
 
 use crate::errors::{OrRaise, detached, warn};
 use crate::options::{self, Keywords, WRITING, settings};
@@ -48,14 +47,27 @@ pub fn plan(
 }
 
 #[pyclass(frozen, module = "tensorwire")]
-pub struct Job(store::Job);
+pub struct Job(internal::Job);
 
 #[pymethods]
 impl Job {
     #[new]
-    #[pyo3(signature = (folder, id, /, **options))]
-    fn new(folder: PathBuf, id: &str, options: Option<&Keywords<'_>>) -> PyResult<Self> {
-        Ok(Self(store::Job::new(folder, id, settings(options, &WRITING)?.remote())))
+    #[pyo3(signature = (folder, id, format, mode, /, **options))]
+    fn new(
+        folder: PathBuf,
+        id: &str,
+        format: &str,
+        mode: &str,
+        options: Option<&Keywords<'_>>,
+    ) -> PyResult<Self> {
+        let (format, mode) = (format.parse().or_raise()?, mode.parse().or_raise()?);
+        Ok(Self(internal::Job::new(
+            folder,
+            id,
+            format,
+            mode,
+            settings(options, &WRITING)?.remote(),
+        )))
     }
 
     #[pyo3(signature = (name, /, **options))]
@@ -65,7 +77,7 @@ impl Job {
         name: &str,
         options: Option<&Keywords<'_>>,
     ) -> PyResult<Writer> {
-        let options = settings(options, &WRITING)?.save_options().store(Arc::new(self.0.clone()));
+        let options = self.0.save_options(settings(options, &WRITING)?.save_options());
         detached(py, || options.create(name)).map(Writer::from).or_raise()
     }
 
@@ -73,23 +85,20 @@ impl Job {
         self.0.staged().into_iter().map(|file| (file.name, file.ticket)).collect()
     }
 
-    fn files(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        detached(py, || self.0.files()).or_raise()
+    fn check(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, || self.0.check()).or_raise()
     }
 
-    fn commit(&self, py: Python<'_>, files: Vec<(String, String)>) -> PyResult<()> {
+    fn commit(
+        &self,
+        py: Python<'_>,
+        files: Vec<(String, String)>,
+        as_checkpoint: bool,
+    ) -> PyResult<()> {
         let files =
             Vec::from_iter(files.into_iter().map(|(name, ticket)| StagedFile { name, ticket }));
-        // An interruption would leave some of the files in place.
-        py.detach(|| self.0.commit(&files)).or_raise()
-    }
-
-    fn stage(&self, py: Python<'_>, name: &str, text: &str) -> PyResult<()> {
-        detached(py, || self.0.stage(name, text.as_bytes())).or_raise()
-    }
-
-    fn remove_files(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {
-        py.detach(|| self.0.remove_files(&names)).or_raise()
+        // An interruption would leave the folder unfinished.
+        py.detach(|| self.0.commit(&files, as_checkpoint)).or_raise()
     }
 
     fn clean_up(&self, py: Python<'_>) -> PyResult<()> {

@@ -19,6 +19,8 @@ pub enum Source {
     /// An input of a plan, in which a selector need find nothing. Of a table, some parts may be named.
     Planned(PathBuf, Vec<PathBuf>, BTreeMap<String, String>),
     Paths(Vec<PathBuf>),
+    /// The paths of another reader, as they were when it opened them.
+    Again(Py<Reader>),
     /// A file object with its length, unless it can't seek.
     Object(Py<PyAny>, Option<u64>),
 }
@@ -86,6 +88,8 @@ impl Reader {
     fn new(py: Python<'_>, source: Source, options: Option<&Keywords<'_>>) -> PyResult<Self> {
         let options = options::reading(options)?;
         let only = |file| (Some(file), None);
+        let first_and_others =
+            |mut inputs: TensorFiles| Ok((inputs.next().transpose()?, Some(inputs)));
         let opened = detached(py, || match source {
             Source::Planned(path, parts, versions) => {
                 let options = options.versions(&versions.into());
@@ -96,9 +100,11 @@ impl Reader {
                 }
                 .map(only)
             }
-            Source::Paths(paths) => options
-                .open_all(paths)
-                .and_then(|mut others| Ok((others.next().transpose()?, Some(others)))),
+            Source::Paths(paths) => options.open_all(paths).and_then(first_and_others),
+            Source::Again(reader) => match &locked(&reader.get().reading).others {
+                Some(inputs) => inputs.reopen().and_then(first_and_others),
+                None => Ok((None, None)),
+            },
             Source::Object(object, Some(len)) => {
                 options.open_blob(Arc::new(Seekable { object: Object(object), len })).map(only)
             }

@@ -221,3 +221,18 @@ def test_the_recipes_run():
     assert len(recipes) == 3
     for recipe in recipes:
         exec(recipe, {})
+
+
+def test_overwriting_removes_the_rows_of_partitions_and_no_other_table():
+    pq.write_to_dataset(pa.table({"id": [1, 2], "day": ["a", "b"]}), "t", partition_cols=["day"])
+    rows = ray.data.from_arrow(pa.table({"id": [7]}))
+    with pytest.raises(tw.Error, match="day=a.* exists"):
+        write_rows(rows, "t")
+    write_rows(rows, "t", mode="overwrite")
+    assert pq.read_table("t").to_pydict() == {"id": [7]}
+
+    shutil.copytree("t", "lake/raw")
+    os.mkdir("t/_delta_log")
+    for folder, why in ("lake", "in no partition"), ("t", "Delta"):
+        with pytest.raises(tw.Error, match=why):
+            write_rows(rows, folder, mode="overwrite")

@@ -16,8 +16,8 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use args::{Cli, Command};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use tensorwire::SaveOptions;
 use tensorwire::bridge::flatbuffer_bundle::SCHEMAS;
-use tensorwire::store::{Job, Remote};
 
 fn main() -> ExitCode {
     let matches = Cli::command().try_get_matches().unwrap_or_else(|error| report::exit_with(error));
@@ -69,12 +69,7 @@ fn schema(args: &args::Schema) -> Result<()> {
         return Ok(io::stdout().write_all(args.file.unwrap_or(SCHEMAS[0]).1.as_bytes())?);
     };
     let files = if args.file.is_some() { args.file.as_slice() } else { SCHEMAS };
-    let job = Job::new(folder, "schema", Remote::new());
     let helpers = BTreeSet::from_iter(&args.lang);
-    let written = files
-        .iter()
-        .chain(helpers)
-        .try_for_each(|(name, text)| job.stage(name, text.as_bytes()))
-        .and_then(|()| job.commit(&job.staged()));
-    Ok(written.and(job.clean_up())?)
+    Ok(SaveOptions::new()
+        .save_texts(folder, &Vec::from_iter(files.iter().chain(helpers).copied()))?)
 }

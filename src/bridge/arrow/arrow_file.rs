@@ -14,6 +14,7 @@ pub(crate) static SPEC: Spec = Spec {
     write: write::write::<IpcWriter<true>>,
     compressions: ipc::COMPRESSIONS,
     tables: Some(write::tables::<ipc::IpcReader, IpcWriter<true>>()),
+    shards: Some(super::saved_dataset::SHARDS),
     ..Spec::DEFAULTS
 };
 

@@ -29,6 +29,7 @@ pub(crate) static SPEC: Spec = Spec {
     write: write::write::<IpcWriter<false>>,
     compressions: ipc::COMPRESSIONS,
     tables: Some(write::tables::<ipc::IpcReader, IpcWriter<false>>()),
+    shards: Some(super::saved_dataset::SHARDS),
     ..Spec::DEFAULTS
 };
 

@@ -14,6 +14,7 @@ mod ipc;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod read;
+mod saved_dataset;
 mod types;
 mod write;
 #[cfg(feature = "zstd")]

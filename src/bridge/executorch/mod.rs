@@ -28,7 +28,6 @@ pub(crate) static SPEC: Spec = Spec {
     name: "executorch",
     extensions: &["ptd"],
     media_type: "application/x-executorch-data",
-    yields_in_folder: true,
     looks_like: |bytes| bytes.get(4..8) == Some(IDENTIFIER.as_bytes()),
     holds: Holds {
         dtype: |dtype| dtype.code_in(DTYPES).is_some(),

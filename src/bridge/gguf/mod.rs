@@ -19,7 +19,6 @@ pub(crate) static SPEC: Spec = Spec {
     name: "gguf",
     extensions: &["gguf"],
     media_type: "application/x-gguf",
-    yields_in_folder: true,
     has_signature: |bytes| matches!(bytes, [b'G', b'G', b'U', b'F', _, 0, 0, _, ..]),
     holds: Holds {
         dtype: types::has_dtype,
@@ -30,11 +29,9 @@ pub(crate) static SPEC: Spec = Spec {
     },
     open: read::open,
     shards: Some(Shards {
-        is_index: |_| false,
         inputs_of_folder: without_later_parts,
         inputs_of_named: without_later_parts,
-        listed: |_, _| Ok(Vec::new()),
-        are_written: false,
+        ..Shards::DEFAULTS
     }),
     ..Spec::DEFAULTS
 };

@@ -22,18 +22,15 @@ mod view;
 mod walk;
 mod write;
 
-use super::shards::{Naming, index};
-use crate::base::Result;
+use super::shards::Naming;
 use crate::codec::{Count, Holds, Shards, Spec, verbs};
 use crate::dtype::DType;
-use crate::store::Location;
 
 pub(crate) static SPEC: Spec = Spec {
     name: "pytorch",
     extensions: &["pt", "pth", "ckpt"],
     media_type: "application/x-pytorch",
     has_name: is_model,
-    yields_in_folder: true,
     looks_like: |bytes| super::zip::is_of_pytorch(bytes) || storages::is_legacy(bytes),
     holds: Holds {
         dtype: |dtype| dtype.code_in(DTYPES).is_some(),
@@ -45,12 +42,13 @@ pub(crate) static SPEC: Spec = Spec {
     write: write::write,
     shards: Some(Shards {
         is_index: |name| NAMING.is_index(name),
-        inputs_of_folder,
+        saved_folder: |folder, names, limits| {
+            NAMING.checkpoint_in(folder, names, MODEL_STEMS, limits)
+        },
         inputs_of_named: |files| {
             NAMING.check_named(files.iter().filter(|file| is_model(&file.name()))).map(|()| files)
         },
-        listed: index::listed,
-        are_written: false,
+        ..Shards::DEFAULTS
     }),
     ..Spec::DEFAULTS
 };
@@ -101,16 +99,9 @@ const STORAGES: &[(DType, &str)] = &[
 
 verbs!();
 
-/// Whether the Hugging Face libraries call a model's weights so.
-fn is_model(name: &str) -> bool {
-    let stems = ["pytorch_model", "diffusion_pytorch_model", "adapter_model"];
-    name.ends_with(NAMING.0) && stems.iter().any(|stem| name.starts_with(stem))
-}
+/// What the Hugging Face libraries call a model's weights.
+const MODEL_STEMS: &[&str] = &["pytorch_model", "diffusion_pytorch_model", "adapter_model"];
 
-/// A trainer leaves the states of its optimizer and its scheduler beside the model.
-fn inputs_of_folder(mut files: Vec<Location>) -> Result<Vec<Location>> {
-    if files.iter().any(|file| is_model(&file.name())) {
-        files.retain(|file| is_model(&file.name()) || NAMING.is_index(&file.name()));
-    }
-    NAMING.inputs_of_folder(files)
+fn is_model(name: &str) -> bool {
+    name.ends_with(NAMING.0) && MODEL_STEMS.iter().any(|stem| name.starts_with(stem))
 }

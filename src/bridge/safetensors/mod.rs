@@ -18,11 +18,13 @@
 
 mod checkpoint;
 mod read;
+mod replaced;
 mod write;
 
 use ::safetensors::tensor::Dtype;
 
-use super::shards::{Naming, index};
+pub(crate) use self::checkpoint::index_of;
+use super::shards::Naming;
 use crate::codec::{Count, Holds, Shards, Spec, verbs};
 use crate::dtype::DType;
 
@@ -45,9 +47,11 @@ pub(crate) static SPEC: Spec = Spec {
     write: checkpoint::write,
     shards: Some(Shards {
         is_index: |name| NAMING.is_index(name),
-        inputs_of_folder: |files| NAMING.inputs_of_folder(files),
+        saved_folder: |folder, names, limits| {
+            NAMING.checkpoint_in(folder, names, MODEL_STEMS, limits)
+        },
+        inputs_of_folder: |files| NAMING.check_unindexed(&files).map(|()| files),
         inputs_of_named: |files| NAMING.check_named(files.iter()).map(|()| files),
-        listed: index::listed,
         are_written: true,
     }),
     ..Spec::DEFAULTS
@@ -78,6 +82,8 @@ const DTYPES: &[(DType, Dtype)] = &[
 
 const EXTENSION: &str = ".safetensors";
 const NAMING: Naming = Naming(EXTENSION);
+/// What the Hugging Face libraries call a model's weights.
+const MODEL_STEMS: &[&str] = &["model", "adapter_model", "diffusion_pytorch_model"];
 const METADATA: &str = "__metadata__";
 /// accelerate and transformers refuse a file that has any metadata but lacks this entry.
 const FORMAT: (&str, &str) = ("format", "pt");

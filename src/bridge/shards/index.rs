@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::Naming;
-use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize};
+use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize, without_bom};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
 use crate::lazy::LazyTensor;
-use crate::store::{Ahead, Location, Region};
+use crate::store::{Ahead, Location, Region, refuse_marked};
 use crate::tensor::{Metadata, metadata_of};
 
 /// These keys of an index's metadata describe its shards, and would be wrong of any other file.
@@ -44,7 +44,7 @@ impl Index {
     fn read(text: &Region<'_>, limits: &Limits) -> Result<Self> {
         limits.check_header(to_usize(text.len()))?;
         let text = text.load()?;
-        let json = text.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.bytes());
+        let json = without_bom(text.bytes());
         serde_json::from_slice(json)
             .map_err(|cause| error!(Malformed, "the index is wrong: {cause}"))
     }
@@ -61,7 +61,7 @@ pub(in crate::bridge) fn listed(index: &Location, limits: &Limits) -> Result<Vec
     ))
 }
 
-/// Refuses an index that leaves out a shard of a series that it lists.
+/// Refuses an index that leaves out a shard of a series that it lists. The listing fixes the shards' versions.
 fn check_lists_all(naming: Naming, files: &BTreeSet<&str>, index: &Location) -> Result<()> {
     naming.check_whole(files.iter().copied(), 1).map_err(|error| error.within("in the index"))?;
     let series: BTreeSet<_> =
@@ -70,7 +70,9 @@ fn check_lists_all(naming: Naming, files: &BTreeSet<&str>, index: &Location) -> 
         naming.numbered(name).is_some_and(|(own, _)| series.contains(&own))
             && !files.contains(name.as_str())
     };
-    match index.names_beside()?.into_iter().find(is_left_out) {
+    let beside = index.parent().list_if_allowed()?;
+    refuse_marked(&beside, |output| index.name().starts_with(output))?;
+    match beside.iter().map(|entry| entry.name().to_string_lossy().into_owned()).find(is_left_out) {
         Some(name) => Err(error!(Malformed, "the index leaves out the shard {}", Quoted(&name))),
         None => Ok(()),
     }

@@ -1,9 +1,8 @@
-//! The inputs that the files of indexed checkpoints stand for.
-
-use std::collections::BTreeSet;
+//! The checkpoint that a folder stands for.
 
 use super::Naming;
-use crate::base::{Limits, Quoted, Result, error};
+use crate::base::{Limits, Quoted, Result, error, natural_key};
+use crate::codec::SavedFolder;
 use crate::store::Location;
 
 impl Naming {
@@ -18,51 +17,113 @@ impl Naming {
         self.check_whole(names.iter().map(AsRef::as_ref), 2)
     }
 
-    pub fn inputs_of_folder(self, files: Vec<Location>) -> Result<Vec<Location>> {
-        let names: BTreeSet<String> = files.iter().map(|file| file.name()).collect();
-        let two_of_one_name = |plain: &str, other: &str| {
-            error!(
-                InvalidArgument,
-                "{} and {} are two checkpoints of one name; name the one to read, or remove the other",
-                Quoted(plain),
-                Quoted(other)
-            )
-        };
-        let (mut indexes, others): (Vec<_>, Vec<_>) =
-            files.into_iter().partition(|file| self.is_index(&file.name()));
-        if indexes.is_empty() {
-            for name in &names {
-                let plain = self
-                    .numbered(name)
-                    .map(|(series, _)| format!("{}{}", series.stem, series.suffix));
-                if let Some(plain) = plain.filter(|plain| names.contains(plain)) {
-                    return Err(two_of_one_name(&plain, name));
-                }
+    /// Refuses a series that lacks a shard, or that has a plain file of its name beside it.
+    pub fn check_unindexed(self, files: &[Location]) -> Result<()> {
+        let mut names = Vec::from_iter(files.iter().map(Location::name));
+        names.sort();
+        for name in &names {
+            let plain =
+                self.numbered(name).map(|(series, _)| format!("{}{}", series.stem, series.suffix));
+            if let Some(plain) = plain.filter(|plain| names.binary_search(plain).is_ok()) {
+                return Err(two_of_one_name(&plain, name));
             }
-            return self.check_whole(names.iter().map(String::as_str), 1).map(|()| others);
         }
-        let is_plain = |index: &Location| index.name().ends_with(".index.json");
-        if indexes.iter().any(is_plain) {
-            indexes.retain(is_plain);
-        } else if let [first, second, ..] = indexes.as_slice() {
-            return Err(error!(
+        self.check_whole(names.iter().map(String::as_str), 1)
+    }
+
+    /// The folder's indexes, or else its files whose names start with one of the `stems` that models are saved under.
+    pub fn checkpoint_in(
+        self,
+        folder: &Location,
+        names: &[String],
+        stems: &[&str],
+        limits: &Limits,
+    ) -> Result<Option<SavedFolder>> {
+        let indexes = self.indexes_among(names)?;
+        if indexes.is_empty() {
+            return self.unindexed_model(folder, names, stems);
+        }
+        let mut accounted = Vec::new();
+        for index in &indexes {
+            let plain = index.split_once(".index.").map_or(*index, |(plain, _)| plain);
+            let is_its_shard = |name: &&String| {
+                self.numbered(name)
+                    .is_some_and(|(series, _)| plain == format!("{}{}", series.stem, series.suffix))
+            };
+            // The index is read now only if the names leave a doubt.
+            let of_format = names.iter().filter(|name| name.ends_with(self.0));
+            if of_format.clone().all(|name| is_its_shard(&name))
+                && self.are_one_series(of_format.clone())
+            {
+                accounted.extend(of_format.map(|name| folder.child(name)));
+                continue;
+            }
+            let listed = super::index::listed(&folder.child(index), limits)?;
+            let has_plain = |names: &[String]| names.iter().any(|name| name == plain);
+            if index.ends_with(".index.json") && has_plain(names) && !has_plain(&listed) {
+                return Err(two_of_one_name(plain, index));
+            }
+            accounted.extend(listed.iter().map(|name| folder.child(name)));
+        }
+        Ok(Some(SavedFolder {
+            inputs: indexes.iter().map(|name| folder.child(name)).collect(),
+            accounted,
+        }))
+    }
+
+    /// The plain indexes, or else the only variant's.
+    fn indexes_among(self, names: &[String]) -> Result<Vec<&str>> {
+        let indexes = names.iter().map(String::as_str).filter(|name| self.is_index(name));
+        let (mut plain, variants): (Vec<_>, Vec<_>) =
+            indexes.partition(|name| name.ends_with(".index.json"));
+        plain.sort_by_cached_key(|name| natural_key(name));
+        match variants.as_slice() {
+            _ if !plain.is_empty() => Ok(plain),
+            [first, second, ..] => Err(error!(
                 InvalidArgument,
                 "the folder has several variants, {} and {}; name the index to read",
-                Quoted(&first.name()),
-                Quoted(&second.name())
-            ));
+                Quoted(first),
+                Quoted(second)
+            )),
+            _ => Ok(variants),
         }
-        for index in &indexes {
-            let name = index.name();
-            if let Some(plain) =
-                name.strip_suffix(".index.json").filter(|plain| names.contains(*plain))
-                && !super::index::listed(index, &Limits::new())?
-                    .iter()
-                    .any(|listed| listed == plain)
-            {
-                return Err(two_of_one_name(plain, &name));
-            }
-        }
-        Ok(indexes)
     }
+
+    fn are_one_series<'n>(self, names: impl Iterator<Item = &'n String>) -> bool {
+        let mut series = names.map(|name| self.numbered(name).map(|(series, _)| series));
+        series.next().is_none_or(|first| series.all(|other| other == first))
+    }
+
+    fn unindexed_model(
+        self,
+        folder: &Location,
+        names: &[String],
+        stems: &[&str],
+    ) -> Result<Option<SavedFolder>> {
+        let of_stem = |stem: &&str| {
+            let mut own = Vec::from_iter(
+                names.iter().filter(|name| name.starts_with(stem) && name.ends_with(self.0)),
+            );
+            // `model.fp16.safetensors` is another copy of `model.safetensors`.
+            let plain = format!("{stem}{}", self.0);
+            if names.contains(&plain) {
+                own.retain(|name| **name == plain || !name.starts_with(&format!("{stem}.")));
+            }
+            Some(own).filter(|own| !own.is_empty())
+        };
+        let Some(mut own) = stems.iter().find_map(of_stem) else { return Ok(None) };
+        own.sort_by_cached_key(|name| natural_key(name));
+        let inputs = Vec::from_iter(own.iter().map(|name| folder.child(name)));
+        self.check_unindexed(&inputs)?;
+        Ok(Some(SavedFolder { inputs, accounted: Vec::new() }))
+    }
+}
+
+fn two_of_one_name(plain: &str, other: &str) -> crate::base::Error {
+    error!(
+        InvalidArgument,
+        "{} and {} are two checkpoints of one name; name the one to read, or remove the other",
+        Quoted(plain),
+        Quoted(other)
+    )
 }

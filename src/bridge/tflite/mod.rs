@@ -20,7 +20,6 @@ pub(crate) static SPEC: Spec = Spec {
     name: "tflite",
     extensions: &["tflite"],
     media_type: "application/x-tflite",
-    yields_in_folder: true,
     looks_like: has_identifier,
     holds: Holds {
         dtype: |dtype| dtype.code_in(DTYPES).is_some(),

@@ -1,54 +1,48 @@
-//! Attributes, which are any JSON, as metadata, which is text. Each comes back as it was.
+//! Attributes, which are any JSON, as metadata, which is text.
 
-use serde_json::{Map, Value};
+use std::sync::Arc;
 
-use crate::tensor::Metadata;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
-/// A string is itself, unless it could be taken for other JSON. That and all else is JSON.
-pub(super) fn to_text(value: &Value) -> String {
-    match value {
-        Value::String(text) if as_json(text).is_none() => text.clone(),
-        _ => value.to_string(),
-    }
+use super::json::{self, Object};
+use crate::base::Result;
+use crate::tensor::{Metadata, metadata_of};
+
+pub(super) fn to_metadata(attributes: &Object) -> Option<Arc<Metadata>> {
+    metadata_of(attributes.iter().map(|(key, value)| (key, to_text(value))))
 }
 
-pub(super) fn of_metadata(metadata: &Metadata) -> Map<String, Value> {
+pub(super) fn of_metadata(metadata: &Metadata) -> Result<Object> {
     let entry = |(key, text): (&String, &String)| {
-        (key.clone(), as_json(text).unwrap_or_else(|| text.as_str().into()))
+        Ok((key.clone(), as_json(text).map_or_else(|| raw(text), Ok)?))
     };
     metadata.iter().map(entry).collect()
 }
 
+pub(super) fn raw(value: impl serde::Serialize) -> Result<Box<RawValue>> {
+    Ok(to_raw_value(&value).map_err(std::io::Error::from)?)
+}
+
+/// A string is itself, unless it could be taken for other JSON. That and all else is JSON.
+fn to_text(value: &RawValue) -> String {
+    let plain = json::as_string(value).filter(|text| as_json(text).is_none());
+    plain
+        .or_else(|| json::canonical(value))
+        .unwrap_or_else(|| json::with_bare_specials(value.get().into()))
+}
+
 /// The value for which [`to_text`] gives this text, unless that is the text itself.
-fn as_json(text: &str) -> Option<Value> {
-    // A document's reader stops at a depth of 128, and this value lies a few levels down in one.
-    let value: Value = serde_json::from_str(text).ok().filter(|value| is_within(value, 100))?;
-    let is_json = value.as_str().is_none_or(|inner| as_json(inner).is_some());
-    let spelled = value.to_string();
-    (is_json && spelled == text).then_some(value)
-}
-
-fn is_within(value: &Value, depth: usize) -> bool {
-    match value {
-        Value::Array(items) => depth > 0 && items.iter().all(|item| is_within(item, depth - 1)),
-        Value::Object(entries) => {
-            depth > 0 && entries.values().all(|item| is_within(item, depth - 1))
+fn as_json(text: &str) -> Option<Box<RawValue>> {
+    let value: Box<RawValue> = json::parse(text.as_bytes()).ok()?;
+    let is_json = match json::as_string(&value) {
+        Some(inner) => as_json(&inner).is_some(),
+        None if text.starts_with(['[', '{']) => true,
+        // `NaN` by itself is taken for a word, and digits past 64 bits for an id.
+        None => {
+            serde_json::from_str::<Value>(text).ok().map(|value| value.to_string()).as_deref()
+                == Some(text)
         }
-        _ => true,
-    }
-}
-
-/// Python writes `NaN` and `Infinity` bare, which JSON lacks. This makes strings of them.
-pub(super) fn with_quoted_specials(json: &[u8]) -> Vec<u8> {
-    let (mut rest, mut quoted, mut is_in_string) = (json, Vec::with_capacity(json.len()), false);
-    while let Some(first) = rest.first() {
-        let special = ["NaN", "Infinity", "-Infinity"]
-            .into_iter()
-            .find(|word| !is_in_string && rest.starts_with(word.as_bytes()));
-        let len = special.map_or(if *first == b'\\' { 2 } else { 1 }, str::len);
-        let (token, after) = rest.split_at(len.min(rest.len()));
-        quoted.extend(special.map(|_| b'"').iter().chain(token).chain(&special.map(|_| b'"')));
-        (rest, is_in_string) = (after, is_in_string != (*first == b'"'));
-    }
-    quoted
+    };
+    (is_json && json::canonical(&value)? == text).then_some(value)
 }

@@ -21,19 +21,27 @@ mod blosc;
 mod compression;
 mod elements;
 mod grid;
+mod json;
+mod names;
 mod read;
 mod write;
 
+use self::names::{ARRAY_2, DOCUMENTS, GROUP_2, MARKERS, NODE};
 use crate::base::{Compression, Error, error};
 use crate::codec::{Count, Holds, Spec, verbs};
 use crate::dtype::DType;
+use crate::store::FolderRules;
 
 pub(crate) static SPEC: Spec = Spec {
     name: "zarr",
     extensions: &["zarr"],
     media_type: "application/x-zarr",
-    markers: &[NODE, ARRAY_2, GROUP_2],
-    yields_in_folder: true,
+    markers: MARKERS,
+    folder: Some(FolderRules {
+        markers: MARKERS,
+        documents: DOCUMENTS,
+        foreign_file: names::foreign_file,
+    }),
     holds: Holds {
         dtype: |dtype| dtype.code_in(elements::NAMES).is_some(),
         file_metadata: true,
@@ -45,11 +53,6 @@ pub(crate) static SPEC: Spec = Spec {
     compressions: &[Compression::Zstd, Compression::Deflate],
     ..Spec::DEFAULTS
 };
-
-/// What describes an array or a group, in version 3 and in version 2.
-const NODE: &str = "zarr.json";
-const ARRAY_2: &str = ".zarray";
-const GROUP_2: &str = ".zgroup";
 
 /// What a shard's index has for each chunk: its offset and its length, or all ones for both.
 const INDEX_ENTRY_LEN: usize = 16;

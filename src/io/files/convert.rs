@@ -80,6 +80,9 @@ impl<'a> TensorWriter<'a> {
         for input in inputs {
             let mut input = input?;
             self.encoder.inherit(input.metadata.as_ref());
+            if let Some(location) = &input.location {
+                self.sources.add(location, input.unread);
+            }
             while let Some(mut tensor) = input.next().transpose()? {
                 if let Some(stem) =
                     input.stem.as_ref().filter(|_| uses_stems && tensor.name().is_none())

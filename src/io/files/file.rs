@@ -32,6 +32,9 @@ pub struct TensorFile<'a> {
     pub(super) metadata: Option<Arc<Metadata>>,
     /// The file's name without its extension.
     pub(super) stem: Option<String>,
+    pub(super) location: Option<Location>,
+    /// What the input has besides its tensors and its metadata, such as a model's graph.
+    pub(super) unread: Option<&'static str>,
     /// Whether tensors may be slow to come.
     pub(super) is_live: bool,
     parallel: bool,
@@ -153,6 +156,8 @@ impl<'a> TensorFile<'a> {
             selected,
             metadata,
             stem: None,
+            location: None,
+            unread: (!format.is_writable()).then_some("all of the model but its tensors"),
             is_live,
             parallel,
             first_bytes,
@@ -164,6 +169,7 @@ impl<'a> TensorFile<'a> {
         (self.selected.file, self.selected.hits) = (Some(file.to_string().into()), hits);
         self.selected.is_remote = file.is_remote();
         Self {
+            location: Some(file.clone()),
             stem: Some(file.stem()).filter(|_| file.path() != "-".as_ref() as &std::path::Path),
             ..self
         }

@@ -114,7 +114,6 @@ const KINDS: &[Foreign] = &[
 const ZIPPED_EXTENSIONS: &[&str] = &["pt2", "distcp", "keras"];
 
 /// Whether the file's name shows it to hold data in a format that we don't read.
-#[allow(dead_code)]
 pub(super) fn is_foreign_data(file: &Location) -> bool {
     let is_zipped = |own: String| ZIPPED_EXTENSIONS.contains(&own.to_ascii_lowercase().as_str());
     Foreign::by_name(file).is_some() || file.extension().is_some_and(is_zipped)

@@ -58,6 +58,8 @@ impl Pending {
 /// ```
 #[must_use]
 pub struct TensorFiles {
+    /// The paths as the caller gave them, with their snapshots.
+    named: Vec<Location>,
     /// Each input that is still to come, with its parts if it is a table.
     files: VecDeque<(Location, Vec<Location>)>,
     opening: Ahead<TensorFile<'static>>,
@@ -118,21 +120,34 @@ impl TensorFiles {
         self.warnings.as_slice()
     }
 
-    pub(super) fn new(files: Vec<Pending>, hits: Option<SharedHits>, options: OpenOptions) -> Self {
+    /// The same inputs from their start, as they were when these were opened.
+    #[doc(hidden)]
+    pub fn reopen(&self) -> Result<Self> {
+        Self::open(self.named.clone(), None, OpenOptions::clone(&self.options))
+    }
+
+    pub(super) fn open(
+        named: Vec<Location>,
+        hits: Option<SharedHits>,
+        options: OpenOptions,
+    ) -> Result<Self> {
+        let files = options.inputs(&named)?;
+        let hits = hits.or_else(|| (files.len() > 1).then(|| SharedHits::new(1)));
         let (options, mut opening) = (Arc::new(options), Ahead::new());
         let locations = VecDeque::from_iter(files.iter().map(Pending::locations));
         for (file, (location, _)) in files.into_iter().zip(&locations) {
             let (options, hits) = (Arc::clone(&options), hits.clone());
             opening.push(location.is_remote(), move || file.open(&options, hits));
         }
-        Self {
+        Ok(Self {
+            named,
             count: locations.len(),
             files: locations,
             opening,
             options,
             hits,
             warnings: Warnings::default(),
-        }
+        })
     }
 }
 

@@ -7,20 +7,25 @@ mod file;
 mod folder;
 mod foreign;
 mod inputs;
+#[cfg(feature = "remote")]
+mod job;
+mod named;
 mod open;
+mod own_input;
 mod save;
-
 mod writer;
 
 use std::path::Path;
 
 pub use file::TensorFile;
 pub use inputs::TensorFiles;
+#[cfg(feature = "remote")]
+pub use job::{Job, SaveMode};
 pub use open::OpenOptions;
 pub use save::SaveOptions;
 pub use writer::TensorWriter;
 
-use crate::base::{Result, Warning};
+use crate::base::{Result, Warning, WarningKind, error};
 use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
@@ -45,9 +50,16 @@ pub fn open(path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
 ///
 /// # Errors
 ///
-/// Those of [`OpenOptions::open_all`] and of [`TensorFile::load`].
+/// Those of [`OpenOptions::open_all`] and of [`TensorFile::load`]. Since this gives no warnings, it also refuses
+/// an Arrow stream without its end marker, which may have been cut.
 pub fn load(path: impl AsRef<Path>) -> Result<Vec<Tensor<'static>>> {
-    LazyTensor::load_all(OpenOptions::new().open_all([path])?.tensors())
+    let mut inputs = OpenOptions::new().open_all([&path])?;
+    let tensors = LazyTensor::load_all(inputs.tensors())?;
+    match inputs.warnings().iter().find(|warning| warning.kind() == WarningKind::EndMarkerMissing) {
+        Some(warning) => Err(error!(Truncated, "{warning}; to take what is there, use open")
+            .in_file(Some(&crate::store::describe(path)))),
+        None => Ok(tensors),
+    }
 }
 
 /// Saves tensors in the format that the extension names. The file appears whole or not at all.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::detect::{by_name, detect};
-use super::{TensorFile, TensorFiles};
+use super::{TensorFile, TensorFiles, folder};
 use crate::base::{DecodeOptions, Result, Storage, error};
 use crate::codec::{Input, SharedHits};
 use crate::io::Format;
@@ -33,7 +33,7 @@ pub struct OpenOptions {
     stores: Stores,
     versions: Option<Versions>,
     pub(super) parallel: bool,
-    pub(super) except: Option<PathBuf>,
+    except: Option<PathBuf>,
 }
 
 impl OpenOptions {
@@ -62,6 +62,7 @@ impl OpenOptions {
 
     /// Notes the version of each file that is opened, and refuses one that is noted with another. So work
     /// that opens an input many times, or in many processes, never mixes two versions of it.
+    #[doc(hidden)]
     pub fn versions(self, versions: &Versions) -> Self {
         Self { versions: Some(versions.clone()), ..self }
     }
@@ -145,7 +146,8 @@ impl OpenOptions {
         let folder = self.location(folder);
         let parts = Vec::from_iter(parts.iter().map(|part| folder.at(part.clone())));
         let format = parts.first().and_then(|first| self.format.or_else(|| by_name(first)));
-        let table = format.map(|format| self.table_of(&folder, &parts, format)).transpose();
+        let table =
+            format.map(|format| folder::table_of(&folder, &parts, format, self)).transpose();
         let table = table.and_then(|table| {
             table
                 .flatten()
@@ -155,7 +157,7 @@ impl OpenOptions {
     }
 
     fn open_only(&self, path: &Path, hits: Option<SharedHits>) -> Result<TensorFile<'static>> {
-        match <[_; 1]>::try_from(self.inputs([path])?) {
+        match <[_; 1]>::try_from(self.inputs(&self.named([path]))?) {
             Ok([only]) => only.open(self, hits),
             _ => Err(self.location(path).locate(error!(
                 InvalidArgument,
@@ -166,10 +168,8 @@ impl OpenOptions {
 
     /// Opens files one after another. A selector need find its tensor in only one of them.
     ///
-    /// A folder of Parquet or Arrow files that have a column in common is one table, with its subfolders.
-    /// Another folder stands for its checkpoint's index if it has one. Else it stands for its files of known
-    /// extensions, JSON aside, with `part-2` before `part-10`; not for those whose names start with `.` or
-    /// `_`. If the format is stated, files without an extension count too.
+    /// Each is read as it is now, or is an error. A folder stands for its checkpoint, its table, or its files of one
+    /// format, as `docs/command.md` describes.
     ///
     /// # Errors
     ///
@@ -179,9 +179,7 @@ impl OpenOptions {
         &self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<TensorFiles> {
-        let files = self.inputs(paths)?;
-        let hits = (files.len() > 1).then(|| SharedHits::new(1));
-        Ok(TensorFiles::new(files, hits, self.clone()))
+        TensorFiles::open(self.named(paths), None, self.clone())
     }
 
     /// Opens the two sides of a comparison. A selector need find its tensor on only one of them, and
@@ -197,8 +195,8 @@ impl OpenOptions {
     ) -> Result<[TensorFiles; 2]> {
         let (mut options, hits) = (self.clone(), SharedHits::new(2));
         options.decode.selection.spares_lone_tensor = true;
-        let sides = [self.inputs(a)?, self.inputs(b)?];
-        Ok(sides.map(|files| TensorFiles::new(files, Some(hits.clone()), options.clone())))
+        let open = |named| TensorFiles::open(named, Some(hits.clone()), options.clone());
+        Ok([open(self.named(a))?, open(self.named(b))?])
     }
 
     /// Opens a file that you keep yourself, and reads only the parts of it that are needed. See [`Blob`].
@@ -230,9 +228,15 @@ impl OpenOptions {
     }
 
     pub(super) fn location(&self, path: impl AsRef<Path>) -> Location {
-        let mut location = self.stores.for_reading(path.as_ref(), self.decode.limits.input_len());
-        location.versions.clone_from(&self.versions);
-        location
+        self.stores
+            .locate(path.as_ref(), self.decode.limits.input_len())
+            .snapshot(self.versions.clone())
+    }
+
+    pub(super) fn is_output(&self, file: &Location) -> bool {
+        self.except
+            .as_ref()
+            .is_some_and(|path| self.stores.locate(path, u64::MAX).is_same_file(file))
     }
 
     pub(super) fn open_one(

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::TensorWriter;
-use super::detect::{format_of_index, unknown_format};
+use super::detect::{by_name, format_of_index, unknown_format};
+use super::named::is_marker;
 use crate::base::{EncodeOptions, Remedy, Result, Warning, error};
 use crate::io::Format;
 use crate::store::{
@@ -110,19 +111,14 @@ impl SaveOptions {
     /// [`Io`](crate::ErrorKind::Io), or [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if
     /// the format can't be told or doesn't fit the options.
     pub fn create<'a>(&self, path: impl AsRef<Path>) -> Result<TensorWriter<'a>> {
-        let file = self.stores.for_writing(path.as_ref());
+        let file = self.stores.locate(path.as_ref(), u64::MAX);
         let encode = EncodeOptions { max_shard_size: self.max_shard_size, ..self.encode.clone() };
         let format = self
             .format_of(&file)
             .and_then(|format| format.spec().check_options(&encode).map(|()| format));
         let format = format.map_err(|error| file.locate(error))?;
-        if format.is_folder() {
-            let begun = Transaction::begin_folder(
-                &file,
-                format.spec().markers,
-                &self.cancellation,
-                &self.progress,
-            );
+        if let Some(rules) = format.spec().folder {
+            let begun = Transaction::begin_folder(&file, rules, &self.cancellation, &self.progress);
             let (transaction, destination) = begun.map_err(|error| file.locate(error))?;
             return TensorWriter::to(destination, Some(transaction), format, &encode);
         }
@@ -165,6 +161,17 @@ impl SaveOptions {
         writer.finish()
     }
 
+    /// Saves files that hold no tensors into a folder, which is made if it is missing.
+    #[doc(hidden)]
+    pub fn save_texts(&self, folder: impl AsRef<Path>, files: &[(&str, &str)]) -> Result<()> {
+        let folder = self.stores.locate(folder.as_ref(), u64::MAX);
+        folder.make_folder().map_err(|error| folder.locate(error))?;
+        files.iter().try_for_each(|(name, text)| {
+            let file = folder.child(name);
+            file.put(text.as_bytes()).map_err(|error| file.locate(error))
+        })
+    }
+
     fn format_of(&self, file: &Location) -> Result<Format> {
         if let Some(format) = format_of_index(file) {
             return Err(error!(
@@ -172,7 +179,7 @@ impl SaveOptions {
                 "an index is written with its shards; name the output NAME.{format}, and give a shard size"
             ));
         }
-        let format = self.format.or_else(|| Format::from_extension(&file.extension()?));
+        let format = self.format.or_else(|| by_name(file).filter(|_| !is_marker(file)));
         format.ok_or_else(|| unknown_format(Some(file), Remedy::StateOutputFormat))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{BufWriter, Write};
 
+use super::own_input::Sources;
 use crate::base::{EncodeOptions, Result, Warning, Warnings, error};
 use crate::codec::{BatchWriter, Column, Encoder, Output};
 use crate::io::Format;
@@ -40,7 +41,7 @@ pub struct TensorWriter<'a> {
     pub(super) encoder: Encoder<'a>,
     batches: Option<FixedSchema<'a>>,
     pub(super) sink: BufferedOutput<'a>,
-
+    pub(super) sources: Sources,
     count: usize,
     /// The rows that have been appended, for each name.
     pub(super) appended: Vec<Joiner<'a>>,
@@ -215,8 +216,12 @@ impl<'a> TensorWriter<'a> {
             None => self.sink.with_output(|out| self.encoder.finish(out))?,
         }
         self.sink.out.flush()?;
-        self.sink.transaction.map_or(Ok(()), Transaction::commit)?;
-        Ok(self.sink.warnings.as_slice().into())
+        let warnings = self.sink.warnings.as_slice();
+        if let Some(transaction) = self.sink.transaction {
+            let output = transaction.location().clone();
+            transaction.commit(|replaced| self.sources.approve(&output, replaced, warnings))?;
+        }
+        Ok(warnings.into())
     }
 
     pub(super) fn to(
@@ -240,6 +245,7 @@ impl<'a> TensorWriter<'a> {
             encoder,
             batches: None,
             sink,
+            sources: Sources::default(),
             count: 0,
             appended: Vec::new(),
         })

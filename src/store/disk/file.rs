@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
-use crate::store::{Blob, changed, locked};
+use crate::store::{Blob, Version, changed, locked};
 
 /// Far under the least limit that systems set, which is 256.
 const MAX_OPEN_FILES: usize = 32;
@@ -18,7 +18,7 @@ static OPEN_FILES: Mutex<VecDeque<(u64, Arc<File>)>> = Mutex::new(VecDeque::new(
 
 pub(super) struct DiskFile {
     handle: Handle,
-    version: Version,
+    stat: FileStat,
     /// Standard input may have been read in part.
     start: u64,
 }
@@ -33,40 +33,44 @@ enum Handle {
 }
 
 /// What a write to the file changes. A new name or new permissions don't count.
-#[derive(PartialEq)]
-struct Version {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct FileStat {
     len: u64,
     modified: Option<SystemTime>,
-    #[cfg(unix)]
-    inode: u64,
+    inode: Option<u64>,
 }
 
-impl Version {
-    fn of(metadata: &Metadata) -> Self {
-        Self {
-            len: metadata.len(),
-            modified: metadata.modified().ok(),
-            #[cfg(unix)]
-            inode: std::os::unix::fs::MetadataExt::ino(metadata),
-        }
+impl FileStat {
+    pub fn of(metadata: &Metadata) -> Self {
+        #[cfg(unix)]
+        let inode = Some(std::os::unix::fs::MetadataExt::ino(metadata));
+        #[cfg(not(unix))]
+        let inode = None;
+        Self { len: metadata.len(), modified: metadata.modified().ok(), inode }
+    }
+
+    pub fn version(self) -> Version {
+        let modified =
+            self.modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let tag = modified.map(|time| time.as_nanos().to_string());
+        Version { len: self.len, tag, second: None, inode: self.inode }
     }
 }
 
 impl DiskFile {
-    pub fn of_path(file: File, path: &Path) -> io::Result<Self> {
+    pub fn of_path(file: File, stat: FileStat, path: &Path) -> io::Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, path) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), std::path::absolute(path)?);
-        let version = Version::of(&file.metadata()?);
         keep_open(id, Arc::new(file));
-        Ok(Self { handle: Handle::Pooled { id, path }, version, start: 0 })
+        Ok(Self { handle: Handle::Pooled { id, path }, stat, start: 0 })
     }
 
     /// The bytes from the descriptor's position on. That moves to the end, as if they had been read.
     pub fn of_descriptor(mut file: File) -> io::Result<Self> {
-        let version = Version::of(&file.metadata()?);
-        let start = file.stream_position()?.min(version.len);
-        file.seek(SeekFrom::Start(version.len))?;
-        Ok(Self { handle: Handle::Kept(Arc::new(file)), version, start })
+        let stat = FileStat::of(&file.metadata()?);
+        let start = file.stream_position()?.min(stat.len);
+        file.seek(SeekFrom::Start(stat.len))?;
+        Ok(Self { handle: Handle::Kept(Arc::new(file)), stat, start })
     }
 
     fn file(&self) -> io::Result<Arc<File>> {
@@ -92,7 +96,7 @@ impl DiskFile {
     }
 
     fn check_version(&self, now: &Metadata) -> io::Result<()> {
-        if Version::of(now) != self.version {
+        if FileStat::of(now) != self.stat {
             return Err(changed());
         }
         Ok(())
@@ -121,17 +125,15 @@ impl Drop for DiskFile {
 
 impl Blob for DiskFile {
     fn len(&self) -> u64 {
-        self.version.len - self.start
+        self.stat.len - self.start
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.read_each(&mut [(offset, into)].into_iter())
     }
 
-    /// The inode is left out, since a shared file may have another on each machine.
     fn version(&self) -> Option<String> {
-        let modified = self.version.modified?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
-        Some(format!("{}-{}", self.version.len, modified.as_nanos()))
+        self.stat.version().tag
     }
 
     fn read_each(&self, reads: &mut dyn Iterator<Item = (u64, &mut [u8])>) -> io::Result<()> {

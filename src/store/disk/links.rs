@@ -20,6 +20,11 @@ pub(super) fn chain(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Where the path's links end.
+pub(super) fn end(path: &Path) -> io::Result<PathBuf> {
+    Ok(chain(path)?.pop().unwrap_or_default())
+}
+
 /// Whether the path is only another name of something that is open already.
 pub(super) fn is_descriptor(path: &Path) -> bool {
     let is_in_fd = path.parent().is_some_and(|folder| folder.ends_with("fd"));
@@ -29,8 +34,8 @@ pub(super) fn is_descriptor(path: &Path) -> bool {
 
 /// Where a path that `input` names ends, if that is in the input's folder or below. If the input is a
 /// link itself, as in the Hugging Face cache, it may also end right beside the input's own end.
-pub(super) fn confined(input: &Path, path: PathBuf) -> io::Result<PathBuf> {
-    let Some(end) = unless_missing(path.canonicalize())? else { return Ok(path) };
+pub(super) fn confined(input: &Path, path: &Path) -> io::Result<PathBuf> {
+    let Some(end) = unless_missing(path.canonicalize())? else { return Ok(path.into()) };
     let folder = std::path::absolute(input)?.with_file_name("").canonicalize()?;
     if end.starts_with(folder) || end.parent() == input.canonicalize()?.parent() {
         return Ok(end);

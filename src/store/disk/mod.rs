@@ -2,22 +2,25 @@
 
 mod file;
 mod links;
+mod listing;
 mod new_file;
 mod new_folder;
+mod renaming;
 mod reserve;
 mod write_behind;
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
-use file::DiskFile;
+use file::{DiskFile, FileStat};
 use new_file::NewFile;
 
-use super::{Blob, NewBlob, NewFolder, Store, url};
+use super::backend::{Backend, OpenFile, Renaming, Tree, walk};
+use super::{Blob, ListEntry, NewBlob, Store, Version, no_regular_file, url};
 
 /// The file system, which is the store that files are in unless you name another.
 ///
@@ -37,6 +40,8 @@ pub struct Disk {
 
 /// A smaller file is never mapped, since a process can have only so many maps.
 const MIN_MAPPED_BYTES: u64 = 1 << 20;
+/// Readers pass over a name that starts with a dot.
+const TEMPORARY_PREFIX: &str = ".tensorwire-";
 
 impl Disk {
     /// The file system, with the defaults of [`OpenOptions`](crate::OpenOptions) and
@@ -71,53 +76,23 @@ impl Disk {
         self.map = map.then_some(|file| unsafe { memmap2::Mmap::map(file) });
     }
 
-    fn is_dash(&self, path: &Path) -> bool {
+    pub(super) fn is_dash(&self, path: &Path) -> bool {
         self.dash.is_some() && path == Path::new("-")
     }
 }
 
 impl Store for Disk {
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        if self.is_dash(path) {
-            return Ok(Some(Arc::new(DiskFile::of_descriptor(duplicate(io::stdin())?)?)));
-        }
-        let Some(metadata) = unless_missing(path.metadata())? else { return Ok(None) };
-        // Opening a pipe would wait for its writer.
-        if !metadata.is_file() {
-            return Err(io::Error::new(ErrorKind::InvalidInput, "it is no regular file"));
-        }
-        let file = File::open(path)?;
-        // What can't be mapped, on some file systems or in too little address space, is read.
-        let map = self.map.filter(|_| metadata.len() >= MIN_MAPPED_BYTES);
-        Ok(Some(match map.and_then(|map| map(&file).ok()) {
-            Some(map) => Arc::new(Bytes::from_owner(map)),
-            None if links::is_descriptor(path) => Arc::new(DiskFile::of_descriptor(file)?),
-            None => Arc::new(DiskFile::of_path(file, path)?),
-        }))
+        Ok(self.open_as_of(path, None)?.map(|file| file.blob))
     }
 
-    fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>> {
+    fn list(&self, folder: &Path) -> io::Result<Option<Vec<ListEntry>>> {
         url::refuse(folder)?;
-        let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
-        if self.is_dash(folder) || !folder.is_dir() {
-            return Ok(None);
-        }
-        names_in(folder, false).map(Some)
+        if self.is_dash(folder) { Ok(None) } else { listing::entries(folder, usize::MAX) }
     }
 
-    fn list_folders(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        names_in(if folder.as_os_str().is_empty() { Path::new(".") } else { folder }, true)
-    }
-
-    fn create(&self, path: &Path, replaces: &Path) -> io::Result<Box<dyn NewBlob>> {
-        Ok(Box::new(NewFile::create(path, replaces, self)?))
-    }
-
-    fn create_folder(&self, path: &Path) -> io::Result<Option<Box<dyn NewFolder>>> {
-        if self.is_dash(path) {
-            return Err(io::Error::new(ErrorKind::InvalidInput, "it can't take a folder"));
-        }
-        Ok(Some(Box::new(new_folder::DiskFolder::create(path, self)?)))
+    fn create(&self, path: &Path) -> io::Result<Box<dyn NewBlob>> {
+        self.create_like(path, path)
     }
 
     fn remove(&self, paths: &[PathBuf]) -> io::Result<()> {
@@ -125,33 +100,80 @@ impl Store for Disk {
         paths.first().map_or(Ok(()), |first| sync_folder_of(first))?;
         paths.iter().try_for_each(|path| unless_missing(fs::remove_file(path)).map(drop))
     }
+}
 
-    fn resolve(&self, input: &Path, relative: &Path) -> io::Result<PathBuf> {
-        if self.is_dash(input) || links::is_descriptor(input) {
-            let why = "an open descriptor has no folder to look in; name the input by its path";
-            return Err(io::Error::new(ErrorKind::Unsupported, why));
-        }
-        let path = input.with_file_name("").join(relative);
-        if self.follows_links { Ok(path) } else { links::confined(input, path) }
+impl Backend for Disk {
+    fn now(&self) -> Option<SystemTime> {
+        cfg!(not(target_family = "wasm")).then(SystemTime::now)
     }
 
-    fn is_same_file(&self, a: &Path, b: &Path) -> bool {
-        let end = |path: &Path| path.canonicalize().ok().filter(|_| !self.is_dash(path));
-        end(a).is_some_and(|a| Some(a) == end(b))
+    fn open_as_of(&self, path: &Path, time: Option<SystemTime>) -> io::Result<Option<OpenFile>> {
+        if self.is_dash(path) {
+            let blob = Arc::new(DiskFile::of_descriptor(duplicate(io::stdin())?)?);
+            return Ok(Some(OpenFile { version: Version::of_blob(&*blob), blob }));
+        }
+        let Some(metadata) = unless_missing(path.metadata())? else { return Ok(None) };
+        // Opening a pipe would wait for its writer.
+        if !metadata.is_file() {
+            return Err(no_regular_file());
+        }
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        listing::check_not_newer(&metadata, time)?;
+        let stat = FileStat::of(&metadata);
+        // What can't be mapped, on some file systems or in too little address space, is read.
+        let map = self.map.filter(|_| metadata.len() >= MIN_MAPPED_BYTES);
+        let blob: Arc<dyn Blob> = match map.and_then(|map| map(&file).ok()) {
+            Some(map) => Arc::new(Bytes::from_owner(map)),
+            None if links::is_descriptor(path) => Arc::new(DiskFile::of_descriptor(file)?),
+            None => Arc::new(DiskFile::of_path(file, stat, path)?),
+        };
+        Ok(Some(OpenFile { blob, version: stat.version() }))
+    }
+
+    fn check_absent(&self, path: &Path, time: Option<SystemTime>) -> io::Result<()> {
+        listing::check_absent(path, time)
+    }
+
+    fn list_tree(&self, root: &Path, most: usize) -> io::Result<Option<Tree>> {
+        walk(root, most, listing::entries)
     }
 
     fn describe(&self, path: &Path) -> String {
         self.dash.filter(|_| self.is_dash(path)).map_or_else(|| url::describe(path), Into::into)
     }
 
-    fn read_stream(&self, path: &Path) -> io::Result<Option<Box<dyn Read + Send>>> {
-        let stdin = self.is_dash(path).then(|| duplicate(io::stdin())).transpose()?;
-        let metadata = stdin.as_ref().map_or_else(|| path.metadata(), File::metadata)?;
-        // The kernel's own files say that they are empty.
-        if metadata.is_file() && metadata.len() > 0 {
-            return Ok(None);
+    fn identity(&self, path: &Path) -> Option<PathBuf> {
+        path.canonicalize().ok().filter(|_| !self.is_dash(path))
+    }
+
+    fn confine(&self, input: &Path, path: &Path) -> io::Result<PathBuf> {
+        if self.is_dash(input) || links::is_descriptor(input) {
+            let why = "an open descriptor has no folder to look in; name the input by its path";
+            return Err(io::Error::new(ErrorKind::Unsupported, why));
         }
-        Ok(Some(Box::new(stdin.map_or_else(|| File::open(path), Ok)?)))
+        if self.follows_links { Ok(path.into()) } else { links::confined(input, path) }
+    }
+
+    fn is_stream(&self, path: &Path) -> bool {
+        let metadata = match self.is_dash(path) {
+            true => duplicate(io::stdin()).and_then(|stdin| stdin.metadata()),
+            false => path.metadata(),
+        };
+        // The kernel's own files say that they are empty.
+        metadata.is_ok_and(|own| !own.is_dir() && (!own.is_file() || own.len() == 0))
+    }
+
+    fn read_stream(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(if self.is_dash(path) { duplicate(io::stdin()) } else { File::open(path) }?))
+    }
+
+    fn create_like(&self, path: &Path, like: &Path) -> io::Result<Box<dyn NewBlob>> {
+        Ok(Box::new(NewFile::create(path, like, self)?))
+    }
+
+    fn renaming(&self) -> Option<&dyn Renaming> {
+        Some(self)
     }
 
     fn write_stream(&self, path: &Path) -> io::Result<Option<Box<dyn Write + Send>>> {
@@ -173,19 +195,6 @@ impl Store for Disk {
     }
 }
 
-/// The names of a folder's folders, or else of all the rest. A link counts as what it leads to.
-fn names_in(folder: &Path, of_folders: bool) -> io::Result<Vec<OsString>> {
-    let mut names = Vec::new();
-    for entry in folder.read_dir()? {
-        let entry = entry?;
-        let kind = entry.file_type()?;
-        if of_folders == (kind.is_dir() || (kind.is_symlink() && entry.path().is_dir())) {
-            names.push(entry.file_name());
-        }
-    }
-    Ok(names)
-}
-
 struct SyncedOnFlush(File);
 
 impl Write for SyncedOnFlush {
@@ -200,7 +209,9 @@ impl Write for SyncedOnFlush {
 
 fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         outcome => outcome.map(Some),
     }
 }

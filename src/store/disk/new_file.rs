@@ -8,7 +8,7 @@ use tempfile::TempPath;
 
 use super::reserve::ReservingFile;
 use super::write_behind::WriteBehind;
-use super::{Disk, links, sync_folder_of};
+use super::{Disk, TEMPORARY_PREFIX, links, sync_folder_of};
 use crate::store::NewBlob;
 
 /// A smaller file is not worth a thread.
@@ -31,10 +31,10 @@ pub(super) struct NewFile {
 }
 
 impl NewFile {
-    pub fn create(path: &Path, replaces: &Path, disk: &Disk) -> io::Result<Self> {
+    pub fn create(path: &Path, like: &Path, disk: &Disk) -> io::Result<Self> {
         // Renaming would replace a link itself.
-        let destination = links::chain(path)?.pop().unwrap_or_default();
-        let old = [&destination, replaces].into_iter().find(|old| old.is_file());
+        let destination = links::end(path)?;
+        let old = [&destination, like].into_iter().find(|old| old.is_file());
         // Renaming and removing would get around a write protection, which opening shows.
         let old = old.map(|old| File::options().write(true).open(old)?.metadata()).transpose()?;
 
@@ -48,7 +48,7 @@ impl NewFile {
         );
         let folder = destination.parent().unwrap_or(&destination);
         let created = tempfile::Builder::new()
-            .prefix(".tensorwire-")
+            .prefix(TEMPORARY_PREFIX)
             .make_in(folder, |path| options.open(path));
         let (file, temporary) = created?.into_parts();
         old.as_ref().map_or(Ok(()), |old| take_permissions(&file, old))?;
@@ -104,8 +104,12 @@ impl NewBlob for NewFile {
         if self.disk.syncs || self.replaces_data { file.sync_all() } else { Ok(()) }
     }
 
-    fn commit(self: Box<Self>) -> io::Result<()> {
+    /// A shared file system may still change the file's time, so that is no version to go by.
+    fn commit(self: Box<Self>) -> io::Result<Option<String>> {
         self.temporary.persist(&self.destination)?;
-        if self.disk.syncs { sync_folder_of(&self.destination) } else { Ok(()) }
+        if self.disk.syncs {
+            sync_folder_of(&self.destination)?;
+        }
+        Ok(None)
     }
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Disk, links, sync_folder_of, unless_missing};
-use crate::store::NewFolder;
+use super::{Disk, TEMPORARY_PREFIX, links, sync_folder_of, unless_missing};
+use crate::store::backend::{Fill, NewFolder};
 
 pub(super) struct DiskFolder {
     /// Dropping this removes what lies under its name: the new folder, or after a commit the old one.
@@ -19,8 +19,7 @@ pub(super) struct DiskFolder {
 impl DiskFolder {
     pub fn create(path: &Path, disk: &Disk) -> io::Result<Self> {
         // Renaming would replace a link itself, which a slash at the end would hide.
-        let destination =
-            links::chain(&path.components().collect::<PathBuf>())?.pop().unwrap_or_default();
+        let destination = links::end(&path.components().collect::<PathBuf>())?;
         let destination = unless_missing(destination.canonicalize())?.unwrap_or(destination);
         let old = unless_missing(destination.metadata())?.map(|old| old.permissions());
         if old.as_ref().is_some_and(|old| old.readonly()) {
@@ -35,7 +34,7 @@ impl DiskFolder {
             0o777
         }));
         let temporary =
-            builder.prefix(".tensorwire-").tempdir_in(destination.with_file_name(""))?;
+            builder.prefix(TEMPORARY_PREFIX).tempdir_in(destination.with_file_name(""))?;
         let syncs = disk.syncs || old.is_some();
         old.map_or(Ok(()), |old| fs::set_permissions(&temporary, old))?;
         Ok(Self { temporary, destination, syncs })
@@ -43,11 +42,7 @@ impl DiskFolder {
 }
 
 impl NewFolder for DiskFolder {
-    fn add(
-        &self,
-        relative: &Path,
-        fill: &mut dyn FnMut(&mut (dyn Write + Send)) -> io::Result<()>,
-    ) -> io::Result<()> {
+    fn add(&self, relative: &Path, fill: Fill<'_>) -> io::Result<()> {
         let path = self.temporary.path().join(relative);
         let file = match unless_missing(File::create_new(&path))? {
             Some(file) => file,
@@ -60,22 +55,36 @@ impl NewFolder for DiskFolder {
         if self.syncs { file.sync_all() } else { Ok(()) }
     }
 
-    fn commit(self: Box<Self>) -> io::Result<()> {
+    fn commit(mut self: Box<Self>, check_old: &dyn Fn(&Path) -> io::Result<()>) -> io::Result<()> {
         if self.syncs && cfg!(unix) {
             sync_names_below(self.temporary.path())?;
         }
-        match self.destination.exists() {
-            true => exchange(self.temporary.path(), &self.destination)?,
-            false => fs::rename(&self.temporary, &self.destination)?,
+        // This takes the place of nothing but an empty folder.
+        if let Err(error) = fs::rename(&self.temporary, &self.destination) {
+            if !self.destination.exists() {
+                return Err(error);
+            }
+            check_old(&self.destination)?;
+            exchange(self.temporary.path(), &self.destination)?;
+            // A file may have come since that look. No more can, now that the old folder has another name.
+            if let Err(refusal) = check_old(self.temporary.path()) {
+                self.temporary.disable_cleanup(true);
+                exchange(self.temporary.path(), &self.destination)?;
+                self.temporary.disable_cleanup(false);
+                return Err(refusal);
+            }
         }
         if self.syncs { sync_folder_of(&self.destination) } else { Ok(()) }
     }
 }
 
 fn sync_names_below(folder: &Path) -> io::Result<()> {
-    super::names_in(folder, true)?
-        .iter()
-        .try_for_each(|name| sync_names_below(&folder.join(name)))?;
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            sync_names_below(&entry.path())?;
+        }
+    }
     File::open(folder)?.sync_all()
 }
 

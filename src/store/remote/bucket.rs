@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
@@ -19,7 +20,7 @@ use super::download::{Reply, Stamp};
 use super::failure::Failure;
 use super::retries::Retries;
 use super::session::{MAX_DOWNLOADS, Session, run};
-use super::transport::Transport;
+use super::transport::{ServerTime, Transport};
 use super::{Remote, aws, invalid};
 use crate::store::locked;
 
@@ -134,8 +135,8 @@ fn add_connection_string(variables: &mut Variables) {
 
 impl Config {
     fn client(&self) -> Result<Arc<dyn Client>, Failure> {
-        let transport =
-            Transport { authorities: self.variables.get("AWS_CA_BUNDLE").map(Into::into) };
+        let authorities = self.variables.get("AWS_CA_BUNDLE").map(PathBuf::from);
+        let transport = |is_login| Transport { authorities: authorities.clone(), is_login };
         macro_rules! built {
             ($builder:expr) => {{
                 let builder = self
@@ -143,8 +144,11 @@ impl Config {
                     .fold($builder, |builder, (key, value)| builder.with_config(key, value));
                 let builder =
                     if self.is_anonymous { builder.with_skip_signature(true) } else { builder };
-                let no_retries = RetryConfig { max_retries: 0, ..RetryConfig::default() };
-                Arc::new(builder.with_retry(no_retries).with_http_connector(transport).build()?)
+                let builder = builder.with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
+                // The first client only lends its way to log in, whose answers say nothing of any object.
+                let login = builder.clone().with_http_connector(transport(true)).build()?;
+                let builder = builder.with_credentials(Arc::clone(login.credentials()));
+                Arc::new(builder.with_http_connector(transport(false)).build()?)
             }};
         }
         Ok(match self.scheme.as_str() {
@@ -177,19 +181,6 @@ pub(super) struct Key {
     path: Path,
 }
 
-/// What a folder has, by name.
-#[derive(Default)]
-pub(super) struct Listing {
-    pub files: Vec<(String, Stamp)>,
-    pub folders: Vec<String>,
-}
-
-impl Listing {
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.folders.is_empty()
-    }
-}
-
 impl Key {
     pub fn new(bucket: Arc<Bucket>, key: &str) -> io::Result<Self> {
         let path = Path::parse(key).ok().filter(|path| path.as_ref() == key);
@@ -201,11 +192,8 @@ impl Key {
         self.path.as_ref().is_empty()
     }
 
-    pub fn child(&self, name: &str) -> io::Result<Self> {
-        Self::new(Arc::clone(&self.bucket), &(self.prefix() + name))
-    }
-
-    fn prefix(&self) -> String {
+    /// What the keys below this folder start with.
+    pub fn prefix(&self) -> String {
         if self.is_root() { String::new() } else { format!("{}/", self.path) }
     }
 
@@ -235,7 +223,10 @@ impl Key {
         let got = self
             .call(|client, path| async move { client.get_opts(&path, options.clone()).await })
             .await?;
-        let (stamp, start) = (stamp_of(&got.meta), got.range.start);
+        let (mut stamp, start) = (stamp_of(&got.meta), got.range.start);
+        if let Some(ServerTime(now)) = got.extensions.get() {
+            stamp.age = now.duration_since(got.meta.last_modified.into()).ok();
+        }
         Ok(Reply {
             stamp,
             is_partial: range.is_some(),
@@ -243,52 +234,20 @@ impl Key {
             body: got.into_stream().map_err(Failure::from).boxed(),
         })
     }
-
-    pub fn list(&self) -> io::Result<Listing> {
-        let (folder, prefix) = (self.clone(), self.prefix());
-        run(async move {
-            let (mut listing, prefix) = (Listing::default(), prefix.as_str());
-            let mut options = PaginatedListOptions {
-                delimiter: Some("/".into()),
-                ..PaginatedListOptions::default()
-            };
-            loop {
-                let asked = &options;
-                let request = |client: Arc<dyn Client>, _| async move {
-                    client
-                        .list_paginated(
-                            Some(prefix).filter(|prefix| !prefix.is_empty()),
-                            asked.clone(),
-                        )
-                        .await
-                };
-                let page = Retries::at_first().run(|| folder.call(request)).await?;
-                // An object that only marks the folder has no name in it.
-                let name_of = |path: &Path| path.as_ref().strip_prefix(prefix).map(String::from);
-                listing.files.extend(
-                    page.result
-                        .objects
-                        .iter()
-                        .filter_map(|object| Some((name_of(&object.location)?, stamp_of(object)))),
-                );
-                listing.folders.extend(page.result.common_prefixes.iter().filter_map(name_of));
-                match page.page_token.filter(|token| !token.is_empty()) {
-                    None => return Ok(listing),
-                    same if same == options.page_token => {
-                        return Err(Failure::Other("the listing repeats its page".into()));
-                    }
-                    next => options.page_token = next,
-                }
-            }
-        })
-    }
 }
 
 /// Azure quotes a tag in its headers, and not in its listings.
-fn stamp_of(object: &ObjectMeta) -> Stamp {
+pub(super) fn unquoted(tag: &str) -> String {
+    tag.trim_matches('"').into()
+}
+
+pub(super) fn stamp_of(object: &ObjectMeta) -> Stamp {
     Stamp {
         len: Some(object.size),
-        version: object.e_tag.as_ref().map(|tag| tag.trim_matches('"').into()),
+        version: object.e_tag.as_deref().map(unquoted),
+        // The crate gives 0 where the server says nothing.
+        second: Some(object.last_modified.timestamp()).filter(|second| *second > 0),
+        age: None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::ops::Range;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -20,10 +21,13 @@ pub(super) enum Address {
 }
 
 /// What tells one version of a file from another, as far as the server says it.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default)]
 pub(super) struct Stamp {
     pub len: Option<u64>,
     pub version: Option<String>,
+    /// When a bucket's object was put, and how long before the answer that was.
+    pub second: Option<i64>,
+    pub age: Option<Duration>,
 }
 
 pub(super) struct Reply {

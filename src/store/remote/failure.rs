@@ -31,16 +31,23 @@ pub(super) struct Refusal {
     /// Where S3 says that the bucket is.
     pub region: Option<String>,
     pub is_of_bucket: bool,
+    /// Whether the request was for credentials, and not for any file.
+    pub is_of_login: bool,
 }
 
 impl Failure {
+    /// The answer to the request for the file itself.
     pub fn status(&self) -> Option<StatusCode> {
-        if let Self::Status(refusal) = self { Some(refusal.status) } else { None }
+        match self {
+            Self::Status(refusal) if !refusal.is_of_login => Some(refusal.status),
+            _ => None,
+        }
     }
 
     /// Whether the object is missing, and not its whole bucket.
     pub fn is_absence(&self) -> bool {
-        matches!(self, Self::Status(refusal) if refusal.status == StatusCode::NOT_FOUND && !refusal.lacks_bucket())
+        self.status() == Some(StatusCode::NOT_FOUND)
+            && matches!(self, Self::Status(refusal) if !refusal.lacks_bucket())
     }
 }
 
@@ -51,6 +58,7 @@ impl Refusal {
 
     fn advice(&self) -> &'static str {
         match self.status.as_u16() {
+            _ if self.is_of_login => " to the request for credentials; check how you log in",
             401 | 403 if self.is_of_bucket => {
                 "; check the credentials, and what they may do in this bucket"
             }

@@ -4,30 +4,34 @@ mod aws;
 mod bucket;
 mod download;
 mod failure;
-mod job;
+mod listing;
 mod object;
 mod ranges;
 mod read_ahead;
 mod retries;
 mod session;
+mod staging;
 mod transport;
 mod upload;
 mod web;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
-use bucket::{Bucket, Key, Listing};
-use download::Address;
-pub use job::{Job, StagedFile};
+use bucket::{Bucket, Key};
+use download::{Address, Stamp};
 use object::Object;
+pub use staging::StagedFile;
+pub(crate) use staging::Staging;
 use upload::Upload;
 use web::WebFile;
 
-use super::{Blob, NewBlob, Store, locked, url};
+use super::backend::{Backend, OpenFile, Tree};
+use super::{Blob, ListEntry, NewBlob, Store, Version, changed, url};
 
 /// The store of URLs: `s3://`, `gs://` and `az://` are read and written, and `http://` and `https://`
 /// are read. Paths that are such URLs go here unasked, so you need this only to change its settings.
@@ -48,16 +52,8 @@ pub struct Remote {
     is_anonymous: bool,
     headers: Vec<(String, String)>,
     variables: BTreeMap<String, String>,
-    snapshot: Option<Arc<Snapshot>>,
-}
-
-/// What one reading of an input has seen, so that nothing is asked for twice. Paths are as [`text_of`]
-/// gives them.
-struct Snapshot {
-    max_whole_bytes: u64,
-    files: Mutex<HashMap<String, Option<Arc<dyn Blob>>>>,
-    /// A folder has no listing here while only its parent's has shown it.
-    folders: Mutex<HashMap<String, Option<Arc<Listing>>>>,
+    /// Where a file that can only be downloaded whole is cut off.
+    max_whole_bytes: Option<u64>,
 }
 
 impl Remote {
@@ -83,13 +79,8 @@ impl Remote {
         self
     }
 
-    /// A store that sees each file and folder as it was the first time.
-    pub(super) fn snapshot(&self, max_whole_bytes: u64) -> Self {
-        let (files, folders) = Default::default();
-        Self {
-            snapshot: Some(Arc::new(Snapshot { max_whole_bytes, files, folders })),
-            ..self.clone()
-        }
+    pub(super) fn downloading_at_most(&self, max_whole_bytes: u64) -> Self {
+        Self { max_whole_bytes: Some(max_whole_bytes), ..self.clone() }
     }
 
     fn key(&self, path: &Path) -> io::Result<Key> {
@@ -108,90 +99,27 @@ impl Remote {
         Key::new(Bucket::connect(&scheme, name, self)?, key)
     }
 
-    fn open_now(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        let address = match is_web(path) {
-            true => Address::Web(WebFile::new(path, &self.headers)?),
-            false => match self.key(path)? {
-                key if key.is_root() => return Ok(None),
-                key => Address::Bucket(key),
-            },
-        };
-        object::open(
-            address,
-            self.snapshot.as_ref().map_or(u64::MAX, |snapshot| snapshot.max_whole_bytes),
-        )
-    }
-
-    fn listing(&self, folder: &Path) -> io::Result<Arc<Listing>> {
-        let (text, key) = (text_of(folder)?, self.key(folder)?);
-        let Some(snapshot) = &self.snapshot else { return key.list().map(Arc::new) };
-        if let Some(Some(listing)) = locked(&snapshot.folders).get(&text) {
-            return Ok(Arc::clone(listing));
+    fn folder(&self, path: &Path) -> io::Result<Key> {
+        if is_web(path) {
+            return Err(io::Error::new(
+                io::ErrorKind::Unsupported,
+                "a web server's folder can't be listed",
+            ));
         }
-        let listing = Arc::new(key.list()?);
-        for (name, stamp) in listing.files.iter().filter(|(_, stamp)| stamp.version.is_some()) {
-            let object = Object::new(Address::Bucket(key.child(name)?), stamp.clone());
-            locked(&snapshot.files)
-                .entry(format!("{text}/{name}"))
-                .or_insert(Some(Arc::new(object)));
-        }
-        let mut folders = locked(&snapshot.folders);
-        folders.extend(listing.folders.iter().map(|name| (format!("{text}/{name}"), None)));
-        folders.insert(text, Some(Arc::clone(&listing)));
-        Ok(listing)
+        self.key(path)
     }
 }
 
 impl Store for Remote {
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        let (Some(snapshot), text) = (&self.snapshot, text_of(path)?) else {
-            return self.open_now(path);
-        };
-        if let Some(file) = locked(&snapshot.files).get(&text) {
-            return Ok(file.clone());
-        }
-        self.open_now(path).inspect(|file| _ = locked(&snapshot.files).insert(text, file.clone()))
+        Ok(self.open_as_of(path, None)?.map(|file| file.blob))
     }
 
-    fn open_once(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        let text = text_of(path)?;
-        let known = self.snapshot.as_ref().and_then(|all| locked(&all.files).get(&text).cloned());
-        known.map_or_else(|| self.open_now(path), Ok)
+    fn list(&self, folder: &Path) -> io::Result<Option<Vec<ListEntry>>> {
+        Ok(Some(listing::entries(self.folder(folder)?)?).filter(|entries| !entries.is_empty()))
     }
 
-    /// The path is tried as a file first, since many who may read a bucket may not list it.
-    fn list(&self, folder: &Path) -> io::Result<Option<Vec<OsString>>> {
-        let (text, has_slash) =
-            (text_of(folder)?, folder.to_string_lossy().ends_with(std::path::is_separator));
-        let is_folder = has_slash
-            || self
-                .snapshot
-                .as_ref()
-                .is_some_and(|snapshot| locked(&snapshot.folders).contains_key(&text));
-        let is_denied = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
-        let as_file = match if is_folder { Ok(None) } else { self.open(folder) } {
-            // Some programs mark a folder with an empty object of its name.
-            Ok(Some(file)) if file.len() > 0 => return Ok(None),
-            Err(error) if !is_denied(&error) => return Err(error),
-            as_file => as_file,
-        };
-        if is_web(folder) {
-            return as_file.map(|_| None);
-        }
-        match self.listing(folder) {
-            Ok(listing) if !listing.is_empty() => {
-                Ok(Some(listing.files.iter().map(|(name, _)| name.into()).collect()))
-            }
-            Err(error) if !(is_denied(&error) && matches!(as_file, Ok(Some(_)))) => Err(error),
-            _ => as_file.map(|_| None),
-        }
-    }
-
-    fn list_folders(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        Ok(self.listing(folder)?.folders.iter().map(OsString::from).collect())
-    }
-
-    fn create(&self, path: &Path, _: &Path) -> io::Result<Box<dyn NewBlob>> {
+    fn create(&self, path: &Path) -> io::Result<Box<dyn NewBlob>> {
         let key = self.key(path)?;
         if key.is_root() || path.to_string_lossy().ends_with('/') {
             return Err(invalid("it names a folder, and an output is a file"));
@@ -203,15 +131,65 @@ impl Store for Remote {
         bucket::remove(paths.iter().map(|path| self.key(path)).collect::<io::Result<_>>()?)
     }
 
-    fn resolve(&self, input: &Path, relative: &Path) -> io::Result<PathBuf> {
-        let names = relative
-            .components()
-            .filter(|part| *part != Component::CurDir)
-            .map(Component::as_os_str);
-        if is_web(input) {
-            return web::sibling(input, names.map(OsStr::to_string_lossy));
+    fn is_remote(&self) -> bool {
+        true
+    }
+}
+
+impl Backend for Remote {
+    fn now(&self) -> Option<SystemTime> {
+        Some(SystemTime::now())
+    }
+
+    /// The server tells the object's age by its own clock, so ours need not agree with that.
+    fn open_as_of(&self, path: &Path, time: Option<SystemTime>) -> io::Result<Option<OpenFile>> {
+        let address = match is_web(path) {
+            true => Address::Web(WebFile::new(path, &self.headers)?),
+            false => match self.key(path)? {
+                key if key.is_root() => return Ok(None),
+                key => Address::Bucket(key),
+            },
+        };
+        let elapsed = time.and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        let Some((blob, stamp)) = object::open(address, self.max_whole_bytes.unwrap_or(u64::MAX))?
+        else {
+            return Ok(None);
+        };
+        // The server's times are whole seconds.
+        if stamp.age.is_some_and(|age| age + Duration::from_secs(1) < elapsed) {
+            return Err(changed());
         }
-        Ok(names.fold(input.with_file_name(""), |path, name| path.join(name)))
+        let version =
+            Version { len: blob.len(), tag: stamp.version, second: stamp.second, inode: None };
+        Ok(Some(OpenFile { blob, version }))
+    }
+
+    /// This needs no request, since each later one checks the version.
+    fn open_listed(&self, path: &Path, listed: &Version) -> io::Result<OpenFile> {
+        if listed.tag.is_none() {
+            let file = self.open_as_of(path, None)?;
+            return file.filter(|file| file.version.agrees_with(listed)).ok_or_else(changed);
+        }
+        let stamp =
+            Stamp { len: Some(listed.len), version: listed.tag.clone(), ..Stamp::default() };
+        let blob = Arc::new(Object::new(Address::Bucket(self.key(path)?), stamp));
+        Ok(OpenFile { blob, version: listed.clone() })
+    }
+
+    fn list_tree(&self, root: &Path, most: usize) -> io::Result<Option<Tree>> {
+        listing::tree(self.folder(root)?, root, most)
+    }
+
+    fn join(&self, folder: &Path, name: &OsStr) -> io::Result<PathBuf> {
+        if is_web(folder) {
+            web::join(folder, &name.to_string_lossy())
+        } else {
+            Ok(folder.join(name))
+        }
+    }
+
+    fn parent(&self, path: &Path) -> PathBuf {
+        if is_web(path) { web::parent(path) } else { path.with_file_name("") }
     }
 
     fn file_name(&self, path: &Path) -> OsString {
@@ -220,14 +198,6 @@ impl Store for Remote {
         } else {
             path.file_name().unwrap_or_default().into()
         }
-    }
-
-    fn describe(&self, path: &Path) -> String {
-        url::describe(path)
-    }
-
-    fn is_remote(&self) -> bool {
-        true
     }
 }
 

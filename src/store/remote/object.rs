@@ -48,7 +48,10 @@ pub(super) struct Object(Arc<Source>);
 ///
 /// A file whose server has no ranges, or nothing that tells its versions apart, is spooled whole in one
 /// request. That stops after more than `max_whole_bytes`.
-pub(super) fn open(address: Address, max_whole_bytes: u64) -> io::Result<Option<Arc<dyn Blob>>> {
+pub(super) fn open(
+    address: Address,
+    max_whole_bytes: u64,
+) -> io::Result<Option<(Arc<dyn Blob>, Stamp)>> {
     let opened = run(async move {
         let (mut retries, _turn) =
             (Retries::at_first(), Session::current()?.downloads.acquire().await);
@@ -61,10 +64,10 @@ pub(super) fn open(address: Address, max_whole_bytes: u64) -> io::Result<Option<
         }
     })?;
     let Some((address, stamp, bytes)) = opened else { return Ok(None) };
-    let Some(stamp) = stamp else { return Ok(Some(Arc::new(bytes))) };
-    let object = Object::new(address, stamp);
+    let Some(stamp) = stamp else { return Ok(Some((Arc::new(bytes), Stamp::default()))) };
+    let object = Object::new(address, stamp.clone());
     with_read_ahead(|read_ahead| read_ahead.keep_head(&object.0, bytes))?;
-    Ok(Some(Arc::new(object)))
+    Ok(Some((Arc::new(object), stamp)))
 }
 
 /// It gives no stamp if the bytes are the whole file.
@@ -74,7 +77,7 @@ async fn first_bytes(
     retries: &mut Retries,
 ) -> Result<(Option<Stamp>, Bytes), Failure> {
     let mut reply = address.get(Some(0..HEAD_BYTES)).await?;
-    if let (true, stamp @ Stamp { len: Some(len), version: Some(_) }) =
+    if let (true, stamp @ Stamp { len: Some(len), version: Some(_), .. }) =
         (reply.is_partial, &reply.stamp.clone())
     {
         let download = Download { address, stamp, left: 0..HEAD_BYTES.min(*len), out: Vec::new() };

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
-use http::header::{CONTENT_LENGTH, RANGE, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, DATE, RANGE, RETRY_AFTER};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use object_store::ClientOptions;
@@ -48,7 +48,13 @@ pub(super) struct Clients(HashMap<(Purpose, Option<Transport>), Client>);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Transport {
     pub authorities: Option<PathBuf>,
+    /// Whether its requests are for credentials.
+    pub is_login: bool,
 }
+
+/// The `Date` of an answer.
+#[derive(Clone)]
+pub(super) struct ServerTime(pub SystemTime);
 
 impl Transport {
     /// Gives an answer of any status, and follows no redirect.
@@ -63,7 +69,7 @@ impl Transport {
             return Ok(client.clone());
         }
         let mut roots = RootCertStore::empty();
-        if let Some(Self { authorities }) = &key.1 {
+        if let Some(Self { authorities, .. }) = &key.1 {
             let found = authorities
                 .as_deref()
                 .map_or_else(rustls_native_certs::load_native_certs, |file| {
@@ -175,7 +181,14 @@ pub(super) async fn successful(
     let code = String::from_utf8_lossy(&start)
         .split_once("<Code>")
         .and_then(|(_, rest)| word(rest.split_once('<')?.0));
-    Err(Failure::Status(Box::new(Refusal { status, code, retry_after, region, is_of_bucket })))
+    Err(Failure::Status(Box::new(Refusal {
+        status,
+        code,
+        retry_after,
+        region,
+        is_of_bucket,
+        is_of_login: false,
+    })))
 }
 
 /// Ends work that hasn't fed it for some time.
@@ -212,7 +225,16 @@ impl HttpService for Transport {
     /// The crate retries no failure of an unknown kind, which leaves that to us.
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let wrapped = |failure: Failure| HttpError::new(HttpErrorKind::Unknown, failure);
-        let answer = self.send(request).await.map_err(wrapped)?;
+        let mut answer = self.send(request).await.map_err(|failure| match failure {
+            Failure::Status(refusal) if self.is_login => {
+                wrapped(Failure::Status(Box::new(Refusal { is_of_login: true, ..*refusal })))
+            }
+            failure => wrapped(failure),
+        })?;
+        let date = answer.headers().get(DATE).and_then(|date| date.to_str().ok());
+        if let Some(time) = date.and_then(|date| httpdate::parse_http_date(date).ok()) {
+            answer.extensions_mut().insert(ServerTime(time));
+        }
         Ok(answer
             .map(|body| HttpResponseBody::new(body.map_err(move |error| wrapped(error.into())))))
     }

@@ -6,10 +6,10 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::ObjectStoreExt;
 use object_store::multipart::PartId;
+use object_store::{ObjectStoreExt, PutResult};
 
-use super::bucket::{Client, Key};
+use super::bucket::{Client, Key, unquoted};
 use super::failure::Failure;
 use super::retries::Retries;
 use super::session::{Session, Task, run};
@@ -205,20 +205,20 @@ impl NewBlob for Upload {
         Ok(())
     }
 
-    fn commit(mut self: Box<Self>) -> io::Result<()> {
+    fn commit(mut self: Box<Self>) -> io::Result<Option<String>> {
         let key = self.key.clone();
-        match self.small.take() {
+        let version = match self.small.take() {
             Some(bytes) => run(async move {
                 let bytes = &bytes;
                 let request = |client: Arc<dyn Client>, path| async move {
-                    client.put(&path, bytes.clone().into()).await.map(drop)
+                    client.put(&path, bytes.clone().into()).await.map(version_of)
                 };
                 Retries::at_first().run(|| key.call(request)).await
             })?,
             None => run(complete(key, self.id()?, std::mem::take(&mut self.sent)))?,
-        }
+        };
         self.owner = None;
-        Ok(())
+        Ok(version)
     }
 }
 
@@ -234,10 +234,18 @@ impl Drop for Upload {
     }
 }
 
-pub(super) async fn complete(key: Key, id: String, parts: Vec<PartId>) -> Result<(), Failure> {
+fn version_of(put: PutResult) -> Option<String> {
+    put.e_tag.as_deref().map(unquoted)
+}
+
+pub(super) async fn complete(
+    key: Key,
+    id: String,
+    parts: Vec<PartId>,
+) -> Result<Option<String>, Failure> {
     let (id, parts) = (&id, &parts);
     let request = |client: Arc<dyn Client>, path| async move {
-        client.complete_multipart(&path, id, parts.clone()).await.map(drop)
+        client.complete_multipart(&path, id, parts.clone()).await.map(version_of)
     };
     Retries::under_way().run(|| key.call(request)).await
 }

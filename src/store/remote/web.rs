@@ -1,6 +1,5 @@
 //! A file on a web server.
 
-use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -35,26 +34,32 @@ fn parsed(path: &Path) -> io::Result<Url> {
 }
 
 pub(super) fn file_name(path: &Path) -> String {
-    let name = |url: Url| {
-        Some(percent_decode_str(url.path_segments()?.next_back()?).decode_utf8_lossy().into())
-    };
-    parsed(path).ok().and_then(name).unwrap_or_default()
+    parsed(path).map(|url| last_name(&url)).unwrap_or_default()
 }
 
-/// The names are escaped, so they can't lead to another host. The query stays, since it may be a token
-/// for the whole folder.
-pub(super) fn sibling<'n>(
-    path: &Path,
-    names: impl Iterator<Item = Cow<'n, str>>,
-) -> io::Result<PathBuf> {
-    let mut url = parsed(path)?;
-    let names = Vec::from_iter(names);
+fn last_name(url: &Url) -> String {
+    let name = url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    percent_decode_str(name).decode_utf8_lossy().into()
+}
+
+/// The name is escaped, so it can't lead to another host. The query stays, since it may be a token for the whole
+/// folder.
+pub(super) fn join(folder: &Path, name: &str) -> io::Result<PathBuf> {
+    let mut url = parsed(folder)?;
     // A URL's parser drops tabs and line ends, which would make a `..` of `.\t.`.
-    if names.iter().any(|name| name.contains(char::is_control)) {
+    if name.contains(char::is_control) {
         return Err(invalid("it has a control character"));
     }
-    url.path_segments_mut().map_err(|()| invalid("the URL has no path"))?.pop().extend(names);
+    url.path_segments_mut().map_err(|()| invalid("the URL has no path"))?.pop_if_empty().push(name);
     Ok(String::from(url).into())
+}
+
+pub(super) fn parent(path: &Path) -> PathBuf {
+    let Ok(mut url) = parsed(path) else { return path.into() };
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().pop();
+    }
+    String::from(url).into()
 }
 
 impl WebFile {
@@ -91,6 +96,7 @@ impl WebFile {
         if let Some(url) = redirected {
             match self.follow(url, &range).await {
                 // A redirect's signature expires.
+                Err(Failure::Other(_)) => {}
                 Err(failure)
                     if failure
                         .status()
@@ -124,6 +130,14 @@ impl WebFile {
             match location
                 .and_then(|location| url.join(&String::from_utf8_lossy(location.as_bytes())).ok())
             {
+                // A login page that isn't there says nothing of the file.
+                None if answer.status() == StatusCode::NOT_FOUND
+                    && last_name(&url) != last_name(&self.url) =>
+                {
+                    return Err(Failure::Other(
+                        "the server redirects to another page, which is not found".into(),
+                    ));
+                }
                 None => return successful(answer, false).await,
                 Some(next) if ["https", url.scheme()].contains(&next.scheme()) => url = next,
                 Some(_) => {
@@ -146,7 +160,7 @@ fn reply_of(answer: Response) -> Result<Reply, Failure> {
         false => (0, answer.content_length()),
     };
     let body = answer.bytes_stream().map_err(Failure::from).boxed();
-    Ok(Reply { stamp: Stamp { len, version }, is_partial, start, body })
+    Ok(Reply { stamp: Stamp { len, version, ..Stamp::default() }, is_partial, start, body })
 }
 
 /// Of `bytes 0-99/1000`. The length may be `*`.

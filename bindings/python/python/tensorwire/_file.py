@@ -96,7 +96,8 @@ class File:
         if self._listed is None:
             if isinstance(self._source, tuple) and self._source[1] is None:
                 raise Error("a stream can't be indexed; iterate over it, or load it")
-            reader, tensors = Reader(self._source, **self._options), []
+            source = self._source if isinstance(self._source, tuple) else self._reader
+            reader, tensors = Reader(source, **self._options), []
             self._refusals: list[Error] = []
             while True:
                 try:

@@ -4,14 +4,14 @@ use std::sync::Mutex;
 
 use super::description::Description;
 use super::files::Files;
-use super::size::{Allowance, INFLATION, LEAST_FILE_BYTES};
+use super::size::{Allowance, LEAST_FILE_BYTES};
 use super::strings::{self, RECORD_LEN, Texts};
 use crate::base::{Layout, Limits, PerAxis, Quoted, Result, to_usize};
 use crate::bridge::zarr::compression::{check_len, checked};
 use crate::bridge::zarr::grid::{Piece, Placed, Positions, pieces};
 use crate::bridge::zarr::{MAX_HEAP_CHUNK_BYTES, is_variable, workers};
 use crate::codec::Reading;
-use crate::store::{Location, Region, Workspace, locked, share_out};
+use crate::store::{Region, Workspace, locked, share_out};
 use crate::tensor::elements::normalise;
 
 pub(super) struct Array {
@@ -49,12 +49,7 @@ pub(super) struct Target<'t> {
 }
 
 impl Array {
-    pub fn new(
-        description: Description,
-        marker: Location,
-        path: &str,
-        reading: &Reading,
-    ) -> Result<Self> {
+    pub fn new(description: Description, files: Files, reading: &Reading) -> Result<Self> {
         let (block, limits) = (&description.chunks, reading.options.limits);
         let lying = block.order.iter().filter_map(|axis| block.shape.get(*axis).copied()).collect();
         let places = Vec::from_iter(
@@ -65,8 +60,8 @@ impl Array {
             Layout::row_major(lying, description.element.dtype.width().unwrap_or(RECORD_LEN))?
                 .permuted(&places)?;
         Ok(Self {
-            workers: workers(chunk.byte_len(), reading.parallel, marker.is_remote()),
-            files: Files::new(marker, path, limits),
+            workers: workers(chunk.byte_len(), reading.parallel, files.marker.is_remote()),
+            files,
             allowance: Allowance::new(reading.expansion.clone()),
             description,
             limits,
@@ -119,7 +114,8 @@ impl Array {
                     Quoted(&self.files.key(&self.description, &first))
                 )),
             })
-        })
+        })?;
+        self.files.check_unchanged()
     }
 
     /// Where a piece's elements lie in its chunk.
@@ -148,7 +144,7 @@ impl Array {
         spare: &mut Workspace,
     ) -> Result<&'b mut [u8]> {
         let Description { element, compressor, checksums: [inner, outer], .. } = self.description;
-        let justified = to_usize(region.len()).max(LEAST_FILE_BYTES).saturating_mul(INFLATION);
+        let justified = self.limits.justified_by(to_usize(region.len()).max(LEAST_FILE_BYTES));
         let check = |len| {
             self.limits.check_tensor(len).and_then(|()| self.limits.check_expansion(justified, len))
         };

@@ -2,12 +2,14 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::hierarchy::Node;
 use crate::base::{Error, Limits, PerAxis, Quoted, Result, error, to_usize};
+use crate::bridge::zarr::attributes::raw;
 use crate::bridge::zarr::compression::Compressor;
 use crate::bridge::zarr::elements::{Element, fill_bytes};
+use crate::bridge::zarr::json::Object;
 use crate::dtype::DType;
 
 const FIELDS: [&str; 11] = [
@@ -24,15 +26,17 @@ const FIELDS: [&str; 11] = [
     "dimension_names",
 ];
 const MAX_SHARD_LEVELS: usize = 4;
+/// Without its attributes, a document is a few hundred bytes.
+const MAX_DOCUMENT_BYTES: usize = 256 << 10;
 
 pub(super) struct Description {
     pub shape: PerAxis<usize>,
     pub dim_names: Option<Vec<String>>,
     pub element: Element,
     pub fill: Vec<u8>,
-    /// Whether a key starts with `c`, and what stands between its numbers.
-    pub has_key_prefix: bool,
-    pub separator: char,
+    has_key_prefix: bool,
+    /// What may stand between the numbers of a key. Old stores have nested folders without saying so.
+    pub separators: &'static [char],
     /// Those that hold the chunks, the outermost first.
     pub shards: Vec<Shards>,
     pub chunks: Block,
@@ -107,11 +111,11 @@ fn chunk_shape(value: &Value, shape: &[usize]) -> Result<PerAxis<usize>> {
         .ok_or_else(|| wrong("chunk shape"))
 }
 
-fn separator(value: &Value, default: char) -> Result<char> {
+fn separators(value: &Value, default: &'static [char]) -> Result<&'static [char]> {
     match value.as_str() {
         None => Ok(default),
-        Some("/") => Ok('/'),
-        Some(".") => Ok('.'),
+        Some("/") => Ok(&['/']),
+        Some(".") => Ok(&['.']),
         Some(_) => Err(wrong("separator")),
     }
 }
@@ -126,14 +130,39 @@ fn dim_names(names: &Value) -> Result<Option<Vec<String>>> {
 
 impl Description {
     /// It takes from the attributes what only stands there because version 2 has no other place.
-    pub fn of(node: &Node, attributes: &mut Map<String, Value>) -> Result<Self> {
-        let document = &node.document;
+    pub fn of(node: &Node, attributes: &mut Object) -> Result<Self> {
+        if node.document.iter().map(|(key, value)| key.len() + value.get().len()).sum::<usize>()
+            > MAX_DOCUMENT_BYTES
+        {
+            return Err(error!(
+                LimitExceeded,
+                "its description has more than {MAX_DOCUMENT_BYTES} bytes"
+            ));
+        }
+        let document =
+            &serde_json::to_value(&node.document).map_err(|cause| error!(Malformed, "{cause}"))?;
         match (node.is_version_3, field(document, "zarr_format").as_u64()) {
             (true, Some(3)) => Self::of_version_3(document),
             (false, Some(2)) => Self::of_version_2(document, attributes),
             (_, Some(version)) => Err(error!(Unsupported, "it states Zarr's version {version}")),
             (_, None) => Err(wrong("zarr_format")),
         }
+    }
+
+    /// The path, within the array, of the file that has this element.
+    pub fn key(&self, element: &[usize], separator: char) -> String {
+        let block = self.shards.first().map_or(&self.chunks, |shards| &shards.block);
+        let numbers = element.iter().zip(&block.shape).map(|(at, len)| (at / len).to_string());
+        let parts =
+            Vec::from_iter(self.has_key_prefix.then(|| "c".into()).into_iter().chain(numbers));
+        if parts.is_empty() { "0".into() } else { parts.join(&separator.to_string()) }
+    }
+
+    /// Whether a chunk's key has the form of this array's. Chunks past its end are left when it shrinks.
+    pub fn has_key(&self, key: &str) -> bool {
+        let form = |key: &str| key.replace(|c: char| c.is_ascii_digit(), "");
+        let origin = vec![0; self.shape.len()];
+        self.separators.iter().any(|separator| form(&self.key(&origin, *separator)) == form(key))
     }
 
     fn new(document: &Value, element: Element, chunks: &Value) -> Result<Self> {
@@ -148,14 +177,14 @@ impl Description {
             dim_names: None,
             element,
             has_key_prefix: false,
-            separator: '.',
+            separators: &['.'],
             shards: Vec::new(),
             compressor: None,
             checksums: [0; 2],
         })
     }
 
-    fn of_version_2(document: &Value, attributes: &mut Map<String, Value>) -> Result<Self> {
+    fn of_version_2(document: &Value, attributes: &mut Object) -> Result<Self> {
         let mut filters = list(field(document, "filters"));
         let element = match (field(document, "dtype").as_str(), filters.first().map(name_of)) {
             (Some("|O"), Some("vlen-utf8")) => Element::new(DType::String, None),
@@ -178,13 +207,15 @@ impl Description {
             Some("F") => array.chunks.order.reverse(),
             _ => return Err(wrong("order")),
         }
-        array.separator = separator(field(document, "dimension_separator"), '.')?;
+        let undeclared: &[char] = if array.shape.len() > 1 { &['.', '/'] } else { &['.'] };
+        array.separators = separators(field(document, "dimension_separator"), undeclared)?;
         if let Some(names) = attributes.remove("_ARRAY_DIMENSIONS") {
-            array.dim_names = dim_names(&names)?;
-            attributes.extend(
-                missing_value(element.dtype, field(document, "fill_value"))
-                    .map(|value| ("_FillValue".into(), value)),
-            );
+            let names: Vec<Option<String>> =
+                serde_json::from_str(names.get()).map_err(|_| wrong("list of dimension names"))?;
+            array.dim_names = Some(names.into_iter().map(Option::unwrap_or_default).collect());
+            if let Some(value) = missing_value(element.dtype, field(document, "fill_value")) {
+                attributes.insert("_FillValue".into(), raw(value)?);
+            }
         }
         Ok(array)
     }
@@ -203,9 +234,9 @@ impl Description {
         }
         let element = Element::of_version_3(field(document, "data_type"))?;
         let mut array = Self::new(document, element, setting(grid, "chunk_shape"))?;
-        (array.has_key_prefix, array.separator) = match name_of(keys) {
-            "default" => (true, separator(setting(keys, "separator"), '/')?),
-            "v2" => (false, separator(setting(keys, "separator"), '.')?),
+        (array.has_key_prefix, array.separators) = match name_of(keys) {
+            "default" => (true, separators(setting(keys, "separator"), &['/'])?),
+            "v2" => (false, separators(setting(keys, "separator"), &['.'])?),
             other => return Err(unsupported("chunk key encoding", other)),
         };
         array.dim_names = dim_names(field(document, "dimension_names"))?;

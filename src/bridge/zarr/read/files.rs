@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::description::{Description, Index, Shards};
-use super::hierarchy::below;
 use crate::base::{Limits, PerAxis, Result, Storage};
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
 use crate::bridge::zarr::compression::{checked, damaged};
-use crate::store::{Location, Region, locked};
+use crate::bridge::zarr::names::below;
+use crate::store::{Location, Region, Witness, locked};
 
 /// The shards that are remembered have indexes of about this many bytes, and are no more than this many.
 const KEPT_BYTES: usize = 8 << 20;
@@ -25,6 +25,8 @@ pub(super) struct Files {
     pub marker: Location,
     /// The array's path within the store.
     pub path: String,
+    /// There is none if each chunk's version is known.
+    witness: Option<Witness>,
     limits: Limits,
     /// The latest first.
     kept: Mutex<VecDeque<(Key, Slot)>>,
@@ -36,20 +38,29 @@ struct Shard {
 }
 
 impl Files {
-    pub fn new(marker: Location, path: &str, limits: Limits) -> Self {
-        Self { marker, path: path.into(), limits, kept: Mutex::default() }
+    pub fn new(marker: Location, path: &str, witness: Option<Witness>, limits: Limits) -> Self {
+        Self { marker, path: path.into(), witness, limits, kept: Mutex::default() }
     }
 
     /// The path of the file that has this element.
     pub fn key(&self, array: &Description, element: &[usize]) -> String {
-        let block = array.shards.first().map_or(&array.chunks, |shards| &shards.block);
-        let numbers = element.iter().zip(&block.shape).map(|(at, len)| (at / len).to_string());
-        let parts =
-            Vec::from_iter(array.has_key_prefix.then(|| "c".into()).into_iter().chain(numbers));
-        below(
-            &self.path,
-            &if parts.is_empty() { "0".into() } else { parts.join(&array.separator.to_string()) },
-        )
+        below(&self.path, &array.key(element, array.separators.first().copied().unwrap_or('.')))
+    }
+
+    /// That file, unless all its elements are the fill value.
+    pub fn file(&self, array: &Description, element: &[usize]) -> Result<Option<Region<'static>>> {
+        for separator in array.separators {
+            let key = below(&self.path, &array.key(element, *separator));
+            if let Some(file) = self.marker.find_sibling(&key)? {
+                return Ok(Some(file));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes sure that the chunks that were found, and those that were not, are of the array that was opened.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.witness.as_ref().map_or(Ok(()), Witness::check)
     }
 
     /// The stored bytes of the chunk that has this element, unless it is all the fill value.
@@ -67,7 +78,7 @@ impl Files {
         let Some((outer, Shards { block, index })) =
             array.shards.iter().enumerate().take(depth).next_back()
         else {
-            return self.marker.find_sibling(&self.key(array, element));
+            return self.file(array, element);
         };
         let inner = array.shards.get(depth).map_or(&array.chunks, |inner| &inner.block);
         let axes = block.order.iter().filter_map(|axis| {

@@ -3,72 +3,78 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 
-use crate::base::{Limits, Quoted, Result, check_interrupt, error, to_usize};
-use crate::bridge::zarr::attributes::with_quoted_specials;
-use crate::bridge::zarr::{ARRAY_2, GROUP_2, NODE};
-use crate::store::{Ahead, Location};
+use super::strays;
+use crate::base::{
+    Limits, Quoted, Result, WarningKind, Warnings, check_interrupt, error, to_usize,
+};
+use crate::bridge::zarr::is_no_folder;
+use crate::bridge::zarr::json::{self, Object};
+use crate::bridge::zarr::names::{ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, NODE, below};
+use crate::store::{Ahead, Location, Witness, cannot_be_listed, changed, refuse_marked};
 
-const ATTRIBUTES_2: &str = ".zattrs";
-const CONSOLIDATED_2: &str = ".zmetadata";
 /// A link can make a folder its own subfolder.
 const MAX_DEPTH: usize = 32;
-/// What a folder counts for toward the limit on a header, and each byte of JSON once it is parsed.
+/// What a folder, a byte of JSON and a key count for toward the limit on a header.
 const FOLDER_BYTES: usize = 512;
 const PARSED_BYTES: usize = 4;
+const KEY_BYTES: usize = 256;
 
+/// An array or a group.
 pub(super) struct Node {
     /// Within the store, and empty for its root.
     pub path: String,
     pub is_version_3: bool,
-    pub document: Value,
-    pub attributes: Map<String, Value>,
+    /// Without the attributes.
+    pub document: Object,
+    pub attributes: Object,
+    /// The file that the document came from.
+    pub witness: Witness,
 }
 
 impl Node {
     pub fn is_array(&self) -> bool {
         match self.is_version_3 {
-            true => self.document.get("node_type").is_none_or(|kind| kind != "group"),
-            false => self.document.get("shape").is_some(),
+            true => self.document.get("node_type").is_none_or(|kind| kind.get() != r#""group""#),
+            false => self.document.contains_key("shape"),
         }
     }
-
-    fn of_version_3(path: &str, mut document: Value) -> Self {
-        let attributes = object(document.get_mut("attributes").map(Value::take));
-        Self { path: path.into(), is_version_3: true, document, attributes }
-    }
-
-    fn of_version_2(path: &str, document: Value, attributes: Option<Value>) -> Self {
-        Self { path: path.into(), is_version_3: false, document, attributes: object(attributes) }
-    }
 }
 
-fn object(value: Option<Value>) -> Map<String, Value> {
-    if let Some(Value::Object(entries)) = value { entries } else { Map::new() }
+pub(super) struct Hierarchy {
+    pub nodes: Vec<Node>,
+    /// Whether all the store's files were listed, so that each one's version is known.
+    pub is_pinned: bool,
 }
 
-pub(super) fn below(path: &str, name: &str) -> String {
-    if path.is_empty() { name.into() } else { format!("{path}/{name}") }
-}
-
-pub(super) fn nodes(marker: &Location, limits: Limits) -> Result<Vec<Node>> {
-    let (is_version_3, bytes) = (marker.name() == NODE, Arc::default());
-    let store = Documents { marker: marker.clone(), is_version_3, limits, bytes };
-    let mut root = store.node("")?.ok_or_else(crate::bridge::zarr::is_no_folder)?;
-    if root.is_array() {
-        return Ok(vec![root]);
+pub(super) fn read(
+    marker: &Location,
+    limits: Limits,
+    warnings: &mut Warnings,
+) -> Result<Hierarchy> {
+    let folder = marker.parent();
+    let is_pinned = folder.pin_tree()?;
+    if is_pinned {
+        refuse_marked(&folder.list()?.unwrap_or_default(), |_| false)?;
     }
-    // The folders are the truth. A list of them may be stale, so it is only for where they can't be listed.
-    let mut nodes = match store.subfolders("") {
-        Ok(folders) => store.nodes_in(folders)?,
-        Err(error) if marker.is_remote() => store.consolidated(&mut root)?.ok_or_else(|| {
-            error.within("the group has no consolidated metadata and can't be listed; name one of its arrays")
-        })?,
-        Err(error) => return Err(error),
+    let store = Documents {
+        marker: marker.clone(),
+        is_version_3: marker.name() == NODE,
+        limits,
+        bytes: Arc::default(),
     };
+    let mut root = store.node("")?.ok_or_else(is_no_folder)?;
+    let mut nodes = match root.is_array() {
+        true => Vec::new(),
+        false => store.below_root(&mut root, warnings)?,
+    };
+    root.document.remove("consolidated_metadata");
+    if !is_pinned || !marker.is_remote() {
+        root.witness.check()?;
+    }
     nodes.push(root);
-    Ok(nodes)
+    Ok(Hierarchy { nodes, is_pinned })
 }
 
 #[derive(Clone)]
@@ -79,23 +85,45 @@ struct Documents {
     bytes: Arc<AtomicUsize>,
 }
 
+/// What one folder of a group has.
+#[derive(Default)]
+struct Found {
+    node: Option<Node>,
+    subfolders: Vec<String>,
+    strays: Vec<String>,
+}
+
 impl Documents {
-    /// A folder that nothing describes is a group too.
-    fn nodes_in(&self, mut level: Vec<String>) -> Result<Vec<Node>> {
-        let mut nodes = Vec::new();
+    /// The folders are the truth. The consolidated list of them may be stale, so it is only for a web server.
+    fn below_root(&self, root: &mut Node, warnings: &mut Warnings) -> Result<Vec<Node>> {
+        match self.group("", None) {
+            Ok(found) => self.nodes_below(found, warnings),
+            Err(error) if cannot_be_listed(&error) && !is_denied(&error) => {
+                self.consolidated(root)?.ok_or_else(|| {
+                    error.within("the group has no consolidated metadata; name one of its arrays")
+                })
+            }
+            Err(error) if is_denied(&error) && self.marker.is_remote() => Err(error.within(
+                "the group can't be listed; name one of its arrays, or read its consolidated metadata by its HTTP URL",
+            )),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn nodes_below(&self, root: Found, warnings: &mut Warnings) -> Result<Vec<Node>> {
+        warnings.add_about(WarningKind::FileLeftOut, root.strays);
+        let (mut nodes, mut level) = (Vec::new(), root.subfolders);
         for _ in 0..MAX_DEPTH {
             let mut reading = Ahead::new();
             for path in std::mem::take(&mut level) {
                 let store = self.clone();
-                reading.push(self.marker.is_remote(), move || match store.node(&path)? {
-                    Some(array) if array.is_array() => Ok((Some(array), Vec::new())),
-                    group => Ok((group, store.subfolders(&path)?)),
-                });
+                reading.push(self.marker.is_remote(), move || store.folder(&path));
             }
-            for read in reading {
-                let (node, subfolders) = check_interrupt().and(read)?;
-                nodes.extend(node);
-                level.extend(subfolders);
+            for found in reading {
+                let found = check_interrupt().and(found)?;
+                nodes.extend(found.node);
+                level.extend(found.subfolders);
+                warnings.add_about(WarningKind::FileLeftOut, found.strays);
             }
         }
         match level.first() {
@@ -108,70 +136,111 @@ impl Documents {
         }
     }
 
-    fn subfolders(&self, path: &str) -> Result<Vec<String>> {
-        let folders = self.marker.with_name(path).folders()?;
-        self.count(folders.len().saturating_mul(FOLDER_BYTES + path.len()))?;
-        let names = folders.iter().filter(|folder| !folder.name().starts_with(".tensorwire-"));
-        names.map(|folder| Ok(below(path, &folder.exact_name()?))).collect()
+    /// A folder that nothing describes is a group too, unless it is hidden.
+    fn folder(&self, path: &str) -> Result<Found> {
+        let is_hidden = path.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+        match self.node(path)? {
+            Some(array) if array.is_array() => Ok(Found { node: Some(array), ..Found::default() }),
+            None if is_hidden => Ok(Found::default()),
+            group => self.group(path, group),
+        }
     }
 
+    fn group(&self, path: &str, node: Option<Node>) -> Result<Found> {
+        let folder = self.marker.sibling(path)?;
+        let entries = folder.list()?.ok_or_else(changed)?;
+        refuse_marked(&entries, |_| false)?;
+        self.count(entries.len().saturating_mul(FOLDER_BYTES + path.len()))?;
+        let subfolders = entries
+            .iter()
+            .filter(|entry| entry.is_folder())
+            .map(|entry| folder.child(entry.name()));
+        // Those are other writers' unfinished folders.
+        let subfolders = subfolders.filter(|folder| !folder.name().starts_with(".tensorwire-"));
+        let subfolders = subfolders
+            .map(|folder| Ok(below(path, &folder.exact_name()?)))
+            .collect::<Result<_>>()?;
+        Ok(Found { node, subfolders, strays: strays::of_group(path, &entries)? })
+    }
+
+    /// A store's own version is tried first.
     fn node(&self, path: &str) -> Result<Option<Node>> {
-        let of_version_3 =
-            || Ok(self.json(path, NODE)?.map(|document| Node::of_version_3(path, document)));
-        let of_version_2 = || {
-            let document = self
-                .json(path, ARRAY_2)?
-                .map_or_else(|| self.json(path, GROUP_2), |array| Ok(Some(array)))?;
-            document
-                .map(|document| {
-                    Ok(Node::of_version_2(path, document, self.json(path, ATTRIBUTES_2)?))
-                })
-                .transpose()
-        };
-        let versions: [&dyn Fn() -> Result<Option<Node>>; 2] = if self.is_version_3 {
-            [&of_version_3, &of_version_2]
-        } else {
-            [&of_version_2, &of_version_3]
-        };
-        versions.into_iter().find_map(|read| read().transpose()).transpose()
+        let names =
+            if self.is_version_3 { [NODE, ARRAY_2, GROUP_2] } else { [ARRAY_2, GROUP_2, NODE] };
+        for name in names {
+            let Some((document, witness)) = self.json(path, name)? else { continue };
+            if name == NODE {
+                return self.of_version_3(path, document, witness).map(Some);
+            } else if name == ARRAY_2 && !document.contains_key("shape") {
+                return Err(error!(Malformed, "{} has no shape", Quoted(&below(path, name))));
+            }
+            let attributes = self.json(path, ATTRIBUTES_2)?.map(|(all, _)| all).unwrap_or_default();
+            return Ok(Some(Node {
+                path: path.into(),
+                is_version_3: false,
+                document,
+                attributes,
+                witness,
+            }));
+        }
+        Ok(None)
+    }
+
+    fn of_version_3(&self, path: &str, mut document: Object, witness: Witness) -> Result<Node> {
+        let attributes = self.object(document.remove("attributes").as_deref())?;
+        Ok(Node { path: path.into(), is_version_3: true, document, attributes, witness })
     }
 
     fn consolidated(&self, root: &mut Node) -> Result<Option<Vec<Node>>> {
-        let all = match self.is_version_3 {
-            true => root.document.get_mut("consolidated_metadata").map(Value::take),
-            false => self.json("", CONSOLIDATED_2)?,
+        let (mut list, witness) = match self.is_version_3 {
+            true => (
+                json::object(root.document.remove("consolidated_metadata").as_deref()),
+                root.witness.clone(),
+            ),
+            false => match self.json("", CONSOLIDATED_2)? {
+                Some(list) => list,
+                None => return Ok(None),
+            },
         };
-        let Some(Value::Object(all)) =
-            all.and_then(|mut all| all.get_mut("metadata").map(Value::take))
-        else {
-            return Ok(None);
-        };
-        let node = |(key, document): (&String, &Value)| match key.rsplit_once('/') {
-            _ if self.is_version_3 => Some(Node::of_version_3(key, document.clone())),
-            Some((path, ARRAY_2 | GROUP_2)) => Some(Node::of_version_2(
-                path,
-                document.clone(),
-                all.get(&below(path, ATTRIBUTES_2)).cloned(),
-            )),
-            _ => None,
-        };
-        Ok(Some(all.iter().filter_map(node).collect()))
+        let Some(all) = list.remove("metadata") else { return Ok(None) };
+        let (all, mut nodes) = (self.object(Some(&all))?, Vec::new());
+        for (key, document) in &all {
+            let (document, witness) = (self.object(Some(document))?, witness.clone());
+            if self.is_version_3 {
+                nodes.push(self.of_version_3(key, document, witness)?);
+            } else if let Some((path, ARRAY_2 | GROUP_2)) = key.rsplit_once('/') {
+                let attributes =
+                    self.object(all.get(&below(path, ATTRIBUTES_2)).map(Box::as_ref))?;
+                nodes.push(Node {
+                    path: path.into(),
+                    is_version_3: false,
+                    document,
+                    attributes,
+                    witness,
+                });
+            }
+        }
+        Ok(Some(nodes))
     }
 
-    fn json(&self, path: &str, name: &str) -> Result<Option<Value>> {
+    fn json(&self, path: &str, name: &str) -> Result<Option<(Object, Witness)>> {
         let key = below(path, name);
-        let Some(file) = self.marker.find_sibling(&key)? else { return Ok(None) };
+        let Some((file, witness)) = self.marker.find_witness(&key)? else { return Ok(None) };
         self.count(to_usize(file.len()).saturating_mul(PARSED_BYTES))?;
-        let text = file.load()?;
-        let json = with_quoted_specials(
-            text.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(text.bytes()),
-        );
-        let document: Map<String, Value> = serde_json::from_slice(&json)
+        let text: Box<RawValue> = json::parse(file.load()?.bytes())
             .map_err(|cause| error!(Malformed, "{} is wrong: {cause}", Quoted(&key)))?;
-        if name == ARRAY_2 && !document.contains_key("shape") {
-            return Err(error!(Malformed, "{} has no shape", Quoted(&key)));
-        }
-        Ok(Some(document.into()))
+        let object = self.object(Some(&text)).map_err(|error| error.within(Quoted(&key)))?;
+        Ok(Some((object, witness)))
+    }
+
+    /// Its keys are counted before they are kept.
+    fn object(&self, value: Option<&RawValue>) -> Result<Object> {
+        let Some(value) = value.filter(|value| value.get() != "null") else {
+            return Ok(Object::new());
+        };
+        let keys = json::count_keys(value)
+            .ok_or_else(|| error!(Malformed, "it has no object where one belongs"))?;
+        self.count(keys.saturating_mul(KEY_BYTES)).map(|()| json::object(Some(value)))
     }
 
     fn count(&self, bytes: usize) -> Result<()> {
@@ -179,4 +248,8 @@ impl Documents {
         self.limits
             .check_tensor_list(self.bytes.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes))
     }
+}
+
+fn is_denied(error: &crate::base::Error) -> bool {
+    error.io_error().is_some_and(|io| io.kind() == std::io::ErrorKind::PermissionDenied)
 }

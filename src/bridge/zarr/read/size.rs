@@ -6,10 +6,9 @@ use std::sync::Mutex;
 use super::chunks::Array;
 use crate::base::{Expansion, Result, check_interrupt, to_usize};
 use crate::bridge::zarr::grid::{Positions, chunk_count, pieces};
-use crate::store::{Location, locked};
+use crate::bridge::zarr::names::is_chunk_key;
+use crate::store::{cannot_be_listed, locked};
 
-/// A stored byte justifies this many.
-pub(super) const INFLATION: usize = 4096;
 /// A file counts for at least this many stored bytes, as it does on a disk.
 pub(super) const LEAST_FILE_BYTES: usize = 4096;
 /// Looking for a chunk takes about as long as making this many bytes.
@@ -42,7 +41,8 @@ pub(super) fn check(array: &Array, axes: &[Positions]) -> Result<()> {
     if expansion.is_ample_for(more) {
         expansion.add(0, more)?;
     } else {
-        let justified = stored_bytes(array, cost.div_ceil(INFLATION))?.saturating_mul(INFLATION);
+        let enough = cost.div_ceil(array.limits.justified_by(1));
+        let justified = array.limits.justified_by(stored_bytes(array, enough)?);
         expansion.add(justified.max(*allowed), cost)?;
     }
     *allowed = cost;
@@ -51,44 +51,49 @@ pub(super) fn check(array: &Array, axes: &[Positions]) -> Result<()> {
 
 /// The bytes of the array's files. It stops at `enough`.
 fn stored_bytes(array: &Array, enough: usize) -> Result<usize> {
-    let (marker, mut bytes) = (&array.files.marker, 0usize);
-    let mut add = |len: u64| {
-        bytes = bytes.saturating_add(to_usize(len).max(LEAST_FILE_BYTES));
-        check_interrupt().map(|()| bytes >= enough)
-    };
-    let folder = marker.with_name(&array.files.path);
-    let is_chunk = |file: &Location| {
-        file.name().starts_with(|first: char| first == 'c' || first.is_ascii_digit())
-    };
-    let mut due = vec![(folder.clone(), 0)];
-    if folder.folders().is_err() {
-        due.clear();
-        let description = &array.description;
-        let block = description.shards.first().map_or(&description.chunks, |shards| &shards.block);
-        let axes = Vec::from_iter(
-            description.shape.iter().zip(&block.shape).map(|(len, own)| Positions::all(*len, *own)),
-        );
-        for piece in pieces(&axes).take(MAX_PROBES) {
-            let file = marker.find_sibling(&array.files.key(description, &piece.corner))?;
-            if file.map(|file| add(file.len())).transpose()? == Some(true) {
-                break;
-            }
-        }
-    }
     // Links could make a few folders look like any number.
-    let mut folders_left = 1usize << 20;
-    'listing: while let Some((folder, depth)) = due.pop().filter(|_| folders_left > 0) {
-        folders_left -= 1;
-        for file in folder.list()?.into_iter().flatten().filter(is_chunk) {
-            if add(file.open()?.len())? {
-                break 'listing;
+    const MAX_FOLDERS: usize = 1 << 20;
+    let (mut bytes, mut due) = (0usize, vec![(array.files.marker.sibling(&array.files.path)?, 0)]);
+    for _ in 0..MAX_FOLDERS {
+        let Some((folder, depth)) = due.pop().filter(|_| bytes < enough) else { break };
+        check_interrupt()?;
+        // A listing that is this late must not fix any chunk's version.
+        let folder = if folder.is_listed() { folder } else { folder.live() };
+        let entries = match folder.list() {
+            Err(error) if cannot_be_listed(&error) => return probed_bytes(array, enough),
+            entries => entries?.unwrap_or_default(),
+        };
+        for entry in entries.iter().filter(|entry| is_chunk_key(&entry.name().to_string_lossy())) {
+            match entry.version() {
+                Some(version) => bytes = bytes.saturating_add(counted(version.len)),
+                None if depth < array.description.shape.len() => {
+                    due.push((folder.child(entry.name()), depth + 1))
+                }
+                None => {}
             }
-        }
-        if depth < array.description.shape.len() {
-            due.extend(
-                folder.folders()?.into_iter().filter(is_chunk).map(|folder| (folder, depth + 1)),
-            );
         }
     }
     Ok(bytes)
+}
+
+/// As [`stored_bytes`], from the first few files, where no folder can be listed.
+fn probed_bytes(array: &Array, enough: usize) -> Result<usize> {
+    let description = &array.description;
+    let block = description.shards.first().map_or(&description.chunks, |shards| &shards.block);
+    let axes =
+        description.shape.iter().zip(&block.shape).map(|(len, own)| Positions::all(*len, *own));
+    let mut bytes = 0usize;
+    for piece in pieces(&Vec::from_iter(axes)).take(MAX_PROBES) {
+        if let Some(file) = array.files.file(description, &piece.corner)? {
+            bytes = bytes.saturating_add(counted(file.len()));
+        }
+        if bytes >= enough {
+            break;
+        }
+    }
+    Ok(bytes)
+}
+
+fn counted(file_len: u64) -> usize {
+    to_usize(file_len).max(LEAST_FILE_BYTES)
 }

@@ -5,11 +5,15 @@ mod chunks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use self::chunking::Chunking;
+use super::attributes::{self, raw};
 use super::elements::{NAMES, zero_fill};
-use super::{NODE, attributes, is_no_folder};
+use super::is_no_folder;
+use super::json::{Object, with_bare_specials};
+use super::names::NODE;
 use crate::base::{Compression, EncodeOptions, Quoted, Remedy, Result, error};
 use crate::codec::{Output, keys, names};
 use crate::dtype::DType;
@@ -32,47 +36,65 @@ pub(super) fn write<'a>(
         .ok_or_else(is_no_folder)?;
     let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
     chunking::check_applies(&tensors, options)?;
-    let of_file = attributes::of_metadata(&options.metadata);
+    let of_file = attributes::of_metadata(&options.metadata)?;
     if let [only] = tensors.as_slice()
         && only.name().is_none()
     {
         let chunking =
             Chunking::of(only.entry(), options).map_err(|error| only.locate_as(0, error))?;
-        let all = attributes::of_metadata(only.metadata()).into_iter().chain(of_file).collect();
+        let all = attributes::of_metadata(only.metadata())?.into_iter().chain(of_file).collect();
         chunks::write(only, "", &chunking, options, &folder)?;
         return add_document(&folder, "", &array(only, &chunking, all, options));
     }
 
     let paths = names::distinct(&tensors, &[]);
-    let mut documents: BTreeMap<&str, Value> =
-        groups(&tensors, &paths)?.into_iter().map(|path| (path, group(Map::new()))).collect();
+    let mut documents: BTreeMap<&str, Document> =
+        groups(&tensors, &paths)?.into_iter().map(|path| (path, group(Object::new()))).collect();
     let chunking = |(index, tensor): (usize, &LazyTensor<'_>)| {
         Chunking::of(tensor.entry(), options).map_err(|error| tensor.locate_as(index, error))
     };
     let chunkings = tensors.iter().enumerate().map(chunking).collect::<Result<Vec<_>>>()?;
     for ((tensor, path), chunking) in tensors.iter().zip(&paths).zip(&chunkings) {
-        let mut own = attributes::of_metadata(tensor.metadata());
-        own.extend(
-            (tensor.name() != Some(path)).then(|| (keys::NAME.into(), json!(tensor.name()))),
-        );
+        let mut own = attributes::of_metadata(tensor.metadata())?;
+        if tensor.name() != Some(path) {
+            own.insert(keys::NAME.into(), raw(tensor.name())?);
+        }
         chunks::write(tensor, &format!("{path}/"), chunking, options, &folder)?;
         documents.insert(path, array(tensor, chunking, own, options));
     }
     documents
         .iter()
         .try_for_each(|(path, document)| add_document(&folder, &format!("{path}/"), document))?;
-    let order = (!paths.is_sorted()).then(|| (keys::ORDER.into(), json!(paths)));
-    let mut root = group(of_file.into_iter().chain(order).collect());
+    let mut root = group(of_file);
+    if !paths.is_sorted() {
+        root.attributes.insert(keys::ORDER.into(), raw(&paths)?);
+    }
     // With this, a web server can serve the group, and xarray opens it in one request.
-    let consolidated = json!({"kind": "inline", "must_understand": false, "metadata": documents});
-    root.as_object_mut().map(|root| root.insert("consolidated_metadata".into(), consolidated));
+    root.consolidated_metadata =
+        Some(Consolidated { kind: "inline", metadata: documents, must_understand: false });
     add_document(&folder, "", &root)
 }
 
-fn add_document(folder: &FolderWriter, prefix: &str, document: &Value) -> Result<()> {
-    folder.add(&format!("{prefix}{NODE}"), |out| {
-        Ok(out.write_all(format!("{document:#}\n").as_bytes())?)
-    })
+#[derive(Serialize)]
+struct Document<'p> {
+    attributes: Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consolidated_metadata: Option<Consolidated<'p>>,
+    #[serde(flatten)]
+    fields: serde_json::Value,
+}
+
+#[derive(Serialize)]
+struct Consolidated<'p> {
+    kind: &'static str,
+    metadata: BTreeMap<&'p str, Document<'p>>,
+    must_understand: bool,
+}
+
+fn add_document(folder: &FolderWriter, prefix: &str, document: &Document<'_>) -> Result<()> {
+    let text =
+        with_bare_specials(serde_json::to_string_pretty(document).map_err(std::io::Error::from)?);
+    folder.add(&format!("{prefix}{NODE}"), |out| Ok(writeln!(out, "{text}")?))
 }
 
 /// The groups that the names lie in. It refuses a name that would be no path of its own.
@@ -107,16 +129,20 @@ fn groups<'p>(tensors: &[LazyTensor<'_>], paths: &'p [String]) -> Result<BTreeSe
     Ok(groups)
 }
 
-fn group(attributes: Map<String, Value>) -> Value {
-    json!({"zarr_format": 3, "node_type": "group", "attributes": attributes})
+fn group(attributes: Object) -> Document<'static> {
+    Document {
+        attributes,
+        consolidated_metadata: None,
+        fields: json!({"zarr_format": 3, "node_type": "group"}),
+    }
 }
 
 fn array(
     tensor: &LazyTensor<'_>,
     chunking: &Chunking,
-    attributes: Map<String, Value>,
+    attributes: Object,
     options: &EncodeOptions,
-) -> Value {
+) -> Document<'static> {
     let named =
         |name: &str, configuration: Value| json!({"name": name, "configuration": configuration});
     let little = named("bytes", json!({"endian": "little"}));
@@ -144,10 +170,9 @@ fn array(
         "chunk_key_encoding": named("default", json!({"separator": "/"})),
         "fill_value": zero_fill(tensor.dtype()),
         "codecs": codecs,
-        "attributes": attributes,
     });
     if let Some(fields) = document.as_object_mut().filter(|_| tensor.entry().has_dim_names()) {
         fields.insert("dimension_names".into(), tensor.dim_names().collect());
     }
-    document
+    Document { attributes, consolidated_metadata: None, fields: document }
 }

@@ -1,7 +1,7 @@
 """The inputs of a job, which the driver lists by their headers and each task opens again."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -26,15 +26,14 @@ class Input(NamedTuple):
         return describe(self.path)
 
     def with_parts(self, parts: list[tuple[str, int]]) -> "Input":
-        names = (describe(path) for path, _ in parts)
-        return self._replace(parts=parts, versions=only(self.versions, names))
+        return self._replace(parts=parts, versions=only(self.versions, (path for path, _ in parts)))
 
     def tensors(self, options: dict[str, Any]) -> Iterator[Tensor]:
         source = (self.path, [path for path, _ in self.parts], self.versions)
         return iter(Reader(source, **options).next_tensor, None)
 
 
-def only(versions: dict[str, str], names: Iterator[str]) -> dict[str, str]:
+def only(versions: dict[str, str], names: Iterable[str]) -> dict[str, str]:
     return {name: versions[name] for name in names if name in versions}
 
 
@@ -49,12 +48,9 @@ def planned_inputs(
 ) -> Iterator[tuple[Input, list[Tensor]]]:
     """Each input that has selected tensors."""
     inputs, versions = plan([for_any_worker(path) for path in paths], **options)
-    own = [
-        only(versions, map(describe, [path, *(part for part, _ in parts)]))
-        for path, _, parts, _ in inputs
-    ]
+    own = [only(versions, [path, *(part for part, _ in parts)]) for path, _, parts, _ in inputs]
     # What is left are the files that inputs name, such as shards.
-    named = only(versions, iter(versions.keys() - {name for files in own for name in files}))
+    named = only(versions, versions.keys() - {name for files in own for name in files})
     for (path, format, parts, tensors), files in zip(inputs, own, strict=True):
         if tensors:
             yield Input(path, format, parts, files | named), tensors

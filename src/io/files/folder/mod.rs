@@ -1,0 +1,254 @@
+//! The inputs that a folder stands for. Each of its files is read, or is named in a warning or an error, or is of a
+//! kind that holds no tensors.
+
+mod contents;
+mod order;
+mod refused;
+mod walk;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+pub(super) use self::contents::{Contents, Role};
+pub(super) use self::walk::subfolders_at_any_depth;
+use super::inputs::Pending;
+use super::{OpenOptions, TensorFile};
+use crate::base::{Quoted, Remedy, Result, WarningKind, Warnings, error, to_usize};
+use crate::codec::TablePart;
+use crate::io::Format;
+use crate::store::{Ahead, Entries, Location};
+
+/// The files of unknown names whose first bytes are looked at. Any others are only named.
+const MAX_SAMPLED_FILES: usize = 1000;
+const SAMPLE_BYTES: usize = 512;
+
+/// What a folder stands for, and what that leaves over.
+struct Choice {
+    format: Format,
+    files: Vec<Location>,
+    /// The files that those name, or that their format's tools keep beside them.
+    accounted: Vec<Location>,
+    left_over: Vec<Location>,
+    /// The subfolders that were not looked into.
+    subfolders: Vec<Location>,
+}
+
+pub(super) fn inputs(
+    folder: &Location,
+    entries: Entries,
+    options: &OpenOptions,
+) -> Result<Vec<Pending>> {
+    let contents = Contents::new(folder, &entries, options.format)?;
+    let choice = match contents.saved_by_a_tool(options.format, &options.decode.limits)? {
+        Some((format, saved)) => Choice {
+            format,
+            left_over: contents.files_besides(&saved, options.format),
+            files: saved.inputs,
+            accounted: saved.accounted,
+            subfolders: contents.subfolders,
+        },
+        None => by_extension(contents, options)?,
+    };
+    if let Some(file) =
+        choice.files.iter().chain(&choice.accounted).find(|file| options.is_output(file))
+    {
+        return Err(error!(
+            InvalidArgument,
+            "the output {file} is one of the folder's inputs; write it elsewhere, or name the inputs"
+        ));
+    }
+    let mut warnings = warnings_of(&choice, folder, options);
+    let Choice { format, files, .. } = choice;
+    if is_table(format) {
+        refused::part_of_a_table_with_a_log(folder)?;
+        refused::splits(&files)?;
+        let is_one_file =
+            matches!(files.as_slice(), [only] if folders_between(folder, only).is_empty());
+        if !is_one_file && let Some(table) = table_of(folder, &files, format, options)? {
+            return Ok(vec![Pending::Table(
+                folder.clone(),
+                files,
+                Box::new(table.with_warnings(&warnings)),
+            )]);
+        }
+    }
+    Ok(files.into_iter().map(|file| Pending::File(file, std::mem::take(&mut warnings))).collect())
+}
+
+/// The files as one table, unless they are unrelated or of another format.
+pub(super) fn table_of(
+    folder: &Location,
+    files: &[Location],
+    format: Format,
+    options: &OpenOptions,
+) -> Result<Option<TensorFile<'static>>> {
+    let Some(tables) = &format.spec().tables else { return Ok(None) };
+    let part =
+        |file: &Location| TablePart { file: file.clone(), folders: folders_between(folder, file) };
+    TensorFile::of_parts(tables, &Vec::from_iter(files.iter().map(part)), format, options)
+}
+
+/// A folder that no tool's rules explain stands for its files of one format. A table's may lie in subfolders.
+fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
+    let own_format = only_format(top.files.iter(), options)?;
+    let Contents { folder, mut files, mut subfolders, .. } = top;
+    let mut strays = Vec::new();
+    if own_format.is_none_or(is_table) {
+        for below in
+            subfolders_at_any_depth(&folder, std::mem::take(&mut subfolders), options.format)?
+        {
+            let own = match below.saved_by_a_tool(options.format, &options.decode.limits)? {
+                Some((format, saved)) if is_table(format) => {
+                    strays.extend(below.files_besides(&saved, options.format));
+                    saved.inputs.into_iter().map(|file| (file, Role::Tensors(format))).collect()
+                }
+                _ => below.files,
+            };
+            for (file, role) in own {
+                match role {
+                    Role::Tensors(format) if !is_table(format) => strays.push(file),
+                    role => files.push((file, role)),
+                }
+            }
+        }
+    }
+    let found = only_format(files.iter(), options)?;
+    let of_output = files.iter().find_map(|(_, role)| role.format());
+    let format = found.or(of_output).ok_or_else(|| nothing_to_read(&files, &strays))?;
+
+    let (mut chosen, mut unknown) = (Vec::new(), Vec::new());
+    for (file, role) in files {
+        match role {
+            Role::Tensors(own) if own == format => chosen.push(file),
+            Role::Unknown => unknown.push(file),
+            Role::ForeignRows if options.format.is_none() => strays.push(file),
+            Role::DanglingLink => return Err(file.locate(crate::store::dangling_link())),
+            // The caller has chosen among the formats, or this is an earlier run's output.
+            Role::Tensors(_) | Role::Foreign | Role::ForeignRows => {}
+        }
+    }
+    refuse_misnamed(&unknown, format)?;
+    order::sort(&mut chosen, &folder);
+    if let Some(shards) = &format.spec().shards {
+        chosen = (shards.inputs_of_folder)(chosen)?;
+    }
+    unknown.append(&mut strays);
+    Ok(Choice { format, files: chosen, accounted: Vec::new(), left_over: unknown, subfolders })
+}
+
+/// The one format that the files have. An earlier run's output doesn't make that ambiguous.
+fn only_format<'f>(
+    files: impl Iterator<Item = &'f (Location, Role)> + Clone,
+    options: &OpenOptions,
+) -> Result<Option<Format>> {
+    if files.clone().any(|(_, role)| role.format().is_some() && role.format() == options.format) {
+        return Ok(options.format);
+    }
+    let (mut names, mut examples, mut format) = (BTreeSet::new(), Vec::new(), None);
+    let has_table = files
+        .clone()
+        .any(|(file, role)| role.format().is_some_and(is_table) && !options.is_output(file));
+    for (file, role) in files.filter(|(_, role)| has_table || !matches!(role, Role::ForeignRows)) {
+        if let Some(name) = role.format_name().filter(|name| !names.contains(name))
+            && !options.is_output(file)
+        {
+            names.insert(name);
+            examples.push(format!("{name} ({})", Quoted(&file.name())));
+            format = role.format();
+        }
+    }
+    if examples.len() > 1 {
+        let error = error!(
+            InvalidArgument,
+            "the folder has files of several formats, {}",
+            examples.join(" and ")
+        );
+        return Err(error.with_remedy(Remedy::ChooseFormat));
+    }
+    Ok(format)
+}
+
+fn nothing_to_read(files: &[(Location, Role)], strays: &[Location]) -> crate::base::Error {
+    match (files.first(), strays.first()) {
+        (Some((file, Role::DanglingLink)), _) => file.locate(crate::store::dangling_link()),
+        (Some((file, _)), _) => {
+            error!(
+                InvalidArgument,
+                "the folder has no file of a known format, but others such as {file}"
+            )
+        }
+        (None, Some(file)) => {
+            error!(
+                InvalidArgument,
+                "the folder has tensors only in its subfolders, such as {file}; name one of those"
+            )
+        }
+        (None, None) => error!(InvalidArgument, "the folder has no file of a known format"),
+    }
+}
+
+/// A file that is packed, half copied or only named otherwise may be meant as one of the inputs, or may not.
+fn refuse_misnamed(unknown: &[Location], format: Format) -> Result<()> {
+    let spec = format.spec();
+    let is_misnamed = move |file: &Location| {
+        let name = file.name().to_ascii_lowercase();
+        if spec.extensions.iter().any(|extension| name.contains(&format!(".{extension}."))) {
+            return Ok(true);
+        }
+        let bytes = file.open().map_err(|error| file.locate(error))?;
+        let start = bytes.slice(0, to_usize(bytes.len()).min(SAMPLE_BYTES))?.load()?;
+        Ok((spec.has_signature)(start.bytes()) || (spec.looks_like)(start.bytes()))
+    };
+    let sampled = unknown.iter().take(MAX_SAMPLED_FILES);
+    for (file, is_misnamed) in sampled.clone().zip(Ahead::each(sampled, is_misnamed)) {
+        if is_misnamed? {
+            let error = error!(
+                InvalidArgument,
+                "{file} may be {format} too, but isn't named so; rename or remove it"
+            );
+            return Err(if file.extension().is_none() {
+                error.with_remedy(Remedy::ReadUnnamed)
+            } else {
+                error
+            });
+        }
+    }
+    Ok(())
+}
+
+fn warnings_of(choice: &Choice, folder: &Location, options: &OpenOptions) -> Warnings {
+    let relative = |file: &Location| {
+        file.path()
+            .strip_prefix(folder.path())
+            .unwrap_or(file.path())
+            .to_string_lossy()
+            .into_owned()
+    };
+    let mut warnings = Warnings::default();
+    let left_over = choice.left_over.iter().filter(|file| !options.is_output(file));
+    warnings.add_about(WarningKind::FileLeftOut, left_over.map(relative));
+
+    // A subfolder that can't be listed, or that would be refused, may have tensors too.
+    let has_nothing = |subfolder: &Location| {
+        let contents = Contents::new(subfolder, &subfolder.list()?.unwrap_or_default(), None)?;
+        Ok(contents.files.is_empty() && contents.subfolders.is_empty())
+    };
+    let subfolders = choice.subfolders.iter().zip(Ahead::each(&choice.subfolders, has_nothing));
+    let with_more = subfolders.filter(|(subfolder, has_nothing)| {
+        !matches!(has_nothing, Ok(true)) && !options.is_output(subfolder)
+    });
+    warnings.add_about(
+        WarningKind::SubfolderLeftOut,
+        with_more.map(|(subfolder, _)| subfolder.to_string()),
+    );
+    warnings
+}
+
+fn is_table(format: Format) -> bool {
+    format.spec().tables.is_some()
+}
+
+fn folders_between(folder: &Location, file: &Location) -> Vec<String> {
+    let between = file.path().strip_prefix(folder.path()).ok().and_then(Path::parent);
+    between.into_iter().flatten().map(|name| name.to_string_lossy().into()).collect()
+}

@@ -1,0 +1,83 @@
+//! A conversion may replace its own input, but only if nothing is lost by that which nobody has asked to leave out.
+
+use std::collections::HashSet;
+
+use super::detect::format_of_index;
+use crate::base::{Result, Warning, WarningKind, error};
+use crate::store::Location;
+
+/// The inputs of one output.
+#[derive(Default)]
+pub(super) struct Sources {
+    /// Each input, with what it has that no output can hold, such as a model's graph.
+    inputs: Vec<(Location, Option<&'static str>)>,
+}
+
+impl Sources {
+    pub fn add(&mut self, input: &Location, unread: Option<&'static str>) {
+        self.inputs.push((input.live(), unread));
+    }
+
+    /// Refuses to give up the files `replaced` of the old `output`, if that would lose something of an input.
+    pub fn approve(
+        &self,
+        output: &Location,
+        replaced: &[Location],
+        warnings: &[Warning],
+    ) -> Result<()> {
+        let old: HashSet<_> = replaced.iter().filter_map(Location::identity).collect();
+        if old.is_empty() {
+            return Ok(());
+        }
+        let (output_identity, mut taken, mut is_whole) = (output.identity(), HashSet::new(), false);
+        for (input, unread) in &self.inputs {
+            let Some(identity) =
+                input.identity().filter(|_| input.is_remote() == output.is_remote())
+            else {
+                continue;
+            };
+            let is_inside =
+                output_identity.as_ref().is_some_and(|output| identity.starts_with(output));
+            if !is_inside && !old.contains(&identity) {
+                continue;
+            }
+            let loss = warnings.iter().find(|warning| is_unasked_loss(warning.kind()));
+            if let Some(loss) =
+                unread.map(|what| format!("{what} is left out")).or(loss.map(Warning::to_string))
+            {
+                return Err(error!(
+                    WouldLoseData,
+                    "it would replace its own input, and {loss}; write it elsewhere"
+                ));
+            }
+            let is_root_marker = || input.parent().identity() == output_identity;
+            is_whole |= Some(&identity) == output_identity.as_ref()
+                || format_of_index(input).is_some()
+                || (is_inside && super::named::is_marker(input) && is_root_marker());
+            taken.insert(identity);
+        }
+        let mut shards = replaced.iter().filter(|file| format_of_index(file).is_none());
+        if taken.is_empty()
+            || is_whole
+            || shards.all(|file| file.identity().is_none_or(|own| taken.contains(&own)))
+        {
+            return Ok(());
+        }
+        Err(error!(
+            WouldLoseData,
+            "its input is only a part of what it would replace; write it elsewhere"
+        ))
+    }
+}
+
+fn is_unasked_loss(kind: WarningKind) -> bool {
+    use WarningKind::*;
+    !matches!(
+        kind,
+        // The options have asked for these.
+        UnsupportedLeftOut | RowsDropped
+        // These lose nothing.
+        | FixedMediaTagsAssumed | MediaTagsAmbiguous | NonUtf8Strings | NameRepeated | RankOverNumpy | InputEmpty
+        | NameMadeSafe | StaleKeyIgnored | SubfolderLeftOut | FileLeftOut | HeaderLeftOut
+    )
+}

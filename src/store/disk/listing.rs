@@ -1,0 +1,57 @@
+//! What the file system says of a path, without opening it.
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::file::FileStat;
+use super::unless_missing;
+use crate::store::{EntryKind, ListEntry, changed, dangling_link};
+
+/// The first `most` entries of a folder. A link counts as what it leads to.
+pub(super) fn entries(folder: &Path, most: usize) -> io::Result<Option<Vec<ListEntry>>> {
+    let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    if !unless_missing(folder.metadata())?.is_some_and(|metadata| metadata.is_dir()) {
+        return Ok(None);
+    }
+    let mut entries = Vec::new();
+    for entry in folder.read_dir()?.take(most) {
+        let entry = entry?;
+        // It may have been another writer's temporary file.
+        let Some(own) = unless_missing(entry.metadata())? else { continue };
+        let is_link = own.is_symlink();
+        let kind = match if is_link { entry.path().metadata() } else { Ok(own) } {
+            Ok(end) if end.is_dir() => EntryKind::Folder { is_link },
+            Ok(end) if end.is_file() => EntryKind::File(FileStat::of(&end).version()),
+            Ok(_) => EntryKind::Special,
+            Err(_) => EntryKind::DanglingLink,
+        };
+        entries.push(ListEntry { name: entry.file_name(), kind });
+    }
+    Ok(Some(entries))
+}
+
+/// Refuses a file or a folder that was written after `time`. A time in the future says nothing.
+pub(super) fn check_not_newer(metadata: &Metadata, time: Option<SystemTime>) -> io::Result<()> {
+    match metadata.modified().ok().zip(time) {
+        Some((modified, time)) if time < modified && modified <= SystemTime::now() => {
+            Err(changed())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Makes sure that a path that leads nowhere was absent at `time`, and that no dangling link hides it.
+pub(super) fn check_absent(path: &Path, time: Option<SystemTime>) -> io::Result<()> {
+    for above in path.ancestors() {
+        if unless_missing(above.symlink_metadata())?.is_some() {
+            return match above.metadata() {
+                Ok(folder) => check_not_newer(&folder, time),
+                Err(error) if error.kind() == ErrorKind::NotFound => Err(dangling_link()),
+                Err(error) => Err(error),
+            };
+        }
+    }
+    Ok(())
+}
