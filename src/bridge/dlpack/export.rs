@@ -16,19 +16,38 @@ struct Kept {
     _sizes: Vec<i64>,
 }
 
-/// Shares the elements, marked as read-only. Misaligned ones are copied. The receiver must not write to
-/// them, which PyTorch doesn't heed; and it must call the deleter.
+/// Shares the elements, marked as read-only. The receiver must not write to them, which PyTorch doesn't
+/// heed; and it must call the deleter.
+///
+/// Elements that would end PyTorch's process are copied: those with a reversed axis, and those that
+/// are not aligned to their whole width.
 ///
 /// # Errors
 ///
 /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) for a dtype that DLPack lacks;
 /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
 pub fn export(tensor: &Tensor<'static>) -> Result<NonNull<ManagedTensor>> {
+    if tensor.layout().strides().into_iter().any(|stride| stride < 0) {
+        return export_copy(tensor);
+    }
+    share_if_aligned(tensor, tensor.layout().width())
+}
+
+/// As [`export`], for numpy. That takes reversed axes, and a complex128 that is aligned as its parts.
+///
+/// # Errors
+///
+/// As for [`export`].
+pub fn export_for_numpy(tensor: &Tensor<'static>) -> Result<NonNull<ManagedTensor>> {
+    share_if_aligned(tensor, tensor.layout().width().min(8))
+}
+
+fn share_if_aligned(tensor: &Tensor<'static>, alignment: usize) -> Result<NonNull<ManagedTensor>> {
     let (width, kept) = (tensor.layout().width(), tensor.clone());
     let is_whole = |bytes: isize| bytes % width as isize == 0;
     let (view, kept) = match kept.payload() {
         Payload::Fixed(elements)
-            if elements.bytes().as_ptr().addr().is_multiple_of(width.min(8))
+            if elements.bytes().as_ptr().addr().is_multiple_of(alignment)
                 && tensor.layout().strides().into_iter().all(is_whole) =>
         {
             let (view, sizes) =

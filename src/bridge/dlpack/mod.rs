@@ -21,7 +21,7 @@ mod import;
 
 use std::ffi::c_void;
 
-pub use export::{export, export_copy, export_copy_legacy};
+pub use export::{export, export_copy, export_copy_legacy, export_for_numpy};
 pub use foreign::import_parts;
 pub use import::{import, import_legacy, import_shared};
 
@@ -127,12 +127,43 @@ mod tests {
                     [
                         import(export(&tensor).unwrap()),
                         import_shared(export(&tensor).unwrap()),
+                        import_shared(export_for_numpy(&tensor).unwrap()),
                         import_shared(export_copy(&tensor).unwrap()),
                         import_legacy(export_copy_legacy(&tensor).unwrap()),
                     ]
                 };
                 assert!(copies.into_iter().all(|copy| copy.unwrap() == tensor), "{dtype} {slice}");
             }
+        }
+    }
+
+    #[test]
+    fn what_would_crash_pytorch_is_copied_unless_numpy_takes_it() {
+        let words = bytes::Bytes::from_owner(Aligned([0; 48]));
+        let complex =
+            |at| Tensor::from_element_bytes(DType::Complex128, &[2], words.slice(at..at + 32));
+        let aligned = complex(0).unwrap();
+        let is_copied = |managed: std::ptr::NonNull<ManagedTensor>| {
+            // SAFETY: it was just exported, and is deleted once.
+            unsafe {
+                let flags = managed.as_ref().flags;
+                ManagedTensor::delete(managed);
+                flags == IS_COPIED
+            }
+        };
+        assert!(!is_copied(export(&aligned).unwrap()));
+        for tensor in [aligned.flip(0).unwrap(), complex(8).unwrap()] {
+            assert!(is_copied(export(&tensor).unwrap()));
+            assert!(!is_copied(export_for_numpy(&tensor).unwrap()));
+        }
+    }
+
+    #[repr(align(16))]
+    struct Aligned([u8; 48]);
+
+    impl AsRef<[u8]> for Aligned {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
         }
     }
 }
