@@ -86,6 +86,19 @@ constexpr std::string_view name_of() {
   else static_assert(!sizeof(T), "name the dtype of this type");
 }
 
+// Whether a T is an element of this dtype, or may be its bits. A float is never an i32, nor an int an f32.
+template <class T>
+bool may_stand_for(const DType& dtype) {
+  static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !std::is_same_v<T, std::string_view>,
+                "the elements must be numbers or bits; for strings, use pack");
+  if constexpr (std::is_integral_v<T> || std::is_same_v<T, float> || std::is_same_v<T, double>) {
+    const bool may_be_bits = std::is_integral_v<T> && (dtype.code == kFixed || dtype.name == "f16") && dtype.bits == 8 * sizeof(T);
+    const bool may_be_parts = dtype.name == (sizeof(T) == 4 ? "complex64" : "complex128") && !std::is_integral_v<T>;
+    return sizeof(T) == 1 || dtype.name == name_of<T>() || may_be_bits || may_be_parts;
+  }
+  return true;
+}
+
 inline std::string_view checked_text(std::string_view text) {
   for (size_t at = 0; at < text.size();) {
     const uint8_t lead = static_cast<uint8_t>(text[at++]);
@@ -123,7 +136,9 @@ struct View {
   template <class T>
   static View of(const std::vector<T>& values, std::vector<int64_t> shape,
                  std::string_view dtype = detail::name_of<T>()) {
-    return {dtype, std::move(shape), values.data(), values.size() * sizeof(T)};
+    View view{dtype, std::move(shape), values.data(), values.size() * sizeof(T)};
+    detail::need(detail::may_stand_for<T>(view.type()), "the values have another type than the dtype");
+    return view;
   }
   template <class T>
   static View of(const std::vector<T>&&, std::vector<int64_t>, std::string_view = {}) = delete;

@@ -86,11 +86,8 @@ class View:
 
     @classmethod
     def of(cls, array: Any, **labels: Any) -> View:
-        """A view of a numpy array, with any of `dim_names`, `name` and `metadata`."""
-        import numpy as np
-
-        _need(not np.ma.is_masked(array), "a tensor can't hold a masked element")
-        array = np.asarray(array)
+        """A view of a numpy array or of lists, with any of `dim_names`, `name` and `metadata`."""
+        array = _exact_array(array)
         if array.dtype.kind in "OSTU":
             return cls.of_elements(array.shape, array.ravel().tolist(), **labels)
         dtypes = [dtype for dtype, (_, _, name) in DTYPES.items() if name == array.dtype.name]
@@ -107,6 +104,7 @@ class View:
         elements = list(elements)
         dtype = dtype or ("string" if all(isinstance(one, str) for one in elements) else "binary")
         kind = str if dtype == "string" else bytes
+        _need(dtype in DTYPES and DTYPES[dtype][0] == 0, f"{dtype} is no dtype of varying length")
         _need(all(isinstance(one, kind) for one in elements), "not all are str, or all bytes")
         _need(len(elements) == math.prod(shape), "the elements don't fill the shape")
         parts = [one.encode() if isinstance(one, str) else one for one in elements]
@@ -347,6 +345,36 @@ class _Reader:
 def _need(condition: bool, otherwise: str) -> None:
     if not condition:
         raise TableError(otherwise)
+
+
+def _exact_array(values: Any) -> Any:
+    """From lists, numpy would drop a last NUL, turn numbers into text, or round them."""
+    import numpy as np
+
+    array = np.asarray(values)
+    _check_no_gaps(values)
+    if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
+        return np.asarray(values, object)
+    if array.dtype.kind in "fcV" and isinstance(values, Sequence):
+        for one, made in zip(np.asarray(values, object).flat, array.ravel().tolist(), strict=True):
+            # Only Python's own numbers compare exactly. A NaN differs from itself.
+            given = one.item() if hasattr(one, "item") else one
+            _need(given == made or given != given, f"{array.dtype} would round the number {given}")
+    return array
+
+
+def _check_no_gaps(values: Any) -> None:
+    """numpy would drop a mask or an index, and make a NaN of a null."""
+    import numpy as np
+
+    if isinstance(values, Sequence) and not isinstance(values, (str, bytes, memoryview)):
+        for one in values:
+            if not isinstance(one, (int, float, str, bytes)):
+                _check_no_gaps(one)
+    else:
+        _need(not np.ma.is_masked(values), "a tensor can't hold a masked element")
+        is_column = hasattr(values, "isna") or hasattr(values, "null_count")
+        _need(not is_column, "a column or a table may have nulls; pass its to_numpy()")
 
 
 def _text(data: bytes | memoryview) -> str:

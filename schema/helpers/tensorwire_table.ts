@@ -114,7 +114,11 @@ export class View {
     elements: readonly (string | Uint8Array)[],
     labels: Labels = {},
   ): View {
+    need(DTYPES[dtype]?.[0] === 0, `${dtype} is no dtype of varying length`);
     need(elements.length === product(shape), "the elements don't fill the shape");
+    // Any other array would be cut to a byte for each of its numbers.
+    const fits = (one: unknown) => typeof one === "string" || one instanceof Uint8Array;
+    need([...elements].every(fits), "each element must be a string or a Uint8Array");
     const parts = elements.map((one) => (typeof one === "string" ? utf8(one) : one));
     const start = 8 * (parts.length + 1);
     const bytes = new Uint8Array(parts.reduce((sum, part) => sum + part.length, start));
@@ -427,6 +431,7 @@ function text(bytes: Uint8Array): string {
 }
 
 function utf8(string: string): Uint8Array {
+  need(typeof string === "string", "a name or metadata must be a string");
   need(!/\p{Surrogate}/u.test(string), "a string has half of a surrogate pair");
   return new TextEncoder().encode(string);
 }

@@ -2,9 +2,12 @@
 
 import json
 import random
+import runpy
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
+import pyarrow as pa
 import pytest
 from conftest import ROOT, convert, run_example, tensorwire
 from languages import cpp, flatc, python, run, typescript
@@ -93,6 +96,7 @@ def test_a_helper_agrees_with_the_library_on_good_and_damaged_tables(build, case
 
     printed = run(*rewrite)
     assert printed.startswith("6 é\n") and (build is python or "dtype i16, not f32" in printed)
+    assert "taken as" not in printed
     made = Path(convert("made.fbb", "made.jsonl")).read_text().splitlines()
     labels = {"name": "matrix", "dim_names": ["row", None], "metadata": {"unit": "m"}}
     assert list(map(json.loads, made)) == [
@@ -101,6 +105,24 @@ def test_a_helper_agrees_with_the_library_on_good_and_damaged_tables(build, case
     ]
     cells = Path("made.fbb").read_bytes().index(np.int16([1, 4, 2, 5, 3, 6]).tobytes())
     assert cells % (16 if build is cpp else 64) == 0
+
+
+def test_the_python_helper_takes_lists_exactly_or_not_at_all():
+    helper = runpy.run_path(ROOT / "schema" / "helpers" / "tensorwire_table.py")
+    for exact in [[["a\0", ""]], [b"a\0"], "a\0", [2**53, 0.5], [2**64 - 1], [True, False]]:
+        assert helper["View"].of(exact).numpy().tolist() == exact
+    for inexact in [
+        ["a", 1],
+        ["a", b"b"],
+        [2**53 + 1, 0.5],
+        [(np.int64(2**53 + 1),), (0.5,)],
+        [2**63 + 1, -1],
+        [np.ones(1, ml_dtypes.float8_e4m3fn), np.int8([101])],
+        [np.ma.array([1, 2], mask=[0, 1])],
+        pa.array([1, None]),
+    ]:
+        with pytest.raises(helper["TableError"]):
+            helper["View"].of(inexact)
 
 
 @pytest.mark.parametrize("build", [cpp, python, typescript])

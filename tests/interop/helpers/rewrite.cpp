@@ -23,6 +23,13 @@ static void make() {
   matrix.name = "matrix";
   matrix.metadata["unit"] = "m";
   save("made.fbb", bundle);
+  for (const char* other : {"u16", "i32", "f32"}) {
+    try {
+      View::of(numbers, {3}, other);
+      std::cout << "taken as " << other << '\n';
+    } catch (const Error&) {
+    }
+  }
   try {
     matrix.values<float>();
   } catch (const Error& error) {

@@ -9,6 +9,14 @@ if (process.argv.length === 2) {
   const words = View.ofElements("string", [3], ["a", "", "é"]);
   console.log(`${matrix.values("i16")[5]} ${words.strings()[2]}`);
   writeFileSync("made.fbb", writeBundle([matrix, words]));
+  for (const element of [new Uint16Array([300]), [0.5], 1, undefined]) {
+    try {
+      View.ofElements("binary", [2], ["a", element as never]);
+      console.log(`taken as bytes: ${element}`);
+    } catch (error) {
+      if (!(error instanceof TableError)) throw error;
+    }
+  }
   try {
     matrix.values("f32");
   } catch (error) {
