@@ -97,10 +97,23 @@ pub(crate) enum Nulls {
     Fill(String),
 }
 
+/// How the text of a selector is meant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SelectBy {
+    NameElseIndex,
+    #[cfg_attr(not(feature = "files"), expect(dead_code))]
+    Name,
+    Index,
+}
+
 /// Which tensors to take.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection {
+    /// Whether only what is selected or matched is taken, so that empty lists take nothing.
+    pub takes_only_listed: bool,
     pub names_or_indexes: Vec<String>,
+    /// One for each of `names_or_indexes`.
+    pub by: Vec<SelectBy>,
     pub matching: Vec<String>,
     pub excluding: Vec<String>,
     /// Whether an input of one unnamed tensor gives it, whatever names are asked for.
@@ -109,14 +122,32 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub const ALL: Self = Self {
+        takes_only_listed: false,
         names_or_indexes: Vec::new(),
+        by: Vec::new(),
         matching: Vec::new(),
         excluding: Vec::new(),
         spares_lone_tensor: false,
     };
 
     pub fn takes_all(&self) -> bool {
-        self.names_or_indexes.is_empty() && self.matching.is_empty() && self.excluding.is_empty()
+        !self.takes_only_listed && self.excluding.is_empty()
+    }
+
+    /// Adds to what is selected.
+    pub fn select(&mut self, selectors: impl IntoIterator<Item = (String, SelectBy)>) {
+        self.takes_only_listed = true;
+        for (text, by) in selectors {
+            self.names_or_indexes.push(text);
+            self.by.push(by);
+        }
+    }
+
+    /// Adds to the globs of what is taken.
+    #[cfg(feature = "files")]
+    pub fn add_matching(&mut self, globs: impl IntoIterator<Item = String>) {
+        self.takes_only_listed = true;
+        self.matching.extend(globs);
     }
 }
 
@@ -179,21 +210,26 @@ impl DecodeOptions {
         Self { media_tags: Some(media_tags), ..self }
     }
 
-    /// Takes only these tensors or columns, in this order; an empty list takes all.
+    /// Takes only these tensors or columns, in this order; an empty list takes none.
     ///
     /// Each entry is a name, and picks everything of that name, or else an index from 0.
     /// `COLUMN.3` picks a row of an Arrow column whose rows are tensors, and so does an index if
     /// that column is the only one.
     pub fn select(mut self, names_or_indexes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.selection.names_or_indexes = names_or_indexes.into_iter().map(Into::into).collect();
+        self.selection.names_or_indexes.clear();
+        self.selection.by.clear();
+        let texts = names_or_indexes.into_iter().map(Into::into);
+        self.selection.select(texts.map(|text| (text, SelectBy::NameElseIndex)));
         self
     }
 
     /// Takes the tensors or columns whose names match one of these globs, after any that are
-    /// [selected](Self::select). `*` matches dots too. A glob that matches nothing is an error.
+    /// [selected](Self::select). `*` matches dots too. An empty list matches none, but a glob that
+    /// matches nothing is an error.
     #[cfg(feature = "files")]
     pub fn matching(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.selection.matching = globs.into_iter().map(Into::into).collect();
+        self.selection.matching.clear();
+        self.selection.add_matching(globs.into_iter().map(Into::into));
         self
     }
 
@@ -205,7 +241,7 @@ impl DecodeOptions {
         self
     }
 
-    /// Whether nothing is selected, matched or excluded.
+    /// Whether these options leave no tensor out by its name or its index.
     pub fn takes_all(&self) -> bool {
         self.selection.takes_all()
     }

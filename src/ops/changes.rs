@@ -2,7 +2,7 @@
 
 use super::pass::Pass;
 use super::renames::Renames;
-use super::{Join, Slice};
+use super::{Join, NameOrNumber, Slice};
 use crate::base::{Limits, Result, error, push};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
@@ -22,11 +22,12 @@ use crate::lazy::LazyTensor;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Changes {
-    pub(crate) only: Vec<String>,
+    /// Without this, every tensor is changed.
+    pub(crate) only: Option<Vec<String>>,
     pub(crate) except: Vec<String>,
     pub(super) renames: Renames,
     slice: Option<Slice>,
-    transpose: Option<Vec<String>>,
+    transpose: Option<Vec<NameOrNumber>>,
     drop_dim_names: bool,
     reshape: Option<Vec<isize>>,
     cast: Option<DType>,
@@ -45,10 +46,10 @@ impl Changes {
     }
 
     /// Slices, transposes, reshapes, casts and names the axes of only the tensors whose old names match
-    /// one of these globs. A glob that matches nothing is an error.
+    /// one of these globs. An empty list changes none. A glob that matches nothing is an error.
     #[cfg(feature = "files")]
     pub fn only(self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { only: globs.into_iter().map(Into::into).collect(), ..self }
+        Self { only: Some(globs.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// As [`only`](Self::only), for the tensors that match none of these.
@@ -79,9 +80,9 @@ impl Changes {
         Self { slice: Some(slice), ..self }
     }
 
-    /// Puts the axes in this order. Each is a name, or else a number, which may be negative.
-    pub fn transpose(self, axes: impl IntoIterator<Item = impl ToString>) -> Self {
-        Self { transpose: Some(axes.into_iter().map(|axis| axis.to_string()).collect()), ..self }
+    /// Puts the axes in this order. Each is a number, which may be negative, or else a name.
+    pub fn transpose(self, axes: impl IntoIterator<Item = impl Into<NameOrNumber>>) -> Self {
+        Self { transpose: Some(axes.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Removes the dimension names.
@@ -188,11 +189,10 @@ impl Changes {
     }
 }
 
-fn axis_of(tensor: &LazyTensor<'_>, text: &str) -> Result<usize> {
-    let by_name = tensor.axis(text);
-    match text.parse().ok().filter(|_| by_name.is_err()) {
-        Some(axis) => from_start(axis, tensor.rank()),
-        None => by_name,
+fn axis_of(tensor: &LazyTensor<'_>, axis: &NameOrNumber) -> Result<usize> {
+    match axis {
+        NameOrNumber::Name(name) => tensor.axis(name),
+        NameOrNumber::Number(number) => from_start(*number, tensor.rank()),
     }
 }
 

@@ -42,7 +42,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         Ok(Self {
             changes,
             limits,
-            globs: [globs(&changes.only)?, globs(&changes.except)?],
+            globs: [globs(changes.only.as_deref().unwrap_or_default())?, globs(&changes.except)?],
             has_renamed: vec![false; changes.renames.texts().len()],
             groups: Vec::new(),
             places: HashMap::new(),
@@ -56,7 +56,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         let [is_only, is_excepted] = self.globs.each_mut().map(|(globs, has_matched)| {
             globs.matching(name).map(|glob| has_matched[glob] = true).count() > 0
         });
-        let is_chosen = (is_only || self.changes.only.is_empty()) && !is_excepted;
+        let is_chosen = (is_only || self.changes.only.is_none()) && !is_excepted;
         let tensor = self
             .changes
             .renames
@@ -123,6 +123,7 @@ impl<'c, 'a> Pass<'c, 'a> {
             .changes
             .only
             .iter()
+            .flatten()
             .chain(&self.changes.except)
             .chain(self.changes.renames.texts());
         match texts

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 pub(crate) use self::glob::Globs;
 pub(crate) use self::hits::{Hits, SharedHits};
 use super::Member;
-use crate::base::{Result, Selection};
+use crate::base::{Result, SelectBy, Selection};
 
 /// How a selector fits a member. Only its best fits count.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Default)]
@@ -63,11 +63,13 @@ impl Selector {
     pub fn new(selection: &Selection) -> Result<Self> {
         let (mut by_name, mut by_row, mut by_index) =
             (HashMap::new(), HashMap::new(), HashMap::new());
-        for (selector, text) in selection.names_or_indexes.iter().enumerate() {
-            by_name.entry(text.clone()).or_insert_with(Vec::new).push(selector);
+        for (selector, text) in texts_but(selection, SelectBy::Index) {
+            by_name.entry(text.to_owned()).or_insert_with(Vec::new).push(selector);
             if let Some((column, row)) = split_row(text) {
                 by_row.entry(column.to_owned()).or_insert_with(Vec::new).push((selector, row));
             }
+        }
+        for (selector, text) in texts_but(selection, SelectBy::Name) {
             if let Ok(index) = text.parse() {
                 by_index.entry(index).or_insert_with(Vec::new).push(selector);
             }
@@ -97,8 +99,9 @@ impl Selector {
     /// Whether a name, or `COLUMN.ROW`, picks from this member.
     pub fn names(selection: &Selection, member: &Member) -> bool {
         let is_its = |text: &str| member.names().any(|name| **name == *text);
-        let mut texts = selection.names_or_indexes.iter();
-        texts.any(|text| is_its(text) || split_row(text).is_some_and(|(column, _)| is_its(column)))
+        texts_but(selection, SelectBy::Index).any(|(_, text)| {
+            is_its(text) || split_row(text).is_some_and(|(column, _)| is_its(column))
+        })
     }
 
     pub fn offer(&mut self, member: &Member) -> Verdict {
@@ -140,7 +143,7 @@ impl Selector {
 
         let is_named = fits.iter().any(|(_, fit, _)| *fit == Fit::Name);
         if !is_excluded && self.best.is_empty() {
-            verdict.is_due = is_matched || self.selection.matching.is_empty();
+            verdict.is_due = is_matched || !self.selection.takes_only_listed;
         } else if !is_excluded && is_matched && !is_named {
             verdict.is_held = true;
             self.matched.push(whole);
@@ -158,11 +161,18 @@ impl Selector {
         let mut is_picked = vec![false; self.held];
         picks.iter().filter(|pick| pick.row.is_none()).for_each(|pick| is_picked[pick.held] = true);
         picks.extend(self.matched.into_iter().filter(|pick| !is_picked[pick.held]));
+        let indexes: usize = self.by_index.values().map(Vec::len).sum();
         let has_a_name =
-            self.by_index.len() < self.by_name.len() || !self.selection.matching.is_empty();
+            indexes < self.selection.names_or_indexes.len() || !self.selection.matching.is_empty();
         picks.extend(self.lone.filter(|_| has_a_name));
         (picks, self.hits)
     }
+}
+
+/// The number and the text of each selector, but for those that are meant in this way only.
+fn texts_but(selection: &Selection, other: SelectBy) -> impl Iterator<Item = (usize, &str)> {
+    let texts = selection.names_or_indexes.iter().map(String::as_str).enumerate();
+    texts.filter(move |(selector, _)| selection.by[*selector] != other)
 }
 
 fn split_row(selector: &str) -> Option<(&str, usize)> {

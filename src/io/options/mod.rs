@@ -1,17 +1,20 @@
 //! The one table of options, from which the command, Python and the gateway's query are made.
 
+mod advice;
 mod listed;
+mod lists;
 mod table;
 mod values;
 
 pub use listed::Listed;
 pub use table::OPTIONS;
 
+use self::lists::List;
 use super::Format;
 use super::files::{OpenOptions, SaveOptions};
 use crate::base::{DecodeOptions, EncodeOptions, Limits, Quoted, Result, Spelling, error, spell};
 use crate::kernels::number::CastMode;
-use crate::ops::{Changes, DiffOptions};
+use crate::ops::{Changes, DiffOptions, NameOrNumber};
 
 /// An entry of [`OPTIONS`].
 #[derive(Debug)]
@@ -31,7 +34,15 @@ pub struct Setting {
     pub choices: fn() -> Vec<&'static str>,
     /// Whether it is about the files themselves, so that a request to a server may not set it.
     pub is_about_files: bool,
-    set: fn(&mut Settings, &str) -> Result<()>,
+    effect: Effect,
+}
+
+/// What a [`Setting`] does with what it takes.
+#[derive(Clone, Copy, Debug)]
+enum Effect {
+    Value(fn(&mut Settings, &str) -> Result<()>),
+    List(fn(&mut Settings, List<'_>) -> Result<()>),
+    Pair(fn(&mut Settings, &str, &str) -> Result<()>),
 }
 
 /// What a [`Setting`] bears on.
@@ -70,7 +81,7 @@ pub enum Kind {
     TwoValues,
 }
 
-/// Options that are set by name, from text.
+/// Options that are set by name: from text, or from the lists and pairs of a language.
 ///
 /// ```
 /// use tensorwire::options::Settings;
@@ -141,37 +152,55 @@ impl Settings {
         Self { limits, ..self }
     }
 
-    /// Sets an option, or adds to one that can be repeated.
+    /// Sets an option, or adds to one that can be repeated, from text as it is typed on a command line.
     ///
     /// # Errors
     ///
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for an unknown name or a wrong value.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let setting = OPTIONS.iter().find(|setting| setting.name == name);
-        let setting = setting
-            .ok_or_else(|| error!(InvalidArgument, "there is no option {}", Quoted(name)))?;
-        (setting.set)(self, value)?;
-        self.given.retain(|given| *given != name);
-        if setting.kind != Kind::Flag || values::flag(value)? {
-            self.given.push(setting.name);
+        let setting = find(name)?;
+        match setting.effect {
+            Effect::Value(set) => set(self, value)?,
+            Effect::List(set) => set(self, List::Text(value))?,
+            Effect::Pair(add) => {
+                let (key, value) = values::pair(value)?;
+                add(self, key, value)?;
+            }
         }
+        let is_on = setting.kind != Kind::Flag || values::flag(value)?;
+        self.note(setting, is_on);
         Ok(())
     }
 
-    /// Sets one key of an option that takes pairs. Unlike in text, the key may hold `=`.
+    /// As [`set`](Self::set), from a list. Each item arrives as it is: a name is never split, trimmed
+    /// or taken for a number. An empty list chooses nothing, and never everything.
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for any other option.
+    /// The same as there, and for an option that takes no list.
+    pub fn set_list(&mut self, name: &str, items: &[NameOrNumber]) -> Result<()> {
+        let setting = find(name)?;
+        let Effect::List(set) = setting.effect else {
+            return Err(error!(InvalidArgument, "{} takes no list", self.spelled(name)));
+        };
+        set(self, List::Items(items))?;
+        self.note(setting, true);
+        Ok(())
+    }
+
+    /// As [`set`](Self::set), for one key of an option that takes pairs. Both arrive as they are.
+    ///
+    /// # Errors
+    ///
+    /// The same as there, and for an option that takes no pairs.
     pub fn set_pair(&mut self, name: &str, key: &str, value: &str) -> Result<()> {
-        match name {
-            "rename" => self.change(|changes| changes.rename(key, value)),
-            "rename-regex" => {
-                self.changes.clone().rename_regex(key, value).map(|changes| self.changes = changes)
-            }
-            "metadata" => put(&mut self.encode, |encode| encode.metadata(key, value)),
-            _ => Err(error!(InvalidArgument, "{} takes no pairs", Quoted(name))),
-        }
+        let setting = find(name)?;
+        let Effect::Pair(add) = setting.effect else {
+            return Err(error!(InvalidArgument, "{} takes no pairs", self.spelled(name)));
+        };
+        add(self, key, value)?;
+        self.note(setting, true);
+        Ok(())
     }
 
     /// Checks the options against one another, once all are set.
@@ -201,8 +230,7 @@ impl Settings {
         let is_heeded = |group| group == Group::Limits || groups.contains(&group);
         match OPTIONS.iter().find(|setting| self.has(setting.name) && !is_heeded(setting.group)) {
             Some(Setting { name, .. }) => {
-                let name = (self.spelling)(name, None).unwrap_or_else(|| (*name).into());
-                Err(error!(InvalidArgument, "{name} has no meaning in this call"))
+                Err(error!(InvalidArgument, "{} has no meaning in this call", self.spelled(name)))
             }
             None => self.check(),
         }
@@ -274,14 +302,27 @@ impl Settings {
     }
 
     #[cfg(feature = "remote")]
-    fn add_header(&mut self, text: &str) -> Result<()> {
-        let header = text
-            .split_once(':')
-            .filter(|(name, value)| !name.is_empty() && !value.trim().is_empty());
-        self.has_wrong_header |= header.is_none();
-        header.map_or(Ok(()), |(name, value)| {
-            put(&mut self.remote, |remote| remote.header(name, value))
-        })
+    fn add_headers(&mut self, headers: List<'_>) -> Result<()> {
+        for text in headers.texts() {
+            match text.split_once(':') {
+                Some((name, value)) if !name.is_empty() && !value.trim().is_empty() => {
+                    put(&mut self.remote, |remote| remote.header(name, value))?;
+                }
+                _ => self.has_wrong_header = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, setting: &Setting, is_on: bool) {
+        self.given.retain(|given| *given != setting.name);
+        if is_on {
+            self.given.push(setting.name);
+        }
+    }
+
+    fn spelled(&self, name: &str) -> String {
+        (self.spelling)(name, None).unwrap_or_else(|| name.into())
     }
 
     fn has(&self, name: &str) -> bool {
@@ -291,6 +332,11 @@ impl Settings {
     fn change(&mut self, change: impl FnOnce(Changes) -> Changes) -> Result<()> {
         put(&mut self.changes, change)
     }
+}
+
+fn find(name: &str) -> Result<&'static Setting> {
+    let setting = OPTIONS.iter().find(|setting| setting.name == name);
+    setting.ok_or_else(|| error!(InvalidArgument, "there is no option {}", Quoted(name)))
 }
 
 /// Calls a builder's method in place.

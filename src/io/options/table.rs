@@ -1,7 +1,8 @@
 //! The options: each one's name, value, help and effect.
 
-use super::values::{entries, flag, number, pair, size, sizes, tolerance};
-use super::{Group, Kind, Setting, Settings, put};
+use super::lists::List;
+use super::values::{flag, number, size, tolerance};
+use super::{Effect, Group, Kind, Setting, Settings, put};
 use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Result, Rows};
 use crate::dtype::DType;
 use crate::io::Format;
@@ -16,18 +17,18 @@ macro_rules! names_of {
 #[rustfmt::skip]
 pub static OPTIONS: &[Setting] = {
     use Group::{Changing, Comparing, Limits, Reading, Writing};
-    use Kind::{List, Pairs, Repeated, TwoValues, Value};
+    use Kind::{Pairs, TwoValues};
     &[
-        option(Reading, "from", Value, "FORMAT",
+        option(Reading, "from", "FORMAT",
             "The inputs' format [default: by signature, else by extension, else by content]",
             |s, v| set(&mut s.from, Some(v.parse()?))).of(names_of!(Format)).about_files(),
-        option(Reading, "select", Repeated, "NAME_OR_INDEX",
+        repeated(Reading, "select", "NAME_OR_INDEX",
             "Take only this tensor or column; repeat it for more, in that order",
-            |s, v| add(&mut s.decode.selection.names_or_indexes, v)),
-        option(Reading, "match", Repeated, "GLOB",
+            |s, v| { s.decode.selection.select(v.selectors()); Ok(()) }),
+        repeated(Reading, "match", "GLOB",
             "Take those whose names match; * matches dots too; repeatable",
-            |s, v| add(&mut s.decode.selection.matching, v)),
-        option(Reading, "exclude", Repeated, "GLOB",
+            |s, v| { s.decode.selection.add_matching(v.texts()); Ok(()) }),
+        repeated(Reading, "exclude", "GLOB",
             "Leave out those whose names match; repeatable",
             |s, v| add(&mut s.decode.selection.excluding, v)),
         switch(Reading, "skip-unsupported",
@@ -37,22 +38,22 @@ pub static OPTIONS: &[Setting] = {
             .then(|s, v| set(&mut s.decode.ragged, flag(v)?)),
         switch(Reading, "drop-nulls", "Drop each row of a table that has a null in a chosen column")
             .then(|s, v| flag(v).and_then(|drops| put(&mut s.decode, |d| d.drop_nulls(drops)))),
-        option(Reading, "fill-null", Value, "VALUE", "Put this value in a null element, or in all of a null row",
+        option(Reading, "fill-null", "VALUE", "Put this value in a null element, or in all of a null row",
             |s, v| put(&mut s.decode, |d| d.fill_null(v))),
         switch(Reading, "ignore-extensions", "Read a column of an unknown Arrow extension as its storage")
             .then(|s, v| set(&mut s.decode.ignore_extensions, flag(v)?)),
         switch(Reading, "dequantize", "Read the quantized tensors of GGUF and TFLite as f32")
             .then(|s, v| set(&mut s.decode.dequantize, flag(v)?)),
-        option(Reading, "input-dtype", Value, "DTYPE",
+        option(Reading, "input-dtype", "DTYPE",
             "What raw bytes hold, or an npy array of opaque ones, such as bf16 that was saved as V2",
             |s, v| set(&mut s.decode.input_dtype, Some(v.parse::<DType>()?.name()))),
-        option(Reading, "input-shape", List, "-1,768", "The shape of raw bytes; one size may be -1 [default: -1]",
-            |s, v| set(&mut s.decode.input_shape, Some(sizes(v)?))),
-        option(Reading, "input-offset", Value, "SIZE", "Pass over this many bytes before raw elements",
+        list(Reading, "input-shape", "-1,768", "The shape of raw bytes; one size may be -1 [default: -1]",
+            |s, v| set(&mut s.decode.input_shape, Some(v.sizes()?))),
+        option(Reading, "input-offset", "SIZE", "Pass over this many bytes before raw elements",
             |s, v| set(&mut s.decode.input_offset, size(v)?)),
-        option(Reading, "input-endian", Value, "ORDER", "The order of a raw number's bytes [default: little]",
+        option(Reading, "input-endian", "ORDER", "The order of a raw number's bytes [default: little]",
             |s, v| set(&mut s.decode.input_endian, v.parse()?)).of(names_of!(Endian)),
-        option(Reading, "input-media-tags", Value, "DIALECT",
+        option(Reading, "input-media-tags", "DIALECT",
             "The media dialect of compact input, where it can't be told",
             |s, v| set(&mut s.decode.media_tags, Some(v.parse()?))).of(names_of!(MediaTags)),
         switch(Reading, "follow-links", "Let an index or a model name a link that leaves its folder")
@@ -61,120 +62,144 @@ pub static OPTIONS: &[Setting] = {
         #[cfg(feature = "remote")]
         switch(Group::Connecting, "anonymous", "Sign no request, as for a public bucket").about_files(),
         #[cfg(feature = "remote")]
-        option(Group::Connecting, "header", Repeated, "NAME: VALUE",
+        repeated(Group::Connecting, "header", "NAME: VALUE",
             "Send this with the requests for an HTTP URL, and to no other origin; repeatable",
-            Settings::add_header).about_files(),
+            Settings::add_headers).about_files(),
 
-        option(Limits, "max-tensor-bytes", Value, "SIZE", "The most bytes of one tensor [default: 256GiB]",
+        option(Limits, "max-tensor-bytes", "SIZE", "The most bytes of one tensor [default: 256GiB]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.tensor_bytes(bytes))),
-        option(Limits, "max-header-bytes", Value, "SIZE", "The most bytes of one header [default: 128MiB]",
+        option(Limits, "max-header-bytes", "SIZE", "The most bytes of one header [default: 128MiB]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.header_bytes(bytes))),
-        option(Limits, "max-rank", Value, "RANK", "The most axes of one tensor [default: 255]",
+        option(Limits, "max-rank", "RANK", "The most axes of one tensor [default: 255]",
             |s, v| number::<u8>(v).map(|rank| s.limits = s.limits.rank(rank.into()))),
-        option(Limits, "max-expansion-bytes", Value, "SIZE",
+        option(Limits, "max-expansion-bytes", "SIZE",
             "The most bytes that zero strides, compression or padding may add [default: 4GiB]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.expansion_bytes(bytes))),
-        option(Limits, "max-tensors", Value, "COUNT", "The most tensors to take from one input [default: any]",
+        option(Limits, "max-tensors", "COUNT", "The most tensors to take from one input [default: any]",
             |s, v| number(v).map(|count| s.limits = s.limits.tensors(count))),
-        option(Limits, "max-input-bytes", Value, "SIZE", "The most bytes of one input [default: any]",
+        option(Limits, "max-input-bytes", "SIZE", "The most bytes of one input [default: any]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.input_bytes(bytes))),
 
-        option(Changing, "only", Repeated, "GLOB",
+        repeated(Changing, "only", "GLOB",
             "Slice, transpose, reshape, cast and name the axes of only these, by their old names; repeatable",
-            |s, v| add(&mut s.changes.only, v)),
-        option(Changing, "except", Repeated, "GLOB", "Do that to all but these; repeatable",
+            |s, v| add(s.changes.only.get_or_insert_default(), v)),
+        repeated(Changing, "except", "GLOB", "Do that to all but these; repeatable",
             |s, v| add(&mut s.changes.except, v)),
-        option(Changing, "rename", Pairs, "OLD=NEW",
+        pairs(Changing, "rename", Pairs, "OLD=NEW",
             "Replace OLD at the start of a name; repeatable, and the first that fits counts",
-            |s, v| pair(v).and_then(|(old, new)| s.set_pair("rename", old, new))),
-        option(Changing, "rename-regex", TwoValues, "PATTERN REPLACEMENT",
+            |s, old, new| s.change(|c| c.rename(old, new))),
+        pairs(Changing, "rename-regex", TwoValues, "PATTERN REPLACEMENT",
             "Replace each match in a name, with $1 for a group; repeatable, and the first that fits counts",
-            |s, v| pair(v).and_then(|(pattern, new)| s.set_pair("rename-regex", pattern, new))),
-        option(Changing, "slice", List, "0:100,...,::-1", "Take a part, by numpy's basic indexing",
-            |s, v| v.parse().and_then(|slice| s.change(|c| c.slice(slice)))),
-        option(Changing, "transpose", List, "2,0,1", "Put the axes in this order, by number or by name",
-            |s, v| s.change(|c| c.transpose(entries(v)))),
+            |s, pattern, new| s.changes.clone().rename_regex(pattern, new).map(|c| s.changes = c)),
+        list(Changing, "slice", "0:100,...,::-1", "Take a part, by numpy's basic indexing",
+            |s, v| v.slice().and_then(|slice| s.change(|c| c.slice(slice)))),
+        list(Changing, "transpose", "2,0,1", "Put the axes in this order, by number or by name",
+            |s, v| v.axes().and_then(|axes| s.change(|c| c.transpose(axes)))),
         switch(Changing, "drop-dim-names",
             "Remove the dimension names, for a format that has no place for them"),
-        option(Changing, "reshape", List, "-1,3",
+        list(Changing, "reshape", "-1,3",
             "Give the elements another shape, in row-major order; one size may be -1",
-            |s, v| sizes(v).and_then(|sizes| s.change(|c| c.reshape(&sizes)))),
-        option(Changing, "cast", Value, "DTYPE", "Change every tensor's dtype; fail if any value would change",
+            |s, v| v.sizes().and_then(|sizes| s.change(|c| c.reshape(&sizes)))),
+        option(Changing, "cast", "DTYPE", "Change every tensor's dtype; fail if any value would change",
             |s, v| v.parse().and_then(|dtype| s.change(|c| c.cast(dtype)))).of(names_of!(DType)),
-        option(Changing, "cast-floats", Value, "DTYPE", "Cast only the tensors of a floating-point dtype",
+        option(Changing, "cast-floats", "DTYPE", "Cast only the tensors of a floating-point dtype",
             |s, v| v.parse().and_then(|dtype| s.change(|c| c.cast_floats(dtype)))),
         switch(Changing, "round", "Let a cast round to nearest, ties to even"),
         switch(Changing, "saturate", "Round, and take the nearest finite value for one past the range"),
         switch(Changing, "concat", "Join the tensors of each name, over all inputs, along their first axis"),
         switch(Changing, "stack", "Join them along a new first axis"),
         switch(Changing, "unstack", "Give one tensor for each position of the first axis"),
-        option(Changing, "axis", Value, "N", "Join or unstack along this axis, and not the first",
+        option(Changing, "axis", "N", "Join or unstack along this axis, and not the first",
             |s, v| number(v).and_then(|axis| s.change(|c| c.axis(axis)))),
-        option(Changing, "dim-names", List, "N,C,H,W",
+        list(Changing, "dim-names", "N,C,H,W",
             "Name the axes of the result; an empty name leaves its axis unnamed",
-            |s, v| s.change(|c| c.dim_names(v.split(',').map(str::trim)))),
+            |s, v| v.names().and_then(|names| s.change(|c| c.dim_names(names)))),
 
-        option(Writing, "to", Value, "FORMAT", "The output's format [default: by its extension]",
+        option(Writing, "to", "FORMAT", "The output's format [default: by its extension]",
             |s, v| set(&mut s.to, Some(v.parse()?))).of(names_of!(Format)).about_files(),
-        option(Writing, "metadata", Pairs, "KEY=VALUE", "Set a key of the file's metadata; repeatable",
-            |s, v| pair(v).and_then(|(key, value)| s.set_pair("metadata", key, value))),
-        option(Writing, "on-duplicate", Value, "CHOICE",
+        pairs(Writing, "metadata", Pairs, "KEY=VALUE", "Set a key of the file's metadata; repeatable",
+            |s, key, value| put(&mut s.encode, |e| e.metadata(key, value))),
+        option(Writing, "on-duplicate", "CHOICE",
             "For a repeated name, where the format needs distinct ones [default: rename, with a warning]",
             |s, v| set(&mut s.encode.on_duplicate, Some(v.parse()?))).of(names_of!(OnDuplicate)),
-        option(Writing, "compression", Value, "CODEC", "Compress Arrow, Parquet, npz or Zarr",
+        option(Writing, "compression", "CODEC", "Compress Arrow, Parquet, npz or Zarr",
             |s, v| set(&mut s.encode.compression, Some(v.parse()?))).of(names_of!(Compression)),
-        option(Writing, "rows", Value, "ROWS",
+        option(Writing, "rows", "ROWS",
             "What a row of Arrow or Parquet is [default: the first of these that fits]",
             |s, v| set(&mut s.encode.rows, Some(v.parse()?))).of(names_of!(Rows)),
-        option(Writing, "columns", Value, "TYPE", "Arrow's tensor types, or nested lists [default: as a column was, else tensor]",
+        option(Writing, "columns", "TYPE", "Arrow's tensor types, or nested lists [default: as a column was, else tensor]",
             |s, v| set(&mut s.encode.columns, Some(v.parse()?))).of(names_of!(Columns)),
-        option(Writing, "label-columns", Value, "BOOL",
+        option(Writing, "label-columns", "BOOL",
             "Whether rows of different names or metadata get columns for those [default: true]",
             |s, v| flag(v).and_then(|has_them| put(&mut s.encode, |e| e.label_columns(has_them)))),
-        option(Writing, "batch-bytes", Value, "SIZE", "The most bytes of elements in a record batch or row group",
+        option(Writing, "batch-bytes", "SIZE", "The most bytes of elements in a record batch or row group",
             |s, v| set(&mut s.encode.batch_bytes, Some(size(v)?))),
-        option(Writing, "chunks", List, "1,256,256", "The shape of Zarr's chunks; -1 is all of an axis [default: rows of 4MiB]",
-            |s, v| set(&mut s.encode.chunks, Some(sizes(v)?))).about_files(),
-        option(Writing, "shards", List, "16,1024,1024", "Put Zarr's chunks into files of this shape",
-            |s, v| set(&mut s.encode.shards, Some(sizes(v)?))).about_files(),
-        option(Writing, "max-shard-size", Value, "SIZE", "Split safetensors into shards of this size, with an index",
+        list(Writing, "chunks", "1,256,256", "The shape of Zarr's chunks; -1 is all of an axis [default: rows of 4MiB]",
+            |s, v| set(&mut s.encode.chunks, Some(v.sizes()?))).about_files(),
+        list(Writing, "shards", "16,1024,1024", "Put Zarr's chunks into files of this shape",
+            |s, v| set(&mut s.encode.shards, Some(v.sizes()?))).about_files(),
+        option(Writing, "max-shard-size", "SIZE", "Split safetensors into shards of this size, with an index",
             |s, v| set(&mut s.encode.max_shard_size, Some(size(v)?))).about_files(),
-        option(Writing, "media-tags", Value, "DIALECT",
+        option(Writing, "media-tags", "DIALECT",
             "The media dialect of compact output [default: that of a compact input, else fixed]",
             |s, v| set(&mut s.encode.media_tags, Some(v.parse()?))).of(names_of!(MediaTags)),
         switch(Writing, "sync", "Wait until the output is on the disk").about_files(),
 
         switch(Comparing, "ignore-dim-names", "Don't compare dimension names"),
-        option(Comparing, "atol", Value, "X",
+        option(Comparing, "atol", "X",
             "Take numbers as equal if |a - b| <= X + Y * |b|; real dtypes may then differ",
             |s, v| set(&mut s.tolerance.0, tolerance(v)?)),
-        option(Comparing, "rtol", Value, "Y", "The relative part of that tolerance",
+        option(Comparing, "rtol", "Y", "The relative part of that tolerance",
             |s, v| set(&mut s.tolerance.1, tolerance(v)?)),
         switch(Comparing, "all", "Report every tensor that differs, with the count and the largest error"),
     ]
 };
 
+type Text = &'static str;
 type Set = fn(&mut Settings, &str) -> Result<()>;
-
-const fn option(
-    group: Group,
-    name: &'static str,
-    kind: Kind,
-    value_name: &'static str,
-    help: &'static str,
-    set: Set,
-) -> Setting {
-    Setting { name, group, kind, value_name, help, choices: Vec::new, is_about_files: false, set }
-}
+type SetList = fn(&mut Settings, List<'_>) -> Result<()>;
+type SetPair = fn(&mut Settings, &str, &str) -> Result<()>;
 
 /// A flag, which [`Settings`] only remembers unless it is given an effect with `then`.
-const fn switch(group: Group, name: &'static str, help: &'static str) -> Setting {
-    option(group, name, Kind::Flag, "", help, |_, _| Ok(()))
+const fn switch(group: Group, name: Text, help: Text) -> Setting {
+    Setting {
+        name,
+        group,
+        kind: Kind::Flag,
+        value_name: "",
+        help,
+        choices: Vec::new,
+        is_about_files: false,
+        effect: Effect::Value(|_, _| Ok(())),
+    }
+}
+
+const fn option(group: Group, name: Text, value_name: Text, help: Text, set: Set) -> Setting {
+    Setting { kind: Kind::Value, value_name, ..switch(group, name, help).then(set) }
+}
+
+const fn list(group: Group, name: Text, value_name: Text, help: Text, set: SetList) -> Setting {
+    Setting { kind: Kind::List, value_name, effect: Effect::List(set), ..switch(group, name, help) }
+}
+
+const fn repeated(group: Group, name: Text, value_name: Text, help: Text, add: SetList) -> Setting {
+    Setting { kind: Kind::Repeated, ..list(group, name, value_name, help, add) }
+}
+
+const fn pairs(
+    group: Group,
+    name: Text,
+    kind: Kind,
+    value_name: Text,
+    help: Text,
+    add: SetPair,
+) -> Setting {
+    Setting { kind, value_name, effect: Effect::Pair(add), ..switch(group, name, help) }
 }
 
 impl Setting {
     const fn then(self, set: Set) -> Self {
-        Self { set, ..self }
+        Self { effect: Effect::Value(set), ..self }
     }
 
     const fn of(self, choices: fn() -> Vec<&'static str>) -> Self {
@@ -191,7 +216,7 @@ fn set<T>(field: &mut T, value: T) -> Result<()> {
     Ok(())
 }
 
-fn add(list: &mut Vec<String>, value: &str) -> Result<()> {
-    list.push(value.into());
+fn add(list: &mut Vec<String>, more: List<'_>) -> Result<()> {
+    list.extend(more.texts());
     Ok(())
 }

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 
 use crate::base::{Error, Quoted, Result, error};
 
-fn wrong(text: &str, what: &str) -> Error {
+pub(super) fn wrong(text: &str, what: &str) -> Error {
     error!(InvalidArgument, "{} is not {what}", Quoted(text))
 }
 
@@ -29,21 +29,19 @@ pub(super) fn number<T: FromStr>(text: &str) -> Result<T> {
     text.trim().parse().map_err(|_| wrong(text, "a whole number in range"))
 }
 
+/// `KEY=VALUE`. A key that holds `=` stands in quotes.
 pub(super) fn pair(text: &str) -> Result<(&str, &str)> {
-    text.split_once('=').ok_or_else(|| wrong(text, "a pair: it has no ="))
+    let with_quotes = quoted(text).and_then(|(key, rest)| Some((key, rest.strip_prefix('=')?)));
+    with_quotes.or(text.split_once('=')).ok_or_else(|| wrong(text, "a pair: it has no ="))
+}
+
+/// What stands in single or double quotes at the start of a text, and what follows them.
+pub(super) fn quoted(text: &str) -> Option<(&str, &str)> {
+    let quote = text.chars().next().filter(|first| matches!(first, '"' | '\''))?;
+    text[1..].split_once(quote)
 }
 
 pub(super) fn tolerance(text: &str) -> Result<f64> {
     let value = text.trim().parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value));
     value.ok_or_else(|| wrong(text, "a finite number of 0 or more"))
-}
-
-/// The entries of a list as Python prints it, or as it is typed without brackets.
-pub(super) fn entries(text: &str) -> impl Iterator<Item = &str> {
-    let text = text.trim().trim_start_matches(['[', '(']).trim_end_matches([']', ')']).trim();
-    text.split_terminator(',').map(str::trim)
-}
-
-pub(super) fn sizes(text: &str) -> Result<Vec<isize>> {
-    entries(text).map(number).collect()
 }
