@@ -117,10 +117,11 @@ def call(prefix):
     return call
 
 
-def test_dlpack_shares_memory_with_numpy_both_ways(call):
+@pytest.mark.parametrize("step", [1, -1])
+def test_dlpack_shares_memory_with_numpy_both_ways_but_gives_no_reversed_axis(call, step):
     api = ctypes.pythonapi
     api.PyCapsule_GetPointer.restype, api.PyCapsule_New.restype = ctypes.c_void_p, ctypes.py_object
-    array = noise("c8", 3, 4).T[::-1]
+    array = noise("c8", 3, 4).T[::step]
     capsule = ctypes.py_object(array.__dlpack__(max_version=(1, 0)))
     managed = ctypes.c_void_p(api.PyCapsule_GetPointer(capsule, b"dltensor_versioned"))
     api.PyCapsule_SetName(capsule, b"used_dltensor_versioned")
@@ -136,7 +137,10 @@ def test_dlpack_shares_memory_with_numpy_both_ways(call):
     for copy in [False, True]:
         back = np.from_dlpack(Exported(copy))
         assert_same(back, array)
-        assert np.shares_memory(back, array) != copy and back.flags.writeable == copy
+        # PyTorch aborts on a negative stride.
+        assert min(back.strides) > 0
+        is_copy = copy or step < 0
+        assert np.shares_memory(back, array) != is_copy and back.flags.writeable == is_copy
 
 
 def test_arrow_c_data_shares_memory_with_pyarrow_both_ways(call):
@@ -159,3 +163,8 @@ def test_arrow_c_data_shares_memory_with_pyarrow_both_ways(call):
     joined = call("tw_tensors_from_arrow_stream", stream, None)
     call("tw_save", b"x.json", joined, None, makes=False)
     assert json.loads(Path("x.json").read_text())["data"] == [1, 2, 3]
+
+    loaded = call("tw_load", convert("x.json", "x.arrow", "--metadata", "k=v").encode(), None)
+    call("tw_tensors_to_arrow", loaded, None, schema, array, makes=False)
+    back = pa.RecordBatch._import_from_c(ctypes.addressof(array), ctypes.addressof(schema))
+    assert back.schema.metadata == {b"k": b"v"}

@@ -15,7 +15,8 @@
 // Text is UTF-8. In a name or metadata, the bytes C0 80 stand for a NUL.
 //
 // Options are NULL, or names and values that end in NULL: {"select", "w", "round", "true", NULL}.
-// They are those of the command `tensorwire`, without the first dashes.
+// They are those of the command `tensorwire`, without the first dashes. In a list, or before the =
+// of a pair, a name in quotes is taken as it is: {"dim-names", "'a, b',c", "rename", "'x=1'=y", NULL}.
 
 #ifndef TENSORWIRE_H
 #define TENSORWIRE_H
@@ -85,7 +86,8 @@ struct tw_error *tw_tensor_from_dlpack(struct DLManagedTensorVersioned *managed,
                                        struct tw_tensor **out);
 
 // Gives a DLPack tensor, whose deleter you call. It has no names. Unless `copy` is true, it shares the
-// elements and is read-only, which PyTorch doesn't heed.
+// elements and is read-only, which PyTorch doesn't heed. A tensor with a reversed axis, or with misaligned
+// elements, is always copied, since PyTorch would crash on it.
 struct tw_error *tw_tensor_to_dlpack(const struct tw_tensor *tensor,
                                      bool copy,
                                      struct DLManagedTensorVersioned **out);

@@ -79,6 +79,17 @@ std::string dtype_of() {
   else if constexpr (std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>) return "complex" + bits;
   else static_assert(!sizeof(T), "name the dtype of this type");
 }
+
+// Whether a T is an element of this dtype, or may be its bits. A float is never an i32, nor an int an f32.
+template <class T>
+bool may_stand_for(const std::string& dtype) {
+  static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>, "the elements must be numbers or bits");
+  if constexpr (std::is_integral_v<T> || std::is_same_v<T, float> || std::is_same_v<T, double>) {
+    const bool has_own_type = dtype == "f32" || dtype == "f64" || dtype[0] == 'i' || dtype[0] == 'u';
+    return sizeof(T) == 1 || !has_own_type || dtype == dtype_of<T>();
+  }
+  return true;
+}
 }  // namespace detail
 
 // A copy of a tensor shares its elements, and keeps them alive. For a dtype that C++ lacks, name it and
@@ -95,7 +106,8 @@ class Tensor {
     // Doubles can't overflow, and are exact for any count that a vector has.
     double count = 1;
     for (int64_t size : shape) count *= static_cast<double>(size);
-    if (count != static_cast<double>(values.size()) || tw_dtype_width(name) != sizeof(T)) {
+    if (count != static_cast<double>(values.size()) || tw_dtype_width(name) != sizeof(T) ||
+        !detail::may_stand_for<T>(dtype)) {
       throw Error("InvalidArgument", "the values don't fit the shape or the dtype");
     }
     auto* owner = new std::vector<T>(std::move(values));

@@ -3,15 +3,15 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::PathBuf;
 
-use tensorwire::options::{Group, Settings};
+use tensorwire::options::{Group, Setting, Settings};
 
-use crate::errors::{Error, Result};
+use crate::errors::{Failure, Result};
 
 /// How a C string holds a NUL, as in Java's and Tcl's.
 const NUL: &[u8] = b"\xc0\x80";
 
 pub fn given<T>(argument: Option<T>, name: &str) -> Result<T> {
-    argument.ok_or_else(|| Error::invalid(&format!("{name} is NULL")))
+    argument.ok_or_else(|| Failure::invalid(&format!("{name} is NULL")))
 }
 
 pub fn to_c(text: &str) -> CString {
@@ -31,7 +31,7 @@ pub unsafe fn text(text: *const c_char, name: &str) -> Result<String> {
         (byte, rest) = rest.strip_prefix(NUL).map_or((*first, after), |after| (0, after));
         bytes.push(byte);
     }
-    String::from_utf8(bytes).map_err(|_| Error::invalid(&format!("{name} is not UTF-8")))
+    String::from_utf8(bytes).map_err(|_| Failure::invalid(&format!("{name} is not UTF-8")))
 }
 
 pub unsafe fn path(path: *const c_char, name: &str) -> Result<PathBuf> {
@@ -59,7 +59,7 @@ pub unsafe fn array<'a, T>(start: *const T, len: usize, name: &str) -> Result<&'
 pub fn check_array<T>(start: *const T, len: usize, name: &str) -> Result<()> {
     given((!start.is_null()).then_some(()), name)?;
     if !start.is_aligned() || std::alloc::Layout::array::<T>(len).is_err() {
-        return Err(Error::invalid(&format!("{name} is misaligned, or longer than any memory")));
+        return Err(Failure::invalid(&format!("{name} is misaligned, or longer than any memory")));
     }
     Ok(())
 }
@@ -79,8 +79,22 @@ pub fn as_option(name: &str, value: Option<&str>) -> Option<String> {
     )
 }
 
+/// A call that has options at all has the limits.
+pub fn takes(groups: &[Group], setting: &Setting) -> bool {
+    groups.contains(&setting.group) || (setting.group == Group::Limits && !groups.is_empty())
+}
+
 pub unsafe fn settings(options: *const *const c_char, groups: &[Group]) -> Result<Settings> {
-    let mut settings = Settings::new(as_option);
+    // SAFETY: the header's rules.
+    unsafe { settings_over(Settings::new(as_option), options, groups) }
+}
+
+/// As [`settings`], on top of some that are there already.
+pub unsafe fn settings_over(
+    mut settings: Settings,
+    options: *const *const c_char,
+    groups: &[Group],
+) -> Result<Settings> {
     // SAFETY: the header's rules.
     unsafe {
         for pair in list(options).chunks(2) {

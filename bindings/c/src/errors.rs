@@ -8,8 +8,9 @@ use std::ptr::{null, null_mut};
 use std::sync::{PoisonError, RwLock};
 
 use tensorwire::Warning;
+use tensorwire::options::Group;
 
-use crate::arguments::{Context, as_option, given, to_c};
+use crate::arguments::{Context, as_option, given, takes, to_c};
 
 /// Why a call failed.
 pub struct Error {
@@ -17,34 +18,49 @@ pub struct Error {
     message: CString,
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+/// What becomes an [`Error`], once it is known which options its advice may name.
+pub enum Failure {
+    Library(tensorwire::Error),
+    Invalid(String),
+}
 
-impl Error {
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl Failure {
     pub fn invalid(message: &str) -> Self {
-        Self { kind: c"InvalidArgument".into(), message: to_c(message) }
+        Self::Invalid(message.into())
     }
 }
 
-impl From<tensorwire::Error> for Error {
+impl From<tensorwire::Error> for Failure {
     fn from(error: tensorwire::Error) -> Self {
-        Self {
-            kind: to_c(&format!("{:?}", error.kind())),
-            message: to_c(&error.spelled(as_option)),
-        }
+        Self::Library(error)
     }
 }
 
-pub fn guard(call: impl FnOnce() -> Result<()>) -> Option<Box<Error>> {
-    let panicked = |_| Err(Error { kind: c"Internal".into(), message: c"internal error".into() });
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(panicked).err().map(Box::new)
+/// Runs a call that takes the options of these groups.
+pub fn guard(groups: &[Group], call: impl FnOnce() -> Result<()>) -> Option<Box<Error>> {
+    let explained = || {
+        call().err().map(|failure| match failure {
+            Failure::Library(error) => (
+                format!("{:?}", error.kind()),
+                error.spelled_for(as_option, |setting| takes(groups, setting)),
+            ),
+            Failure::Invalid(message) => ("InvalidArgument".into(), message),
+        })
+    };
+    let panicked = |_| Some(("Internal".into(), "internal error".into()));
+    let (kind, message) = catch_unwind(AssertUnwindSafe(explained)).unwrap_or_else(panicked)?;
+    Some(Box::new(Error { kind: to_c(&kind), message: to_c(&message) }))
 }
 
 /// As [`guard`], for a call that makes an object.
 pub fn make<T>(
+    groups: &[Group],
     out: Option<&mut MaybeUninit<*mut T>>,
     call: impl FnOnce() -> Result<T>,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(groups, || {
         let out = given(out, "out")?.write(null_mut());
         *out = Box::into_raw(Box::new(call()?));
         Ok(())

@@ -10,10 +10,10 @@ use tensorwire::bridge::arrow_60::arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use tensorwire::bridge::arrow_60::arrow_array::{Array, StructArray};
 use tensorwire::bridge::arrow_60::{self};
 use tensorwire::bridge::dlpack::{self, ManagedTensor};
-use tensorwire::options::Group;
+use tensorwire::options::{Group, Settings};
 
-use crate::arguments::{given, settings};
-use crate::errors::{Error, Result, guard, make, warn};
+use crate::arguments::{as_option, given, settings, settings_over};
+use crate::errors::{Error, Failure, Result, guard, make, warn};
 use crate::tensor::Tensor;
 use crate::tensors::Tensors;
 
@@ -28,21 +28,22 @@ pub unsafe extern "C" fn tw_tensor_from_dlpack(
     let mut managed = NonNull::new(managed);
     let import = if copy { dlpack::import } else { dlpack::import_shared };
     // SAFETY: the caller gives up a valid tensor, with the promise above.
-    let error = make(out, || Ok(unsafe { import(given(managed.take(), "managed")?) }?.into()));
+    let error = make(&[], out, || Ok(unsafe { import(given(managed.take(), "managed")?) }?.into()));
     // SAFETY: the same, and it is still here only if `out` was NULL.
     managed.into_iter().for_each(|managed| unsafe { ManagedTensor::delete(managed) });
     error
 }
 
 /// Gives a DLPack tensor, whose deleter you call. It has no names. Unless `copy` is true, it shares the
-/// elements and is read-only, which PyTorch doesn't heed.
+/// elements and is read-only, which PyTorch doesn't heed. A tensor with a reversed axis, or with misaligned
+/// elements, is always copied, since PyTorch would crash on it.
 #[unsafe(no_mangle)]
 pub extern "C" fn tw_tensor_to_dlpack(
     tensor: Option<&Tensor>,
     copy: bool,
     out: Option<&mut MaybeUninit<*mut ManagedTensor>>,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(&[], || {
         let out = given(out, "out")?.write(null_mut());
         let tensor = given(tensor, "tensor")?.lazy.load()?;
         *out = if copy { dlpack::export_copy(&tensor) } else { dlpack::export(&tensor) }?.as_ptr();
@@ -67,7 +68,7 @@ pub unsafe extern "C" fn tw_tensors_from_arrow(
 ) -> Option<Box<Error>> {
     let array = array.map(|array| std::mem::replace(array, FFI_ArrowArray::empty()));
     // SAFETY: the header's rules, and those of Arrow's interface.
-    make(out, || unsafe {
+    make(&[Group::Reading], out, || unsafe {
         let options = settings(options, &[Group::Reading])?.decode_options();
         collected(arrow_60::from_c_array(
             given(schema, "schema")?,
@@ -85,7 +86,7 @@ pub unsafe extern "C" fn tw_tensors_from_arrow_stream(
     out: Option<&mut MaybeUninit<*mut Tensors>>,
 ) -> Option<Box<Error>> {
     let stream = stream.map(|stream| std::mem::replace(stream, FFI_ArrowArrayStream::empty()));
-    make(out, || {
+    make(&[Group::Reading], out, || {
         // SAFETY: the header's rules.
         let options = unsafe { settings(options, &[Group::Reading]) }?.decode_options();
         collected(arrow_60::from_c_stream(given(stream, "stream")?, &options)?)
@@ -101,21 +102,26 @@ pub unsafe extern "C" fn tw_tensors_to_arrow(
     schema: Option<&mut MaybeUninit<FFI_ArrowSchema>>,
     array: Option<&mut MaybeUninit<FFI_ArrowArray>>,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(&[Group::Writing], || {
         let (schema, array) = (
             schema.map(|out| out.write(FFI_ArrowSchema::empty())),
             array.map(|out| out.write(FFI_ArrowArray::empty())),
         );
         let (schema, array) = (given(schema, "schema")?, given(array, "array")?);
+        let (tensors, mut of_file) = (given(tensors, "tensors")?, Settings::new(as_option));
+        for (key, value) in &tensors.metadata {
+            of_file.set_pair("metadata", key, value)?;
+        }
         // SAFETY: the header's rules.
-        let options = unsafe { settings(options, &[Group::Writing]) }?.encode_options();
-        let tensors = LazyTensor::load_all(given(tensors, "tensors")?.lazy().map(Ok))?;
+        let options =
+            unsafe { settings_over(of_file, options, &[Group::Writing]) }?.encode_options();
+        let tensors = LazyTensor::load_all(tensors.lazy().map(Ok))?;
         let batch = arrow_60::to_record_batch(&tensors, &options)?;
         *schema = batch
             .schema_ref()
             .as_ref()
             .try_into()
-            .map_err(|cause| Error::invalid(&format!("{cause}")))?;
+            .map_err(|cause| Failure::invalid(&format!("{cause}")))?;
         *array = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
         Ok(())
     })

@@ -15,6 +15,7 @@ use crate::tensors::Tensors;
 
 const READING: &[Group] = &[Group::Reading, Group::Changing, Group::Connecting];
 const WRITING: &[Group] = &[Group::Changing, Group::Writing, Group::Connecting];
+const CONVERTING: &[Group] = &[Group::Reading, Group::Changing, Group::Writing, Group::Connecting];
 
 unsafe fn open(path: *const c_char, options: *const *const c_char) -> Result<Listed<'static>> {
     // SAFETY: the header's rules.
@@ -36,7 +37,7 @@ pub unsafe extern "C" fn tw_load(
     out: Option<&mut MaybeUninit<*mut Tensors>>,
 ) -> Option<Box<Error>> {
     // SAFETY: the header's rules.
-    make(out, || loaded(unsafe { open(path, options) }?))
+    make(READING, out, || loaded(unsafe { open(path, options) }?))
 }
 
 /// As `tw_load`, but it reads only headers. A tensor's elements are read when they are asked for.
@@ -46,7 +47,7 @@ pub unsafe extern "C" fn tw_open(
     options: *const *const c_char,
     out: Option<&mut MaybeUninit<*mut Tensors>>,
 ) -> Option<Box<Error>> {
-    make(out, || {
+    make(READING, out, || {
         // SAFETY: the header's rules.
         let listed = unsafe { open(path, options) }?;
         warn(&listed.warnings);
@@ -78,7 +79,9 @@ pub unsafe extern "C" fn tw_decode(
     out: Option<&mut MaybeUninit<*mut Tensors>>,
 ) -> Option<Box<Error>> {
     // SAFETY: the header's rules.
-    make(out, || unsafe { decode(array(data.cast::<u8>(), size, "data")?.into(), format, options) })
+    make(READING, out, || unsafe {
+        decode(array(data.cast::<u8>(), size, "data")?.into(), format, options)
+    })
 }
 
 /// The address is a number, since no reference may outlive the owner.
@@ -104,7 +107,7 @@ pub unsafe extern "C" fn tw_decode_shared(
 ) -> Option<Box<Error>> {
     let owner = release.map(|release| Owner(release, Context(context)));
     // SAFETY: the header's rules, and the promise above.
-    make(out, || unsafe {
+    make(READING, out, || unsafe {
         let start = array(data.cast::<u8>(), size, "data")?.as_ptr().expose_provenance();
         decode(
             Bytes::from_owner(Shared(start, size, given(owner, "release")?)).into(),
@@ -131,7 +134,7 @@ pub unsafe extern "C" fn tw_save(
     tensors: Option<&Tensors>,
     options: *const *const c_char,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(WRITING, || {
         // SAFETY: the header's rules.
         let (path, settings) =
             unsafe { (arguments::path(path, "path")?, settings(options, WRITING)?) };
@@ -151,7 +154,7 @@ pub unsafe extern "C" fn tw_encode(
     options: *const *const c_char,
     out: Option<&mut MaybeUninit<*mut Encoded>>,
 ) -> Option<Box<Error>> {
-    make(out, || {
+    make(WRITING, out, || {
         // SAFETY: the header's rules.
         let (format, settings) =
             unsafe { (text(format, "format")?.parse()?, settings(options, WRITING)?) };
@@ -202,14 +205,14 @@ pub unsafe extern "C" fn tw_convert(
     output: *const c_char,
     options: *const *const c_char,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(CONVERTING, || {
         // SAFETY: the header's rules.
         let (inputs, output, settings) = unsafe {
             let inputs = list(inputs).into_iter().map(|input| arguments::path(input, "an input"));
             (
                 inputs.collect::<Result<Vec<_>>>()?,
                 arguments::path(output, "output")?,
-                settings(options, &[READING, WRITING].concat())?,
+                settings(options, CONVERTING)?,
             )
         };
         given(inputs.first(), "the first input")?;

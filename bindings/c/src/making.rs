@@ -7,7 +7,7 @@ use tensorwire::LazyTensor;
 use tensorwire::bridge::dlpack;
 
 use crate::arguments::{Context, Owner, Release, array, given, text};
-use crate::errors::{Error, Result, guard, make};
+use crate::errors::{Error, Failure, Result, guard, make};
 use crate::tensor::{Element, Tensor};
 
 /// The bytes of one element of a dtype; 0 if elements vary in length, or if there is no such dtype.
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn tw_tensor_new(
 ) -> Option<Box<Error>> {
     let owner = release.map(|release| Box::new(Owner(release, Context(context))) as Box<dyn Send>);
     // SAFETY: the header's rules, and the promise above.
-    make(out, || unsafe {
+    make(&[], out, || unsafe {
         let (dtype, shape) = (text(dtype, "dtype")?.parse()?, array(shape, rank, "shape")?);
         let strides = (!strides.is_null()).then(|| array(strides, rank, "strides")).transpose()?;
         Ok(dlpack::import_parts(dtype, shape, strides, data.cast(), owner)?.into())
@@ -52,9 +52,9 @@ pub unsafe extern "C" fn tw_tensor_from_elements(
     out: Option<&mut MaybeUninit<*mut Tensor>>,
 ) -> Option<Box<Error>> {
     // SAFETY: the header's rules.
-    make(out, || unsafe {
+    make(&[], out, || unsafe {
         let size =
-            |size: &i64| usize::try_from(*size).map_err(|_| Error::invalid("a size is negative"));
+            |size: &i64| usize::try_from(*size).map_err(|_| Failure::invalid("a size is negative"));
         let shape = array(shape, rank, "shape")?.iter().map(size).collect::<Result<Vec<_>>>()?;
         let parts = |one: &Element| {
             Ok((
@@ -75,7 +75,7 @@ fn relabel(
     tensor: Option<&mut Tensor>,
     change: impl FnOnce(LazyTensor<'static>) -> Result<LazyTensor<'static>>,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(&[], || {
         let tensor = given(tensor, "tensor")?;
         *tensor = change(tensor.lazy.clone())?.into();
         Ok(())

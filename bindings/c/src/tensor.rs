@@ -10,7 +10,7 @@ use tensorwire::LazyTensor;
 use tensorwire::options::Group;
 
 use crate::arguments::{check_array, given, settings, to_c};
-use crate::errors::{Error, Result, guard, make, warn};
+use crate::errors::{Error, Failure, Result, guard, make, warn};
 
 /// A dtype, a shape and elements, with names and metadata. Its elements never change.
 pub struct Tensor {
@@ -142,10 +142,10 @@ pub unsafe extern "C" fn tw_tensor_copy(
     into: *mut c_void,
     size: usize,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(&[], || {
         let elements = given(tensor, "tensor")?.lazy.element_bytes()?;
         if elements.len() != size {
-            return Err(Error::invalid(&format!(
+            return Err(Failure::invalid(&format!(
                 "the elements take {} bytes, not {size}",
                 elements.len()
             )));
@@ -167,7 +167,7 @@ pub extern "C" fn tw_tensor_data(
     data: Option<&mut MaybeUninit<*const c_void>>,
     strides: Option<&mut MaybeUninit<*const i64>>,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(&[], || {
         let (data, strides) =
             (given(data, "data")?.write(null()), strides.map(|out| out.write(null())));
         let (loaded, own_strides) = given(tensor, "tensor")?.loaded()?;
@@ -177,7 +177,7 @@ pub extern "C" fn tw_tensor_data(
             Some(strides) => *strides = own_strides.as_ptr(),
             None if loaded.as_bytes().is_some() => {}
             None => {
-                return Err(Error::invalid(
+                return Err(Failure::invalid(
                     "the elements are not row-major; take the strides too, or use tw_tensor_copy",
                 ));
             }
@@ -205,10 +205,10 @@ pub unsafe extern "C" fn tw_tensor_elements(
     into: *mut Element,
     len: usize,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(&[], || {
         let (loaded, _) = given(tensor, "tensor")?.loaded()?;
         if loaded.len() != len {
-            return Err(Error::invalid(&format!(
+            return Err(Failure::invalid(&format!(
                 "the tensor has {} elements, not {len}",
                 loaded.len()
             )));
@@ -236,7 +236,7 @@ pub unsafe extern "C" fn tw_tensor_load(
     options: *const *const c_char,
     out: Option<&mut MaybeUninit<*mut Tensor>>,
 ) -> Option<Box<Error>> {
-    make(out, || {
+    make(&[Group::Changing], out, || {
         // SAFETY: the header's rules.
         let changed =
             unsafe { settings(options, &[Group::Changing]) }?
@@ -244,7 +244,7 @@ pub unsafe extern "C" fn tw_tensor_load(
         warn(&changed.warnings);
         match changed.tensors.as_slice() {
             [only] => Ok(only.load()?.into()),
-            all => Err(Error::invalid(&format!("the options make {} tensors of one", all.len()))),
+            all => Err(Failure::invalid(&format!("the options make {} tensors of one", all.len()))),
         }
     })
 }
@@ -255,7 +255,7 @@ pub extern "C" fn tw_tensor_clone(
     tensor: Option<&Tensor>,
     out: Option<&mut MaybeUninit<*mut Tensor>>,
 ) -> Option<Box<Error>> {
-    make(out, || Ok(given(tensor, "tensor")?.lazy.clone().into()))
+    make(&[], out, || Ok(given(tensor, "tensor")?.lazy.clone().into()))
 }
 
 /// Frees a tensor of your own. One from `tw_tensors_get` belongs to its list.

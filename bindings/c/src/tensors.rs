@@ -48,7 +48,7 @@ pub extern "C" fn tw_tensors_push(
     tensors: Option<&mut Tensors>,
     tensor: Option<&Tensor>,
 ) -> Option<Box<Error>> {
-    guard(|| {
+    guard(&[], || {
         let tensor = Box::new(given(tensor, "tensor")?.lazy.clone().into());
         given(tensors, "tensors")?.tensors.push(tensor);
         Ok(())

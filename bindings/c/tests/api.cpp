@@ -50,6 +50,23 @@ static void files_keep_labels_and_open_lazily() {
   refused("InvalidArgument", "don't fit", [] { tw::Tensor(Ints{1}, {2}); });
 }
 
+static void options_take_names_as_they_are_and_advice_fits_the_call() {
+  const tw::Tensor digits = matrix().with_name("x=1").with_dim_names({"1", "0"});
+  assert(digits.load({{"transpose", "0,1"}}).shape() == (Shape{2, 3}));
+  assert(digits.load({{"transpose", "'0','1'"}}).shape() == (Shape{3, 2}));
+  const tw::Tensor named = digits.load({{"dim-names", "'a, b',c"}, {"rename", "'x=1'=y"}});
+  assert(named.name() == "y" && named.dim_names() == (std::vector<std::string>{"a, b", "c"}));
+
+  try {
+    tw::encode({matrix(), matrix()}, "onnx");
+    assert(false);
+  } catch (const tw::Error& error) {
+    assert(std::strstr(error.what(), "a second") && !std::strstr(error.what(), "select"));
+  }
+  refused("InvalidArgument", "don't fit", [] { tw::Tensor(std::vector<float>{1}, {1}, "i32"); });
+  assert(tw::Tensor(std::vector<uint16_t>{0x3f80}, {1}, "bf16").dtype() == "bf16");
+}
+
 static void strides_are_shared_and_released_once() {
   const int32_t values[] = {1, 2, 3, 4, 5, 6};
   const int64_t shape[] = {3, 2}, strides[] = {-4, 12}, gaps[] = {8, 0}, negative[] = {-1, 2};
@@ -194,6 +211,7 @@ static void null_is_an_error() {
 
 int main() {
   files_keep_labels_and_open_lazily();
+  options_take_names_as_they_are_and_advice_fits_the_call();
   strides_are_shared_and_released_once();
   decoding_copies_or_shares_as_it_is_told();
   damage_is_an_error_in_every_format();

@@ -178,12 +178,19 @@ class Instance {
 export function plain(options: object = {}): object {
   const { onWarning: _, onProgress: __, ...rest } = options as Callbacks;
   const value = (given: unknown): unknown => {
-    if (typeof given !== "object" || given === null) return String(given);
-    const items = Symbol.iterator in given ? [...(given as unknown[])] : Object.entries(given);
-    return items.map((item) => (item === null ? null : value(item)));
+    if (given === undefined || given === null) return null;
+    if (typeof given === "object")
+      return (Symbol.iterator in given ? [...(given as unknown[])] : Object.entries(given)).map(
+        value,
+      );
+    // A whole number stays one. Any other goes as text, since JSON has no NaN.
+    const isNumber = typeof given === "number" || typeof given === "bigint";
+    return isNumber && Number.isSafeInteger(Number(given)) ? Number(given) : String(given);
   };
   const given = Object.entries(rest).filter(([, one]) => one !== undefined && one !== null);
-  return Object.fromEntries(given.map(([name, one]) => [name, value(one)]));
+  return Object.fromEntries(
+    given.map(([name, one]) => [name, Object.is(one, -0) ? "-0" : value(one)]),
+  );
 }
 
 function attempt<T>(request: Request): Answer<T> | undefined {

@@ -28,6 +28,18 @@ pub struct Request {
     bins: u16,
 }
 
+impl Request {
+    /// The options of the call that has made this request, which its advice may name.
+    pub fn groups(&self) -> &'static [Group] {
+        match self.action.as_str() {
+            "list" | "decode" => &[Group::Reading, Group::Changing, Group::Limits],
+            "encode" => &[Group::Changing, Group::Writing, Group::Limits],
+            "diff" => &[Group::Comparing],
+            _ => &[Group::Changing, Group::Limits],
+        }
+    }
+}
+
 pub fn answer(Request { action, inputs, chosen, options, bins }: Request) -> Result<Value> {
     let inputs = inputs.into_iter().map(Input::listed).collect::<Result<Vec<_>>>()?;
     let changed = |input| -> Result<Vec<LazyTensor<'static>>> {

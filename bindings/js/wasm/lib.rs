@@ -10,6 +10,7 @@ mod options;
 mod stats;
 
 use serde_json::json;
+use tensorwire::options::Setting;
 
 /// Why a call failed.
 enum Error {
@@ -29,13 +30,17 @@ impl<E: Into<tensorwire::Error>> From<E> for Error {
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
 pub extern "C" fn call(len: usize) {
-    let request = serde_json::from_slice(&host::request(len));
+    let request = serde_json::from_slice::<calls::Request>(&host::request(len));
+    let groups = request.as_ref().map_or(&[][..], calls::Request::groups);
     let outcome = request
         .map_err(|cause| Error::Invalid(format!("an argument is wrong: {cause}")))
         .and_then(calls::answer);
+    let takes = |setting: &Setting| groups.contains(&setting.group);
     let (kind, message) = match outcome {
         Ok(result) => return host::emit(&json!({ "result": result })),
-        Err(Error::Library(error)) => (error.kind(), error.spelled(options::as_property)),
+        Err(Error::Library(error)) => {
+            (error.kind(), error.spelled_for(options::as_property, takes))
+        }
         Err(Error::Invalid(message)) => (tensorwire::ErrorKind::InvalidArgument, message),
     };
     host::emit(&json!({ "error": { "kind": format!("{kind:?}"), "message": message } }));

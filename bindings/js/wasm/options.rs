@@ -1,6 +1,7 @@
 //! The library's table of options, in camel case.
 
 use serde_json::Value;
+use tensorwire::ops::NameOrNumber;
 use tensorwire::options::{Group, Kind, OPTIONS, Setting, Settings};
 
 use crate::{Error, Result};
@@ -25,7 +26,11 @@ pub fn is_offered(setting: &Setting) -> bool {
 
 pub fn as_property(name: &str, value: Option<&str>) -> Option<String> {
     let setting = OPTIONS.iter().find(|setting| setting.name == name && is_offered(setting))?;
-    let name = if setting.is_about_files { "format".into() } else { camel_case(name) };
+    if setting.is_about_files {
+        // It is an option of `open`, and an argument of the other calls.
+        return Some("`format`".into());
+    }
+    let name = camel_case(name);
     Some(match value {
         Some(value) => format!("{{ {name}: {value:?} }}"),
         None if setting.kind == Kind::Flag => format!("{{ {name}: true }}"),
@@ -38,38 +43,57 @@ pub fn settings(options: &Options, groups: &[Group]) -> Result<Settings> {
     for (key, value) in options {
         let found =
             OPTIONS.iter().find(|setting| is_offered(setting) && camel_case(setting.name) == *key);
-        let Setting { name, kind, .. } =
-            found.ok_or_else(|| Error::Invalid(format!("there is no option {key:?}")))?;
-        match kind {
-            Kind::Repeated => {
-                items(value).iter().try_for_each(|item| settings.set(name, &text(item)))?
-            }
-            Kind::List => {
-                settings.set(name, &Vec::from_iter(items(value).iter().map(text)).join(","))?
-            }
-            Kind::Pairs | Kind::TwoValues => {
-                for pair in items(value) {
-                    let [key, value] = items(pair) else {
-                        return Err(Error::Invalid(format!("{key} takes an object, or pairs")));
-                    };
-                    settings.set_pair(name, &text(key), &text(value))?;
-                }
-            }
-            _ => settings.set(name, &text(value))?,
-        }
+        let setting = found.ok_or_else(|| Error::Invalid(format!("there is no option {key:?}")))?;
+        set(&mut settings, setting, value)?;
     }
     settings.check_for(groups)?;
     Ok(settings)
+}
+
+/// A string by itself is the command's text. What stands in an array or an object is taken as it is.
+fn set(settings: &mut Settings, setting: &Setting, value: &Value) -> Result<()> {
+    let Setting { name, kind, .. } = *setting;
+    let wrong = |what| Error::Invalid(format!("{} takes {what}", camel_case(name)));
+    match (kind, value) {
+        // Only a query may turn a flag on with no text.
+        (Kind::Flag, Value::String(text)) if text.is_empty() => settings.set(name, "false")?,
+        (_, Value::String(text)) => settings.set(name, text)?,
+        (Kind::Repeated | Kind::List, _) => {
+            let items: Option<Vec<_>> = items(value).iter().map(item).collect();
+            settings.set_list(name, &items.ok_or_else(|| wrong("strings or numbers"))?)?;
+        }
+        (Kind::Pairs | Kind::TwoValues, _) => {
+            for pair in items(value) {
+                let texts: Vec<_> = items(pair).iter().map(text).collect();
+                let [Some(key), Some(value)] = texts.as_slice() else {
+                    return Err(wrong("an object of strings, or pairs of them"));
+                };
+                settings.set_pair(name, key, value)?;
+            }
+        }
+        _ => settings.set(name, &text(value).ok_or_else(|| wrong("one value"))?)?,
+    }
+    Ok(())
 }
 
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-fn text(value: &Value) -> String {
+/// `null` is the empty name.
+fn item(value: &Value) -> Option<NameOrNumber> {
     match value {
-        Value::String(text) => text.clone(),
-        Value::Null => String::new(),
-        other => other.to_string(),
+        Value::Null => Some(NameOrNumber::Name(String::new())),
+        Value::String(name) => Some(NameOrNumber::Name(name.clone())),
+        Value::Number(number) => Some(number.into()),
+        _ => None,
+    }
+}
+
+fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
     }
 }
