@@ -51,12 +51,20 @@ pub fn import(
     detached(capsule.py(), import).or_raise()
 }
 
-/// With `share`, the receiver must not write.
+/// Who takes a tensor. One that shares it must not write.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Receiver {
+    Numpy,
+    Sharing,
+    Copying,
+    /// From before DLPack 1, which can only have a copy.
+    Legacy,
+}
+
 pub fn export<'py>(
     py: Python<'py>,
     tensor: &tensorwire::Tensor<'static>,
-    is_versioned: bool,
-    share: bool,
+    receiver: Receiver,
 ) -> PyResult<Bound<'py, PyCapsule>> {
     unsafe extern "C" fn delete_unless_taken(capsule: *mut ffi::PyObject) {
         // SAFETY: Python passes the capsule. While it has its first name, it owns such a tensor.
@@ -72,16 +80,14 @@ pub fn export<'py>(
                 .for_each(|managed| LegacyManagedTensor::delete(managed.cast()));
         }
     }
-    let managed = match (is_versioned, share) {
-        (true, true) => dlpack::export(tensor).map(|managed| Owned(managed.cast())),
-        (true, false) => {
+    let managed = match receiver {
+        Receiver::Numpy => dlpack::export_for_numpy(tensor).map(|managed| Owned(managed.cast())),
+        Receiver::Sharing => dlpack::export(tensor).map(|managed| Owned(managed.cast())),
+        Receiver::Copying => {
             py.detach(|| dlpack::export_copy(tensor).map(|managed| Owned(managed.cast())))
         }
-        (false, false) => {
+        Receiver::Legacy => {
             py.detach(|| dlpack::export_copy_legacy(tensor).map(|managed| Owned(managed.cast())))
-        }
-        (false, true) => {
-            return Err(PyBufferError::new_err("only DLPack 1 can share memory as read-only"));
         }
     };
     let managed = managed.map_err(|error| PyBufferError::new_err(error.reason()))?;
@@ -90,7 +96,7 @@ pub fn export<'py>(
         PyCapsule::new_with_pointer_and_destructor(
             py,
             managed.0,
-            if is_versioned { VERSIONED } else { LEGACY },
+            if receiver == Receiver::Legacy { LEGACY } else { VERSIONED },
             Some(delete_unless_taken),
         )
     }
@@ -112,6 +118,6 @@ impl Shared {
         dl_device: Option<Bound<'py, PyAny>>,
         copy: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        export(py, &self.0, true, true)
+        export(py, &self.0, Receiver::Numpy)
     }
 }

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use tensorwire::report::Remedy;
 use tensorwire::{ErrorKind, Warning};
 
-use crate::options::as_keyword;
+use crate::options::{UNCHANGING, Use};
 
 pyo3::import_exception!(tensorwire._errors, Error);
 pyo3::import_exception!(tensorwire._errors, Notice);
@@ -42,12 +42,17 @@ pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
     py.detach(|| tensorwire::ops::interruptible(has_raised, work))
 }
 
-pub trait OrRaise<T> {
-    fn or_raise(self) -> PyResult<T>;
+pub trait OrRaise<T>: Sized {
+    /// The advice names only what a function of this use takes.
+    fn or_raise_in(self, usage: &Use) -> PyResult<T>;
+
+    fn or_raise(self) -> PyResult<T> {
+        self.or_raise_in(&UNCHANGING)
+    }
 }
 
 impl<T> OrRaise<T> for tensorwire::Result<T> {
-    fn or_raise(self) -> PyResult<T> {
+    fn or_raise_in(self, usage: &Use) -> PyResult<T> {
         RAISED.take().map_or(Ok(()), Err)?;
         self.map_err(|error| match error.io_error() {
             // With its number, Python picks the subclass, such as FileNotFoundError.
@@ -55,13 +60,11 @@ impl<T> OrRaise<T> for tensorwire::Result<T> {
                 Some(number) => PyOSError::new_err((number, error.reason())),
                 None => std::io::Error::new(io.kind(), error.reason()).into(),
             },
-            None => refusal(
-                error.kind(),
-                match error.remedy().and_then(as_method) {
-                    Some(advice) => format!("{}; {advice}", error.reason()),
-                    None => error.spelled(as_keyword),
-                },
-            ),
+            None => Error::new_err((
+                with_advice(&error, usage),
+                format!("{:?}", error.kind()),
+                error.reason(),
+            )),
         })
     }
 }
@@ -70,26 +73,26 @@ pub fn refusal(kind: ErrorKind, message: impl ToString) -> PyErr {
     Error::new_err((message.to_string(), format!("{kind:?}")))
 }
 
-/// Only `convert` has options that change tensors. A method does the same wherever they are.
-fn as_method(remedy: Remedy) -> Option<&'static str> {
-    Some(match remedy {
-        Remedy::DropDimNames => {
-            "remove them with Tensor.without_dim_names(), or convert with drop_dim_names=True"
-        }
-        Remedy::Cast => "use Tensor.cast(\"f32\"), or convert with cast=\"f32\"",
-        Remedy::Rename => "give it another with Tensor(tensor, name=...), or convert with rename=",
-        _ => return None,
-    })
+fn with_advice(error: &tensorwire::Error, usage: &Use) -> String {
+    let message = error.spelled_for(usage.spelling, |setting| usage.takes(setting));
+    let without_option = match error.remedy() {
+        _ if message != error.reason() => return message,
+        Some(Remedy::DropDimNames) => "remove them with Tensor.without_dim_names()",
+        Some(Remedy::Rename) => "give it another name",
+        _ => return message,
+    };
+    format!("{message}; {without_option}")
 }
 
 pub fn warn(py: Python<'_>, warnings: &[Warning]) -> PyResult<()> {
-    // The level passes over the package's own function.
-    warnings.iter().try_for_each(|warning| {
-        PyErr::warn(
-            py,
-            py.get_type::<Notice>().as_any(),
-            &CString::new(warning.spelled(as_keyword))?,
-            2,
-        )
-    })
+    warn_in(py, warnings, &UNCHANGING)
+}
+
+pub fn warn_in(py: Python<'_>, warnings: &[Warning], usage: &Use) -> PyResult<()> {
+    for warning in warnings {
+        let message = warning.spelled_for(usage.spelling, |setting| usage.takes(setting));
+        // The level passes over the package's own function.
+        PyErr::warn(py, py.get_type::<Notice>().as_any(), &CString::new(message)?, 2)?;
+    }
+    Ok(())
 }

@@ -12,10 +12,10 @@ use tensorwire::ops::diff_all;
 
 use tensorwire::{Format, Frame, LazyTensor};
 
-use crate::errors::{OrRaise, detached, warn};
-use crate::options::{self, COMPARING, CONVERTING, Keywords, WRITING, settings};
+use crate::errors::{OrRaise, detached, warn, warn_in};
+use crate::options::{self, COMPARING, CONVERTING, Keywords, SAVING, settings};
 use crate::tensor::{Tensor, from_start, loaded};
-use crate::writer::save_options;
+use crate::writer::{changed, save_options};
 
 /// Only ever locked without the GIL, so that a thread that waits for it blocks no other.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -42,9 +42,12 @@ pub fn encode<'py>(
     format: &str,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let (format, options) =
-        (format.parse::<Format>().or_raise()?, settings(options, &WRITING)?.encode_options());
-    let frame = detached(py, || format.encode_all(&loaded(&tensors)?, &options)).or_raise()?;
+    let (format, settings) = (format.parse::<Format>().or_raise()?, settings(options, &SAVING)?);
+    let frame = detached(py, || {
+        let tensors = changed(tensors, &settings.changes())?;
+        format.encode_all(&loaded(&tensors)?, &settings.encode_options())
+    });
+    let frame = frame.or_raise_in(&SAVING)?;
     warn(py, frame.warnings())?;
     to_bytes(py, &frame)
 }
@@ -106,7 +109,7 @@ pub fn convert(
         writer.convert_all(inputs, &settings.changes())?;
         writer.finish()
     });
-    warn(py, &converted.or_raise()?)
+    warn_in(py, &converted.or_raise_in(&CONVERTING)?, &CONVERTING)
 }
 
 type Join = fn(&[LazyTensor<'static>], usize) -> tensorwire::Result<LazyTensor<'static>>;

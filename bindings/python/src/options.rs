@@ -2,38 +2,69 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFrozenSet, PySet, PyString};
 use tensorwire::OpenOptions;
+use tensorwire::ops::NameOrNumber;
+use tensorwire::options::Group::{Changing, Comparing, Connecting, Limits, Reading, Writing};
 use tensorwire::options::{Group, Kind, OPTIONS, Setting, Settings};
+use tensorwire::report::Spelling;
 
 use crate::errors::OrRaise;
 
 pub type Keywords<'py> = Bound<'py, PyDict>;
 
-/// What a function does: the groups that it takes besides the limits, and its short names.
+/// The options that a function takes, and how it names them.
 pub struct Use {
     groups: &'static [Group],
+    /// Single options of other groups.
+    others: &'static [&'static str],
     aliases: &'static [(&'static str, &'static str)],
+    pub spelling: Spelling,
 }
 
+/// The changes that need no look at other tensors, so that a writer can make them as each one comes.
+const CHANGES_OF_EACH: &[&str] = &["drop-dim-names", "cast", "cast-floats", "round", "saturate"];
+
+/// For the methods of a tensor, of which only `cast` has any.
+pub const METHOD: Use =
+    Use { groups: &[], others: &["round", "saturate"], aliases: &[], spelling: as_keyword };
 pub const READING: Use = Use {
-    groups: &[Group::Reading, Group::Connecting],
+    groups: &[Reading, Connecting, Limits],
+    others: &[],
     aliases: &[("format", "from"), ("media_tags", "input-media-tags")],
+    spelling: as_keyword,
 };
 pub const WRITING: Use =
-    Use { groups: &[Group::Writing, Group::Connecting], aliases: &[("format", "to")] };
-pub const COMPARING: Use =
-    Use { groups: &[Group::Reading, Group::Comparing, Group::Connecting], ..READING };
+    Use { groups: &[Writing, Connecting, Limits], aliases: &[("format", "to")], ..READING };
+pub const SAVING: Use = Use { others: CHANGES_OF_EACH, ..WRITING };
+/// For the errors of a function that only reads or only writes, and so has only the errors of one side.
+pub const UNCHANGING: Use = Use { groups: &[Reading, Writing, Connecting, Limits], ..READING };
+pub const COMPARING: Use = Use { groups: &[Reading, Comparing, Connecting, Limits], ..READING };
 pub const CONVERTING: Use = Use {
-    groups: &[Group::Reading, Group::Changing, Group::Writing, Group::Connecting],
-    // `from` is a keyword of Python.
-    aliases: &[("input_format", "from"), ("format", "to")],
+    groups: &[Reading, Changing, Writing, Connecting, Limits],
+    others: &[],
+    // `from` and `except` are keywords of Python.
+    aliases: &[("input_format", "from"), ("format", "to"), ("except_", "except")],
+    spelling: |name, value| as_keyword(if name == "from" { "input-format" } else { name }, value),
 };
 
-pub fn as_keyword(name: &str, value: Option<&str>) -> Option<String> {
+impl Use {
+    pub fn takes(&self, setting: &Setting) -> bool {
+        self.groups.contains(&setting.group) || self.others.contains(&setting.name)
+    }
+}
+
+fn keyword(name: &str) -> String {
+    match name {
+        "from" | "to" => "format".into(),
+        "except" => "except_".into(),
+        _ => name.replace('-', "_"),
+    }
+}
+
+fn as_keyword(name: &str, value: Option<&str>) -> Option<String> {
     let is_flag = OPTIONS.iter().any(|setting| setting.name == name && setting.kind == Kind::Flag);
-    let name =
-        if ["from", "to"].contains(&name) { "format".into() } else { name.replace('-', "_") };
+    let name = keyword(name);
     Some(match value {
         Some(value) => format!("{name}={value:?}"),
         None if is_flag => format!("{name}=True"),
@@ -46,23 +77,20 @@ pub fn as_keyword(name: &str, value: Option<&str>) -> Option<String> {
 pub fn described_options() -> Vec<(String, String, &'static str)> {
     let named = OPTIONS.iter().filter(|setting| !["from", "to"].contains(&setting.name));
     named
-        .map(|setting| {
-            (setting.name.replace('-', "_"), format!("{:?}", setting.group), setting.help)
-        })
+        .map(|setting| (keyword(setting.name), format!("{:?}", setting.group), setting.help))
         .collect()
 }
 
 /// An argument that is `None` keeps its default.
 pub fn settings(keywords: Option<&Keywords<'_>>, usage: &Use) -> PyResult<Settings> {
-    let mut settings = Settings::new(as_keyword);
+    let mut settings = Settings::new(usage.spelling);
     for (key, value) in keywords.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
         let key: String = key.extract()?;
         let alias = usage.aliases.iter().find(|(alias, _)| *alias == key);
         let name = alias.map_or_else(|| key.replace('_', "-"), |(_, name)| (*name).into());
-        let is_taken = |group| group == Group::Limits || usage.groups.contains(&group);
-        match OPTIONS.iter().find(|setting| setting.name == name && is_taken(setting.group)) {
+        match OPTIONS.iter().find(|setting| setting.name == name && usage.takes(setting)) {
             Some(setting) => set(&mut settings, setting, &value)?,
-            None if key == "map" && is_taken(Group::Reading) => {}
+            None if key == "map" && usage.groups.contains(&Reading) => {}
             None => {
                 return Err(PyTypeError::new_err(format!("unexpected keyword argument {key:?}")));
             }
@@ -71,21 +99,30 @@ pub fn settings(keywords: Option<&Keywords<'_>>, usage: &Use) -> PyResult<Settin
     settings.check().or_raise().map(|()| settings)
 }
 
+/// A str by itself is the command's text. What stands in a list or a dict is taken as it is.
 fn set(settings: &mut Settings, setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<()> {
     let name = setting.name;
+    let is_set = value.is_instance_of::<PySet>() || value.is_instance_of::<PyFrozenSet>();
     match setting.kind {
-        Kind::Flag => settings.set(name, &value.is_truthy()?.to_string()),
+        // Only a query may turn a flag on with no text.
+        Kind::Flag if !value.is_truthy()? => settings.set(name, "false"),
+        _ if value.is_instance_of::<PyString>() => settings.set(name, &text(setting, value)?),
+        Kind::Flag => settings.set(name, "true"),
         Kind::Repeated if name == "header" && value.hasattr("items")? => pairs(value)?
             .iter()
             .try_for_each(|(key, value)| settings.set(name, &format!("{key}: {value}"))),
-        Kind::Repeated => texts(value)?.iter().try_for_each(|text| settings.set(name, text)),
-        Kind::List => settings.set(name, &texts(value)?.join(",")),
+        Kind::List if is_set => return Err(wrong_type(setting, "a set, which has no order")),
+        Kind::Repeated | Kind::List => settings.set_list(name, &items(setting, value)?),
         Kind::Pairs | Kind::TwoValues => {
             pairs(value)?.iter().try_for_each(|(key, value)| settings.set_pair(name, key, value))
         }
-        _ => settings.set(name, &value.str()?.to_cow()?),
+        _ => settings.set(name, &text(setting, value)?),
     }
     .or_raise()
+}
+
+fn wrong_type(setting: &Setting, what: &str) -> PyErr {
+    PyTypeError::new_err(format!("{} can't take {what}", keyword(setting.name)))
 }
 
 /// A mapping, or a sequence of pairs.
@@ -94,15 +131,32 @@ fn pairs(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
     pairs.try_iter()?.map(|pair| pair?.extract()).collect()
 }
 
-/// One value, or several.
-fn texts(value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
-    let text = |one: &Bound<'_, PyAny>| {
-        Ok(if one.is_none() { String::new() } else { one.str()?.to_string() })
+/// One item, or several. `None` is the empty name.
+fn items(setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<Vec<NameOrNumber>> {
+    let item = |one: &Bound<'_, PyAny>| match one.extract() {
+        Ok(number) if !one.is_instance_of::<PyBool>() => Ok(NameOrNumber::Number(number)),
+        _ if one.is_none() => Ok(NameOrNumber::Name(String::new())),
+        _ => text(setting, one).map(NameOrNumber::Name),
     };
-    match value.try_iter().ok().filter(|_| !value.is_instance_of::<PyString>()) {
-        Some(each) => each.map(|one| text(&one?)).collect(),
-        None => Ok(vec![text(value)?]),
+    match value.try_iter() {
+        Ok(each) if !is_bytes(value) => each.map(|one| item(&one?)).collect(),
+        _ => Ok(vec![item(value)?]),
     }
+}
+
+/// Of a str, a number or a dtype. That of bytes or of a list would be Python's notation for it.
+fn text(setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<String> {
+    if let Ok(text) = value.cast::<PyString>() {
+        Ok(text.to_cow()?.into())
+    } else if value.try_iter().is_ok() {
+        Err(wrong_type(setting, &format!("{} for one value", value.get_type().name()?)))
+    } else {
+        Ok(value.str()?.to_cow()?.into())
+    }
+}
+
+fn is_bytes(value: &Bound<'_, PyAny>) -> bool {
+    value.is_instance_of::<PyBytes>() || value.is_instance_of::<PyByteArray>()
 }
 
 /// The table has no `map`, since a mistake in its use can crash the process.

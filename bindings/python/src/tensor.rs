@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyEllipsis, PySlice, PyTuple};
 
 use tensorwire::ops::Slice;
 use tensorwire::{ErrorKind, Format, LazyTensor};
 
-use crate::capsules::{self, Shared};
+use crate::capsules::{self, Receiver, Shared};
 use crate::errors::{OrRaise, detached, refusal};
+use crate::options::METHOD;
 
 const NUMPY_MAX_RANK: usize = 64;
 
@@ -45,7 +46,7 @@ impl Tensor {
         lazy: tensorwire::Result<LazyTensor<'static>>,
         is_lazy: bool,
     ) -> PyResult<Self> {
-        let planned = Self { lazy: lazy.or_raise()?, is_lazy: true };
+        let planned = Self { lazy: lazy.or_raise_in(&METHOD)?, is_lazy: true };
         if is_lazy { Ok(planned) } else { planned.load(py) }
     }
 
@@ -58,14 +59,15 @@ impl Tensor {
     }
 
     fn loaded(&self, py: Python<'_>) -> PyResult<Loaded> {
-        if self.is_lazy { detached(py, || self.lazy.load()) } else { self.lazy.load() }.or_raise()
+        if self.is_lazy { detached(py, || self.lazy.load()) } else { self.lazy.load() }
+            .or_raise_in(&METHOD)
     }
 
     /// Finds an axis by its name, or by a number that may count from the end.
     fn axis(&self, axis: &Bound<'_, PyAny>) -> PyResult<usize> {
         axis.extract::<String>().map_or_else(
             |_| from_start(axis.extract()?, self.lazy.rank()),
-            |name| self.lazy.axis(&name).or_raise(),
+            |name| self.lazy.axis(&name).or_raise_in(&METHOD),
         )
     }
 }
@@ -105,8 +107,9 @@ impl Tensor {
         let Self { mut lazy, is_lazy } =
             helper(array.py(), "to_tensor")?.call1((array, copy))?.extract()?;
         if let Some(names) = dim_names {
-            lazy =
-                lazy.with_dim_names(names.into_iter().map(Option::unwrap_or_default)).or_raise()?;
+            lazy = lazy
+                .with_dim_names(names.into_iter().map(Option::unwrap_or_default))
+                .or_raise_in(&METHOD)?;
         }
         if let Some(metadata) = metadata {
             lazy = metadata
@@ -114,7 +117,7 @@ impl Tensor {
                 .try_fold(lazy.without_metadata(), |lazy, (key, value)| {
                     lazy.with_metadata(key, value)
                 })
-                .or_raise()?;
+                .or_raise_in(&METHOD)?;
         }
         Ok(Self { lazy: name.into_iter().fold(lazy, LazyTensor::with_name), is_lazy })
     }
@@ -163,7 +166,7 @@ impl Tensor {
 
     /// The same tensor, with its elements in memory.
     fn load(&self, py: Python<'_>) -> PyResult<Self> {
-        detached(py, || self.lazy.load()).or_raise().map(Self::from)
+        detached(py, || self.lazy.load()).or_raise_in(&METHOD).map(Self::from)
     }
 
     /// The same tensor, on which operations are only planned.
@@ -213,7 +216,7 @@ impl Tensor {
 
     /// The same bytes as another dtype of that width.
     fn reinterpret(&self, py: Python<'_>, dtype: &str) -> PyResult<Self> {
-        self.loaded(py)?.reinterpret(dtype.parse().or_raise()?).or_raise().map(Self::from)
+        self.loaded(py)?.reinterpret(dtype.parse().or_raise()?).or_raise_in(&METHOD).map(Self::from)
     }
 
     /// The axes in this order, by number or by name; without any, in reverse.
@@ -261,7 +264,7 @@ impl Tensor {
     fn unstack(&self, py: Python<'_>, axis: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<Self>> {
         let axis = axis.map_or(Ok(0), |axis| self.axis(axis))?;
         detached(py, || self.lazy.unstack(axis))
-            .or_raise()?
+            .or_raise_in(&METHOD)?
             .map(|part| self.changed(py, part))
             .collect()
     }
@@ -273,7 +276,8 @@ impl Tensor {
 
     /// The min, max, mean and std of the finite elements, and the counts of nan, inf and zeros.
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (stats, all) = (detached(py, || self.lazy.stats()).or_raise()?, PyDict::new(py));
+        let (stats, all) =
+            (detached(py, || self.lazy.stats()).or_raise_in(&METHOD)?, PyDict::new(py));
         let over_finite = [
             ("min", stats.min()),
             ("max", stats.max()),
@@ -292,7 +296,7 @@ impl Tensor {
     /// The SHA-256 of the elements in hex, which is the same in every format and layout.
     fn digest(&self, py: Python<'_>) -> PyResult<String> {
         Ok(detached(py, || self.lazy.digest())
-            .or_raise()?
+            .or_raise_in(&METHOD)?
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect())
@@ -329,7 +333,7 @@ impl Tensor {
     }
 
     fn __eq__(&self, py: Python<'_>, other: Self) -> PyResult<bool> {
-        detached(py, || Ok(self.lazy.load()? == other.lazy.load()?)).or_raise()
+        detached(py, || Ok(self.lazy.load()? == other.lazy.load()?)).or_raise_in(&METHOD)
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
@@ -350,7 +354,7 @@ impl Tensor {
             helper(py, "unpickle")?,
             (crate::files::to_bytes(
                 py,
-                &Format::Flatbuffer.encode(&self.loaded(py)?).or_raise()?,
+                &Format::Flatbuffer.encode(&self.loaded(py)?).or_raise_in(&METHOD)?,
             )?,),
         ))
     }
@@ -377,15 +381,23 @@ impl Tensor {
         if stream.is_some_and(|stream| stream != -1)
             || dl_device.is_some_and(|device| device != self.__dlpack_device__())
         {
-            return Err(pyo3::exceptions::PyBufferError::new_err("a tensor is on the CPU"));
+            return Err(PyBufferError::new_err("a tensor is on the CPU"));
         }
-        let (tensor, share) = (self.loaded(py)?, copy == Some(false));
-        if share && tensor.strides().is_some_and(|strides| strides.iter().any(|stride| *stride < 0))
-        {
+        let receiver = match (max_version.is_some_and(|(major, _)| major >= 1), copy) {
+            (true, Some(false)) => Receiver::Sharing,
+            (true, _) => Receiver::Copying,
+            (false, Some(false)) => {
+                return Err(PyBufferError::new_err("only DLPack 1 can share memory as read-only"));
+            }
+            (false, _) => Receiver::Legacy,
+        };
+        let tensor = self.loaded(py)?;
+        let is_reversed = tensor.strides().into_iter().flatten().any(|stride| stride < 0);
+        if copy == Some(false) && is_reversed {
             let why = "PyTorch aborts on a negative stride, so this view is only given as a copy";
-            return Err(pyo3::exceptions::PyBufferError::new_err(why));
+            return Err(PyBufferError::new_err(why));
         }
-        capsules::export(py, &tensor, max_version.is_some_and(|(major, _)| major >= 1), share)
+        capsules::export(py, &tensor, receiver)
     }
 
     fn _shared(&self, py: Python<'_>) -> PyResult<Shared> {
@@ -411,13 +423,13 @@ impl Tensor {
         let elements = tagged.iter().map(|(tag, data)| (tag.as_bytes(), &data[..]));
         let tensor =
             tensorwire::Tensor::from_variable_elements(dtype.parse().or_raise()?, &shape, elements);
-        tensor.or_raise().map(|tensor| tensor.into_owned().into())
+        tensor.or_raise_in(&METHOD).map(|tensor| tensor.into_owned().into())
     }
 
     /// The inverse, in row-major order.
     fn _elements<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyBytes>)>> {
         let tensor = self.loaded(py)?;
-        let elements = tensor.variable_elements().or_raise()?;
+        let elements = tensor.variable_elements().or_raise_in(&METHOD)?;
         Ok(elements
             .map(|(tag, data)| (String::from_utf8_lossy(tag).into(), PyBytes::new(py, data)))
             .collect())

@@ -5,12 +5,12 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use tensorwire::options::Settings;
-use tensorwire::{ErrorKind, SaveOptions, TensorWriter};
+use tensorwire::{Changes, ErrorKind, SaveOptions, TensorWriter};
 
 use crate::errors::{OrRaise, detached, refusal, warn};
 use crate::files::locked;
 use crate::objects::Object;
-use crate::options::{Keywords, WRITING, settings};
+use crate::options::{Keywords, SAVING, settings};
 use crate::tensor::{Tensor, loaded};
 
 pub fn save_options(settings: &Settings, progress: Option<Py<PyAny>>) -> SaveOptions {
@@ -20,6 +20,16 @@ pub fn save_options(settings: &Settings, progress: Option<Py<PyAny>>) -> SaveOpt
     }
 }
 
+/// Plans changes that give one tensor for each. One that was in memory still counts as such, since its
+/// array may change after the call.
+pub fn changed(mut tensors: Vec<Tensor>, changes: &Changes) -> tensorwire::Result<Vec<Tensor>> {
+    let planned = changes.apply(tensors.iter().map(|tensor| Ok(tensor.lazy.clone())))?;
+    for (tensor, lazy) in tensors.iter_mut().zip(planned) {
+        tensor.lazy = lazy;
+    }
+    Ok(tensors)
+}
+
 #[derive(FromPyObject)]
 pub enum Target {
     Path(PathBuf),
@@ -27,11 +37,14 @@ pub enum Target {
 }
 
 #[pyclass(frozen, module = "tensorwire")]
-pub struct Writer(Mutex<Option<TensorWriter<'static>>>);
+pub struct Writer {
+    writer: Mutex<Option<TensorWriter<'static>>>,
+    changes: Changes,
+}
 
 impl From<TensorWriter<'static>> for Writer {
     fn from(writer: TensorWriter<'static>) -> Self {
-        Self(Mutex::new(Some(writer)))
+        Self { writer: Mutex::new(Some(writer)), changes: Changes::new() }
     }
 }
 
@@ -45,7 +58,9 @@ impl Writer {
         py: Python<'_>,
         work: impl FnOnce(&mut TensorWriter<'static>) -> tensorwire::Result<()> + Send,
     ) -> PyResult<()> {
-        detached(py, || locked(&self.0).as_mut().map(work)).ok_or_else(finished)?.or_raise()
+        detached(py, || locked(&self.writer).as_mut().map(work))
+            .ok_or_else(finished)?
+            .or_raise_in(&SAVING)
     }
 }
 
@@ -59,44 +74,56 @@ impl Writer {
         progress: Option<Py<PyAny>>,
         options: Option<&Keywords<'_>>,
     ) -> PyResult<Self> {
-        let options = save_options(&settings(options, &WRITING)?, progress);
+        let settings = settings(options, &SAVING)?;
+        let options = save_options(&settings, progress);
         let created = py.detach(|| match target {
             Target::Path(path) => options.create(path),
             Target::Object(object) => options.create_in(Object(object)),
         });
-        created.map(Self::from).or_raise()
+        Ok(Self { changes: settings.changes(), ..created.or_raise()?.into() })
+    }
+
+    /// A writer that takes over from this one, and makes the changes of these options.
+    #[pyo3(signature = (**options))]
+    fn changing(&self, py: Python<'_>, options: Option<&Keywords<'_>>) -> PyResult<Self> {
+        let changes = settings(options, &SAVING)?.changes();
+        let writer = py.detach(|| locked(&self.writer).take()).ok_or_else(finished)?;
+        Ok(Self { changes, ..writer.into() })
     }
 
     /// With `keep`, the tensor stays as it is until the end, and so needs no spool.
     fn write(&self, py: Python<'_>, tensor: Tensor, keep: bool) -> PyResult<()> {
         self.with(py, |writer| {
-            if keep || tensor.is_lazy {
-                writer.write_lazy(tensor.lazy)
-            } else {
-                writer.write(&tensor.lazy.load()?)
+            for tensor in changed(vec![tensor], &self.changes)? {
+                if keep || tensor.is_lazy {
+                    writer.write_lazy(tensor.lazy)?;
+                } else {
+                    writer.write(&tensor.lazy.load()?)?;
+                }
             }
+            Ok(())
         })
     }
 
     fn append(&self, py: Python<'_>, batch: Vec<Tensor>) -> PyResult<()> {
-        self.with(py, |writer| writer.append(&loaded(&batch)?))
+        self.with(py, |writer| writer.append(&loaded(&changed(batch, &self.changes)?)?))
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
         warn(
             py,
-            &detached(py, || locked(&self.0).take().map(TensorWriter::finish))
+            &detached(py, || locked(&self.writer).take().map(TensorWriter::finish))
                 .ok_or_else(finished)?
-                .or_raise()?,
+                .or_raise_in(&SAVING)?,
         )
     }
 
     fn abandon(&self, py: Python<'_>) {
-        py.detach(|| drop(locked(&self.0).take()));
+        py.detach(|| drop(locked(&self.writer).take()));
     }
 
     #[getter]
     fn is_open(&self, py: Python<'_>) -> bool {
-        py.detach(|| locked(&self.0).is_some())
+        py.detach(|| locked(&self.writer).is_some())
     }
 }

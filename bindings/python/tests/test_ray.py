@@ -179,6 +179,82 @@ def test_a_large_array_is_split_into_rows_and_comes_back():
     assert back["text"].tolist() == [str(row) for row in back["id"]]
 
 
+def test_rows_keep_their_dtypes_axis_names_and_metadata():
+    table = [
+        tw.Tensor(noise(ml_dtypes.bfloat16, 500, 4), name="e", dim_names=["N", "D"]),
+        tw.Tensor(noise(ml_dtypes.float8_e5m2, 500), name="f8", metadata={"unit": "m"}),
+        tw.Tensor(noise("c8", 500), name="complex", dim_names=["N"]),
+        tw.Tensor(np.full(500, -8, ml_dtypes.int4), name="int4"),
+        tw.Tensor([tw.Media("png", b"\x89")] * 500, name="image"),
+        tw.Tensor(np.arange(500), name="id"),
+    ]
+    tw.save("in.parquet", table, metadata={"by": "test"})
+    rows = read_rows("in.parquet")
+    for folder, dataset in [("same", rows), ("mapped", rows.map_batches(lambda batch: batch))]:
+        write_rows(dataset.sort("id").repartition(1), folder)
+        back = tw.load(folder)
+        assert tw.diff(back, table, all=True) == []
+        assert (back["f8"].metadata, back.metadata) == ({"unit": "m"}, {"by": "test"})
+
+
+def test_a_files_own_metadata_goes_with_its_tensors():
+    tw.save("in.fbb", {"a": np.ones(2)}, metadata={"by": "test", "step": "1"})
+    write_tensors(read_tensors("in.fbb"), "out", "flatbuffer-bundle", metadata={"step": "2"})
+    assert tw.load("out").metadata == {"by": "test", "step": "2"}
+
+
+def test_a_mapped_column_keeps_what_still_fits_it():
+    ones = tw.Tensor(np.ones((4, 2), ml_dtypes.bfloat16), dim_names=["N", "D"])
+    packed = tw.Tensor(np.arange(4), metadata={"scale_factor": "0.1"})
+    tw.save("in.fbb", {"same": ones, "some": ones, "packed": packed})
+
+    def change(batch):
+        # Only the task with the first row still has values of bf16.
+        scale = batch["packed"] * 0.1
+        return batch | {"some": batch["some"] * scale[:, None].astype("f4"), "packed": scale}
+
+    write_rows(read_rows("in.fbb").repartition(4).map_batches(change), "out")
+    back = tw.load("out")
+    assert len(os.listdir("out")) == 4 and back["same"] == ones
+    assert (back["some"].dtype, back["some"].dim_names) == ("f32", ["N", "D"])
+    assert back["packed"].metadata == {}
+
+
+def test_rows_whose_axis_names_differ_are_not_one_table():
+    for name in "ab":
+        tw.save(f"{name}.fbb", tw.Tensor([1], name="x", dim_names=[name]))
+    with pytest.raises(tw.Error, match="axes"):
+        read_rows(["a.fbb", "b.fbb"])
+    with pytest.raises(tw.Error, match="drop_dim_names=True"):
+        write_rows(read_rows("a.fbb").union(read_rows("b.fbb")), "out")
+    assert not list(Path().glob("out/*"))
+
+
+@pytest.mark.parametrize(
+    ("read", "write"), [(read_rows, write_rows), (read_tensors, write_tensors)]
+)
+def test_each_remedy_is_an_argument(read, write):
+    tw.save("in.fbb", tw.Tensor(np.ones(2, ml_dtypes.bfloat16), name="x", dim_names=["N"]))
+    options = {}
+    for remedy, option in [
+        ('cast="f32"', {"cast": "f32"}),
+        ("drop_dim_names=True", {"drop_dim_names": True}),
+    ]:
+        with pytest.raises(Exception, match=f"pass {remedy}"):
+            write(read("in.fbb"), "out", "npz", **options)
+        options |= option
+    write(read("in.fbb"), "out", "npz", **options)
+    assert_same(tw.concat(tw.load("out")), np.ones(2, "f4"))
+
+
+def test_the_remedy_for_a_null_is_an_argument():
+    dataset = ray.data.from_arrow(pa.table({"x": [1, None]}))
+    with pytest.raises(Exception, match="pass drop_nulls=True"):
+        write_rows(dataset, "out")
+    write_rows(dataset, "out", fill_null=7)
+    assert tw.load("out")["x"].numpy().tolist() == [1, 7]
+
+
 def test_a_task_reads_only_its_own_parts_of_a_table():
     for year, ids in enumerate([[1, 2], [], [None, None], [3] * 500]):
         Path(f"in/year={year}").mkdir(parents=True)

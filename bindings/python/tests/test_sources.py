@@ -5,7 +5,9 @@ import pickle
 import signal
 import threading
 import time
+from collections import deque
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -61,9 +63,70 @@ def test_a_table_is_a_tensor_for_each_column(table):
     }
 
 
-def test_a_list_is_never_rounded():
-    with pytest.raises(tw.Error, match="round"):
-        tw.Tensor([2**60 + 1, 0.5])
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ([2**60 + 1, 0.5], "round"),
+        (deque([2**60 + 1, 0.5]), "round"),
+        ([[2**63 + 1], [-1]], "round"),
+        ([np.ones(1, ml_dtypes.float8_e4m3fn), np.int8([101])], "round"),
+        ([np.ma.array([1, 2], mask=[0, 1])], "mask"),
+        (pd.Series([2**60 + 1, None], dtype="Int64"), "null"),
+        (pa.chunked_array([[2**60 + 1, None]]), "null"),
+        (pl.Series([[1, None]], dtype=pl.Array(pl.Int64, 2)), "null"),
+        ([pl.Series([1, None])], "null"),
+        ([tw.Tensor([1], dim_names=["N"])], "axis names"),
+        (pd.Series([1], index=["a"]), "index"),
+    ],
+)
+def test_numpy_changes_no_value_on_the_way(source, words):
+    with pytest.raises(tw.Error, match=words):
+        tw.Tensor(source)
+    with pytest.raises(tw.Error, match=f"'x'.*{words}"):
+        tw.save("a.fbb", {"x": source})
+
+
+@pytest.mark.parametrize("column", [pd.Series, pl.Series, lambda all: pa.chunked_array([all])])
+def test_a_plain_column_is_a_tensor(column):
+    for values in [[2**60 + 1], ["a\0"], [0.5]]:
+        tensor = tw.Tensor(column(values))
+        assert (tensor.name, tensor.numpy().tolist()) == (None, values)
+
+
+def saved(frame):
+    tw.save("a.fbb", frame)
+    return {name: array.tolist() for name, array in tw.load("a.fbb").to_numpy().items()}
+
+
+def test_a_frames_index_is_kept_unless_it_only_counts_the_rows():
+    frame = pd.DataFrame({"id": ["a", "b"], "x": [5, 6]})
+    assert list(saved(frame)) == list(saved(frame[:0])) == ["id", "x"]
+    assert saved(frame.set_index("id")) == {"x": [5, 6], "id": ["a", "b"]}
+    assert saved(frame[1:])["index"] == [1]
+    assert saved(frame.set_index("id", append=True))["level_0"] == [0, 1]
+    with pytest.raises(tw.Error, match="both called 'id'"):
+        saved(frame.set_index("id", drop=False))
+    with pytest.raises(tw.Error, match="'index'"):
+        saved(frame.set_axis(pd.date_range("2020", periods=2)))
+    with pytest.raises(tw.Error, match="index"):
+        tw.stack(frame[["x"]][1:])
+    frame.attrs["unit"] = "m"
+    with pytest.warns(tw.Notice, match="unit"):
+        saved(frame)
+
+
+def test_the_chunks_of_a_frame_are_appended_without_their_index():
+    frame = pd.DataFrame({"x": range(5)})
+    with tw.Writer("a.npz") as writer:
+        for chunk in [frame[:2], frame[2:], frame]:
+            writer.append(chunk)
+    assert tw.load("a.npz").names() == ["x"]
+
+
+def test_a_files_metadata_is_kept_wherever_its_tensors_are_written():
+    tw.save("a.arrow", {"x": [1]}, metadata={"k": "v"})
+    assert tw.decode(tw.encode(tw.load("a.arrow"), "parquet")).metadata == {"k": "v"}
+    assert pa.table(tw.to_arrow(tw.load("a.arrow"))).schema.metadata == {b"k": b"v"}
 
 
 def test_diff_reads_paths(tmp_path):

@@ -4,7 +4,8 @@ Wherever several tensors are taken, pass one, a list, a dict or a table, of Tens
 
 The options are the command's. Functions that read also take `format`, and `map`: with map=True the
 file must not change while its tensors live. Functions that write take `format` too, and
-`progress`, which is called with each number of bytes written, as tqdm's `update` is.
+`progress`, which is called with each number of bytes written, as tqdm's `update` is. Of the
+changes, they take `drop_dim_names` and those for casts; `convert` has all.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from ._file import File, Source
 from ._named import Tensors
 from ._native import ArrowTable, Tensor, formats
 from ._objects import FileObject, format_by_name
-from ._tensors import each, listed
+from ._tensors import each, listed, to_join, with_metadata
 
 __all__ = [
     "ArrowTable",
@@ -54,7 +55,7 @@ __doc__ = (__doc__ or "") + "".join(
 
 def encode(tensors: Any, format: str, **options: Any) -> bytes:
     """The tensors in a format."""
-    return _native.encode(listed(tensors, copy=False), format, **options)
+    return _native.encode(listed(tensors, copy=False), format, **with_metadata(tensors, options))
 
 
 def decode(data: Any, format: str | None = None, **options: Any) -> Tensors:
@@ -79,9 +80,7 @@ def load(path: Source, format: str | None = None, **options: Any) -> Tensors:
 
 def save(path: _Path | IO[bytes], tensors: Any, format: str | None = None, **options: Any) -> None:
     """Writes a file, which appears whole or not at all."""
-    if isinstance(tensors, Tensors | File):
-        options["metadata"] = tensors.metadata | (options.get("metadata") or {})
-    with Writer(path, format, **options) as writer:
+    with Writer(path, format, **with_metadata(tensors, options)) as writer:
         for tensor, is_lasting in each(tensors):
             writer._writer.write(tensor, keep=is_lasting)
 
@@ -94,11 +93,15 @@ def convert(
     `input_format` is its `--from`, and `format` its `--to`.
     """
     paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    if len(paths) == 0:
+        raise Error("there are no inputs to convert")
     _native.convert(paths, output, progress, **options)
 
 
 class Writer:
     """Writes a file tensor by tensor. It appears when the `with` block ends without an error."""
+
+    _appended_rows = 0
 
     def __init__(
         self,
@@ -120,7 +123,9 @@ class Writer:
 
     def append(self, batch: Any) -> None:
         """Adds rows along the first axis of each name. The arrays may change afterwards."""
-        self._writer.append(listed(batch, copy=False))
+        tensors = listed(batch, copy=False, rows_before=self._appended_rows)
+        self._writer.append(tensors)
+        self._appended_rows += len(tensors[0]) if tensors else 0
 
     def close(self) -> None:
         """Finishes the file, unless that has been done."""
@@ -146,7 +151,7 @@ class Writer:
 
 def to_arrow(tensors: Any, **options: Any) -> ArrowTable:
     """The tensors as a table for pyarrow, polars or DuckDB."""
-    return ArrowTable(listed(tensors, copy=None), **options)
+    return ArrowTable(listed(tensors, copy=None), **with_metadata(tensors, options))
 
 
 def from_arrow(table: Any, **options: Any) -> Tensors:
@@ -156,12 +161,12 @@ def from_arrow(table: Any, **options: Any) -> Tensors:
 
 def concat(tensors: Any, axis: int = 0) -> Tensor:
     """The tensors end to end along an axis."""
-    return _native.concat(listed(tensors, copy=None), axis)
+    return _native.concat(to_join(tensors), axis)
 
 
 def stack(tensors: Any, axis: int = 0) -> Tensor:
     """The tensors along a new axis."""
-    return _native.stack(listed(tensors, copy=None), axis)
+    return _native.stack(to_join(tensors), axis)
 
 
 def diff(a: Any, b: Any, **options: Any) -> list[str]:

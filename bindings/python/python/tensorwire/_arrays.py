@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ._errors import Error
-from ._native import Tensor, decode
+from ._lists import exact_array
+from ._native import Tensor, decode, from_arrow_stream
 
 NUMPY_MAX_RANK = 64
 
@@ -24,10 +25,8 @@ def to_tensor(source: Any, copy: bool | None) -> Tensor:
         return source
     if not isinstance(source, np.ndarray) and hasattr(source, "__dlpack__"):
         return from_dlpack(resolved(source), share=copy is False)
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
-        raise Error("a table is several tensors; pass it to save or from_arrow", "Unsupported")
-    if isinstance(source, np.ma.MaskedArray):
-        raise Error("a tensor can't hold a mask", "Unsupported")
+    if is_arrow_column(source):
+        return only_column(source)
     array = as_numpy(source)
     if array.dtype.kind in "OSTU":
         return from_objects(array)
@@ -47,33 +46,43 @@ def resolved(source: Any) -> Any:
     return source
 
 
-def as_numpy(source: Any) -> NDArray[Any]:
+def is_arrow_column(source: Any) -> bool:
+    """Of polars or pyarrow, which would give numpy a NaN for a null at any depth."""
+    return (
+        hasattr(source, "__arrow_c_stream__")
+        and hasattr(source, "null_count")
+        and not (hasattr(source, "columns"))
+    )
+
+
+def only_column(source: Any) -> Tensor:
+    tensors = arrow_tensors(source)
+    if len(tensors) != 1:
+        raise Error(f"the column is {len(tensors)} tensors; pass it to from_arrow", "Unsupported")
+    return Tensor(tensors[0], name="")
+
+
+def arrow_tensors(source: Any) -> list[Tensor]:
+    """For a function that has no options for reading."""
     try:
-        if isinstance(source, bytes):
-            return np.frombuffer(source, np.uint8)
-        if isinstance(source, Media):
-            return object_array([source], ())
-        if isinstance(source, list) and source and all(isinstance(one, Media) for one in source):
-            return object_array(source, (len(source),))
-        array = np.asarray(source)
-        # numpy's own strings would lose their last NULs, and turn numbers into text.
-        is_text = array.dtype.kind in "SU" and not isinstance(source, np.ndarray)
-        if is_text:
-            return np.asarray(source, object)
-    except ValueError as cause:
-        raise Error(str(cause), "Unsupported") from None
-    if array.dtype.kind in "fc" and isinstance(source, list | tuple):
-        refuse_rounded_integers(source, array)
-    return array
+        return from_arrow_stream(source.__arrow_c_stream__())
+    except Error as error:
+        if advice := str(error).removeprefix(error.reason).removeprefix("; "):
+            message = f"{error.reason}; read it with from_arrow, and there {advice}"
+            raise Error(message, error.kind, error.reason) from None
+        raise
 
 
-def refuse_rounded_integers(lists: Any, array: NDArray[Any]) -> None:
-    """numpy makes floats of a list that mixes floats and integers, or i64 and u64."""
-    is_large = np.abs(array) >= np.float64(2**53)
-    if is_large.any():
-        for given, made in zip(np.asarray(lists, object)[is_large], array[is_large], strict=True):
-            if isinstance(given, int | np.integer) and int(given) != int(made.real):
-                raise Error(f"{array.dtype} would round the integer {given}", "WouldLoseData")
+def as_numpy(source: Any) -> NDArray[Any]:
+    if type(source) is np.ndarray:
+        return source
+    if isinstance(source, bytes):
+        return np.frombuffer(source, np.uint8)
+    if isinstance(source, Media):
+        return object_array([source], ())
+    if isinstance(source, list) and source and all(isinstance(one, Media) for one in source):
+        return object_array(source, (len(source),))
+    return exact_array(source)
 
 
 def is_of_bytes(array: NDArray[Any]) -> bool:

@@ -2,11 +2,15 @@
 
 
 class Error(ValueError):
-    """A refusal. `kind` is the name of the library's ErrorKind, such as "Malformed"."""
+    """A refusal. `kind` is the name of the library's ErrorKind, such as "Malformed".
 
-    def __init__(self, message: str, kind: str = "InvalidArgument") -> None:
+    `reason` is the message without its advice.
+    """
+
+    def __init__(self, message: str, kind: str = "InvalidArgument", reason: str = "") -> None:
         super().__init__(message, kind)
         self.kind = kind
+        self.reason = reason or message
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -3,29 +3,55 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
+from ._arrays import arrow_tensors
 from ._errors import Error
 from ._file import File
 from ._named import Tensors
-from ._native import Tensor, from_arrow_stream
+from ._native import Tensor
+from ._pandas import columns_of, has_own_index, is_frame
 
 
-def listed(tensors: Any, copy: bool | None) -> list[Tensor]:
+def listed(tensors: Any, copy: bool | None, rows_before: int = 0) -> list[Tensor]:
     """All the tensors at once, so those whose memory may not last are copied."""
     return [
-        Tensor(one, name=name, copy=copy if is_lasting else None)
-        for name, one, is_lasting in items(tensors, may_be_empty=True)
+        named(one, name, copy if is_lasting else None)
+        for name, one, is_lasting in items(tensors, may_be_empty=True, rows_before=rows_before)
     ]
+
+
+def to_join(tensors: Any) -> list[Tensor]:
+    """As `listed`, where an index must not pass for one more column."""
+    if is_frame(tensors) and has_own_index(tensors):
+        advice = "use reset_index(drop=True)"
+        raise Error(f"a tensor has no place for the frame's index; {advice}", "WouldLoseData")
+    return listed(tensors, copy=None)
+
+
+def with_metadata(tensors: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options for writing, with the metadata of the file that the tensors have come from."""
+    if not isinstance(tensors, Tensors | File):
+        return options
+    return options | {"metadata": tensors.metadata | dict(options.get("metadata") or {})}
 
 
 def each(tensors: Any, may_be_empty: bool = False) -> Iterator[tuple[Tensor, bool]]:
     """Each tensor without a copy, and whether it stays good after the next one is taken."""
     for name, one, is_lasting in items(tensors, may_be_empty):
-        yield Tensor(one, name=name, copy=False), is_lasting
+        yield named(one, name, copy=False), is_lasting
 
 
-def items(tensors: Any, may_be_empty: bool) -> Iterator[tuple[str | None, Any, bool]]:
+def named(array: Any, name: str | None, copy: bool | None) -> Tensor:
+    try:
+        return Tensor(array, name=name, copy=copy)
+    except Error as error:
+        if name is None:
+            raise
+        raise Error(f"{name!r}: {error}", error.kind, f"{name!r}: {error.reason}") from None
+
+
+def items(
+    tensors: Any, may_be_empty: bool, rows_before: int = 0
+) -> Iterator[tuple[str | None, Any, bool]]:
     """The name and the array of each, and whether that memory lasts.
 
     A generator, or a mapping that computes its values, may fill one buffer again and again.
@@ -44,20 +70,9 @@ def items(tensors: Any, may_be_empty: bool) -> Iterator[tuple[str | None, Any, b
             yield None, one, False
         if count == 0 and not may_be_empty:
             raise Error("the iterator is used up, or empty; pass [] to save no tensors")
-    elif hasattr(tensors, "iloc") and hasattr(tensors, "columns"):
-        yield from pandas_columns(tensors)
+    elif is_frame(tensors):
+        yield from ((name, one, True) for name, one in columns_of(tensors, rows_before))
     elif hasattr(tensors, "__arrow_c_stream__") and not hasattr(tensors, "dtype"):
-        yield from ((None, one, True) for one in from_arrow_stream(tensors.__arrow_c_stream__()))
+        yield from ((None, one, True) for one in arrow_tensors(tensors))
     else:
         yield None, tensors, True
-
-
-def pandas_columns(frame: Any) -> Iterator[tuple[str, Any, bool]]:
-    """Column by column, since pandas needs pyarrow for Arrow, and takes NaN for a null there."""
-    for name, column in frame.items():
-        array = column.to_numpy()
-        if not isinstance(column.dtype, np.dtype) and column.isna().any():
-            raise Error(f"the column {name!r} has a null, which a tensor can't hold", "Unsupported")
-        if array.dtype == object and len(array) and isinstance(array[0], np.ndarray | list):
-            array = list(array)
-        yield str(name), array, True

@@ -15,10 +15,12 @@ from typing import Any
 
 import ray.data
 
+from ._columns import LABELS, Labels, with_metadata
 from ._rows import to_row, to_tensor
-from ._sink import Mode, TensorDatasink
+from ._sink import Mode
 from ._source import TensorDatasource
-from ._tables import RowDatasink, RowDatasource
+from ._tables import RowDatasource
+from ._writing import RowDatasink, TensorDatasink, UnlikeParts
 
 __all__ = [
     "TensorDatasink",
@@ -37,8 +39,7 @@ _Path = str | PathLike[str]
 def read_tensors(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dataset:
     """The tensors of files and folders. The options are those of `tensorwire.open`."""
     paths = [paths] if isinstance(paths, str | PathLike) else paths
-    dataset: ray.data.Dataset = ray.data.read_datasource(TensorDatasource(paths, **options))
-    return dataset
+    return _labelled(TensorDatasource(paths, **options))
 
 
 def write_tensors(
@@ -54,14 +55,14 @@ def write_tensors(
     If the directory has tensor files already, `mode` says whether to fail, to "overwrite" them or
     to "append" to them.
     """
+    options = with_metadata(options, _labels_of(dataset))
     dataset.write_datasink(TensorDatasink(directory, format, mode=mode, **options))
 
 
 def read_rows(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dataset:
     """A column for each tensor, whose first axis is the rows. The options are those of `open`."""
     paths = [paths] if isinstance(paths, str | PathLike) else paths
-    dataset: ray.data.Dataset = ray.data.read_datasource(RowDatasource(paths, **options))
-    return dataset
+    return _labelled(RowDatasource(paths, **options))
 
 
 def write_rows(
@@ -72,5 +73,29 @@ def write_rows(
     mode: Mode = "error",
     **options: Any,
 ) -> None:
-    """Writes a tensor for each column. `mode` and the options are those of `write_tensors`."""
-    dataset.write_datasink(RowDatasink(directory, format, mode=mode, **options))
+    """Writes a tensor for each column. `mode` and the options are those of `write_tensors`, and
+    `select`, `skip_unsupported`, `drop_nulls`, `fill_null` and `ignore_extensions`.
+
+    A column of `read_rows` gets back its axis names and metadata, and its dtype if that holds all
+    its values. If it holds those of only some tasks, the Dataset is run once more.
+    """
+    labels, wide = _labels_of(dataset), set[str]()
+    while True:
+        try:
+            sink = RowDatasink(directory, format, labels, wide, mode=mode, **options)
+            dataset.write_datasink(sink)
+            return
+        except UnlikeParts as unlike:
+            wide = wide | unlike.names
+
+
+def _labelled(source: TensorDatasource | RowDatasource) -> ray.data.Dataset:
+    """Each Dataset has a context of its own, which those that are made from it inherit."""
+    dataset: ray.data.Dataset = ray.data.read_datasource(source)
+    dataset.context.set_config(LABELS, source.labels)
+    return dataset
+
+
+def _labels_of(dataset: ray.data.Dataset) -> Labels:
+    labels: Labels = dataset.context.get_config(LABELS, Labels({}, {}))
+    return labels

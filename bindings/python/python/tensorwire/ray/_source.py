@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from ray.data.extensions import ArrowTensorArray
 
 from .. import Tensor
 from .._native import load_all
+from ._columns import Labels, common, metadata_of
 from ._plan import Input, planned_inputs, task_bytes
 from ._rows import array_kind, to_row
 
@@ -35,9 +36,11 @@ class TensorDatasource(Datasource):
         super().__init__()  # type: ignore[no-untyped-call]
         self._options = options
         self._planned: list[Planned] = []
-        kinds = set()
+        kinds, metadata = set(), []
         selects = any(options.get(name) is not None for name in ["select", "match", "exclude"])
         for input, tensors in planned_inputs(paths, options):
+            # The tensors of safetensors have their file's metadata as their own.
+            metadata.append({} if input.format == "safetensors" else metadata_of(input, options))
             names = {tensor.name for tensor in tensors} - {None}
             by_name = input.format == "safetensors" and len(names) == len(tensors) and not selects
             for position, tensor in enumerate(tensors):
@@ -45,6 +48,7 @@ class TensorDatasource(Datasource):
                 self._planned.append(Planned(input, position, name, nbytes))
                 kinds.add(array_kind(tensor))
         self._as_arrays = len(kinds) == 1
+        self.labels = Labels({}, reduce(common, metadata) if metadata else {})
 
     def estimate_inmemory_data_size(self) -> int:
         return sum(one.nbytes for one in self._planned)

@@ -1,7 +1,7 @@
 """Arrays and tables as a Dataset whose rows are their first axis."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from os import PathLike
@@ -9,14 +9,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from ray.data import Datasource, ReadTask
-from ray.data.block import BlockAccessor, BlockMetadata
-from ray.data.extensions import ArrowTensorArray
+from ray.data.block import BlockMetadata
 
-from .. import Error, Tensor, from_arrow, to_arrow
+from .. import Error, Tensor
 from .._native import describe, load_all
+from ._columns import Column, Labels, labels_of, merged, metadata_of, name_of, to_block
 from ._plan import Input, planned_inputs, task_bytes
-from ._rows import AS_THEY_ARE, widened
-from ._sink import Staged, TensorDatasink
 
 BYTES_A_STRING = 64
 
@@ -35,7 +33,9 @@ class RowDatasource(Datasource):
 
     def __init__(self, paths: Sequence[str | PathLike[str]], **options: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._options, self._tables = options, []
+        self._options = options
+        self._tables: list[Table] = []
+        self.labels = Labels({}, {})
         first: tuple[str, list[str]] | None = None
         for input, tensors in planned_inputs(paths, options):
             path = input.name
@@ -45,6 +45,8 @@ class RowDatasource(Datasource):
             first = first or (path, names)
             if names != first[1]:
                 raise Error(f"{path} has the columns {names}, and {first[0]} has {first[1]}")
+            labels = labels_of(tensors, metadata_of(input, options))
+            self.labels = merged(self.labels, labels, path) if self._tables else labels
             rows = len(tensors[0])
             nbytes = sum(one.nbytes or rows * BYTES_A_STRING for one in tensors)
             self._tables.append(Table(input, columns_of(tensors), rows, nbytes))
@@ -68,7 +70,8 @@ class RowDatasource(Datasource):
             input_files=(table.input.name,),
             exec_stats=None,
         )
-        return ReadTask(partial(read_block, table, number, count, self._options), metadata)
+        read = partial(read_block, table, number, count, self.labels.columns, self._options)
+        return ReadTask(read, metadata)
 
 
 def by_parts(table: Table, share: int) -> Iterator[Table]:
@@ -89,16 +92,12 @@ def piece(rows: int, number: int, count: int) -> slice:
     return slice(rows * number // count, rows * (number + 1) // count)
 
 
-def name_of(tensor: Tensor) -> str:
-    return tensor.name or "tensor"
-
-
 def columns_of(tensors: list[Tensor]) -> dict[str, tuple[str, tuple[int, ...]]]:
     return {name_of(tensor): (tensor.dtype, tensor.shape[1:]) for tensor in tensors}
 
 
 def read_block(
-    table: Table, number: int, count: int, options: dict[str, Any]
+    table: Table, number: int, count: int, columns: dict[str, Column], options: dict[str, Any]
 ) -> Iterator[pa.Table]:
     """One of `count` equal pieces of the rows."""
     tensors = opened(table, options)
@@ -109,7 +108,7 @@ def read_block(
         part = describe(table.input.parts[0][0])
         raise Error(f"{part} has the columns {columns_of(tensors)}, and its table {table.columns}")
     loaded = {name_of(one): one for one in load_all([tensor[rows] for tensor in tensors])}
-    yield pa.table({name: column_of(loaded[name]) for name in table.columns})
+    yield to_block(loaded, columns)
 
 
 def opened(table: Table, options: dict[str, Any]) -> list[Tensor]:
@@ -122,24 +121,3 @@ def opened(table: Table, options: dict[str, Any]) -> list[Tensor]:
     whole, [first, *_] = next(planned_inputs([table.input.path], options))
     before_whole = table.input._replace(parts=table.input.parts + whole.parts)
     return [tensor[: len(tensor) - len(first)] for tensor in before_whole.tensors(options)]
-
-
-def column_of(tensor: Tensor) -> Any:
-    if tensor._element[0] is not None and tensor.dtype not in AS_THEY_ARE:
-        tensor = widened(tensor)
-    if len(tensor.shape) > 1 and tensor.dtype in AS_THEY_ARE and 0 not in tensor.shape:
-        return ArrowTensorArray.from_numpy(tensor.numpy())
-    return pa.table(to_arrow(tensor, rows="first-axis", columns="list")).column(0)
-
-
-class RowDatasink(TensorDatasink):
-    """Each task writes its rows as one tensor for each column."""
-
-    def write(self, blocks: Iterable[Any], ctx: Any) -> Staged:
-        job = self._job()
-        with_rows = (block for block in map(BlockAccessor.for_block, blocks) if block.num_rows())
-        if first := list(itertools.islice(with_rows, 1)):
-            with self._writer(job, f"{ctx.task_idx:06}") as writer:
-                for block in itertools.chain(first, with_rows):
-                    writer.append(from_arrow(block.to_arrow()))
-        return job.staged()

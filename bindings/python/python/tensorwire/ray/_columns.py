@@ -1,0 +1,171 @@
+"""Tensors as the columns of Ray's blocks, and what those have no place for.
+
+Ray keeps the metadata of an Arrow field until a block is mapped, and a Dataset's context unless it
+is the second of a union or a join. So the labels travel in both.
+"""
+
+import json
+import warnings
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from ray.data.extensions import ArrowTensorArray
+
+from .. import Error, File, Notice, Tensor, from_arrow, to_arrow
+from ._dtypes import AS_FLOAT_PAIRS, AS_THEY_ARE, narrowed, widened
+from ._plan import Input
+
+#: The key of the labels in both places. The library passes over such a reserved key.
+LABELS = "tensorwire:ray"
+MEDIA = {"image", "audio", "video"}
+
+
+class Column(NamedTuple):
+    """The tensor that a column was read from."""
+
+    #: None if the inputs differ in it.
+    dtype: str | None
+    dim_names: list[str | None]
+    metadata: dict[str, str]
+    #: The `kind_of` its values in Ray. A column that has another one is no longer this tensor.
+    kind: str
+
+
+class Labels(NamedTuple):
+    columns: dict[str, Column]
+    #: The metadata of the files.
+    metadata: dict[str, str]
+
+
+Batch = list[tuple[Tensor, Column | None]]
+
+
+def name_of(tensor: Tensor) -> str:
+    return tensor.name or "tensor"
+
+
+def kind_of(tensor: Tensor) -> str:
+    """Its sort of elements and the shape of a row. Ray itself may change a number's width."""
+    dtype, row_shape = tensor.dtype, tensor.shape[1:]
+    if dtype in AS_FLOAT_PAIRS:
+        return f"float {(*row_shape, 2)}"
+    if dtype.startswith(("f", "bf")):
+        return f"float {row_shape}"
+    if dtype[-1].isdigit():
+        return f"integer {row_shape}"
+    return f"{'binary' if dtype in MEDIA else dtype} {row_shape}"
+
+
+def metadata_of(input: Input, options: dict[str, Any]) -> dict[str, str]:
+    """The input's own. A table has that of its first part."""
+    return File(input.parts[0][0] if input.parts else input.path, **options).metadata
+
+
+def with_metadata(options: dict[str, Any], labels: Labels) -> dict[str, Any]:
+    """The options for writing, with the metadata of the files that were read."""
+    return options | {"metadata": labels.metadata | dict(options.get("metadata") or {})}
+
+
+def labels_of(tensors: list[Tensor], metadata: dict[str, str]) -> Labels:
+    """Of one input. Its tensors may repeat the file's metadata."""
+    columns = {}
+    for tensor in tensors:
+        own = dict(tensor.metadata.items() - metadata.items())
+        columns[name_of(tensor)] = Column(tensor.dtype, tensor.dim_names, own, kind_of(tensor))
+    return Labels(columns, metadata)
+
+
+def merged(first: Labels, other: Labels, path: str) -> Labels:
+    """What holds for the rows of two inputs that have the same columns, by the rules of a join."""
+    columns = {}
+    for name, a in first.columns.items():
+        b = other.columns[name]
+        if a.dim_names != b.dim_names and any(a.dim_names + b.dim_names):
+            raise Error(f"{path}: {name!r} has the axes {b.dim_names}, and before it {a.dim_names}")
+        dtype = a.dtype if a.dtype == b.dtype else None
+        columns[name] = a._replace(dtype=dtype, metadata=common(a.metadata, b.metadata))
+    return Labels(columns, common(first.metadata, other.metadata))
+
+
+def common(a: dict[str, str], b: dict[str, str]) -> dict[str, str]:
+    if keys := sorted({key for key, _ in a.items() ^ b.items()}):
+        warnings.warn(f"metadata in which the inputs differ is left out: {keys}", Notice, 2)
+    return dict(a.items() & b.items())
+
+
+def to_block(tensors: dict[str, Tensor], columns: dict[str, Column]) -> pa.Table:
+    arrays = {name: to_array(widened(tensors[name])) for name in columns}
+    fields = [
+        pa.field(name, arrays[name].type, metadata={LABELS: json.dumps(column)})
+        for name, column in columns.items()
+    ]
+    return pa.table(list(arrays.values()), schema=pa.schema(fields))
+
+
+def to_array(tensor: Tensor) -> Any:
+    if len(tensor.shape) > 1 and tensor.dtype in AS_THEY_ARE and 0 not in tensor.shape:
+        return ArrowTensorArray.from_numpy(tensor.numpy())
+    return pa.table(to_arrow(tensor, rows="first-axis", columns="list")).column(0)
+
+
+def is_widened(column: Column | None) -> bool:
+    return column is not None and column.dtype not in {None, "string", "binary", *AS_THEY_ARE}
+
+
+def from_block(block: pa.Table, columns: dict[str, Column], options: dict[str, Any]) -> Batch:
+    """Each column's tensor, with what it was read from if it still is that."""
+    marked = (field for field in block.schema if LABELS.encode() in (field.metadata or {}))
+    columns = columns | {f.name: Column(*json.loads(f.metadata[LABELS.encode()])) for f in marked}
+    try:
+        tensors = from_arrow(block, **options)
+    except Error as error:
+        if "ragged=" in str(error).removeprefix(error.reason):
+            raise Error(f"{error.reason}; pad the rows to one length", error.kind) from None
+        raise
+    found = [(tensor, columns.get(name_of(tensor))) for tensor in tensors]
+    return [(one, was if was and was.kind == kind_of(one) else None) for one, was in found]
+
+
+def narrow_columns(batches: list[Batch], but: set[str]) -> set[str]:
+    """Gives each widened column its first dtype, if that holds all its rows, and tells which."""
+    places = defaultdict(list)
+    for batch in batches:
+        for position, (tensor, _) in enumerate(batch):
+            places[name_of(tensor)].append((batch, position))
+    names = set()
+    for name in places.keys() - but:
+        parts = [in_first_dtype(*batch[position]) for batch, position in places[name]]
+        narrow = [part for part in parts if part is not None]
+        if len(narrow) == len(parts) and len({part.dtype for part in narrow}) == 1:
+            names.add(name)
+            for (batch, position), part in zip(places[name], narrow, strict=True):
+                batch[position] = part, batch[position][1]
+    return names
+
+
+def in_first_dtype(tensor: Tensor, column: Column | None) -> Tensor | None:
+    """None unless the column was widened, and that dtype still holds its values."""
+    if not (column and column.dtype and is_widened(column)):
+        return None
+    back = (as_media if column.dtype in MEDIA else narrowed)(tensor, column.dtype)
+    return None if back is None else Tensor(back, name=tensor.name, metadata=tensor.metadata)
+
+
+def with_labels(tensor: Tensor, column: Column | None) -> Tensor:
+    if column is None:
+        return tensor
+    # Complex numbers that stay pairs have one more axis.
+    names = column.dim_names + [None] * (len(tensor.shape) - len(column.dim_names))
+    metadata = column.metadata | tensor.metadata
+    return Tensor(tensor, dim_names=names if any(names) else None, metadata=metadata)
+
+
+def as_media(binary: Tensor, dtype: str) -> Tensor | None:
+    """Ray has media as Arrow stores it: the bytes of a tag and a payload."""
+    table = pa.table(to_arrow(binary, rows="first-axis", columns="list"))
+    field = table.field(0).with_metadata({"tensorwire:dtype": dtype})
+    try:
+        return from_arrow(pa.table(table.columns, schema=pa.schema([field])))[0]
+    except Error:
+        return None
