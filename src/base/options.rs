@@ -101,7 +101,6 @@ pub(crate) enum Nulls {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SelectBy {
     NameElseIndex,
-    #[cfg_attr(not(feature = "files"), expect(dead_code))]
     Name,
     Index,
 }
