@@ -5,6 +5,7 @@ mod concatenation;
 mod joined;
 mod picked;
 mod rearranged;
+mod shared;
 mod source;
 
 use std::fmt;
@@ -16,6 +17,7 @@ pub(crate) use backing::{Packed, Unpack, offsets_len, unpack_offsets};
 pub(crate) use concatenation::{Concatenation, MAX_LOOSE_TENSORS};
 pub(crate) use joined::JoinedCursor;
 pub(crate) use rearranged::spooled_variable;
+use shared::Shared;
 pub(crate) use source::*;
 
 use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result};
@@ -44,6 +46,7 @@ pub struct LazyTensor<'a> {
     entry: Entry,
     backing: Backing<'a>,
     start: usize,
+    shared: Option<Arc<Shared>>,
     origin: Option<Arc<Origin>>,
     parallel: bool,
 }
@@ -169,13 +172,19 @@ impl<'a> LazyTensor<'a> {
     }
 
     fn new(entry: Entry, backing: Backing<'a>) -> Self {
-        Self { entry, backing, start: 0, origin: None, parallel: false }
+        Self { entry, backing, start: 0, shared: None, origin: None, parallel: false }
     }
 
     /// The same elements under another entry, whose span lies `offset` bytes into this one's.
     pub(crate) fn viewed(&self, entry: Entry, offset: usize) -> Self {
-        let (backing, origin) = (self.backing.clone(), self.origin.clone());
-        Self { entry, backing, start: self.start + offset, origin, parallel: self.parallel }
+        Self {
+            entry,
+            backing: self.backing.clone(),
+            start: self.start + offset,
+            shared: self.shared.clone(),
+            origin: self.origin.clone(),
+            parallel: self.parallel,
+        }
     }
 
     /// As [`viewed`](Self::viewed), but a source of chunks is then asked only for the view.
@@ -186,7 +195,7 @@ impl<'a> LazyTensor<'a> {
         };
         entry.layout = entry.layout.gathered();
         let backing = Backing::Computed(source, entry.layout.span());
-        Self { entry, backing, start: 0, origin: self.origin.clone(), parallel: self.parallel }
+        Self { origin: self.origin.clone(), parallel: self.parallel, ..Self::new(entry, backing) }
     }
 
     fn chunked(&self) -> Option<&dyn Chunked> {
@@ -337,9 +346,11 @@ impl<'a> LazyTensor<'a> {
             return self.flat_cursor();
         }
         let (dtype, layout) = (self.dtype(), self.layout().clone());
-        if let Some(Payload::Fixed(storage)) =
-            self.backing.ready(dtype, self.span()).as_ref().map(Elements::payload)
-        {
+        let in_memory = match self.backing.ready(dtype, self.span()) {
+            None => self.copied_span().map_err(|error| self.locate(error))?,
+            ready => ready,
+        };
+        if let Some(Payload::Fixed(storage)) = in_memory.as_ref().map(Elements::payload) {
             return Ok(rearranged::gathering(storage.clone(), layout, self.parallel));
         }
         let picking = || {
@@ -370,6 +381,9 @@ impl<'a> LazyTensor<'a> {
 
     /// Gives the elements of the span, as they lie.
     pub(crate) fn flat_cursor(&self) -> Result<Box<dyn Cursor + '_>> {
+        if let Some(elements) = self.copied_span().map_err(|error| self.locate(error))? {
+            return Ok(over(self.layout().width(), elements));
+        }
         self.verify_if_partial()?;
         self.unverified_cursor()
     }

@@ -14,9 +14,7 @@ const WINDOW_BYTES: usize = 32 << 20;
 const BLOCK_BYTES: usize = 4 << 20;
 /// The memory that a cursor takes at most.
 pub(super) const CURSOR_BYTES: usize = WINDOW_BYTES + BLOCK_BYTES;
-/// Reading through a gap of this size is quicker than a second read.
-const MAX_GAP_BYTES: usize = 1024;
-/// One read takes about as long as copying this many bytes.
+/// One read takes about as long as copying this many bytes, so a shorter gap is read through.
 const READ_COST: usize = 4096;
 /// Copying a span to a temporary file, and mapping that, costs about this many copies of it.
 const SPOOLING_COST: usize = 8;
@@ -42,7 +40,7 @@ impl Runs {
         let (mut outer_shape, mut outer_strides) = (PerAxis::new(), PerAxis::new());
         for axis in axes {
             let step = strides[axis].unsigned_abs();
-            if count == 1 && step <= len + MAX_GAP_BYTES {
+            if count == 1 && step <= len + READ_COST {
                 len += (shape[axis] - 1) * step;
                 continue;
             }
@@ -74,31 +72,46 @@ impl Runs {
     }
 }
 
-/// The most elements of a window whose runs fit their buffer, unless reading by runs would cost more
-/// than spooling. It does where each window needs a few bytes of every part of the file.
-fn window_len(layout: &Layout, is_remote: bool) -> Result<Option<usize>> {
-    let mut len = WINDOW_BYTES / layout.width();
-    loop {
-        let runs = Runs::of(&layout.window(0, len, usize::MAX)?.layout)?;
-        if runs.packed.span() <= WINDOW_BYTES {
-            let windows = layout.element_count().div_ceil(runs.packed.element_count());
-            let (bytes, reads) = (runs.packed.span(), runs.starts.element_count());
-            // Near runs of a remote file are fetched with their gaps, and spooling is cheap beside that.
-            let (cost, spooling) = match is_remote {
-                true => (
-                    bytes
-                        .saturating_add(reads.saturating_mul(NEAR_BYTES as usize))
-                        .min(runs.starts.span() + runs.len),
-                    2,
-                ),
-                false => (bytes + reads * READ_COST, SPOOLING_COST),
-            };
-            return Ok((cost.saturating_mul(windows)
-                <= layout.span().max(READ_COST).saturating_mul(spooling))
-            .then_some(len));
-        }
-        len /= 2;
+/// How a layout is read by its runs.
+struct Plan {
+    /// The most elements of a window whose runs fit their buffer.
+    window_len: usize,
+    /// As a number of bytes copied. It is large where each window needs a few bytes of every part of
+    /// the file.
+    cost: usize,
+}
+
+impl Plan {
+    fn of(layout: &Layout, is_remote: bool) -> Result<Self> {
+        let mut window_len = WINDOW_BYTES / layout.width();
+        let runs = loop {
+            let runs = Runs::of(&layout.window(0, window_len, usize::MAX)?.layout)?;
+            if runs.packed.span() <= WINDOW_BYTES {
+                break runs;
+            }
+            window_len /= 2;
+        };
+        let (bytes, reads) = (runs.packed.span(), runs.starts.element_count());
+        let window_cost = if is_remote {
+            // Near runs of a remote file are fetched with their gaps.
+            let with_gaps = bytes.saturating_add(reads.saturating_mul(NEAR_BYTES as usize));
+            with_gaps.min(runs.starts.span() + runs.len)
+        } else {
+            bytes.saturating_add(reads.saturating_mul(READ_COST))
+        };
+        let windows = layout.element_count().div_ceil(runs.packed.element_count());
+        Ok(Self { window_len, cost: window_cost.saturating_mul(windows) })
     }
+}
+
+/// What it costs to spool this many bytes. That is little beside fetching remote ones.
+pub(super) fn spooling_cost(bytes: usize, is_remote: bool) -> usize {
+    bytes.max(READ_COST).saturating_mul(if is_remote { 2 } else { SPOOLING_COST })
+}
+
+/// What it costs to read a layout's elements in the cheaper of the two ways.
+pub(super) fn cost(layout: &Layout, is_remote: bool) -> Result<usize> {
+    Ok(Plan::of(layout, is_remote)?.cost.min(spooling_cost(layout.span(), is_remote)))
 }
 
 /// `span` is that of the layout, which has elements. It gives `None` if they are better spooled.
@@ -108,7 +121,10 @@ pub(super) fn picking<'s>(
     dtype: DType,
     parallel: bool,
 ) -> Result<Option<Box<dyn Cursor + 's>>> {
-    let Some(window_len) = window_len(&layout, span.is_remote())? else { return Ok(None) };
+    let Plan { window_len, cost } = Plan::of(&layout, span.is_remote())?;
+    if cost > spooling_cost(layout.span(), span.is_remote()) {
+        return Ok(None);
+    }
     // The position of the first element that the runs hold, and the layout of all in them.
     let (mut runs_bytes, mut current) = (Vec::new(), None::<(usize, Layout)>);
     Ok(Some(filling(layout.width(), move |wanted, block| {
