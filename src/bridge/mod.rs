@@ -26,7 +26,7 @@
 //! [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
 #![cfg_attr(not(test), warn(clippy::indexing_slicing))]
 
-#[cfg(any(feature = "npy", feature = "pytorch", feature = "raw"))]
+#[cfg(any(feature = "npy", feature = "raw"))]
 mod array_data;
 #[cfg(feature = "arrow-60-core")]
 mod arrow;
@@ -61,6 +61,7 @@ pub mod pytorch;
 pub mod raw;
 #[cfg(any(feature = "json", feature = "serde"))]
 mod readable;
+mod repeated;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 #[cfg(feature = "serde")]

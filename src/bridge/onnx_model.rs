@@ -1,16 +1,15 @@
 //! The weights of an ONNX model. The format is only read.
 //!
-//! Its tensors are the graph's initializers, then the values of its Constant nodes under the name of
-//! their output, and then the same of its subgraphs, its training graphs and its functions.
-//! The rest is passed over without
-//! being decoded. Raw data shares the input's bytes. External data is read only where the model is
-//! opened by its path.
+//! Its tensors are the graph's initializers; then what its nodes hold, which is the value of a Constant
+//! under the name of its output, and any other tensor as `OUTPUT.ATTRIBUTE`; and then the same of its
+//! subgraphs, its training graphs and its functions. The rest is passed over without being decoded.
+//! Raw data shares the input's bytes. External data is read only where the model is opened by its path.
 
 use super::onnx::attribute::AttributeValues;
 use super::onnx::external::External;
-use super::onnx::fields::{DELIMITED, ProtoFields};
+use super::onnx::fields::{DELIMITED, KnownFields, ProtoFields};
 use super::onnx::read;
-use crate::base::{Limits, Result, error, push, to_usize};
+use crate::base::{Limits, Result, WarningKind, Warnings, error, push, to_usize};
 use crate::codec::{Container, Count, Holds, Input, Listing, Member, Reading, Spec, verbs};
 use crate::store::Region;
 
@@ -27,12 +26,20 @@ verbs!();
 
 const MAX_DEPTH: usize = 32;
 
+const MODEL_FIELDS: KnownFields =
+    KnownFields { single: &[1, 2, 3, 4, 5, 6, 7], repeated: &[8, 14, 20, 25, 26] };
+const GRAPH_FIELDS: KnownFields =
+    KnownFields { single: &[2, 10], repeated: &[1, 5, 11, 12, 13, 14, 15, 16] };
+
 const MODEL_GRAPH: usize = 7;
 const MODEL_TRAINING_INFO: usize = 20;
 /// The graphs `initialization` and `algorithm`.
 const TRAINING_GRAPHS: &[usize] = &[1, 2];
 const MODEL_FUNCTIONS: usize = 25;
+const FUNCTION_NAME: usize = 1;
 const FUNCTION_NODE: usize = 7;
+/// The attributes that have a default.
+const FUNCTION_ATTRIBUTE: usize = 11;
 const GRAPH_NODE: usize = 1;
 const GRAPH_INITIALIZER: usize = 5;
 const GRAPH_SPARSE_INITIALIZER: usize = 15;
@@ -43,9 +50,11 @@ const NODE_ATTRIBUTE: usize = 5;
 const NODE_DOMAIN: usize = 7;
 const ATTRIBUTE_NAME: usize = 1;
 const ATTRIBUTE_TENSOR: usize = 5;
-const ATTRIBUTE_GRAPH: usize = 6;
-const ATTRIBUTE_GRAPHS: usize = 11;
-const ATTRIBUTE_SPARSE_TENSOR: usize = 22;
+const ATTRIBUTE_TENSORS: usize = 10;
+const ATTRIBUTE_GRAPHS: &[usize] = &[6, 11];
+const ATTRIBUTE_SPARSE_TENSORS: &[usize] = &[22, 23];
+/// Within a function, the name of the caller's attribute that this one stands for.
+const ATTRIBUTE_REFERENCE: usize = 21;
 
 fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let (mut external, model) = (External::new(input.location.clone()), input.into_rest()?);
@@ -54,15 +63,17 @@ fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
         messages: Vec::new(),
         limits: reading.options.limits,
         header_bytes: 0,
+        warnings: &mut reading.warnings,
     };
     if last(&model, MODEL_GRAPH)?.is_none() {
         return Err(error!(Malformed, "this is no ONNX model: it has no graph"));
     }
-    each(&model, &[MODEL_GRAPH], |_, graph| walk.graph(&graph, 0))?;
-    each(&model, &[MODEL_TRAINING_INFO], |_, info| {
-        each(&info, TRAINING_GRAPHS, |_, graph| walk.graph(&graph, 0))
+    walk.check_fields(&model, &MODEL_FIELDS, "the model")?;
+    each(&model, &[MODEL_GRAPH], |graph| walk.graph(&graph, 0))?;
+    each(&model, &[MODEL_TRAINING_INFO], |info| {
+        each(&info, TRAINING_GRAPHS, |graph| walk.graph(&graph, 0))
     })?;
-    each(&model, &[MODEL_FUNCTIONS], |_, function| walk.nodes(&function, FUNCTION_NODE, 0))?;
+    each(&model, &[MODEL_FUNCTIONS], |function| walk.function(&function))?;
     let ModelWalk { members, messages, .. } = walk;
     Ok(Container::new(Listing::new(members.clone(), move |index, reading| {
         let (stored, member) =
@@ -84,22 +95,24 @@ enum Stored<'a> {
     Sparse,
 }
 
-struct ModelWalk<'a> {
+struct ModelWalk<'w, 'a> {
     members: Vec<Member>,
     messages: Vec<Stored<'a>>,
     limits: Limits,
     header_bytes: usize,
+    warnings: &'w mut Warnings,
 }
 
-impl<'a> ModelWalk<'a> {
+impl<'a> ModelWalk<'_, 'a> {
     fn graph(&mut self, graph: &Region<'a>, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(error!(LimitExceeded, "the graphs are nested more than {MAX_DEPTH} deep"));
         }
-        each(graph, &[GRAPH_INITIALIZER], |_, tensor| {
+        self.check_fields(graph, &GRAPH_FIELDS, "a graph")?;
+        each(graph, &[GRAPH_INITIALIZER], |tensor| {
             self.add(read::name(&tensor, &self.limits)?, Stored::Tensor(tensor))
         })?;
-        each(graph, &[GRAPH_SPARSE_INITIALIZER], |_, sparse| {
+        each(graph, &[GRAPH_SPARSE_INITIALIZER], |sparse| {
             let name =
                 last(&sparse, SPARSE_VALUES)?.map(|values| read::name(&values, &self.limits));
             self.add(name.transpose()?.flatten(), Stored::Sparse)
@@ -107,54 +120,92 @@ impl<'a> ModelWalk<'a> {
         self.nodes(graph, GRAPH_NODE, depth)
     }
 
+    fn function(&mut self, function: &Region<'a>) -> Result<()> {
+        let name = self.text(function, FUNCTION_NAME)?;
+        each(function, &[FUNCTION_ATTRIBUTE], |attribute| {
+            self.count(name.len())?;
+            self.tensors_of(
+                &attribute,
+                &format!("{name}.{}", self.text(&attribute, ATTRIBUTE_NAME)?),
+            )?;
+            each(&attribute, ATTRIBUTE_GRAPHS, |graph| self.graph(&graph, 1))
+        })?;
+        self.nodes(function, FUNCTION_NODE, 0)
+    }
+
     fn nodes(&mut self, parent: &Region<'a>, number: usize, depth: usize) -> Result<()> {
-        each(parent, &[number], |_, node| self.constant(&node))?;
-        each(parent, &[number], |_, node| {
-            each(&node, &[NODE_ATTRIBUTE], |_, attribute| {
-                each(&attribute, &[ATTRIBUTE_GRAPH, ATTRIBUTE_GRAPHS], |_, graph| {
-                    self.graph(&graph, depth + 1)
-                })
+        each(parent, &[number], |node| self.node(&node))?;
+        each(parent, &[number], |node| {
+            each(&node, &[NODE_ATTRIBUTE], |attribute| {
+                each(&attribute, ATTRIBUTE_GRAPHS, |graph| self.graph(&graph, depth + 1))
             })
         })
     }
 
-    fn constant(&mut self, node: &Region<'a>) -> Result<()> {
-        if self.text(node, NODE_OP_TYPE)? != "Constant"
-            || !["", "ai.onnx"].contains(&self.text(node, NODE_DOMAIN)?.as_str())
-        {
+    fn node(&mut self, node: &Region<'a>) -> Result<()> {
+        if last(node, NODE_ATTRIBUTE)?.is_none() {
             return Ok(());
         }
-        let name = self.text(node, NODE_OUTPUT)?;
-        each(node, &[NODE_ATTRIBUTE], |_, attribute| {
-            match self.text(&attribute, ATTRIBUTE_NAME)?.as_str() {
-                "value" | "sparse_value" => each(
-                    &attribute,
-                    &[ATTRIBUTE_TENSOR, ATTRIBUTE_SPARSE_TENSOR],
-                    |number, tensor| {
-                        self.add(
-                            Some(name.clone()),
-                            if number == ATTRIBUTE_TENSOR {
-                                Stored::Tensor(tensor)
-                            } else {
-                                Stored::Sparse
-                            },
-                        )
-                    },
-                ),
-                other => match AttributeValues::of_attribute(other) {
-                    Some(values) => {
-                        self.add(Some(name.clone()), Stored::Attribute(attribute, values))
-                    }
-                    None => Ok(()),
-                },
+        let (domain, operator) = (self.text(node, NODE_DOMAIN)?, self.text(node, NODE_OP_TYPE)?);
+        let is_standard = ["", "ai.onnx"].contains(&domain.as_str());
+        // Its tensor is the one number to fill with, and so a setting like any other operator's.
+        if is_standard && operator == "ConstantOfShape" {
+            return Ok(());
+        }
+        let is_constant = is_standard && operator == "Constant";
+        let output = self.text(node, NODE_OUTPUT)?;
+        each(node, &[NODE_ATTRIBUTE], |attribute| {
+            if !self.text(&attribute, ATTRIBUTE_REFERENCE)?.is_empty() {
+                return Ok(());
+            }
+            let own = self.text(&attribute, ATTRIBUTE_NAME)?;
+            let values = match domain.as_str() {
+                _ if is_constant => AttributeValues::of_attribute(&own),
+                // The operators of classical models keep their weights as lists.
+                "ai.onnx.ml" => AttributeValues::of_list(&attribute)?,
+                _ => None,
+            };
+            // Any number of attributes may repeat one long name.
+            self.count(output.len())?;
+            let name = if is_constant { output.clone() } else { format!("{output}.{own}") };
+            match values {
+                Some(values) => self.add(Some(name), Stored::Attribute(attribute, values)),
+                None => self.tensors_of(&attribute, &name),
             }
         })
     }
 
+    /// Those of a list get their index too.
+    fn tensors_of(&mut self, attribute: &Region<'a>, name: &str) -> Result<()> {
+        each(attribute, &[ATTRIBUTE_TENSOR], |tensor| {
+            self.add(Some(name.into()), Stored::Tensor(tensor))
+        })?;
+        let mut indexes = 0..;
+        each(attribute, &[ATTRIBUTE_TENSORS], |tensor| {
+            self.add(indexes.next().map(|index| format!("{name}.{index}")), Stored::Tensor(tensor))
+        })?;
+        each(attribute, ATTRIBUTE_SPARSE_TENSORS, |_| self.add(Some(name.into()), Stored::Sparse))
+    }
+
+    /// A later version of ONNX may keep tensors in a new field.
+    fn check_fields(
+        &mut self,
+        message: &Region<'_>,
+        known: &KnownFields,
+        what: &str,
+    ) -> Result<()> {
+        let unknown = known.check(message)?.map(|number| format!("the field {number} of {what}"));
+        self.warnings.add_about(WarningKind::PartLeftOut, unknown);
+        Ok(())
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<()> {
+        self.header_bytes = self.header_bytes.saturating_add(bytes);
+        self.limits.check_tensor_list(self.header_bytes)
+    }
+
     fn add(&mut self, name: Option<String>, message: Stored<'a>) -> Result<()> {
-        self.header_bytes +=
-            size_of::<(Member, Stored<'_>)>() + name.as_ref().map_or(0, String::len);
-        self.limits.check_tensor_list(self.header_bytes)?;
+        self.count(size_of::<(Member, Stored<'_>)>() + name.as_ref().map_or(0, String::len))?;
         push(&mut self.members, Member::tensor(name.as_deref()))?;
         push(&mut self.messages, message)
     }
@@ -170,12 +221,12 @@ impl<'a> ModelWalk<'a> {
 fn each<'a>(
     message: &Region<'a>,
     numbers: &[usize],
-    mut visit: impl FnMut(usize, Region<'a>) -> Result<()>,
+    mut visit: impl FnMut(Region<'a>) -> Result<()>,
 ) -> Result<()> {
     let mut fields = ProtoFields::of(message)?;
     while let Some(field) = fields.next()? {
         if numbers.contains(&field.number) && field.wire_type == DELIMITED {
-            visit(field.number, message.slice(field.value.start, field.value.len())?)?;
+            visit(message.slice(field.value.start, field.value.len())?)?;
         }
     }
     Ok(())
@@ -183,7 +234,7 @@ fn each<'a>(
 
 fn last<'a>(message: &Region<'a>, number: usize) -> Result<Option<Region<'a>>> {
     let mut found = None;
-    each(message, &[number], |_, value| {
+    each(message, &[number], |value| {
         found = Some(value);
         Ok(())
     })?;

@@ -53,6 +53,49 @@ fn a_model_gives_its_initializers_its_constants_and_then_its_subgraphs() {
 }
 
 #[test]
+fn a_model_gives_the_tensors_of_any_operator() -> Result<()> {
+    let proto = encode(Format::Onnx, &[sample(DType::F32)]);
+    let attribute = |name: &str, value: &[u8]| [&field(1, name.as_bytes()), value].concat();
+    let node = |domain: &str, operator: &str, attribute: Vec<u8>| {
+        let names = [(2, "y"), (4, operator), (7, domain)];
+        let names = names.map(|(number, name)| field(number, name.as_bytes())).concat();
+        [names, field(5, &attribute)].concat()
+    };
+    let (tensor, floats) = (field(5, &proto), field(7, &0.5f32.to_le_bytes()));
+    let nodes = [
+        node("own", "Lookup", attribute("table", &tensor)),
+        node("own", "Lookup", attribute("tables", &field(10, &proto).repeat(2))),
+        node("ai.onnx.ml", "LinearRegressor", attribute("coefficients", &floats)),
+        node("", "ConstantOfShape", attribute("value", &tensor)),
+        node("", "Upsample", attribute("scales", &floats)),
+    ];
+    // This Constant has the value that the function's caller gives it.
+    let given = node("", "Constant", attribute("value_float", &field(21, b"alpha")));
+    let function = [field(1, b"f"), field(7, &given), field(11, &attribute("bias", &tensor))];
+    let graph = nodes.map(|node| field(1, &node)).concat();
+    let model = [field(7, &graph), field(25, &function.concat()), field(99, b"new")].concat();
+
+    let mut file = OpenOptions::new().format(Format::OnnxModel).open_bytes(&model)?;
+    let tensors = file.load()?;
+    let names = Vec::from_iter(tensors.iter().filter_map(Tensor::name));
+    assert_eq!(names, ["y.table", "y.tables.0", "y.tables.1", "y.coefficients", "f.bias"]);
+    assert_eq!(tensors[3].to_vec::<f32>()?, [0.5]);
+    assert_eq!(file.warnings()[0].subjects(), ["the field 99 of the model"]);
+    Ok(())
+}
+
+#[test]
+fn a_tensor_has_its_elements_in_one_known_place() {
+    let refused =
+        |bytes: Vec<u8>, kind, words| assert_refused(Format::Onnx.decode(bytes), kind, words);
+    let inline = [external(&[("location", "a")]), field(9, &[1, 2])].concat();
+    refused(inline, ErrorKind::Malformed, "both external data and raw_data");
+    refused(external(&[("location", "a"), ("location", "b")]), ErrorKind::Malformed, "twice");
+    refused(external(&[("location", "a"), ("codec", "lz4")]), ErrorKind::Unsupported, "\"codec\"");
+    refused(vec![0x10, 2, 0x70, 2, 0x4a, 1, 7], ErrorKind::Unsupported, "data_location 2");
+}
+
+#[test]
 fn external_data_stays_within_its_folder_and_its_file() {
     let outer = TempDir::new().unwrap();
     let folder = outer.path().join("model");

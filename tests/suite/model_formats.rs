@@ -10,13 +10,14 @@ use tensorwire::*;
 
 use crate::support::*;
 
-const FILES: [(Format, &str); 6] = [
+const FILES: [(Format, &str); 7] = [
     (Format::Pytorch, "samples/checkpoint.pt"),
     (Format::Pytorch, "tests/fixtures/torch-legacy.pt"),
     (Format::Pytorch, "tests/fixtures/torch-unchecked.pt"),
     (Format::Gguf, "samples/model-q4.gguf"),
     (Format::Tflite, "tests/fixtures/litert.tflite"),
     (Format::Executorch, "tests/fixtures/executorch.ptd"),
+    (Format::Pytorch, "tests/fixtures/torch-module.pt"),
 ];
 
 fn load(path: &str, options: DecodeOptions) -> Result<Vec<Tensor<'static>>> {
@@ -88,11 +89,12 @@ fn damage_is_refused_or_leaves_sound_tensors() {
     }
 }
 
+const LEGACY_HEAD: &[u8; 19] = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.N.N.";
+
 /// A file of the form from before 1.6, whose object `rest` builds on a scalar that is in memo 0.
 fn pickled(rest: &[u8]) -> Vec<u8> {
-    let head = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.N.N.";
     let scalar = b"ctorch._utils\n_rebuild_tensor\n((U\x07storagectorch\nByteStorage\nU\x010NK\x01tQK\0))tRq\0";
-    [head, &scalar[..], rest, b".U\x010\x85.\x01\0\0\0\0\0\0\0\x2a"].concat()
+    [LEGACY_HEAD, &scalar[..], rest, b".U\x010\x85.\x01\0\0\0\0\0\0\0\x2a"].concat()
 }
 
 #[test]
@@ -116,7 +118,33 @@ fn a_pickle_takes_no_more_than_its_limits() {
     assert_eq!(read(&Vec::from_iter(lists.chain(filled))).unwrap().len(), 30);
 }
 
-struct Counting(bytes::Bytes, AtomicUsize);
+#[test]
+fn a_tensor_is_listed_under_a_name_of_its_own_or_refused() {
+    let read = |rest: &[u8]| decode(Format::Pytorch, pickled(rest));
+    // A float, bytes, and a tuple of a bool and None.
+    let keyed = read(b"0}(G\x3f\xe0\0\0\0\0\0\0h\0C\x01bh\0\x88N\x86h\0u").unwrap();
+    assert_eq!(names(&keyed), "0.5 b True.None");
+    assert_refused(read(b"0}(K\x01h\0U\x011h\0u"), ErrorKind::Unsupported, "the same name");
+    assert_refused(read(b"0}C\x01\xffh\0s"), ErrorKind::Unsupported, "no spelling");
+    assert_refused(read(b"0N"), ErrorKind::Unsupported, "no path leads to");
+    // A key that doubles a hundred times over.
+    let doubling = [b"0}N", &b"2\x86".repeat(100)[..], b"h\0s"].concat();
+    assert_refused(read(&doubling), ErrorKind::Unsupported, "no spelling");
+}
+
+#[test]
+fn a_module_and_numpy_s_arrays_have_their_names_and_values() -> Result<()> {
+    let mut file = OpenOptions::new().open_bytes(project_file(FILES[6].1))?;
+    let tensors = file.load()?;
+    assert_eq!(names(&tensors), "model.weight 2 0");
+    assert_eq!(tensors[1], counting(DType::F32, &[2, 3]));
+    assert_eq!(tensors[2], Tensor::try_from(array![-1i16, 200])?);
+    assert_eq!(file.warnings().kinds(), [WarningKind::TensorLeftOut, WarningKind::ValueLeftOut]);
+    Ok(())
+}
+
+/// A blob that counts the bytes that are read, and the reads.
+struct Counting(bytes::Bytes, AtomicUsize, AtomicUsize);
 
 impl Blob for Counting {
     fn len(&self) -> u64 {
@@ -125,6 +153,7 @@ impl Blob for Counting {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> std::io::Result<()> {
         self.1.fetch_add(into.len(), Ordering::Relaxed);
+        self.2.fetch_add(1, Ordering::Relaxed);
         self.0.read_at(offset, into)
     }
 }
@@ -134,11 +163,44 @@ fn a_listing_reads_only_headers_and_a_tensor_only_its_own_bytes() -> Result<()> 
     let tensor = |index| counting(DType::I32, &[1 << 16]).with_name(format!("w{index}"));
     for format in [Format::Pytorch, Format::Executorch] {
         let file = encode(format, &Vec::from_iter((0..30).map(tensor)));
-        let blob = Arc::new(Counting(file.into(), AtomicUsize::new(0)));
+        let blob = Arc::new(Counting(file.into(), AtomicUsize::new(0), AtomicUsize::new(0)));
         let tensors = OpenOptions::new().open_blob(blob.clone())?.collect::<Result<Vec<_>>>()?;
         assert!(blob.1.swap(0, Ordering::Relaxed) < 64 << 10, "{format}");
         assert_eq!(tensors[7].load()?, tensor(7));
         assert!(blob.1.load(Ordering::Relaxed) < (1 << 18) + 100, "{format}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_columns_of_one_storage_cost_a_few_readings_of_it() -> Result<()> {
+    const ROWS: usize = 100;
+    for columns in [1200usize, 6000] {
+        let int = |int: usize| [&b"J"[..], &(int as u32).to_le_bytes()].concat();
+        let storage =
+            [b"(U\x07storagectorch\nByteStorage\nU\x010N", &int(ROWS * columns)[..], b"tQ"];
+        let column = |at| {
+            let place = [int(at), int(ROWS), vec![0x85], int(columns), vec![0x85]].concat();
+            [b"ctorch._utils\n_rebuild_tensor\n(", &storage.concat()[..], &place, b"tR"].concat()
+        };
+        let elements = Vec::from_iter((0..ROWS * columns).map(|at| (at % 251) as u8));
+        let file = [
+            &LEGACY_HEAD[..],
+            b"(",
+            &Vec::from_iter((0..300).flat_map(column)),
+            b"l.U\x010\x85.",
+            &(elements.len() as u64).to_le_bytes(),
+            &elements,
+        ];
+        let blob =
+            Arc::new(Counting(file.concat().into(), AtomicUsize::new(0), AtomicUsize::new(0)));
+        let tensors = OpenOptions::new().open_blob(blob.clone())?.load()?;
+        assert_eq!(tensors.len(), 300);
+        for (at, tensor) in tensors.iter().enumerate() {
+            assert!(tensor.to_vec::<u8>()?.iter().eq(elements[at..].iter().step_by(columns)));
+        }
+        assert!(blob.1.load(Ordering::Relaxed) < 12 * elements.len());
+        assert!(blob.2.load(Ordering::Relaxed) < 15 * ROWS);
     }
     Ok(())
 }

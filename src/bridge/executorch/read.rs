@@ -1,10 +1,12 @@
 //! From a file's list to lazy tensors.
 
+use std::collections::HashSet;
+
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::{DTYPES, HEADER_LEN, HEADER_MAGIC, IDENTIFIER, fb};
-use crate::base::{Layout, Result, error, push, stated_shape};
-use crate::bridge::flatbuffers::table::{TableReader, Vector};
+use crate::base::{Layout, Quoted, Result, WarningKind, error, push, stated_shape};
+use crate::bridge::flatbuffers::table::{TableReader, Vector, unknown_field};
 use crate::codec::{Container, Input, Listing, Member, Reading, Untaken, no_member};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -23,6 +25,10 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     let file = input.into_rest()?;
     // A file without bytes of tensors may end before their padding.
     let data = file.slice(if data_len > 0 { data_start } else { 0 }, data_len)?;
+    let end = data_start.saturating_add(data_len);
+    if data_start > 0 && end < file.len() {
+        return Err(error!(Malformed, "bytes follow the last segment").at_byte(end));
+    }
     let mut reader = TableReader::new(file, reading.options.limits);
     let root = reader.follow(0)?;
     match reader.scalar(root, fb::FlatTensor::VT_VERSION, 4)? {
@@ -30,12 +36,16 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
         version => return Err(error!(Unsupported, "it has version {version}, and not 0")),
     }
     let segments = reader.vector_or_none(root, fb::FlatTensor::VT_SEGMENTS, 4)?;
-    let mut named = Vec::new();
+    let (mut named, mut used) = (Vec::new(), HashSet::new());
     for position in reader.vector_or_none(root, fb::FlatTensor::VT_NAMED, 4)?.positions(4) {
         reader.count(MEMBER_BYTES)?;
         let table = reader.follow(position)?;
         push(&mut named, (table, reader.text(table, fb::Named::VT_KEY)?))?;
+        used.insert(reader.scalar(table, fb::Named::VT_SEGMENT, 4)?);
     }
+    let unused = (0..segments.len).filter(|index| !used.contains(index));
+    let unused = unused.map(|index| format!("segment {index}"));
+    reading.warnings.add_about(WarningKind::PartLeftOut, unused);
     let members = named.iter().map(|(_, name)| Member::tensor(Some(name))).collect();
     let mut untaken = Untaken::of(&data);
     Ok(Container::new(Listing::new(members, move |index, reading| {
@@ -51,6 +61,10 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
                 entry.shape()
             ));
         }
+        if (need as u64) < have {
+            let spare = format!("{} bytes after {}", have - need as u64, Quoted(name));
+            reading.warnings.add_about(WarningKind::PartLeftOut, [spare]);
+        }
         untaken.take(need, 0, reading)?;
         Ok(LazyTensor::stored(entry, segment.slice(0, need)?)?.with_name(name))
     })))
@@ -60,6 +74,11 @@ fn entry(reader: &mut TableReader<'_>, named: u64) -> Result<Entry> {
     let table = reader.table(named, fb::Named::VT_LAYOUT)?.ok_or_else(|| {
         error!(Unsupported, "it is bytes of a backend's own, without a dtype or a shape")
     })?;
+    if reader.has_field_after(named, fb::Named::VT_LAYOUT)?
+        || reader.has_field_after(table, fb::Layout::VT_DIM_ORDER)?
+    {
+        return Err(unknown_field());
+    }
     let code = reader.scalar(table, fb::Layout::VT_SCALAR_TYPE, 1)? as i8;
     let dtype = DType::with_code(&code, DTYPES)
         .ok_or_else(|| error!(Unsupported, "ExecuTorch's type {code} is not supported"))?;

@@ -2,7 +2,9 @@
 
 use byteorder::{ByteOrder, LittleEndian};
 
+use super::types::stored_len;
 use crate::base::{Limits, PerAxis, Result, error, push, stated_shape, to_usize};
+use crate::bridge::repeated::{refuse_repeated, repeated};
 use crate::codec::Input;
 use crate::store::Region;
 use crate::tensor::Metadata;
@@ -47,10 +49,12 @@ impl<'a> Header<'a> {
         for _ in 0..key_count {
             let (key, kind) = (fields.name()?, fields.number(4)?);
             match fields.value(kind)? {
+                Some(_) if metadata.contains_key(&key) => return Err(repeated(&key)),
                 Some(value) => drop(metadata.insert(key, value)),
                 None => push(&mut left_out, key)?,
             }
         }
+        refuse_repeated(metadata.keys().chain(&left_out).map(String::as_str))?;
         for _ in 0..tensor_count {
             push(&mut tensors, fields.info()?)?;
         }
@@ -62,8 +66,29 @@ impl<'a> Header<'a> {
             alignment.ok_or_else(|| error!(Malformed, "its alignment is no power of two"))?;
         let mut input = fields.input;
         input.skip_up_to(input.position().wrapping_neg() % alignment)?;
-        Ok(Self { metadata, left_out, tensors, data: input.into_rest()? })
+        let (start, data) = (input.position(), input.into_rest()?);
+        if let Some(offset) = first_stray_byte(&tensors, data.len(), alignment) {
+            let error = error!(Malformed, "it has bytes that belong to no tensor");
+            return Err(error.at_byte(start + offset));
+        }
+        Ok(Self { metadata, left_out, tensors, data })
     }
+}
+
+/// The tensors must fill the data, but for the padding that aligns each.
+fn first_stray_byte(tensors: &[Info], data_len: u64, alignment: u64) -> Option<u64> {
+    let mut by_offset = Vec::from_iter(tensors);
+    by_offset.sort_by_key(|info| info.offset);
+    let mut end = 0u64;
+    for info in by_offset {
+        if info.offset > end && end < data_len {
+            return Some(end);
+        }
+        // Nothing tells where a tensor of an unknown type ends. It is refused when it is opened.
+        let own_end = info.offset.checked_add(stored_len(info.code, &info.shape)?)?;
+        end = end.max(own_end.checked_next_multiple_of(alignment)?);
+    }
+    (end < data_len).then_some(end)
 }
 
 struct Fields<'a> {

@@ -18,6 +18,13 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
     let first = Header::read(input, limits)?;
     let later = later_parts(&first, place, limits)?;
     reading.warnings.add_about(WarningKind::InputMetadataLeftOut, &first.left_out);
+    for part in &later {
+        let is_own = |(key, value): &(&String, &String)| {
+            !key.starts_with("split.") && first.metadata.get(*key) != Some(value)
+        };
+        let own = part.metadata.iter().filter(is_own).map(|(key, _)| key);
+        reading.warnings.add_about(WarningKind::InputMetadataLeftOut, own.chain(&part.left_out));
+    }
     // These keys would be wrong of any other file.
     let metadata = metadata_of(first.metadata.iter().filter(|(key, _)| !key.starts_with("split.")));
     let (mut tensors, mut files) = (Vec::new(), Vec::new());

@@ -18,6 +18,16 @@ pub(super) fn has_dtype(dtype: DType) -> bool {
     dtype.code_in(EXACT).is_some()
 }
 
+/// The bytes of a tensor of this type, if we know the type.
+pub(super) fn stored_len(code: u32, shape: &[usize]) -> Option<u64> {
+    let (elements, bytes) = match DType::with_code(&code, EXACT) {
+        Some(dtype) => (1, dtype.width()?),
+        None => quantized(code).map(|kind| (kind.elements, kind.bytes))?,
+    };
+    let count = shape.iter().try_fold(1u64, |count, len| count.checked_mul(*len as u64))?;
+    count.div_ceil(elements as u64).checked_mul(bytes as u64)
+}
+
 /// A type that stores its elements in blocks.
 pub(super) struct Quantized {
     pub name: &'static str,

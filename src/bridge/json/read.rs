@@ -3,6 +3,7 @@
 use super::lexer::{Lexer, check_text};
 use crate::base::{Limits, MAX_RANK, Quoted, Result, Storage, WarningKind, error};
 use crate::bridge::readable::{Builder, Fields, Guess, Token, plain_f32, plain_f64};
+use crate::bridge::repeated::repeated;
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -111,11 +112,7 @@ impl Object {
         let (mut seen, mut header_len) = (Vec::new(), 0);
         lexer.object(|lexer, key| {
             if seen.contains(&key) {
-                return Err(lexer.located(error!(
-                    Malformed,
-                    "the key {} comes twice",
-                    Quoted(&key)
-                )));
+                return Err(lexer.located(repeated(&key)));
             } else if key != "data" {
                 header_len += { *lexer }.skip()?.len();
                 reading.options.limits.check_header(header_len)?;
@@ -189,7 +186,7 @@ fn per_axis<'t, T>(
 fn metadata(lexer: &mut Lexer<'_>) -> Result<Metadata> {
     let mut metadata = Metadata::new();
     lexer.object(|lexer, key| match metadata.insert(key.to_string(), lexer.string()?.into()) {
-        Some(_) => Err(lexer.located(error!(Malformed, "the key {} comes twice", Quoted(&key)))),
+        Some(_) => Err(lexer.located(repeated(&key))),
         None => Ok(()),
     })?;
     Ok(metadata)

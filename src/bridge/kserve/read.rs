@@ -1,5 +1,7 @@
 //! From a body to its tensors.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -9,6 +11,7 @@ use crate::base::{Limits, Quoted, Result, Storage, WarningKind, error, push, tru
 use crate::bridge::json::lexer::{Lexer, check_text};
 use crate::bridge::json::read::{elements, shape};
 use crate::bridge::readable::{Builder, Fields};
+use crate::bridge::repeated::repeated;
 use crate::codec::{Container, Input, Listing, Member, Reading, no_member};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -30,6 +33,8 @@ struct Described {
     datatype: Option<String>,
     shape: Option<Vec<usize>>,
     parameters: Map<String, Value>,
+    /// The keys that the protocol doesn't have, and that its servers ignore.
+    unknown_keys: Vec<String>,
     /// Where `data` starts, and its elements if they could be made on the way.
     data: Option<(usize, Option<Builder>)>,
     /// The start and the length of its binary part.
@@ -43,7 +48,7 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
     let own = parsed
         .tensors
         .iter()
-        .flat_map(|tensor| tensor.parameters.keys())
+        .flat_map(|tensor| tensor.parameters.keys().chain(&tensor.unknown_keys))
         .filter(|key| *key != DTYPE_PARAMETER);
     reading.warnings.add_about(WarningKind::InputMetadataLeftOut, parsed.fields.keys().chain(own));
     let members =
@@ -117,7 +122,9 @@ fn parse(
     let (mut lexer, mut parser) =
         (Lexer::new(json), Parser { limits: *limits, is_eager, header_bytes: 0 });
     let (mut fields, mut inputs, mut outputs) = (Map::new(), None, None);
+    let mut keys = HashSet::new();
     lexer.object(|lexer, key| {
+        parser.note_key(&mut keys, key.clone(), lexer)?;
         match key.as_ref() {
             "inputs" => inputs = Some(parser.tensors(lexer)?),
             // A request's outputs are only asked for, and a response has no inputs.
@@ -155,6 +162,13 @@ fn parse(
     if !between.trim_ascii().is_empty() || header_len.is_some_and(|len| Some(len) != start) {
         return Err(error!(Malformed, "bytes follow that no tensor states").at_byte(lexer.position));
     }
+    // The binary parts are found from the end, so a line break after them would shift them all.
+    let ends_in_space = payloads_len > 0 && body.last().is_some_and(u8::is_ascii_whitespace);
+    if header_len.is_none() && !between.is_empty() && ends_in_space {
+        let why =
+            "there is white space before the binary parts or after them, and nothing tells which";
+        return Err(error!(Malformed, "{why}; remove it").at_byte(lexer.position));
+    }
     check_text(json.split_at(lexer.position).0)?;
     for (own_start, len) in tensors.iter_mut().filter_map(|tensor| tensor.payload.as_mut()) {
         (*own_start, start) = (start.unwrap_or(0), start.map(|start| start + *len));
@@ -172,6 +186,17 @@ impl Parser {
     fn count(&mut self, bytes: usize) -> Result<()> {
         self.header_bytes = self.header_bytes.saturating_add(bytes);
         self.limits.check_tensor_list(self.header_bytes)
+    }
+
+    /// `keys` are those of its object so far.
+    fn note_key<'t>(
+        &mut self,
+        keys: &mut HashSet<Cow<'t, str>>,
+        key: Cow<'t, str>,
+        lexer: &Lexer<'_>,
+    ) -> Result<()> {
+        self.count(size_of::<String>() + key.len())?;
+        keys.replace(key).map_or(Ok(()), |key| Err(lexer.located(repeated(&key))))
     }
 
     fn value(&mut self, lexer: &mut Lexer<'_>) -> Result<Value> {
@@ -202,8 +227,9 @@ impl Parser {
 
     fn tensor(&mut self, lexer: &mut Lexer<'_>) -> Result<Described> {
         self.count(size_of::<Described>())?;
-        let mut tensor = Described::default();
+        let (mut tensor, mut keys) = (Described::default(), HashSet::new());
         lexer.object(|lexer, key| {
+            self.note_key(&mut keys, key.clone(), lexer)?;
             match key.as_ref() {
                 _ if lexer.null() => {}
                 "name" => tensor.name = Some(lexer.string()?.into()),
@@ -221,7 +247,10 @@ impl Parser {
                     elements.is_none().then(|| lexer.skip()).transpose()?;
                     tensor.data = Some((start, elements));
                 }
-                _ => _ = lexer.skip()?,
+                _ => {
+                    lexer.skip()?;
+                    tensor.unknown_keys.push(key.into());
+                }
             }
             Ok(())
         })?;

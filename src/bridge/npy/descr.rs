@@ -35,7 +35,7 @@ pub(in crate::bridge) struct Descr {
 }
 
 impl Descr {
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let code = text.strip_prefix(['<', '>', '=', '|']).unwrap_or(text);
         let known = SPELLINGS.iter().find(|(_, others)| others.contains(&code));
         let mut code = known.map_or(code, |(usual, _)| usual).chars();

@@ -4,6 +4,7 @@ use byteorder::{ByteOrder, LittleEndian};
 
 use super::descr::Descr;
 use crate::base::{Error, Layout, Limits, PerAxis, Result, error, stated_shape};
+use crate::bridge::repeated::refuse_repeated;
 use crate::codec::Input;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -50,10 +51,12 @@ fn wrong() -> Error {
 
 fn parse(text: &str) -> Result<ArrayHeader> {
     let (mut descr, mut is_fortran, mut shape) = (None, None, None);
-    let mut rest = Text(text);
+    let (mut rest, mut keys) = (Text(text), Vec::new());
     rest.expect("{")?;
     while !rest.take("}") {
         let key = rest.string()?;
+        keys.push(key);
+        refuse_repeated(keys.iter().copied())?;
         rest.expect(":")?;
         match key {
             "descr" if rest.take("[") => {

@@ -16,7 +16,7 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-mod descr;
+pub(super) mod descr;
 pub(super) mod header;
 pub(super) mod read;
 mod text;

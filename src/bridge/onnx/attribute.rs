@@ -1,4 +1,4 @@
-//! A Constant whose attribute holds plain numbers or strings, and no `TensorProto`.
+//! An attribute that holds plain numbers or strings, and no `TensorProto`.
 
 use std::io::{self, Write};
 
@@ -33,6 +33,18 @@ impl AttributeValues {
             _ => return None,
         };
         Some(Self { field, tensor_field, dtype, is_list: name.ends_with('s') })
+    }
+
+    /// Of an attribute of any name that has a list of numbers or strings.
+    pub fn of_list(attribute: &Region<'_>) -> Result<Option<Self>> {
+        let lists = ["value_floats", "value_ints", "value_strings"].map(Self::of_attribute);
+        let mut fields = ProtoFields::of(attribute)?;
+        while let Some(field) = fields.next()? {
+            if let Some(list) = lists.iter().flatten().find(|list| list.field == field.number) {
+                return Ok(Some(*list));
+            }
+        }
+        Ok(None)
     }
 
     /// The values are encoded alike in both messages, so they only need other keys.

@@ -13,6 +13,9 @@ use crate::lazy::{BLOCK_BYTES, LazyTensor};
 use crate::store::{Location, Region};
 use crate::tensor::Entry;
 
+/// `basepath` is where the writer had the model, and says nothing of the data.
+const KEYS: &[&str] = &["location", "offset", "length", "checksum", "basepath"];
+
 pub(in crate::bridge) struct External {
     model: Option<Location>,
     files: HashMap<String, DataFile>,
@@ -52,8 +55,12 @@ impl External {
         entry: Entry,
         reading: &mut Reading,
     ) -> Result<LazyTensor<'static>> {
+        if let Some(unknown) = fields.iter().find(|field| !KEYS.contains(&field.key.as_str())) {
+            let key = Quoted(&unknown.key);
+            return Err(error!(Unsupported, "its external data has the unknown key {key}"));
+        }
         let field = |key: &str| {
-            fields.iter().rfind(|field| field.key == key).map(|field| field.value.as_str())
+            fields.iter().find(|field| field.key == key).map(|field| field.value.as_str())
         };
         let number = |key| {
             let parsed = |text: &str| {

@@ -65,6 +65,33 @@ impl<'a> ProtoFields<'a> {
     }
 }
 
+/// The fields that ONNX gives one kind of message, by their numbers.
+pub(in crate::bridge) struct KnownFields {
+    pub single: &'static [usize],
+    pub repeated: &'static [usize],
+}
+
+impl KnownFields {
+    /// Gives the first field of the message that is not known. Protobuf would merge a single field that
+    /// comes twice, and so make one wrong message of two files that were joined.
+    pub fn check(&self, message: &Region<'_>) -> Result<Option<usize>> {
+        let (mut fields, mut seen, mut unknown) = (ProtoFields::of(message)?, Vec::new(), None);
+        while let Some(Field { number, start, .. }) = fields.next()? {
+            if seen.contains(&number) {
+                let why = "as it does where two files were joined";
+                return Err(
+                    error!(Malformed, "the field {number} comes twice, {why}").at_byte(start)
+                );
+            } else if self.single.contains(&number) {
+                seen.push(number);
+            } else if !self.repeated.contains(&number) {
+                unknown.get_or_insert(number);
+            }
+        }
+        Ok(unknown)
+    }
+}
+
 /// The field that `bytes` start with. They lie at `start` in its message, and may end before it.
 pub(in crate::bridge) fn field_at(bytes: &[u8], start: usize) -> Result<Field> {
     let varint_at = |at: usize| match leb128::read(bytes.get(at..).unwrap_or_default()) {
@@ -74,14 +101,16 @@ pub(in crate::bridge) fn field_at(bytes: &[u8], start: usize) -> Result<Field> {
         }
         None => Err(error!(Malformed, "the varint is too long").at_byte(start + at)),
     };
+    let no_field = || error!(Malformed, "this is no protobuf field of ONNX").at_byte(start);
     let (key, after_key) = varint_at(0)?;
     let (number, wire_type) = (key >> 3, key & 7);
     let (len, at) = match wire_type {
+        _ if number == 0 => return Err(no_field()),
         VARINT => (varint_at(after_key)?.1 - after_key, after_key),
         FIXED64 => (8, after_key),
         FIXED32 => (4, after_key),
         DELIMITED => varint_at(after_key)?,
-        _ => return Err(error!(Malformed, "this is no protobuf field of ONNX").at_byte(start)),
+        _ => return Err(no_field()),
     };
     Ok(Field { number, wire_type, start, value: start + at..(start + at).saturating_add(len) })
 }

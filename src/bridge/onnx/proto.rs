@@ -3,7 +3,7 @@
 
 use prost::Message;
 
-use super::fields::DELIMITED;
+use super::fields::{DELIMITED, KnownFields};
 
 pub(super) const DIMS: usize = 1;
 pub(super) const DATA_TYPE: usize = 2;
@@ -16,6 +16,9 @@ pub(super) const NAME: usize = 8;
 pub(super) const RAW_DATA: usize = 9;
 pub(super) const DOUBLE_DATA: usize = 10;
 pub(super) const UINT64_DATA: usize = 11;
+
+pub(super) const FIELDS: KnownFields =
+    KnownFields { single: &[2, 3, 8, 9, 12, 14], repeated: &[1, 4, 5, 6, 7, 10, 11, 13, 16] };
 
 /// The fields that describe the tensor. Those that are int32 in ONNX are wider here, because
 /// prost would cut a value that is too large.

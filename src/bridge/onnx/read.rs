@@ -7,12 +7,14 @@ use super::fields::{self, DELIMITED, MAX_VARINT_LEN, ProtoFields, VARINT};
 use super::proto::{self, TensorProtoHeader, data_field_name};
 use super::{DATA_TYPES, DOC_STRING, values};
 use crate::base::{Error, Limits, MAX_RANK, Result, error, stated_shape};
+use crate::bridge::repeated::refuse_repeated;
 use crate::codec::{Container, Input, Listing, Member, Reading, keys};
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
 use crate::store::Region;
 use crate::tensor::{Entry, Labels};
 
+const INLINE: i64 = 0;
 const EXTERNAL: i64 = 1;
 
 pub(in crate::bridge) fn open<'a>(
@@ -81,13 +83,21 @@ pub(in crate::bridge) fn tensor<'a>(
     external: &mut External,
     reading: &mut Reading,
 ) -> Result<LazyTensor<'a>> {
+    if let Some(number) = proto::FIELDS.check(message)? {
+        return Err(error!(
+            Unsupported,
+            "it has the unknown field {number}, which may change its values"
+        ));
+    }
     let (description, data_field) = describe(message, &reading.options.limits)?;
+    for pairs in [&description.metadata_props, &description.external_data] {
+        refuse_repeated(pairs.iter().map(|pair| pair.key.as_str()))?;
+    }
     let dtype = DType::with_code(&description.data_type, DATA_TYPES)
         .ok_or_else(|| unsupported_type(description.data_type))?;
     let mut entry = Entry::new(dtype, stated_shape(description.dims.iter().copied())?)?;
 
-    let ours =
-        |key| Some(&description.metadata_props.iter().rfind(|entry| entry.key == key)?.value);
+    let ours = |key| Some(&description.metadata_props.iter().find(|entry| entry.key == key)?.value);
     let mut labels = Labels::default();
     labels.set_name(Some(&description.name));
     let props = description.metadata_props.iter().map(|entry| (&*entry.key, &*entry.value));
@@ -104,10 +114,14 @@ pub(in crate::bridge) fn tensor<'a>(
         _ => {}
     }
 
-    if description.data_location == EXTERNAL {
-        return external.tensor(&description.external_data, entry, reading);
+    match (description.data_location, data_field.and_then(data_field_name)) {
+        (INLINE, _) => values::tensor(message, data_field, entry, reading),
+        (EXTERNAL, None) => external.tensor(&description.external_data, entry, reading),
+        (EXTERNAL, Some(name)) => {
+            Err(error!(Malformed, "both external data and {name} have values"))
+        }
+        (other, _) => Err(error!(Unsupported, "the ONNX data_location {other} is not supported")),
     }
-    values::tensor(message, data_field, entry, reading)
 }
 
 /// All but the elements, and the number of the one field that holds any.

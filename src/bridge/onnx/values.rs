@@ -39,12 +39,10 @@ pub(super) fn tensor<'a>(
     let (shape, elements, need) =
         (entry.shape(), entry.layout.element_count(), entry.layout.byte_len());
     if holds_bytes(number) {
-        // Of a field that is not repeated, the last occurrence counts.
-        let is_in_one_piece = survey.pieces <= 1 || number == proto::RAW_DATA;
-        let have = if is_in_one_piece { survey.last.len() } else { survey.bytes };
+        let have = survey.bytes;
         if have != need {
             return Err(error!(Malformed, "{dtype} {shape:?} takes {need} bytes, not {have}"));
-        } else if is_in_one_piece {
+        } else if survey.pieces <= 1 {
             return LazyTensor::stored(entry, message.slice(survey.last.start, have)?);
         }
     } else if survey.values != elements {

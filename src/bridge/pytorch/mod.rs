@@ -15,6 +15,7 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
+mod numpy;
 mod pickle;
 mod read;
 mod storages;

@@ -1,12 +1,14 @@
 //! From the views that a pickle describes to lazy tensors.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::pickle::{Id, Pickle};
+use super::pickle::Pickle;
 use super::storages::{Bytes, Storages};
-use super::view::View;
-use super::{NAMING, walk};
-use crate::base::{Limits, Result, Warnings, error, to_usize};
+use super::view::{Tensorlike, View};
+use super::walk::{self, Found};
+use super::{NAMING, numpy};
+use crate::base::{Limits, Result, Warnings, error};
 use crate::bridge::array_data::numbers;
 use crate::bridge::mapped::mapped;
 use crate::bridge::packed;
@@ -29,65 +31,99 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
 
 /// What one call of `torch.save` wrote.
 struct Saved<'a> {
-    pickle: Pickle,
-    storages: Storages<'a>,
-    tensors: Vec<(String, Id)>,
+    pickle: Pickle<'a>,
+    tensors: Vec<Found>,
+    elements: StorageElements<'a>,
     warnings: Warnings,
-    untaken: Untaken,
 }
 
 impl<'a> Saved<'a> {
     fn new(input: Input<'a>, limits: Limits) -> Result<Self> {
-        let ((pickle, storages), mut warnings) =
-            (Storages::read(input, limits)?, Warnings::default());
+        let mut warnings = Warnings::default();
+        let (pickle, storages) = Storages::read(input, limits, &mut warnings)?;
         let tensors = walk::tensors(&pickle, limits, &mut warnings)?;
-        Ok(Self { pickle, untaken: Untaken::of(&storages.file), storages, tensors, warnings })
+        let untaken = Untaken::of(&storages.file);
+        let elements = StorageElements { storages, opened: HashMap::new(), untaken };
+        Ok(Self { pickle, tensors, elements, warnings })
     }
 
     fn members(&self, warnings: &mut Warnings) -> Vec<Member> {
         warnings.extend(self.warnings.as_slice());
-        self.tensors.iter().map(|(name, _)| Member::tensor(Some(name))).collect()
+        self.tensors.iter().map(|found| Member::tensor(Some(&found.name))).collect()
     }
 
     fn open(&mut self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'a>> {
-        let (name, id) = self.tensors.get(index).ok_or_else(no_member)?;
-        let view = View::of(&self.pickle, *id)?;
-        let (bytes, end) =
-            (self.storages.get(view.storage.key)?, view.offset.saturating_add(view.layout.span()));
-        let len = match &bytes {
-            Bytes::Stored(region) => to_usize(region.len()),
-            Bytes::Deflated(_, [_, len]) => *len,
+        let Found { name, id, name_fault } = self.tensors.get(index).ok_or_else(no_member)?;
+        if let Some(fault) = name_fault {
+            return Err(error!(Unsupported, "{fault}"));
+        }
+        let tensor = match Tensorlike::of(&self.pickle, *id) {
+            Some(Tensorlike::NumpyArray(array)) => {
+                numpy::tensor(&self.pickle, array, &mut self.elements.untaken, reading)?
+            }
+            _ => {
+                let view = View::of(&self.pickle, *id)?;
+                with_true_values(self.elements.of(&view, reading)?, &view, reading)?
+            }
         };
+        Ok(tensor.with_name(name))
+    }
+}
+
+/// The elements in a file's storages.
+struct StorageElements<'a> {
+    storages: Storages<'a>,
+    /// By its key and dtype: all of a storage, and how many of its inflated bytes no view has taken.
+    opened: HashMap<(String, DType), (LazyTensor<'a>, usize)>,
+    untaken: Untaken,
+}
+
+impl<'a> StorageElements<'a> {
+    /// The view's elements as they are stored.
+    fn of(&mut self, view: &View<'_>, reading: &Reading) -> Result<LazyTensor<'a>> {
+        let bytes = self.storages.get(&view.storage)?;
+        let (len, end) = (bytes.len(), view.offset.saturating_add(view.layout.span()));
         if end > len {
             return Err(error!(Malformed, "it takes {end} bytes of a storage that has {len}"));
         }
         let dtype = if view.dtype == DType::F4E2M1 { DType::U8 } else { view.dtype };
-        let all = Entry::new(dtype, [len / view.layout.width()][..].into())?;
-        let storage = match bytes {
-            Bytes::Stored(region) => {
-                self.untaken.take(view.layout.span().min(view.layout.byte_len()), 0, reading)?;
-                numbers(all, region, self.storages.is_big_endian)?
-            }
-            // Each view inflates the storage from its start.
-            Bytes::Deflated(member, [stored, _]) => {
-                self.untaken.take(stored, len, reading)?;
-                numbers(all, member, self.storages.is_big_endian)?
-            }
-        };
-        let entry = Entry { dtype, layout: view.layout.clone(), labels: None };
-        let mut tensor = storage.viewed(entry, view.offset);
-        if view.is_negated || view.is_conjugated {
-            reading.expansion.add(view.layout.span(), view.layout.byte_len())?;
-            tensor = with_signs(tensor, &view)?;
+        let key = (view.storage.key.to_owned(), dtype);
+        if !self.opened.contains_key(&key) {
+            let all = Entry::new(dtype, [len / view.layout.width()][..].into())?;
+            let (all, inflated) = match bytes {
+                Bytes::Stored(region) => (numbers(all, region, self.storages.is_big_endian)?, 0),
+                Bytes::Deflated(member, [stored, _]) => {
+                    self.untaken.take(stored, len, reading)?;
+                    (numbers(all, member, self.storages.is_big_endian)?, len)
+                }
+            };
+            self.opened.insert(key.clone(), (all.for_many_views(), inflated));
         }
-        if view.dtype == DType::F4E2M1 {
-            reading.expansion.add(view.layout.span(), view.layout.byte_len())?;
-            let (last, others) = tensor.shape().split_last().unwrap_or((&1, &[]));
-            let shape = others.iter().copied().chain([last.saturating_mul(2)]).collect();
-            tensor = packed::unpacked(Entry::new(view.dtype, shape)?, tensor, reading)?;
-        }
-        Ok(tensor.with_name(name))
+        let (all, inflated) = self.opened.get_mut(&key).ok_or_else(no_member)?;
+        let taken = view.layout.span().min(view.layout.byte_len());
+        self.untaken.take(taken.saturating_sub(*inflated), 0, reading)?;
+        *inflated = inflated.saturating_sub(taken);
+        Ok(all.viewed(Entry { dtype, layout: view.layout.clone(), labels: None }, view.offset))
     }
+}
+
+/// Applies the view's signs, and unpacks pairs of elements.
+fn with_true_values<'a>(
+    mut tensor: LazyTensor<'a>,
+    view: &View<'_>,
+    reading: &Reading,
+) -> Result<LazyTensor<'a>> {
+    if view.is_negated || view.is_conjugated {
+        reading.expansion.add(view.layout.span(), view.layout.byte_len())?;
+        tensor = with_signs(tensor, view)?;
+    }
+    if view.dtype == DType::F4E2M1 {
+        reading.expansion.add(view.layout.span(), view.layout.byte_len())?;
+        let (last, others) = tensor.shape().split_last().unwrap_or((&1, &[]));
+        let shape = others.iter().copied().chain([last.saturating_mul(2)]).collect();
+        tensor = packed::unpacked(Entry::new(view.dtype, shape)?, tensor, reading)?;
+    }
+    Ok(tensor)
 }
 
 fn with_signs<'a>(tensor: LazyTensor<'a>, view: &View<'_>) -> Result<LazyTensor<'a>> {
@@ -118,7 +154,7 @@ impl ShardFile for Saved<'static> {
     }
 
     fn stored_names(&self) -> impl Iterator<Item = &str> {
-        self.tensors.iter().map(|(name, _)| name.as_str())
+        self.tensors.iter().map(|found| found.name.as_str())
     }
 
     fn start(&mut self, _: Option<Arc<Metadata>>, warnings: &mut Warnings) -> Vec<Member> {

@@ -1,13 +1,24 @@
 //! Where a file has its pickle and its storages: in a zip, or one after another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::pickle::{Id, Pickle, Value};
+use super::pickle::Pickle;
 use super::view::Storage;
-use crate::base::{Limits, Quoted, Result, error, to_usize};
-use crate::bridge::zip::{Deflated, Zip, ZipMember};
+use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize};
+use crate::bridge::zip::{Deflated, Zip, ZipMember, refuse_other_kinds};
 use crate::codec::Input;
-use crate::store::{Checksummed, Region};
+use crate::store::{Checksummed, Region, Spool};
+
+/// What `torch.save` puts in a zip besides the storages.
+const USUAL_MEMBERS: &[&str] = &[
+    "data.pkl",
+    "byteorder",
+    "version",
+    ".format_version",
+    ".storage_alignment",
+    ".data/version",
+    ".data/serialization_id",
+];
 
 /// The integer that is the first pickle of the form from before 1.6, behind its opcode and its length.
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -30,6 +41,15 @@ pub(super) enum Bytes<'a> {
     Deflated(Deflated<'a>, [usize; 2]),
 }
 
+impl Bytes<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Stored(region) => to_usize(region.len()),
+            Self::Deflated(_, [_, len]) => *len,
+        }
+    }
+}
+
 pub(super) struct Storages<'a> {
     pub file: Region<'a>,
     pub is_big_endian: bool,
@@ -40,74 +60,97 @@ pub(super) struct Storages<'a> {
 }
 
 impl<'a> Storages<'a> {
-    pub fn read(mut input: Input<'a>, limits: Limits) -> Result<(Pickle, Self)> {
+    pub fn read(
+        mut input: Input<'a>,
+        limits: Limits,
+        warnings: &mut Warnings,
+    ) -> Result<(Pickle<'a>, Self)> {
+        // Only its name tells such a file of one piece from a whole tensor.
+        if input.location.as_ref().is_some_and(|file| file.name().ends_with(".distcp")) {
+            return Err(error!(
+                Unsupported,
+                "this is a .distcp, which has pieces of a torch.distributed.checkpoint; \
+                 `python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER out.pt` joins them"
+            ));
+        }
         match input.peek(16)? {
             start if is_legacy(start) => Self::of_legacy(input.into_rest()?, limits),
             [0x80, 2..=5, ..] => {
                 Err(error!(Unsupported, "this is a pickle that torch.save didn't write"))
             }
-            _ => Self::of_zip(Zip::open(input.into_rest()?, &limits)?, limits),
+            _ => Self::of_zip(Zip::open(input.into_rest()?, &limits)?, limits, warnings),
         }
     }
 
-    pub fn get(&mut self, key: &str) -> Result<Bytes<'a>> {
+    pub fn get(&mut self, storage: &Storage<'_>) -> Result<Bytes<'a>> {
+        let key = storage.key;
         if let Some(found) = self.found.get(key) {
             return Ok(found.clone());
         }
         let member = self.zip.as_ref().and_then(|(zip, keys)| Some(zip.member(*keys.get(key)?)));
         let member =
             member.ok_or_else(|| error!(Malformed, "the storage {} is missing", Quoted(key)))?;
-        Ok(self.found.entry(key.into()).or_insert(bytes_of(member?)?).clone())
+        let (bytes, [_, stated]) = (bytes_of(member?)?, storage.size());
+        if bytes.len() != stated {
+            let (key, len) = (Quoted(key), bytes.len());
+            return Err(error!(Malformed, "the storage {key} has {len} bytes, and not {stated}"));
+        }
+        Ok(self.found.entry(key.into()).or_insert(bytes).clone())
     }
 
-    fn of_zip(zip: Zip<'a>, limits: Limits) -> Result<(Pickle, Self)> {
+    fn of_zip(zip: Zip<'a>, limits: Limits, warnings: &mut Warnings) -> Result<(Pickle<'a>, Self)> {
         let files = zip.files()?;
-        crate::bridge::zip::refuse_other_kinds(&files)?;
+        refuse_other_kinds(&files)?;
         let roots = files.iter().filter_map(|file| file.name.strip_suffix("data.pkl"));
         let root = roots
             .filter(|root| root.is_empty() || root.ends_with('/'))
             .min_by_key(|root| root.len());
         let root = root.ok_or_else(|| error!(Malformed, "the zip has no data.pkl"))?;
-        let inside =
-            || files.iter().filter_map(|file| Some((file.name.strip_prefix(root)?, file.index)));
-        let open = |wanted: &str| {
-            let index = inside().find(|(name, _)| *name == wanted).map(|(_, index)| index);
-            index.map(|index| input_of(zip.member(index)?, limits)).transpose()
+        let open = |name: &str| {
+            let file = files.iter().find(|file| file.name.strip_prefix(root) == Some(name));
+            file.map(|file| region_of(zip.member(file.index)?, limits)).transpose()
         };
-        let is_big_endian =
-            match open("byteorder")?.as_mut().map(|input| input.peek(8)).transpose()? {
-                None | Some(b"little") => false,
-                Some(b"big") => true,
-                Some(_) => {
-                    return Err(error!(Malformed, "its byte order is neither little nor big"));
-                }
-            };
-        let mut input = open("data.pkl")?.ok_or_else(crate::codec::no_member)?;
-        let pickle = Pickle::read(&mut input, limits)?;
-        // Reading the last byte tests the checksum.
-        if !input.peek(1)?.is_empty() {
+        let is_big_endian = open("byteorder")?.map_or(Ok(false), says_big_endian)?;
+        let stored = open("data.pkl")?.ok_or_else(crate::codec::no_member)?;
+        let pickle = Pickle::read(&stored, limits)?;
+        stored.verify()?;
+        if pickle.stored.len() < stored.len() {
             return Err(error!(Malformed, "bytes follow the pickle"));
         }
-        let keys =
-            inside().filter_map(|(name, index)| Some((name.strip_prefix("data/")?.into(), index)));
-        let (file, keys) = (zip.region.clone(), keys.collect());
+
+        let used: HashSet<&str> = storages_of(&pickle).map(|storage| storage.key).collect();
+        let mut keys = HashMap::new();
+        for file in &files {
+            let name = file.name.strip_prefix(root).unwrap_or_default();
+            if let Some(key) = name.strip_prefix("data/").filter(|key| used.contains(key)) {
+                keys.insert(key.to_owned(), file.index);
+            } else if !USUAL_MEMBERS.contains(&name) {
+                warnings.add_about(WarningKind::MemberLeftOut, [&file.name]);
+            }
+        }
+        let file = zip.region.clone();
         Ok((pickle, Self { file, is_big_endian, zip: Some((zip, keys)), found: HashMap::new() }))
     }
 
     /// Three pickles about the file, the object, and the keys of the storages that follow. Each of those is
     /// little-endian, behind the number of its elements.
-    fn of_legacy(file: Region<'a>, limits: Limits) -> Result<(Pickle, Self)> {
-        let mut input = Input::whole(file.clone(), limits)?;
-        (0..3).try_for_each(|_| Pickle::read(&mut input, limits).map(drop))?;
-        let (pickle, keys) = (Pickle::read(&mut input, limits)?, Pickle::read(&mut input, limits)?);
-        let ids = (0..pickle.values.len() as u32).map(Id);
-        let stated = ids.filter_map(|id| Storage::of(&pickle, id));
-        let sizes: HashMap<_, _> = stated.map(|storage| (storage.key, storage.size())).collect();
+    fn of_legacy(file: Region<'a>, limits: Limits) -> Result<(Pickle<'a>, Self)> {
+        let mut position = 0;
+        let mut next_pickle = || -> Result<Pickle<'a>> {
+            let pickle = Pickle::read(&file.slice(position, file.len() - position)?, limits);
+            let pickle = pickle.map_err(|error| error.shifted(position))?;
+            position += pickle.stored.len();
+            Ok(pickle)
+        };
+        (0..3).try_for_each(|_| next_pickle().map(drop))?;
+        let (pickle, keys) = (next_pickle()?, next_pickle()?);
+        let sizes: HashMap<_, _> =
+            storages_of(&pickle).map(|storage| (storage.key, storage.size())).collect();
         let wrong = || error!(Malformed, "its storages are not those of its pickle");
-        let (mut found, mut position) = (HashMap::new(), input.position());
+        let mut found = HashMap::new();
         for key in keys.items(keys.root).ok_or_else(wrong)? {
-            let Value::Text(key) = keys.get(*key) else { return Err(wrong()) };
-            let [count, len] = *sizes.get(&**key).ok_or_else(wrong)?;
+            let key = keys.text(*key).filter(|key| !found.contains_key(*key)).ok_or_else(wrong)?;
+            let [count, len] = *sizes.get(key).ok_or_else(wrong)?;
             // Behind a URL, this would be a request for each storage.
             if !file.is_remote() {
                 let mut stored = [0; 8];
@@ -124,6 +167,18 @@ impl<'a> Storages<'a> {
     }
 }
 
+fn storages_of<'p>(pickle: &'p Pickle<'_>) -> impl Iterator<Item = Storage<'p>> {
+    pickle.ids().filter_map(|id| Storage::of(pickle, id))
+}
+
+fn says_big_endian(byteorder: Region<'_>) -> Result<bool> {
+    match byteorder.slice(0, byteorder.len().min(8))?.load()?.bytes() {
+        b"little" => Ok(false),
+        b"big" => Ok(true),
+        _ => Err(error!(Malformed, "its byte order is neither little nor big")),
+    }
+}
+
 /// PyTorch can be told to compute no checksums, and then writes 0.
 fn bytes_of(ZipMember { stored, inflated_len, crc }: ZipMember<'_>) -> Result<Bytes<'_>> {
     Ok(match (inflated_len, Some(crc).filter(|crc| *crc != 0)) {
@@ -136,15 +191,18 @@ fn bytes_of(ZipMember { stored, inflated_len, crc }: ZipMember<'_>) -> Result<By
     })
 }
 
-fn input_of(member: ZipMember<'_>, limits: Limits) -> Result<Input<'_>> {
+/// A member that is needed whole. The arrays in a pickle are read later, so a deflated one is spooled.
+fn region_of(member: ZipMember<'_>, limits: Limits) -> Result<Region<'_>> {
     match bytes_of(member)? {
         Bytes::Stored(region) => {
             region.will_read(0..u64::MAX);
-            Input::whole(region, limits)
+            Ok(region)
         }
         Bytes::Deflated(member, [stored, len]) => {
-            limits.check_expansion(stored, len)?;
-            Ok(Input::pipe(member.inflating(), limits))
+            limits.check_inflation(stored, len)?;
+            let mut spool = Spool::default();
+            spool.read_from(&mut member.inflating(), len)?;
+            spool.finish()
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What a pickle says of one tensor: a storage, and an offset, a shape and strides in it.
 
-use super::pickle::{Id, Pickle, Value};
+use super::pickle::{Id, Object, Pickle, Value, wrongly_described};
 use super::{DTYPES, STORAGES};
-use crate::base::{Error, Layout, Quoted, Result, error, stated_shape, to_usize};
+use crate::base::{Error, Layout, Quoted, Result, error, stated_shape};
 use crate::dtype::DType;
 
 /// A parameter may be of a subclass, and that around a tensor. No real file has more layers.
@@ -12,33 +12,43 @@ const MAX_WRAPPERS: usize = 8;
 pub(super) enum Tensorlike<'p> {
     /// A function of PyTorch's that makes a tensor, and its arguments.
     Rebuilt(&'p str, &'p [Id]),
+    NumpyArray(&'p Object),
+    /// With what it is.
     Unsupported(&'static str),
 }
 
-impl<'p> Tensorlike<'p> {
-    pub fn of(pickle: &'p Pickle, id: Id) -> Option<Self> {
-        match pickle.get(id) {
-            Value::Object(object) => Self::of_call(pickle, object.callable, &object.arguments),
-            _ => {
-                Storage::fields(pickle, id).map(|_| Self::Unsupported("a storage without a tensor"))
-            }
-        }
-    }
+const BARE_STORAGE: &str = "a storage without a tensor";
+const DISTRIBUTED: &str = "one rank's piece of a DTensor or a ShardedTensor, and not the whole; \
+    save what get_model_state_dict gives with StateDictOptions(full_state_dict=True)";
 
-    fn of_call(pickle: &'p Pickle, callable: Id, arguments: &'p [Id]) -> Option<Self> {
-        let [module, name] = pickle.global(callable)?;
-        match (module.split('.').next()?, name) {
-            ("torch", _) if name.starts_with("_rebuild") => Some(Self::Rebuilt(name, arguments)),
-            ("torch", "_load_from_bytes") => Some(Self::Unsupported("a storage without a tensor")),
-            ("numpy", "_reconstruct" | "_frombuffer" | "_mareconstruct") => {
-                Some(Self::Unsupported("a numpy array"))
+impl<'p> Tensorlike<'p> {
+    pub fn of(pickle: &'p Pickle<'_>, id: Id) -> Option<Self> {
+        let Some(object) = pickle.object(id) else {
+            return Storage::fields(pickle, id).map(|_| Self::Unsupported(BARE_STORAGE));
+        };
+        let class = object.arguments.get(1).and_then(|class| pickle.global(*class));
+        match pickle.maker(object)? {
+            ["torch", "DTensor" | "ShardedTensor"] => Some(Self::Unsupported(DISTRIBUTED)),
+            ["torch", "_rebuild_from_type" | "_rebuild_from_type_v2"]
+                if matches!(class, Some([_, "DTensor" | "ShardedTensor"])) =>
+            {
+                Some(Self::Unsupported(DISTRIBUTED))
+            }
+            ["torch", "_load_from_bytes"] => Some(Self::Unsupported(BARE_STORAGE)),
+            ["torch", name] if name.starts_with("_rebuild") => {
+                Some(Self::Rebuilt(name, &object.arguments))
+            }
+            ["numpy", "_reconstruct" | "_frombuffer"] => Some(Self::NumpyArray(object)),
+            ["numpy", "_mareconstruct"] => Some(Self::Unsupported("a masked numpy array")),
+            ["jax", "_reconstruct_array"] => {
+                Some(Self::Unsupported("a JAX array; save what numpy.asarray makes of it"))
             }
             _ => None,
         }
     }
 
     /// The tensor within a parameter or a subclass, and the attributes that those add.
-    fn unwrapped(&self, pickle: &'p Pickle) -> Option<(Self, Option<Id>)> {
+    fn unwrapped(&self, pickle: &'p Pickle<'_>) -> Option<(Self, Option<Id>)> {
         match *self {
             Self::Rebuilt(
                 "_rebuild_parameter" | "_rebuild_parameter_with_state",
@@ -47,20 +57,27 @@ impl<'p> Tensorlike<'p> {
             Self::Rebuilt(
                 "_rebuild_from_type" | "_rebuild_from_type_v2",
                 &[make, _, arguments, state],
-            ) => Some((Self::of_call(pickle, make, pickle.items(arguments)?)?, Some(state))),
+            ) => {
+                let [_, name] = pickle.global(make)?;
+                Some((Self::Rebuilt(name, pickle.items(arguments)?), Some(state)))
+            }
             _ => None,
         }
     }
 
-    fn layers(pickle: &'p Pickle, id: Id) -> impl Iterator<Item = (Self, Option<Id>)> {
+    fn layers(pickle: &'p Pickle<'_>, id: Id) -> impl Iterator<Item = (Self, Option<Id>)> {
         let outer = Self::of(pickle, id).map(|outer| (outer, None));
         std::iter::successors(outer, |(layer, _)| layer.unwrapped(pickle)).take(MAX_WRAPPERS)
     }
 }
 
 /// The states of a tensor's Python object, which may hold other tensors.
-pub(super) fn attributes(pickle: &Pickle, id: Id) -> Vec<Id> {
+pub(super) fn states(pickle: &Pickle<'_>, id: Id) -> Vec<Id> {
     Tensorlike::layers(pickle, id).filter_map(|(_, state)| state).collect()
+}
+
+pub(super) fn is_quantized(pickle: &Pickle<'_>, id: Id) -> bool {
+    matches!(Tensorlike::of(pickle, id), Some(Tensorlike::Rebuilt("_rebuild_qtensor", _)))
 }
 
 pub(super) struct Storage<'p> {
@@ -72,22 +89,22 @@ pub(super) struct Storage<'p> {
 }
 
 impl<'p> Storage<'p> {
-    fn fields(pickle: &'p Pickle, id: Id) -> Option<&'p [Id]> {
+    fn fields(pickle: &'p Pickle<'_>, id: Id) -> Option<&'p [Id]> {
         let Value::Persistent(fields) = pickle.get(id) else { return None };
         let (kind, fields) = pickle.items(*fields)?.split_first()?;
         (pickle.text(*kind)? == "storage").then_some(fields)
     }
 
-    pub fn of(pickle: &'p Pickle, id: Id) -> Option<Self> {
+    pub fn of(pickle: &'p Pickle<'_>, id: Id) -> Option<Self> {
         let [class, key, _device, len, within @ ..] = Self::fields(pickle, id)? else {
             return None;
         };
         let offset = match within.first().and_then(|within| pickle.items(*within)) {
-            Some(within) => count(pickle, *within.get(1)?)?,
+            Some(within) => pickle.count(*within.get(1)?)?,
             None => 0,
         };
         let [_, class] = pickle.global(*class)?;
-        Some(Self { key: pickle.text(*key)?, class, len: count(pickle, *len)?, offset })
+        Some(Self { key: pickle.text(*key)?, class, len: pickle.count(*len)?, offset })
     }
 
     fn width(&self) -> usize {
@@ -115,25 +132,31 @@ pub(super) struct View<'p> {
 }
 
 impl<'p> View<'p> {
-    pub fn of(pickle: &'p Pickle, id: Id) -> Result<Self> {
-        let (name, arguments) = match Tensorlike::layers(pickle, id).last().ok_or_else(wrong)?.0 {
-            Tensorlike::Rebuilt(name, arguments) => (name, arguments),
-            Tensorlike::Unsupported(what) => return Err(error!(Unsupported, "it is {what}")),
-        };
+    pub fn of(pickle: &'p Pickle<'_>, id: Id) -> Result<Self> {
+        let (name, arguments) =
+            match Tensorlike::layers(pickle, id).last().ok_or_else(wrongly_described)?.0 {
+                Tensorlike::Rebuilt(name, arguments) => (name, arguments),
+                Tensorlike::NumpyArray(_) => return Err(wrongly_described()),
+                Tensorlike::Unsupported(what) => return Err(error!(Unsupported, "it is {what}")),
+            };
         let (dtype, flags) = match name {
             "_rebuild_tensor" | "_rebuild_tensor_v2" => (None, arguments.get(6)),
-            "_rebuild_tensor_v3" => (Some(arguments.get(6).ok_or_else(wrong)?), arguments.get(7)),
+            "_rebuild_tensor_v3" => {
+                (Some(arguments.get(6).ok_or_else(wrongly_described)?), arguments.get(7))
+            }
             _ => return Err(other_kind(name)),
         };
-        let &[storage, offset, shape, strides, ..] = arguments else { return Err(wrong()) };
+        let &[storage, offset, shape, strides, ..] = arguments else {
+            return Err(wrongly_described());
+        };
         if matches!(Tensorlike::of(pickle, storage), Some(Tensorlike::Unsupported(_)))
             && Storage::fields(pickle, storage).is_none()
         {
             return Err(error!(Unsupported, "its storage was pickled without torch.save"));
         }
-        let storage = Storage::of(pickle, storage).ok_or_else(wrong)?;
+        let storage = Storage::of(pickle, storage).ok_or_else(wrongly_described)?;
         let (type_name, table) = match dtype {
-            Some(dtype) => (pickle.global(*dtype).ok_or_else(wrong)?[1], DTYPES),
+            Some(dtype) => (pickle.global(*dtype).ok_or_else(wrongly_described)?[1], DTYPES),
             None => (storage.class, STORAGES),
         };
         let dtype = DType::with_code(&type_name, table).ok_or_else(|| {
@@ -141,56 +164,45 @@ impl<'p> View<'p> {
         })?;
 
         let width = dtype.width().unwrap_or(1);
-        let shape = stated_shape(sizes(pickle, shape)?.into_iter())?;
+        let shape = stated_shape(pickle.per_axis(shape)?.into_iter())?;
         let in_bytes =
             |stride: usize| isize::try_from(stride.saturating_mul(width)).unwrap_or(isize::MAX);
         let layout = Layout::row_major(shape, width)?
-            .with_strides(sizes(pickle, strides)?.into_iter().map(in_bytes))?;
-        let offset = count(pickle, offset).ok_or_else(wrong)?.saturating_add(storage.offset);
+            .with_strides(pickle.per_axis(strides)?.into_iter().map(in_bytes))?;
+        let offset =
+            pickle.count(offset).ok_or_else(wrongly_described)?.saturating_add(storage.offset);
         let offset = if layout.element_count() > 0 { offset.saturating_mul(width) } else { 0 };
         let [is_negated, is_conjugated] = signs(pickle, flags.copied())?;
         Ok(Self { storage, dtype, layout, offset, is_negated, is_conjugated })
     }
 }
 
-fn wrong() -> Error {
-    error!(Malformed, "the pickle is damaged: it describes the tensor wrongly")
-}
-
 fn other_kind(function: &str) -> Error {
-    let kinds =
-        [("sparse", "sparse"), ("qtensor", "quantized"), ("meta", "meta"), ("nested", "nested")];
+    let kinds = [
+        ("sparse", "a sparse tensor; save what its to_dense() gives"),
+        ("qtensor", "a quantized tensor; save what its dequantize() gives"),
+        ("meta", "a meta tensor, which has no elements"),
+        ("nested", "a nested tensor; save what its unbind() gives"),
+    ];
     match kinds.iter().find(|(word, _)| function.contains(word)) {
-        Some((_, kind)) => error!(Unsupported, "it is a {kind} tensor"),
+        Some((_, kind)) => error!(Unsupported, "it is {kind}"),
         None => error!(Unsupported, "it is a tensor that PyTorch makes with {}", Quoted(function)),
     }
 }
 
-fn count(pickle: &Pickle, id: Id) -> Option<usize> {
-    pickle.int(id).filter(|int| *int >= 0).map(to_usize)
-}
-
-/// A tuple, or a `torch.Size` of one.
-fn sizes(pickle: &Pickle, id: Id) -> Result<Vec<usize>> {
-    let tuple = match pickle.get(id) {
-        Value::Object(size) => size.arguments.first().copied(),
-        _ => Some(id),
-    };
-    let items = tuple.and_then(|tuple| pickle.items(tuple)).ok_or_else(wrong)?;
-    crate::base::Limits::new().check_rank(items.len())?;
-    items.iter().map(|id| count(pickle, *id).ok_or_else(wrong)).collect()
-}
-
 /// PyTorch negates and conjugates lazily, with a flag on the view.
-fn signs(pickle: &Pickle, flags: Option<Id>) -> Result<[bool; 2]> {
+fn signs(pickle: &Pickle<'_>, flags: Option<Id>) -> Result<[bool; 2]> {
     let (mut is_negated, mut is_conjugated) = (false, false);
     let entries = match flags.map(|flags| pickle.get(flags)) {
         Some(Value::Dict(entries)) if entries.len() <= 16 => entries.as_slice(),
         None | Some(Value::None) => &[],
-        _ => return Err(wrong()),
+        _ => return Err(wrongly_described()),
     };
     for &[key, value] in entries {
-        match (pickle.text(key).ok_or_else(wrong)?, pickle.int(value).ok_or_else(wrong)? != 0) {
+        match (
+            pickle.text(key).ok_or_else(wrongly_described)?,
+            pickle.int(value).ok_or_else(wrongly_described)? != 0,
+        ) {
             ("neg", is_set) => is_negated = is_set,
             ("conj", is_set) => is_conjugated = is_set,
             (_, false) => {}

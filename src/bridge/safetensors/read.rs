@@ -2,16 +2,20 @@
 //! and refuses a whole file for one dtype that it doesn't know.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use ::safetensors::tensor::Dtype;
 use byteorder::{ByteOrder, LittleEndian};
 use serde::Deserialize;
+use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{DTYPES, FORMAT, METADATA, NAMING, PREFIX_LEN, key_of};
 use crate::base::{Error, Limits, Quoted, Result, Warnings, error, stated_shape};
 use crate::bridge::packed;
+use crate::bridge::repeated::repeated;
 use crate::bridge::shards::Naming;
 use crate::bridge::shards::index::{self, ShardFile};
 use crate::codec::{Container, Input, Listing, Member, Reading, Selector, keys};
@@ -20,11 +24,46 @@ use crate::lazy::LazyTensor;
 use crate::store::Region;
 use crate::tensor::{Entry, Labels, Metadata, metadata_of};
 
+/// The metadata key under which torch.distributed.checkpoint says where each piece belongs.
+const PIECES_KEY: &str = "DCP_SHARDING_INFO";
+
 #[derive(Deserialize)]
 struct Info {
     dtype: String,
     shape: Vec<u64>,
     data_offsets: (u64, u64),
+    #[serde(skip)]
+    unknown_key: Option<String>,
+}
+
+/// A JSON object that has each key once. serde's own maps keep the last value of a key.
+struct Object<V>(BTreeMap<String, V>);
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Object<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(ObjectVisitor(PhantomData))
+    }
+}
+
+struct ObjectVisitor<V>(PhantomData<V>);
+
+impl<'de, V: Deserialize<'de>> Visitor<'de> for ObjectVisitor<V> {
+    type Value = Object<V>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Object<V>, A::Error> {
+        let mut entries = BTreeMap::new();
+        while let Some((key, value)) = access.next_entry::<String, V>()? {
+            if entries.contains_key(&key) {
+                return Err(de::Error::custom(repeated(&key)));
+            }
+            entries.insert(key, value);
+        }
+        Ok(Object(entries))
+    }
 }
 
 struct FileHeader {
@@ -93,19 +132,27 @@ impl FileHeader {
             LittleEndian::read_u64(input.peek_exact(PREFIX_LEN)?).try_into().unwrap_or(usize::MAX);
         limits.check_header(len).map_err(|error| error.at_byte(0))?;
         input.skip(PREFIX_LEN)?;
-        let mut values: BTreeMap<String, &RawValue> =
+        let Object::<&RawValue>(mut values) =
             serde_json::from_slice(input.peek_exact(len)?).map_err(wrong)?;
-        let all_metadata =
-            values.remove(METADATA).map(|json| serde_json::from_str::<Option<_>>(json.get()));
-        let mut all_metadata: HashMap<String, String> =
-            all_metadata.transpose().map_err(wrong)?.flatten().unwrap_or_default();
+        let stated: Option<Object<String>> = match values.remove(METADATA) {
+            Some(json) => serde_json::from_str(json.get()).map_err(wrong)?,
+            None => None,
+        };
+        let mut all_metadata = HashMap::from_iter(stated.into_iter().flat_map(|all| all.0));
+        if all_metadata.contains_key(PIECES_KEY) {
+            return Err(error!(
+                Unsupported,
+                "it has one rank's pieces of a torch.distributed.checkpoint, as its {PIECES_KEY} says; \
+                 saving with HuggingFaceStorageWriter(enable_consolidation=True) joins them"
+            ));
+        }
         let is_set = |key, value| all_metadata.get(key).is_some_and(|own| own == value);
         if is_set(keys::IMPLIED, FORMAT.0) && is_set(FORMAT.0, FORMAT.1) {
             all_metadata.remove(FORMAT.0);
         }
         let mut tensors = Vec::new();
         for (stored, json) in values {
-            let info = serde_json::from_str::<Info>(json.get());
+            let info = Info::parse(json.get());
             let info = info.map_err(|cause| wrong(format_args!("{}: {cause}", Quoted(&stored))))?;
             tensors.push((stored, info));
         }
@@ -184,7 +231,21 @@ impl FileHeader {
 }
 
 impl Info {
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let Object::<IgnoredAny>(all) = serde_json::from_str(json)?;
+        let is_known = |key: &str| ["dtype", "shape", "data_offsets"].contains(&key);
+        let unknown_key = all.into_keys().find(|key| !is_known(key));
+        Ok(Self { unknown_key, ..serde_json::from_str(json)? })
+    }
+
     fn entry(&self) -> Result<Entry> {
+        if let Some(key) = &self.unknown_key {
+            let key = Quoted(key);
+            return Err(error!(
+                Unsupported,
+                "it has the unknown key {key}, which may change its values"
+            ));
+        }
         let code = serde_json::from_value::<Dtype>(self.dtype.as_str().into()).ok();
         let Some(dtype) = code.and_then(|code| DType::with_code(&code, DTYPES)) else {
             return Err(error!(Unsupported, "the dtype {} is not supported", Quoted(&self.dtype)));

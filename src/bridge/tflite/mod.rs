@@ -6,6 +6,7 @@
 
 mod model;
 mod read;
+mod rest;
 
 use crate::codec::{Count, Holds, Spec, verbs};
 use crate::dtype::DType;
@@ -30,6 +31,8 @@ pub(crate) static SPEC: Spec = Spec {
     open: read::open,
     ..Spec::DEFAULTS
 };
+
+const IDENTIFIER: &str = "TFL3";
 
 const DTYPES: &[(DType, u64)] = &[
     (DType::F32, 0),
@@ -59,5 +62,5 @@ const DTYPES: &[(DType, u64)] = &[
 verbs!();
 
 fn has_identifier(start: &[u8]) -> bool {
-    start.get(4..8) == Some(b"TFL3")
+    start.get(4..8) == Some(IDENTIFIER.as_bytes())
 }

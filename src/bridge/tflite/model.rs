@@ -1,10 +1,15 @@
 //! What a model's FlatBuffer says of its weights.
 
+use std::collections::HashSet;
+
 use super::generated::tflite as fb;
-use crate::base::{Limits, PerAxis, Result, error, push, stated_shape, to_usize};
+use super::rest;
+use crate::base::{Limits, PerAxis, Result, Warnings, error, push, stated_shape, to_usize};
 use crate::bridge::flatbuffers::table::{TableReader, Vector};
 use crate::store::Region;
 
+/// The only version of the schema that TFLite's runtime takes.
+const VERSION: u64 = 3;
 /// About what a weight takes in memory, besides its name and its shape.
 const WEIGHT_BYTES: usize = 256;
 
@@ -24,12 +29,21 @@ pub(super) struct Quantization<'a> {
     pub axis: usize,
 }
 
-pub(super) fn weights<'a>(file: &Region<'a>, limits: Limits) -> Result<Vec<Weight<'a>>> {
+pub(super) fn weights<'a>(
+    file: &Region<'a>,
+    limits: Limits,
+    warnings: &mut Warnings,
+) -> Result<Vec<Weight<'a>>> {
     let mut reader = TableReader::new(file.clone(), limits);
     let root = reader.follow(0)?;
+    match reader.scalar(root, fb::Model::VT_VERSION, 4)? {
+        VERSION => {}
+        version => return Err(error!(Unsupported, "it has version {version}, and not {VERSION}")),
+    }
     let buffers = reader.vector_or_none(root, fb::Model::VT_BUFFERS, 4)?;
     let subgraphs = reader.vector_or_none(root, fb::Model::VT_SUBGRAPHS, 4)?;
-    let (mut model, mut weights) = (Model { file, reader, buffers }, Vec::new());
+    let (mut model, mut weights) =
+        (Model { file, reader, buffers, used: HashSet::new() }, Vec::new());
     for subgraph in subgraphs.positions(4) {
         let subgraph = model.reader.follow(subgraph)?;
         for tensor in
@@ -41,6 +55,8 @@ pub(super) fn weights<'a>(file: &Region<'a>, limits: Limits) -> Result<Vec<Weigh
             model.weight(tensor)?.map_or(Ok(()), |weight| push(&mut weights, weight))?;
         }
     }
+    rest::name_unused_buffers(&mut model.reader, root, model.used, warnings)?;
+    rest::check_end(&mut model.reader, root, file, warnings)?;
     Ok(weights)
 }
 
@@ -48,6 +64,8 @@ struct Model<'m, 'a> {
     file: &'m Region<'a>,
     reader: TableReader<'a>,
     buffers: Vector,
+    /// The buffers that a tensor has.
+    used: HashSet<u64>,
 }
 
 impl<'a> Model<'_, 'a> {
@@ -64,6 +82,8 @@ impl<'a> Model<'_, 'a> {
         };
         if self.reader.field(tensor, fb::Tensor::VT_SPARSITY)?.is_some() {
             data = Err("it is a sparse tensor");
+        } else if self.has_unknown_field(tensor)? {
+            data = Err("its table has an unknown field, which may change its values");
         }
         let quantization = match self.reader.table(tensor, fb::Tensor::VT_QUANTIZATION)? {
             Some(table)
@@ -86,6 +106,15 @@ impl<'a> Model<'_, 'a> {
         }))
     }
 
+    fn has_unknown_field(&mut self, tensor: u64) -> Result<bool> {
+        if let Some(table) = self.reader.table(tensor, fb::Tensor::VT_QUANTIZATION)?
+            && self.reader.has_field_after(table, fb::Quantization::VT_QUANTIZED_DIMENSION)?
+        {
+            return Ok(true);
+        }
+        self.reader.has_field_after(tensor, fb::Tensor::VT_EXTERNAL_BUFFER)
+    }
+
     fn buffer(&mut self, index: u64) -> Result<Option<Region<'a>>> {
         // The first buffer stands for none.
         if index == 0 {
@@ -93,6 +122,7 @@ impl<'a> Model<'_, 'a> {
         } else if index >= self.buffers.len {
             return Err(error!(Malformed, "a tensor has buffer {index} of {}", self.buffers.len));
         }
+        self.used.insert(index);
         let buffer = self.reader.follow(self.buffers.start + 4 * index)?;
         let data = match self.reader.scalar(buffer, fb::Buffer::VT_OFFSET, 8)? {
             0 | 1 => self.vector(buffer, fb::Buffer::VT_DATA, 1)?,

@@ -27,7 +27,8 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
         return Err(error!(Malformed, "it lacks the identifier TFL3"));
     }
     let file = input.into_rest()?;
-    let (weights, mut listed) = (weights(&file, reading.options.limits)?, Vec::new());
+    let weights = weights(&file, reading.options.limits, &mut reading.warnings)?;
+    let mut listed = Vec::new();
     for (index, Weight { name, quantization, .. }) in weights.iter().enumerate() {
         listed.push((index, Role::Elements, name.clone()));
         if let Some(quantization) = quantization.as_ref().filter(|_| !reading.options.dequantize) {

@@ -23,6 +23,11 @@ views = {"w": (tensor := torch.tensor(matrix)), "of": [tensor.T[1:]], "step": 1}
 torch.save(views, "tests/fixtures/torch-legacy.pt", _use_new_zipfile_serialization=False)
 with torch.utils.serialization.config.patch({"save.compute_crc32": False}):
     torch.save(views, "tests/fixtures/torch-unchecked.pt", pickle_protocol=4)
+module = torch.nn.Linear(1, 1, bias=False)
+module.register_buffer("cache", torch.ones(1), persistent=False)
+mixed = {"model": module, np.int64(2): matrix, np.int64(0): np.array([-1, 200], "i2")}
+with torch.utils.serialization.config.patch({"save.compute_crc32": False}):
+    torch.save(mixed, "tests/fixtures/torch-module.pt")
 quantized = weight("q", matrix.astype("i1"), [1, 2, 4], [0, 1, 2], 1)
 save_tflite("tests/fixtures/litert.tflite", [weight("w", matrix), quantized])
 save_ptd("tests/fixtures/executorch.ptd", [matrix.T.tobytes()], {"w": (0, "FLOAT", [2, 3], [1, 0])})

@@ -1,7 +1,9 @@
 """TFLite against LiteRT's interpreter, and ExecuTorch against its serializer."""
 
+import zipfile
 from pathlib import Path
 
+import flatbuffers
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -57,6 +59,37 @@ def test_tflite_int4_and_sparse():
     assert_same(ours, interpreted("a.tflite")["computed"])
     save_tflite("b.tflite", [weight("s", noise("f4", 2), sparsity=tflite.SparsityParametersT())])
     assert '"s": it is a sparse tensor' in tensorwire("inspect", "b.tflite", status=1)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_tflite_may_end_with_its_labels_but_not_with_another_model(is_large):
+    save_tflite("a.tflite", [weight("q", noise("i1", 3), [0.5], [0])], is_large=is_large)
+    assert tensorwire("convert", "a.tflite", "-o", "a.npz") == ""
+    # As the tools do that add a model's labels.
+    with zipfile.ZipFile("a.tflite", "a") as labels:
+        labels.writestr("labels.txt", "cat\ndog")
+    assert tensorwire("convert", "a.tflite", "-o", "a.npz") == ""
+    Path("b.tflite").write_bytes(Path("a.tflite").read_bytes() * 2)
+    assert "second file" in tensorwire("inspect", "b.tflite", status=1)
+
+
+def test_tflite_buffers_that_no_tensor_has():
+    save_tflite("a.tflite", [weight("w", noise("f4", 2))])
+    model = tflite.ModelT.InitFromPackedBuf(Path("a.tflite").read_bytes())
+    model.buffers += [tflite.BufferT(data=noise("u1", size)) for size in (16, 5)]
+    model.metadata = [tflite.MetadataT(name="min_runtime_version", buffer=2)]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    Path("a.tflite").write_bytes(builder.Output())
+    said = tensorwire("convert", "a.tflite", "-o", "a.npz")
+    assert said.endswith("passed over: buffer 3, of 5 bytes\n")
+
+
+def test_executorch_names_only_what_no_tensor_takes():
+    save_ptd("a.ptd", [bytes(4), bytes(3)], {"a": (0, "INT", [], []), "b": (1, "BYTE", [3], [0])})
+    assert tensorwire("convert", "a.ptd", "-o", "a.npz") == ""
+    save_ptd("a.ptd", [bytes(12)], {"a": (0, "INT", [], [])})
+    assert '8 bytes after "a"' in tensorwire("convert", "a.ptd", "-o", "a.npz")
 
 
 def test_executorch_dim_orders_and_shared_segments():

@@ -1,7 +1,7 @@
 //! From a bundle's tables to lazy tensors. It reads no element.
 
 use super::OFFSET_LEN;
-use crate::base::{Result, error, push, to_usize, truncated};
+use crate::base::{Result, WarningKind, error, push, to_usize, truncated};
 use crate::bridge::flatbuffers::schema::{BUNDLE_IDENTIFIER, Bundle};
 use crate::bridge::flatbuffers::table::{self, TableReader};
 use crate::codec::{Container, Input, Listing, Reading, no_member};
@@ -40,6 +40,10 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
         push(&mut members, carried.member)?;
         push(&mut described, Some((carried.description, carried.cells_start)))?;
     }
+    buffer.check_rest(BUNDLE_IDENTIFIER, &mut reading.warnings)?;
+    let unknown = buffer.has_field_after(root, Bundle::VT_METADATA)?;
+    let unknown = unknown.then_some("an unknown field of the bundle");
+    reading.warnings.add_about(WarningKind::PartLeftOut, unknown);
 
     let mut untaken = to_usize(all.len());
     let listing = Listing::new(members, move |index, reading| {

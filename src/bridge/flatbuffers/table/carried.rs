@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::ArrowType;
-use super::read::{Stated, checked_range, dtype_of};
+use super::read::{Stated, checked_range, dtype_of, unknown_field};
 use super::reader::{TableReader, Vector};
 use crate::base::{Result, error, to_usize};
 use crate::bridge::flatbuffers::schema::{
     self, KeyValue, Tensor, TensorDim, TensorExtension, Type,
 };
+use crate::bridge::repeated::refuse_repeated;
 use crate::codec::Member;
 use crate::codec::wire::{self, Description};
 use crate::tensor::{ENTRY_OVERHEAD, Labels, Metadata, metadata_of};
@@ -37,6 +38,8 @@ impl TableReader<'_> {
         let member = Member::tensor(labels.name.as_deref());
         let code = Type(self.scalar(table, Tensor::VT_TYPE_TYPE, 1)? as u8);
         let type_table = self.table(table, Tensor::VT_TYPE_)?.ok_or_else(|| missing("type"))?;
+        // A type without fields is a part of the buffer too.
+        self.vtable(type_table)?;
         let stored = self.arrow_type(code, type_table)?;
 
         let shape = self.vector(table, Tensor::VT_SHAPE, 4)?.ok_or_else(|| missing("shape"))?;
@@ -54,8 +57,12 @@ impl TableReader<'_> {
         let data = self.field(table, Tensor::VT_DATA)?.ok_or_else(|| missing("data"))?;
         let (offset, length) = (self.number(data, 8)? as i64, self.number(data + 8, 8)? as i64);
         let cells = self.vector(table, Tensor::VT_CELLS, 1)?;
+        let has_unknown_field = self.has_field_after(table, Tensor::VT_CELLS)?;
 
         let describe = || {
+            if has_unknown_field {
+                return Err(unknown_field());
+            }
             let data = checked_range(offset, length)?;
             match cells.map(|cells| cells.len) {
                 Some(len) if data.end as u64 > len => {
@@ -97,6 +104,7 @@ impl TableReader<'_> {
             entries
                 .push((self.text(entry, KeyValue::VT_KEY)?, self.text(entry, KeyValue::VT_VALUE)?));
         }
+        refuse_repeated(entries.iter().map(|(key, _)| key.as_str()))?;
         let metadata = metadata_of(entries.iter().map(|(key, value)| (key, value)));
         self.metadata.insert(vector.start, metadata.clone());
         Ok(metadata)

@@ -5,6 +5,8 @@ mod read;
 mod reader;
 mod write;
 
+#[cfg(feature = "executorch")]
+pub(crate) use read::unknown_field;
 pub(crate) use read::{data_range, describe_head, invalid, verifier_options};
 pub(crate) use reader::TableReader;
 #[cfg(any(feature = "executorch", feature = "tflite"))]

@@ -8,6 +8,7 @@ use super::{ArrowType, NATIVE, arrow_type};
 use crate::base::{Error, Layout, MemoryOrder, Result, error, stated_shape};
 use crate::bridge::flatbuffers::arrow_type::type_name;
 use crate::bridge::flatbuffers::schema;
+use crate::bridge::repeated::refuse_repeated;
 use crate::codec::Member;
 use crate::codec::wire::{Description, Refused};
 use crate::dtype::DType;
@@ -63,7 +64,18 @@ pub(crate) fn describe_head(
             "the table has `cells`, which only a bundle or your own table may; here its body follows it"
         )));
     }
+    let vtable = table._tab.vtable();
+    let known = usize::from(schema::Tensor::VT_CELLS) / 2 - 1;
+    if (known..vtable.num_fields()).any(|index| vtable.get_field(index) != 0) {
+        return Err(refused(unknown_field()));
+    }
     describe(table, envelope_metadata, counted_len).map_err(refused)
+}
+
+/// The error for a table that has a field from a later schema than ours.
+#[cold]
+pub(crate) fn unknown_field() -> Error {
+    error!(Unsupported, "its table has an unknown field, which may change its values")
 }
 
 fn entries<'h>(entries: Option<KeyValues<'h>>) -> impl Iterator<Item = (&'h str, &'h str)> {
@@ -97,6 +109,9 @@ fn describe(
     if extension.is_some() || envelope_metadata.is_some() {
         labels.set_name(extension.and_then(|extension| extension.name()));
         let own_metadata = extension.and_then(|extension| extension.metadata());
+        for metadata in [envelope_metadata, own_metadata] {
+            refuse_repeated(entries(metadata).map(|(key, _)| key))?;
+        }
         labels.set_metadata(entries(envelope_metadata).chain(entries(own_metadata)));
     }
 

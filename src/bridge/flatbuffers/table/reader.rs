@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::base::{Limits, Result, error, to_usize, truncated};
+use crate::base::{Limits, Result, WarningKind, Warnings, error, to_usize, truncated};
 use crate::store::Region;
 use crate::tensor::Metadata;
 
@@ -19,6 +19,8 @@ pub(crate) struct TableReader<'a> {
     pages: HashMap<u64, Vec<u8>>,
     /// The bytes of all the text and shapes so far. Any number of fields may point at the same ones.
     header_len: usize,
+    /// The end of the last table or vector that was looked at.
+    end: u64,
     /// By the position of its vector, so that tables that share one share its map.
     pub(super) metadata: HashMap<u64, Option<Arc<Metadata>>>,
 }
@@ -38,12 +40,19 @@ impl Vector {
 
 impl<'a> TableReader<'a> {
     pub fn new(region: Region<'a>, limits: Limits) -> Self {
-        Self { region, limits, pages: HashMap::new(), header_len: 0, metadata: HashMap::new() }
+        Self {
+            region,
+            limits,
+            pages: HashMap::new(),
+            header_len: 0,
+            end: 0,
+            metadata: HashMap::new(),
+        }
     }
 
     /// The unsigned integer of `width` bytes at a position, which a valid buffer has aligned.
     pub fn number(&mut self, position: u64, width: usize) -> Result<u64> {
-        self.check_has(position, width as u64)?;
+        self.claim(position, width as u64)?;
         if let Some(all) = self.region.in_memory() {
             return Ok(LittleEndian::read_uint(all.bytes().split_at(position as usize).1, width));
         }
@@ -73,14 +82,51 @@ impl<'a> TableReader<'a> {
 
     /// Where a table has the field of this slot, unless it is left out.
     pub fn field(&mut self, table: u64, slot: u16) -> Result<Option<u64>> {
-        let vtable = table.checked_add_signed(-i64::from(self.number(table, 4)? as i32));
-        let vtable = vtable
-            .ok_or_else(|| error!(Malformed, "a vtable lies before the buffer").at_byte(table))?;
-        if u64::from(slot) + 2 > self.number(vtable, 2)? {
+        let (vtable, vtable_len) = self.vtable(table)?;
+        if u64::from(slot) + 2 > vtable_len {
             return Ok(None);
         }
         let offset = self.number(vtable + u64::from(slot), 2)?;
         Ok((offset > 0).then_some(table + offset))
+    }
+
+    /// Whether a table has a field in any slot after this one, as it may in a later schema than ours.
+    pub fn has_field_after(&mut self, table: u64, slot: u16) -> Result<bool> {
+        let (vtable, vtable_len) = self.vtable(table)?;
+        for later in (u64::from(slot) + 2..vtable_len).step_by(2) {
+            self.count(2)?;
+            if self.number(vtable + later, 2)? != 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Where a table's vtable lies, and its length.
+    pub fn vtable(&mut self, table: u64) -> Result<(u64, u64)> {
+        let vtable = table.checked_add_signed(-i64::from(self.number(table, 4)? as i32));
+        let vtable = vtable
+            .ok_or_else(|| error!(Malformed, "a vtable lies before the buffer").at_byte(table))?;
+        let (vtable_len, table_len) = (self.number(vtable, 2)?, self.number(vtable + 2, 2)?);
+        self.end = self.end.max(vtable + vtable_len).max(table + table_len);
+        Ok((vtable, vtable_len))
+    }
+
+    /// Accounts for the bytes after all that was looked at. A FlatBuffer doesn't state its length, so only
+    /// a walk of all its tables finds its end. The rest may belong to a field that we don't know, so it is
+    /// an error only if it has the `identifier` of a second file.
+    pub fn check_rest(&self, identifier: &str, warnings: &mut Warnings) -> Result<()> {
+        let start = self.end.min(self.region.len());
+        let len = self.region.len() - start;
+        let first = self.region.slice(start, len.min(PAGE_BYTES))?.load()?;
+        if first.bytes().windows(identifier.len()).any(|bytes| bytes == identifier.as_bytes()) {
+            return Err(error!(Malformed, "a second file follows the first").at_byte(start));
+        }
+        let is_padding = len <= PAGE_BYTES && first.bytes().iter().all(|byte| *byte == 0);
+        if !is_padding {
+            warnings.add_about(WarningKind::PartLeftOut, [format!("the last {len} bytes")]);
+        }
+        Ok(())
     }
 
     /// A scalar field whose default is 0.
@@ -95,7 +141,7 @@ impl<'a> TableReader<'a> {
     pub fn vector(&mut self, table: u64, slot: u16, width: u64) -> Result<Option<Vector>> {
         let Some(position) = self.table(table, slot)? else { return Ok(None) };
         let vector = Vector { start: position + 4, len: self.number(position, 4)? };
-        self.check_has(vector.start, vector.len * width).map(|()| Some(vector))
+        self.claim(vector.start, vector.len * width).map(|()| Some(vector))
     }
 
     /// As [`vector`](Self::vector), with no elements if it is left out.
@@ -135,10 +181,13 @@ impl<'a> TableReader<'a> {
         self.limits.check_tensor_list(self.header_len)
     }
 
-    fn check_has(&self, position: u64, len: u64) -> Result<()> {
-        match position + len {
-            end if end > self.region.len() => Err(truncated(self.region.len(), end)),
-            _ => Ok(()),
+    /// Checks that the buffer has these bytes, and notes them as a part of it.
+    pub fn claim(&mut self, position: u64, len: u64) -> Result<()> {
+        let end = position.saturating_add(len);
+        if end > self.region.len() {
+            return Err(truncated(self.region.len(), end));
         }
+        self.end = self.end.max(end);
+        Ok(())
     }
 }

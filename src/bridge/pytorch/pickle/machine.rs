@@ -1,89 +1,31 @@
-//! Reads a pickle of protocols 2 to 5 as data. A global is only its name, and a call is only noted.
-//!
-//! Values refer to one another by their place in one list, so that cycles and depth need no care here.
+//! Runs a pickle's opcodes.
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use byteorder::{ByteOrder, LittleEndian};
 
+use super::{Id, MAX_TEXT_BYTES, Object, Pickle, Value};
 use crate::base::{Error, Limits, Result, check_interrupt, error, push, to_usize};
 use crate::codec::Input;
+use crate::store::Region;
 
-/// Longer text is no name. Protocol 2 stores bytes as text, and so all of a numpy array.
-pub(super) const MAX_TEXT_BYTES: usize = 64 << 10;
+/// Longer text is read only when it is needed, which mostly is never.
+const MAX_HELD_TEXT_BYTES: u64 = 1024;
+const NONE: Id = Id(0);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Id(pub u32);
-
-pub(super) enum Value {
-    /// What we never need the value of: a float, bytes, a long text or a huge integer.
-    Plain,
-    None,
-    /// Also a bool.
-    Int(i64),
-    Text(Box<str>),
-    /// A module and a name in it.
-    Global(Box<[String; 2]>),
-    /// What the pickle's reader is to find by this id, outside the pickle.
-    Persistent(Id),
-    /// A tuple, a list or a set.
-    Items(Vec<Id>),
-    Dict(Vec<[Id; 2]>),
-    Object(Box<Object>),
-}
-
-/// What a call would have made, with all that would then have been put in it.
-pub(super) struct Object {
-    pub callable: Id,
-    pub arguments: Vec<Id>,
-    pub items: Vec<Id>,
-    pub entries: Vec<[Id; 2]>,
-    pub state: Option<Id>,
-}
-
-pub(super) struct Pickle {
-    pub values: Vec<Value>,
-    pub root: Id,
-}
-
-const PLAIN: Id = Id(0);
-const NONE: Id = Id(1);
-
-impl Pickle {
-    /// Reads up to the next STOP. What it takes in memory counts toward the limit on a header.
-    pub fn read(input: &mut Input<'_>, limits: Limits) -> Result<Self> {
-        let (stack, marks, memo, bytes) = Default::default();
-        let values = vec![Value::Plain, Value::None];
-        let mut machine = Machine { input, limits, values, stack, marks, memo, bytes };
-        loop {
-            let position = machine.input.position();
-            match machine.step() {
-                Ok(Some(root)) => return Ok(Self { values: machine.values, root }),
-                Ok(None) => {}
-                Err(error) => return Err(error.at_byte(position)),
-            }
+/// Reads up to the first STOP.
+pub(super) fn run<'a>(region: &Region<'a>, limits: Limits) -> Result<Pickle<'a>> {
+    let (stack, marks, memo, bytes) = Default::default();
+    let (input, values) = (Input::whole(region.clone(), Limits::new())?, vec![Value::None]);
+    let mut machine = Machine { input, limits, values, stack, marks, memo, bytes };
+    loop {
+        let position = machine.input.position();
+        if let Some(root) = machine.step().map_err(|error| error.at_byte(position))? {
+            let stored = region.slice(0, machine.input.position())?;
+            return Ok(Pickle { values: machine.values, root, stored, copied: Cell::new(0) });
         }
-    }
-
-    pub fn get(&self, id: Id) -> &Value {
-        self.values.get(id.0 as usize).unwrap_or(&Value::Plain)
-    }
-
-    pub fn int(&self, id: Id) -> Option<i64> {
-        if let Value::Int(int) = self.get(id) { Some(*int) } else { None }
-    }
-
-    pub fn text(&self, id: Id) -> Option<&str> {
-        if let Value::Text(text) = self.get(id) { Some(text) } else { None }
-    }
-
-    pub fn items(&self, id: Id) -> Option<&[Id]> {
-        if let Value::Items(items) = self.get(id) { Some(items) } else { None }
-    }
-
-    pub fn global(&self, id: Id) -> Option<[&str; 2]> {
-        let Value::Global(global) = self.get(id) else { return None };
-        Some(global.each_ref().map(String::as_str))
     }
 }
 
@@ -91,8 +33,8 @@ fn wrong(what: &str) -> Error {
     error!(Malformed, "the pickle is damaged: {what}")
 }
 
-struct Machine<'m, 'a> {
-    input: &'m mut Input<'a>,
+struct Machine<'a> {
+    input: Input<'a>,
     limits: Limits,
     values: Vec<Value>,
     stack: Vec<Id>,
@@ -102,7 +44,7 @@ struct Machine<'m, 'a> {
     bytes: usize,
 }
 
-impl Machine<'_, '_> {
+impl Machine<'_> {
     /// Runs one opcode, and gives the result after the last. Each is under its name in `pickletools`.
     fn step(&mut self) -> Result<Option<Id>> {
         // Any opcode may add a mark, or an id to the stack and later to a list. Vectors grow by doubling.
@@ -131,7 +73,7 @@ impl Machine<'_, '_> {
             b'a' | b'e' | 0x90 => {
                 let more = if opcode == b'a' { self.last(1) } else { self.since_mark() }?;
                 match self.top()? {
-                    Value::Items(items) => items.extend(more),
+                    Value::List(items) | Value::Set(items) => items.extend(more),
                     Value::Object(object) => object.items.extend(more),
                     _ => return Err(wrong("it appends to what is no list")),
                 }
@@ -170,13 +112,13 @@ impl Machine<'_, '_> {
             // NONE
             b'N' => return Ok(NONE),
             // BINFLOAT
-            b'G' => return self.input.skip(8).map(|()| PLAIN),
+            b'G' => Value::Float(f64::from_bits(self.number(8)?.swap_bytes())),
             // SHORT_BINBYTES, BINBYTES, BINBYTES8, BYTEARRAY8
-            b'C' => return self.pass_over(1),
-            b'B' => return self.pass_over(4),
-            0x8e | 0x96 => return self.pass_over(8),
+            b'C' => self.bytes(1)?,
+            b'B' => self.bytes(4)?,
+            0x8e | 0x96 => self.bytes(8)?,
             // NEWTRUE, NEWFALSE
-            0x88 | 0x89 => Value::Int((opcode == 0x88).into()),
+            0x88 | 0x89 => Value::Bool(opcode == 0x88),
             // BININT1, BININT2, BININT
             b'K' => Value::Int(self.number(1)? as i64),
             b'M' => Value::Int(self.number(2)? as i64),
@@ -185,19 +127,27 @@ impl Machine<'_, '_> {
             0x8a => self.long(1)?,
             0x8b => self.long(4)?,
             // INT and LONG, which Python 2 wrote for what has more than 32 bits.
-            b'I' | b'L' => {
-                self.line()?.trim_end_matches('L').parse().map_or(Value::Plain, Value::Int)
-            }
-            // SHORT_BINUNICODE and SHORT_BINSTRING, BINUNICODE and BINSTRING, BINUNICODE8
-            0x8c | b'U' => self.text(1)?,
-            b'X' | b'T' => self.text(4)?,
-            0x8d => self.text(8)?,
-            // EMPTY_TUPLE, EMPTY_LIST, EMPTY_SET
-            b')' | b']' | 0x8f => Value::Items(Vec::new()),
-            // TUPLE1 to TUPLE3
-            0x85..=0x87 => Value::Items(self.last((opcode - 0x84).into())?),
-            // TUPLE, LIST, FROZENSET
-            b't' | b'l' | 0x91 => Value::Items(self.since_mark()?),
+            b'I' | b'L' => match self.line()?.trim_end_matches('L').parse() {
+                Ok(int) => Value::Int(int),
+                Err(_) => return Err(wrong("a decimal integer has more than 64 bits")),
+            },
+            // SHORT_BINUNICODE, BINUNICODE, BINUNICODE8
+            0x8c => self.text(1, Value::UnreadText)?,
+            b'X' => self.text(4, Value::UnreadText)?,
+            0x8d => self.text(8, Value::UnreadText)?,
+            // SHORT_BINSTRING and BINSTRING, which Python 2 wrote for both text and bytes.
+            b'U' => self.text(1, Value::Bytes)?,
+            b'T' => self.text(4, Value::Bytes)?,
+            // EMPTY_TUPLE, TUPLE1 to TUPLE3, TUPLE
+            b')' => Value::Tuple(Vec::new()),
+            0x85..=0x87 => Value::Tuple(self.last((opcode - 0x84).into())?),
+            b't' => Value::Tuple(self.since_mark()?),
+            // EMPTY_LIST, LIST
+            b']' => Value::List(Vec::new()),
+            b'l' => Value::List(self.since_mark()?),
+            // EMPTY_SET, FROZENSET
+            0x8f => Value::Set(Vec::new()),
+            0x91 => Value::Set(self.since_mark()?),
             // EMPTY_DICT, DICT
             b'}' => Value::Dict(Vec::new()),
             b'd' => Value::Dict(pairs(&self.since_mark()?)?),
@@ -246,42 +196,49 @@ impl Machine<'_, '_> {
         self.input.skip(width).map(|()| number)
     }
 
-    fn pass_over(&mut self, len_width: usize) -> Result<Id> {
-        let len = self.number(len_width)?;
-        self.input.skip(len).map(|()| PLAIN)
+    /// Reads a length, and gives where the bytes lie that follow it.
+    fn next_range(&mut self, len_width: usize) -> Result<(Range<u64>, u64)> {
+        let (len, start) = (self.number(len_width)?, self.input.position());
+        Ok((start..start.saturating_add(len), len))
+    }
+
+    fn bytes(&mut self, len_width: usize) -> Result<Value> {
+        let (range, len) = self.next_range(len_width)?;
+        self.input.skip(len).map(|()| Value::Bytes(range))
     }
 
     fn long(&mut self, len_width: usize) -> Result<Value> {
-        let len = to_usize(self.number(len_width)?);
-        let value = match len {
+        let (range, len) = self.next_range(len_width)?;
+        let value = match to_usize(len) {
             0 => Value::Int(0),
-            1..=8 => Value::Int(LittleEndian::read_int(self.input.peek_exact(len)?, len)),
-            _ => Value::Plain,
+            len @ 1..=8 => Value::Int(LittleEndian::read_int(self.input.peek_exact(len)?, len)),
+            _ => Value::BigInt(range),
         };
         self.input.skip(len).map(|()| value)
     }
 
-    fn text(&mut self, len_width: usize) -> Result<Value> {
-        match to_usize(self.number(len_width)?) {
-            len @ ..=MAX_TEXT_BYTES => Ok(Value::Text(self.take_text(len)?.into())),
-            len => self.input.skip(len).map(|()| Value::Plain),
+    /// `unread` makes the value of text that is long or no UTF-8.
+    fn text(&mut self, len_width: usize, unread: fn(Range<u64>) -> Value) -> Result<Value> {
+        let (range, len) = self.next_range(len_width)?;
+        let mut value = unread(range);
+        if len <= MAX_HELD_TEXT_BYTES {
+            self.count(size_of::<String>() + to_usize(len))?;
+            if let Ok(text) = str::from_utf8(self.input.peek_exact(to_usize(len))?) {
+                value = Value::Text(text.into());
+            }
         }
+        self.input.skip(len).map(|()| value)
     }
 
     fn line(&mut self) -> Result<String> {
         for len in 0..MAX_TEXT_BYTES {
-            if self.input.peek_exact(len + 1)?.ends_with(b"\n") {
-                let line = self.take_text(len)?;
-                return self.input.skip(1).map(|()| line);
+            if let [line @ .., b'\n'] = self.input.peek_exact(len + 1)? {
+                let line = String::from_utf8_lossy(line).into_owned();
+                self.count(size_of::<String>() + line.len())?;
+                return self.input.skip(len + 1).map(|()| line);
             }
         }
         Err(wrong("a name has no end"))
-    }
-
-    fn take_text(&mut self, len: usize) -> Result<String> {
-        let text = String::from_utf8_lossy(self.input.peek_exact(len)?).into_owned();
-        self.count(size_of::<String>() + text.len())?;
-        self.input.skip(len).map(|()| text)
     }
 
     fn memoize(&mut self, opcode: u8) -> Result<()> {
@@ -296,7 +253,7 @@ impl Machine<'_, '_> {
     }
 
     fn call(&mut self, keywords: Option<Id>) -> Result<Value> {
-        let Value::Items(arguments) = self.top()? else {
+        let Value::Tuple(arguments) = self.top()? else {
             return Err(wrong("the arguments of a call are no tuple"));
         };
         let arguments = arguments.iter().copied().chain(keywords).collect();
@@ -318,7 +275,7 @@ impl Machine<'_, '_> {
 
     fn top(&mut self) -> Result<&mut Value> {
         let id = self.top_id()?;
-        self.values.get_mut(id.0 as usize).ok_or_else(|| wrong("its stack is empty"))
+        self.values.get_mut(id.index()).ok_or_else(|| wrong("its stack is empty"))
     }
 
     fn pop(&mut self) -> Result<Id> {

@@ -1,8 +1,17 @@
-//! Finds a pickle's tensors, and names each by its path.
+//! Finds a pickle's tensors, and names each by its path. All that it passes over is named in a warning.
 
-use std::fmt::Write;
+mod keys;
+mod module;
+mod reach;
 
-use super::pickle::{Id, Object, Pickle, Value};
+use std::collections::{HashMap, HashSet};
+use std::fmt::{Display, Write};
+
+use keys::Speller;
+use module::{Module, is_hidden_wrapper};
+use reach::Reach;
+
+use super::pickle::{Id, MAX_TEXT_BYTES, Object, Pickle, Value};
 use super::view::{self, Tensorlike};
 use crate::base::{Limits, Result, WarningKind, Warnings, error};
 
@@ -11,69 +20,66 @@ const MAX_DEPTH: usize = 200;
 const FOUND_BYTES: usize = 128;
 /// What each step counts for, since shared values can multiply the paths.
 const STEP_BYTES: usize = 16;
-/// A module keeps its tensors and its submodules in these, which its state dict doesn't name.
-const PARTS_OF_A_MODULE: [&str; 3] = ["_parameters", "_buffers", "_modules"];
+/// The most characters of a path in a warning.
+const MAX_SHOWN_CHARS: usize = 200;
 
-pub(super) fn tensors(
-    pickle: &Pickle,
-    limits: Limits,
-    warnings: &mut Warnings,
-) -> Result<Vec<(String, Id)>> {
-    let (path, found, bytes) = Default::default();
-    let mut walk = Walk { pickle, limits, warnings, marks: marks(pickle), path, found, bytes };
-    walk.visit(pickle.root, 0, false)?;
-    Ok(walk.found)
+pub(super) struct Found {
+    pub name: String,
+    pub id: Id,
+    /// Why the name isn't this tensor's own, if it isn't.
+    pub name_fault: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+pub(super) fn tensors(
+    pickle: &Pickle<'_>,
+    limits: Limits,
+    warnings: &mut Warnings,
+) -> Result<Vec<Found>> {
+    let (marks, path, name_fault, found, set_aside, bytes) = Default::default();
+    let reach = Reach::of(pickle);
+    let mut walk =
+        Walk { pickle, limits, warnings, reach, marks, path, name_fault, found, set_aside, bytes };
+    match pickle.get(pickle.root) {
+        _ if walk.reach.has_tensor(pickle.root) => walk.visit(pickle.root, 0)?,
+        Value::Dict(entries) => walk.entries(entries, 0)?,
+        _ if pickle.is_blank(pickle.root) => NOWHERE,
+        _ => walk.visit(pickle.root, 0)?,
+    };
+    walk.account_for_the_rest()?;
+    Ok(with_clashes_marked(walk.found))
+}
+
+/// Different keys can be spelled alike, as `1` and `"1"` are.
+fn with_clashes_marked(mut found: Vec<Found>) -> Vec<Found> {
+    let mut seen = HashSet::new();
+    let clashing = found.iter().filter(|tensor| !seen.insert(&tensor.name));
+    let clashing: HashSet<String> = clashing.map(|tensor| tensor.name.clone()).collect();
+    for tensor in found.iter_mut().filter(|tensor| clashing.contains(&tensor.name)) {
+        tensor.name_fault.get_or_insert("other keys give another tensor the same name");
+    }
+    found
+}
+
+#[derive(Clone, Copy)]
 enum Mark {
-    /// No tensor can be reached from it.
-    Barren,
-    Due,
     /// It lies on the present path, at this depth.
-    Entered(u8),
+    Entered(usize),
     /// It is part of a cycle and has been visited. Else there would be a name for each way around.
     Done,
 }
 
-/// Goes up from the tensors to all that holds them.
-fn marks(pickle: &Pickle) -> Vec<Mark> {
-    let ids = || (0..pickle.values.len() as u32).map(Id);
-    let mut holders = Vec::new();
-    for id in ids() {
-        let mut note = |held: &[Id]| holders.extend(held.iter().map(|held| (held.0, id)));
-        match pickle.get(id) {
-            Value::Items(items) => note(items),
-            Value::Dict(entries) => note(entries.as_flattened()),
-            Value::Object(object) => {
-                let Object { arguments, items, entries, state, .. } = object.as_ref();
-                [arguments, items, entries.as_flattened(), state.as_slice()]
-                    .into_iter()
-                    .for_each(note);
-            }
-            _ => {}
-        }
-    }
-    holders.sort_unstable_by_key(|(held, _)| *held);
-    let mut marks = vec![Mark::Barren; pickle.values.len()];
-    let mut due: Vec<Id> = ids().filter(|id| Tensorlike::of(pickle, *id).is_some()).collect();
-    while let Some(Id(id)) = due.pop() {
-        if let Some(mark @ Mark::Barren) = marks.get_mut(id as usize) {
-            *mark = Mark::Due;
-            let own = holders.split_at(holders.partition_point(|(held, _)| *held < id)).1;
-            due.extend(own.iter().take_while(|(held, _)| *held == id).map(|(_, holder)| *holder));
-        }
-    }
-    marks
-}
-
-struct Walk<'w> {
-    pickle: &'w Pickle,
+struct Walk<'w, 'a> {
+    pickle: &'w Pickle<'a>,
     limits: Limits,
     warnings: &'w mut Warnings,
-    marks: Vec<Mark>,
+    reach: Reach<'w, 'a>,
+    marks: HashMap<Id, Mark>,
     path: String,
-    found: Vec<(String, Id)>,
+    /// What is wrong with the present path as a name.
+    name_fault: Option<&'static str>,
+    found: Vec<Found>,
+    /// What modules have besides their state dicts, by its path.
+    set_aside: Vec<(String, Id)>,
     bytes: usize,
 }
 
@@ -81,139 +87,232 @@ struct Walk<'w> {
 type Back = usize;
 const NOWHERE: Back = usize::MAX;
 
-impl Walk<'_> {
-    /// `is_state` if the value has an object's attributes.
-    fn visit(&mut self, id: Id, depth: usize, is_state: bool) -> Result<Back> {
+impl Walk<'_, '_> {
+    fn visit(&mut self, id: Id, depth: usize) -> Result<Back> {
         self.count(STEP_BYTES)?;
-        match self.marks.get(id.0 as usize) {
-            Some(Mark::Due) if depth < MAX_DEPTH => self.mark(id, Mark::Entered(depth as u8)),
-            Some(Mark::Due) => {
-                return Err(error!(
-                    LimitExceeded,
-                    "a tensor lies more than {MAX_DEPTH} levels deep"
-                ));
-            }
-            Some(Mark::Entered(depth)) => return Ok((*depth).into()),
-            Some(Mark::Barren) if !is_state => {
-                self.leave_out(id);
-                return Ok(NOWHERE);
-            }
-            _ => return Ok(NOWHERE),
+        let is_tensor = Tensorlike::of(self.pickle, id).is_some();
+        match self.marks.get(&id).copied() {
+            None if self.reach.has_tensor(id) => {}
+            // A tensor has all its names, and only its attributes can lead around a cycle.
+            Some(Mark::Done) if is_tensor => return self.list(id).map(|()| NOWHERE),
+            Some(Mark::Entered(back)) => return Ok(self.leave_out(back)),
+            Some(Mark::Done) | None => return Ok(self.leave_out(NOWHERE)),
         }
-        let back = self.enter(id, depth + 1, is_state)?;
-        self.mark(id, if back <= depth { Mark::Done } else { Mark::Due });
+        if depth >= MAX_DEPTH {
+            return Err(error!(LimitExceeded, "a tensor lies more than {MAX_DEPTH} levels deep"));
+        }
+        self.reach.cover(id);
+        self.marks.insert(id, Mark::Entered(depth));
+        let back = if is_tensor { self.tensor(id, depth + 1) } else { self.holder(id, depth + 1) }?;
+        if back <= depth {
+            self.marks.insert(id, Mark::Done);
+        } else {
+            self.marks.remove(&id);
+        }
         Ok(back)
     }
 
-    fn enter(&mut self, id: Id, depth: usize, is_state: bool) -> Result<Back> {
-        let pickle = self.pickle;
-        if Tensorlike::of(pickle, id).is_some() {
-            self.count(FOUND_BYTES + self.path.len())?;
-            self.found.push((self.path.clone(), id));
-            return self.states(&view::attributes(pickle, id), depth);
+    fn tensor(&mut self, id: Id, depth: usize) -> Result<Back> {
+        self.list(id)?;
+        let mut back = NOWHERE;
+        for state in view::states(self.pickle, id) {
+            back = back.min(self.state(state, depth)?);
         }
-        match pickle.get(id) {
-            // An object with slots has them in a second dict.
-            Value::Items(items) if is_state && self.are_attributes(items) => {
-                self.states(items, depth)
+        Ok(back)
+    }
+
+    fn holder(&mut self, id: Id, depth: usize) -> Result<Back> {
+        let pickle = self.pickle;
+        let object = match pickle.get(id) {
+            Value::Dict(entries) => return self.entries(entries, depth),
+            Value::Object(object) => object,
+            _ => return self.items(pickle.items(id).unwrap_or_default(), depth),
+        };
+        if let Some(entries) = pickle.entries(id) {
+            return self.ordered_dict(object, &entries, depth);
+        }
+        let back = match Module::of(pickle, object) {
+            Some(module) => self.module(&module, depth)?,
+            None => {
+                let given = self.arguments(&object.arguments, depth)?;
+                given.min(object.state.map_or(Ok(NOWHERE), |state| self.state(state, depth))?)
             }
-            Value::Items(items) => self.items(items, depth),
-            Value::Dict(entries) => self.entries(entries, depth, is_state),
-            Value::Object(object) => {
-                let given = match self.given_entries(object) {
-                    Some(entries) => self.entries(&entries, depth, false)?,
-                    None if object.arguments.iter().all(|id| self.is_barren(*id)) => NOWHERE,
-                    None => self.items(&object.arguments, depth)?,
-                };
-                Ok(given
-                    .min(self.items(&object.items, depth)?)
-                    .min(self.entries(&object.entries, depth, is_state)?)
-                    .min(self.states(object.state.as_slice(), depth)?))
+        };
+        Ok(back.min(self.items(&object.items, depth)?).min(self.entries(&object.entries, depth)?))
+    }
+
+    fn ordered_dict(&mut self, dict: &Object, entries: &[[Id; 2]], depth: usize) -> Result<Back> {
+        let pickle = self.pickle;
+        let back = self.entries(entries, depth)?;
+        let Some(state) = dict.state else { return Ok(back) };
+        // A state dict notes the version of each module's class, which is no value of the user's.
+        let is_versions = |&[key, value]: &[Id; 2]| {
+            pickle.text(key) == Some("_metadata") && !self.reach.has_tensor(value)
+        };
+        match pickle.get(state) {
+            Value::Dict(attributes) if matches!(&**attributes, [only] if is_versions(only)) => {
+                Ok(back)
             }
-            _ => Ok(NOWHERE),
+            _ => Ok(back.min(self.state(state, depth)?)),
         }
     }
 
-    /// Python 2 makes an `OrderedDict` from a list of pairs.
-    fn given_entries(&self, object: &Object) -> Option<Vec<[Id; 2]>> {
-        let pickle = self.pickle;
-        pickle
-            .global(object.callable)
-            .filter(|global| *global == ["collections", "OrderedDict"])?;
-        let pairs = pickle.items(*object.arguments.first()?)?;
-        pairs.iter().map(|pair| pickle.items(*pair)?.try_into().ok()).collect()
-    }
-
-    fn are_attributes(&self, items: &[Id]) -> bool {
-        let is_dict = |id: &Id| matches!(self.pickle.get(*id), Value::Dict(_) | Value::None);
-        items.len() == 2 && items.iter().all(is_dict)
-    }
-
-    fn states(&mut self, states: &[Id], depth: usize) -> Result<Back> {
-        states.iter().try_fold(NOWHERE, |back, id| Ok(back.min(self.visit(*id, depth, true)?)))
-    }
-
-    fn items(&mut self, items: &[Id], depth: usize) -> Result<Back> {
-        let mut items = items.iter().enumerate();
-        items.try_fold(NOWHERE, |back, (index, id)| Ok(back.min(self.below(index, *id, depth)?)))
-    }
-
-    fn entries(&mut self, entries: &[[Id; 2]], depth: usize, is_state: bool) -> Result<Back> {
-        let (pickle, mut back) = (self.pickle, NOWHERE);
-        for (index, &[key, value]) in entries.iter().enumerate() {
-            self.count(STEP_BYTES)?;
-            back = back.min(match pickle.get(key) {
-                Value::Text(key) if is_state && key.starts_with('_') && self.is_barren(value) => {
-                    NOWHERE
-                }
-                Value::Text(key) if is_state && PARTS_OF_A_MODULE.contains(&&**key) => {
-                    self.visit(value, depth, false)?
-                }
-                Value::Text(key) => self.below(key, value, depth)?,
-                Value::Int(key) => self.below(key, value, depth)?,
-                _ if self.is_barren(key) => self.below(index, value, depth)?,
-                // An optimizer's own state has the parameters for its keys.
-                _ => self
-                    .below(format_args!("{index}.key"), key, depth)?
-                    .min(self.below(index, value, depth)?),
+    /// Follows only the ways that the module's state dict does.
+    fn module(&mut self, module: &Module<'_>, depth: usize) -> Result<Back> {
+        let mut back = NOWHERE;
+        for &(name, id) in &module.tensors {
+            back = back.min(self.below(name, |walk| walk.module_s_tensor(id, depth))?);
+        }
+        for &(name, id) in &module.others {
+            self.below(name, |walk| walk.put_aside(id))?;
+        }
+        for &(name, id) in &module.children {
+            back = back.min(match is_hidden_wrapper(name) {
+                true => self.visit(id, depth)?,
+                false => self.below(name, |walk| walk.visit(id, depth))?,
             });
         }
         Ok(back)
     }
 
-    fn below(&mut self, step: impl std::fmt::Display, id: Id, depth: usize) -> Result<Back> {
-        let len = self.path.len();
-        let _ = write!(self.path, "{}{step}", if len > 0 { "." } else { "" });
-        self.count(self.path.len() - len)?;
-        let back = self.visit(id, depth, false);
-        self.path.truncate(len);
-        back
+    /// A state dict has a parameter without its attributes.
+    fn module_s_tensor(&mut self, id: Id, depth: usize) -> Result<Back> {
+        if Tensorlike::of(self.pickle, id).is_none() {
+            return self.visit(id, depth);
+        }
+        self.list(id)?;
+        for state in view::states(self.pickle, id) {
+            let Some(attributes) = self.pickle.attributes(state) else {
+                self.put_aside(state)?;
+                continue;
+            };
+            for [key, value] in attributes {
+                self.below_key(key, |walk| walk.put_aside(value))?;
+            }
+        }
+        Ok(NOWHERE)
     }
 
-    fn leave_out(&mut self, id: Id) {
-        match self.pickle.get(id) {
-            Value::None => {}
-            Value::Items(items) if items.is_empty() => {}
-            Value::Dict(entries) if entries.is_empty() => {}
-            _ if self.path.is_empty() => self.warnings.add(WarningKind::ValueLeftOut),
-            _ => self.warnings.add_about(WarningKind::ValueLeftOut, [self.short_path().to_owned()]),
+    fn state(&mut self, state: Id, depth: usize) -> Result<Back> {
+        match self.pickle.attributes(state) {
+            Some(attributes) => self.entries(&attributes, depth),
+            None => self.visit(state, depth),
         }
     }
 
-    fn short_path(&self) -> &str {
-        self.path.char_indices().nth(200).map_or(&self.path, |(end, _)| self.path.split_at(end).0)
+    /// A class among them, such as the one that a `defaultdict` makes, is no value.
+    fn arguments(&mut self, arguments: &[Id], depth: usize) -> Result<Back> {
+        let mut back = NOWHERE;
+        for (index, &id) in arguments.iter().enumerate() {
+            self.count(STEP_BYTES)?;
+            if !matches!(self.pickle.get(id), Value::Global(_)) && !self.pickle.is_blank(id) {
+                back = back.min(self.below(index, |walk| walk.visit(id, depth))?);
+            }
+        }
+        Ok(back)
     }
 
-    fn is_barren(&self, id: Id) -> bool {
-        self.marks.get(id.0 as usize) == Some(&Mark::Barren)
+    fn items(&mut self, items: &[Id], depth: usize) -> Result<Back> {
+        let mut back = NOWHERE;
+        for (index, &id) in items.iter().enumerate() {
+            back = back.min(self.below(index, |walk| walk.visit(id, depth))?);
+        }
+        Ok(back)
     }
 
-    fn mark(&mut self, id: Id, mark: Mark) {
-        self.marks.get_mut(id.0 as usize).into_iter().for_each(|own| *own = mark);
+    fn entries(&mut self, entries: &[[Id; 2]], depth: usize) -> Result<Back> {
+        let mut back = NOWHERE;
+        for (index, &[key, value]) in entries.iter().enumerate() {
+            if self.reach.has_tensor(key) {
+                // An optimizer's own state has the parameters for its keys.
+                let of_key =
+                    self.below(format_args!("{index}.key"), |walk| walk.visit(key, depth))?;
+                back = back.min(of_key).min(self.below(index, |walk| walk.visit(value, depth))?);
+            } else {
+                back = back.min(self.below_key(key, |walk| walk.visit(value, depth))?);
+            }
+        }
+        Ok(back)
+    }
+
+    /// Takes a step with the key's spelling added to the path.
+    fn below_key<T>(&mut self, key: Id, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mut speller = Speller { pickle: self.pickle, name: String::new(), work: 0 };
+        if speller.spell(key, 0)? && speller.name.len() <= MAX_TEXT_BYTES {
+            return self.below(speller.name, step);
+        }
+        self.count(speller.name.len() + speller.work)?;
+        let outer = self.name_fault.replace("a key on its path has no spelling as a name");
+        let outcome = self.below('?', step);
+        self.name_fault = outer;
+        outcome
+    }
+
+    fn below<T>(
+        &mut self,
+        part: impl Display,
+        step: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let len = self.path.len();
+        let _ = write!(self.path, "{}{part}", if len > 0 { "." } else { "" });
+        self.count(STEP_BYTES + self.path.len() - len)?;
+        let outcome = step(self);
+        self.path.truncate(len);
+        outcome
+    }
+
+    fn list(&mut self, id: Id) -> Result<()> {
+        self.count(FOUND_BYTES + self.path.len())?;
+        self.reach.cover(id);
+        self.found.push(Found { name: self.path.clone(), id, name_fault: self.name_fault });
+        Ok(())
+    }
+
+    /// Names the value at the present path in the warning.
+    fn leave_out(&mut self, back: Back) -> Back {
+        warn(self.warnings, WarningKind::ValueLeftOut, &self.path);
+        back
+    }
+
+    /// Only the whole walk shows whether its tensors have names by another way.
+    fn put_aside(&mut self, id: Id) -> Result<()> {
+        self.count(size_of::<(String, Id)>() + self.path.len())?;
+        self.set_aside.push((self.path.clone(), id));
+        Ok(())
+    }
+
+    fn account_for_the_rest(&mut self) -> Result<()> {
+        let pickle = self.pickle;
+        for (name, id) in std::mem::take(&mut self.set_aside) {
+            let tensors = self.reach.cover_all(vec![id]);
+            // A quantized module's own code puts these into its state dict.
+            if let Some(&id) = tensors.iter().find(|id| view::is_quantized(pickle, **id)) {
+                self.found.push(Found { name, id, name_fault: None });
+            } else if tensors.is_empty() {
+                warn(self.warnings, WarningKind::ValueLeftOut, &name);
+            } else {
+                warn(self.warnings, WarningKind::TensorLeftOut, &name);
+            }
+        }
+        // A tensor's storage, and the tensors that it is made from, are parts of it.
+        let listed: HashSet<Id> = self.found.iter().map(|tensor| tensor.id).collect();
+        self.reach.cover_all(listed.into_iter().flat_map(|id| pickle.held_by(id)).collect());
+        if !self.reach.cover_all(pickle.ids().collect()).is_empty() {
+            return Err(error!(Unsupported, "the pickle has a tensor that no path leads to"));
+        }
+        Ok(())
     }
 
     fn count(&mut self, bytes: usize) -> Result<()> {
         self.bytes = self.bytes.saturating_add(bytes);
-        self.limits.check_tensor_list(self.bytes)
+        self.limits.check_tensor_list(self.bytes.saturating_add(self.pickle.copied_bytes()))
+    }
+}
+
+fn warn(warnings: &mut Warnings, kind: WarningKind, path: &str) {
+    let end = path.char_indices().nth(MAX_SHOWN_CHARS).map_or(path.len(), |(end, _)| end);
+    match path.split_at(end).0 {
+        "" => warnings.add(kind),
+        shown => warnings.add_about(kind, [shown]),
     }
 }
