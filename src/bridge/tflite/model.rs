@@ -1,9 +1,7 @@
 //! What a model's FlatBuffer says of its weights.
 
-use std::collections::HashSet;
-
 use super::generated::tflite as fb;
-use super::rest;
+use super::rest::{self, BufferUse};
 use crate::base::{Limits, PerAxis, Result, Warnings, error, push, stated_shape, to_usize};
 use crate::bridge::flatbuffers::table::{TableReader, Vector};
 use crate::store::Region;
@@ -42,8 +40,8 @@ pub(super) fn weights<'a>(
     }
     let buffers = reader.vector_or_none(root, fb::Model::VT_BUFFERS, 4)?;
     let subgraphs = reader.vector_or_none(root, fb::Model::VT_SUBGRAPHS, 4)?;
-    let (mut model, mut weights) =
-        (Model { file, reader, buffers, used: HashSet::new() }, Vec::new());
+    let (mut model, mut weights) = (Model { file, reader, buffers }, Vec::new());
+    let mut buffer_use = BufferUse::default();
     for subgraph in subgraphs.positions(4) {
         let subgraph = model.reader.follow(subgraph)?;
         for tensor in
@@ -52,10 +50,11 @@ pub(super) fn weights<'a>(
             // Any number of subgraphs may share one list.
             model.reader.count(size_of::<u64>())?;
             let tensor = model.reader.follow(tensor)?;
+            buffer_use.note(&mut model.reader, tensor)?;
             model.weight(tensor)?.map_or(Ok(()), |weight| push(&mut weights, weight))?;
         }
     }
-    rest::name_unused_buffers(&mut model.reader, root, model.used, warnings)?;
+    rest::name_unused_buffers(&mut model.reader, root, buffer_use, warnings)?;
     rest::check_end(&mut model.reader, root, file, warnings)?;
     Ok(weights)
 }
@@ -64,8 +63,6 @@ struct Model<'m, 'a> {
     file: &'m Region<'a>,
     reader: TableReader<'a>,
     buffers: Vector,
-    /// The buffers that a tensor has.
-    used: HashSet<u64>,
 }
 
 impl<'a> Model<'_, 'a> {
@@ -122,7 +119,6 @@ impl<'a> Model<'_, 'a> {
         } else if index >= self.buffers.len {
             return Err(error!(Malformed, "a tensor has buffer {index} of {}", self.buffers.len));
         }
-        self.used.insert(index);
         let buffer = self.reader.follow(self.buffers.start + 4 * index)?;
         let data = match self.reader.scalar(buffer, fb::Buffer::VT_OFFSET, 8)? {
             0 | 1 => self.vector(buffer, fb::Buffer::VT_DATA, 1)?,

@@ -26,6 +26,7 @@ type Fields = &'static [(u16, Leads)];
 
 const TEXT: Leads = Vector(1);
 const NAMED: Fields = &[(0, TEXT)];
+const TENSOR_IS_VARIABLE: u16 = 5;
 const MODEL_METADATA_BUFFERS: u16 = 5;
 const MODEL_METADATA: u16 = 6;
 const METADATA_BUFFER: u16 = 1;
@@ -56,11 +57,26 @@ fn slot(index: u16) -> u16 {
     4 + 2 * index
 }
 
-/// `used` are the buffers that a tensor has.
+/// What the tensors tell of the buffers.
+#[derive(Default)]
+pub(super) struct BufferUse {
+    used: HashSet<u64>,
+    /// The converter leaves a buffer behind for each variable, such as the state of an LSTM.
+    variables: usize,
+}
+
+impl BufferUse {
+    pub fn note(&mut self, reader: &mut TableReader<'_>, tensor: u64) -> Result<()> {
+        self.used.insert(reader.scalar(tensor, fb::Tensor::VT_BUFFER, 4)?);
+        self.variables += usize::from(reader.scalar(tensor, slot(TENSOR_IS_VARIABLE), 1)? != 0);
+        Ok(())
+    }
+}
+
 pub(super) fn name_unused_buffers(
     reader: &mut TableReader<'_>,
     model: u64,
-    mut used: HashSet<u64>,
+    BufferUse { mut used, variables }: BufferUse,
     warnings: &mut Warnings,
 ) -> Result<()> {
     for position in reader.vector_or_none(model, slot(MODEL_METADATA_BUFFERS), 4)?.positions(4) {
@@ -72,6 +88,7 @@ pub(super) fn name_unused_buffers(
         let metadata = reader.follow(position)?;
         used.insert(reader.scalar(metadata, slot(METADATA_BUFFER), 4)?);
     }
+    let mut unused = Vec::new();
     let buffers = reader.vector_or_none(model, fb::Model::VT_BUFFERS, 4)?.positions(4);
     for (index, position) in (0..).zip(buffers).filter(|(index, _)| !used.contains(index)) {
         let buffer = reader.follow(position)?;
@@ -80,9 +97,13 @@ pub(super) fn name_unused_buffers(
             _ => reader.scalar(buffer, fb::Buffer::VT_SIZE, 8)?,
         };
         if len > 0 {
-            warnings
-                .add_about(WarningKind::PartLeftOut, [format!("buffer {index}, of {len} bytes")]);
+            reader.count(size_of::<(u64, u64)>())?;
+            unused.push((index, len));
         }
+    }
+    if unused.len() > variables {
+        let described = unused.iter().map(|(index, len)| format!("buffer {index}, of {len} bytes"));
+        warnings.add_about(WarningKind::PartLeftOut, described);
     }
     Ok(())
 }

@@ -78,11 +78,14 @@ def test_tflite_buffers_that_no_tensor_has():
     model = tflite.ModelT.InitFromPackedBuf(Path("a.tflite").read_bytes())
     model.buffers += [tflite.BufferT(data=noise("u1", size)) for size in (16, 5)]
     model.metadata = [tflite.MetadataT(name="min_runtime_version", buffer=2)]
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    Path("a.tflite").write_bytes(builder.Output())
-    said = tensorwire("convert", "a.tflite", "-o", "a.npz")
-    assert said.endswith("passed over: buffer 3, of 5 bytes\n")
+    # The converter leaves such a buffer behind for a variable.
+    for is_variable, named in (False, "buffer 3, of 5 bytes\n"), (True, ""):
+        model.subgraphs[0].tensors[-1].isVariable = is_variable
+        builder = flatbuffers.Builder()
+        builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+        Path("a.tflite").write_bytes(builder.Output())
+        said = tensorwire("convert", "a.tflite", "-o", "a.npz")
+        assert said.rpartition("passed over: ")[2] == named
 
 
 def test_executorch_names_only_what_no_tensor_takes():
