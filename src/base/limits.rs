@@ -104,6 +104,11 @@ impl Limits {
         crate::base::to_usize(self.expansion_bytes)
     }
 
+    #[cfg(feature = "arrow-60-core")]
+    pub(crate) fn header_len(&self) -> usize {
+        crate::base::to_usize(self.header_bytes)
+    }
+
     pub(crate) fn input_len(&self) -> u64 {
         self.input_bytes
     }

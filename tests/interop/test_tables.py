@@ -1,16 +1,21 @@
 """Folders of parts, nulls and structs, as pyarrow and DuckDB write them."""
 
+import os
 import resource
+import struct
 import subprocess
 from pathlib import Path
 
 import duckdb
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
 from conftest import BUILT, assert_same, convert, tensorwire
+from flatbuffers.table import Table
 
 ROWS = np.arange(24, dtype="f4").reshape(6, 4)
 FLOATS = pa.list_(pa.float32())
@@ -138,3 +143,127 @@ def test_a_part_with_only_nulls_takes_the_type_of_the_others(format):
     assert arrays("d", "--drop-nulls")["id"].tolist() == [1, 2]
     assert arrays("d", "--fill-null", "0")["e"].tolist() == [[0, 0], [1, 2], [3, 4]]
     assert "null" in tensorwire("inspect", f"d/0.{format}", status=1).lower()
+
+
+def bytes_read():
+    """By this process, and by the children that it has waited for."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+@pytest.mark.parametrize("in_struct", [False, True])
+def test_a_wide_table_is_read_once_and_not_for_each_column(format, in_struct):
+    values = np.random.default_rng(0).random((100, 12, 200))
+    for part in range(12):
+        columns = {f"c{at}": values[at, part] for at in range(100)}
+        if in_struct:
+            columns = {"s": pa.StructArray.from_arrays(list(columns.values()), list(columns))}
+        written(f"d/{part}.{format}", **columns)
+    before = bytes_read()
+    convert("d", "a.npz")
+    assert bytes_read() - before < 3 * sum(path.stat().st_size for path in Path("d").iterdir())
+    assert_same(np.stack(list(np.load("a.npz").values())), values.reshape(100, -1))
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+def test_stored_bytes_justify_a_mask_of_ones_unless_a_limit_is_set(format):
+    def copies(folder, **columns):
+        os.mkdir(folder)
+        write = pq.write_table if format == "parquet" else feather.write_feather
+        write(pa.table(columns), f"{folder}/0.{format}", compression="zstd")
+        for part in range(1, 300):
+            os.link(f"{folder}/0.{format}", f"{folder}/{part}.{format}")
+        return folder
+
+    mask = pa.FixedSizeListArray.from_arrays(np.ones(4 << 20, "i8"), 4096)
+    table = copies("table", mask=mask, score=np.random.default_rng(0).random(1024))
+    assert "307200" in tensorwire("inspect", table)
+    assert "expansion" in tensorwire("inspect", table, "--max-expansion-bytes", "8GiB", status=1)
+    bomb = copies("bomb", mask=pa.FixedSizeListArray.from_arrays(np.zeros(8 << 20, "i8"), 4 << 20))
+    assert "expansion" in tensorwire("inspect", bomb, status=1)
+
+
+def test_one_long_row_among_short_ones_is_measured_before_it_is_decoded():
+    offsets = np.append(np.arange(1000), 1_000_000).astype("i4")
+    keys = pa.DictionaryArray.from_arrays(np.zeros(1_000_000, "i1"), [""])
+    written("a.parquet", t=pa.ListArray.from_arrays(offsets, keys))
+    options = ["--select", "t.0", "--ragged", "-o", "a.fb", "--max-expansion-bytes"]
+    assert "expansion" in tensorwire("convert", "a.parquet", *options, "16MiB", status=1)
+    tensorwire("convert", "a.parquet", *options, "32MiB")
+
+
+@pytest.mark.parametrize("method", ["to_parquet", "to_feather"])
+@pytest.mark.parametrize("ids", [[10, 20, 30], [2, 1, 0], [1, 2, 4]])
+def test_a_named_index_of_pandas_is_a_column_however_it_is_stored(method, ids):
+    is_even = ids[1] - ids[0] == ids[2] - ids[1]
+    index = pd.RangeIndex(ids[0], 2 * ids[2] - ids[1], ids[1] - ids[0]) if is_even else ids
+    getattr(pd.DataFrame({"x": [0.5, None, 1.5]}, index).rename_axis("id"), method)("a")
+    assert arrays("a", "--fill-null", "0")["id"].tolist() == ids
+    assert arrays("a", "--drop-nulls")["id"].tolist() == ids[::2]
+
+
+@pytest.mark.parametrize("write", [pq.write_table, feather.write_feather])
+def test_a_range_of_pandas_that_is_no_column_is_told(write):
+    frame = pd.DataFrame({"x": [0.5, 1.0, 1.5]})
+    stale = pa.table(frame.rename_axis("id")).slice(1)
+    for table, is_told in [(pa.table(frame), False), (pa.table(frame[1:]), True), (stale, True)]:
+        write(table, "a")
+        assert ("pandas index" in tensorwire("convert", "a", "-o", "a.npz")) == is_told
+        assert list(np.load("a.npz")) == ["x"]
+
+
+def test_parts_that_differ_in_a_columns_metadata():
+    def parts(key, *values):
+        os.makedirs("d", exist_ok=True)
+        for part, value in enumerate(values):
+            schema = pa.schema([pa.field("x", pa.int64(), metadata={key: value, "kept": "yes"})])
+            pq.write_table(pa.table({"x": [part]}, schema), f"d/{part}.parquet")
+        return "convert", "d", "-o", "a.arrow"
+
+    assert "source" in tensorwire(*parts("source", "a", "b"))
+    assert feather.read_table("a.arrow").field("x").metadata == {b"kept": b"yes"}
+    assert "scale_factor" in tensorwire(*parts("scale_factor", "0.1", "0.2"), status=1)
+    assert "first_axis" in tensorwire(*parts("tensorwire:first_axis", "t", "u"), status=1)
+
+
+def test_a_summary_of_parts_is_no_table():
+    footers = []
+    pq.write_to_dataset(pa.table({"id": [1, 2]}), "d", metadata_collector=footers)
+    pq.write_metadata(pa.schema({"id": pa.int64()}), "d/_metadata", footers)
+    assert "name their folder" in tensorwire("convert", "d/_metadata", "-o", "a.npz", status=1)
+    assert arrays("d")["id"].tolist() == [1, 2]
+
+
+def test_a_file_cannot_replace_a_dictionary():
+    batches = [pa.DictionaryArray.from_arrays([0], list(words)) for words in ["a", "ab"]]
+    table = pa.table({"t": pa.chunked_array(batches)})
+    options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
+    with pa.ipc.new_file("a.arrow", table.schema, options=options) as writer:
+        writer.write(table)
+    assert arrays("a.arrow")["t"].tolist() == ["a", "a"]
+
+    # The fourth message is the delta, and the third field of its header says so.
+    data, stream = bytearray(Path("a.arrow").read_bytes()), pa.OSFile("a.arrow")
+    stream.seek(8)
+    for _ in range(3):
+        pa.ipc.read_message(stream)
+    start = stream.tell() + 8
+    message = Table(data, start + struct.unpack_from("<I", data, start)[0])
+    header = Table(data, message.Indirect(message.Pos + message.Offset(8)))
+    data[header.Pos + header.Offset(8)] = 0
+    Path("a.arrow").write_bytes(data)
+    assert "two dictionaries" in tensorwire("convert", "a.arrow", "-o", "a.npz", status=1)
+
+
+def test_what_peers_put_between_their_batches_gives_no_warning():
+    table = pa.table({"id": range(5000), "text": ["a", "b"] * 2500})
+    filters = {"bloom_filter_options": {"id": {"ndv": 100}}, "write_page_index": True}
+    pq.write_table(table, "pyarrow.parquet", row_group_size=1000, **filters)
+    duckdb.from_arrow(table).write_parquet("duckdb.parquet", row_group_size=2048)
+    pl.from_arrow(table).write_parquet("polars.parquet", row_group_size=1000)
+    pl.from_arrow(table).write_ipc("polars.arrow")
+    for path in map(Path, os.listdir()):
+        assert "warning" not in tensorwire("convert", path, "-o", "a.npz")
+        assert np.load("a.npz")["id"].tolist() == list(range(5000))
+        path.write_bytes(2 * path.read_bytes())
+        assert "folder instead" in tensorwire("convert", path, "-o", "a.npz", status=1)

@@ -194,6 +194,21 @@ fn unselected_columns_are_not_looked_at_and_the_schemas_metadata_is_noticed() {
 }
 
 #[test]
+fn a_range_index_of_pandas_goes_on_from_batch_to_batch() {
+    let json = r#"{"index_columns": [{"kind": "range", "name": "id", "start": 9, "stop": 2, "step": -2}]}"#;
+    let schema = Schema::new(vec![Field::new("x", DataType::Int32, false)])
+        .with_metadata([("pandas", json)]);
+    let batch =
+        RecordBatch::try_new(Arc::new(schema), vec![Arc::new(Int32Array::from(vec![0, 1]))])
+            .unwrap();
+    let bytes = stream(&[batch.clone(), batch], IpcWriteOptions::default());
+    let mut file = tensorwire::OpenOptions::new().open_reader(bytes.as_slice()).unwrap();
+    let ids = std::iter::from_fn(|| file.next_batch().unwrap())
+        .map(|batch| batch[1].load().unwrap().to_vec::<i64>().unwrap());
+    assert_eq!(Vec::from_iter(ids), [[9, 7], [5, 3]]);
+}
+
+#[test]
 fn bad_columns_are_refused_with_their_column_and_row() {
     let six = lists(6, Int16Array::from_iter_values(0..12));
     let ragged =
@@ -270,12 +285,73 @@ fn compression_shared_views_and_empty_rows_count_as_expansion() {
     }
 }
 
-#[test]
-fn a_second_stream_is_not_silently_dropped() {
-    let once = encode(Format::ArrowStream, &frames());
-    assert_refused(
-        decode(Format::ArrowStream, once.repeat(2)),
-        ErrorKind::Malformed,
-        "follow the end",
-    );
+/// A buffer that its owner goes on writing to, as numpy does under pyarrow.
+#[cfg(feature = "arrow-60-ffi")]
+#[allow(unsafe_code)]
+mod changing {
+    use std::ptr::NonNull;
+
+    use arrow_60::arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
+    use arrow_buffer::Buffer;
+    use arrow_data::ArrayData;
+
+    use super::*;
+
+    struct Writable(NonNull<[u8]>);
+
+    impl Writable {
+        fn new<T: bytemuck::Pod>(items: &[T]) -> Self {
+            Self(bytemuck::cast_slice_mut::<T, u8>(items.to_vec().leak()).into())
+        }
+
+        fn buffer(&self) -> Buffer {
+            // SAFETY: the bytes are never freed.
+            unsafe { Buffer::from_custom_allocation(self.0.cast(), self.0.len(), Arc::new(())) }
+        }
+
+        fn fill(&self, byte: u8) {
+            // SAFETY: the bytes are never freed, and no slice of them is in use.
+            unsafe { self.0.cast::<u8>().write_bytes(byte, self.0.len()) }
+        }
+    }
+
+    /// `spoil` runs once the array has been checked by its producer.
+    fn import(data: ArrayData, extension: &str, spoil: impl FnOnce()) -> Result<Tensor<'static>> {
+        let schema = FFI_ArrowSchema::try_from(field(&make_array(data.clone()), extension, ""));
+        let array = FFI_ArrowArray::new(&data);
+        spoil();
+        // SAFETY: the array has the type of the schema, and nothing writes to it meanwhile.
+        unsafe { arrow_60::from_c_array(&schema.unwrap(), array, &DecodeOptions::new()) }?.single()
+    }
+
+    fn array(data_type: DataType, buffers: &[&Writable], children: Vec<ArrayData>) -> ArrayData {
+        let buffers = buffers.iter().map(|own| own.buffer()).collect();
+        ArrayData::try_new(data_type, 2, None, 0, buffers, children).unwrap()
+    }
+
+    #[test]
+    fn what_was_checked_stays_as_it_was_and_numbers_are_shared() {
+        let (offsets, text) = (Writable::new(&[0i32, 1, 3]), Writable::new(b"abc"));
+        let flags = Writable::new(&[0u8, 1]);
+        let strings = import(array(DataType::Utf8, &[&offsets, &text], vec![]), "", || {}).unwrap();
+        let bools = import(array(DataType::Int8, &[&flags], vec![]), "arrow.bool8", || {}).unwrap();
+        let numbers = import(array(DataType::Int8, &[&flags], vec![]), "", || {}).unwrap();
+        assert_eq!(numbers.as_slice::<i8>().unwrap().as_ptr(), flags.0.cast().as_ptr());
+
+        [offsets, text, flags].iter().for_each(|buffer| buffer.fill(0xff));
+        assert_eq!(strings, Tensor::from_strings(&["a", "bc"]).unwrap().with_name("x"));
+        assert_eq!(bools.to_vec::<bool>().unwrap(), [false, true]);
+    }
+
+    #[test]
+    fn keys_and_views_that_were_spoiled_are_refused() {
+        let (keys, values) = (Writable::new(&[0i8, 1]), Int32Array::from(vec![7, 8]).into_data());
+        let data_type = DataType::Dictionary(DataType::Int8.into(), DataType::Int32.into());
+        let spoiled = import(array(data_type, &[&keys], vec![values]), "", || keys.fill(9));
+        assert_refused(spoiled, ErrorKind::Malformed, "out of bounds");
+
+        let views = Writable::new(&[0u128; 2]);
+        let spoiled = import(array(DataType::Utf8View, &[&views], vec![]), "", || views.fill(0x7f));
+        assert_refused(spoiled, ErrorKind::Malformed, "buffer index");
+    }
 }

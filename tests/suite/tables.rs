@@ -1,9 +1,13 @@
 //! Record batches, fixed schemas, lists, labels and others' columns, in Arrow IPC and Parquet alike.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_60::arrow_array::types::{Int8Type, Int32Type};
 use arrow_60::arrow_array::*;
+use parquet::file::metadata::{
+    ColumnChunkMetaDataBuilder, ParquetMetaDataReader, ParquetMetaDataWriter, RowGroupMetaData,
+};
 use tensorwire::bridge::arrow_60;
 use tensorwire::*;
 
@@ -292,5 +296,216 @@ fn compressed_parquet_is_refused_before_it_is_inflated() {
             limited.open_bytes(&bytes).unwrap().next().unwrap().unwrap_err().remedy(),
             Some(Remedy::RaiseExpansionBytes)
         );
+    }
+}
+
+/// This many batches of four rows, with a list column and a plain one.
+fn in_batches(format: Format, dtype: DType, batches: usize) -> Vec<u8> {
+    let rows = 4 * batches;
+    let columns =
+        [counting(dtype, &[rows, 3]).with_name("a"), counting(dtype, &[rows]).with_name("b")];
+    encode_with(format, &columns, &EncodeOptions::new().batch_bytes(64))
+}
+
+/// All of a file before its footer, and the rest.
+fn split_at_footer(format: Format, file: &[u8]) -> (&[u8], &[u8]) {
+    let end = file.len() - if format == Format::Parquet { 8 } else { 10 };
+    file.split_at(end - u32::from_le_bytes(file[end..][..4].try_into().unwrap()) as usize)
+}
+
+#[test]
+fn files_that_are_joined_end_to_end_are_refused() {
+    for format in TABLES {
+        for (first, second) in [(2, 2), (1, 3), (3, 1), (0, 1), (1, 0)] {
+            let files = [first, second].map(|batches| in_batches(format, DType::I32, batches));
+            assert_refused(decode(format, files.concat()), ErrorKind::Malformed, "folder instead");
+        }
+    }
+    let stream = in_batches(Format::ArrowStream, DType::I32, 1);
+    let without_end = [&stream[..stream.len() - 8], &stream].concat();
+    assert_refused(
+        decode(Format::ArrowStream, without_end),
+        ErrorKind::Malformed,
+        "another stream",
+    );
+    let after_text = [b"text", &in_batches(Format::Parquet, DType::I32, 1)[..]].concat();
+    assert!(decode(Format::Parquet, after_text).is_err());
+}
+
+#[test]
+fn a_footer_must_list_every_batch() {
+    for format in [Format::ArrowFile, Format::Parquet] {
+        let whole = in_batches(format, DType::F32, 3);
+        for listed in [1, 2] {
+            let shorter = in_batches(format, DType::F32, listed);
+            let file = [split_at_footer(format, &whole).0, split_at_footer(format, &shorter).1];
+            assert_refused(decode(format, file.concat()), ErrorKind::Malformed, "doesn't list");
+        }
+    }
+}
+
+#[test]
+fn an_arrow_file_agrees_with_its_footer() {
+    let format = Format::ArrowFile;
+    let (file, of_floats) = (in_batches(format, DType::I32, 3), in_batches(format, DType::F32, 3));
+    let (body, footer) = split_at_footer(format, &file);
+    let mixed = [body, split_at_footer(format, &of_floats).1].concat();
+    assert_refused(decode(format, mixed), ErrorKind::Malformed, "another schema");
+
+    // A vector of blocks follows its length.
+    const BLOCK: usize = 24;
+    let blocks = arrow_ipc::root_as_footer(footer).unwrap().recordBatches().unwrap().bytes();
+    let start = blocks.as_ptr().addr() - file.as_ptr().addr();
+    for (listed, words) in
+        [(&[1, 2][..], "doesn't list"), (&[0, 2], "doesn't list"), (&[0, 1, 1], "twice")]
+    {
+        let mut file = file.clone();
+        file[start - 4] = listed.len() as u8;
+        for (place, block) in listed.iter().enumerate() {
+            file[start + place * BLOCK..][..BLOCK]
+                .copy_from_slice(&blocks[block * BLOCK..][..BLOCK]);
+        }
+        assert_refused(decode(format, file), ErrorKind::Malformed, words);
+    }
+}
+
+/// The first message of a stream, which has no body, and the rest.
+fn split_at_schema(stream: &[u8]) -> (&[u8], &[u8]) {
+    stream.split_at(8 + u32::from_le_bytes(stream[4..8].try_into().unwrap()) as usize)
+}
+
+#[test]
+fn a_batch_has_no_more_columns_than_its_schema() {
+    let format = Format::ArrowStream;
+    let narrow = encode(format, &[counting(DType::I32, &[4, 3]).with_name("a")]);
+    let wide = in_batches(format, DType::I32, 1);
+    let mixed = [split_at_schema(&narrow).0, split_at_schema(&wide).1].concat();
+    assert_refused(decode(format, mixed), ErrorKind::Malformed, "more arrays");
+}
+
+/// The same file, with other row groups in its footer.
+fn with_groups(file: &[u8], change: impl Fn(&mut Vec<RowGroupMetaData>)) -> Vec<u8> {
+    let footer =
+        ParquetMetaDataReader::new().parse_and_finish(&bytes::Bytes::copy_from_slice(file));
+    let mut footer = footer.unwrap().into_builder();
+    let mut groups = footer.take_row_groups();
+    change(&mut groups);
+    let mut changed = split_at_footer(Format::Parquet, file).0.to_vec();
+    ParquetMetaDataWriter::new(&mut changed, &footer.set_row_groups(groups).build())
+        .finish()
+        .unwrap();
+    changed
+}
+
+fn set_rows(group: &mut RowGroupMetaData, rows: i64) {
+    *group = group.clone().into_builder().set_num_rows(rows).build().unwrap();
+}
+
+fn change_chunk(
+    group: &mut RowGroupMetaData,
+    column: usize,
+    change: impl FnOnce(ColumnChunkMetaDataBuilder) -> ColumnChunkMetaDataBuilder,
+) {
+    let chunk = &mut group.columns_mut()[column];
+    *chunk = change(chunk.clone().into_builder()).build().unwrap();
+}
+
+#[test]
+fn a_parquet_file_agrees_with_its_footer() {
+    let file = in_batches(Format::Parquet, DType::F32, 3);
+    let refuses = |column: &str, change: fn(&mut Vec<RowGroupMetaData>), words: &str| {
+        let options = DecodeOptions::new().select([column]);
+        let tensor = Format::Parquet.decode_all(with_groups(&file, change), &options).single();
+        assert_refused(tensor, ErrorKind::Malformed, words);
+    };
+    assert_eq!(
+        decode(Format::Parquet, with_groups(&file, |_| {})).unwrap(),
+        decode(Format::Parquet, &file).unwrap()
+    );
+    refuses("a", |groups| drop(groups.remove(0)), "doesn't list");
+    refuses("a", |groups| drop(groups.remove(1)), "doesn't list");
+    refuses("a", |groups| groups.push(groups[0].clone()), "twice");
+    refuses("a", |groups| groups[1].columns_mut().swap(0, 1), "another order");
+    refuses("a", |groups| set_rows(&mut groups[1], 0), "no rows");
+    refuses("a", |groups| set_rows(&mut groups[1], 2), "the rows that the footer says");
+    refuses("a", |groups| set_rows(&mut groups[1], 5), "the rows that the footer says");
+    refuses("b", |groups| set_rows(&mut groups[1], 2), "4 values for 2 rows");
+    let longer =
+        |groups: &mut Vec<_>| change_chunk(&mut groups[1], 0, |own| own.set_num_values(13));
+    refuses("a", longer, "fewer values");
+
+    let elsewhere = with_groups(&file, |groups| {
+        change_chunk(&mut groups[2], 1, |own| own.set_file_path("part-2.parquet".into()))
+    });
+    assert_refused(decode(Format::Parquet, elsewhere), ErrorKind::Unsupported, "another file");
+
+    // The rows of the file come just before its list of three groups.
+    let mut miscounted = file.clone();
+    let at = file.windows(4).rposition(|bytes| bytes == [0x16, 2 * 12, 0x19, 0x3c]).unwrap();
+    miscounted[at + 1] = 2 * 13;
+    assert_refused(decode(Format::Parquet, miscounted), ErrorKind::Malformed, "13 rows");
+}
+
+#[test]
+fn unknown_pages_are_refused_and_stray_bytes_are_named() {
+    let mut file = in_batches(Format::Parquet, DType::F32, 1);
+    let (body, footer) = split_at_footer(Format::Parquet, &file);
+    for (between, warnings) in [([0; 100], 0), ([0xff; 100], 1)] {
+        let padded = [body, &between, footer].concat();
+        let mut tensors = Format::Parquet.decode_all(padded, &DecodeOptions::new());
+        assert_eq!(tensors.next().unwrap().unwrap(), counting(DType::F32, &[4, 3]).with_name("a"));
+        assert_eq!(tensors.warnings().len(), warnings);
+    }
+    // The first page's type follows the magic and its own field's header.
+    file[5] = 2 * 9;
+    assert_refused(decode(Format::Parquet, file), ErrorKind::Unsupported, "unknown type 9");
+}
+
+#[test]
+fn a_buffer_gets_no_more_room_than_its_codec_could_fill() {
+    let zeros = [Tensor::zeros(DType::U8, &[0x1234]).unwrap()];
+    let options = EncodeOptions::new().compression(Compression::Zstd);
+    let mut stream = encode_with(Format::ArrowStream, &zeros, &options);
+    let at = stream.windows(8).rposition(|bytes| bytes == 0x1234u64.to_le_bytes()).unwrap();
+    stream[at + 3] = 0x7f;
+    assert_refused(decode(Format::ArrowStream, stream), ErrorKind::Malformed, "can't have");
+}
+
+/// A remote file that counts its reads.
+struct Counted(Vec<u8>, AtomicUsize);
+
+impl store::Blob for Counted {
+    fn len(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> std::io::Result<()> {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        std::io::Read::read_exact(&mut &self.0[offset as usize..], into)
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn the_short_columns_of_a_remote_table_are_fetched_together() {
+    const BATCHES: usize = 10;
+    let column = |number: usize| {
+        let elements =
+            ndarray::Array1::from_shape_fn(4 * BATCHES, |row| (number * 100 + row) as f32);
+        Tensor::try_from(elements).unwrap().with_name(format!("c{number}"))
+    };
+    let columns: Vec<_> = (0..200).map(column).collect();
+    for (format, compression) in
+        TABLES.into_iter().zip([Compression::Lz4, Compression::None, Compression::Zstd])
+    {
+        let options = EncodeOptions::new().compression(compression).batch_bytes(16 * 200);
+        let file = Arc::new(Counted(encode_with(format, &columns, &options), AtomicUsize::new(0)));
+        let mut tensors = OpenOptions::new().open_blob(Arc::clone(&file) as _).unwrap();
+        assert_same_with_labels(&tensors.load().unwrap(), &columns);
+        let reads = file.1.load(Ordering::Relaxed);
+        assert!(reads < 20 * BATCHES, "{format} takes {reads} reads");
     }
 }

@@ -22,14 +22,14 @@ use std::sync::Arc;
 
 #[cfg(feature = "arrow-60-ffi")]
 pub use super::c_data::{from_c_array, from_c_stream};
-use super::read::{InMemory, TableContents, file_metadata};
+use super::read::{InMemory, open_in_memory};
 pub use arrow_array;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 pub use arrow_schema;
 use arrow_schema::{Field, Schema};
 
 use crate::base::{DecodeOptions, EncodeOptions, Result, error};
-use crate::codec::{Column, Container, Tensors};
+use crate::codec::{Column, Tensors};
 use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
@@ -42,7 +42,7 @@ use crate::tensor::Tensor;
 /// ragged lists and other types are unsupported. A field of another type than the array's is an
 /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument).
 pub fn from_column(field: &Field, array: &dyn Array) -> Tensors<'static> {
-    Tensors::open(&DecodeOptions::new(), |_| {
+    Tensors::open(&DecodeOptions::new(), |reading| {
         let (stated, actual) = (field.data_type(), array.data_type());
         if !stated.equals_datatype(actual) {
             return Err(error!(
@@ -50,10 +50,9 @@ pub fn from_column(field: &Field, array: &dyn Array) -> Tensors<'static> {
                 "the field has the type {stated}, and the array {actual}"
             ));
         }
-        Ok(Container::new(TableContents::of_table(
-            vec![field.clone()].into(),
-            InMemory::new([vec![array.slice(0, array.len())]]),
-        )))
+        let schema = Schema::new([Arc::new(field.clone())]);
+        let table = InMemory::new(schema.fields(), [vec![array.slice(0, array.len())]]);
+        open_in_memory(&schema, table.fields(), table, reading)
     })
 }
 
@@ -84,15 +83,9 @@ pub fn from_record_batches(
         {
             return Err(error!(InvalidArgument, "batch {index} has another schema"));
         }
-        let entries = schema.metadata().iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let columns = TableContents::of_table(
-            schema.fields().clone(),
-            InMemory::new(batches.iter().map(|batch| batch.columns().into())),
-        );
-        Ok(Container {
-            metadata: file_metadata(entries, &mut reading.warnings),
-            ..Container::new(columns)
-        })
+        let table =
+            InMemory::new(schema.fields(), batches.iter().map(|batch| batch.columns().into()));
+        open_in_memory(schema, table.fields(), table, reading)
     })
 }
 

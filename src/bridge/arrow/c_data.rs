@@ -1,4 +1,5 @@
-//! Tensors from Arrow's C data interface, whose producer answers for its pointers.
+//! Tensors from Arrow's C data interface, whose producer answers for its pointers. What they point to is
+//! [not trusted](super::foreign).
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
@@ -7,19 +8,24 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
+use arrow_array::{Array, ArrayRef, make_array};
+use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Field, Schema};
 
-use super::arrow_60::from_record_batches;
-use crate::base::{DecodeOptions, Error, Result, error};
+use super::foreign::Foreign;
+use super::read::{InMemory, open_in_memory};
+use super::{malformed, without_panic};
+use crate::base::{DecodeOptions, Result, error};
 use crate::codec::Tensors;
 
-/// The tensors of an array: of its fields if it is a plain struct, and else of it as a column. They
-/// share its buffers where they can.
+/// The tensors of an array: of its fields if it is a plain struct, and else of it as a column.
+///
+/// Numbers and binary elements share its buffers where they can, and show any later write to those. Bools,
+/// strings and all else that has to be checked are copied first.
 ///
 /// # Safety
 ///
-/// The array has the schema's type, and its buffers don't change until it is released.
+/// The array has the schema's type, and nothing writes to its buffers while they are being read.
 ///
 /// # Errors
 ///
@@ -32,11 +38,11 @@ pub unsafe fn from_c_array(
     if schema.release().is_none() || array.is_released() {
         return Err(error!(InvalidArgument, "the schema or the array was released before"));
     }
-    let field = Field::try_from(schema).map_err(failed)?;
+    let field = Field::try_from(schema).map_err(malformed)?;
     // SAFETY: the caller's promise.
     let data =
-        unsafe { from_ffi_and_data_type(array, field.data_type().clone()) }.map_err(failed)?;
-    from_arrays(field, vec![make_array(data)], options)
+        unsafe { from_ffi_and_data_type(array, field.data_type().clone()) }.map_err(malformed)?;
+    from_arrays(field, vec![data], options)
 }
 
 /// As [`from_c_array`], for all the arrays of a stream, joined.
@@ -49,19 +55,16 @@ pub fn from_c_stream(
     stream: FFI_ArrowArrayStream,
     options: &DecodeOptions,
 ) -> Result<Tensors<'static>> {
-    let (field, arrays) = read_stream(stream).map_err(failed)?;
+    let (field, arrays) = read_stream(stream).map_err(malformed)?;
     from_arrays(field, arrays, options)
-}
-
-fn failed(cause: ArrowError) -> Error {
-    error!(Malformed, "{cause}")
 }
 
 fn from_arrays(
     field: Field,
-    arrays: Vec<ArrayRef>,
+    arrays: Vec<ArrayData>,
     options: &DecodeOptions,
 ) -> Result<Tensors<'static>> {
+    let arrays: Vec<ArrayRef> = without_panic(|| Ok(arrays.into_iter().map(make_array).collect()))?;
     let is_table =
         matches!(field.data_type(), DataType::Struct(_)) && field.extension_type_name().is_none();
     if is_table && arrays.iter().any(|array| array.null_count() > 0) {
@@ -70,23 +73,22 @@ fn from_arrays(
             "the struct has null rows, and a tensor can't hold a null"
         ));
     }
-    let schema = Arc::new(match field.data_type() {
+    let schema = match field.data_type() {
         DataType::Struct(fields) if is_table => {
             Schema::new(fields.clone()).with_metadata(field.metadata().clone())
         }
         _ => Schema::new([Arc::new(field)]),
-    });
-    let batch = |array: ArrayRef| {
-        let rows = RecordBatchOptions::new().with_row_count(Some(array.len()));
-        let columns = if is_table { array.as_struct().columns().into() } else { vec![array] };
-        RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &rows)
     };
-    let batches = arrays.into_iter().map(batch).collect::<Result<Vec<_>, _>>().map_err(failed)?;
-    Ok(from_record_batches(&schema, &batches, options))
+    let columns =
+        |array: ArrayRef| if is_table { array.as_struct().columns().into() } else { vec![array] };
+    let table = InMemory::new(schema.fields(), arrays.into_iter().map(columns));
+    Ok(Tensors::open(options, |reading| {
+        open_in_memory(&schema, table.fields(), Foreign::new(table), reading)
+    }))
 }
 
 /// arrow-rs's own reader of batches takes a struct's fields, and drops its nulls.
-fn read_stream(mut stream: FFI_ArrowArrayStream) -> Result<(Field, Vec<ArrayRef>), ArrowError> {
+fn read_stream(mut stream: FFI_ArrowArrayStream) -> Result<(Field, Vec<ArrayData>), ArrowError> {
     let calls = stream.release().and(stream.get_schema().zip(stream.get_next()));
     let (get_schema, get_next) =
         calls.ok_or_else(|| ArrowError::CDataInterface("the stream was read before".into()))?;
@@ -104,8 +106,7 @@ fn read_stream(mut stream: FFI_ArrowArrayStream) -> Result<(Field, Vec<ArrayRef>
             return Ok((field, arrays));
         }
         // SAFETY: the interface makes every array of a stream have the type of its schema.
-        arrays
-            .push(make_array(unsafe { from_ffi_and_data_type(array, field.data_type().clone()) }?));
+        arrays.push(unsafe { from_ffi_and_data_type(array, field.data_type().clone()) }?);
     }
 }
 

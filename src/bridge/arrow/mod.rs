@@ -10,6 +10,8 @@ pub mod arrow_stream;
 #[cfg(feature = "arrow-60-ffi")]
 mod c_data;
 mod extension;
+#[cfg(feature = "arrow-60-ffi")]
+mod foreign;
 mod ipc;
 #[cfg(feature = "parquet")]
 pub mod parquet;
@@ -25,7 +27,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_schema::ArrowError;
 
-use crate::base::{Error, Result, error};
+use crate::base::{Compression, Error, Result, error};
 use crate::codec::{Count, Holds};
 
 const HOLDS: Holds = Holds { file_metadata: true, tensors: Count::Together, ..Holds::TENSORS };
@@ -48,6 +50,19 @@ const UNSUPPORTED: &str = "tensorwire:unsupported";
 const TYPE_LEFT_OUT: &str = "tensorwire:type_left_out";
 /// In a field that we have taken out of a struct, the struct's column. It is never stored.
 const STRUCT_COLUMN: &str = "tensorwire:struct_column";
+
+/// Whether a codec can make this many bytes of so few. Room for them is taken before it runs, and a few
+/// bytes could else ask for gigabytes.
+fn can_inflate(compression: Compression, stored: usize, inflated: usize) -> bool {
+    let greatest_ratio = match compression {
+        Compression::None => 1,
+        Compression::Snappy => 22,
+        Compression::Lz4 => 255,
+        Compression::Deflate => 1032,
+        Compression::Zstd => 32_768,
+    };
+    inflated <= stored.saturating_mul(greatest_ratio)
+}
 
 fn malformed(cause: ArrowError) -> Error {
     error!(Malformed, "{cause}")

@@ -27,6 +27,13 @@ pub(super) fn has_list_views(data_type: &DataType) -> bool {
         || children(data_type).iter().any(|child| has_list_views(child.data_type()))
 }
 
+/// Whether any number of its items may show the same bytes, other than through a dictionary.
+pub(super) fn has_views(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(data_type, ListView(_) | LargeListView(_) | BinaryView | Utf8View)
+        || children(data_type).iter().any(|child| has_views(child.data_type()))
+}
+
 /// The type of a column's elements. Unlike the Tensor table, a column packs its bools.
 pub(super) fn leaf_type(dtype: DType) -> DataType {
     use ArrowType::*;

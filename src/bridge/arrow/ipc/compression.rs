@@ -5,7 +5,8 @@ use std::io::{Read, Write};
 use byteorder::{ByteOrder, LittleEndian};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
-use crate::base::{Compression, Result, Storage, error};
+use crate::base::{Compression, Result, Storage, error, to_usize};
+use crate::bridge::arrow::can_inflate;
 #[cfg(feature = "zstd")]
 use crate::bridge::arrow::zstandard;
 use crate::store::{Budget, Region};
@@ -16,12 +17,12 @@ pub(in crate::bridge::arrow) const COMPRESSIONS: &[Compression] = &[
     Compression::Zstd,
 ];
 
-const PREFIX_LEN: usize = 8;
+pub(super) const PREFIX_LEN: usize = 8;
 /// As a length, it marks a buffer that was left as it is.
 const STORED: i64 = -1;
 
 /// The buffer's length once inflated, or `None` if it was left as it is.
-pub(super) fn inflated_len(buffer: &Region<'_>) -> Result<Option<usize>> {
+pub(super) fn inflated_len(buffer: &Region<'_>, compression: Compression) -> Result<Option<usize>> {
     if buffer.len() == 0 {
         return Ok(Some(0));
     }
@@ -30,10 +31,13 @@ pub(super) fn inflated_len(buffer: &Region<'_>) -> Result<Option<usize>> {
         .map_err(|_| error!(Malformed, "a compressed buffer has no length"))?;
     match LittleEndian::read_i64(prefix.load()?.bytes()) {
         STORED => Ok(None),
-        len => len
-            .try_into()
+        len => usize::try_from(len)
+            .ok()
+            .filter(|len| can_inflate(compression, to_usize(buffer.len()), *len))
             .map(Some)
-            .map_err(|_| error!(Malformed, "a compressed buffer has the length {len}")),
+            .ok_or_else(|| {
+                error!(Malformed, "a compressed buffer of {} bytes can't have {len}", buffer.len())
+            }),
     }
 }
 
@@ -43,7 +47,7 @@ pub(super) fn inflate(
     compression: Compression,
     budget: Budget,
 ) -> Result<Region<'static>> {
-    let len = inflated_len(buffer)?;
+    let len = inflated_len(buffer, compression)?;
     let prefix_len = buffer.len().min(PREFIX_LEN as u64);
     let frame = buffer.slice(prefix_len, buffer.len() - prefix_len)?;
     let Some(len) = len else { return Ok(frame) };

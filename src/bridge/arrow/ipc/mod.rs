@@ -4,10 +4,11 @@
 //! an input declares, wants a whole batch in memory, and has the types of the `flatbuffers` crate in
 //! its signatures, whose version it changes in minor releases.
 
-mod arrays;
 mod batch;
 mod column;
 mod compression;
+mod file;
+mod message;
 mod open;
 mod schema;
 mod table;
@@ -24,6 +25,6 @@ use generated::arrow_ipc as fb;
 pub(super) use open::IpcReader;
 pub(super) use write::IpcWriter;
 #[cfg(feature = "parquet")]
-pub(super) use {open::decode_schema, schema::text_entry, write::encode_schema};
+pub(super) use {message::decode_schema, schema::text_entry, write::encode_schema};
 
 pub(super) const FILE_MAGIC: &[u8] = b"ARROW1";

@@ -1,261 +1,212 @@
 //! Finds the schema and the batches of a stream, or of a file by its footer.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, PoisonError};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_schema::Schema;
-use byteorder::{ByteOrder, LittleEndian};
+use arrow_schema::Fields;
 
 use super::batch::{Batch, BatchHeader, OLD_COMPRESSION_KEY, size};
-use super::column::ColumnSchema;
-use super::fb::{self, Message};
+use super::column::{ArrayLayout, BatchSchema, ColumnSchema};
+use super::fb::{Message, Version};
+use super::file::{File, Footer};
+use super::message::{Head, with_message};
 use super::table::{Dictionary, IpcTable, RecordBatch};
 use super::{FILE_MAGIC, schema};
-use crate::base::{Error, Limits, Result, WarningKind, Warnings, error, to_u64, to_usize};
-use crate::bridge::arrow::read::{Batches, Table, TableFile, TableReader, file_metadata};
-use crate::bridge::flatbuffers::ipc::{self, Framed};
-use crate::bridge::flatbuffers::table::{invalid, verifier_options};
+use crate::base::{Error, Result, WarningKind, error, to_usize};
+use crate::bridge::arrow::read::{Batches, Prefetch, Table, TableFile, TableReader, structs};
 use crate::codec::{Input, Reading};
-use crate::store::Region;
+use crate::store::locked;
 
-pub(in crate::bridge::arrow) struct IpcReader;
+#[derive(Default)]
+pub(in crate::bridge::arrow) struct IpcReader {
+    known: Mutex<HashSet<Arc<ColumnSchema>>>,
+}
 
 impl TableReader for IpcReader {
-    fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
-        open(input, reading)
+    fn open<'a>(&self, input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
+        let (limits, warnings) = (reading.options.limits, &mut reading.warnings);
+        let (prefetch, mut input) = Prefetch::of(input, limits)?;
+        let start = input.peek(FILE_MAGIC.len())?;
+        let (head, footer_metadata, place) = if start.starts_with(b"FEA1") {
+            let why = "this is Feather 1, not Arrow IPC; save it as version 2";
+            return Err(error!(Unsupported, "{why}"));
+        } else if start.starts_with(FILE_MAGIC) {
+            let footer = Footer::read(input.into_rest()?.into_owned()?, &limits, warnings)?;
+            (footer.head, footer.metadata, Place::File(footer.file))
+        } else {
+            (Head::take(&mut input, &limits, warnings)?, Vec::new(), Place::Stream(input))
+        };
+
+        let Head { schema, batches: BatchSchema { arrays, columns }, is_big_endian } = head;
+        let decoder = Decoder {
+            arrays,
+            value_types: value_types(&columns)?,
+            is_big_endian,
+            can_replace: matches!(place, Place::Stream(_)),
+            dictionaries: Arc::default(),
+            count: 0,
+            stored_len: 0,
+        };
+        let columns = self.shared(columns);
+        let messages = Messages { place, decoder, columns, prefetch, ahead: VecDeque::new() };
+        let fields: Fields =
+            schema.fields().iter().flat_map(structs::flatten).map(|flat| flat.field).collect();
+        let in_footer = footer_metadata.iter().map(|(key, value)| (key, value));
+        TableFile::new(
+            schema.metadata().iter().chain(in_footer),
+            fields,
+            Box::new(messages),
+            reading,
+        )
     }
 }
 
-fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
-    let start = input.peek(FILE_MAGIC.len())?;
-    if start.starts_with(b"FEA1") {
-        return Err(error!(Unsupported, "this is Feather 1, not Arrow IPC; save it as version 2"));
+impl IpcReader {
+    /// The same columns, of which those that another file has had are that file's.
+    fn shared(&self, columns: Vec<Arc<ColumnSchema>>) -> Arc<[Arc<ColumnSchema>]> {
+        let mut known = locked(&self.known);
+        let shared = |column| {
+            known.get(&column).cloned().unwrap_or_else(|| {
+                known.insert(Arc::clone(&column));
+                column
+            })
+        };
+        columns.into_iter().map(shared).collect()
     }
-    let limits = reading.options.limits;
-    let (head, place) = if start.starts_with(FILE_MAGIC) {
-        open_file(input.into_rest()?.into_owned()?, &limits, &mut reading.warnings)?
-    } else {
-        open_stream(input, &limits, &mut reading.warnings)?
-    };
-    let own = head
-        .schema
-        .metadata()
-        .iter()
-        .chain(head.footer_metadata.iter().map(|(key, value)| (key, value)));
-    let metadata = file_metadata(
-        own.map(|(key, value)| (key.as_str(), value.as_str())),
-        &mut reading.warnings,
-    );
-    let value_types = head.columns.iter().flat_map(|column| column.dictionaries.clone()).collect();
-    let messages = Messages {
-        place,
-        columns: head.columns,
-        value_types,
-        is_big_endian: head.is_big_endian,
-        dictionaries: Arc::default(),
-        count: 0,
-    };
-    Ok(TableFile { metadata, fields: head.schema.fields().clone(), batches: Box::new(messages) })
 }
 
-struct Head {
-    schema: Schema,
-    columns: Arc<[ColumnSchema]>,
-    is_big_endian: bool,
-    footer_metadata: Vec<(String, String)>,
+/// The values of each dictionary, by its id.
+fn value_types(columns: &[Arc<ColumnSchema>]) -> Result<HashMap<i64, Arc<BatchSchema>>> {
+    let mut all = HashMap::new();
+    for (id, values) in columns.iter().flat_map(|column| &column.dictionaries) {
+        if all.insert(*id, Arc::clone(values)).is_some_and(|other| other != *values) {
+            return Err(error!(Malformed, "the schema gives the dictionary {id} two types"));
+        }
+    }
+    Ok(all)
 }
 
 /// Where the next message is.
 enum Place<'a> {
     Stream(Input<'a>),
-    /// With the offsets of the messages to come, and the bytes that they can take without overlap.
-    File(Region<'static>, VecDeque<u64>, u64),
+    File(File),
     End,
-}
-
-/// The schema of a stream's first message, as Parquet's footer has it.
-#[cfg(feature = "parquet")]
-pub(in crate::bridge::arrow) fn decode_schema(
-    message: &[u8],
-    limits: &Limits,
-    warnings: &mut Warnings,
-) -> Result<Schema> {
-    let input = Input::whole(crate::base::Storage::from(message).into(), Limits::new())?;
-    Ok(open_stream(input, limits, warnings)?.0.schema)
-}
-
-fn open_stream<'a>(
-    mut input: Input<'a>,
-    limits: &Limits,
-    warnings: &mut Warnings,
-) -> Result<(Head, Place<'a>)> {
-    let head = with_message(&mut input, limits, |message| match message.header_as_schema() {
-        Some(schema) => Ok((Head::new(schema, warnings)?, size::<u64>(message.body_length())?)),
-        None => {
-            let header = ipc::header_name(message.header_type().0);
-            Err(error!(Unsupported, "the stream starts with {header}, not a Schema"))
-        }
-    });
-    let (head, body_len) = head?.ok_or_else(|| error!(Malformed, "the stream has no schema"))?;
-    input.skip(body_len)?;
-    Ok((head, Place::Stream(input)))
-}
-
-fn open_file(
-    file: Region<'static>,
-    limits: &Limits,
-    warnings: &mut Warnings,
-) -> Result<(Head, Place<'static>)> {
-    const TAIL_LEN: usize = 4 + FILE_MAGIC.len();
-    let cut =
-        || error!(Truncated, "the Arrow file is truncated: it has no footer").at_byte(file.len());
-    let end = file.len().checked_sub(TAIL_LEN as u64).ok_or_else(cut)?;
-    let tail = file.slice(end, TAIL_LEN)?.load()?;
-    let len =
-        LittleEndian::read_u32(tail.bytes().strip_suffix(FILE_MAGIC).ok_or_else(cut)?) as usize;
-    limits.check_header(len)?;
-    let start = end.checked_sub(len as u64).ok_or_else(cut)?;
-    let bytes = file.slice(start, len)?.load()?;
-    let footer =
-        flatbuffers::root_with_opts::<fb::Footer<'_>>(&verifier_options(len), bytes.bytes());
-    let footer = footer.map_err(|cause| invalid(&cause, start))?;
-    let stored = footer.schema().ok_or_else(|| error!(Malformed, "the footer has no schema"))?;
-    let mut head = Head::new(stored, warnings)?;
-    head.footer_metadata = schema::text_entries(footer.metadata(), warnings);
-    let blocks = footer.dictionaries().into_iter().chain(footer.record_batches()).flatten();
-    let offsets = blocks.map(|block| to_u64(block.offset())).collect();
-    let room = file.len();
-    Ok((head, Place::File(file, offsets, room)))
-}
-
-impl Head {
-    fn new(stored: fb::Schema<'_>, warnings: &mut Warnings) -> Result<Self> {
-        let schema = schema::decode(stored, warnings)?;
-        let fields = stored.fields().into_iter().flatten().zip(schema.fields());
-        let columns = fields.map(|(stored, field)| ColumnSchema::new(stored, field.data_type()));
-        let (columns, is_big_endian) =
-            (columns.collect::<Result<_>>()?, stored.is_big_endian() != 0);
-        Ok(Self { schema, columns, is_big_endian, footer_metadata: Vec::new() })
-    }
-}
-
-/// Takes the header of the next message, or else an end-of-stream marker.
-fn with_message<T>(
-    input: &mut Input<'_>,
-    limits: &Limits,
-    parse: impl FnOnce(Message<'_>) -> Result<T>,
-) -> Result<Option<T>> {
-    let (position, mut need) = (input.position(), 4);
-    let (parsed, len) = loop {
-        match ipc::split(input.peek_exact(need)?, limits)
-            .map_err(|error| error.shifted(position))?
-        {
-            Framed::Need(len) => need = len,
-            Framed::End(len) => break (None, len),
-            Framed::Message { flatbuffer, start } => {
-                let options = verifier_options(flatbuffer.len());
-                let message = flatbuffers::root_with_opts::<Message<'_>>(&options, flatbuffer)
-                    .map_err(|cause| invalid(&cause, position + start as u64))?;
-                break (Some(parse(message)?), start + flatbuffer.len());
-            }
-        }
-    };
-    input.skip(len).map(|()| parsed)
 }
 
 struct Messages<'a> {
     place: Place<'a>,
-    columns: Arc<[ColumnSchema]>,
-    value_types: HashMap<i64, Arc<ColumnSchema>>,
-    is_big_endian: bool,
-    dictionaries: Arc<HashMap<i64, Dictionary>>,
-    count: usize,
+    decoder: Decoder,
+    columns: Arc<[Arc<ColumnSchema>]>,
+    prefetch: Prefetch,
+    /// The batches that were read to count their rows, and are yet to be taken.
+    ahead: VecDeque<RecordBatch>,
 }
 
-enum MessageKind {
-    Record,
-    Dictionary {
-        id: i64,
-        is_delta: bool,
-    },
-    /// A dictionary within another, which no tensor has.
-    Unused,
-}
+/// It sees a record batch's header before its body is taken.
+type Check<'c> = &'c mut dyn FnMut(&BatchHeader) -> Result<()>;
 
 impl Messages<'_> {
-    /// `check` sees the batch's header before its body is taken.
     fn next_batch(
         &mut self,
         reading: &mut Reading,
-        check: &mut dyn FnMut(&BatchHeader) -> Result<()>,
+        check: Check<'_>,
+    ) -> Result<Option<RecordBatch>> {
+        match self.ahead.pop_front() {
+            Some(record) => check(&record.batch.header).map(|()| Some(record)),
+            None => self.read_batch(reading, check),
+        }
+    }
+
+    fn read_batch(
+        &mut self,
+        reading: &mut Reading,
+        check: Check<'_>,
     ) -> Result<Option<RecordBatch>> {
         loop {
-            let batch = match std::mem::replace(&mut self.place, Place::End) {
-                Place::Stream(mut input) => {
-                    if input.is_at_end()? {
-                        reading.warnings.add(WarningKind::EndMarkerMissing);
-                        return Ok(None);
-                    }
-                    let batch = self.read(&mut input, reading, check)?;
-                    if batch.is_none() && !input.is_at_end()? {
-                        return Err(error!(Malformed, "bytes follow the end of the stream")
-                            .at_byte(input.position()));
-                    }
-                    self.place = if batch.is_some() { Place::Stream(input) } else { Place::End };
-                    batch
-                }
-                Place::File(file, mut offsets, room) => {
-                    let Some(offset) = offsets.pop_front() else { return Ok(None) };
-                    let mut input = Input::whole(file.clone(), Limits::new())?;
-                    input.skip(offset)?;
-                    let wrong = |what| error!(Malformed, "{what}").at_byte(offset);
-                    let batch = self
-                        .read(&mut input, reading, check)?
-                        .ok_or_else(|| wrong("the footer points at no batch"))?;
-                    let room = room
-                        .checked_sub(input.position() - offset)
-                        .ok_or_else(|| wrong("the footer's batches overlap"))?;
-                    self.place = Place::File(file, offsets, room);
-                    Some(batch)
+            // After an error, there is no next message.
+            let mut place = std::mem::replace(&mut self.place, Place::End);
+            let taken = match &mut place {
+                Place::Stream(input) => self.decoder.take_of_stream(input, reading, check)?,
+                Place::File(file) => {
+                    file.next_message(|input| self.decoder.take(input, reading, check))?
                 }
                 Place::End => None,
             };
-            match batch {
-                None => return Ok(None),
-                Some((MessageKind::Record, batch)) => {
-                    self.count += 1;
-                    return Ok(Some(RecordBatch {
-                        batch,
-                        number: self.count - 1,
-                        dictionaries: Arc::clone(&self.dictionaries),
-                    }));
-                }
-                Some((MessageKind::Dictionary { id, is_delta }, batch)) => {
-                    self.add_dictionary(id, is_delta, batch)
-                }
-                Some((MessageKind::Unused, _)) => {}
+            let Some(taken) = taken else { return Ok(None) };
+            self.place = place;
+            if let Taken::Record(record) = taken {
+                return Ok(Some(record));
             }
         }
     }
 
-    fn add_dictionary(&mut self, id: i64, is_delta: bool, batch: Batch) {
-        match self.dictionaries.get(&id).filter(|_| is_delta) {
-            Some(earlier) => earlier.write().unwrap_or_else(PoisonError::into_inner).push(batch),
-            None => {
-                _ = Arc::make_mut(&mut self.dictionaries).insert(id, Arc::new(vec![batch].into()))
-            }
-        }
+    fn is_pipe(&self) -> bool {
+        matches!(&self.place, Place::Stream(input) if input.total_len().is_none())
     }
 
-    fn read(
-        &self,
+    fn empty_table(&self, reading: &Reading) -> IpcTable {
+        IpcTable::new(Arc::clone(&self.columns), self.prefetch.clone(), reading.options.limits)
+    }
+}
+
+/// Turns messages into record batches, and keeps the dictionaries that come between them.
+struct Decoder {
+    arrays: Vec<ArrayLayout>,
+    value_types: HashMap<i64, Arc<BatchSchema>>,
+    is_big_endian: bool,
+    /// A file's dictionaries all come before its batches, so a second one would serve the wrong rows.
+    can_replace: bool,
+    dictionaries: Arc<HashMap<i64, Dictionary>>,
+    /// The record batches so far, and the bytes of the messages since the last.
+    count: usize,
+    stored_len: u64,
+}
+
+enum Taken {
+    Record(RecordBatch),
+    Dictionary,
+}
+
+enum Header {
+    Record(BatchHeader),
+    Dictionary {
+        id: i64,
+        is_delta: bool,
+        header: BatchHeader,
+    },
+    /// A dictionary within a type that no tensor has.
+    Unused,
+}
+
+impl Decoder {
+    fn take_of_stream(
+        &mut self,
         input: &mut Input<'_>,
         reading: &mut Reading,
-        check: &mut dyn FnMut(&BatchHeader) -> Result<()>,
-    ) -> Result<Option<(MessageKind, Batch)>> {
-        let (limits, in_batch) = (reading.options.limits, |error: Error| {
-            error.within(format_args!("batch {}", self.count))
-        });
+        check: Check<'_>,
+    ) -> Result<Option<Taken>> {
+        if input.is_at_end()? {
+            reading.warnings.add(WarningKind::EndMarkerMissing);
+            return Ok(None);
+        }
+        let taken = self.take(input, reading, check)?;
+        if taken.is_none() && !input.is_at_end()? {
+            let why = "bytes follow the end of the stream. If streams were joined, put them in a \
+                       folder instead";
+            return Err(error!(Malformed, "{why}").at_byte(input.position()));
+        }
+        Ok(taken)
+    }
+
+    /// Takes the next message, or else an end-of-stream marker.
+    fn take(
+        &mut self,
+        input: &mut Input<'_>,
+        reading: &mut Reading,
+        check: Check<'_>,
+    ) -> Result<Option<Taken>> {
+        let (limits, position, number) = (reading.options.limits, input.position(), self.count);
+        let in_batch = |error: Error| error.within(format_args!("batch {number}"));
         let parsed = with_message(input, &limits, |message| {
             let metadata = schema::text_entries(message.metadata(), &mut reading.warnings);
             let keys =
@@ -266,36 +217,67 @@ impl Messages<'_> {
                 size::<u64>(message.body_length())?,
             ))
         });
-        let Some(((kind, header), body_len)) = parsed? else { return Ok(None) };
-        reading.expansion.add(to_usize(body_len), to_usize(header.buffer_bytes))?;
-        if let MessageKind::Record = kind {
-            check(&header)?;
+        let Some((header, body_len)) = parsed? else { return Ok(None) };
+        let (start, is_big_endian) = (input.position(), self.is_big_endian);
+        self.stored_len = self.stored_len.saturating_add(start - position).saturating_add(body_len);
+        let mut with_body = |header: BatchHeader| -> Result<Batch> {
+            reading.expansion.add(to_usize(body_len), to_usize(header.buffer_bytes()))?;
+            let body = input.take(body_len)?.into_owned()?;
+            Ok(Batch { header, body, start, is_big_endian, budget: reading.budget })
+        };
+        match header {
+            Header::Record(header) => {
+                check(&header)?;
+                self.count += 1;
+                return Ok(Some(Taken::Record(RecordBatch {
+                    batch: with_body(header)?,
+                    number,
+                    stored_len: std::mem::take(&mut self.stored_len),
+                    dictionaries: Arc::clone(&self.dictionaries),
+                })));
+            }
+            Header::Dictionary { id, is_delta, header } => {
+                self.add_dictionary(id, is_delta, with_body(header)?)?;
+            }
+            Header::Unused => input.skip(body_len)?,
         }
-        let (body, budget) = (input.take(body_len)?.into_owned()?, reading.budget);
-        Ok(Some((kind, Batch { header, body, is_big_endian: self.is_big_endian, budget })))
+        Ok(Some(Taken::Dictionary))
     }
 
-    fn header(
-        &self,
-        message: Message<'_>,
-        metadata: &[(String, String)],
-    ) -> Result<(MessageKind, BatchHeader)> {
+    fn header(&self, message: Message<'_>, metadata: &[(String, String)]) -> Result<Header> {
+        // Earlier versions lay out their buffers in another way, and later ones may.
+        if !(Version::V4..=Version::V5).contains(&message.version()) {
+            let version = i32::from(message.version().0) + 1;
+            return Err(error!(Unsupported, "it is of version {version}, not 4 or 5"));
+        } else if message.header_as_schema().is_some() {
+            return Err(error!(Malformed, "it is a schema, so another stream starts here"));
+        }
         let wrong = || error!(Malformed, "it is no record batch");
         let Some(dictionary) = message.header_as_dictionary_batch() else {
             let batch = message.header_as_record_batch().ok_or_else(wrong)?;
-            return Ok((
-                MessageKind::Record,
-                BatchHeader::new(message, metadata, batch, self.columns.iter())?,
-            ));
+            return BatchHeader::new(message, metadata, batch, &self.arrays).map(Header::Record);
         };
         let (id, is_delta) = (dictionary.id(), dictionary.is_delta());
-        let (values, batch) = (self.value_types.get(&id), dictionary.data().ok_or_else(wrong)?);
-        let header =
-            BatchHeader::new(message, metadata, batch, values.map(Arc::as_ref).into_iter())?;
-        Ok((
-            values.map_or(MessageKind::Unused, |_| MessageKind::Dictionary { id, is_delta }),
-            header,
-        ))
+        let Some(values) = self.value_types.get(&id) else { return Ok(Header::Unused) };
+        let batch = dictionary.data().ok_or_else(wrong)?;
+        let header = BatchHeader::new(message, metadata, batch, &values.arrays)?;
+        Ok(Header::Dictionary { id, is_delta, header })
+    }
+
+    fn add_dictionary(&mut self, id: i64, is_delta: bool, batch: Batch) -> Result<()> {
+        match self.dictionaries.get(&id) {
+            Some(earlier) if is_delta => {
+                earlier.write().unwrap_or_else(PoisonError::into_inner).push(batch);
+            }
+            None if is_delta => {
+                return Err(error!(Malformed, "the dictionary {id} lacks its first values"));
+            }
+            Some(_) if !self.can_replace => {
+                return Err(error!(Malformed, "the file has two dictionaries of the id {id}"));
+            }
+            _ => _ = Arc::make_mut(&mut self.dictionaries).insert(id, Arc::new(vec![batch].into())),
+        }
+        Ok(())
     }
 }
 
@@ -305,16 +287,16 @@ impl Batches for Messages<'_> {
         element_widths: &[(usize, usize)],
         reading: &mut Reading,
     ) -> Result<Arc<dyn Table>> {
-        let is_pipe = matches!(&self.place, Place::Stream(input) if input.total_len().is_none());
-        let (limits, mut bytes) =
-            (reading.options.limits, vec![0usize; if is_pipe { element_widths.len() } else { 0 }]);
+        let (limits, columns) = (reading.options.limits, Arc::clone(&self.columns));
+        let mut bytes = vec![0usize; if self.is_pipe() { element_widths.len() } else { 0 }];
         let mut check = |header: &BatchHeader| {
             bytes.iter_mut().zip(element_widths).try_for_each(|(bytes, (column, width))| {
-                *bytes = bytes.saturating_add(header.leaf_len(*column).saturating_mul(*width));
+                let elements = columns.get(*column).map_or(0, |column| header.leaf_len(column));
+                *bytes = bytes.saturating_add(elements.saturating_mul(*width));
                 limits.check_tensor(*bytes)
             })
         };
-        let mut table = IpcTable::new(Arc::clone(&self.columns));
+        let mut table = self.empty_table(reading);
         while let Some(batch) = self.next_batch(reading, &mut check)? {
             table.push(batch)?;
         }
@@ -322,9 +304,27 @@ impl Batches for Messages<'_> {
     }
 
     fn next(&mut self, reading: &mut Reading) -> Result<Option<Arc<dyn Table>>> {
+        self.prefetch.release();
         let Some(batch) = self.next_batch(reading, &mut |_| Ok(()))? else { return Ok(None) };
-        let mut table = IpcTable::new(Arc::clone(&self.columns));
+        let mut table = self.empty_table(reading);
         table.push(batch)?;
         Ok(Some(Arc::new(table)))
+    }
+
+    fn has_rows(&mut self, rows: usize, reading: &mut Reading) -> Result<bool> {
+        let (limits, mut counted) = (reading.options.limits, 0usize);
+        // A pipe is spooled for this, so it is held to the limit on a body as if it were one.
+        let (is_pipe, mut bytes) = (self.is_pipe(), 0usize);
+        let mut check = |header: &BatchHeader| {
+            bytes = bytes.saturating_add(to_usize(header.buffer_bytes()));
+            if is_pipe { limits.check_tensor(bytes) } else { Ok(()) }
+        };
+        while counted <= rows
+            && let Some(record) = self.read_batch(reading, &mut check)?
+        {
+            counted = counted.saturating_add(record.batch.header.rows);
+            self.ahead.push_back(record);
+        }
+        Ok(counted == rows)
     }
 }

@@ -1,20 +1,19 @@
 //! The batches of a stream or file as a table, with the dictionaries that they refer to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use arrow_array::{ArrayRef, make_array};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
-use arrow_schema::DataType;
 
-use super::arrays::Arrays;
 use super::batch::Batch;
-use super::column::ColumnSchema;
-use crate::base::{Result, error, to_usize};
-use crate::bridge::arrow::read::{Chunks, Table};
+use super::column::{BatchSchema, ColumnSchema};
+use crate::base::{Limits, Result, error, to_usize};
+use crate::bridge::arrow::read::{Arrays, Chunks, Prefetch, Sizes, Table, structs};
 use crate::bridge::arrow::{malformed, types, without_panic};
+use crate::codec::no_member;
 use crate::lazy::BLOCK_BYTES;
 use crate::store::Region;
 
@@ -25,19 +24,23 @@ pub(super) struct RecordBatch {
     pub batch: Batch,
     /// Its place in the input, for messages.
     pub number: usize,
+    /// The bytes of its message, and of the dictionaries that came just before it.
+    pub stored_len: u64,
     /// The dictionaries that were the latest when the batch came.
     pub dictionaries: Arc<HashMap<i64, Dictionary>>,
 }
 
 pub(super) struct IpcTable {
-    columns: Arc<[ColumnSchema]>,
+    columns: Arc<[Arc<ColumnSchema>]>,
     /// The batches, each with the number of the row that follows its last.
     batches: Vec<(usize, RecordBatch)>,
+    prefetch: Prefetch,
+    limits: Limits,
 }
 
 impl IpcTable {
-    pub fn new(columns: Arc<[ColumnSchema]>) -> Self {
-        Self { columns, batches: Vec::new() }
+    pub fn new(columns: Arc<[Arc<ColumnSchema>]>, prefetch: Prefetch, limits: Limits) -> Self {
+        Self { columns, batches: Vec::new(), prefetch, limits }
     }
 
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
@@ -47,9 +50,20 @@ impl IpcTable {
     }
 
     fn schema(&self, column: usize) -> Result<&ColumnSchema> {
-        self.columns
-            .get(column)
-            .ok_or_else(|| error!(InvalidArgument, "there is no column {column}"))
+        self.columns.get(column).map(Arc::as_ref).ok_or_else(no_member)
+    }
+
+    /// The batches from the one that has this row on.
+    fn batches_from(&self, row: usize) -> &[(usize, RecordBatch)] {
+        self.batches.split_at(self.batches.partition_point(|(end, _)| *end <= row)).1
+    }
+
+    /// The batches of a remote input, each with the bytes that it has of a column.
+    fn remote_extents(&self, column: usize) -> impl Iterator<Item = (&Batch, Range<u64>)> {
+        let schema = self.columns.get(column).filter(|_| self.prefetch.is_remote());
+        self.batches
+            .iter()
+            .map_while(move |(_, RecordBatch { batch, .. })| Some((batch, batch.extent(schema?))))
     }
 }
 
@@ -58,31 +72,76 @@ impl Table for IpcTable {
         self.batches.last().map_or(0, |(end, _)| *end)
     }
 
-    fn sizes(&self, column: usize) -> Result<(usize, usize)> {
-        let (mut sizes, mut counted) = ((0, 0), std::collections::HashSet::new());
-        for (_, batch) in &self.batches {
-            batch.batch.add_sizes(column, &mut sizes)?;
-            let own = self
-                .schema(column)?
-                .dictionaries
-                .iter()
-                .filter_map(|(id, _)| batch.dictionaries.get(id));
-            for dictionary in own.filter(|dictionary| counted.insert(Arc::as_ptr(dictionary))) {
-                let parts = dictionary.read().unwrap_or_else(PoisonError::into_inner);
-                parts.iter().try_for_each(|part| part.add_sizes(0, &mut sizes))?;
+    fn stored_len(&self) -> usize {
+        to_usize(self.batches.iter().map(|(_, record)| record.stored_len).sum::<u64>())
+    }
+
+    fn sizes(&self, column: usize) -> Result<Sizes> {
+        self.will_measure(column);
+        let (schema, mut counted) = (self.schema(column)?, HashSet::new());
+        let sizes = |(_, record): &(usize, RecordBatch)| {
+            let mut sizes = vec![record.batch.sizes(schema, &self.limits)?];
+            for (id, values) in &schema.dictionaries {
+                let dictionary = record.dictionaries.get(id);
+                if let Some(dictionary) = dictionary.filter(|own| counted.insert(Arc::as_ptr(own)))
+                {
+                    sizes.push(dictionary_sizes(dictionary, values, &self.limits)?);
+                }
             }
-        }
-        Ok(sizes)
+            Ok(sizes.into_iter().sum::<Sizes>())
+        };
+        self.batches.iter().map(sizes).sum()
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
         Box::new(IpcChunks { table: self, column, current: None, decoded: HashMap::new() })
     }
 
+    fn will_measure(&self, column: usize) {
+        for (batch, extent) in
+            self.remote_extents(column).filter(|(batch, _)| batch.is_compressed())
+        {
+            if self.prefetch.is_short(extent.end - extent.start) {
+                self.prefetch.will_read(column, extent);
+            } else if let Ok(schema) = self.schema(column) {
+                batch.will_read_lengths(schema);
+            }
+        }
+    }
+
+    fn will_read(&self, column: usize, rows: Range<usize>) {
+        let Some(schema) = self.columns.get(column).filter(|_| self.prefetch.is_remote()) else {
+            return;
+        };
+        for (end, RecordBatch { batch, .. }) in self.batches_from(rows.start) {
+            let (start, extent) = (end - batch.header.rows, batch.extent(schema));
+            if start >= rows.end {
+                break;
+            }
+            // Of a long batch that is not compressed, only the rows that are wanted are read.
+            let is_read_whole = (rows.start <= start && *end <= rows.end)
+                || batch.is_compressed()
+                || self.prefetch.is_short(extent.end - extent.start);
+            if is_read_whole {
+                self.prefetch.will_read(column, extent);
+            }
+        }
+    }
+
+    fn release(&self) {
+        self.prefetch.release();
+    }
+
     fn stored_values(&self, column: usize) -> Option<Region<'static>> {
-        let data_type = &self.columns.get(column).filter(|_| !self.is_in_memory())?.data_type;
+        let schema = self.columns.get(column).filter(|_| !self.is_in_memory())?;
+        // Short pieces are better fetched together with those of other columns.
+        let remote = self.remote_extents(column).map(|(_, extent)| extent.end - extent.start);
+        let average = remote.fold(0, u64::saturating_add) / self.batches.len() as u64;
+        if self.batches.len() > 1 && self.prefetch.is_short(average) {
+            return None;
+        }
         let values = |(_, RecordBatch { batch, .. }): &(usize, RecordBatch)| {
-            batch.is_plain().then(|| batch.arrays(column).ok()?.values(data_type))?
+            batch.is_plain().then(|| batch.arrays(schema).ok()?.values(&schema.data_type))?
         };
         self.batches.iter().map(values).collect::<Option<_>>().map(Region::chain)
     }
@@ -104,15 +163,15 @@ struct IpcChunks {
 impl Chunks for IpcChunks {
     fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
         let (table, schema) = (&self.table, self.table.schema(self.column)?);
-        let found = table.batches.get(table.batches.partition_point(|(end, _)| *end <= row));
+        let found = table.batches_from(row).first();
         let (end, batch) = found.ok_or_else(|| error!(InvalidArgument, "there is no row {row}"))?;
-        let values = |(id, values): &(i64, Arc<ColumnSchema>)| {
+        let values = |(id, values): &(i64, Arc<BatchSchema>)| {
             let missing = || error!(Malformed, "the dictionary {id} is missing");
             let dictionary = batch.dictionaries.get(id).ok_or_else(missing)?;
             let values =
                 match self.decoded.remove(id).filter(|(last, _)| Arc::ptr_eq(last, dictionary)) {
                     Some((_, values)) => values,
-                    None => decode(dictionary, &values.data_type)?,
+                    None => decode(dictionary, values)?,
                 };
             self.decoded.insert(*id, (Arc::clone(dictionary), values.clone()));
             Ok(values)
@@ -121,12 +180,14 @@ impl Chunks for IpcChunks {
         let (start, read) = (end - batch.batch.header.rows, |dictionaries| {
             let arrays = match self.current.take().filter(|(current, _)| current == end) {
                 Some((_, arrays)) => arrays,
-                None => batch.batch.arrays(self.column)?,
+                None => batch.batch.arrays(schema)?,
             };
             let arrays = &mut self.current.insert((*end, arrays)).1;
             let rows = chunk_around(row - (end - arrays.len()), arrays, schema);
             let data = arrays.rows(&schema.data_type, rows.clone(), dictionaries)?;
-            without_panic(|| Ok((rows.start, make_array(data))))
+            without_panic(|| {
+                Ok((rows.start, structs::only_field(&make_array(data), schema.depth)?))
+            })
         });
         let chunk = dictionaries.and_then(read);
         let (first, array) =
@@ -147,12 +208,34 @@ fn chunk_around(row: usize, arrays: &Arrays, schema: &ColumnSchema) -> Range<usi
     start..arrays.len().min(start + step)
 }
 
+/// A dictionary's batches, and the one column that they have.
+fn parts_of<'d>(
+    dictionary: &'d Dictionary,
+    schema: &'d BatchSchema,
+) -> Result<(RwLockReadGuard<'d, Vec<Batch>>, &'d ColumnSchema)> {
+    let values = schema.columns.first().ok_or_else(no_member)?;
+    Ok((dictionary.read().unwrap_or_else(PoisonError::into_inner), values))
+}
+
+/// All its batches are inflated together.
+fn dictionary_sizes(
+    dictionary: &Dictionary,
+    schema: &BatchSchema,
+    limits: &Limits,
+) -> Result<Sizes> {
+    let (parts, values) = parts_of(dictionary, schema)?;
+    let all: Sizes = parts.iter().map(|part| part.sizes(values, limits)).sum::<Result<_>>()?;
+    limits.check_inflation(all.stored, all.inflated)?;
+    // It is the keys that repeat its values, even if those are views.
+    Ok(Sizes { has_views: false, ..all })
+}
+
 /// A delta only adds values, so all of them serve every batch that the dictionary was there for.
-fn decode(dictionary: &Dictionary, data_type: &DataType) -> Result<ArrayData> {
-    let parts = dictionary.read().unwrap_or_else(PoisonError::into_inner);
+fn decode(dictionary: &Dictionary, schema: &BatchSchema) -> Result<ArrayData> {
+    let (parts, values) = parts_of(dictionary, schema)?;
     let parts = parts
         .iter()
-        .map(|part| part.arrays(0)?.rows(data_type, 0..part.header.rows, Vec::new()))
+        .map(|part| part.arrays(values)?.rows(&values.data_type, 0..part.header.rows, Vec::new()))
         .collect::<Result<Vec<_>>>()?;
     if let [only] = parts.as_slice() {
         return Ok(only.clone());

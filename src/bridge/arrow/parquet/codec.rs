@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use byteorder::{BigEndian, ReadBytesExt};
 
 use crate::base::{Compression, Result, error, resize};
-use crate::bridge::arrow::zstandard;
+use crate::bridge::arrow::{can_inflate, zstandard};
 
 /// A codec's number in a file.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -51,6 +51,18 @@ impl PageCodec {
             _ => return Ok(plain),
         };
         Ok(room.split_at(len).0)
+    }
+
+    /// Whether it can make this many bytes of so few. Brotli can make nearly any number.
+    pub fn can_inflate(self, stored: usize, inflated: usize) -> bool {
+        let compression = match self {
+            Self::SNAPPY => Compression::Snappy,
+            Self::GZIP => Compression::Deflate,
+            Self::ZSTD => Compression::Zstd,
+            Self::LZ4 | Self::OLD_LZ4 => Compression::Lz4,
+            _ => return true,
+        };
+        can_inflate(compression, stored, inflated)
     }
 
     pub fn inflate(self, stored: &[u8], plain: &mut [u8]) -> Result<()> {

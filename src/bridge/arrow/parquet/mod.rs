@@ -16,7 +16,7 @@ mod read;
 mod thrift;
 mod write;
 
-use ::parquet::basic::Encoding;
+use ::parquet::basic::{Encoding, Type};
 use ::parquet::errors::ParquetError;
 use write::ParquetWriter;
 
@@ -42,6 +42,7 @@ const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 verbs!();
 
 const DATA_PAGE: i64 = 0;
+const INDEX_PAGE: i64 = 1;
 const DICTIONARY_PAGE: i64 = 2;
 const DATA_PAGE_V2: i64 = 3;
 
@@ -56,6 +57,22 @@ const ENCODINGS: [(i64, Encoding); 8] = [
     (8, Encoding::RLE_DICTIONARY),
     (9, Encoding::BYTE_STREAM_SPLIT),
 ];
+
+/// The physical types, in the order of their numbers.
+const TYPES: [Type; 8] = [
+    Type::BOOLEAN,
+    Type::INT32,
+    Type::INT64,
+    Type::INT96,
+    Type::FLOAT,
+    Type::DOUBLE,
+    Type::BYTE_ARRAY,
+    Type::FIXED_LEN_BYTE_ARRAY,
+];
+
+fn type_number(physical_type: Type) -> u8 {
+    TYPES.iter().take_while(|other| **other != physical_type).count() as u8
+}
 
 /// The bits that hold any level up to this one.
 fn level_bits(max_level: i16) -> usize {

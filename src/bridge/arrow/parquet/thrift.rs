@@ -16,6 +16,8 @@ pub(super) enum ThriftItem<'b> {
     Bytes(&'b [u8]),
     /// The start of a struct.
     Struct,
+    /// The end of a struct that takes this many bytes.
+    StructEnd(usize),
     /// The end of a field of the outer struct, after this many bytes.
     FieldEnd(usize),
 }
@@ -63,11 +65,13 @@ impl<'b> ThriftWalk<'_, 'b> {
 
     fn fields(&mut self, depth: usize) -> Result<()> {
         (self.visit)(&self.path, ThriftItem::Struct)?;
-        let mut number = 0i64;
+        let (mut number, left) = (0i64, self.rest.len());
         loop {
             let header = self.byte()?;
             number = match header >> 4 {
-                _ if header & 15 == 0 => return Ok(()),
+                _ if header & 15 == 0 => {
+                    return (self.visit)(&self.path, ThriftItem::StructEnd(left - self.rest.len()));
+                }
                 0 => self.signed()?,
                 step => number.wrapping_add(step.into()),
             };

@@ -8,12 +8,13 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int8Type, Int32Type, Int64Type, UInt64Type};
 use arrow_schema::DataType;
 
+use super::allowance::Allowance;
 use super::column_type::{ColumnType, Kind};
 use super::fill::filled;
 use super::leaf::Leaf;
 use super::lists::{Descent, in_row, refuse_nulls};
 use super::nulls::whole_items;
-use super::table::{Chunks, Table};
+use super::table::{Chunks, Sizes, Table};
 use crate::base::{
     Columns, Error, Expansion, Layout, Nulls, PerAxis, Quoted, Result, error, stated_shape,
 };
@@ -26,7 +27,10 @@ pub(super) struct Column {
     index: usize,
     name: String,
     pub column_type: ColumnType,
+    /// It counts what is repeated, and the allowance counts what is inflated.
     pub expansion: Expansion,
+    pub allowance: Arc<Allowance>,
+    has_views: bool,
     /// What to put in the place of a null.
     fill: Option<String>,
     count: Mutex<RowCount>,
@@ -37,21 +41,22 @@ pub(super) struct Column {
 struct RowCount {
     rows: usize,
     bytes: usize,
-    /// What the input stores, and what has counted as expansion already.
+    /// What the input stores, and what has been counted already.
     allowed: usize,
 }
 
 impl Column {
     pub fn open(
         table: Arc<dyn Table>,
+        allowance: Arc<Allowance>,
         index: usize,
         name: &str,
         column_type: ColumnType,
         Reading { expansion, options, .. }: &Reading,
     ) -> Result<Self> {
         let fill = if let Nulls::Fill(value) = &options.nulls { Some(value.clone()) } else { None };
-        let (stored, inflated) = table.sizes(index)?;
-        expansion.add(stored, inflated)?;
+        let Sizes { stored, inflated, has_views } = table.sizes(index)?;
+        allowance.add(stored, inflated)?;
         let count = Mutex::new(RowCount { allowed: stored.max(inflated), ..RowCount::default() });
         Ok(Self {
             table,
@@ -59,6 +64,8 @@ impl Column {
             name: name.into(),
             column_type,
             expansion: expansion.clone(),
+            allowance,
+            has_views,
             fill,
             count,
         })
@@ -85,10 +92,17 @@ impl Column {
     pub fn count(&self, rows: Range<usize>, bytes: usize) -> Result<usize> {
         let mut count = self.count.lock().unwrap_or_else(PoisonError::into_inner);
         if rows.start < count.rows {
-            return self.expansion.limits.check_expansion(count.allowed, bytes).map(|()| bytes);
+            match self.has_views {
+                true => self.expansion.limits.check_expansion(count.allowed, bytes)?,
+                false => self.allowance.check(count.allowed, bytes)?,
+            }
+            return Ok(bytes);
         }
         let bytes = count.bytes.saturating_add(bytes);
-        self.expansion.add(count.allowed, bytes)?;
+        match self.has_views {
+            true => self.expansion.add(count.allowed, bytes)?,
+            false => self.allowance.add(count.allowed, bytes)?,
+        }
         *count = RowCount { rows: rows.end, bytes, allowed: count.allowed.max(bytes) };
         Ok(bytes)
     }

@@ -12,7 +12,7 @@ use crate::dtype::DType;
 
 /// Where a row's shape comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(in crate::bridge::arrow) enum Kind {
     /// The column's lists give the shape.
     Plain,
     /// The lists of a Spark vector's `values` give the shape.
@@ -25,7 +25,7 @@ pub(super) enum Kind {
     VariableShape,
 }
 
-pub(super) struct ColumnType {
+pub(in crate::bridge::arrow) struct ColumnType {
     pub kind: Kind,
     pub extension: Extension,
     pub dtype: DType,

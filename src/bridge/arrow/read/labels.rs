@@ -78,7 +78,7 @@ impl RowLabels {
     }
 }
 
-fn is_the_containers(key: &str) -> bool {
+pub(super) fn is_the_containers(key: &str) -> bool {
     key.starts_with(EXTENSION_PREFIX) || key == "PARQUET:field_id"
 }
 

@@ -1,5 +1,7 @@
 //! From a table to tensors: each column is a member, which opens as one tensor or as rows.
 
+mod allowance;
+mod arrays;
 mod column;
 mod column_type;
 mod daft;
@@ -8,26 +10,33 @@ mod joined;
 mod labels;
 mod leaf;
 mod lists;
+mod memory;
 mod nulls;
+mod pandas;
 mod partition;
 mod parts;
+mod prefetch;
 mod rows;
 mod schema;
-mod structs;
+pub(super) mod structs;
+mod survey;
 mod table;
 
 use std::sync::Arc;
 
+use allowance::Allowance;
+pub(super) use arrays::{Arrays, Copying};
 use arrow_schema::{Field, Fields};
 use column::Column;
-use column_type::{ColumnType, Kind};
+pub(super) use column_type::ColumnType;
+use column_type::Kind;
 use labels::RowLabels;
+pub(super) use memory::{InMemory, open_in_memory};
 pub(super) use parts::open_parts;
+pub(super) use prefetch::Prefetch;
 use rows::{RowReader, Rows};
 use schema::Listed;
-pub(super) use schema::file_metadata;
-use structs::Flattening;
-pub(super) use table::{Batches, Chunks, InMemory, Table, TableFile, TableReader};
+pub(super) use table::{Batches, Chunks, Sizes, Table, TableFile, TableReader};
 
 use super::{ONE_ROW, ROWS_ARE_TENSORS, TYPE_LEFT_OUT};
 use crate::base::{ErrorKind, Nulls, Remedy, Result, WarningKind, Warnings};
@@ -40,18 +49,34 @@ pub(super) fn open<'a, R: TableReader>(
     input: Input<'a>,
     reading: &mut Reading,
 ) -> Result<Container<'a>> {
-    Ok(R::open(input, reading)?.into_container())
+    Ok(R::default().open(input, reading)?.into_container())
 }
 
 impl<'a> TableFile<'a> {
+    /// `entries` are the metadata of the file and of its schema.
+    pub fn new<'m>(
+        entries: impl Iterator<Item = (&'m String, &'m String)>,
+        fields: Fields,
+        batches: Box<dyn Batches + 'a>,
+        reading: &mut Reading,
+    ) -> Result<Self> {
+        let entries = Vec::from_iter(entries.map(|(key, value)| (key.as_str(), value.as_str())));
+        let metadata = schema::file_metadata(entries.iter().copied(), &mut reading.warnings);
+        let file = Self { metadata, fields, batches };
+        match entries.iter().rfind(|(key, _)| *key == pandas::KEY) {
+            Some((_, json)) => pandas::with_range_index(file, json, reading),
+            None => Ok(file),
+        }
+    }
+
     fn into_container(self) -> Container<'a> {
-        let contents = TableContents::new(&self.fields, Supply::Batches(self.batches));
+        let listed = Arc::new(schema::listed(&self.fields));
+        let contents = TableContents::new(self.fields, listed, Supply::Batches(self.batches));
         Container { metadata: self.metadata, ..Container::new(contents) }
     }
 }
 
-pub(super) struct TableContents<'a> {
-    flattening: Arc<Flattening>,
+struct TableContents<'a> {
     fields: Fields,
     listed: Arc<Vec<Listed>>,
     supply: Supply<'a>,
@@ -63,48 +88,40 @@ pub(super) struct TableContents<'a> {
 
 enum Supply<'a> {
     Batches(Box<dyn Batches + 'a>),
-    /// The columns as they are stored.
-    Stored(Arc<dyn Table>),
-    /// The columns that are listed, with the rows that are wanted.
-    Table(Arc<dyn Table>),
+    /// All the rows of one batch.
+    Batch(Arc<dyn Table>),
+    /// The rows that are wanted, and what their columns may still inflate to.
+    Table(Arc<dyn Table>, Arc<Allowance>),
 }
 
 impl<'a> TableContents<'a> {
-    pub fn of_table(fields: Fields, table: impl Table + 'static) -> Self {
-        Self::new(&fields, Supply::Stored(Arc::new(table)))
+    fn new(fields: Fields, listed: Arc<Vec<Listed>>, supply: Supply<'a>) -> Self {
+        Self { fields, listed, supply, named: 0, only: None }
     }
 
-    fn new(stored: &Fields, supply: Supply<'a>) -> Self {
-        let (fields, flattening) = Flattening::of(stored);
-        let listed = Arc::new(schema::listed(&fields));
-        Self { flattening, listed, fields, supply, named: 0, only: None }
-    }
-
-    fn table(&mut self, reading: &mut Reading) -> Result<Arc<dyn Table>> {
-        let stored = match &mut self.supply {
-            Supply::Table(table) => return Ok(Arc::clone(table)),
-            Supply::Stored(table) => Arc::clone(table),
+    fn table(&mut self, reading: &mut Reading) -> Result<(Arc<dyn Table>, Arc<Allowance>)> {
+        let mut table = match &mut self.supply {
+            Supply::Table(table, allowance) => {
+                return Ok((Arc::clone(table), Arc::clone(allowance)));
+            }
+            Supply::Batch(table) => Arc::clone(table),
             Supply::Batches(batches) => {
-                let widths = element_widths(&self.listed, reading)?.into_iter();
-                let widths = widths.filter_map(|(column, width)| {
-                    Some((self.flattening.stored_index(column)?, width))
-                });
-                batches.all(&Vec::from_iter(widths), reading)?
+                batches.all(&element_widths(&self.listed, reading)?, reading)?
             }
         };
-        let mut table = self.flattening.apply(stored);
         if reading.options.nulls == Nulls::DropRows {
             let columns = wanted(&self.listed, reading)?
                 .into_iter()
                 .map(|(column, _)| (column.index, column.field.name().as_str()));
             table = nulls::without_null_rows(table, &Vec::from_iter(columns), reading)?;
         }
-        self.supply = Supply::Table(Arc::clone(&table));
-        Ok(table)
+        let allowance = Arc::new(Allowance::new(table.stored_len(), reading.expansion.clone()));
+        self.supply = Supply::Table(Arc::clone(&table), Arc::clone(&allowance));
+        Ok((table, allowance))
     }
 
     fn open_column(&mut self, position: usize, reading: &mut Reading) -> Result<Opened<'static>> {
-        let table = self.table(reading)?;
+        let (table, allowance) = self.table(reading)?;
         let listed = self.listed.get(position).ok_or_else(no_member)?;
         let column = |index: usize, reading: &mut Reading| {
             let field = self.fields.get(index).ok_or_else(no_member)?;
@@ -114,7 +131,14 @@ impl<'a> TableContents<'a> {
             if field.metadata().contains_key(TYPE_LEFT_OUT) {
                 reading.warnings.add_about(WarningKind::ColumnTypeLeftOut, [field.name()]);
             }
-            Column::open(Arc::clone(&table), index, field.name(), column_type, reading)
+            Column::open(
+                Arc::clone(&table),
+                Arc::clone(&allowance),
+                index,
+                field.name(),
+                column_type,
+                reading,
+            )
         };
         let (own, field, rows) = (column(listed.index, reading)?, &listed.field, table.rows());
         if !rows_are_tensors(listed, &own.column_type, Some(rows), reading) {
@@ -249,13 +273,6 @@ impl<'a> Contents<'a> for TableContents<'a> {
         let Supply::Batches(batches) = &mut self.supply else { return Ok(None) };
         let Some(table) = batches.next(reading)? else { return Ok(None) };
         let (fields, listed) = (self.fields.clone(), Arc::clone(&self.listed));
-        Ok(Some(Box::new(Self {
-            fields,
-            listed,
-            flattening: Arc::clone(&self.flattening),
-            supply: Supply::Stored(table),
-            named: 0,
-            only: None,
-        })))
+        Ok(Some(Box::new(Self::new(fields, listed, Supply::Batch(table)))))
     }
 }

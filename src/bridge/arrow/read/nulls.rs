@@ -1,14 +1,16 @@
 //! A table without the rows that have a null in some of its columns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
 use arrow_buffer::{BooleanBuffer, NullBuffer, bit_util};
 use arrow_data::transform::MutableArrayData;
 
+use super::allowance::Allowance;
 use super::lists::list_parts;
-use super::table::{Chunks, Table};
-use crate::base::{Error, Quoted, Result, WarningKind, check_interrupt, error, resize};
+use super::table::{Chunks, Sizes, Table};
+use crate::base::{Error, Expansion, Quoted, Result, WarningKind, check_interrupt, error, resize};
 use crate::bridge::arrow::{malformed, without_panic};
 use crate::codec::Reading;
 
@@ -25,10 +27,13 @@ pub(super) fn without_null_rows(
     reading: &mut Reading,
 ) -> Result<Arc<dyn Table>> {
     let (rows, mut bits) = (table.rows(), Vec::new());
+    // This reading counts by itself, since the columns are counted again when they are opened.
+    let allowance = Allowance::new(table.stored_len(), Expansion::new(reading.options.limits));
     for (column, name) in columns {
         let locate = |error: Error| error.in_member(format_args!("column {}", Quoted(name)));
-        let (stored, inflated) = table.sizes(*column).map_err(locate)?;
-        reading.options.limits.check_expansion(stored, inflated.max(rows)).map_err(locate)?;
+        let Sizes { stored, inflated, .. } = table.sizes(*column).map_err(locate)?;
+        allowance.add(stored, inflated.max(rows)).map_err(locate)?;
+        table.will_read(*column, 0..rows);
         let (mut chunks, mut row) = (Arc::clone(&table).chunks(*column), 0);
         while row < rows {
             check_interrupt()?;
@@ -111,7 +116,11 @@ impl Table for KeptRows {
         self.kept_before.last().copied().unwrap_or(0)
     }
 
-    fn sizes(&self, column: usize) -> Result<(usize, usize)> {
+    fn stored_len(&self) -> usize {
+        self.table.stored_len()
+    }
+
+    fn sizes(&self, column: usize) -> Result<Sizes> {
         self.table.sizes(column)
     }
 
@@ -121,6 +130,11 @@ impl Table for KeptRows {
             current: None,
             rows: self,
         })
+    }
+
+    fn will_read(&self, column: usize, rows: Range<usize>) {
+        let stored = |row| self.stored_row(row).unwrap_or(self.table.rows());
+        self.table.will_read(column, stored(rows.start)..stored(rows.end));
     }
 
     fn is_slow_to_read(&self) -> bool {

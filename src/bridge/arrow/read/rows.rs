@@ -128,7 +128,7 @@ impl TensorRows for Rows {
     }
 
     fn accept(&self, rows: usize) -> Result<()> {
-        self.reader.column.expansion.add(BYTES_A_TENSOR, rows.saturating_mul(BYTES_A_TENSOR))
+        self.reader.column.allowance.add(BYTES_A_TENSOR, rows.saturating_mul(BYTES_A_TENSOR))
     }
 
     fn name(&self, row: usize) -> Result<Option<Arc<str>>> {

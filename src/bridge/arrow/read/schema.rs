@@ -26,7 +26,7 @@ const DESCRIPTIVE_NAMES: &[&str] =
     &["pandas", "huggingface", "geo", "r", "content_defined_chunking"];
 
 /// The file's own metadata.
-pub(in crate::bridge::arrow) fn file_metadata<'m>(
+pub(super) fn file_metadata<'m>(
     entries: impl Iterator<Item = (&'m str, &'m str)>,
     warnings: &mut Warnings,
 ) -> Option<Arc<Metadata>> {

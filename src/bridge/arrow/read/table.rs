@@ -1,37 +1,70 @@
 //! What a container gives the reader: columns whose chunks are decoded when they are asked for.
 
+use std::iter::Sum;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::Fields;
 
-use crate::base::{Result, error};
+use crate::base::Result;
 use crate::codec::{Input, Reading};
 use crate::store::Region;
 use crate::tensor::Metadata;
 
-pub(in crate::bridge::arrow) trait TableReader: 'static {
-    fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>>;
+/// A reader remembers the columns that it has seen, so that the parts of a folder share what describes them.
+pub(in crate::bridge::arrow) trait TableReader:
+    Default + Send + Sync + 'static
+{
+    fn open<'a>(&self, input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>>;
 }
 
 /// An input whose schema has been read.
 pub(in crate::bridge::arrow) struct TableFile<'a> {
     pub metadata: Option<Arc<Metadata>>,
+    /// Each field of a [struct](super::structs) is a column of its own.
     pub fields: Fields,
     pub batches: Box<dyn Batches + 'a>,
+}
+
+/// The bytes of a column.
+#[derive(Clone, Copy, Default)]
+pub(in crate::bridge::arrow) struct Sizes {
+    pub stored: usize,
+    pub inflated: usize,
+    /// Whether it has views, any number of which may show the same bytes.
+    pub has_views: bool,
+}
+
+impl Sum for Sizes {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        sizes.fold(Self::default(), |all, more| Self {
+            stored: all.stored.saturating_add(more.stored),
+            inflated: all.inflated.saturating_add(more.inflated),
+            has_views: all.has_views || more.has_views,
+        })
+    }
 }
 
 pub(in crate::bridge::arrow) trait Table: Send + Sync {
     fn rows(&self) -> usize;
 
-    /// The bytes of a column as it is stored, and once it is inflated.
-    fn sizes(&self, column: usize) -> Result<(usize, usize)>;
+    /// The bytes of the input that hold these rows, each counted once.
+    fn stored_len(&self) -> usize;
+
+    /// It refuses a column of which one batch alone inflates past the limits.
+    fn sizes(&self, column: usize) -> Result<Sizes>;
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks>;
 
+    /// Says that a column's sizes will be asked for soon, so that what states them can be fetched ahead.
+    fn will_measure(&self, _column: usize) {}
+
     /// Says that these rows of a column will be read soon, so that remote ones can be fetched ahead.
     fn will_read(&self, _column: usize, _rows: Range<usize>) {}
+
+    /// Lets go of what was fetched for columns that were yet to be read.
+    fn release(&self) {}
 
     /// The bytes of all a column's values, if they lie unread in a file just as a tensor has them.
     fn stored_values(&self, _column: usize) -> Option<Region<'static>> {
@@ -66,49 +99,7 @@ pub(in crate::bridge::arrow) trait Batches: Send {
     ) -> Result<Arc<dyn Table>>;
 
     fn next(&mut self, reading: &mut Reading) -> Result<Option<Arc<dyn Table>>>;
-}
 
-/// Batches whose columns are arrays already, each with the row after its last.
-pub(in crate::bridge::arrow) struct InMemory(Vec<(usize, Vec<ArrayRef>)>);
-
-impl InMemory {
-    pub fn new(batches: impl IntoIterator<Item = Vec<ArrayRef>>) -> Self {
-        let with_end = |end: &mut usize, columns: Vec<ArrayRef>| {
-            *end = end.saturating_add(columns.first().map_or(0, |array| array.len()));
-            Some((*end, columns))
-        };
-        Self(batches.into_iter().scan(0, with_end).collect())
-    }
-}
-
-impl Table for InMemory {
-    fn rows(&self) -> usize {
-        self.0.last().map_or(0, |(end, _)| *end)
-    }
-
-    fn sizes(&self, column: usize) -> Result<(usize, usize)> {
-        let arrays = self.0.iter().filter_map(|(_, columns)| columns.get(column));
-        let bytes =
-            arrays.map(|array| array.get_buffer_memory_size()).fold(0, usize::saturating_add);
-        Ok((bytes, bytes))
-    }
-
-    fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
-        Box::new((self, column))
-    }
-
-    fn is_in_memory(&self) -> bool {
-        true
-    }
-}
-
-impl Chunks for (Arc<InMemory>, usize) {
-    fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
-        let (InMemory(batches), column) = (self.0.as_ref(), self.1);
-        let batch = batches.get(batches.partition_point(|(end, _)| *end <= row));
-        let found = batch.and_then(|(end, columns)| {
-            columns.get(column).map(|array| (end - array.len(), Arc::clone(array)))
-        });
-        found.ok_or_else(|| error!(InvalidArgument, "there is no row {row}"))
-    }
+    /// Whether there are just this many rows in all. It is asked before any are taken.
+    fn has_rows(&mut self, rows: usize, reading: &mut Reading) -> Result<bool>;
 }

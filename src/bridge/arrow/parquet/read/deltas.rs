@@ -8,7 +8,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::packed_value;
 use super::pages::PageParts;
-use crate::base::{Error, Limits, Result, error, leb128, to_usize};
+use crate::base::{Error, Result, error, leb128, to_usize};
 use crate::store::Budget;
 
 const MAX_BLOCK: u64 = 1 << 16;
@@ -17,11 +17,12 @@ fn damaged() -> Error {
     error!(Malformed, "a page's deltas are damaged")
 }
 
-/// The same page, if its counts are sound. Strings that share prefixes are written out in full.
+/// The same page, if its counts are sound. Strings that share prefixes are written out in full, once
+/// `count_strings` has accepted their bytes.
 pub(super) fn checked(
     page: PageParts,
     column: &ColumnDescriptor,
-    limits: &Limits,
+    count_strings: impl FnMut(usize) -> Result<()>,
     budget: Budget,
 ) -> Result<PageParts> {
     match page.encoding {
@@ -32,7 +33,7 @@ pub(super) fn checked(
         }
         Encoding::DELTA_BYTE_ARRAY => {
             let values =
-                expanded(&page, column.physical_type() == Type::BYTE_ARRAY, limits, budget)?;
+                expanded(&page, column.physical_type() == Type::BYTE_ARRAY, count_strings, budget)?;
             Ok(PageParts { encoding: Encoding::PLAIN, values, ..page })
         }
         _ => Ok(page),
@@ -40,7 +41,12 @@ pub(super) fn checked(
 }
 
 /// The plain form, in which a value follows its length if it `has_lengths`.
-fn expanded(page: &PageParts, has_lengths: bool, limits: &Limits, budget: Budget) -> Result<Bytes> {
+fn expanded(
+    page: &PageParts,
+    has_lengths: bool,
+    mut count_strings: impl FnMut(usize) -> Result<()>,
+    budget: Budget,
+) -> Result<Bytes> {
     let parse = || {
         let prefixes = Deltas::new(&page.values, page.count)?;
         let suffixes = Deltas::new(prefixes.clone().rest()?, page.count)?;
@@ -56,7 +62,7 @@ fn expanded(page: &PageParts, has_lengths: bool, limits: &Limits, budget: Budget
             suffix_bytes.checked_sub(suffix).filter(|_| prefix <= last_len).ok_or_else(damaged)?;
         last_len = prefix + suffix;
         total = total.saturating_add(head_len + last_len);
-        limits.check_expansion(page.values.len(), total)?;
+        count_strings(head_len + last_len)?;
     }
     let plain = budget.filled(total, |plain| {
         let (mut end, mut last_start) = (0, 0);

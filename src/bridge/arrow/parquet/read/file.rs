@@ -1,81 +1,73 @@
 //! An open file: what its footer says of the row groups, and a reader for each of their columns.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields};
-use parquet::arrow::arrow_reader::{self, ParquetRecordBatchReader};
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::column::page::{PageIterator, PageReader};
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+use arrow_array::ArrayRef;
+use parquet::schema::types::ColumnDescPtr;
 
-use super::super::damaged;
-use super::footer::{Chunk, Footer};
+use super::super::type_number;
+use super::columns::Column;
+use super::footer::{Chunk, Footer, Group, Reach};
+use super::general::{BYTES_A_VALUE, General};
 use super::lists::Lists;
-use super::pages::{Failure, Pages};
+use super::pages::Pages;
 use crate::base::{Limits, Result, error, reserved_vec, to_usize};
-use crate::bridge::arrow::types;
-use crate::codec::Reading;
+use crate::bridge::arrow::read::{Prefetch, Sizes};
+use crate::codec::{Reading, no_member};
 use crate::store::{Budget, Region};
 
 /// About the values of a chunk: few enough for them and their levels to stay in the cache.
 const CHUNK_VALUES: usize = 64 << 10;
 const CHUNK_BYTES: usize = 4 << 20;
-/// What the crate holds for a value, at most: itself, two levels and an offset.
-const BYTES_A_VALUE: usize = 28;
 
 /// A usual dictionary and a usual page, which any reading of a column starts with.
 const FIRST_PAGES_BYTES: u64 = 3 << 20;
 
 pub(super) struct File {
+    /// All that lies before the footer.
     bytes: Region<'static>,
-    schema: SchemaDescPtr,
+    pub prefetch: Prefetch,
+    /// Each column, with the number of its first leaf.
+    columns: Vec<(Arc<Column>, usize)>,
+    /// The chunks of each group in turn, one for each leaf.
     chunks: Vec<Chunk>,
-    fields: Fields,
-    /// The leaf columns of each field.
-    leaves: Vec<Range<usize>>,
-    budget: Budget,
+    leaves: usize,
     /// The row that each group starts at, and the end.
     starts: Vec<usize>,
+    budget: Budget,
     limits: Limits,
 }
+
+/// A leaf column, and its chunk in one row group.
+type Leaf<'f> = (&'f ColumnDescPtr, &'f Chunk);
 
 impl File {
     pub fn new(
         bytes: Region<'static>,
-        described: SchemaDescPtr,
+        prefetch: Prefetch,
+        columns: Vec<Arc<Column>>,
         footer: Footer<'_>,
-        fields: Fields,
         reading: &Reading,
     ) -> Result<Self> {
-        let roots: Vec<usize> =
-            (0..described.num_columns()).map(|leaf| described.get_column_root_idx(leaf)).collect();
-        let first_leaf = |root| roots.partition_point(|other| *other < root);
-        let leaves: Vec<_> = (0..described.root_schema().get_fields().len())
-            .map(|root| first_leaf(root)..first_leaf(root + 1))
-            .collect();
-        if Some(footer.chunks.len()) != footer.rows.len().checked_mul(roots.len()) {
-            return Err(error!(Malformed, "the row groups don't have the columns of the schema"));
-        }
-        let (mut starts, mut rows) = (vec![0], 0usize);
-        for more in footer.rows {
-            rows = rows
-                .checked_add(more)
-                .ok_or_else(|| error!(Malformed, "the number of rows overflows"))?;
-            starts.push(rows);
-        }
-        let (limits, budget) = (reading.options.limits, reading.budget);
+        let Footer { rows, groups, mut chunks, .. } = footer;
+        chunks.shrink_to_fit();
+        check_groups(&groups, &chunks, &columns)?;
+        let mut leaves = 0;
+        let with_first_leaf = |column: Arc<Column>| {
+            let first = leaves;
+            leaves += column.leaves().len();
+            (column, first)
+        };
         Ok(Self {
             bytes,
-            schema: described,
-            chunks: footer.chunks,
-            fields,
+            prefetch,
+            columns: columns.into_iter().map(with_first_leaf).collect(),
+            chunks,
             leaves,
-            budget,
-            starts,
-            limits,
+            starts: starts_of(&groups, rows)?,
+            budget: reading.budget,
+            limits: reading.options.limits,
         })
     }
 
@@ -91,195 +83,219 @@ impl File {
         self.starts.get(group).copied().unwrap_or(0)
     }
 
-    /// The chunks of a field's leaves, each with the number of its leaf.
-    fn chunks(&self, group: usize, column: usize) -> impl Iterator<Item = (usize, &Chunk)> {
-        let (leaves, first) = (self.leaves.get(column).cloned(), group * self.schema.num_columns());
-        leaves
-            .unwrap_or_default()
-            .filter_map(move |leaf| Some((leaf, self.chunks.get(first + leaf)?)))
+    pub fn rows(&self, group: usize) -> Range<usize> {
+        self.start(group)..self.start(group + 1)
+    }
+
+    pub fn column(&self, column: usize) -> Result<&Column> {
+        self.columns.get(column).map(|(column, _)| column.as_ref()).ok_or_else(no_member)
+    }
+
+    fn leaves(&self, group: usize, column: usize) -> impl Iterator<Item = Leaf<'_>> {
+        self.columns.get(column).into_iter().flat_map(move |(column, first)| {
+            let chunks = self.chunks.get(group * self.leaves + first..).unwrap_or_default();
+            column.leaves().iter().zip(chunks)
+        })
+    }
+
+    /// The bytes of these groups' chunks, which don't overlap.
+    pub fn stored_len(&self, groups: Range<usize>) -> usize {
+        let chunks = self.chunks.get(groups.start * self.leaves..groups.end * self.leaves);
+        let is_here =
+            |chunk: &&Chunk| chunk.reach == Reach::Here && chunk.extent().end <= self.bytes.len();
+        to_usize(
+            chunks.into_iter().flatten().filter(is_here).map(|chunk| chunk.stored_len).sum::<u64>(),
+        )
     }
 
     /// Only the pages tell where a row lies, so rows are taken to be of one size.
     pub fn will_read(&self, column: usize, rows: Range<usize>) {
         let groups = (self.group_of(rows.start)..self.groups().end)
             .take_while(|group| self.start(*group) < rows.end);
-        for group in groups.take_while(|_| self.bytes.is_remote()) {
+        for group in groups.take_while(|_| self.prefetch.is_remote()) {
             let own = self.rows(group);
-            for (_, chunk) in self.chunks(group, column) {
+            for (_, chunk) in self.leaves(group, column) {
                 let offset_of = |row: usize| {
                     let before = (row.clamp(own.start, own.end) - own.start) as u128;
-                    chunk.start.saturating_add(
-                        (before * u128::from(chunk.stored_len) / own.len().max(1) as u128) as u64,
-                    )
+                    chunk.start
+                        + (before * u128::from(chunk.stored_len) / own.len().max(1) as u128) as u64
                 };
-                self.bytes.will_read(offset_of(rows.start)..offset_of(rows.end));
+                self.prefetch.will_read(column, offset_of(rows.start)..offset_of(rows.end));
             }
         }
     }
 
-    fn pages(&self, leaf: usize, chunk: &Chunk) -> Result<Pages> {
-        self.bytes.will_read(
-            chunk.start..chunk.start.saturating_add(chunk.stored_len.min(FIRST_PAGES_BYTES)),
-        );
-        Pages::new(&self.bytes, chunk, self.schema.column(leaf), self.limits, self.budget)
+    fn pages(&self, (leaf, chunk): Leaf<'_>) -> Result<Pages> {
+        self.bytes.will_read(chunk.start..chunk.start + chunk.stored_len.min(FIRST_PAGES_BYTES));
+        Pages::new(&self.bytes, chunk, Arc::clone(leaf), self.limits, self.budget)
     }
 
-    fn inflated_len(&self, leaf: usize, chunk: &Chunk) -> Result<usize> {
+    fn inflated_len(&self, (leaf, chunk): Leaf<'_>) -> Result<usize> {
         if chunk.inflated_len > 0 {
             Ok(chunk.inflated_len)
         } else {
-            Ok(self.pages(leaf, chunk)?.bytes_left())
+            Ok(self.pages((leaf, chunk))?.bytes_left())
         }
     }
 
-    pub fn rows(&self, group: usize) -> Range<usize> {
-        self.start(group)..self.start(group + 1)
+    /// The bytes of a column in one group, if its chunks there can be read.
+    pub fn sizes(&self, group: usize, column: usize) -> Result<Sizes> {
+        let sizes = |(leaf, chunk): Leaf<'_>| {
+            self.check_chunk((leaf, chunk), self.rows(group).len())?;
+            let (stored, inflated) =
+                (to_usize(chunk.stored_len), self.inflated_len((leaf, chunk))?);
+            // Strings stay in their pages, so a few rows may hold all of those.
+            self.limits.check_inflation(stored, inflated)?;
+            // Every value takes time to decode, even a null or an empty list.
+            Ok(Sizes { stored, inflated: inflated.max(chunk.values), has_views: false })
+        };
+        self.leaves(group, column).map(sizes).sum()
     }
 
-    /// The bytes of a column in these groups as it is stored, and once it is inflated.
-    pub fn sizes(&self, groups: Range<usize>, column: usize) -> Result<(usize, usize)> {
-        let (mut stored, mut inflated) = (0u64, 0usize);
-        for (leaf, chunk) in groups.flat_map(|group| self.chunks(group, column)) {
-            if chunk.is_out_of_reach {
-                return Err(error!(Unsupported, "it is encrypted, or lies in another file"));
+    fn check_chunk(&self, (leaf, chunk): Leaf<'_>, rows: usize) -> Result<()> {
+        let has_lists = leaf.max_rep_level() > 0;
+        Err(match chunk.reach {
+            Reach::Encrypted => error!(Unsupported, "it is encrypted"),
+            Reach::InAnotherFile => error!(
+                Unsupported,
+                "it lies in another file. This one only describes a table's parts, so name their folder"
+            ),
+            Reach::Here if chunk.extent().end > self.bytes.len() => {
+                error!(Malformed, "it lies past the end of the file")
             }
-            stored = stored.saturating_add(chunk.stored_len);
-            inflated = inflated.saturating_add(self.inflated_len(leaf, chunk)?.max(chunk.values));
-        }
-        Ok((to_usize(stored.min(self.bytes.len())), inflated))
+            Reach::Here if chunk.values < rows || (chunk.values > rows && !has_lists) => {
+                error!(Malformed, "it has {} values for {rows} rows", chunk.values)
+            }
+            Reach::Here => match chunk.physical_type {
+                Some(own) if own != type_number(leaf.physical_type()) => {
+                    error!(Malformed, "it has another type than the schema gives it")
+                }
+                _ => return Ok(()),
+            },
+        })
     }
 
-    /// The values and the bytes of an average row.
-    fn row_size(&self, group: usize, column: usize) -> Result<(usize, usize)> {
+    /// The values and the bytes of a usual row, for a decoder that holds this many bytes for each value.
+    fn row_size(&self, group: usize, column: usize, value_bytes: usize) -> Result<(usize, usize)> {
+        let a_row = |all: usize| all.div_ceil(self.rows(group).len().max(1));
         let (mut values, mut bytes) = (0usize, 0usize);
-        for (leaf, chunk) in self.chunks(group, column) {
+        for (leaf, chunk) in self.leaves(group, column) {
             // A dictionary holds a value of a fixed length once, however often it is decoded.
+            let fixed_len = leaf.type_length().max(0) as usize;
             let decoded =
-                chunk.values.saturating_mul(self.schema.column(leaf).type_length().max(0) as usize);
-            values = values.saturating_add(chunk.values);
-            bytes = bytes.saturating_add(self.inflated_len(leaf, chunk)?.max(decoded));
+                self.inflated_len((leaf, chunk))?.max(chunk.values.saturating_mul(fixed_len));
+            let long_row = self.long_row((leaf, chunk), value_bytes.max(fixed_len))?;
+            values = values.saturating_add(long_row.unwrap_or(a_row(chunk.values)));
+            bytes = bytes.saturating_add(a_row(decoded));
         }
-        let a_row = |all: usize| all.div_ceil(self.rows(group).len().max(1)).max(1);
-        Ok((a_row(values), a_row(bytes)))
+        Ok((values.max(1), bytes.max(1)))
     }
 
-    /// How many rows to decode at a time.
-    fn chunk_rows(&self, group: usize, column: usize) -> Result<usize> {
-        let (values, bytes) = self.row_size(group, column)?;
-        Ok((CHUNK_VALUES / values).min(CHUNK_BYTES / bytes).clamp(1, self.rows(group).len().max(1)))
+    /// A row is decoded whole, and a few bytes of levels can give it billions of values. So if all the
+    /// chunk's values are too many to hold, this finds those of its longest row, which must not be.
+    fn long_row(&self, (leaf, chunk): Leaf<'_>, value_bytes: usize) -> Result<Option<usize>> {
+        let (stored, depth) = (to_usize(chunk.stored_len), leaf.max_rep_level() as usize);
+        let most =
+            chunk.values.saturating_mul(value_bytes + depth.saturating_sub(1) * size_of::<i64>());
+        if depth == 0 || self.limits.check_inflation(stored, most).is_ok() {
+            return Ok(None);
+        }
+        let (values, bytes) = self.pages((leaf, chunk))?.longest_row(value_bytes)?;
+        self.limits.check_inflation(stored, bytes).map(|()| Some(values))
     }
 
-    /// It gives `None` unless the column is lists of values of a fixed width.
-    pub fn list_reader(&self, group: usize, column: usize) -> Result<Option<ChunkReader>> {
-        let Some(field) = self.fields.get(column) else { return Ok(None) };
-        let pages = self.chunks(group, column).map(|(leaf, chunk)| self.pages(leaf, chunk));
-        let (pages, rows) = (pages.collect::<Result<_>>()?, self.chunk_rows(group, column)?);
-        Ok(Lists::new(as_it_is_read(field).data_type(), pages, rows, self.budget)
-            .map(ChunkReader::Lists))
+    /// How many rows of this size to decode at a time.
+    fn chunk_rows(&self, group: usize, (values, bytes): (usize, usize)) -> usize {
+        (CHUNK_VALUES / values).min(CHUNK_BYTES / bytes).clamp(1, self.rows(group).len().max(1))
     }
 
-    /// The column is read as a file of its own, so that the time doesn't grow with the others.
+    fn all_pages(&self, group: usize, column: usize) -> Result<Vec<Pages>> {
+        self.leaves(group, column).map(|leaf| self.pages(leaf)).collect()
+    }
+
+    /// The quickest reader that the column's type allows.
     pub fn reader(&self, group: usize, column: usize) -> Result<ChunkReader> {
-        let (values, bytes) = self.row_size(group, column)?;
+        let data_type = self.column(column)?.read_as.data_type();
+        let Some(lists) = Lists::new(data_type, self.all_pages(group, column)?, self.budget) else {
+            return self.general_reader(group, column);
+        };
+        let row_size = self.row_size(group, column, lists.value_bytes())?;
+        Ok(ChunkReader::Lists(lists, self.chunk_rows(group, row_size)))
+    }
+
+    pub fn general_reader(&self, group: usize, column: usize) -> Result<ChunkReader> {
+        let (values, bytes) = self.row_size(group, column, BYTES_A_VALUE)?;
         if values > CHUNK_VALUES {
-            // The crate holds whole rows, and would abort if it got no memory.
-            self.limits.check_expansion(
-                bytes.saturating_mul(BYTES_A_VALUE),
-                values.saturating_mul(BYTES_A_VALUE),
-            )?;
+            // The crate would abort if it got no memory.
             reserved_vec::<[u8; BYTES_A_VALUE / 2]>(values)?;
         }
-        let own = self.schema.root_schema().get_fields().get(column).zip(self.fields.get(column));
-        let (stored, field) =
-            own.ok_or_else(|| error!(InvalidArgument, "there is no column {column}"))?;
-        let (schema, hint) = (alone(stored)?, Fields::from(vec![as_it_is_read(field)]));
-        let levels = parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&hint))
-            .map_err(damaged)?;
-
-        let (failure, rows) = (Failure::default(), self.rows(group).len());
-        let pages = self
-            .chunks(group, column)
-            .map(|(leaf, chunk)| Ok(Some(self.pages(leaf, chunk)?.for_crate(&failure))));
-        let pages = Mutex::new(pages.collect::<Result<_>>()?);
-        let metadata = ParquetMetaData::new(
-            FileMetaData::new(1, rows as i64, None, None, schema.into(), None),
-            Vec::new(),
-        );
-        let (chunk_rows, group) =
-            (self.chunk_rows(group, column)?, OneGroup { metadata, rows, pages });
-        let batches =
-            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &group, chunk_rows, None);
-        Ok(ChunkReader::General(batches.map_err(damaged)?, failure))
+        let (rows, chunk_rows) = (self.rows(group).len(), self.chunk_rows(group, (values, bytes)));
+        General::new(self.column(column)?, self.all_pages(group, column)?, rows, chunk_rows)
+            .map(ChunkReader::General)
     }
 }
 
-/// The schema of a file that has only this column.
-pub(super) fn alone(column: &TypePtr) -> Result<SchemaDescriptor> {
-    let root = Type::group_type_builder("schema").with_fields(vec![Arc::clone(column)]).build();
-    Ok(SchemaDescriptor::new(root.map_err(damaged)?.into()))
+/// The row that each group starts at, and the end.
+fn starts_of(groups: &[Group], stated_rows: usize) -> Result<Vec<usize>> {
+    let (mut starts, mut rows) = (vec![0], 0usize);
+    for group in groups {
+        rows = rows
+            .checked_add(group.rows)
+            .ok_or_else(|| error!(Malformed, "the number of rows overflows"))?;
+        starts.push(rows);
+    }
+    if stated_rows != rows && stated_rows != 0 {
+        return Err(error!(
+            Malformed,
+            "the footer states {stated_rows} rows, and its groups {rows}"
+        ));
+    }
+    Ok(starts)
+}
+
+/// Chunks are told apart by their order, so each group must have those of the schema in its order.
+fn check_groups(groups: &[Group], mut chunks: &[Chunk], columns: &[Arc<Column>]) -> Result<()> {
+    let paths = Vec::from_iter(columns.iter().flat_map(|column| column.paths.iter().copied()));
+    let sum = |paths: &mut dyn Iterator<Item = u32>| paths.map(u64::from).sum::<u64>();
+    for (number, group) in groups.iter().enumerate() {
+        let wrong = |what| Err(error!(Malformed, "row group {number} {what}"));
+        let Some(own) = chunks.split_off(..group.chunks).filter(|own| own.len() == paths.len())
+        else {
+            return wrong("doesn't have the columns of the schema");
+        };
+        // Some writers spell a path in another way than their schema, so only the same paths are compared.
+        let own_paths = own.iter().map(|chunk| chunk.path);
+        if !own_paths.clone().eq(paths.iter().copied())
+            && sum(&mut own_paths.clone()) == sum(&mut paths.iter().copied())
+        {
+            return wrong("has its columns in another order than the schema");
+        } else if group.rows == 0 && own.iter().any(|chunk| chunk.values > 0) {
+            return wrong("has values, but no rows");
+        }
+    }
+    Ok(())
 }
 
 pub(super) enum ChunkReader {
-    Lists(Lists),
-    General(ParquetRecordBatchReader, Failure),
+    /// With the rows to decode at a time.
+    Lists(Lists, usize),
+    General(General),
 }
 
-/// Plain lists, whose lengths we check; and views, so that a dictionary's strings are not copied
-/// before their total is known.
-fn as_it_is_read(field: &Field) -> Field {
-    fn read_type(data_type: &DataType) -> DataType {
-        match (data_type, types::item_of(data_type)) {
-            (_, Some(item)) => DataType::LargeList(as_it_is_read(item).into()),
-            (DataType::Struct(children), _) => {
-                DataType::Struct(children.iter().map(|child| as_it_is_read(child)).collect())
-            }
-            (DataType::Dictionary(_, values), _) => read_type(values),
-            (DataType::Utf8 | DataType::LargeUtf8, _) => DataType::Utf8View,
-            (DataType::Binary | DataType::LargeBinary, _) => DataType::BinaryView,
-            (other, _) => other.clone(),
+impl ChunkReader {
+    /// `None` is the end of a general reader. Of lists, it means that they are not regular after all.
+    pub fn next_chunk(&mut self) -> Result<Option<ArrayRef>> {
+        match self {
+            Self::Lists(lists, rows) => lists.next_chunk(*rows),
+            Self::General(general) => general.next_chunk(),
         }
     }
-    Field::new(field.name(), read_type(field.data_type()), field.is_nullable())
-}
 
-struct OneGroup {
-    metadata: ParquetMetaData,
-    rows: usize,
-    pages: Mutex<Vec<Option<Box<dyn PageReader>>>>,
-}
-
-struct OneChunk(Option<Box<dyn PageReader>>);
-
-impl Iterator for OneChunk {
-    type Item = Result<Box<dyn PageReader>, ParquetError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
-    }
-}
-
-impl PageIterator for OneChunk {}
-
-impl arrow_reader::RowGroups for OneGroup {
-    fn num_rows(&self) -> usize {
-        self.rows
-    }
-
-    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        Ok(Box::new(OneChunk(
-            self.pages
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get_mut(leaf)
-                .and_then(Option::take),
-        )))
-    }
-
-    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(self.metadata.row_groups().iter())
-    }
-
-    fn metadata(&self) -> &ParquetMetaData {
-        &self.metadata
+    /// Reads on to see that the pages have no more rows.
+    pub fn is_at_end(&mut self) -> Result<bool> {
+        Ok(match self.next_chunk()? {
+            Some(chunk) => chunk.is_empty(),
+            None => matches!(self, Self::General(_)),
+        })
     }
 }

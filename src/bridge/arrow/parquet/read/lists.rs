@@ -32,17 +32,11 @@ pub(super) struct Lists {
     leaves: Vec<LeafReader>,
     /// The fields, if the column is a struct of lists.
     children: Option<Fields>,
-    chunk_rows: usize,
 }
 
 impl Lists {
     /// It gives `None` for a column of another type.
-    pub fn new(
-        data_type: &DataType,
-        pages: Vec<Pages>,
-        chunk_rows: usize,
-        budget: Budget,
-    ) -> Option<Self> {
+    pub fn new(data_type: &DataType, pages: Vec<Pages>, budget: Budget) -> Option<Self> {
         let (lists, children) = match data_type {
             DataType::Struct(children) => {
                 (children.iter().map(|child| child.data_type()).collect(), Some(children.clone()))
@@ -54,12 +48,17 @@ impl Lists {
             .into_iter()
             .zip(pages)
             .map(|(lists, pages)| LeafReader::new(lists, pages, budget));
-        Some(Self { leaves: leaves.collect::<Option<_>>()?, children, chunk_rows })
+        Some(Self { leaves: leaves.collect::<Option<_>>()?, children })
     }
 
-    /// The next rows, or `None` if they are not such lists after all.
-    pub fn next_chunk(&mut self) -> Result<Option<ArrayRef>> {
-        let arrays = self.leaves.iter_mut().map(|leaf| leaf.rows(self.chunk_rows));
+    /// The bytes of the widest value, once it is decoded.
+    pub fn value_bytes(&self) -> usize {
+        self.leaves.iter().map(|leaf| leaf.width).max().unwrap_or(0)
+    }
+
+    /// Up to this many more rows, or `None` if they are not such lists after all.
+    pub fn next_chunk(&mut self, rows: usize) -> Result<Option<ArrayRef>> {
+        let arrays = self.leaves.iter_mut().map(|leaf| leaf.rows(rows));
         let Some(mut arrays) = arrays.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
         Ok(match &self.children {
             Some(children) => Some(Arc::new(

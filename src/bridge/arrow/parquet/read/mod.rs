@@ -1,9 +1,12 @@
 //! Reads Parquet. The `parquet` crate parses the schema and decodes values. The footer and the pages
 //! are read here, since the crate allocates what they state, and holds a row of any size.
 
+mod columns;
+mod coverage;
 mod deltas;
 mod file;
 mod footer;
+mod general;
 mod indexes;
 mod levels;
 mod lists;

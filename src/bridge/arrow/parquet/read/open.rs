@@ -2,37 +2,73 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields, Schema};
+use arrow_schema::Schema;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use byteorder::{ByteOrder, LittleEndian};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
-use parquet::basic::LogicalType;
-use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
-use parquet::schema::types::{ColumnDescPtr, TypePtr};
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
+use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::super::{ENCRYPTED_MAGIC, MAGIC, damaged};
-use super::file::{File, alone};
+use super::columns::KnownColumns;
+use super::coverage;
+use super::file::File;
 use super::footer::Footer;
 use super::table::RowGroups;
-use crate::base::{ErrorKind, Result, error};
-use crate::bridge::arrow::read::{TableFile, TableReader, file_metadata};
-use crate::bridge::arrow::{TYPE_LEFT_OUT, UNSUPPORTED, ipc, types, without_panic};
+use crate::base::{ErrorKind, Limits, Result, Storage, error};
+use crate::bridge::arrow::read::{Prefetch, TableFile, TableReader};
+use crate::bridge::arrow::{ipc, without_panic};
 use crate::codec::{Input, Reading};
+use crate::store::Region;
 use crate::tensor::Metadata;
 
 const TAIL_LEN: usize = 8;
 
-pub(in crate::bridge::arrow) struct ParquetReader;
+#[derive(Default)]
+pub(in crate::bridge::arrow) struct ParquetReader {
+    known: KnownColumns,
+}
 
 impl TableReader for ParquetReader {
-    fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
-        open(input, reading)
+    fn open<'a>(&self, input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
+        let limits = reading.options.limits;
+        let (prefetch, input) = Prefetch::of(input, limits)?;
+        let (body, stored) = split(input.into_rest()?.into_owned()?, &limits)?;
+        let footer =
+            Footer::parse(stored.bytes(), &limits).map_err(|error| match error.kind() {
+                ErrorKind::Malformed => error.within("the footer is damaged"),
+                _ => error,
+            })?;
+        coverage::check(&body, &footer, &mut reading.warnings)?;
+        let described = without_panic(|| {
+            ParquetMetaDataReader::decode_schema(stored.bytes()).map_err(damaged)
+        })?;
+        let stored_columns = described.root_schema().get_fields();
+
+        let entries = footer
+            .metadata
+            .iter()
+            .filter_map(|[key, value]| ipc::text_entry(key, value, &mut reading.warnings));
+        let mut entries: Metadata = entries.collect();
+        let arrow = entries.remove(ARROW_SCHEMA_META_KEY);
+        let arrow = arrow.map(|text| arrow_schema(&text, reading)).transpose()?;
+        if arrow.as_ref().is_some_and(|arrow| arrow.fields().len() != stored_columns.len()) {
+            return Err(error!(
+                Malformed,
+                "the footer's Arrow schema has other columns than the file"
+            ));
+        }
+        let arrow = arrow.unwrap_or_else(Schema::empty);
+        let columns = self.known.columns(stored_columns, arrow.fields())?;
+        let fields = columns.iter().map(|column| Arc::clone(&column.field)).collect();
+        let file = File::new(body, prefetch, columns, footer, reading)?;
+        let batches = Box::new(RowGroups::all(Arc::new(file)));
+        TableFile::new(arrow.metadata().iter().chain(&entries), fields, batches, reading)
     }
 }
 
-fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
-    let bytes = input.into_rest()?.into_owned()?;
+/// All that lies before the footer, and the footer.
+fn split(bytes: Region<'static>, limits: &Limits) -> Result<(Region<'static>, Storage<'static>)> {
     let cut = || {
         error!(Truncated, "the Parquet file is truncated: it has no footer").at_byte(bytes.len())
     };
@@ -43,44 +79,9 @@ fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
         return Err(encrypted());
     }
     let len = LittleEndian::read_u32(tail.bytes().strip_suffix(MAGIC).ok_or_else(cut)?) as usize;
-    reading.options.limits.check_header(len)?;
-    let stored = bytes.slice(end.checked_sub(len as u64).ok_or_else(cut)?, len)?.hold()?;
-    let footer =
-        Footer::parse(stored.bytes(), &reading.options.limits).map_err(|error| {
-            match error.kind() {
-                ErrorKind::Malformed => error.within("the footer is damaged"),
-                _ => error,
-            }
-        })?;
-    let described =
-        without_panic(|| ParquetMetaDataReader::decode_schema(stored.bytes()).map_err(damaged))?;
-
-    let entries = footer
-        .metadata
-        .iter()
-        .filter_map(|[key, value]| ipc::text_entry(key, value, &mut reading.warnings));
-    let mut entries: Metadata = entries.collect();
-    let arrow = entries
-        .remove(ARROW_SCHEMA_META_KEY)
-        .map(|text| arrow_schema(&text, reading))
-        .transpose()?;
-    let (hints, arrow_entries) =
-        arrow.map(|schema| (schema.fields().clone(), schema.metadata().clone())).unzip();
-    let columns = described.root_schema().get_fields();
-    if hints.as_ref().is_some_and(|hints| hints.len() != columns.len()) {
-        return Err(error!(Malformed, "the footer's Arrow schema has other columns than the file"));
-    }
-    let hint = |index: usize| hints.as_ref()?.get(index).map(Arc::as_ref);
-    let fields: Fields =
-        columns.iter().enumerate().map(|(index, stored)| field(stored, hint(index))).collect();
-
-    let entries = arrow_entries.iter().flat_map(|entries| entries.iter()).chain(&entries);
-    let metadata = file_metadata(
-        entries.map(|(key, value)| (key.as_str(), value.as_str())),
-        &mut reading.warnings,
-    );
-    let file = File::new(bytes, described, footer, fields.clone(), reading)?;
-    Ok(TableFile { metadata, fields, batches: Box::new(RowGroups::all(Arc::new(file))) })
+    limits.check_header(len)?;
+    let start = end.checked_sub(len as u64).ok_or_else(cut)?;
+    Ok((bytes.slice(0, start)?, bytes.slice(start, len)?.hold()?))
 }
 
 fn arrow_schema(text: &str, reading: &mut Reading) -> Result<Schema> {
@@ -89,47 +90,4 @@ fn arrow_schema(text: &str, reading: &mut Reading) -> Result<Schema> {
         ipc::decode_schema(&message, &reading.options.limits, &mut reading.warnings)
     });
     schema.map_err(|error| error.within("the footer's Arrow schema"))
-}
-
-/// Each column is described by itself, so that one that arrow-rs has no type for blocks no other.
-fn field(stored: &TypePtr, hint: Option<&Field>) -> Field {
-    let described = without_panic(|| {
-        if let Some(why) = hint.and_then(|hint| hint.metadata().get(UNSUPPORTED)) {
-            return Err(error!(Unsupported, "{why}"));
-        }
-        let hint = hint.map(|hint| encode_arrow_schema(&Schema::new([Arc::new(hint.clone())])));
-        let entries = hint.map(|hint| vec![KeyValue::new(ARROW_SCHEMA_META_KEY.into(), hint)]);
-        let schema = parquet_to_arrow_schema(&alone(stored)?, entries.as_ref()).map_err(damaged)?;
-        let field = schema.fields().first().map(|field| field.as_ref().clone());
-        let field = field.ok_or_else(|| error!(Unsupported, "it is a group without columns"))?;
-        Ok(with_lost_types(field, &mut alone(stored)?.columns().iter()))
-    });
-    described.unwrap_or_else(|error| {
-        let why = Metadata::from([(UNSUPPORTED.into(), error.reason())]);
-        Field::new(stored.name(), DataType::Null, true).with_metadata(why)
-    })
-}
-
-/// Marks the fields whose leaves have a logical type that the crate drops. `leaves` are in their order.
-fn with_lost_types(field: Field, leaves: &mut std::slice::Iter<'_, ColumnDescPtr>) -> Field {
-    fn count_leaves(data_type: &DataType) -> usize {
-        let children = match data_type {
-            DataType::Map(entries, _) => std::slice::from_ref(entries),
-            other => types::children(other),
-        };
-        children.iter().map(|child| count_leaves(child.data_type())).sum::<usize>().max(1)
-    }
-    if let DataType::Struct(children) = field.data_type() {
-        let children =
-            children.iter().map(|child| with_lost_types(child.as_ref().clone(), leaves)).collect();
-        return field.with_data_type(DataType::Struct(children));
-    }
-    let is_lost = |leaf: &&ColumnDescPtr| {
-        !matches!(
-            leaf.logical_type_ref(),
-            None | Some(LogicalType::String | LogicalType::Float16 | LogicalType::Integer { .. })
-        )
-    };
-    let lost = leaves.take(count_leaves(field.data_type())).filter(is_lost).count();
-    if lost > 0 { types::with_key(&field, TYPE_LEFT_OUT, "") } else { field }
 }

@@ -10,10 +10,11 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::super::codec::PageCodec;
 use super::super::thrift::{self, ThriftItem};
-use super::super::{DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE, ENCODINGS, level_bits};
+use super::super::{DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE, ENCODINGS, INDEX_PAGE, level_bits};
 use super::footer::Chunk;
+use super::levels::Levels;
 use super::{deltas, size};
-use crate::base::{Error, ErrorKind, Limits, Result, check_interrupt, error};
+use crate::base::{Error, ErrorKind, Limits, Result, check_interrupt, error, to_usize};
 use crate::store::{Budget, Region};
 
 /// A header is short, unless an old writer has put a whole string in its statistics.
@@ -21,14 +22,15 @@ const HEADER_BYTES: [u64; 3] = [256, 64 << 10, 16 << 20];
 /// A usual page is smaller, and takes heap without asking the budget.
 const LARGE_PAGE_BYTES: usize = 2 << 20;
 const RLE: i64 = 3;
+const BIT_PACKED: i64 = 4;
 
 #[derive(Default)]
-struct PageHeader {
+pub(super) struct PageHeader {
     kind: i64,
     inflated_len: usize,
     stored_len: usize,
     checksum: Option<u32>,
-    values: u32,
+    pub values: u32,
     encoding: i64,
     /// Of the repetition levels and the definition levels, in version 1.
     level_encodings: [i64; 2],
@@ -38,7 +40,8 @@ struct PageHeader {
 }
 
 impl PageHeader {
-    fn parse(bytes: &[u8]) -> Result<(Self, usize)> {
+    /// It also gives the bytes that the header takes.
+    pub fn parse(bytes: &[u8]) -> Result<(Self, usize)> {
         let mut header = Self::default();
         let len = thrift::walk(bytes, &mut |path, item| {
             let ThriftItem::Integer(value) = item else { return Ok(()) };
@@ -80,6 +83,10 @@ pub(super) struct Pages {
     /// The pages must stay within what the footer says, which has been held against the limits.
     bytes_left: usize,
     values_left: usize,
+    is_first: bool,
+    /// The chunk's stored bytes, and those of the strings that have been written out from shared prefixes.
+    stored_len: usize,
+    string_bytes: usize,
     limits: Limits,
     budget: Budget,
 }
@@ -106,6 +113,9 @@ impl Pages {
             codec: chunk.codec,
             bytes_left,
             values_left: chunk.values,
+            is_first: true,
+            stored_len: to_usize(chunk.stored_len),
+            string_bytes: 0,
             limits,
             budget,
         })
@@ -118,13 +128,52 @@ impl Pages {
 
     pub fn next_page(&mut self) -> Result<Option<PageParts>> {
         while let Some((header, body)) = take_page(&mut self.rest)? {
-            if [DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE].contains(&header.kind) {
-                self.count(&header)?;
-                let page = self.split(&header, body.hold()?.into_bytes())?;
-                return deltas::checked(page, &self.column, &self.limits, self.budget).map(Some);
+            match header.kind {
+                INDEX_PAGE => continue,
+                DICTIONARY_PAGE if !self.is_first => {
+                    return Err(error!(Malformed, "a dictionary follows other pages"));
+                }
+                DATA_PAGE | DATA_PAGE_V2 | DICTIONARY_PAGE => self.is_first = false,
+                other => return Err(error!(Unsupported, "a page has the unknown type {other}")),
             }
+            self.count(&header)?;
+            let page = self.split(&header, body.hold()?.into_bytes())?;
+            let count_strings = |more: usize| {
+                self.string_bytes = self.string_bytes.saturating_add(more);
+                self.limits.check_inflation(self.stored_len, self.string_bytes)
+            };
+            return deltas::checked(page, &self.column, count_strings, self.budget).map(Some);
+        }
+        if self.values_left > 0 {
+            return Err(error!(Malformed, "its pages have fewer values than the footer says"));
         }
         Ok(None)
+    }
+
+    /// The most values that one row has, and the most bytes that one takes as lists of values of this size.
+    pub fn longest_row(mut self, value_bytes: usize) -> Result<(usize, usize)> {
+        let depth = self.column.max_rep_level();
+        let (mut most_values, mut most_bytes, mut values, mut bytes) = (0, 0, 0usize, 0usize);
+        while let Some(page) = self.next_page()? {
+            let count = if page.is_dictionary { 0 } else { page.count as usize };
+            let [repetitions, _] = page.levels;
+            let mut levels = Levels::new(repetitions, level_bits(depth), count);
+            while !levels.is_empty() {
+                let run = levels.peek();
+                let (level, mut count) =
+                    run.ok_or_else(|| error!(Malformed, "levels are damaged"))?;
+                levels.advance(count);
+                if level == 0 {
+                    (values, bytes, count) = (0, 0, 1);
+                }
+                // A value starts a list at each depth below its level, and each of those has an offset.
+                let offsets = (depth as usize).saturating_sub(level) * size_of::<i64>();
+                values = values.saturating_add(count);
+                bytes = bytes.saturating_add(count.saturating_mul(value_bytes + offsets));
+                (most_values, most_bytes) = (most_values.max(values), most_bytes.max(bytes));
+            }
+        }
+        Ok((most_values, most_bytes))
     }
 
     fn count(&mut self, header: &PageHeader) -> Result<()> {
@@ -147,6 +196,10 @@ impl Pages {
             [take(&mut body, header.level_lens[0])?, take(&mut body, header.level_lens[1])?];
         if self.codec != PageCodec::NONE && !header.is_left_uncompressed {
             let len = header.inflated_len.saturating_sub(levels.iter().map(Bytes::len).sum());
+            if !self.codec.can_inflate(body.len(), len) {
+                return Err(error!(Malformed, "a page of {} bytes can't have {len}", body.len()));
+            }
+            self.limits.check_inflation(body.len(), len)?;
             let budget = if len > LARGE_PAGE_BYTES { self.budget } else { Budget::Heap };
             body = budget.filled(len, |plain| self.codec.inflate(&body, plain))?.into_bytes();
         }
@@ -215,6 +268,8 @@ fn take_levels(body: &mut Bytes, encoding: i64, bits: usize, count: usize) -> Re
     if encoding == RLE {
         let len = bytes::Buf::get_u32_le(&mut take(body, size_of::<u32>())?);
         return take(body, len as usize);
+    } else if encoding != BIT_PACKED {
+        return Err(error!(Unsupported, "the encoding {encoding} of levels is not supported"));
     }
     // The older encoding is one packed run without a header, whose bits go from the highest.
     let (packed, mut run) = (take(body, (count * bits).div_ceil(8))?, Vec::new());

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 use super::file::{ChunkReader, File};
-use crate::base::{Result, error};
-use crate::bridge::arrow::read::{Batches, Chunks, Table};
-use crate::bridge::arrow::{malformed, without_panic};
+use crate::base::{Error, Result, error};
+use crate::bridge::arrow::read::{Batches, Chunks, Sizes, Table, structs};
+use crate::bridge::arrow::without_panic;
 use crate::codec::Reading;
 
 /// Some of a file's row groups.
@@ -30,9 +30,14 @@ impl Batches for RowGroups {
     }
 
     fn next(&mut self, _: &mut Reading) -> Result<Option<Arc<dyn Table>>> {
+        self.release();
         Ok(self.groups.next().map(|group| {
             Arc::new(Self { file: Arc::clone(&self.file), groups: group..group + 1 }) as _
         }))
+    }
+
+    fn has_rows(&mut self, rows: usize, _: &mut Reading) -> Result<bool> {
+        Ok(self.rows() == rows)
     }
 }
 
@@ -41,10 +46,15 @@ impl Table for RowGroups {
         self.file.start(self.groups.end) - self.file.start(self.groups.start)
     }
 
-    fn sizes(&self, column: usize) -> Result<(usize, usize)> {
-        let (stored, inflated) = self.file.sizes(self.groups.clone(), column)?;
-        // Every row takes time to decode, with or without elements.
-        Ok((stored, inflated.max(self.rows())))
+    fn stored_len(&self) -> usize {
+        self.file.stored_len(self.groups.clone())
+    }
+
+    fn sizes(&self, column: usize) -> Result<Sizes> {
+        self.groups
+            .clone()
+            .map(|group| self.file.sizes(group, column).map_err(in_group(group)))
+            .sum()
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
@@ -56,9 +66,17 @@ impl Table for RowGroups {
         self.file.will_read(column, before + rows.start..before + rows.end);
     }
 
+    fn release(&self) {
+        self.file.prefetch.release();
+    }
+
     fn is_slow_to_read(&self) -> bool {
         true
     }
+}
+
+fn in_group(group: usize) -> impl Fn(Error) -> Error {
+    move |error| error.within(format_args!("row group {group}"))
 }
 
 struct ParquetChunks {
@@ -75,37 +93,28 @@ impl ParquetChunks {
         let (mut reader, mut left) =
             match self.reading.take().filter(|(_, left)| left.contains(&row)) {
                 Some(reading) => reading,
-                None => match file.list_reader(group, column)? {
-                    Some(reader) => (reader, file.rows(group)),
-                    None => (file.reader(group, column)?, file.rows(group)),
-                },
+                None => (file.reader(group, column)?, file.rows(group)),
             };
+        let other_rows = || error!(Malformed, "it doesn't have the rows that the footer says");
         loop {
-            let chunk = match &mut reader {
-                ChunkReader::Lists(lists) => {
-                    // The crate's own reader can say what is irregular about the rows.
-                    let Some(chunk) = lists.next_chunk()? else {
-                        (reader, left) = (file.reader(group, column)?, file.rows(group));
-                        continue;
-                    };
-                    Some(chunk)
+            let Some(chunk) = reader.next_chunk()? else {
+                if let ChunkReader::General(_) = reader {
+                    return Err(other_rows());
                 }
-                ChunkReader::General(batches, failure) => {
-                    let batch = batches.next().transpose();
-                    let batch = batch
-                        .map_err(|cause| failure.take().unwrap_or_else(|| malformed(cause)))?;
-                    batch.and_then(|batch| batch.columns().first().cloned())
-                }
+                // The crate's own reader can say what is irregular about the rows.
+                (reader, left) = (file.general_reader(group, column)?, file.rows(group));
+                continue;
             };
-            let chunk = chunk.filter(|chunk| (1..=left.len()).contains(&chunk.len()));
-            let chunk = chunk.ok_or_else(|| {
-                error!(Malformed, "it doesn't have the rows that the footer says")
-            })?;
+            if !(1..=left.len()).contains(&chunk.len()) {
+                return Err(other_rows());
+            }
+            let first = left.start;
             left.start += chunk.len();
-            if left.start > row {
-                let first = left.start - chunk.len();
-                self.reading = Some((reader, left));
-                return Ok((first, chunk));
+            if left.is_empty() && !reader.is_at_end()? {
+                return Err(other_rows());
+            } else if left.start > row {
+                self.reading = Some((reader, left)).filter(|(_, left)| !left.is_empty());
+                return Ok((first, structs::only_field(&chunk, file.column(column)?.depth)?));
             }
         }
     }
@@ -115,8 +124,8 @@ impl Chunks for ParquetChunks {
     fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
         let before = self.table.file.start(self.table.groups.start);
         let group = self.table.file.group_of(before + row);
-        let (first, chunk) = without_panic(|| self.decode(group, before + row))
-            .map_err(|error| error.within(format_args!("row group {group}")))?;
+        let (first, chunk) =
+            without_panic(|| self.decode(group, before + row)).map_err(in_group(group))?;
         Ok((first - before, chunk))
     }
 }

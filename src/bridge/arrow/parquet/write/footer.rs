@@ -6,12 +6,11 @@ use arrow_schema::Schema;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter};
-use parquet::basic::Type;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
-use super::super::MAGIC;
 use super::super::thrift::{self, ThriftFields, ThriftItem};
+use super::super::{MAGIC, type_number};
 use super::chunk::WrittenChunk;
 use super::refused;
 use crate::base::{Result, error};
@@ -19,17 +18,6 @@ use crate::bridge::arrow::ipc;
 use crate::store::Spool;
 
 const CREATED_BY: &str = concat!("tensorwire version ", env!("CARGO_PKG_VERSION"));
-/// The physical types, in the order of their numbers.
-const TYPES: [Type; 8] = [
-    Type::BOOLEAN,
-    Type::INT32,
-    Type::INT64,
-    Type::INT96,
-    Type::FLOAT,
-    Type::DOUBLE,
-    Type::BYTE_ARRAY,
-    Type::FIXED_LEN_BYTE_ARRAY,
-];
 
 pub(super) struct FooterWriter {
     pub schema: SchemaDescriptor,
@@ -125,8 +113,7 @@ impl FooterWriter {
 
 fn describe(chunk: &WrittenChunk, column: &ColumnDescriptor, metadata: &mut ThriftFields<'_>) {
     let first_data_page = chunk.first_data_page.unwrap_or(chunk.start);
-    metadata
-        .i32(1, TYPES.iter().take_while(|other| **other != column.physical_type()).count() as i32);
+    metadata.i32(1, type_number(column.physical_type()).into());
     metadata.i32_list(2, &chunk.encodings);
     metadata.string_list(3, column.path().parts());
     metadata.i32(4, chunk.codec.0 as i32);

@@ -17,10 +17,22 @@ const VIEW_BYTES: usize = 16;
 const MAX_INLINE_BYTES: u32 = 12;
 
 /// A parent comes before its children.
-pub(super) struct Arrays {
+pub(in crate::bridge::arrow) struct Arrays {
     pub nodes: Vec<Node<Region<'static>>>,
     pub is_big_endian: bool,
     pub budget: Budget,
+    pub copying: Copying,
+}
+
+/// Which buffers are copied before they are checked, because their owner may change them.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "arrow-60-ffi"), allow(dead_code))]
+pub(in crate::bridge::arrow) enum Copying {
+    Nothing,
+    /// Those that say where elements lie, and which are null.
+    Structure,
+    /// The elements too.
+    All,
 }
 
 impl Arrays {
@@ -61,10 +73,11 @@ impl Arrays {
         rows: Range<usize>,
         dictionaries: Vec<ArrayData>,
     ) -> Result<ArrayData> {
-        let (is_big_endian, budget) = (self.is_big_endian, self.budget);
+        let (is_big_endian, budget, copying) = (self.is_big_endian, self.budget, self.copying);
         let (nodes, dictionaries) = (self.nodes.iter_mut(), dictionaries.into_iter());
         without_panic(|| {
-            ArrayReader { nodes, dictionaries, is_big_endian, budget }.array(data_type, Some(rows))
+            ArrayReader { nodes, dictionaries, is_big_endian, budget, copying }
+                .array(data_type, Some(rows))
         })
     }
 }
@@ -74,6 +87,14 @@ struct ArrayReader<'r> {
     dictionaries: std::vec::IntoIter<ArrayData>,
     is_big_endian: bool,
     budget: Budget,
+    copying: Copying,
+}
+
+/// What a buffer holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Structure,
+    Elements,
 }
 
 fn too_short() -> Error {
@@ -110,10 +131,16 @@ impl ArrayReader<'_> {
                 self.with_offsets::<i64>(builder, data_type, buffers, &items)?
             }
             (BinaryView, [views, values @ ..]) => {
-                let mut builder =
-                    builder.add_buffer(self.items(views, &items, VIEW_BYTES, swap_view)?);
+                let mut builder = builder.add_buffer(self.items(
+                    views,
+                    &items,
+                    VIEW_BYTES,
+                    swap_view,
+                    Role::Structure,
+                )?);
                 for buffer in values {
-                    // Any view may point anywhere, so these are read whole, and only once.
+                    // Any view may point anywhere, so these are read whole, and only once. What a view shows
+                    // is copied before it is checked, when it becomes an element.
                     *buffer = self.spooled(buffer)?.into();
                     builder = builder.add_buffer(buffer.load()?.into_bytes().into());
                 }
@@ -121,8 +148,9 @@ impl ArrayReader<'_> {
             }
             (ListView(item) | LargeListView(item), [offsets, sizes]) => {
                 let width = if matches!(data_type, ListView(_)) { 4 } else { 8 };
-                let [offsets, sizes] = [offsets, sizes]
-                    .map(|buffer| self.items(buffer, &items, width, <[u8]>::reverse));
+                let [offsets, sizes] = [offsets, sizes].map(|buffer| {
+                    self.items(buffer, &items, width, <[u8]>::reverse, Role::Structure)
+                });
                 builder
                     .add_buffer(offsets?)
                     .add_buffer(sizes?)
@@ -140,9 +168,13 @@ impl ArrayReader<'_> {
             }
             (Dictionary(keys, _), [indexes]) => {
                 let values = self.dictionaries.next().ok_or_else(too_short)?;
-                builder.add_buffer(self.numbers(keys, indexes, &items)?).add_child_data(values)
+                builder
+                    .add_buffer(self.numbers(keys, indexes, &items, Role::Structure)?)
+                    .add_child_data(values)
             }
-            (_, [values]) => builder.add_buffer(self.numbers(data_type, values, &items)?),
+            (_, [values]) => {
+                builder.add_buffer(self.numbers(data_type, values, &items, Role::Elements)?)
+            }
             _ => return Err(too_short()),
         };
         builder.align_buffers(true).build().map_err(malformed)
@@ -160,9 +192,13 @@ impl ArrayReader<'_> {
         // An array without items may lack even its one offset.
         let mut offsets = match items.is_empty() {
             true => Buffer::from_slice_ref([O::default()]),
-            false => {
-                self.items(stored, &(items.start..items.end + 1), size_of::<O>(), <[u8]>::reverse)?
-            }
+            false => self.items(
+                stored,
+                &(items.start..items.end + 1),
+                size_of::<O>(),
+                <[u8]>::reverse,
+                Role::Structure,
+            )?,
         };
         if !offsets.as_ptr().cast::<O>().is_aligned() {
             offsets = Buffer::from_slice_ref(offsets.as_slice());
@@ -189,6 +225,7 @@ impl ArrayReader<'_> {
                 &(start..end),
                 1,
                 |_| {},
+                Role::Elements,
             )?),
         })
     }
@@ -198,6 +235,7 @@ impl ArrayReader<'_> {
         data_type: &DataType,
         values: &Region<'static>,
         items: &Range<usize>,
+        role: Role,
     ) -> Result<Buffer> {
         let width = types::width(data_type).ok_or_else(too_short)?;
         self.items(
@@ -205,11 +243,18 @@ impl ArrayReader<'_> {
             items,
             width,
             if data_type.is_primitive() { <[u8]>::reverse } else { |_| {} },
+            role,
         )
     }
 
     fn bits(&self, bits: &Region<'static>, items: &Range<usize>) -> Result<BooleanBuffer> {
-        let bytes = self.items(bits, &(items.start / 8..items.end.div_ceil(8)), 1, |_| {})?;
+        let bytes = self.items(
+            bits,
+            &(items.start / 8..items.end.div_ceil(8)),
+            1,
+            |_| {},
+            Role::Structure,
+        )?;
         Ok(BooleanBuffer::new(bytes, items.start % 8, items.len()))
     }
 
@@ -220,14 +265,21 @@ impl ArrayReader<'_> {
         items: &Range<usize>,
         width: usize,
         swap: fn(&mut [u8]),
+        role: Role,
     ) -> Result<Buffer> {
         let [start, len] = [items.start, items.len()].map(|count| count.saturating_mul(width));
         let region = buffer.slice(start, len).map_err(|_| too_short())?;
-        let bytes = match self.is_big_endian && width > 1 {
-            true => self.budget.filled(to_usize(region.len()), |bytes| {
+        let is_copied = self.copying == Copying::All
+            || (self.copying == Copying::Structure && role == Role::Structure);
+        let len = to_usize(region.len());
+        let bytes = if self.is_big_endian && width > 1 {
+            self.budget.filled(len, |bytes| {
                 region.read_at(0, bytes).map(|()| bytes.chunks_exact_mut(width).for_each(swap))
-            })?,
-            false => region.hold()?,
+            })?
+        } else if is_copied {
+            self.budget.filled(len, |bytes| region.read_at(0, bytes))?
+        } else {
+            region.hold()?
         };
         Ok(bytes.into_bytes().into())
     }

@@ -1,0 +1,175 @@
+//! The index of a pandas frame. Most are stored as columns, but evenly spaced integers are stored only as a
+//! range in the metadata, even if they were a column of ids before `set_index`.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array};
+use arrow_schema::{DataType, Field};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::table::{Batches, Chunks, Sizes, Table, TableFile};
+use crate::base::{Result, WarningKind};
+use crate::codec::Reading;
+use crate::store::Region;
+
+pub(super) const KEY: &str = "pandas";
+const MAX_INDEX_BYTES: usize = 64 << 10;
+const CHUNK_ROWS: usize = 32 << 10;
+
+/// Adds a range that has a name as the last column. `json` is the value of [`KEY`].
+pub(super) fn with_range_index<'a>(
+    mut file: TableFile<'a>,
+    json: &str,
+    reading: &mut Reading,
+) -> Result<TableFile<'a>> {
+    let Some((name, range, rows)) = range_index(json) else { return Ok(file) };
+    match name {
+        None if (range.start, range.step) == (0, 1) => {}
+        // Other programs filter and split a table, and leave the metadata as it was.
+        Some(name)
+            if file.fields.find(&name).is_none() && file.batches.has_rows(rows, reading)? =>
+        {
+            let (column, field) = (file.fields.len(), Field::new(name, DataType::Int64, false));
+            file.fields = file.fields.iter().cloned().chain([Arc::new(field)]).collect();
+            file.batches = Box::new(IndexedBatches { stored: file.batches, column, range });
+        }
+        _ => reading.warnings.add_about(WarningKind::InputMetadataLeftOut, ["pandas index"]),
+    }
+    Ok(file)
+}
+
+/// The index's name, its values and their number.
+fn range_index(json: &str) -> Option<(Option<String>, Steps, usize)> {
+    // Only this key is parsed further, since a tree of values takes many times the bytes of its text.
+    let keys: HashMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    let levels =
+        keys.get("index_columns").filter(|levels| levels.get().len() <= MAX_INDEX_BYTES)?;
+    let levels: Value = serde_json::from_str(levels.get()).ok()?;
+    let [index] = levels.as_array()?.as_slice() else { return None };
+    (index.get("kind")? == "range").then_some(())?;
+    let [start, stop, step] = ["start", "stop", "step"].map(|key| index.get(key)?.as_i64());
+    let (start, stop, step) = (start?, stop?, step.filter(|step| *step != 0)?);
+    let distance = if (start < stop) == (step > 0) { start.abs_diff(stop) } else { 0 };
+    let name = index.get("name").filter(|name| !name.is_null());
+    let name = name.map(|name| name.as_str().map_or_else(|| name.to_string(), String::from));
+    Some((name, Steps { start, step }, distance.div_ceil(step.unsigned_abs()).try_into().ok()?))
+}
+
+#[derive(Clone, Copy)]
+struct Steps {
+    start: i64,
+    step: i64,
+}
+
+impl Steps {
+    /// Each value of a range fits an i64, though the product on the way to it may not.
+    fn at(self, row: usize) -> i64 {
+        self.start.wrapping_add(self.step.wrapping_mul(row as i64))
+    }
+}
+
+struct IndexedBatches<'a> {
+    stored: Box<dyn Batches + 'a>,
+    column: usize,
+    /// The index of the rows that have not been taken yet.
+    range: Steps,
+}
+
+impl IndexedBatches<'_> {
+    fn indexed(&mut self, stored: Arc<dyn Table>) -> Arc<dyn Table> {
+        let range = self.range;
+        self.range.start = range.at(stored.rows());
+        Arc::new(Indexed { stored, column: self.column, range })
+    }
+}
+
+impl Batches for IndexedBatches<'_> {
+    fn all(&mut self, widths: &[(usize, usize)], reading: &mut Reading) -> Result<Arc<dyn Table>> {
+        self.stored.all(widths, reading).map(|stored| self.indexed(stored))
+    }
+
+    fn next(&mut self, reading: &mut Reading) -> Result<Option<Arc<dyn Table>>> {
+        Ok(self.stored.next(reading)?.map(|stored| self.indexed(stored)))
+    }
+
+    fn has_rows(&mut self, rows: usize, reading: &mut Reading) -> Result<bool> {
+        self.stored.has_rows(rows, reading)
+    }
+}
+
+struct Indexed {
+    stored: Arc<dyn Table>,
+    column: usize,
+    range: Steps,
+}
+
+impl Indexed {
+    /// The table that stores a column, unless that is the index.
+    fn storing(&self, column: usize) -> Option<&Arc<dyn Table>> {
+        (column != self.column).then_some(&self.stored)
+    }
+}
+
+impl Table for Indexed {
+    fn rows(&self) -> usize {
+        self.stored.rows()
+    }
+
+    fn stored_len(&self) -> usize {
+        self.stored.stored_len()
+    }
+
+    fn sizes(&self, column: usize) -> Result<Sizes> {
+        self.storing(column).map_or(Ok(Sizes::default()), |table| table.sizes(column))
+    }
+
+    fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
+        match self.storing(column) {
+            Some(table) => Arc::clone(table).chunks(column),
+            None => Box::new(IndexChunks { range: self.range, rows: self.rows() }),
+        }
+    }
+
+    fn will_measure(&self, column: usize) {
+        if let Some(table) = self.storing(column) {
+            table.will_measure(column);
+        }
+    }
+
+    fn will_read(&self, column: usize, rows: Range<usize>) {
+        if let Some(table) = self.storing(column) {
+            table.will_read(column, rows);
+        }
+    }
+
+    fn release(&self) {
+        self.stored.release();
+    }
+
+    fn stored_values(&self, column: usize) -> Option<Region<'static>> {
+        self.storing(column)?.stored_values(column)
+    }
+
+    fn is_in_memory(&self) -> bool {
+        self.stored.is_in_memory()
+    }
+
+    fn is_slow_to_read(&self) -> bool {
+        self.stored.is_slow_to_read()
+    }
+}
+
+struct IndexChunks {
+    range: Steps,
+    rows: usize,
+}
+
+impl Chunks for IndexChunks {
+    fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
+        let values = (row..self.rows).take(CHUNK_ROWS).map(|row| self.range.at(row));
+        Ok((row, Arc::new(Int64Array::from_iter_values(values))))
+    }
+}
