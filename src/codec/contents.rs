@@ -73,12 +73,14 @@ pub(crate) struct Container<'a> {
     pub metadata: Option<Arc<Metadata>>,
     /// Whether each tensor has that metadata too.
     pub shares_metadata: bool,
+    /// What the input has that neither its tensors nor a warning tell, and that no output holds.
+    pub unread: Option<&'static str>,
     pub contents: Box<dyn Contents<'a> + 'a>,
 }
 
 impl<'a> Container<'a> {
     pub fn new(contents: impl Contents<'a> + 'a) -> Self {
-        Self { metadata: None, shares_metadata: false, contents: Box::new(contents) }
+        Self { metadata: None, shares_metadata: false, unread: None, contents: Box::new(contents) }
     }
 }
 

@@ -22,9 +22,7 @@ pub(crate) struct Spec {
     pub media_type: &'static str,
     /// Whether a file of this name is of this format, though its extension doesn't say so.
     pub has_name: fn(&str) -> bool,
-    /// A format whose input or output is a folder marks that with a file of one of these names, the usual one
-    /// first. It is given that file to read.
-    pub markers: &'static [&'static str],
+    /// A format that is a folder is given the file that marks it to read.
     pub folder: Option<FolderRules>,
     /// Whether the first bytes of an input show it to be of this format, whatever it is called.
     pub has_signature: fn(&[u8]) -> bool,
@@ -85,7 +83,6 @@ impl Spec {
         extensions: &[],
         media_type: "",
         has_name: |_| false,
-        markers: &[],
         folder: None,
         has_signature: |_| false,
         looks_like: |_| false,
@@ -97,6 +94,11 @@ impl Spec {
         tables: None,
         shards: None,
     };
+
+    /// The names of the files that mark a folder as one of this format.
+    pub fn markers(&self) -> &'static [&'static str] {
+        self.folder.map_or(&[], |rules| rules.markers)
+    }
 
     /// Refuses options that no tensor could be written with.
     pub fn check_options(&self, options: &EncodeOptions) -> Result<()> {
@@ -112,7 +114,7 @@ impl Spec {
                 "only a safetensors file can be split into shards"
             ));
         }
-        if (options.chunks.is_some() || options.shards.is_some()) && self.markers.is_empty() {
+        if (options.chunks.is_some() || options.shards.is_some()) && self.folder.is_none() {
             return Err(error!(InvalidArgument, "only zarr has chunks and shards of a shape"));
         }
         match options.compression.filter(|asked| *asked != Compression::None) {

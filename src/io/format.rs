@@ -145,7 +145,7 @@ impl Format {
 
     /// Whether it is a folder, as `zarr` is. It is then opened and saved by its path, and is never bytes.
     pub fn is_folder(self) -> bool {
-        !self.spec().markers.is_empty()
+        self.spec().folder.is_some()
     }
 
     /// Whether it has a place for elements of this dtype.

@@ -45,7 +45,9 @@ def test_a_killed_worker_leaves_nothing_partial_or_doubled(bucket):
 
         def write(self, blocks, ctx):
             mark = f"{bucket}/deaths/{ray.get_runtime_context().get_node_id()}.npy"
-            deaths = [f"{bucket}/deaths/{name}" for name in self._marks.files()]
+            prefix = f"{bucket}/deaths/".removeprefix("s3://one/")
+            found = boto3.client("s3").list_objects_v2(Bucket="one", Prefix=prefix)
+            deaths = [f"s3://one/{one['Key']}" for one in found.get("Contents", [])]
 
             def die():
                 if mark not in deaths:
@@ -60,10 +62,6 @@ def test_a_killed_worker_leaves_nothing_partial_or_doubled(bucket):
             staged = super().write(until_death(), ctx)
             die()
             return staged
-
-        @property
-        def _marks(self):
-            return tw._native.Job(f"{bucket}/deaths", "")
 
     sink = Dying(f"{bucket}/out", "flatbuffer")
     read_tensors(f"{bucket}/in").write_datasink(sink, ray_remote_args={"max_retries": 5})

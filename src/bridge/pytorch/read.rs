@@ -26,7 +26,9 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
     }
     let mut saved = Saved::new(input, reading.options.limits)?;
     let members = saved.members(&mut reading.warnings);
-    Ok(Container::new(Listing::new(members, move |index, reading| saved.open(index, reading))))
+    let unread = (!saved.is_flat()).then_some("the nesting of its tensors");
+    let listing = Listing::new(members, move |index, reading| saved.open(index, reading));
+    Ok(Container { unread, ..Container::new(listing) })
 }
 
 /// What one call of `torch.save` wrote.
@@ -45,6 +47,18 @@ impl<'a> Saved<'a> {
         let untaken = Untaken::of(&storages.file);
         let elements = StorageElements { storages, opened: HashMap::new(), untaken };
         Ok(Self { pickle, tensors, elements, warnings })
+    }
+
+    /// Whether it is one tensor, or a dict from names to tensors, as what we write is.
+    fn is_flat(&self) -> bool {
+        let pickle = &self.pickle;
+        let is_tensor = |id| Tensorlike::of(pickle, id).is_some();
+        let is_named_tensor =
+            |&[key, value]: &[_; 2]| pickle.text(key).is_some() && is_tensor(value);
+        is_tensor(pickle.root)
+            || pickle
+                .entries(pickle.root)
+                .is_some_and(|entries| entries.iter().all(is_named_tensor))
     }
 
     fn members(&self, warnings: &mut Warnings) -> Vec<Member> {

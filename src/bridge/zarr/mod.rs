@@ -36,7 +36,6 @@ pub(crate) static SPEC: Spec = Spec {
     name: "zarr",
     extensions: &["zarr"],
     media_type: "application/x-zarr",
-    markers: MARKERS,
     folder: Some(FolderRules {
         markers: MARKERS,
         documents: DOCUMENTS,

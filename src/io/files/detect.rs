@@ -20,7 +20,7 @@ pub(super) fn format_of_index(file: &Location) -> Option<Format> {
 
 pub(super) fn by_name(file: &Location) -> Option<Format> {
     let name = file.name();
-    let marks = |format: &Format| format.spec().markers.contains(&name.as_str());
+    let marks = |format: &Format| format.spec().markers().contains(&name.as_str());
     let has_name = |format: &Format| (format.spec().has_name)(&name);
     format_of_index(file)
         .or_else(|| Format::ALL.iter().copied().find(marks))

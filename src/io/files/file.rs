@@ -157,7 +157,9 @@ impl<'a> TensorFile<'a> {
             metadata,
             stem: None,
             location: None,
-            unread: (!format.is_writable()).then_some("all of the model but its tensors"),
+            unread: container
+                .unread
+                .or((!format.is_writable()).then_some("all of the model but its tensors")),
             is_live,
             parallel,
             first_bytes,

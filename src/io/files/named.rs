@@ -59,15 +59,15 @@ impl OpenOptions {
 
 /// Whether a file of this name marks its folder as one input.
 pub(super) fn is_marker(file: &Location) -> bool {
-    Format::ALL.iter().any(|format| format.spec().markers.contains(&file.name().as_str()))
+    Format::ALL.iter().any(|format| format.spec().markers().contains(&file.name().as_str()))
 }
 
 fn find(path: &Location, stated: Option<Format>) -> Result<Found> {
     // Listing such a folder may take long, and a web server can't do it at all.
     if let Some(format) = stated.or_else(|| by_name(path))
-        && !format.spec().markers.contains(&path.name().as_str())
+        && !format.spec().markers().contains(&path.name().as_str())
     {
-        for marker in format.spec().markers.iter().map(|name| path.child(name)) {
+        for marker in format.spec().markers().iter().map(|name| path.child(name)) {
             if marker.exists()? {
                 return Ok(Found::Marker(marker));
             }
@@ -76,7 +76,7 @@ fn find(path: &Location, stated: Option<Format>) -> Result<Found> {
     let Some(entries) = path.list_or_pin()? else { return Ok(Found::File) };
     let formats =
         Format::ALL.iter().filter(|format| stated.is_none_or(|stated| stated == **format));
-    let mut markers = formats.flat_map(|format| format.spec().markers);
+    let mut markers = formats.flat_map(|format| format.spec().markers());
     Ok(match markers.find(|name| entries.iter().any(|entry| entry.name() == **name)) {
         Some(marker) => Found::Marker(path.child(marker)),
         None => Found::Folder(entries),

@@ -43,7 +43,7 @@ impl Sources {
             }
             let loss = warnings.iter().find(|warning| is_unasked_loss(warning.kind()));
             if let Some(loss) =
-                unread.map(|what| format!("{what} is left out")).or(loss.map(Warning::to_string))
+                loss.map(Warning::to_string).or(unread.map(|what| format!("{what} is left out")))
             {
                 return Err(error!(
                     WouldLoseData,

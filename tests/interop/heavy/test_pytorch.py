@@ -414,3 +414,11 @@ def test_a_real_model_equals_its_safetensors():
         # Some mirrors of the hub serve no pickles.
         torch.save(load_file(safe), pickled := "pytorch_model.bin")
     tensorwire("diff", pickled, safe)
+
+
+def test_a_nested_checkpoint_is_not_flattened_onto_itself():
+    torch.save({"model": {"w": torch.ones(2)}}, "a.pt")
+    assert "nesting" in tensorwire("convert", "a.pt", "-o", "a.pt", status=1)
+    assert list(torch.load("a.pt")["model"]) == ["w"]
+    convert(convert("a.pt", "flat.pt"), "flat.pt", "--cast", "f16")
+    assert torch.load("flat.pt")["model.w"].dtype == torch.float16

@@ -25,7 +25,8 @@ use crate::store::Location;
 use crate::tensor::{Entry, Labels};
 
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
-    let marker = input.location.clone().filter(|file| SPEC.markers.contains(&file.name().as_str()));
+    let marker =
+        input.location.clone().filter(|file| SPEC.markers().contains(&file.name().as_str()));
     let marker = marker.ok_or_else(is_no_folder)?;
     let Hierarchy { nodes, is_pinned } =
         hierarchy::read(&marker, reading.options.limits, &mut reading.warnings)?;

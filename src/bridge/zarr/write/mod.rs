@@ -103,7 +103,7 @@ fn groups<'p>(tensors: &[LazyTensor<'_>], paths: &'p [String]) -> Result<BTreeSe
     let is_plain = |part: &str| {
         !part.bytes().all(|byte| byte == b'.')
             && !["__", ".tensorwire-"].iter().any(|reserved| part.starts_with(reserved))
-            && !super::SPEC.markers.contains(&part)
+            && !super::MARKERS.contains(&part)
             && !part.contains(|c: char| c == '\\' || c.is_control() || (cfg!(windows) && c == ':'))
             && part.len() <= 255
     };
