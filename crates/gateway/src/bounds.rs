@@ -1,5 +1,6 @@
 //! What a service lets its requests take, each and together.
 
+use std::ops::SubAssign;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,22 @@ use crate::Error;
 struct Used {
     small: usize,
     large: usize,
+    /// Answers of streams that wait for their readers.
+    unread: usize,
+}
+
+impl Used {
+    fn total(self) -> usize {
+        self.small + self.large + self.unread
+    }
+}
+
+impl SubAssign for Used {
+    fn sub_assign(&mut self, other: Self) {
+        self.small -= other.small;
+        self.large -= other.large;
+        self.unread -= other.unread;
+    }
 }
 
 /// Bounds on requests. Add it to a router as an `Extension`; its clones count together.
@@ -80,8 +97,7 @@ impl Bounds {
 
     /// The bytes that all requests have now.
     pub fn used_bytes(&self) -> usize {
-        let used = *self.used.borrow();
-        used.small + used.large
+        self.used.borrow().total()
     }
 
     /// How many requests now wait for a turn or for room.
@@ -117,13 +133,20 @@ impl Bounds {
         let (mut permit, mut changes) = (self.permit(), self.used.subscribe());
         permit.check_fits(bytes)?;
         let wait = async {
-            // Bodies get only a third, so that their tensors and answers have room too.
-            while !permit.take(bytes, bytes.max(self.memory_bytes / 3)) {
+            while !permit.take(bytes, Purpose::Body) {
                 changes.changed().await.ok()?;
             }
             Some(permit)
         };
         tokio::time::timeout(self.timeout, wait).await.ok().flatten().ok_or_else(busy)
+    }
+
+    /// Waits until the [unread](Permit::keep_unread) answers of all streams have less than a quarter of
+    /// the memory. Only so long may a stream run ahead of its reader.
+    pub async fn room_for_unread(&self) {
+        let share = self.shares().unread;
+        // It can't fail, since this has the sender.
+        let _ = self.used.subscribe().wait_for(|used| used.unread < share).await;
     }
 
     /// Waits for a body to arrive.
@@ -145,9 +168,10 @@ impl Bounds {
         Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
 
+    /// The share of unread answers is a part of that of large requests.
     fn shares(&self) -> Used {
         let small = self.memory_bytes / 16;
-        Used { small, large: self.memory_bytes - small }
+        Used { small, large: self.memory_bytes - small, unread: self.memory_bytes / 4 }
     }
 }
 
@@ -191,7 +215,7 @@ impl Permit {
     /// 503 if there is none now, and 413 if there never can be.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), Error> {
         self.check_fits(bytes)?;
-        if self.take(bytes, self.bounds.shares().large) {
+        if self.take(bytes, Purpose::Work) {
             Ok(())
         } else if self.is_committed {
             let runtime = tokio::runtime::Handle::current();
@@ -214,9 +238,9 @@ impl Permit {
     /// 413 if there never can be room.
     pub async fn reserve_waiting(&mut self, bytes: usize) -> Result<(), Error> {
         self.check_fits(bytes)?;
-        let (mut changes, share) = (self.bounds.used.subscribe(), self.bounds.shares().large);
+        let mut changes = self.bounds.used.subscribe();
         let mut overdraft = pin!(Arc::clone(&self.bounds.overdraft).acquire_owned());
-        while !self.take(bytes, if self.overdraft.is_some() { usize::MAX } else { share }) {
+        while !self.take(bytes, Purpose::Work) {
             if let Either::Left((turn, _)) =
                 select(overdraft.as_mut(), pin!(changes.changed())).await
             {
@@ -224,6 +248,20 @@ impl Permit {
             }
         }
         Ok(())
+    }
+
+    /// Exchanges all its room for that of a stream's answer of this size, which may wait long for its reader.
+    pub fn keep_unread(&mut self, bytes: usize) {
+        let held = std::mem::replace(&mut self.held, Used { unread: bytes, ..Used::default() });
+        let mut is_within_bound = true;
+        self.bounds.used.send_modify(|used| {
+            *used -= held;
+            used.unread += bytes;
+            is_within_bound = used.large + used.unread <= self.bounds.shares().large;
+        });
+        if is_within_bound {
+            self.overdraft = None;
+        }
     }
 
     /// Ends the turn, and keeps the room until a connection has sent the last of these bytes.
@@ -239,7 +277,7 @@ impl Permit {
     }
 
     fn with(&self, bytes: usize) -> usize {
-        bytes.saturating_add(self.held.small + self.held.large)
+        bytes.saturating_add(self.held.total())
     }
 
     fn check_fits(&self, bytes: usize) -> Result<(), Error> {
@@ -248,15 +286,31 @@ impl Permit {
         fits.then_some(()).ok_or_else(|| Error::new(StatusCode::PAYLOAD_TOO_LARGE, message))
     }
 
-    /// False if the large requests would then have more than `most`.
-    fn take(&mut self, bytes: usize, most: usize) -> bool {
-        let (share, mut is_taken) = (self.bounds.shares().small, true);
-        let is_small = self.with(bytes) <= share / 16;
+    /// Takes room if there is any now.
+    fn take(&mut self, bytes: usize, purpose: Purpose) -> bool {
+        let (shares, memory_bytes) = (self.bounds.shares(), self.bounds.memory_bytes);
+        let is_small = self.with(bytes) <= shares.small / 16;
+        let has_room = |used: &Used| {
+            let large = used.large.saturating_add(bytes);
+            let is_within_bound = large.saturating_add(used.unread) <= shares.large;
+            match purpose {
+                // Bodies get only a third, so that their tensors and answers have room too. Unread
+                // answers hold them up only when they are past their own share.
+                Purpose::Body => {
+                    let excess = used.unread.saturating_sub(shares.unread);
+                    is_within_bound && large + excess <= bytes.max(memory_bytes / 3)
+                }
+                Purpose::Work => is_within_bound || self.overdraft.is_some(),
+            }
+        };
+        let mut is_taken = true;
         self.bounds.used.send_if_modified(|used| {
-            if bytes == 0 || (is_small && used.small + bytes <= share) {
-                (used.small, self.held.small) = (used.small + bytes, self.held.small + bytes);
-            } else if used.large.saturating_add(bytes) <= most {
-                (used.large, self.held.large) = (used.large + bytes, self.held.large + bytes);
+            if bytes == 0 || (is_small && used.small + bytes <= shares.small) {
+                used.small += bytes;
+                self.held.small += bytes;
+            } else if has_room(used) {
+                used.large += bytes;
+                self.held.large += bytes;
             } else {
                 is_taken = false;
             }
@@ -267,12 +321,18 @@ impl Permit {
     }
 }
 
+/// What room is taken for.
+#[derive(Clone, Copy)]
+enum Purpose {
+    /// A request that has yet to arrive.
+    Body,
+    /// Its tensors and its answer.
+    Work,
+}
+
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.bounds.used.send_modify(|used| {
-            *used =
-                Used { small: used.small - self.held.small, large: used.large - self.held.large }
-        });
+        self.bounds.used.send_modify(|used| *used -= self.held);
     }
 }
 
@@ -291,4 +351,46 @@ pub fn keeping(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
 
 fn busy() -> Error {
     Error::new(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; try again")
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn unread(bounds: &Bounds, bytes: usize) -> Permit {
+        let mut permit = bounds.permit();
+        permit.reserve(100).unwrap();
+        permit.keep_unread(bytes);
+        permit
+    }
+
+    #[tokio::test]
+    async fn unread_answers_have_a_quarter_and_hold_up_no_body() {
+        let bounds = Bounds::new().memory_bytes(4800);
+        let first = unread(&bounds, 1199);
+        assert!(bounds.room_for_unread().now_or_never().is_some());
+        let second = unread(&bounds, 1);
+        assert!(bounds.room_for_unread().now_or_never().is_none());
+        assert_eq!(bounds.used_bytes(), 1200);
+
+        let mut request = bounds.room(1600).now_or_never().unwrap().unwrap();
+        assert!(bounds.room(100).now_or_never().is_none());
+        request.reserve(1700).unwrap();
+        assert_eq!(request.reserve(100).unwrap_err().status(), 503);
+        drop((first, second, request));
+        assert_eq!(bounds.used_bytes(), 0);
+    }
+
+    #[tokio::test]
+    async fn one_answer_at_a_time_goes_past_the_bound() {
+        let bounds = Bounds::new().memory_bytes(1600);
+        let [mut first, mut second, mut third] = [(); 3].map(|()| bounds.permit());
+        first.reserve(1000).unwrap();
+        second.reserve_waiting(1000).await.unwrap();
+        assert!(third.reserve_waiting(1000).now_or_never().is_none());
+        second.keep_unread(100);
+        assert!(third.reserve_waiting(1000).now_or_never().is_some());
+    }
 }

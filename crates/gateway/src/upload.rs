@@ -1,6 +1,5 @@
 //! A request's body, within the bounds.
 
-use std::io::Read;
 use std::sync::LazyLock;
 
 use axum::body::{BodyDataStream, Bytes, HttpBody};
@@ -11,7 +10,7 @@ use futures_util::StreamExt;
 use tensorwire::bridge::kserve::Message;
 use tensorwire::{DecodeOptions, Format, LazyTensor, OpenOptions, Tensor};
 
-use crate::{Bounds, Error, Permit, drained, inference};
+use crate::{Bounds, Error, Permit, drained, inference, inflate};
 
 /// The bounds of a router that has none of its own.
 static DEFAULT_BOUNDS: LazyLock<Bounds> = LazyLock::new(Bounds::new);
@@ -151,37 +150,11 @@ impl Upload {
     ///
     /// # Errors
     ///
-    /// 400 if it is damaged, 415 for an unknown one, and those of [`Permit::reserve`].
+    /// Those of [`inflate`].
     pub fn inflated(mut self, max_bytes: usize) -> Result<Self, Error> {
-        const STEP_BYTES: u64 = 1 << 20;
-        let (stored, mut body) = (self.body.clone(), Vec::new());
-        let mut inflating: Box<dyn Read> = match self
-            .headers
-            .remove(CONTENT_ENCODING)
-            .map(|name| name.as_bytes().to_ascii_lowercase())
-            .as_deref()
-        {
-            None | Some(b"identity") => return Ok(self),
-            Some(b"gzip") => Box::new(flate2::bufread::MultiGzDecoder::new(&stored[..])),
-            Some(b"deflate") => Box::new(flate2::bufread::ZlibDecoder::new(&stored[..])),
-            Some(_) => {
-                return Err(Error::new(
-                    StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                    "the Content-Encoding must be gzip or deflate",
-                ));
-            }
-        };
-        let damaged = |cause| {
-            Error::new(StatusCode::BAD_REQUEST, format!("the compressed body is damaged: {cause}"))
-        };
-        while let arrived @ 1.. =
-            inflating.by_ref().take(STEP_BYTES).read_to_end(&mut body).map_err(damaged)?
-        {
-            if body.len() > max_bytes.min(self.permit.bounds.request_bytes) {
-                return Err(self.permit.bounds.too_large());
-            }
-            self.permit.reserve(arrived)?;
+        if let Some(coding) = self.headers.remove(CONTENT_ENCODING) {
+            self.body = inflate(&self.body, &coding, max_bytes, &mut self.permit)?;
         }
-        Ok(Self { body: body.into(), ..self })
+        Ok(self)
     }
 }
