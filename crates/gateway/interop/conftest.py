@@ -1,4 +1,6 @@
 import io
+import re
+import time
 
 import numpy as np
 import pytest
@@ -23,6 +25,18 @@ def noise(dtype, *shape):
 def assert_same(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     assert actual.tobytes() == expected.tobytes()
+
+
+def metric(gateway, name):
+    text = gateway.ask("/metrics").body.decode()
+    return sum(map(float, re.findall(rf"^tensorwire_{name}\S* (\S+)$", text, re.MULTILINE)))
+
+
+def eventually(is_so):
+    deadline = time.monotonic() + 20
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 MLSERVER = ROOT / "target" / "peer-mlserver" / "bin" / "mlserver"
+NGINX = ROOT / "target" / "nginx" / "sbin" / "nginx"
 TYPES = ["BOOL", "FP16", "BF16", "FP32", "FP64", "STRING"]
 TYPES += [f"{sign}INT{bits}" for sign in ["", "U"] for bits in [8, 16, 32, 64]]
 
@@ -99,7 +101,9 @@ def add_model(
 
 
 @contextmanager
-def triton(folder: Path, *models: str, ports: tuple[int, int] | None = None) -> Iterator[Server]:
+def triton(
+    folder: Path, *models: str, ports: tuple[int, int] | None = None, options: Sequence[str] = ()
+) -> Iterator[Server]:
     """It loads the models that are named, or else all."""
     peer = ROOT / "target" / "peer-triton"
     [home] = peer.glob("lib/*/site-packages/pytriton/tritonserver")
@@ -124,15 +128,43 @@ def triton(folder: Path, *models: str, ports: tuple[int, int] | None = None) -> 
     command += [f"--http-port={port}", f"--grpc-port={grpc_port}", "--grpc-address=127.0.0.1"]
     command += ["--allow-metrics=false", "--model-control-mode=explicit"]
     command += [f"--load-model={model}" for model in models or ["*"]]
-    command += ["--exit-timeout-secs=2", "--log-info=false"]
+    command += ["--exit-timeout-secs=2", "--log-info=false", *options]
     environment = {
         "PATH": f"{peer / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "LD_LIBRARY_PATH": f"{sys.base_prefix}/lib",
     }
-    with running(command, environment) as process:
-        # It listens only once its models are loaded.
-        server = Server(f"127.0.0.1:{port}", process, grpc=f"127.0.0.1:{grpc_port}")
-        yield once_ready(server, models[0] if models else "echo")
+    regions = f"triton_{uuid.uuid4().hex}_"
+    command += [f"--backend-config=python,shm-region-prefix-name={regions}"]
+    try:
+        with running(command, environment) as process:
+            # It listens only once its models are loaded.
+            server = Server(f"127.0.0.1:{port}", process, grpc=f"127.0.0.1:{grpc_port}")
+            yield once_ready(server, models[0] if models else "echo")
+    finally:
+        # One that is killed leaves its shared memory behind.
+        for region in Path("/dev/shm").glob(f"{regions}*"):
+            region.unlink(missing_ok=True)
+
+
+@contextmanager
+def nginx(folder: Path, backend: str, settings: str) -> Iterator[str]:
+    """A proxy before a gRPC server. It gives its URL."""
+    port = free_port()
+    kinds = ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"]
+    temporary = " ".join(f"{kind}_temp_path {folder};" for kind in kinds)
+    (folder / "nginx.conf").write_text(f"""
+        user root; daemon off; master_process off; pid {folder}/pid; events {{}}
+        http {{
+            access_log off; client_max_body_size 0; {temporary} {settings}
+            server {{ listen 127.0.0.1:{port}; http2 on; location / {{ grpc_pass {backend}; }} }}
+        }}
+    """)
+    with running([str(NGINX), "-e", "stderr", "-c", str(folder / "nginx.conf")], {}) as process:
+        # It writes this file once it listens.
+        while not (folder / "pid").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        yield f"grpc://127.0.0.1:{port}"
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A mock backend without the binary form, which fails in the way that its model's name says."""
 
+import gzip
 import json
 import ssl
 import subprocess
@@ -18,6 +19,8 @@ class Backend(BaseHTTPRequestHandler):
     def answer(self, status, value, **headers):
         self.server.routes.append(self.path)
         body = json.dumps(value).encode()
+        if self.server.compresses:
+            body, headers["Content-Encoding"] = gzip.compress(body), "gzip"
         self.send_response(status)
         for name, text in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, text)
@@ -25,7 +28,10 @@ class Backend(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def do_GET(self):
-        self.answer(200, {"name": "mock", "extensions": [], "inputs": [{"name": "x"}]})
+        if self.path == "/v2":
+            self.answer(*self.server.of_v2)
+        else:
+            self.answer(200, {"inputs": [{"name": "x"}]})
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -48,7 +54,7 @@ class Backend(BaseHTTPRequestHandler):
 @contextmanager
 def backend(port=0, context=None):
     with ThreadingHTTPServer(("127.0.0.1", port), Backend) as server:
-        server.routes = []
+        server.routes, server.compresses, server.of_v2 = [], False, (200, {"extensions": []})
         if context:
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -77,6 +83,29 @@ def test_each_failure_has_its_status(model, status):
             [output] = json.loads(infer(gateway, "a%20b").body)["outputs"]
             assert (output["name"], repr(output["data"])) == ("x", "[0.1, -0.0]")
             assert mock.routes[-1] == "/v2/models/a%20b/infer"
+
+
+def test_answers_and_refusals_in_gzip_are_inflated():
+    with (
+        backend() as mock,
+        serving.gateway("--backend", f"http://127.0.0.1:{mock.server_port}") as gateway,
+    ):
+        mock.compresses = True
+        assert json.loads(infer(gateway, "echo").body)["outputs"][0]["data"] == [0.1, 0]
+        assert json.loads(infer(gateway, "refusing").body) == {"detail": "no"}
+        assert json.loads(gateway.ask("/v2/models/echo").body) == {"inputs": [{"name": "x"}]}
+
+
+@pytest.mark.parametrize(
+    "of_v2", [(200, {"name": "kserve", "version": "0.13.1"}), (403, {"error": "not for you"})]
+)
+def test_a_backend_that_may_lack_the_binary_form_gets_json(of_v2):
+    with (
+        backend() as mock,
+        serving.gateway("--backend", f"http://127.0.0.1:{mock.server_port}") as gateway,
+    ):
+        mock.of_v2 = of_v2
+        assert infer(gateway, "echo").status == 200
 
 
 def test_parameters_pass_both_ways():

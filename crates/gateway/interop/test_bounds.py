@@ -3,9 +3,9 @@
 import http.client
 import re
 import socket
+import struct
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -14,24 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import serving
-from conftest import NPY, npy
+from conftest import NPY, eventually, metric, npy
 from pyarrow import flight
 from test_fidelity import BATCH, exchange, infer, served, u8
 
 TINY = npy(np.ones(2))
 ANSWER = b'{"outputs": [{"name": "y", "datatype": "INT8", "shape": [1], "data": [1]}]}'
-
-
-def metric(gateway, name):
-    text = gateway.ask("/metrics").body.decode()
-    return sum(map(float, re.findall(rf"^tensorwire_{name}\S* (\S+)$", text, re.MULTILINE)))
-
-
-def eventually(is_so):
-    deadline = time.monotonic() + 20
-    while not is_so():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @contextmanager
@@ -68,23 +56,29 @@ def answer(connection):
     connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(ANSWER), ANSWER))
 
 
-def test_a_request_goes_again_if_the_backend_closed_without_reading_it():
+def test_a_connection_that_the_backend_has_closed_is_not_used():
+    closed = threading.Semaphore(0)
+
     def serve(connection, read_request):
         read_request()
         answer(connection)
-        connection.recv(1, socket.MSG_PEEK)
+        connection.shutdown(socket.SHUT_WR)
+        connection.recv(1)
+        closed.release()
 
     with keep_alive_backend(serve) as status:
-        assert [status() for _ in range(5)] == [200] * 5
+        assert [(status(), closed.acquire(timeout=20)) for _ in range(5)] == [(200, True)] * 5
 
 
-def test_a_request_that_the_backend_has_read_never_goes_again():
+@pytest.mark.parametrize("resets", [False, True])
+def test_a_request_that_the_backend_has_read_never_goes_again(resets):
     read = []
 
     def serve(connection, read_request):
         read.append(read_request())
         answer(connection)
         read.append(read_request())
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
 
     with keep_alive_backend(serve) as status:
         assert ([status(), status()], read) == ([200, 502], [True, True])
@@ -208,7 +202,8 @@ def test_readiness_follows_the_backend_and_needs_no_token():
             for route in ["/healthz", "/readyz", "/v2/health/ready", "/v2"]
         ] == [200, 503, 503, 401]
     with served([[u8("y", 1)]], "--token", "t") as (gateway, _):
-        assert gateway.ask("/v2/health/ready").status == 200
+        routes = ["health/ready", "models/m/ready", "models/m/versions/1/ready", "models/m"]
+        assert [gateway.ask(f"/v2/{route}").status for route in routes] == [200, 200, 200, 401]
 
 
 def test_a_client_cannot_multiply_labels():

@@ -175,4 +175,5 @@ def test_the_query_has_the_tables_options_but_none_about_files_or_limits():
 
         assert json.loads(ask("slice=1&reshape=2,1").body)["data"] == [[0], [0.1]]
         assert b"pass ?round" in ask("cast=f16").body
-        assert {ask(query).status for query in ["follow-links", "max-rank=1", "sync"]} == {400}
+        refused = ["follow-links", "max-rank=1", "sync", "absent-status=403"]
+        assert {ask(query).status for query in refused} == {400}

@@ -96,6 +96,17 @@ def test_a_token_guards_all_but_health():
             assert gateway.ask("/metrics", authorization=given).status == status
 
 
+@pytest.mark.parametrize(
+    ("options", "variable"),
+    [(["--backend", "http://u:secret@h"], ""), ([], "http://u:secret@h"), (["--help"], "secret")],
+)
+def test_a_refused_backend_is_not_printed(options, variable):
+    command = [serving.ROOT / "target/debug/tensorwire-gateway", *options]
+    environment = {"TENSORWIRE_BACKEND": variable} if variable else {}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=20)
+    assert "--backend" in done.stdout + done.stderr and "secret" not in done.stdout + done.stderr
+
+
 def test_sigterm_lets_a_request_finish():
     with serving.gateway() as gateway:
         connection = started(gateway, body := npy(ARRAY), 100)

@@ -178,23 +178,86 @@ def test_shared_memory(both):
     shared_memory.destroy_shared_memory_region(region)
 
 
-def test_administration_needs_the_clients_protocol(both):
+def test_administration(both):
     def reload(client):
         client.unload_model("image")
         client.load_model("image")
-        return (
-            client.is_model_ready("image"),
-            client.get_log_settings(),
-            client.get_system_shared_memory_status(),
-        )
+        return client.is_model_ready("image")
+
+    assert both.same(reload) is True
+    assert both.same(lambda client: client.load_model("none"))[0] == "refused"
+    both.same(lambda client: client.get_log_settings())
+    both.same(lambda client: client.update_log_settings({"log_verbose_level": 0}))
+    both.same(lambda client: client.update_log_settings({"log_info": False}))
+    both.same(lambda client: client.get_trace_settings("raw"))
+    for settings in [{"trace_rate": "7", "trace_level": ["OFF"]}, {"trace_rate": None}]:
+        both.same(lambda client, s=settings: client.update_trace_settings("raw", s))
+
+
+def test_the_status_of_shared_memory_needs_the_clients_protocol(both):
+    def status(client):
+        return client.get_system_shared_memory_status()
 
     if both.front == both.back:
-        assert both.same(reload)[0] is True
+        both.same(status)
     else:
-        assert outcome(reload, both.clients[1]) == (
-            "refused",
-            f"this call needs a --backend {both.front}://",
-        )
+        assert outcome(status, both.clients[1])[1] == f"this call needs a --backend {both.front}://"
+
+
+@pytest.mark.parametrize("front", MODULES)
+def test_shared_memory_needs_the_operators_word(triton, front):
+    name, module = uuid.uuid4().hex, Both(front, front, [])
+    region = shared_memory.create_shared_memory_region(name, f"/{name}", 4)
+    shared_memory.set_shared_memory_region(region, [np.float32([7])])
+    given, plain = MODULES[front].InferInput("FP32", [1, 1], "FP32"), np.float32([[1]])
+    wanted = MODULES[front].InferRequestedOutput("FP32_out")
+    given.set_shared_memory(name, 4)
+    wanted.set_shared_memory(name, 4)
+    with (
+        serving.gateway("--backend", triton.url(front), "--grpc-listen", "0") as gateway,
+        connect(front, triton) as owner,
+        connect(front, gateway) as other,
+    ):
+        owner.register_system_shared_memory(name, f"/{name}", 4)
+        for call in [
+            lambda client: client.get_system_shared_memory_status(),
+            lambda client: client.get_cuda_shared_memory_status(),
+            lambda client: client.infer("echo", [given]),
+            lambda client: client.infer("echo", [module.input("FP32", plain)], outputs=[wanted]),
+        ]:
+            assert "--allow-admin" in str(outcome(call, other))
+        if front == "grpc":
+            errors = queue.Queue()
+            other.start_stream(lambda result, error: errors.put(error))
+            other.async_stream_infer("echo", [given])
+            assert "--allow-admin" in str(errors.get(timeout=20))
+        owner.unregister_system_shared_memory(name)
+    assert shared_memory.get_contents_as_numpy(region, np.float32, [1]).item() == 7
+    shared_memory.destroy_shared_memory_region(region)
+
+
+@pytest.mark.parametrize("back", MODULES)
+def test_a_stream_marks_final_responses_and_ends_at_an_error_if_asked(triton, back):
+    def streamed(server, parameters, metadata=()):
+        request = service_pb2.ModelInferRequest(model_name="echo", id="a", parameters=parameters)
+        request.inputs.add(name="INT8", datatype="INT8", shape=[1, 1])
+        request.raw_input_contents.append(b"\1")
+        with grpc.insecure_channel(server.grpc) as channel:
+            call = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer
+            return list(call(iter([request]), metadata=metadata, timeout=20))
+
+    refuse = {"refuse": {"string_param": "as asked"}}
+    with serving.gateway("--backend", triton.url(back), "--grpc-listen", "0") as gateway:
+        for parameters in [
+            {},
+            {"triton_enable_empty_final_response": {"bool_param": True}},
+            refuse,
+        ]:
+            [answer] = streamed(gateway, parameters)
+            assert [answer] == streamed(triton, parameters)
+            assert answer.infer_response.parameters["triton_final_response"].bool_param
+        with pytest.raises(grpc.RpcError, match="as asked"):
+            streamed(gateway, refuse, [("triton_grpc_error", "true")])
 
 
 @pytest.mark.parametrize("back", MODULES)

@@ -147,30 +147,47 @@ def test_a_table_is_fitted_split_and_joined(triton, scheme):
             assert reader.read_all().to_pydict() == {"text_out": [[text] for text in texts]}
 
 
-def test_a_sequence_stays_on_its_replica_and_a_dead_one_is_passed_over(triton, tmp_path):
-    def step(gateway, sequence, is_start):
-        query = f"parameter=sequence_id={sequence}&parameter=sequence_start={json.dumps(is_start)}"
-        query += f"&parameter=sequence_end={json.dumps(not is_start)}"
-        answer = gateway.ask(f"/v2/models/sum/infer?{query}", npy(np.int64([3])), content_type=NPY)
-        assert answer.status == 200, answer.body
-        return np.load(io.BytesIO(answer.body)).item()
+@pytest.fixture(scope="module")
+def restricted(tmp_path_factory):
+    options = ["--http-restricted-api=metadata,model-config:key=k"]
+    options += ["--grpc-restricted-protocol=metadata,model-config:key=k"]
+    options += ["--grpc-infer-response-compression-level=high"]
+    with serving.triton(tmp_path_factory.mktemp("models"), "echo", options=options) as server:
+        yield server
 
-    with serving.triton(tmp_path, "sum") as other:
-        backends = [f"--backend=s*={url}" for url in [other.url("grpc"), triton.url("http")]]
-        with serving.gateway(*backends) as gateway:
-            for _ in range(2):
-                for sequence in range(1, 9):
-                    assert [step(gateway, sequence, is_start) for is_start in [True, False]] == [
-                        3,
-                        6,
-                    ]
-                if other.process.poll() is None:
-                    assert json.loads(other.ask("/v2/models/sum/stats").body)["model_stats"][0][
-                        "inference_count"
-                    ]
-                    other.process.terminate()
-                    other.process.wait()
-            assert (gateway.ask("/readyz").status, gateway.ask("/v2/models/echo").status) == (
-                200,
-                404,
-            )
+
+@pytest.mark.parametrize("scheme", ["http", "grpc"])
+def test_inference_needs_no_metadata(restricted, scheme):
+    """JSON would lose the NaNs' payloads, and Triton takes no FP16 in it."""
+    halves, column = noise("f2", 30, 50), pa.record_batch({"INT8": pa.array([1, 2], pa.int8())})
+    rows = pa.record_batch({"FP16": pa.FixedShapeTensorArray.from_numpy_ndarray(halves)})
+    with serving.gateway("--backend", restricted.url(scheme), "--flight-listen", "0") as gateway:
+        assert_same(infer(gateway, "FP16", halves).as_numpy("FP16_out"), halves)
+        with flight.connect(gateway.flight) as connection:
+
+            def exchange(batch):
+                writer, reader = connection.do_exchange(flight.FlightDescriptor.for_path("echo"))
+                writer.begin(batch.schema)
+                writer.write_batch(batch)
+                return reader.read_chunk().data
+
+            assert_same(exchange(rows)["FP16_out"].to_numpy_ndarray(), halves)
+            with pytest.raises(pa.ArrowException, match="unexpected shape"):
+                exchange(column)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "header"), [("http", "key"), ("grpc", "triton-grpc-protocol-key")]
+)
+def test_restricted_metadata_serves_only_the_client_that_may_see_it(restricted, scheme, header):
+    flags = noise("?", 2, 2)
+    with serving.gateway("--backend", restricted.url(scheme)) as gateway:
+        for headers, status in [({}, 403), ({header: "k"}, 200), ({}, 403)]:
+            answer = gateway.ask("/v2/models/echo/infer", npy(flags), content_type=NPY, **headers)
+            assert answer.status == status and (status == 200 or b"has no name" in answer.body)
+
+
+def test_a_triton_that_compresses_its_answers(restricted):
+    zeros = np.zeros((300, 300), "f4")
+    with serving.gateway("--backend", restricted.url("grpc")) as gateway:
+        assert_same(infer(gateway, "FP32", zeros).as_numpy("FP32_out"), zeros)

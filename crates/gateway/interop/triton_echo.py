@@ -1,6 +1,7 @@
 """A model for Triton's Python backend. It gives back its inputs, unless its kind says otherwise."""
 
 import json
+import time
 from typing import Any
 
 import triton_python_backend_utils as triton
@@ -17,6 +18,8 @@ class TritonPythonModel:
     def initialize(self, settings: dict[str, str]) -> None:
         self.name = settings["model_name"]
         self.sums: dict[int, Any] = {}
+        if self.name == "slow":
+            time.sleep(2)
 
     def execute(self, requests: list[Any]) -> list[Any] | None:
         if self.name != "repeat":
@@ -31,7 +34,8 @@ class TritonPythonModel:
     def answer(self, request: Any) -> Any:
         if reason := json.loads(request.parameters() or "{}").get("refuse"):
             return triton.InferenceResponse([], error=triton.TritonError(reason))
-        if self.name == "sum":
+        # Triton fills a batch's idle slots with requests of no sequence.
+        if self.name == "sum" and request.correlation_id():
             key, step = request.correlation_id(), request.inputs()[0].as_numpy()
             is_start = request.flags() & triton.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START
             self.sums[key] = step + (0 if is_start else self.sums[key])

@@ -1,5 +1,6 @@
 //! The options, from the command line or the environment.
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use axum::http::Uri;
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, ValueEnum};
 use tensorwire_gateway::Bounds;
 
@@ -43,7 +45,7 @@ pub struct Args {
     pub tls_key: Option<PathBuf>,
     /// A model server, over http, https, grpc or grpcs. Repeat it for replicas; a glob names its models
     #[arg(long, value_name = "[GLOB=]URL", env = "TENSORWIRE_BACKEND")]
-    #[arg(value_parser = backend, value_delimiter = ',')]
+    #[arg(hide_env_values = true, value_parser = backend, value_delimiter = ',')]
     pub backend: Vec<Backend>,
     /// Trust this authority for backends, beside the system's
     #[arg(long, value_name = "FILE", env = "TENSORWIRE_BACKEND_CA")]
@@ -61,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "TOKEN", env = "TENSORWIRE_BACKEND_TOKEN")]
     #[arg(hide_env_values = true, value_parser = token)]
     pub backend_token: Option<String>,
-    /// Pass on calls that change a backend, such as loading a model
+    /// Pass on calls that change a backend, such as loading a model, and any use of shared memory
     #[arg(long, env = "TENSORWIRE_ALLOW_ADMIN", value_parser = BoolishValueParser::new())]
     pub allow_admin: bool,
     /// Require this bearer token, for all but health and readiness; the environment hides it from ps
@@ -133,6 +135,23 @@ pub enum Form {
 }
 
 impl Args {
+    /// Parses a command line and the environment. No error repeats a URL, which may hold a password.
+    pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        Self::try_parse_from(words).map_err(|mut error| {
+            let text = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
+            let (option, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
+            let could_be_a_url = |text: &str| text.contains("://") || text.contains('@');
+            // A comma in a password splits a backend into parts that look like nothing.
+            if could_be_a_url(&value) || (option.starts_with("--backend ") && !value.is_empty()) {
+                error.insert(ContextKind::InvalidValue, ContextValue::String("...".into()));
+            }
+            if could_be_a_url(&option) {
+                error.insert(ContextKind::InvalidArg, ContextValue::String("a URL".into()));
+            }
+            error
+        })
+    }
+
     pub fn max_request_bytes(&self) -> usize {
         self.max_request_bytes.as_u64().try_into().unwrap_or(usize::MAX)
     }
@@ -160,20 +179,32 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 fn backend(text: &str) -> Result<Backend, &'static str> {
-    let split = text.split_once('=').filter(|(glob, _)| !glob.contains("://"));
-    let models = split
-        .map(|(glob, _)| glob::Pattern::new(glob.trim()).map_err(|_| "its glob is not closed"));
-    let text = split.map_or(text, |(_, url)| url).trim();
-    let is_plain = |url: &Uri| {
-        matches!(url.scheme_str(), Some("http" | "https" | "grpc" | "grpcs"))
-            && url.query().is_none()
-            && !text.contains('@')
+    let (models, url) = match text.split_once('=') {
+        Some((glob, url)) if !glob.contains("://") => (Some(glob.trim()), url.trim()),
+        _ => (None, text.trim()),
     };
-    let url = text.parse().ok().filter(is_plain);
-    let url = url.ok_or(
-        "it must start with http://, https://, grpc:// or grpcs://, and have no user and no query",
-    )?;
-    Ok(Backend { models: models.transpose()?, url })
+    let url = backend_url(url)?;
+    let models =
+        models.map(glob::Pattern::new).transpose().map_err(|_| "its glob is not closed")?;
+    Ok(Backend { models, url })
+}
+
+fn backend_url(text: &str) -> Result<Uri, &'static str> {
+    if text.contains('@') {
+        return Err("it may have no user and no password; --backend-token gives a token");
+    } else if text.contains(['?', '#']) {
+        return Err("it may have no query");
+    }
+    let is_known =
+        |url: &Uri| matches!(url.scheme_str(), Some("http" | "https" | "grpc" | "grpcs"));
+    let url = text.parse().ok().filter(is_known);
+    let url =
+        url.ok_or("it must be a URL that starts with http://, https://, grpc:// or grpcs://")?;
+    let has_more_than_a_host = url.authority().map(|all| all.as_str()) != url.host();
+    if has_more_than_a_host && url.port().is_none() {
+        return Err("its port is no number up to 65535");
+    }
+    Ok(url)
 }
 
 fn token(text: &str) -> Result<String, &'static str> {
@@ -188,4 +219,38 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok()
         .filter(|seconds| *seconds > 0.0 && *seconds < 1e7);
     seconds.map(Duration::from_secs_f64).ok_or("it must be a positive number of seconds")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_refusal_repeats_a_secret() {
+        for (line, cause) in [
+            ("--backend https://me:secret@host", "no password"),
+            ("--backend=m*=grpc://me:secret@host", "no password"),
+            ("--backend me:secret@host", "no password"),
+            ("--backend http://me:secret,more@host", "--backend"),
+            ("--backend http://me:1,secret,more@host", "--backend"),
+            ("--backend http://host?key=secret", "no query"),
+            ("--backend http://me:secret", "port"),
+            ("--backend http://host http://me:secret@host", "unexpected argument"),
+            ("--backend-form http://me:secret@host", "--backend-form"),
+        ] {
+            let words = ["gateway"].into_iter().chain(line.split(' ')).map(OsString::from);
+            let message = Args::read(words).err().unwrap().to_string();
+            assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_backend_may_have_a_glob_a_port_and_a_path() {
+        let Backend { models, url } = backend(" llm-* = https://[::1]:8443/a=b ").unwrap();
+        assert_eq!(
+            (models.unwrap().as_str(), url.port_u16(), url.path()),
+            ("llm-*", Some(8443), "/a=b")
+        );
+        assert!(backend("grpc://[::1]").is_ok() && backend("http://host:99999").is_err());
+    }
 }

@@ -1,12 +1,14 @@
 //! Why a request has failed, for a client of either protocol.
 
-use std::fmt::Display;
+use std::fmt::{self, Debug, Display};
 use std::ops::{Deref, DerefMut};
 
 use axum::body::{Body, Bytes};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tensorwire_gateway::Error;
+use tokio::time::{Instant, timeout_at};
 
 /// It is boxed to keep results small.
 pub struct Failure(Box<Details>);
@@ -39,6 +41,22 @@ impl Failure {
         Self::new(StatusCode::BAD_GATEWAY, format!("the backend {what}"))
     }
 
+    pub fn unreadable(cause: impl Display) -> Self {
+        Self::bad_gateway(format_args!("gave an answer that can't be read: {cause}"))
+    }
+
+    /// Puts this before the message, which then is no longer the backend's own.
+    pub fn within(mut self, context: impl Display) -> Self {
+        self.error = Error::new(self.status(), format_args!("{context}: {}", self.error));
+        self.body = None;
+        self.headers.remove(CONTENT_TYPE);
+        self
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.error.status()
+    }
+
     pub fn unsent(mut self) -> Self {
         self.is_unsent = true;
         self
@@ -46,7 +64,36 @@ impl Failure {
 
     /// Whether the backend has no such thing, as opposed to having failed.
     pub fn is_absence(&self) -> bool {
-        matches!(self.error.status().as_u16(), 404 | 405 | 501)
+        matches!(self.status().as_u16(), 404 | 405 | 501)
+    }
+
+    /// Whether the backend keeps this call from this client, and may still serve it others.
+    pub fn is_denial(&self) -> bool {
+        self.status() == StatusCode::FORBIDDEN || self.is_restricted_by_triton()
+    }
+
+    /// Over gRPC Triton says this with UNAVAILABLE, so only its words tell it from a failure.
+    pub fn is_restricted_by_triton(&self) -> bool {
+        self.error.to_string().contains(" is restricted, expecting header ")
+    }
+}
+
+/// Gives up `work` at the deadline, with 504. A failure after that counts as late too, since a backend
+/// that knows the deadline cuts the call short at the same moment.
+pub async fn late_after<T>(
+    deadline: Instant,
+    message: &str,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    match timeout_at(deadline, work).await {
+        Ok(outcome) if outcome.is_ok() || Instant::now() < deadline => outcome,
+        _ => Err(Failure::new(StatusCode::GATEWAY_TIMEOUT, message)),
+    }
+}
+
+impl Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.status().as_u16(), self.error)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Which headers pass between a client and the backend.
 
-use axum::http::HeaderMap;
-use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use tensorwire::bridge::kserve::HEADER_LENGTH;
 
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 /// The metadata in which a Flight client gives a query.
 pub const QUERY: &str = "tensorwire-query";
 
@@ -31,7 +32,11 @@ const OWN_PREFIXES: &[&str] = &["accept", "content-", "grpc-", "if-", "proxy-"];
 /// As [`end_to_end`], for a body that passes unchanged.
 pub fn with_their_body(headers: &HeaderMap) -> HeaderMap {
     let mut passing = end_to_end(headers);
-    passing.extend(headers.get(CONTENT_TYPE).map(|kind| (CONTENT_TYPE, kind.clone())));
+    for name in [CONTENT_TYPE, CONTENT_ENCODING] {
+        if let Some(value) = headers.get(&name) {
+            passing.insert(name, value.clone());
+        }
+    }
     passing
 }
 
@@ -47,4 +52,33 @@ pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     };
     let passing = headers.iter().filter(|(name, _)| !is_own(name.as_str()));
     passing.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// Whether a header only marks one request, and so differs each time. These are the names of W3C's
+/// trace context, of Zipkin, Jaeger and Datadog, and of the clouds' balancers.
+pub fn is_for_tracing(name: &HeaderName) -> bool {
+    const PARTS: [&str; 6] =
+        ["request-id", "correlation-id", "trace", "baggage", "b3", "x-datadog-"];
+    PARTS.iter().any(|part| name.as_str().contains(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::headers;
+
+    #[test]
+    fn only_what_is_meant_for_the_other_end_passes() {
+        let passing = [("x-tenant", "t"), ("accept-language", "de"), ("grpc-trace-bin", "AA")];
+        let own = [
+            ("connection", "close, X-Hop"),
+            ("x-hop", "1"),
+            ("content-encoding", "gzip"),
+            ("grpc-timeout", "1S"),
+            ("proxy-authorization", "secret"),
+        ];
+        let all = headers(&[&passing[..], &own].concat());
+        assert_eq!(end_to_end(&all), headers(&passing));
+        assert_eq!(with_their_body(&all)["content-encoding"], "gzip");
+    }
 }

@@ -4,12 +4,14 @@ use std::time::Instant;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, StatusCode};
+use serde_json::Value;
 use tensorwire::bridge::kserve::{Message, Part};
 use tensorwire::ops::{MemoryOrder, Slice};
 use tensorwire::{DType, Tensor};
 use tensorwire_gateway::{Permit, inference};
 
-use crate::backend::{Answer, Replica, none_speaks, sequence_of};
+use crate::backend::{Answer, Replica, Route};
+use crate::client::Client;
 use crate::failure::Failure;
 use crate::names::Names;
 use crate::{Gateway, Protocol, calls, grpc, work};
@@ -21,20 +23,23 @@ pub const LIGHT_TEXT_BYTES: usize = 16 << 10;
 /// The most calls that one request is split into.
 const MAX_BATCHES: usize = 10_000;
 
-const JSON_NOTICE: &str = "the backend has no route /v2 to tell its forms, so it got JSON";
+const JSON_NOTICE: &str = "the backend doesn't tell its forms at /v2, so it got JSON";
+
+/// It asks a gRPC stream for a last, empty response. Over HTTP, which has just one, Triton refuses it.
+const EMPTY_FINAL_RESPONSE: &str = "triton_enable_empty_final_response";
 
 /// A client's call of a model.
 pub struct Inference<'i> {
     pub gateway: &'i Gateway,
     pub names: &'i Names,
-    pub client: &'i HeaderMap,
+    pub client: &'i Client,
     /// For an HTTP backend, with its `?`.
     pub query: String,
     pub notices: Vec<String>,
 }
 
 impl<'i> Inference<'i> {
-    pub fn new(gateway: &'i Gateway, names: &'i Names, client: &'i HeaderMap) -> Self {
+    pub fn new(gateway: &'i Gateway, names: &'i Names, client: &'i Client) -> Self {
         Self { gateway, names, client, query: String::new(), notices: Vec::new() }
     }
 
@@ -45,19 +50,14 @@ impl<'i> Inference<'i> {
         as_grpc: Option<&Bytes>,
         permit: &mut Permit,
     ) -> Result<Answer, Failure> {
-        let (sequence, mut outcome) = (sequence_of(request), Err(none_speaks(Protocol::Http)));
-        // So a replica refuses if it is stopping, has unloaded the model, or has a full queue.
-        let may_move_on = |failure: &Failure| {
-            failure.is_unsent
-                || (sequence.is_none() && matches!(failure.error.status().as_u16(), 404 | 503))
-        };
-        for replica in self.gateway.backends.of_model(&self.names.model)?.in_order(sequence, None) {
-            outcome = self.call_replica(&replica, request, as_grpc, permit).await;
-            if !outcome.as_ref().is_err_and(may_move_on) {
-                break;
+        let group = self.gateway.backends.of_model(&self.names.model)?;
+        let mut route = Route::of(request, group, || group.in_turn(None));
+        loop {
+            match self.call_replica(route.replica(), request, as_grpc, permit).await {
+                Ok(answer) => return Ok(answer),
+                Err(failure) => route.move_on(failure)?,
             }
         }
-        outcome
     }
 
     pub async fn call_replica(
@@ -68,28 +68,10 @@ impl<'i> Inference<'i> {
         permit: &mut Permit,
     ) -> Result<Answer, Failure> {
         let Self { gateway, names, client, .. } = *self;
-        let mut own = HeaderMap::new();
-        let body = match (replica.protocol, as_grpc) {
-            (Protocol::Grpc, Some(bytes)) => vec![bytes.clone()],
-            (Protocol::Grpc, None) => {
-                request.set_binary_outputs(false);
-                request.parts.iter_mut().for_each(|part| part.is_binary = true);
-                request.fields.insert("model_name".into(), names.model.as_str().into());
-                request.fields.insert("model_version".into(), names.version.as_str().into());
-                work(is_light(request), || grpc::tensors::encode(request, permit))?
-            }
-            (Protocol::Http, _) => {
-                let form = gateway.has_binary_form(replica, client).await?;
-                if form.is_none() && !self.notices.iter().any(|notice| notice == JSON_NOTICE) {
-                    self.notices.push(JSON_NOTICE.into());
-                }
-                request.set_binary_outputs(form == Some(true));
-                request.parts.iter_mut().for_each(|part| part.is_binary = form == Some(true));
-                request.fields.retain(|key, _| key != "model_name" && key != "model_version");
-                let body;
-                (body, own, _) = work(is_light(request), || inference::encode(request, permit))?;
-                body
-            }
+        let (body, own) = match (replica.protocol, as_grpc) {
+            (Protocol::Grpc, Some(bytes)) => (vec![bytes.clone()], HeaderMap::new()),
+            (Protocol::Grpc, None) => (self.grpc_body(request, permit)?, HeaderMap::new()),
+            (Protocol::Http, _) => self.http_body(replica, request, permit).await?,
         };
         // The model may keep state, so from here on a client must not be told to try again.
         permit.commit();
@@ -101,10 +83,47 @@ impl<'i> Inference<'i> {
                 replica.http(&Method::POST, &route, client, own, &body, permit).await
             }
         };
-        let status =
-            outcome.as_ref().map_or_else(|failure| failure.error.status().as_u16(), |_| 200);
+        let status = outcome.as_ref().map_or_else(|failure| failure.status().as_u16(), |_| 200);
         gateway.metrics.count_inference(&names.model, status, Some(start));
         outcome.inspect_err(|_| gateway.forget_model(names))
+    }
+
+    fn grpc_body(
+        &self,
+        request: &mut Message<'static>,
+        permit: &mut Permit,
+    ) -> Result<Vec<Bytes>, Failure> {
+        request.set_binary_outputs(false);
+        for part in &mut request.parts {
+            part.is_binary = true;
+        }
+        request.fields.insert("model_name".into(), self.names.model.as_str().into());
+        request.fields.insert("model_version".into(), self.names.version.as_str().into());
+        work(is_light(request), || grpc::tensors::encode(request, permit))
+    }
+
+    /// The body in the form that the replica takes, and the headers that describe it.
+    async fn http_body(
+        &mut self,
+        replica: &Replica,
+        request: &mut Message<'static>,
+        permit: &mut Permit,
+    ) -> Result<(Vec<Bytes>, HeaderMap), Failure> {
+        let told = self.gateway.has_binary_form(replica, self.client).await?;
+        if told.is_none() && !self.notices.iter().any(|notice| notice == JSON_NOTICE) {
+            self.notices.push(JSON_NOTICE.into());
+        }
+        if let Some(Value::Object(parameters)) = request.fields.get_mut("parameters") {
+            parameters.remove(EMPTY_FINAL_RESPONSE);
+        }
+        let is_binary = told == Some(true);
+        request.set_binary_outputs(is_binary);
+        for part in &mut request.parts {
+            part.is_binary = is_binary;
+        }
+        request.fields.retain(|key, _| key != "model_name" && key != "model_version");
+        let (body, headers, _) = work(is_light(request), || inference::encode(request, permit))?;
+        Ok((body, headers))
     }
 
     /// Calls the model, with at most `max_rows` at a time, and gives its outputs and its last headers.

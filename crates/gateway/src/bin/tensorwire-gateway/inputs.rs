@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 
+use axum::http::StatusCode;
 use serde_json::{Map, Value};
 use tensorwire::bridge::kserve::{Message, Part, dtype_of};
 use tensorwire::{DType, Format, Tensor};
 use tensorwire_gateway::{Upload, inference};
 
-use crate::backend::sequence_of;
+use crate::backend::{Description, Sequence};
 use crate::failure::Failure;
 use crate::infer::{Inference, LIGHT_BYTES, is_light_body, rows};
 use crate::query::Query;
 use crate::{calls, work};
 
+const MAX_NOTICES: usize = 3;
 const DIM_NAMES_NOTICE: &str = "dimension names are left out";
 
 impl Inference<'_> {
@@ -23,66 +25,69 @@ impl Inference<'_> {
         format: Format,
         query: &Query,
     ) -> Result<(Message<'static>, Option<usize>), Failure> {
-        let mut request =
-            if format == Format::Kserve && inference::header_len(&upload.headers)? == Some(0) {
-                self.raw_request(upload).await?
-            } else {
-                let is_light = match format {
-                    Format::Kserve => is_light_body(&upload.headers, &upload.body),
-                    _ => {
-                        matches!(format, Format::Npy | Format::Compact)
-                            && upload.body.len() <= LIGHT_BYTES
-                    }
-                };
-                work(is_light && !query.has_settings, || decode(upload, format, query))?
-            };
+        let is_raw = format == Format::Kserve && inference::header_len(&upload.headers)? == Some(0);
+        let mut request = if is_raw {
+            self.raw_request(upload).await?
+        } else {
+            work(is_light(upload, format, query), || decode(upload, format, query))?
+        };
+        self.gateway.args.check_shared_memory(&request)?;
         add_fields(&mut request.fields, query);
         self.query = query.passed_on();
-        self.notices.extend(
-            query
-                .unknown
-                .iter()
-                .take(3)
-                .map(|(name, _)| format!("{name:?} is no option of the gateway")),
-        );
-        if request.parts.iter().any(|part| part.tensor.dim_names().any(|name| name.is_some())) {
-            self.notices.push(DIM_NAMES_NOTICE.into());
+        for (name, _) in query.unknown.iter().take(MAX_NOTICES) {
+            self.notices.push(format!("{name:?} is no option of the gateway"));
         }
-        request
-            .parts
-            .iter_mut()
-            .for_each(|part| part.tensor = part.tensor.clone().without_dim_names());
+        self.drop_dim_names(&mut request);
         // A client of the protocol has chosen its shapes, and gets the backend's own verdict on them.
         let is_loose = format != Format::Kserve;
-        let needs_metadata =
-            |part: &Part<'_>| part.tensor.name().is_none() || (is_loose && part.tensor.rank() == 1);
-        if request.parts.iter().any(needs_metadata) {
-            let metadata =
-                self.gateway.about_model(&calls::METADATA, self.names, self.client).await?;
-            let inputs = metadata["inputs"].as_array().map_or(&[][..], Vec::as_slice);
-            name_inputs(&mut request, inputs, metadata.is_null())?;
-            request
-                .parts
-                .iter_mut()
-                .filter(|_| is_loose)
-                .try_for_each(|part| fit_column(part, inputs))?;
-        }
+        self.fit_to_model(&mut request, is_loose).await?;
         let is_table = request.parts.first().is_some_and(|first| {
             rows(first) > 1 && request.parts.iter().all(|part| rows(part) == rows(first))
         });
-        let max_rows = if is_loose && is_table && sequence_of(&request).is_none() {
-            self.max_batch_size().await
-        } else {
-            None
-        };
+        let may_split = is_loose && is_table && Sequence::of(&request).is_none();
+        let max_rows = if may_split { self.max_batch_size().await } else { None };
         Ok((request, max_rows))
+    }
+
+    fn drop_dim_names(&mut self, request: &mut Message<'static>) {
+        if request.parts.iter().any(|part| part.tensor.dim_names().any(|name| name.is_some())) {
+            self.notices.push(DIM_NAMES_NOTICE.into());
+        }
+        for part in &mut request.parts {
+            part.tensor = part.tensor.clone().without_dim_names();
+        }
+    }
+
+    /// Names the unnamed tensors, and if `is_loose` gives columns the shape of their inputs.
+    async fn fit_to_model(
+        &self,
+        request: &mut Message<'static>,
+        is_loose: bool,
+    ) -> Result<(), Failure> {
+        let has_unnamed = request.parts.iter().any(|part| part.tensor.name().is_none());
+        let has_column = is_loose && request.parts.iter().any(|part| part.tensor.rank() == 1);
+        if !has_unnamed && !has_column {
+            return Ok(());
+        }
+        let metadata =
+            self.gateway.describe_model(&calls::METADATA, self.names, self.client).await?;
+        if has_unnamed {
+            name_inputs(request, required_inputs(&metadata)?)?;
+        }
+        if has_column {
+            for part in &mut request.parts {
+                fit_column(part, inputs(&metadata))?;
+            }
+        }
+        Ok(())
     }
 
     /// If the backend doesn't tell, the whole goes to it, and is answered or refused.
     async fn max_batch_size(&self) -> Option<usize> {
         let config =
-            self.gateway.about_model(&calls::CONFIG, self.names, self.client).await.ok()?;
-        config["max_batch_size"]
+            self.gateway.describe_model(&calls::CONFIG, self.names, self.client).await.ok()?;
+        config
+            .get("max_batch_size")
             .as_u64()
             .and_then(|size| size.try_into().ok())
             .filter(|size| *size > 0)
@@ -90,11 +95,12 @@ impl Inference<'_> {
 
     /// Triton's raw request is the elements of a model's only input, as a batch of one.
     async fn raw_request(&self, upload: &Upload) -> Result<Message<'static>, Failure> {
-        let metadata = self.gateway.about_model(&calls::METADATA, self.names, self.client).await?;
+        let metadata =
+            self.gateway.describe_model(&calls::METADATA, self.names, self.client).await?;
         let wrong = |what| Failure::bad_request(format!("a raw request needs {what}"));
-        let input =
-            metadata["inputs"].as_array().filter(|all| all.len() == 1).and_then(|all| all.first());
-        let input = input.ok_or_else(|| wrong("a model with one input"))?;
+        let [input] = required_inputs(&metadata)? else {
+            return Err(wrong("a model with one input"));
+        };
         let dtype = input["datatype"]
             .as_str()
             .and_then(dtype_of)
@@ -105,8 +111,10 @@ impl Inference<'_> {
             .flatten()
             .filter_map(|len| len.as_i64()?.try_into().ok())
             .collect();
-        if self.max_batch_size().await.is_some() {
-            sizes.iter_mut().take(1).for_each(|rows| *rows = 1);
+        if self.max_batch_size().await.is_some()
+            && let Some(rows) = sizes.first_mut()
+        {
+            *rows = 1;
         }
         let flat = match dtype.width() {
             Some(width) => {
@@ -127,6 +135,38 @@ impl Inference<'_> {
         )]);
         request.set_binary_outputs(true);
         Ok(request)
+    }
+}
+
+fn inputs(metadata: &Description) -> &[Value] {
+    metadata.get("inputs").as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The model's inputs, for a request that doesn't name its own.
+fn required_inputs(metadata: &Description) -> Result<&[Value], Failure> {
+    match metadata {
+        Description::Given(_) => Ok(inputs(metadata)),
+        Description::Absent => {
+            let message =
+                "the backend has no such model, or no metadata with the names of its inputs";
+            Err(Failure::new(StatusCode::NOT_FOUND, message))
+        }
+        Description::Denied(reason) => {
+            let message = format!(
+                "a tensor has no name, and the backend doesn't show those of the model's inputs: {reason}"
+            );
+            Err(Failure::new(StatusCode::FORBIDDEN, message))
+        }
+    }
+}
+
+/// Whether decoding takes no time to speak of.
+fn is_light(upload: &Upload, format: Format, query: &Query) -> bool {
+    match format {
+        _ if query.has_settings => false,
+        Format::Kserve => is_light_body(&upload.headers, &upload.body),
+        Format::Npy | Format::Compact => upload.body.len() <= LIGHT_BYTES,
+        _ => false,
     }
 }
 
@@ -177,31 +217,21 @@ fn add_fields(fields: &mut Map<String, Value>, query: &Query) {
 }
 
 /// The unnamed tensors take, in order, the model's inputs that no other has taken.
-fn name_inputs(
-    request: &mut Message<'static>,
-    inputs: &[Value],
-    is_unknown: bool,
-) -> Result<(), Failure> {
+fn name_inputs(request: &mut Message<'static>, inputs: &[Value]) -> Result<(), Failure> {
     let is_free = |input: &&str| request.parts.iter().all(|part| part.tensor.name() != Some(input));
     let free: Vec<&str> =
         inputs.iter().filter_map(|input| input["name"].as_str()).filter(is_free).collect();
     let unnamed: Vec<_> =
         request.parts.iter_mut().filter(|part| part.tensor.name().is_none()).collect();
-    if is_unknown && !unnamed.is_empty() {
-        return Err(Failure::new(
-            axum::http::StatusCode::NOT_FOUND,
-            "the backend has no such model, or no metadata with the names of its inputs",
-        ));
-    } else if unnamed.len() > free.len() {
+    if unnamed.len() > free.len() {
         let (unnamed, free) = (unnamed.len(), free.len());
         return Err(Failure::unfit(format!(
             "{unnamed} tensors have no name, and the model's metadata has {free} inputs left for them"
         )));
     }
-    unnamed
-        .into_iter()
-        .zip(free)
-        .for_each(|(part, name)| part.tensor = part.tensor.clone().with_name(name));
+    for (part, name) in unnamed.into_iter().zip(free) {
+        part.tensor = part.tensor.clone().with_name(name);
+    }
     Ok(())
 }
 

@@ -1,10 +1,12 @@
 //! The `tensorwire-gateway` service.
 
+mod access;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod allocator;
 mod args;
 mod backend;
 mod calls;
+mod client;
 mod connections;
 mod failure;
 mod front;
@@ -17,21 +19,17 @@ mod names;
 mod observe;
 mod query;
 mod serve;
+#[cfg(test)]
+mod testing;
 mod tls;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use args::Args;
-use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use backend::Backends;
-use clap::Parser;
-use failure::Failure;
 use serve::Listener;
-use subtle::ConstantTimeEq;
-use tensorwire_gateway::{Bounds, Error};
-use tokio::sync::Semaphore;
+use tensorwire_gateway::Bounds;
 use tokio_util::sync::CancellationToken;
 
 /// The two forms of the Open Inference Protocol.
@@ -41,33 +39,20 @@ enum Protocol {
     Grpc,
 }
 
+impl Protocol {
+    fn other(self) -> Self {
+        if self == Self::Http { Self::Grpc } else { Self::Http }
+    }
+}
+
 /// What all requests share.
 struct Gateway {
     args: Args,
     bounds: Bounds,
     backends: Backends,
     metrics: metrics::Metrics,
-    /// HTTP/2 buffers a window for each open call, so their number is bounded too.
-    grpc_calls: Arc<Semaphore>,
+    grpc_places: front::Places,
     stopping: CancellationToken,
-}
-
-impl Gateway {
-    fn check_token(&self, headers: &HeaderMap) -> Result<(), Failure> {
-        const SCHEME: &[u8] = b"bearer ";
-        let Some(token) = &self.args.token else { return Ok(()) };
-        let given = headers
-            .get(AUTHORIZATION)
-            .and_then(|value| value.as_bytes().split_at_checked(SCHEME.len()))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(SCHEME));
-        if given.is_some_and(|(_, given)| given.trim_ascii().ct_eq(token.as_bytes()).into()) {
-            return Ok(());
-        }
-        let mut failure =
-            Failure::from(Error::new(StatusCode::UNAUTHORIZED, "a bearer token is required"));
-        failure.headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        Err(failure)
-    }
 }
 
 /// Runs work that needs the CPU. Handing this thread's tasks to another costs more than light work does.
@@ -83,7 +68,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn main() -> Result<()> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     allocator::tune();
-    run(Args::parse())
+    run(Args::read(std::env::args_os()).unwrap_or_else(|error| error.exit()))
 }
 
 #[tokio::main]
@@ -99,7 +84,7 @@ async fn run(args: Args) -> Result<()> {
         bounds: args.bounds(),
         backends: Backends::new(&args)?,
         metrics: metrics::Metrics::new(),
-        grpc_calls: Arc::new(Semaphore::new(args.max_connections.get().into())),
+        grpc_places: front::Places::new(args.max_connections.get().into()),
         stopping: stop_on_signals()?,
         args,
     });
@@ -129,6 +114,7 @@ async fn run(args: Args) -> Result<()> {
     }
     tokio::spawn(backend::watch(Arc::clone(&gateway)));
     futures_util::future::join_all(servers).await;
+    gateway.backends.finish_changes().await;
     Ok(())
 }
 

@@ -66,3 +66,19 @@ pub fn escaped(name: &str) -> String {
         &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     utf8_percent_encode(name, ESCAPED).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::calls::INFER;
+
+    #[test]
+    fn a_name_stays_one_segment_of_its_route() {
+        let route = |model, version| Names::of_model(model, version)?.route(INFER);
+        assert_eq!(route("a b", "").unwrap(), "/v2/models/a%20b/infer");
+        assert_eq!(route("{version}", "1").unwrap(), "/v2/models/%7Bversion%7D/versions/1/infer");
+        for wrong in ["..", "a/b", "a%2Fb", "a?b", "a\n"] {
+            assert!(route(wrong, "").is_err() && route("m", wrong).is_err(), "{wrong}");
+        }
+    }
+}

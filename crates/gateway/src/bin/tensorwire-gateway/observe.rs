@@ -8,12 +8,12 @@ use std::time::Instant;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{MatchedPath, Request};
 use axum::http::header::CONTENT_LENGTH;
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, Version};
 use axum::response::Response;
 use hyper::body::{Frame, SizeHint};
 use tensorwire_gateway::{Error, keeping};
 
-use crate::connections::Busy;
+use crate::connections::{Busy, Wait};
 use crate::{Gateway, grpc};
 
 pub const REQUEST_ID: &str = "x-request-id";
@@ -36,6 +36,7 @@ pub async fn note_route(request: Request) -> Request {
 pub struct Record {
     gateway: Arc<Gateway>,
     busy: Busy,
+    wait: Wait,
     id: HeaderValue,
     method: Method,
     uri: Uri,
@@ -52,12 +53,18 @@ pub fn start(mut request: Request, gateway: &Arc<Gateway>, busy: Busy) -> (Reque
         request.headers_mut().entry(REQUEST_ID).or_insert_with(|| fastrand::u64(..).into()).clone();
     let (route, method, uri) = (Route::default(), request.method().clone(), request.uri().clone());
     request.extensions_mut().insert(route.clone());
+    let wait = Wait::new();
+    // Only over HTTP/2 does an answer begin before its request has ended.
+    if request.version() == Version::HTTP_2 {
+        request = request.map(|body| wait.follow(body));
+    }
     let (gateway, start) = (Arc::clone(gateway), Instant::now());
     (
         request,
         Record {
             gateway,
             busy,
+            wait,
             id,
             method,
             uri,
@@ -84,8 +91,7 @@ impl Record {
 
     fn note_grpc_status(&mut self, headers: &HeaderMap) {
         if let Some(Err(failure)) = grpc::status::read(headers) {
-            (self.status, self.cause) =
-                (Some(failure.error.status()), Some(failure.error.to_string()));
+            (self.status, self.cause) = (Some(failure.status()), Some(failure.error.to_string()));
         }
     }
 }
@@ -132,10 +138,14 @@ impl HttpBody for Observed {
                 return Poll::Ready(end);
             }
         };
-        frame.trailers_ref().inspect(|trailers| record.note_grpc_status(trailers));
+        if let Some(trailers) = frame.trailers_ref() {
+            record.note_grpc_status(trailers);
+        }
         *unsent = unsent.map(|len| len.saturating_sub(frame.data_ref().map_or(0, Bytes::len)));
         record.is_whole = frame.is_trailers() || body.is_end_stream() || *unsent == Some(0);
-        Poll::Ready(Some(Ok(frame.map_data(|bytes| keeping(bytes, record.busy.sending())))))
+        Poll::Ready(Some(Ok(
+            frame.map_data(|bytes| keeping(bytes, record.busy.sending(&record.wait)))
+        )))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -1,19 +1,24 @@
 //! The model servers. Nothing else is ever reached: no redirect is followed, and no proxy is used.
 
+mod answer;
 mod ask;
-mod cache;
+mod change;
+mod form;
+mod group;
+mod metadata;
 mod pool;
+mod readiness;
 mod replica;
+mod socket;
+mod translate;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-pub use ask::{Question, watch};
+pub use answer::Answer;
+pub use ask::Question;
 use axum::http::StatusCode;
-pub use replica::{Answer, Replica};
-use serde_json::Value;
-use tensorwire::bridge::kserve::Message;
+pub use group::{Group, Route, Sequence};
+pub use metadata::Description;
+pub use readiness::watch;
+pub use replica::Replica;
 
 use crate::Protocol;
 use crate::args::Args;
@@ -22,32 +27,22 @@ use crate::failure::Failure;
 pub struct Backends {
     /// Those with a glob come first, in their order.
     groups: Vec<Group>,
-    cache: cache::Cache,
-}
-
-/// The replicas that serve the same models.
-pub struct Group {
-    models: Option<glob::Pattern>,
-    replicas: Vec<Arc<Replica>>,
-    turns: AtomicUsize,
+    metadata: metadata::Cache,
+    changes: change::Changes,
 }
 
 impl Backends {
     pub fn new(args: &Args) -> anyhow::Result<Self> {
         let mut groups: Vec<Group> = Vec::new();
         for backend in &args.backend {
-            let replica = Arc::new(Replica::new(&backend.url, args)?);
+            let replica = Replica::new(&backend.url, args)?;
             match groups.iter_mut().find(|group| group.models == backend.models) {
-                Some(group) => group.replicas.push(replica),
-                None => groups.push(Group {
-                    models: backend.models.clone(),
-                    replicas: vec![replica],
-                    turns: 0.into(),
-                }),
+                Some(group) => group.add(replica),
+                None => groups.push(Group::new(backend.models.clone(), replica)),
             }
         }
         groups.sort_by_key(|group| group.models.is_none());
-        Ok(Self { groups, cache: cache::Cache::default() })
+        Ok(Self { groups, metadata: Default::default(), changes: Default::default() })
     }
 
     /// What is about no model goes to the backend that has no glob, or else to the last.
@@ -66,36 +61,23 @@ impl Backends {
     }
 }
 
-impl Group {
-    /// The replicas in the order in which to try them: those that are up first, and of those the ones of
-    /// the `preferred` protocol. They take turns, but one `key` always gives the same.
-    pub fn in_order(&self, key: Option<u64>, preferred: Option<Protocol>) -> Vec<Arc<Replica>> {
-        let turn =
-            key.map_or_else(|| self.turns.fetch_add(1, Ordering::Relaxed), |key| key as usize);
-        let rank = |replica: &Replica| {
-            (!replica.is_up(), preferred.is_some_and(|protocol| protocol != replica.protocol))
-        };
-        let mut ranked: Vec<_> =
-            self.replicas.iter().map(|replica| (rank(replica), Arc::clone(replica))).collect();
-        ranked.rotate_left(turn % self.replicas.len());
-        ranked.sort_by_key(|(rank, _)| *rank);
-        ranked.into_iter().map(|(_, replica)| replica).collect()
-    }
-}
-
-/// The key of a request that is a step of a sequence, whose state lies in one replica.
-pub fn sequence_of(request: &Message<'_>) -> Option<u64> {
-    let id = request
-        .fields
-        .get("parameters")?
-        .get("sequence_id")
-        .filter(|id| **id != 0 && **id != "")?;
-    Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(Value::to_string(id)))
-}
-
 /// What is left when no replica was even tried.
 pub fn none_speaks(protocol: Protocol) -> Failure {
     let scheme = if protocol == Protocol::Grpc { "grpc" } else { "http" };
     Failure::new(StatusCode::NOT_IMPLEMENTED, format!("this call needs a --backend {scheme}://"))
         .unsent()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::args;
+
+    #[test]
+    fn a_model_goes_to_the_first_glob_that_fits_and_else_to_the_rest() {
+        let backends =
+            Backends::new(&args("http://rest,a*=http://first,ab=http://second")).unwrap();
+        let host = |model| backends.of_model(model).unwrap().replicas[0].url.host().unwrap();
+        assert_eq!(["ab", "b", ""].map(host), ["first", "rest", "rest"]);
+    }
 }

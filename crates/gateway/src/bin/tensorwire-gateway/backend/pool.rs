@@ -1,4 +1,6 @@
-//! The connections to one backend.
+//! The connections to one backend. Each waits for one answer at a time, also over HTTP/2. hyper-util's
+//! pool would put all gRPC calls on one connection. There they queue behind the server's limit on streams,
+//! and each GOAWAY refuses many at once, so that some are refused again on the next connection.
 
 use std::error::Error as _;
 use std::io;
@@ -14,15 +16,14 @@ use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::socket::ReadToEnd;
 use crate::args::Args;
 use crate::tls::{self, Socket};
 use crate::{Protocol, grpc, locked};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// No usual server closes an idle connection sooner.
+/// No usual server closes an idle connection sooner. A request that crossed its closing would fail.
 const MAX_IDLE: Duration = Duration::from_millis(1500);
-/// How long after a request its reset can come, if the connection was closed before.
-const ROUND_TRIP: Duration = Duration::from_millis(200);
 /// The window of a call that has a turn, of which there are few.
 const WINDOW_BYTES: u32 = 1 << 20;
 
@@ -35,13 +36,13 @@ pub struct Pool {
 }
 
 pub enum Connection {
-    /// With a handle of its socket, which outlasts hyper's.
-    Http(http1::SendRequest<Body>, std::net::TcpStream),
+    Http(http1::SendRequest<Body>),
     Grpc(http2::SendRequest<Body>),
 }
 
+#[derive(Debug)]
 pub enum Fault {
-    /// The backend has not got the request.
+    /// It is certain that the backend has not run the request.
     Unsent(io::Error),
     /// It may have run the request.
     Failed(hyper::Error),
@@ -61,113 +62,188 @@ impl Pool {
         })
     }
 
-    /// Sends a request, and makes it again only if the backend can't have got the first.
+    /// Sends a request. It goes once more, on a new connection, only if the first can't have had an effect.
     pub async fn send(
         &self,
         request: impl Fn() -> Request<Body>,
     ) -> Result<Response<Incoming>, Fault> {
-        if let Some(connection) = self.reuse() {
-            match self.send_on(connection, request(), true).await {
-                Err(Fault::Unsent(_)) => {}
-                outcome => return outcome,
+        let connect = async || self.connect(WINDOW_BYTES).await.map_err(Fault::Unsent);
+        let connection = match self.take_idle() {
+            Some(connection) => connection,
+            None => connect().await?,
+        };
+        let first = request();
+        let only_reads = first.method().is_safe();
+        match self.send_on(connection, first).await {
+            Err(fault) if only_reads || matches!(fault, Fault::Unsent(_)) => {
+                self.send_on(connect().await?, request()).await
             }
+            outcome => outcome,
         }
-        self.send_on(self.connect(WINDOW_BYTES).await.map_err(Fault::Unsent)?, request(), false)
-            .await
     }
 
     pub async fn connect(&self, window_bytes: u32) -> io::Result<Connection> {
         let connect = async {
-            let stream = TcpStream::connect((self.host.as_str(), self.port)).await?.into_std()?;
-            stream.set_nodelay(true)?;
-            let (handle, stream) = (stream.try_clone()?, TcpStream::from_std(stream)?);
-            let socket: Box<dyn Socket> = match &self.tls {
-                Some(tls) => Box::new(
-                    tls.connect(
-                        ServerName::try_from(self.host.clone()).map_err(io::Error::other)?,
-                        stream,
-                    )
-                    .await?,
-                ),
-                None => Box::new(stream),
-            };
-            if self.protocol == Protocol::Http {
-                let (sender, connection) =
-                    http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
-                tokio::spawn(connection);
-                return Ok(Connection::Http(sender, handle));
-            }
-            let mut http = http2::Builder::new(TokioExecutor::new());
-            http.initial_stream_window_size(window_bytes).max_frame_size(window_bytes);
-            http.initial_connection_window_size(grpc::CONNECTION_WINDOW_BYTES);
-            let (sender, connection) =
-                http.handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
-            tokio::spawn(connection);
-            Ok(Connection::Grpc(sender))
+            let socket = self.open_socket().await?;
+            Connection::over(socket, self.protocol, window_bytes).await.map_err(io::Error::other)
         };
         tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
+    }
+
+    async fn open_socket(&self) -> io::Result<Box<dyn Socket>> {
+        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        stream.set_nodelay(true)?;
+        let stream = ReadToEnd(stream);
+        let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
+        let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
+        Ok(Box::new(tls.connect(name, stream).await?))
     }
 
     async fn send_on(
         &self,
         mut connection: Connection,
         request: Request<Body>,
-        is_reused: bool,
     ) -> Result<Response<Incoming>, Fault> {
-        let start = Instant::now();
-        let outcome = match &mut connection {
-            Connection::Http(sender, _) => sender.try_send_request(request).await,
-            Connection::Grpc(sender) => sender.try_send_request(request).await,
-        };
-        let mut failed = match outcome {
-            Ok(response) => {
-                locked(&self.idle).push((Instant::now(), connection));
-                return Ok(response);
-            }
-            Err(failed) => failed,
-        };
-        let (is_untouched, error) = (failed.take_message().is_some(), failed.into_error());
-        let is_unsent = is_untouched
-            || match &connection {
-                Connection::Http(_, socket) => is_reused && was_reset(&error, socket, start).await,
-                Connection::Grpc(_) => was_refused(&error),
-            };
-        Err(if is_unsent { Fault::Unsent(io::Error::other(error)) } else { Fault::Failed(error) })
+        let response = connection.send(request).await?;
+        locked(&self.idle).push((Instant::now(), connection));
+        Ok(response)
     }
 
-    /// A connection is ready once its last answer has been read.
-    fn reuse(&self) -> Option<Connection> {
-        let state = |connection: &Connection| match connection {
-            Connection::Http(sender, _) => (sender.is_closed(), sender.is_ready()),
-            Connection::Grpc(sender) => (sender.is_closed(), sender.is_ready()),
-        };
+    fn take_idle(&self) -> Option<Connection> {
         let mut idle = locked(&self.idle);
-        idle.retain(|(since, connection)| since.elapsed() < MAX_IDLE && !state(connection).0);
-        let place = idle.iter().rposition(|(_, connection)| state(connection).1)?;
+        idle.retain(|(since, connection)| since.elapsed() < MAX_IDLE && !connection.is_closed());
+        let place = idle.iter().rposition(|(_, connection)| connection.is_ready())?;
         Some(idle.remove(place).1)
     }
 }
 
-/// A server that has closed an idle connection answers more bytes with a reset, within one round trip.
-/// One that has read the request and then failed only ends the connection.
-async fn was_reset(error: &hyper::Error, socket: &std::net::TcpStream, start: Instant) -> bool {
-    let is_reset = |error: &io::Error| {
-        matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe)
-    };
-    while start.elapsed() < ROUND_TRIP {
-        let cause = error.source().and_then(|cause| cause.downcast_ref());
-        if cause.is_some_and(is_reset)
-            || socket.take_error().ok().flatten().as_ref().is_some_and(is_reset)
-        {
-            return true;
+impl Connection {
+    async fn over(
+        socket: Box<dyn Socket>,
+        protocol: Protocol,
+        window_bytes: u32,
+    ) -> hyper::Result<Self> {
+        let socket = TokioIo::new(socket);
+        if protocol == Protocol::Http {
+            let (sender, connection) = http1::handshake(socket).await?;
+            tokio::spawn(connection);
+            return Ok(Self::Http(sender));
         }
-        tokio::time::sleep(ROUND_TRIP / 20).await;
+        let mut http = http2::Builder::new(TokioExecutor::new());
+        http.initial_stream_window_size(window_bytes).max_frame_size(window_bytes);
+        http.initial_connection_window_size(grpc::CONNECTION_WINDOW_BYTES);
+        let (sender, connection) = http.handshake(socket).await?;
+        tokio::spawn(connection);
+        Ok(Self::Grpc(sender))
     }
-    false
+
+    async fn send(&mut self, request: Request<Body>) -> Result<Response<Incoming>, Fault> {
+        let outcome = match self {
+            Self::Http(sender) => sender.try_send_request(request).await,
+            Self::Grpc(sender) => sender.try_send_request(request).await,
+        };
+        outcome.map_err(|mut failed| {
+            // hyper gives back a request of which it has written nothing.
+            let is_unwritten = failed.take_message().is_some();
+            let error = failed.into_error();
+            if is_unwritten || was_refused(&error) {
+                Fault::Unsent(io::Error::other(error))
+            } else {
+                Fault::Failed(error)
+            }
+        })
+    }
+
+    fn is_closed(&self) -> bool {
+        match self {
+            Self::Http(sender) => sender.is_closed(),
+            Self::Grpc(sender) => sender.is_closed(),
+        }
+    }
+
+    /// One of HTTP/1 is ready once its last answer has been read.
+    fn is_ready(&self) -> bool {
+        match self {
+            Self::Http(sender) => sender.is_ready(),
+            Self::Grpc(sender) => sender.is_ready(),
+        }
+    }
 }
 
-/// A server that leaves in good order says which streams it has not begun.
+/// HTTP/2 has two ways to promise that a stream was not processed: REFUSED_STREAM, and a GOAWAY whose
+/// last stream is an earlier one. h2 reports a server's GOAWAY only to the streams after that. HTTP/1 has
+/// no way: a server that has read and run a request can end with a reset, just as one that has not.
 fn was_refused(error: &hyper::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>());
-    cause.is_some_and(|cause| cause.reason() == Some(h2::Reason::REFUSED_STREAM))
+    let Some(cause) = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()) else {
+        return false;
+    };
+    cause.is_remote() && (cause.is_go_away() || cause.reason() == Some(h2::Reason::REFUSED_STREAM))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::testing::args;
+
+    const HEADERS: u8 = 1;
+    const RST_STREAM: u8 = 3;
+    const SETTINGS: u8 = 4;
+    const GOAWAY: u8 = 7;
+
+    fn frame(kind: u8, stream: u32, words: &[u32]) -> Vec<u8> {
+        let head = [0, 0, 4 * words.len() as u8, kind, 0];
+        let rest = [stream].into_iter().chain(words.iter().copied()).flat_map(u32::to_be_bytes);
+        head.into_iter().chain(rest).collect()
+    }
+
+    /// How often a server gets a request, if it answers each with these frames and then closes.
+    async fn deliveries(frames: Vec<u8>) -> usize {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("grpc://{}", listener.local_addr().unwrap());
+        let count = Arc::new(AtomicUsize::new(0));
+        let counted = Arc::clone(&count);
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().map(Result::unwrap) {
+                let (mut preface, mut head) = ([0; 24], [0; 9]);
+                socket.read_exact(&mut preface).unwrap();
+                while head[3] != HEADERS {
+                    socket.read_exact(&mut head).unwrap();
+                    socket.read_exact(&mut vec![0; head[2].into()]).unwrap();
+                }
+                counted.fetch_add(1, Ordering::SeqCst);
+                socket.write_all(&[frame(SETTINGS, 0, &[]), frames.clone()].concat()).unwrap();
+                socket.shutdown(std::net::Shutdown::Write).unwrap();
+                let _ = socket.read_to_end(&mut Vec::new());
+            }
+        });
+        let pool = Pool::new(&url.parse().unwrap(), Protocol::Grpc, &args(&url)).unwrap();
+        let request = || Request::post(url.replace("grpc", "http")).body(Body::empty()).unwrap();
+        let is_unsent = matches!(pool.send(request).await.unwrap_err(), Fault::Unsent(_));
+        let count = count.load(Ordering::SeqCst);
+        assert_eq!(is_unsent, count > 1);
+        count
+    }
+
+    #[tokio::test]
+    async fn a_call_goes_again_only_if_the_server_says_that_it_has_not_run() {
+        let (no_error, internal_error, refused_stream) = (0, 2, 7);
+        for (frames, expected) in [
+            (frame(GOAWAY, 0, &[0, no_error]), 2),
+            (frame(GOAWAY, 0, &[0, internal_error]), 2),
+            (frame(RST_STREAM, 1, &[refused_stream]), 2),
+            (frame(GOAWAY, 0, &[1, no_error]), 1),
+            (frame(GOAWAY, 0, &[1, internal_error]), 1),
+            (frame(GOAWAY, 0, &[1, refused_stream]), 1),
+            (frame(RST_STREAM, 1, &[no_error]), 1),
+            (frame(RST_STREAM, 1, &[internal_error]), 1),
+            (Vec::new(), 1),
+        ] {
+            assert_eq!(deliveries(frames.clone()).await, expected, "{frames:?}");
+        }
+    }
 }

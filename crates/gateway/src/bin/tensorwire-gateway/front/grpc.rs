@@ -1,5 +1,6 @@
 //! The gRPC service of the Open Inference Protocol.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::Router;
@@ -24,42 +25,36 @@ const MAX_QUESTION_BYTES: usize = 64 << 10;
 
 pub fn router(gateway: &Arc<Gateway>) -> Router {
     let mut router = Router::new()
-        .route(&format!("{SERVICE}/ModelInfer"), rpc(Access::Reading, infer))
-        .route(&format!("{SERVICE}/ModelStreamInfer"), rpc(Access::Reading, stream::infer));
-    let is_first = |call: &&Call| {
-        calls::all()
-            .find(|other| other.rpc == call.rpc)
-            .is_some_and(|first| std::ptr::eq(first, *call))
-    };
-    for call in calls::all().filter(is_first) {
-        router = router
-            .route(&format!("{SERVICE}/{}", call.rpc), rpc(call.access, move |rpc| ask(call, rpc)));
+        .route(&format!("/{SERVICE}/ModelInfer"), rpc(Access::Token, infer))
+        .route(&format!("/{SERVICE}/ModelStreamInfer"), rpc(Access::Token, stream::infer));
+    let mut routed = HashSet::new();
+    for call in calls::all().filter(|call| routed.insert(call.rpc)) {
+        let handler = rpc(call.access, move |rpc| ask(call, rpc));
+        router = router.route(&format!("/{SERVICE}/{}", call.rpc), handler);
     }
     finish_rpcs(router, gateway, "the gateway has no such call")
 }
 
-async fn ask(mut call: &'static Call, mut rpc: Rpc) -> Result<Response, Failure> {
-    let is_admin = call.access == Access::Admin && rpc.gateway.args.allow_admin;
-    let max_bytes = if is_admin { usize::MAX } else { MAX_QUESTION_BYTES };
-    let Upload { body, mut permit, .. } = rpc.messages.request(&rpc.gateway, max_bytes).await?;
-    let fields = json::to_json(call.request, &body).map_err(Failure::bad_request)?;
-    let names = Names::new(|key| fields[key].as_str().map(String::from))?;
-    if fields["settings"].as_array().is_some_and(|settings| !settings.is_empty()) {
-        call = calls::all().rfind(|other| other.rpc == call.rpc).unwrap_or(call);
+async fn ask(mut call: &'static Call, rpc: Rpc) -> Result<Response, Failure> {
+    let Rpc { gateway, client, mut messages } = rpc;
+    let max_bytes = if call.access == Access::Admin { usize::MAX } else { MAX_QUESTION_BYTES };
+    let Upload { body, mut permit, .. } = messages.request(&gateway, max_bytes).await?;
+    let request = json::decode(call.request, &body).map_err(Failure::bad_request)?;
+    let names = Names::new(|key| request.get_field_by_name(key)?.as_str().map(String::from))?;
+    if request.has_field_by_name("settings") {
+        call = call.with_settings();
+        gateway.args.check_access(call.access, &client.headers)?;
     }
-    let question = Question {
-        protocol: Protocol::Grpc,
-        body: &body,
-        ..Question::new(call, &names, &rpc.client)
-    };
-    let answer = rpc.gateway.ask(question, &mut permit).await?;
+    let question =
+        Question { protocol: Protocol::Grpc, body, ..Question::new(call, names, client) };
+    let answer = gateway.ask(question, &mut permit).await?;
     frames::single(end_to_end(&answer.headers), vec![answer.body], answer.trailers, permit)
 }
 
 async fn infer(mut rpc: Rpc) -> Result<Response, Failure> {
     let Upload { body, mut permit, .. } = rpc.messages.request(&rpc.gateway, usize::MAX).await?;
     permit.take_turn().await?;
-    let (names, mut request) = request(&body, &mut permit)?;
+    let (names, mut request) = request(&rpc.gateway, &body, &mut permit)?;
     let answer = Inference::new(&rpc.gateway, &names, &rpc.client)
         .call(&mut request, Some(&body), &mut permit)
         .await?;
@@ -73,10 +68,12 @@ async fn infer(mut rpc: Rpc) -> Result<Response, Failure> {
 
 /// It is decoded also for a gRPC backend, which might change what doesn't fit its datatype.
 pub(super) fn request(
+    gateway: &Gateway,
     body: &Bytes,
     permit: &mut Permit,
 ) -> Result<(Names, Message<'static>), Failure> {
     let request = work(tensors::is_light(body), || tensors::decode(body, None, permit))?;
+    gateway.args.check_shared_memory(&request)?;
     let text = |key| request.fields.get(key).and_then(Value::as_str).unwrap_or_default();
     Ok((Names::of_model(text("model_name"), text("model_version"))?, request))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::rejection::PathRejection;
@@ -20,6 +21,7 @@ use tensorwire_gateway::{Error, Formats, Reply, Upload};
 use super::Shared;
 use crate::backend::{Question, none_speaks};
 use crate::calls::{self, Access, Call};
+use crate::client::Client;
 use crate::failure::Failure;
 use crate::headers::with_their_body;
 use crate::infer::{Inference, is_light};
@@ -30,39 +32,31 @@ use crate::{Gateway, Protocol, observe, work};
 type Segments = Result<Path<HashMap<String, String>>, PathRejection>;
 
 pub fn router(gateway: &Arc<Gateway>) -> Router {
-    let mut public = Router::new().route("/healthz", get("ok\n"));
-    let mut guarded =
-        Router::new().route("/convert", post(convert)).route("/metrics", get(metrics));
+    let mut router = Router::new().route("/convert", post(convert)).route("/metrics", get(metrics));
     for route in calls::INFER {
-        guarded = guarded.route(route, post(infer));
+        router = router.route(route, post(infer));
     }
-    for (routes, route) in calls::GENERATE
-        .into_iter()
-        .flat_map(|routes| routes.iter().map(move |route| (routes, route)))
-    {
-        guarded = guarded.route(
-            route,
-            post(move |gateway, segments, uri, upload| {
-                generate(routes, gateway, segments, uri, upload)
-            }),
-        );
-    }
-    for (call, route) in
-        calls::all().flat_map(|call| call.routes.iter().map(move |route| (call, route)))
-    {
-        let method =
-            if call.method == Method::GET { MethodFilter::GET } else { MethodFilter::POST };
+    for routes in calls::GENERATE {
         let handler =
-            on(method, move |gateway, segments, request| ask(call, gateway, segments, request));
-        match call.access {
-            Access::Public => public = public.route(route, handler),
-            _ => guarded = guarded.route(route, handler),
+            move |gateway, segments, uri, upload| generate(routes, gateway, segments, uri, upload);
+        for route in routes {
+            router = router.route(route, post(handler));
         }
     }
-    guarded
+    // The layer guards what is routed before it. The table's calls each check their own access.
+    router = router
         .fallback(async || Error::new(StatusCode::NOT_FOUND, "there is no such route"))
-        .layer(from_fn_with_state(Arc::clone(gateway), authorize))
-        .merge(public)
+        .layer(from_fn_with_state(Arc::clone(gateway), require_token))
+        .route("/healthz", get("ok\n"));
+    for call in calls::all() {
+        let method =
+            if call.method == Method::GET { MethodFilter::GET } else { MethodFilter::POST };
+        let handler = move |gateway, segments, request| ask(call, gateway, segments, request);
+        for route in call.routes {
+            router = router.route(route, on(method, handler));
+        }
+    }
+    router
         .method_not_allowed_fallback(async || {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "the route has no such method")
         })
@@ -71,12 +65,12 @@ pub fn router(gateway: &Arc<Gateway>) -> Router {
         .with_state(Arc::clone(gateway))
 }
 
-async fn authorize(
+async fn require_token(
     State(gateway): Shared,
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    gateway.check_token(request.headers())?;
+    gateway.args.check_access(Access::Token, request.headers())?;
     Ok(next.run(request).await)
 }
 
@@ -105,9 +99,9 @@ async fn infer(
     uri: Uri,
     mut upload: Upload,
 ) -> Result<Response, Failure> {
-    let (names, query, client) =
-        (names_of(segments)?, Query::of_inference(&uri)?, upload.headers.clone());
-    let formats = Formats::of_inference(&client)?;
+    let (names, query) = (names_of(segments)?, Query::of_inference(&uri)?);
+    let formats = Formats::of_inference(&upload.headers)?;
+    let client = Client::over_http(upload.headers.clone());
     let mut inference = Inference::new(&gateway, &names, &client);
     let (request, max_rows) = inference.request(&mut upload, formats.request, &query).await?;
     let (mut asked, mut permit) = (Message::request([]), upload.permit);
@@ -119,16 +113,16 @@ async fn infer(
     }
     let is_light = (is_plain || formats.response == Format::Kserve)
         && is_light(&response)
-        && client.get(ACCEPT_ENCODING).is_none_or(|coding| coding == "identity");
+        && client.headers.get(ACCEPT_ENCODING).is_none_or(|coding| coding == "identity");
     let encode = || {
         if formats.response == Format::Kserve {
-            return Reply::of_message(&response, permit)?.compressed(&client);
+            return Reply::of_message(&response, permit)?.compressed(&client.headers);
         }
         let write = |writer: &mut tensorwire::TensorWriter<'_>| {
             response.parts.iter().try_for_each(|part| writer.write_lazy(part.tensor.lazy()))
         };
         Reply::written(formats.response, query.settings.encode_options(), permit, write)?
-            .compressed(&client)
+            .compressed(&client.headers)
     };
     let reply = inference
         .notices
@@ -143,23 +137,21 @@ async fn ask(
     segments: Segments,
     request: Request,
 ) -> Result<Response, Failure> {
+    gateway.args.check_access(call.access, request.headers())?;
     let (names, query) = (names_of(segments)?, query_of(request.uri()));
     // A probe must not wait behind inference.
-    let mut upload = match call.method {
+    let Upload { headers, body, mut permit, .. } = match call.method {
         Method::GET => {
             Upload::new(request.headers().clone(), Bytes::new(), gateway.bounds.permit())
         }
         _ => Upload::from_request(request, &()).await?,
     };
-    let question = Question {
-        body: &upload.body,
-        query: &query,
-        ..Question::new(call, &names, &upload.headers)
-    };
-    let answer = gateway.ask(question, &mut upload.permit).await?;
+    let question =
+        Question { body, query, ..Question::new(call, names, Client::over_http(headers)) };
+    let answer = gateway.ask(question, &mut permit).await?;
     let mut headers = with_their_body(&answer.headers);
     headers.insert(CONTENT_LENGTH, answer.body.len().into());
-    let body = upload.permit.until_sent(vec![answer.body]).pop().unwrap_or_default();
+    let body = permit.until_sent(vec![answer.body]).pop().unwrap_or_default();
     Ok((headers, Body::from(body)).into_response())
 }
 
@@ -176,32 +168,33 @@ async fn generate(
     let own = HeaderMap::from_iter(
         upload.headers.get(CONTENT_TYPE).map(|kind| (CONTENT_TYPE, kind.clone())),
     );
-    let mut failure = none_speaks(Protocol::Http);
-    for replica in gateway.backends.of_model(&names.model)?.in_order(None, None) {
-        if replica.protocol != Protocol::Http || !failure.is_unsent {
-            continue;
-        }
-        match replica
-            .in_time(replica.open_http(&Method::POST, &route, &upload.headers, own.clone(), &body))
-            .await
-        {
-            Err(own) => failure = own,
+    let client = Client::over_http(upload.headers);
+    let mut replicas = gateway.backends.of_model(&names.model)?.in_turn(Some(Protocol::Http));
+    replicas.retain(|replica| replica.protocol == Protocol::Http);
+    let mut last_failure = none_speaks(Protocol::Http);
+    for replica in replicas {
+        let opening = replica.open_http(&Method::POST, &route, &client, own.clone(), &body);
+        match replica.in_time(opening).await {
             Ok(response) => {
                 gateway.metrics.count_inference(&names.model, 200, None);
-                let (headers, timeout) = (with_their_body(response.headers()), replica.timeout);
-                let pieces = stream::try_unfold(
-                    Body::new(response.into_body()).into_data_stream(),
-                    move |mut rest| async move {
-                        let piece =
-                            tokio::time::timeout(timeout, rest.next()).await?.transpose()?;
-                        Ok::<_, axum::BoxError>(piece.map(|piece| (piece, rest)))
-                    },
-                );
-                return Ok((headers, Body::from_stream(pieces)).into_response());
+                return Ok(relayed(response.map(Body::new), replica.timeout));
             }
+            Err(failure) if failure.is_unsent => last_failure = failure,
+            Err(failure) => return Err(failure),
         }
     }
-    Err(failure)
+    Err(last_failure)
+}
+
+/// A backend's answer, each piece of which must come in time.
+fn relayed(response: Response, timeout: Duration) -> Response {
+    let headers = with_their_body(response.headers());
+    let pieces =
+        stream::try_unfold(response.into_body().into_data_stream(), move |mut rest| async move {
+            let piece = tokio::time::timeout(timeout, rest.next()).await?.transpose()?;
+            Ok::<_, axum::BoxError>(piece.map(|piece| (piece, rest)))
+        });
+    (headers, Body::from_stream(pieces)).into_response()
 }
 
 fn names_of(segments: Segments) -> Result<Names, Failure> {

@@ -1,9 +1,10 @@
 //! What each listener serves.
 
+mod answers;
 pub mod flight;
 pub mod grpc;
+mod health;
 pub mod http;
-mod outputs;
 mod stream;
 
 use std::sync::Arc;
@@ -11,27 +12,53 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::middleware::map_request;
 use axum::response::Response;
 use axum::routing::{MethodRouter, post};
 use http_body_util::BodyExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::calls::Access;
+use crate::client::Client;
 use crate::failure::Failure;
 use crate::grpc::frames::{Messages, refusal};
 use crate::{Gateway, observe};
 
+const SPARE_PLACES: usize = 16;
+
 type Shared = State<Arc<Gateway>>;
+
+/// HTTP/2 buffers a window for each open gRPC call, so their number is bounded.
+pub struct Places {
+    usual: Arc<Semaphore>,
+    /// For probes, since Kubernetes would restart a gateway that refused them when it is busy.
+    spare: Arc<Semaphore>,
+}
+
+impl Places {
+    pub fn new(count: usize) -> Self {
+        Self { usual: Semaphore::new(count).into(), spare: Semaphore::new(SPARE_PLACES).into() }
+    }
+
+    fn take(&self, access: Access) -> Result<OwnedSemaphorePermit, Failure> {
+        let mut place = Arc::clone(&self.usual).try_acquire_owned();
+        if place.is_err() && access == Access::Public {
+            place = Arc::clone(&self.spare).try_acquire_owned();
+        }
+        let message = "the gateway has too many open calls";
+        place.map_err(|_| Failure::new(StatusCode::TOO_MANY_REQUESTS, message))
+    }
+}
 
 /// A gRPC call that has begun.
 struct Rpc {
     gateway: Arc<Gateway>,
-    /// The client's metadata.
-    client: HeaderMap,
+    client: Client,
     messages: Messages,
 }
 
+/// The route of a gRPC call.
 fn rpc<F>(
     access: Access,
     handler: impl Fn(Rpc) -> F + Clone + Send + Sync + 'static,
@@ -42,13 +69,12 @@ where
     post(move |State(gateway): Shared, request: Request| async move {
         let (head, body) = request.into_parts();
         let answer = async {
-            (access != Access::Public).then(|| gateway.check_token(&head.headers)).transpose()?;
-            let place = Arc::clone(&gateway.grpc_calls).try_acquire_owned();
-            let place = place.map_err(|_| {
-                Failure::new(StatusCode::TOO_MANY_REQUESTS, "the gateway has too many open calls")
-            })?;
+            gateway.args.check_access(access, &head.headers)?;
+            let place = gateway.grpc_places.take(access)?;
             let messages = Messages::new(&head.headers, body);
-            let response = handler(Rpc { gateway, client: head.headers, messages }).await?;
+            let client = Client::over_grpc(head.headers)?;
+            let deadline = client.deadline;
+            let response = deadline.keep(handler(Rpc { gateway, client, messages })).await?;
             let keeping_the_place = move |frame| {
                 let _place = &place;
                 frame
@@ -59,12 +85,14 @@ where
     })
 }
 
+/// Adds what every gRPC listener has. Any other call is refused with the message `otherwise`.
 fn finish_rpcs(
     router: Router<Arc<Gateway>>,
     gateway: &Arc<Gateway>,
     otherwise: &'static str,
 ) -> Router {
     router
+        .route(health::ROUTE, rpc(Access::Public, health::check))
         .fallback(
             move || async move { refusal(Failure::new(StatusCode::NOT_IMPLEMENTED, otherwise)) },
         )

@@ -6,53 +6,74 @@ use axum::body::Bytes;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use prost::Message as _;
+use tensorwire::bridge::kserve::Message;
 use tensorwire_gateway::{Permit, Upload};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use super::answers::{Answers, Conversation, converse};
 use super::{Rpc, grpc};
-use crate::backend::{Answer, Replica, none_speaks, sequence_of};
+use crate::backend::{Replica, Route};
+use crate::client::Client;
 use crate::failure::Failure;
-use crate::grpc::frames::{self, Messages, Sender, unfinished};
-use crate::grpc::messages::{Heading, STREAMED_RESPONSE_TAG, StreamedResponse, field};
+use crate::grpc::frames::{Messages, Sender, unfinished};
+use crate::grpc::messages::{self, Heading, STREAMED_RESPONSE_TAG, StreamedResponse, field};
 use crate::infer::Inference;
-use crate::observe::REQUEST_ID;
 use crate::{Gateway, Protocol};
 
+/// With this metadata, a client of Triton asks that a refusal end the stream.
+const ERRORS_END_THE_STREAM: &str = "triton_grpc_error";
+
+/// The trailers of a stream, or its failure.
 type End = Result<HeaderMap, Failure>;
+
+pub(super) async fn infer(rpc: Rpc) -> Result<Response, Failure> {
+    let stream = Stream {
+        gateway: Arc::clone(&rpc.gateway),
+        client: rpc.client.clone(),
+        turn: fastrand::usize(..),
+        open: Vec::new(),
+        relays: JoinSet::new(),
+        has_all_requests: CancellationToken::new(),
+    };
+    Ok(converse(rpc, stream))
+}
 
 struct Stream {
     gateway: Arc<Gateway>,
-    client: HeaderMap,
-    answers: Sender,
+    client: Client,
     /// It keeps the requests that are in no sequence on one replica, and so in their order.
-    key: u64,
+    turn: usize,
+    /// The streams to gRPC replicas, each of which has a relay for its answers.
     open: Vec<(Arc<Replica>, Sender)>,
     relays: JoinSet<End>,
     has_all_requests: CancellationToken,
 }
 
-pub(super) async fn infer(Rpc { gateway, client, messages }: Rpc) -> Result<Response, Failure> {
-    let (key, relays, has_all_requests) =
-        (fastrand::u64(..), JoinSet::new(), CancellationToken::new());
-    Ok(frames::streamed(|answers| {
-        Stream { gateway, client, answers, key, open: Vec::new(), relays, has_all_requests }
-            .run(messages)
-    }))
+/// What has become of a request.
+enum Outcome {
+    /// It is for this stream to a gRPC replica.
+    Forward(Arc<Replica>, Sender),
+    /// An HTTP replica has answered with this message.
+    Answered(Vec<Bytes>),
 }
 
-impl Stream {
-    async fn run(mut self, mut requests: Messages) -> End {
-        let joined =
-            |end: Result<End, _>| end.unwrap_or_else(|_| Err(Failure::bad_gateway("has failed")));
+impl Conversation for Stream {
+    async fn run(mut self, requests: &mut Messages, answers: &Answers) -> End {
         let end_of_requests = loop {
-            let next = tokio::select! {
-                Some(end) = self.relays.join_next() => break joined(end).and(Err(Failure::bad_gateway("has ended the stream early"))),
-                next = requests.next_request(&self.gateway) => next,
-            };
-            match next {
-                Ok(Some(upload)) => self.pass_on(upload).await?,
-                end => break end.map(drop).map_err(Failure::from),
+            tokio::select! {
+                Some(end) = self.relays.join_next() => {
+                    break joined(end).and(Err(Failure::bad_gateway("has ended the stream early")));
+                }
+                next = requests.next_request(&self.gateway) => match next {
+                    Ok(Some(upload)) => {
+                        if let Err(failure) = self.pass_on(upload, answers).await {
+                            break Err(failure);
+                        }
+                    }
+                    Ok(None) => break Ok(()),
+                    Err(error) => break Err(error.into()),
+                }
             }
         };
         // What the backends have got is still answered.
@@ -64,75 +85,110 @@ impl Stream {
         }
         end_of_requests.map(|()| trailers)
     }
+}
 
-    /// As with Triton, a refusal is a message, and the stream goes on.
-    async fn pass_on(&mut self, Upload { body, permit, .. }: Upload) -> Result<(), Failure> {
-        let Err(failure) = self.try_replicas(&body, permit).await else { return Ok(()) };
-        let error_message = failure.error.to_string();
-        self.client.get(REQUEST_ID).inspect(|id| tracing::warn!(?id, cause = ?error_message));
-        let refusal = StreamedResponse { error_message, response: Heading::decode(body).ok() };
-        self.answers.send(vec![refusal.encode_to_vec().into()], self.gateway.bounds.permit()).await
+impl Stream {
+    async fn pass_on(&mut self, upload: Upload, answers: &Answers) -> Result<(), Failure> {
+        let Upload { body, mut permit, .. } = upload;
+        let message = match self.try_replicas(&body, &mut permit, answers).await {
+            Ok(Outcome::Forward(replica, stream)) => {
+                return replica.in_time(stream.send(vec![body], permit)).await;
+            }
+            Ok(Outcome::Answered(response)) => response,
+            Err(failure) => self.refusal(&body, failure)?,
+        };
+        drop(body);
+        answers.send(message, permit).await
     }
 
-    async fn try_replicas(&mut self, body: &Bytes, mut permit: Permit) -> Result<(), Failure> {
+    /// As with Triton, a refusal is a message and the stream goes on, unless the client has asked otherwise.
+    fn refusal(&self, request: &Bytes, failure: Failure) -> Result<Vec<Bytes>, Failure> {
+        if self.client.headers.get(ERRORS_END_THE_STREAM).is_some_and(|value| value == "true") {
+            return Err(failure);
+        }
+        self.client.log(&failure);
+        let heading = Heading::decode(request.clone()).unwrap_or_default();
+        let refusal = StreamedResponse { error_message: failure.error.to_string(), response: None };
+        let response = final_response(vec![heading.encode_to_vec().into()]);
+        Ok([vec![refusal.encode_to_vec().into()], response].concat())
+    }
+
+    async fn try_replicas(
+        &mut self,
+        body: &Bytes,
+        permit: &mut Permit,
+        answers: &Answers,
+    ) -> Result<Outcome, Failure> {
         permit.take_turn().await?;
-        let (names, mut request) = grpc::request(body, &mut permit)?;
-        let (key, mut failure) =
-            (sequence_of(&request).unwrap_or(self.key), none_speaks(Protocol::Grpc));
-        for replica in
-            self.gateway.backends.of_model(&names.model)?.in_order(Some(key), Some(Protocol::Grpc))
-        {
-            failure = if replica.protocol == Protocol::Grpc {
-                match self.stream_to(Arc::clone(&replica)).await {
-                    Ok(stream) => {
-                        return replica.in_time(stream.send(vec![body.clone()], permit)).await;
-                    }
-                    Err(failure) => failure,
-                }
-            } else {
-                let mut inference = Inference::new(&self.gateway, &names, &self.client);
-                match inference.call_replica(&replica, &mut request, None, &mut permit).await {
-                    Ok(answer) => {
-                        let response = grpc::response(&answer, &request, &mut permit)?;
-                        return self
-                            .answers
-                            .send(field(STREAMED_RESPONSE_TAG, response), permit)
-                            .await;
-                    }
-                    Err(failure) => failure,
+        let gateway = Arc::clone(&self.gateway);
+        let (names, mut request) = grpc::request(&gateway, body, permit)?;
+        let group = gateway.backends.of_model(&names.model)?;
+        let mut route =
+            Route::of(&request, group, || group.in_order(self.turn, Some(Protocol::Grpc)));
+        loop {
+            let replica = route.replica();
+            let outcome = match replica.protocol {
+                Protocol::Grpc => self.stream_to(replica, answers).await,
+                Protocol::Http => {
+                    let inference = Inference::new(&gateway, &names, &self.client);
+                    call_over_http(inference, replica, &mut request, permit).await
                 }
             };
-            if !failure.is_unsent {
-                break;
+            match outcome {
+                Ok(outcome) => return Ok(outcome),
+                Err(failure) => route.move_on(failure)?,
             }
         }
-        Err(failure)
     }
 
-    async fn stream_to(&mut self, replica: Arc<Replica>) -> Result<Sender, Failure> {
-        if let Some((_, sender)) = self.open.iter().find(|(open, _)| Arc::ptr_eq(open, &replica)) {
-            return Ok(sender.clone());
+    async fn stream_to(
+        &mut self,
+        replica: &Arc<Replica>,
+        answers: &Answers,
+    ) -> Result<Outcome, Failure> {
+        if let Some((_, sender)) = self.open.iter().find(|(open, _)| Arc::ptr_eq(open, replica)) {
+            return Ok(Outcome::Forward(Arc::clone(replica), sender.clone()));
         }
-        let (sender, start) = replica
-            .stream("ModelStreamInfer", &self.client, self.gateway.args.window_bytes())
-            .await?;
-        self.open.push((Arc::clone(&replica), sender.clone()));
+        let window_bytes = self.gateway.args.window_bytes();
+        let (sender, start) =
+            replica.stream("ModelStreamInfer", &self.client, window_bytes).await?;
+        self.open.push((Arc::clone(replica), sender.clone()));
         let relay = Relay {
             gateway: Arc::clone(&self.gateway),
-            replica,
-            answers: self.answers.clone(),
+            replica: Arc::clone(replica),
+            answers: answers.clone(),
             has_all_requests: self.has_all_requests.clone(),
         };
         self.relays.spawn(relay.run(start));
-        Ok(sender)
+        Ok(Outcome::Forward(Arc::clone(replica), sender))
     }
+}
+
+async fn call_over_http(
+    mut inference: Inference<'_>,
+    replica: &Replica,
+    request: &mut Message<'static>,
+    permit: &mut Permit,
+) -> Result<Outcome, Failure> {
+    let answer = inference.call_replica(replica, request, None, permit).await?;
+    Ok(Outcome::Answered(final_response(grpc::response(&answer, request, permit)?)))
+}
+
+/// A response as a stream's message, marked as the last for its request. Clients count these marks.
+fn final_response(mut response: Vec<Bytes>) -> Vec<Bytes> {
+    response.push(messages::true_parameter("triton_final_response"));
+    field(STREAMED_RESPONSE_TAG, response)
+}
+
+fn joined(end: Result<End, JoinError>) -> End {
+    end.unwrap_or_else(|_| Err(Failure::bad_gateway("has failed")))
 }
 
 /// Passes the answers of one backend's stream to the client.
 struct Relay {
     gateway: Arc<Gateway>,
     replica: Arc<Replica>,
-    answers: Sender,
+    answers: Answers,
     has_all_requests: CancellationToken,
 }
 
@@ -141,20 +197,23 @@ impl Relay {
         let (mut headers, mut messages) = self.patiently(start).await?;
         while self.patiently(async { messages.has_more().await.map_err(unfinished) }).await? {
             let mut permit = self.gateway.bounds.permit();
+            // The model has run, so its answer waits for room.
+            permit.commit();
             let message =
                 self.replica.in_time(messages.answer(self.replica.max_bytes, &mut permit)).await?;
-            let seen = StreamedResponse::decode(message.clone()).unwrap_or_default();
-            let status = if seen.error_message.is_empty() { 200 } else { 400 };
-            self.gateway.metrics.count_inference(
-                &seen.response.unwrap_or_default().model_name,
-                status,
-                None,
-            );
+            self.count(&message);
             self.answers.send(vec![message], permit).await?;
         }
-        let trailers = Answer::end_of(&headers, messages)?;
+        let trailers = messages.end(&headers)?;
         headers.extend(trailers);
         Ok(headers)
+    }
+
+    fn count(&self, message: &Bytes) {
+        let seen = StreamedResponse::decode(message.clone()).unwrap_or_default();
+        let status = if seen.error_message.is_empty() { 200 } else { 400 };
+        let model = seen.response.unwrap_or_default().model_name;
+        self.gateway.metrics.count_inference(&model, status, None);
     }
 
     /// A stream may be silent for as long as the client may still ask.

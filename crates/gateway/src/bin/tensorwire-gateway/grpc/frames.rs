@@ -1,19 +1,20 @@
 //! The messages in a body: each is a flag for compression, a big-endian u32 and that many bytes.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::{FutureExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use prost::bytes::Buf;
-use tensorwire_gateway::{Error, Permit, Upload};
+use tensorwire_gateway::{Error, Permit, Upload, inflate};
 use tokio::sync::mpsc;
 
-use super::{MEDIA_TYPE, status};
+use super::{ACCEPT_ENCODING, ENCODINGS, MEDIA_TYPE, status};
 use crate::failure::Failure;
 use crate::{Gateway, work};
 
@@ -22,20 +23,15 @@ const PREFIX_BYTES: usize = 5;
 pub struct Messages {
     body: Body,
     pending: Bytes,
-    /// gRPC's compression, as HTTP would state it.
-    encoding: HeaderMap,
-    pub trailers: HeaderMap,
+    /// The compression of those messages that have the flag.
+    encoding: Option<HeaderValue>,
+    trailers: HeaderMap,
 }
 
 impl Messages {
     pub fn new(headers: &HeaderMap, body: Body) -> Self {
-        let encoding = headers.get("grpc-encoding").map(|name| (CONTENT_ENCODING, name.clone()));
-        Self {
-            body,
-            pending: Bytes::new(),
-            encoding: encoding.into_iter().collect(),
-            trailers: HeaderMap::new(),
-        }
+        let encoding = headers.get("grpc-encoding").cloned();
+        Self { body, pending: Bytes::new(), encoding, trailers: HeaderMap::new() }
     }
 
     /// Waits for the start of another message, or for the end. It loses nothing if it is cancelled.
@@ -74,32 +70,58 @@ impl Messages {
                 format!("this call may have at most {max_bytes} bytes"),
             ));
         }
-        let permit = gateway.bounds.room(len).await?;
-        let body = gateway.bounds.in_time(self.take(len)).await?;
+        let mut permit = gateway.bounds.room(len).await?;
+        let mut body = gateway.bounds.in_time(self.take(len)).await?;
         if is_compressed {
-            return work(false, || {
-                Upload::new(self.encoding.clone(), body, permit).inflated(max_bytes)
-            });
+            body = self.inflated(&body, max_bytes, &mut permit)?;
         }
         Ok(Upload::new(HeaderMap::new(), body, permit))
     }
 
-    /// A backend's message. The gateway asks for no compression.
+    /// Reads past the rest of a client's messages, for as long as they keep coming.
+    pub async fn discard(mut self, patience: Duration) {
+        self.pending = Bytes::new();
+        while let Ok(Some(Ok(_))) = tokio::time::timeout(patience, self.body.frame()).await {}
+    }
+
+    /// A backend's message.
     pub async fn answer(
         &mut self,
         max_bytes: usize,
         permit: &mut Permit,
     ) -> Result<Bytes, Failure> {
         let (is_compressed, len) = self.prefix().await.map_err(unfinished)?;
-        if is_compressed {
-            return Err(Failure::bad_gateway("compressed its answer unasked"));
-        } else if len > max_bytes {
+        if len > max_bytes {
             return Err(Failure::bad_gateway(format_args!(
                 "answered with more than {max_bytes} bytes"
             )));
         }
         permit.reserve_waiting(len).await?;
-        self.take(len).await.map_err(unfinished)
+        let message = self.take(len).await.map_err(unfinished)?;
+        if is_compressed {
+            return self.inflated(&message, max_bytes, permit).map_err(Failure::unreadable);
+        }
+        Ok(message)
+    }
+
+    /// The trailers of a backend's answer whose messages have all been read, if they tell of a success.
+    pub fn end(self, headers: &HeaderMap) -> Result<HeaderMap, Failure> {
+        let end = status::read(&self.trailers).or_else(|| status::read(headers));
+        end.ok_or_else(|| Failure::bad_gateway("gave no gRPC status"))??;
+        Ok(self.trailers)
+    }
+
+    fn inflated(
+        &self,
+        message: &Bytes,
+        max_bytes: usize,
+        permit: &mut Permit,
+    ) -> Result<Bytes, Error> {
+        let Some(encoding) = self.encoding.as_ref().filter(|name| *name != "identity") else {
+            let message = "a message is compressed, and no grpc-encoding says how";
+            return Err(Error::new(StatusCode::BAD_REQUEST, message));
+        };
+        work(false, || inflate(message, encoding, max_bytes, permit))
     }
 
     async fn prefix(&mut self) -> Result<(bool, usize), Error> {
@@ -128,7 +150,7 @@ fn cut_short() -> Error {
     Error::new(StatusCode::BAD_REQUEST, "the message was cut short")
 }
 
-pub fn unfinished(_: Error) -> Failure {
+pub fn unfinished<E>(_: E) -> Failure {
     Failure::bad_gateway("has failed before the end of its answer")
 }
 
@@ -142,6 +164,15 @@ pub fn framed(mut pieces: Vec<Bytes>) -> Result<Vec<Bytes>, Failure> {
     Ok(pieces)
 }
 
+/// The frames of a message, which keep the permit's room until they are sent.
+pub fn data_frames(message: Vec<Bytes>, permit: Permit) -> Result<Vec<Frame<Bytes>>, Failure> {
+    Ok(permit.until_sent(framed(message)?).into_iter().map(Frame::data).collect())
+}
+
+pub fn body_of(messages: impl Stream<Item = Vec<Frame<Bytes>>> + Send + 'static) -> Body {
+    Body::new(StreamBody::new(messages.flat_map(stream::iter).map(Ok::<_, Infallible>)))
+}
+
 /// The answer to a call of one message.
 pub fn single(
     headers: HeaderMap,
@@ -149,56 +180,61 @@ pub fn single(
     trailers: HeaderMap,
     permit: Permit,
 ) -> Result<Response, Failure> {
-    let frames = permit.until_sent(framed(message)?).into_iter().map(Frame::data);
-    let frames = frames.chain([Frame::trailers(status::write(Ok(trailers)))]);
-    Ok(respond(headers, Body::new(StreamBody::new(stream::iter(frames.map(Ok::<_, Infallible>))))))
+    let mut frames = data_frames(message, permit)?;
+    frames.push(Frame::trailers(status::write(Ok(trailers))));
+    Ok(respond(headers, body_of(stream::iter([frames]))))
 }
 
 pub fn refusal(failure: Failure) -> Response {
     respond(status::write(Err(failure)), Body::empty())
 }
 
-fn respond(headers: HeaderMap, body: Body) -> Response {
-    (headers, [(CONTENT_TYPE, MEDIA_TYPE)], [("grpc-accept-encoding", "gzip,deflate")], body)
-        .into_response()
+pub fn respond(headers: HeaderMap, body: Body) -> Response {
+    (headers, [(CONTENT_TYPE, MEDIA_TYPE), (ACCEPT_ENCODING, ENCODINGS)], body).into_response()
 }
 
-/// The sending end of a stream. Each message goes as a whole, whoever else has a clone.
+/// The sending end of a stream to a backend.
 #[derive(Clone)]
 pub struct Sender(mpsc::Sender<Vec<Frame<Bytes>>>);
 
 impl Sender {
     pub fn with_body() -> (Self, Body) {
         let (sender, mut receiver) = mpsc::channel(1);
-        let messages = stream::poll_fn(move |context| receiver.poll_recv(context));
-        let frames = stream::StreamExt::flat_map(messages, |frames: Vec<_>| {
-            stream::iter(frames.into_iter().map(Ok::<_, Infallible>))
-        });
-        (Self(sender), Body::new(StreamBody::new(frames)))
+        (Self(sender), body_of(stream::poll_fn(move |context| receiver.poll_recv(context))))
     }
 
+    /// Waits until the backend has taken the message before.
     pub async fn send(&self, message: Vec<Bytes>, permit: Permit) -> Result<(), Failure> {
-        let frames = permit.until_sent(framed(message)?).into_iter().map(Frame::data).collect();
-        self.0
-            .send(frames)
-            .await
-            .map_err(|_| Failure::new(StatusCode::BAD_GATEWAY, "the stream has ended"))
+        let frames = data_frames(message, permit)?;
+        self.0.send(frames).await.map_err(|_| Failure::bad_gateway("has ended the stream"))
     }
 }
 
-/// Answers with what `work` sends, and then with the trailers or the failure that it gives. It is
-/// cancelled if the client hangs up.
-pub fn streamed<F>(work: impl FnOnce(Sender) -> F) -> Response
-where
-    F: Future<Output = Result<HeaderMap, Failure>> + Send + 'static,
-{
-    let (sender, body) = Sender::with_body();
-    let work = work(sender.clone());
-    tokio::spawn(async move {
-        tokio::select! {
-            end = work => drop(sender.0.send(vec![Frame::trailers(status::write(end))]).await),
-            () = sender.0.closed() => {}
+#[cfg(test)]
+mod tests {
+    use tensorwire_gateway::Bounds;
+
+    use super::*;
+
+    /// The messages of a backend's body that comes a byte at a time.
+    async fn answers(body: &'static [u8]) -> Result<Vec<Bytes>, Failure> {
+        let body = Body::from_stream(stream::iter(body.chunks(1).map(Ok::<_, Infallible>)));
+        let (mut messages, mut all) = (Messages::new(&HeaderMap::new(), body), Vec::new());
+        while messages.has_more().await? {
+            all.push(messages.answer(4, &mut Bounds::new().permit()).await?);
         }
-    });
-    respond(HeaderMap::new(), body)
+        Ok(all)
+    }
+
+    #[tokio::test]
+    async fn messages_are_whole_wherever_their_frames_end() {
+        assert_eq!(answers(b"\0\0\0\0\x02ab\0\0\0\0\0").await.unwrap(), ["ab", ""]);
+    }
+
+    #[tokio::test]
+    async fn a_message_that_is_cut_or_too_large_or_falsely_compressed_is_refused() {
+        for body in [&b"\0\0\0"[..], b"\0\0\0\0\x02a", b"\0\0\0\0\x05abcde", b"\x01\0\0\0\x01a"] {
+            assert_eq!(answers(body).await.unwrap_err().status(), 502, "{body:?}");
+        }
+    }
 }

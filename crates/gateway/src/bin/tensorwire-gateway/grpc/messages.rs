@@ -34,7 +34,7 @@ pub struct Inference {
 pub const OUTPUTS_TAG: u32 = 6;
 pub const RAW_INPUTS_TAG: u32 = 7;
 pub const STREAMED_RESPONSE_TAG: u32 = 2;
-pub const FLIGHT_BODY_TAG: u32 = 1000;
+const FLIGHT_BODY_TAG: u32 = 1000;
 
 #[derive(Clone, Message)]
 pub struct Tensor {
@@ -111,6 +111,8 @@ pub struct StreamedResponse {
 pub struct Heading {
     #[prost(string, tag = 1)]
     pub model_name: String,
+    #[prost(string, tag = 2)]
+    pub model_version: String,
     #[prost(string, tag = 3)]
     pub id: String,
 }
@@ -121,8 +123,22 @@ pub struct FlightData {
     pub descriptor: Option<FlightDescriptor>,
     #[prost(bytes = "bytes", tag = 2)]
     pub header: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    pub app_metadata: Bytes,
     #[prost(bytes = "bytes", tag = 1000)]
     pub body: Bytes,
+}
+
+impl FlightData {
+    /// Encodes it in pieces that share its body.
+    pub fn pieces(mut self) -> Vec<Bytes> {
+        let body = std::mem::take(&mut self.body);
+        let mut pieces = vec![self.encode_to_vec().into()];
+        if !self.header.is_empty() {
+            pieces.extend(field(FLIGHT_BODY_TAG, vec![body]));
+        }
+        pieces
+    }
 }
 
 #[derive(Clone, Message)]
@@ -138,6 +154,13 @@ pub fn field(tag: u32, mut pieces: Vec<Bytes>) -> Vec<Bytes> {
     encode_varint(pieces.iter().map(|piece| piece.len() as u64).sum(), &mut start);
     pieces.insert(0, start.into());
     pieces
+}
+
+/// Appended to an encoded [`Inference`], this sets one of its parameters.
+pub fn true_parameter(key: &str) -> Bytes {
+    let parameters =
+        Parameters::from([(key.into(), Parameter { choice: Some(Choice::Bool(true)) })]);
+    Inference { parameters, ..Inference::default() }.encode_to_vec().into()
 }
 
 /// Where the fields of a message take more memory than their bytes.

@@ -38,7 +38,7 @@ pub fn write(end: Result<HeaderMap, Failure>) -> HeaderMap {
     let (code, headers, mut message) = match end {
         Ok(headers) => (0, headers, String::new()),
         Err(failure) => {
-            let status = failure.error.status();
+            let status = failure.status();
             let listed =
                 CODES.iter().find(|(_, own)| *own == status.as_u16()).map(|(code, _)| *code);
             let other = if status.is_client_error() { INVALID_ARGUMENT } else { INTERNAL };
@@ -77,4 +77,24 @@ pub fn read(headers: &HeaderMap) -> Option<Result<(), Failure>> {
     let mut failure = Failure::new(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), message);
     (failure.grpc_code, failure.headers) = (Some(code), end_to_end(headers));
     Some(Err(failure))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::headers;
+
+    #[test]
+    fn a_backends_code_and_words_pass_unchanged() {
+        for code in ["1", "2", "9", "14", "15"] {
+            let given = headers(&[(CODE, code), (MESSAGE, "100%25%20gr%C3%B6%C3%9Fer%0A")]);
+            assert_eq!(write(Err(read(&given).unwrap().unwrap_err())), given);
+        }
+    }
+
+    #[test]
+    fn a_long_message_is_cut_to_what_clients_take() {
+        let trailers = write(Err(Failure::unfit("ß".repeat(5000))));
+        assert_eq!((&trailers[CODE], trailers[MESSAGE].len()), (&HeaderValue::from(3), 6000));
+    }
 }

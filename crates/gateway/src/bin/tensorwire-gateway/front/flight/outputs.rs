@@ -21,7 +21,7 @@ pub struct Output {
 
 impl Output {
     /// The outputs that a model's metadata describes in full: those that are asked for, or else all.
-    pub fn stated(metadata: &Value, asked: &[Value]) -> Vec<Self> {
+    pub fn stated(outputs: &Value, asked: &[Value]) -> Vec<Self> {
         let is_asked = |output: &&Value| {
             asked.is_empty() || asked.iter().any(|own| own["name"] == output["name"])
         };
@@ -33,13 +33,7 @@ impl Output {
                 row_shape: lens.skip(1).collect(),
             })
         };
-        metadata["outputs"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(is_asked)
-            .filter_map(output)
-            .collect()
+        outputs.as_array().into_iter().flatten().filter(is_asked).filter_map(output).collect()
     }
 
     /// The outputs of a first answer. One that the model doesn't state keeps the shape that it has here.
