@@ -39,7 +39,9 @@ pub use tensor::{Frame, FrameBuf, Tensor};
 
 /// The values that options take, and the table from which front ends set them by name.
 pub mod options {
-    pub use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Rows};
+    pub use crate::base::{
+        Columns, Compression, Endian, MediaTags, OnDuplicate, Rows, ZarrVersion,
+    };
     #[cfg(feature = "files")]
     pub use crate::io::options::{Group, Kind, Listed, OPTIONS, Setting, Settings};
 }
@@ -60,6 +62,8 @@ pub mod read {
 /// What only our own front ends need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "zarr")]
+    pub use crate::bridge::zarr::attributes::attribute_text;
     #[cfg(feature = "remote")]
     pub use crate::io::files::{Job, SaveMode};
     #[cfg(feature = "remote")]

@@ -80,6 +80,18 @@ pub enum Endian {
     Big,
 }
 
+/// A version of Zarr's specification.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ZarrVersion {
+    /// What GDAL, netCDF-C and older readers need. It has no shards, and only numpy's dtypes.
+    V2,
+    /// The present one.
+    #[default]
+    V3,
+}
+
+named!(ZarrVersion, "version": V2 "2", V3 "3");
 named!(Endian, "byte order": Little "little", Big "big");
 named!(MediaTags, "dialect": Fixed "fixed", Prefixed "prefixed");
 named!(Rows, "kind of row": Tensors "tensors", FirstAxis "first-axis", One "one");
@@ -282,7 +294,8 @@ impl DecodeOptions {
         Self { input_endian, ..self }
     }
 
-    /// Reads the quantized tensors of GGUF and TFLite as the f32 values that they stand for.
+    /// Reads quantized tensors as the f32 values that they stand for. It also applies `scale_factor`, `add_offset` and the
+    /// marks of missing values, as xarray does, whose keys are then gone.
     pub fn dequantize(self, dequantize: bool) -> Self {
         Self { dequantize, ..self }
     }
@@ -329,6 +342,7 @@ pub struct EncodeOptions {
     pub(crate) compression: Option<Compression>,
     pub(crate) chunks: Option<Vec<isize>>,
     pub(crate) shards: Option<Vec<isize>>,
+    pub(crate) zarr_version: ZarrVersion,
     pub(crate) metadata: BTreeMap<String, String>,
     /// `SaveOptions` sets this, since only a file can have others beside it.
     pub(crate) max_shard_size: Option<u64>,
@@ -349,6 +363,7 @@ impl EncodeOptions {
             compression: None,
             chunks: None,
             shards: None,
+            zarr_version: ZarrVersion::V3,
             metadata: BTreeMap::new(),
             max_shard_size: None,
         }
@@ -391,7 +406,7 @@ impl EncodeOptions {
     }
 
     /// Sets the shape of Zarr's chunks, for the tensors of that rank. A size of -1 is all of its axis. By
-    /// default a chunk has whole rows, of up to 4 MiB.
+    /// default an array of Zarr keeps its chunks, and any other gets whole rows, of up to 4 MiB.
     pub fn chunks(self, sizes: &[isize]) -> Self {
         Self { chunks: Some(sizes.into()), ..self }
     }
@@ -400,6 +415,11 @@ impl EncodeOptions {
     /// rank. A size of -1 is all of its axis. By default each chunk is a file.
     pub fn shards(self, sizes: &[isize]) -> Self {
         Self { shards: Some(sizes.into()), ..self }
+    }
+
+    /// Sets the version of Zarr that is written, which is 3 by default.
+    pub fn zarr_version(self, zarr_version: ZarrVersion) -> Self {
+        Self { zarr_version, ..self }
     }
 
     /// Says what to do about a repeated name, where the target needs distinct ones. By default

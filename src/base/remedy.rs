@@ -67,6 +67,13 @@ remedies! {
         "pass {follow-links} if you trust the input";
     SignNothing: "read a public bucket with Remote::anonymous", "pass {anonymous} if the bucket is public";
     Dequantize: "read its values as f32 with DecodeOptions::dequantize", "pass {dequantize} for its values as f32";
+    Unpack: "apply it with DecodeOptions::dequantize, or leave it out with Changes::drop_metadata",
+        "pass {dequantize} to apply it, or {drop-metadata} to leave it out";
+    DropMetadata: "leave the key out with Changes::drop_metadata", "leave the key out with {drop-metadata}";
+    SliceByName: "slice by the axis's name, with Slice::named", "slice by an axis's name, as in {slice time=2:5}";
+    JoinByName: "name the axis with Changes::axis", "name the axis to join along, as in {axis time}";
+    Fuse: "give the order with Changes::fuse, or with DecodeOptions::select",
+        "give the order with {fuse}, or with {select}";
     IgnoreExtensions: "read its storage with DecodeOptions::ignore_extensions",
         "pass {ignore-extensions} to read its storage";
     SkipUnsupported: "leave it out with DecodeOptions::skip_unsupported",

@@ -56,6 +56,8 @@ pub enum WarningKind {
     TensorLeftOut,
     /// A file has parts that belong to no tensor and that we don't know. Each subject describes one.
     PartLeftOut,
+    /// A table has one row, since the tensors' first axes differ. The subject says how.
+    OneRow,
 }
 
 /// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
@@ -110,7 +112,10 @@ impl fmt::Display for Warning {
         // The subjects of these are our own words, in which an input's text is quoted already.
         let are_phrases = matches!(
             self.kind,
-            WarningKind::UnsupportedLeftOut | WarningKind::RowsDropped | WarningKind::PartLeftOut
+            WarningKind::UnsupportedLeftOut
+                | WarningKind::RowsDropped
+                | WarningKind::PartLeftOut
+                | WarningKind::OneRow
         );
         for (position, subject) in self.subjects.iter().enumerate() {
             match (are_phrases, position) {
@@ -145,6 +150,17 @@ impl Warnings {
                 warning.subjects.extend((!warning.has_more).then(|| subject.to_owned()));
             }
         }
+    }
+
+    /// A warning that is left without subjects goes too.
+    pub fn remove_subjects(&mut self, kind: WarningKind, is_removed: impl Fn(&str) -> bool) {
+        let Some(all) = &mut self.0 else { return };
+        all.retain_mut(|warning| {
+            if warning.kind == kind {
+                warning.subjects.retain(|subject| !is_removed(subject));
+            }
+            warning.kind != kind || !warning.subjects.is_empty()
+        });
     }
 
     pub fn extend(&mut self, warnings: &[Warning]) {
@@ -209,6 +225,7 @@ impl fmt::Display for WarningKind {
             Self::HeaderLeftOut => {
                 "raw bytes don't say what they hold, so their reader must be told"
             }
+            Self::OneRow => "the table has one row, with a whole tensor in each column",
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }

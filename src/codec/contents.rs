@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::{DecodeOptions, Expansion, Result, Warnings, error};
+use crate::base::{DecodeOptions, Expansion, Rest, Result, Warnings, error};
 use crate::lazy::LazyTensor;
 use crate::store::Budget;
 use crate::tensor::Metadata;
@@ -75,12 +75,20 @@ pub(crate) struct Container<'a> {
     pub shares_metadata: bool,
     /// What the input has that neither its tensors nor a warning tell, and that no output holds.
     pub unread: Option<&'static str>,
+    /// What surrounds the tensors, for a writer of the same format.
+    pub rest: Option<Rest>,
     pub contents: Box<dyn Contents<'a> + 'a>,
 }
 
 impl<'a> Container<'a> {
     pub fn new(contents: impl Contents<'a> + 'a) -> Self {
-        Self { metadata: None, shares_metadata: false, unread: None, contents: Box::new(contents) }
+        Self {
+            metadata: None,
+            shares_metadata: false,
+            unread: None,
+            rest: None,
+            contents: Box::new(contents),
+        }
     }
 }
 

@@ -4,11 +4,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Count, Frames, Output, Spec};
+use super::{Count, Frames, KeptRest, Output, Spec};
 use crate::base::{EncodeOptions, Expansion, Remedy, Result, WarningKind, error, push};
 use crate::lazy::LazyTensor;
 use crate::lazy::MAX_LOOSE_TENSORS;
-use crate::tensor::{Frame, Metadata, Outgoing, Tensor};
+use crate::tensor::meaning::MEANING_KEYS;
+use crate::tensor::{Frame, Metadata, Outgoing, Tensor, metadata_of};
 
 /// What a header may take without counting as an expansion.
 const ORDINARY_HEADER_BYTES: usize = 4096;
@@ -39,10 +40,13 @@ pub(crate) struct Encoder<'a> {
     inherited: Option<Arc<Metadata>>,
     /// The keys on which the input files disagree.
     disputed: BTreeSet<String>,
+    /// The keys of that metadata which its tensors keep.
+    moved_to_tensors: BTreeSet<String>,
     last_inherited: Option<Arc<Metadata>>,
     /// The last tensor's metadata, as it came and as it was written. Many may share one map.
     last_metadata: Option<[Option<Arc<Metadata>>; 2]>,
     expansion: Expansion,
+    pub rests: Vec<KeptRest>,
 }
 
 impl<'a> Encoder<'a> {
@@ -59,9 +63,11 @@ impl<'a> Encoder<'a> {
             count,
             inherited,
             disputed,
+            moved_to_tensors: BTreeSet::new(),
             last_inherited,
             last_metadata,
             expansion,
+            rests: Vec::new(),
         })
     }
 
@@ -177,6 +183,7 @@ impl<'a> Encoder<'a> {
         if let Some((frames, tables)) = self.frames.zip(self.spec.tables.as_ref()) {
             return (tables.write_frames)(frames, &self.options, out);
         }
+        out.rests = self.rests;
         (self.spec.write)(&self.held, &self.options, out).map_err(|error| {
             match self.held.as_slice() {
                 [only] if self.spec.holds.tensors == Count::One => only.locate_refusal(0, error),
@@ -187,8 +194,11 @@ impl<'a> Encoder<'a> {
 
     fn file_metadata(&mut self, out: &mut Output<'_, 'a>) -> Metadata {
         let mut metadata = self.inherited.take().map(Arc::unwrap_or_clone).unwrap_or_default();
-        self.disputed.retain(|key| !self.options.metadata.contains_key(key));
-        metadata.retain(|key, _| !self.disputed.contains(key));
+        self.disputed.retain(|key| {
+            !self.options.metadata.contains_key(key) && !self.moved_to_tensors.contains(key)
+        });
+        metadata
+            .retain(|key, _| !self.disputed.contains(key) && !self.moved_to_tensors.contains(key));
         out.warnings.add_about(WarningKind::MetadataLeftOut, &self.disputed);
         metadata.append(&mut self.options.metadata);
         metadata
@@ -206,7 +216,14 @@ impl<'a> Encoder<'a> {
                 && (!holds.tensor_metadata || is_same(came.as_ref(), self.last_inherited.as_ref()))
             {
                 self.inherit(came.as_ref());
-                tensor.entry_mut().relabel(|labels| labels.metadata = None);
+                // What the numbers mean stays with the tensor, where readers look for it.
+                let meaning =
+                    MEANING_KEYS.iter().filter_map(|key| tensor.metadata().get_key_value(*key));
+                let own = metadata_of(meaning);
+                self.moved_to_tensors.extend(own.iter().flat_map(|own| own.keys().cloned()));
+                tensor
+                    .entry_mut()
+                    .relabel(|labels| (labels.metadata, labels.is_files_metadata) = (own, false));
             }
             return Ok(());
         }

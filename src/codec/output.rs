@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::base::{EncodeOptions, MemoryOrder, Result, Warnings, reserve};
+use super::Globs;
+use crate::base::{EncodeOptions, MemoryOrder, Rest, Result, Warnings, reserve};
 use crate::lazy::{Cursor, JoinedCursor};
 use crate::store::Transaction;
 use crate::tensor::{Body, Frame, Outgoing, Part};
@@ -14,6 +16,24 @@ pub(crate) struct Output<'o, 'a> {
     pub warnings: Warnings,
     /// The way to other files beside the output. A frame, a pipe and a caller's writer have none.
     pub transaction: Option<&'o mut Transaction>,
+    /// What surrounded the tensors in the inputs of the same format.
+    pub rests: Vec<KeptRest>,
+}
+
+/// The rest of an input, with what the caller has asked to leave out of it.
+#[allow(dead_code, reason = "only some formats have more than tensors")]
+pub(crate) struct KeptRest {
+    pub rest: Rest,
+    /// Whether no tensor of the input was left out by its name.
+    pub takes_all: bool,
+    pub dropped_keys: Arc<Globs>,
+}
+
+#[allow(dead_code, reason = "only some formats have more than tensors")]
+impl KeptRest {
+    pub fn drops(&self, key: &str) -> bool {
+        self.dropped_keys.matching(key).next().is_some()
+    }
 }
 
 enum Target<'o, 'a> {
@@ -33,7 +53,7 @@ impl<'o, 'a> Output<'o, 'a> {
     }
 
     fn new(target: Target<'o, 'a>) -> Self {
-        Self { target, len: 0, warnings: Warnings::default(), transaction: None }
+        Self { target, len: 0, warnings: Warnings::default(), transaction: None, rests: Vec::new() }
     }
 
     /// Whether all of the output is to be in memory.

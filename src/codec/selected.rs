@@ -1,6 +1,6 @@
 //! An input's contents as the lazy tensors that are selected and within the limits.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,8 +13,10 @@ pub(crate) struct Selected<'a> {
     /// The contents are kept until all their members have passed.
     listing: Option<(Box<dyn Contents<'a> + 'a>, Selector)>,
     pub reading: Reading,
-    pub file: Option<Arc<str>>,
-    pub is_remote: bool,
+    /// What all the input's tensors have in common.
+    pub origin: Origin,
+    /// The place of each selector, by its text.
+    selectors: HashMap<String, usize>,
     /// If hits are shared, a selector that finds nothing here is no error yet.
     pub hits: Option<SharedHits>,
     members: usize,
@@ -43,25 +45,21 @@ impl Found {
 impl<'a> Selected<'a> {
     pub fn new(contents: Box<dyn Contents<'a> + 'a>, reading: Reading) -> Result<Self> {
         let listing = Some((contents, Selector::new(&reading.options.selection)?));
-        let (file, hits, members, given, held, picks, rows) = Default::default();
-        Ok(Self {
-            listing,
-            reading,
-            file,
-            is_remote: false,
-            hits,
-            members,
-            given,
-            held,
-            picks,
-            rows,
-        })
+        let selectors =
+            reading.options.selection.names_or_indexes.iter().cloned().zip(0..).collect();
+        let (origin, hits, members, given, held, picks, rows) = Default::default();
+        Ok(Self { listing, reading, origin, selectors, hits, members, given, held, picks, rows })
     }
 
     /// The contents, for taking their batches, unless a tensor has been taken.
     pub fn untouched(&mut self) -> Option<(&mut (dyn Contents<'a> + 'a), &mut Reading)> {
         let (contents, _) = self.listing.as_mut().filter(|_| self.members == 0)?;
         Some((contents.as_mut(), &mut self.reading))
+    }
+
+    /// Whether the input has shown any member, also one that was not selected.
+    pub fn has_members(&self) -> bool {
+        self.members > 0
     }
 
     pub fn end(&mut self) {
@@ -175,7 +173,15 @@ impl<'a> Selected<'a> {
             limits.check_layout(tensor.layout())?;
         }
         let name = tensor.name().map(Arc::from);
-        let origin = Origin { file: self.file.clone(), is_remote: self.is_remote, index, name };
+        let selected = match self.selectors.is_empty() {
+            true => None,
+            false => [tensor.name().unwrap_or_default(), &index.to_string()]
+                .iter()
+                .find_map(|text| self.selectors.get(*text))
+                .copied(),
+        };
+        let origin = Origin { index, name, selected, ..self.origin.clone() };
+        let tensor = if self.reading.options.dequantize { tensor.unpacked()? } else { tensor };
         Ok(tensor.with_origin(Some(Arc::new(origin))))
     }
 }
@@ -187,7 +193,7 @@ impl<'a> Iterator for Selected<'a> {
         loop {
             let error = match self.next_tensor() {
                 Ok(tensor) => return tensor.map(Ok),
-                Err(error) => error.in_file(self.file.as_deref()),
+                Err(error) => error.in_file(self.origin.file.as_deref()),
             };
             let has_ended = self.listing.is_none() && self.held.is_empty() && self.rows.is_none();
             if error.kind() != ErrorKind::Unsupported || has_ended {

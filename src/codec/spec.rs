@@ -2,7 +2,7 @@
 
 use super::{Container, Input, Output, Reading, Shards, Tables, wire};
 use crate::base::{
-    Compression, EncodeOptions, Error, Remedy, Result, WarningKind, Warnings, error,
+    Compression, EncodeOptions, Error, Remedy, Result, WarningKind, Warnings, ZarrVersion, error,
 };
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -29,6 +29,10 @@ pub(crate) struct Spec {
     /// Whether they suggest it, where nothing else tells.
     pub looks_like: fn(&[u8]) -> bool,
     pub holds: Holds,
+    /// Whether the axes of one name in a group are one axis, as xarray takes them.
+    pub shares_axes: bool,
+    /// The warning about what surrounds its tensors, which doesn't hold where the same format is written.
+    pub rest_warning: Option<WarningKind>,
     pub open: Open,
     pub write: Write,
     /// Only a format that the incremental decoder reads has a header parser.
@@ -87,6 +91,8 @@ impl Spec {
         has_signature: |_| false,
         looks_like: |_| false,
         holds: Holds::TENSORS,
+        shares_axes: false,
+        rest_warning: None,
         open: |_, _| Err(error!(Unsupported, "the format can't be read")),
         write: |_, _, _| Err(error!(Unsupported, "the format can't be written")),
         parse_header: None,
@@ -117,6 +123,14 @@ impl Spec {
         if (options.chunks.is_some() || options.shards.is_some()) && self.folder.is_none() {
             return Err(error!(InvalidArgument, "only zarr has chunks and shards of a shape"));
         }
+        if options.zarr_version == ZarrVersion::V2 && self.folder.is_none() {
+            return Err(error!(
+                InvalidArgument,
+                "a version of zarr is given, but this is {}", self.name
+            ));
+        } else if options.zarr_version == ZarrVersion::V2 && options.shards.is_some() {
+            return Err(error!(InvalidArgument, "version 2 of zarr has no shards"));
+        }
         match options.compression.filter(|asked| *asked != Compression::None) {
             Some(asked) if !self.compressions.contains(&asked) => {
                 let has: String = self.compressions.iter().map(|one| format!(", {one}")).collect();
@@ -143,7 +157,8 @@ impl Spec {
         if !holds.names && entry.name().is_some() {
             warnings.add(WarningKind::NameLeftOut);
         }
-        if !holds.tensor_metadata && !holds.file_metadata {
+        if !holds.tensor_metadata && !holds.file_metadata && entry.shared_metadata().is_some() {
+            entry.meaning().refuse_loss(self.name, |_| false)?;
             warnings.add_about(WarningKind::MetadataLeftOut, entry.metadata().keys());
         }
         Ok(())

@@ -48,6 +48,11 @@ impl<'a> Concatenation<'a> {
         Ok(())
     }
 
+    /// The tensors, if they are still the `count` that were pushed.
+    pub fn as_pushed(&self, count: usize) -> Option<&[LazyTensor<'a>]> {
+        Some(&self.parts[..]).filter(|parts| parts.len() == count)
+    }
+
     pub fn into_parts(self) -> Vec<LazyTensor<'a>> {
         self.parts
     }

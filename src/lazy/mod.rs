@@ -2,11 +2,14 @@
 
 mod backing;
 mod concatenation;
+mod interleaved;
 mod joined;
+mod marks;
 mod picked;
 mod rearranged;
 mod shared;
 mod source;
+mod unpacked;
 
 use std::fmt;
 use std::ops::Range;
@@ -15,7 +18,9 @@ use std::sync::Arc;
 use backing::Backing;
 pub(crate) use backing::{Packed, Unpack, offsets_len, unpack_offsets};
 pub(crate) use concatenation::{Concatenation, MAX_LOOSE_TENSORS};
+pub(crate) use interleaved::Interleaved;
 pub(crate) use joined::JoinedCursor;
+pub(crate) use marks::Marks;
 pub(crate) use rearranged::spooled_variable;
 use shared::Shared;
 pub(crate) use source::*;
@@ -51,12 +56,20 @@ pub struct LazyTensor<'a> {
     parallel: bool,
 }
 
-/// Where a tensor came from, for messages.
+/// Where a tensor came from.
+#[derive(Clone, Default)]
 pub(crate) struct Origin {
     pub file: Option<Arc<str>>,
     pub is_remote: bool,
     pub index: usize,
     pub name: Option<Arc<str>>,
+    /// The place of its selector among those that the caller has given.
+    pub selected: Option<usize>,
+    pub file_metadata: Option<Arc<crate::tensor::Metadata>>,
+    /// Whether its format has no place for a tensor's own metadata.
+    pub lacks_metadata: bool,
+    /// Whether in its format, the axes of one name in a group are one axis.
+    pub shares_axes: bool,
 }
 
 impl<'a> LazyTensor<'a> {
@@ -188,14 +201,18 @@ impl<'a> LazyTensor<'a> {
     }
 
     /// As [`viewed`](Self::viewed), but a source of chunks is then asked only for the view.
-    pub(crate) fn narrowed(&self, mut entry: Entry, offset: usize) -> Self {
+    pub(crate) fn narrowed(&self, entry: Entry, offset: usize) -> Self {
         let origin = self.start + offset + entry.layout.origin();
-        let Some(source) = self.chunked().and_then(|all| all.view(origin, &entry.layout)) else {
-            return self.viewed(entry, offset);
-        };
-        entry.layout = entry.layout.gathered();
+        self.box_of_chunks(&entry, origin).unwrap_or_else(|| self.viewed(entry, offset))
+    }
+
+    /// The view whose first element lies `origin` bytes into the backing, if that has chunks and this is a box of them.
+    fn box_of_chunks<'any>(&self, entry: &Entry, origin: usize) -> Option<LazyTensor<'any>> {
+        let source = self.chunked()?.view(origin, &entry.layout)?;
+        let entry = Entry { layout: entry.layout.gathered(), ..entry.clone() };
         let backing = Backing::Computed(source, entry.layout.span());
-        Self { origin: self.origin.clone(), parallel: self.parallel, ..Self::new(entry, backing) }
+        let tensor = LazyTensor::new(entry, backing);
+        Some(LazyTensor { origin: self.origin.clone(), parallel: self.parallel, ..tensor })
     }
 
     fn chunked(&self) -> Option<&dyn Chunked> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::cast_marks::{CastMarks, take_along};
 use crate::base::{Error, MemoryOrder, Remedy, Result, error, resize};
 use crate::dtype::{DType, Element};
 use crate::kernels::cast::{Cast, Scratch};
@@ -129,11 +130,12 @@ impl LazyTensor<'_> {
         };
         let cast = Cast::new(own, dtype, mode).ok_or_else(refusal)?;
         self.check_size()?;
-        let entry = Entry {
+        let mut entry = Entry {
             labels: self.entry().labels.clone(),
             ..Entry::new(dtype, self.shape().into())?
         };
-        Ok(self.derived(entry, Casting { from: self.clone(), dtype, cast }))
+        let marks = take_along(self.entry(), &mut entry, mode)?;
+        Ok(self.derived(entry, Casting { from: self.clone(), dtype, cast, marks }))
     }
 }
 
@@ -141,6 +143,7 @@ struct Casting<'a> {
     from: LazyTensor<'a>,
     dtype: DType,
     cast: Cast,
+    marks: Option<CastMarks>,
 }
 
 impl Source for Casting<'_> {
@@ -216,8 +219,9 @@ impl Casting<'_> {
     /// Gathers and casts all the elements in one pass, if they are in memory in another order. It
     /// gives up at an element that is refused, since that may not be the first.
     fn tile_by_tile(&self, out: &mut [u8]) -> Option<()> {
-        let is_worth_it =
-            self.from.memory_order() != MemoryOrder::RowMajor && !self.from.is_parallel();
+        let is_worth_it = self.from.memory_order() != MemoryOrder::RowMajor
+            && !self.from.is_parallel()
+            && self.marks.is_none();
         let tensor = self.from.ready().filter(|_| is_worth_it)?;
         let Payload::Fixed(storage) = tensor.payload() else { return None };
         let (source, [from, to], mut scratch) =
@@ -238,10 +242,27 @@ impl Casting<'_> {
     }
 
     fn run(&self, elements: &[u8], position: usize, out: &mut [u8]) -> Result<()> {
-        self.cast.run_on(self.from.is_parallel(), elements, out).map_err(|at| {
-            let width = self.cast.widths[0];
-            self.refusal(&elements[at * width..][..width], position + at)
-        })
+        let (width, mut room) = (self.cast.widths[0], Vec::new());
+        let values = self.without_marks(elements, &mut room)?;
+        let cast = self.cast.run_on(self.from.is_parallel(), values, out);
+        cast.map_err(|at| self.refusal(&elements[at * width..][..width], position + at))?;
+        let Some(at) =
+            self.marks.as_ref().and_then(|all| all.marks.restore(elements, out, &all.reserved))
+        else {
+            return Ok(());
+        };
+        let value = ShownElement::fixed(self.from.dtype(), &elements[at * width..][..width]);
+        let error = error!(
+            WouldLoseData,
+            "in {}, {value} would become the mark of a missing value", self.dtype
+        );
+        Err(error
+            .at_element(self.from.layout().index_of(position + at))
+            .with_remedy(Remedy::Unpack))
+    }
+
+    fn without_marks<'b>(&self, elements: &'b [u8], room: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        self.marks.as_ref().map_or(Ok(elements), |all| all.marks.hide(elements, room))
     }
 
     fn refusal(&self, element: &[u8], position: usize) -> Error {
@@ -266,7 +287,9 @@ impl Casting<'_> {
             position..self.from.len().min(position.saturating_add(MAX_ELEMENTS)),
             |block| {
                 let [from, to] = cast.widths;
-                let mut runs = block.bytes().chunks(BLOCK_BYTES / to * from);
+                let mut room = Vec::new();
+                let mut runs =
+                    self.without_marks(block.bytes(), &mut room)?.chunks(BLOCK_BYTES / to * from);
                 let outcome = runs
                     .try_for_each(|run| cast.run_on(false, run, &mut out[..run.len() / from * to]));
                 outcome.map_err(|_| error!(WouldLoseData, "the mode refuses an element"))

@@ -1,6 +1,6 @@
 //! The changes that a conversion makes to its tensors, in one fixed order.
 
-use super::pass::Pass;
+use super::pass::{Fuse, Pass, Split};
 use super::renames::Renames;
 use super::{Join, NameOrNumber, Slice};
 use crate::base::{Limits, Result, error, push};
@@ -26,17 +26,27 @@ pub struct Changes {
     pub(crate) only: Option<Vec<String>>,
     pub(crate) except: Vec<String>,
     pub(super) renames: Renames,
-    slice: Option<Slice>,
+    pub(crate) drop_metadata: Vec<String>,
+    pub(super) slice: Option<Slice>,
     transpose: Option<Vec<NameOrNumber>>,
-    drop_dim_names: bool,
+    pub(super) drop_dim_names: bool,
     reshape: Option<Vec<isize>>,
     cast: Option<DType>,
     cast_floats: Option<DType>,
     cast_mode: CastMode,
+    pub(super) splits: Vec<Split>,
     pub(crate) join: Option<Join>,
+    pub(super) fuses: Vec<Fuse>,
     pub(super) unstack: bool,
-    pub(super) axis: isize,
+    pub(super) axes: Vec<AxisRule>,
     pub(super) dim_names: Option<Vec<String>>,
+}
+
+/// The axis of the tensors whose names match, or of all.
+#[derive(Clone, Debug)]
+pub(super) struct AxisRule {
+    pub glob: Option<String>,
+    pub axis: NameOrNumber,
 }
 
 impl Changes {
@@ -75,7 +85,13 @@ impl Changes {
         self.renames.add_pattern(pattern, replacement).map(|()| self)
     }
 
-    /// Takes a part of each tensor.
+    /// Leaves out the keys of the metadata that match one of these globs, without a warning.
+    #[cfg(feature = "files")]
+    pub fn drop_metadata(self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { drop_metadata: globs.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Takes a part of each tensor. An axis that the slice names is cut in every tensor that has it.
     pub fn slice(self, slice: Slice) -> Self {
         Self { slice: Some(slice), ..self }
     }
@@ -110,14 +126,48 @@ impl Changes {
         Self { cast_mode, ..self }
     }
 
-    /// Joins the tensors of each name. Those without one are a group too.
+    /// Splits each tensor that has `old` as a whole part of its name, as `qkv` is of `h.0.qkv.weight`. Each new part comes
+    /// with its length along the [`axis`](Self::axis). Those without one share the rest equally.
+    pub fn split(
+        mut self,
+        old: impl Into<String>,
+        parts: impl IntoIterator<Item = (impl Into<String>, Option<usize>)>,
+    ) -> Self {
+        let parts = parts.into_iter().map(|(new, len)| (new.into(), len)).collect();
+        self.splits.push(Split { old: old.into(), parts });
+        self
+    }
+
+    /// Joins the tensors of each name, which every input must have. Those without one are a group too.
     pub fn join(self, join: Join) -> Self {
         Self { join: Some(join), ..self }
     }
 
-    /// Sets the axis of a join and of unstacking, which is the first by default. It may be negative.
-    pub fn axis(self, axis: isize) -> Self {
-        Self { axis, ..self }
+    /// The reverse of [`split`](Self::split): joins, in this order, the tensors whose names differ only in these parts.
+    pub fn fuse(
+        mut self,
+        new: impl Into<String>,
+        olds: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.fuses.push(Fuse { new: new.into(), olds: olds.into_iter().map(Into::into).collect() });
+        self
+    }
+
+    /// Sets the axis of splitting, joining, fusing and unstacking, which is the first by default. It is a number, which
+    /// may be negative, or a name.
+    ///
+    /// Of several calls, the first that fits a tensor counts. A tensor that none fits is not joined or unstacked: it must
+    /// be equal in all inputs, and is given once.
+    pub fn axis(mut self, axis: impl Into<NameOrNumber>) -> Self {
+        self.axes.push(AxisRule { glob: None, axis: axis.into() });
+        self
+    }
+
+    /// As [`axis`](Self::axis), for the tensors whose old or new names match the glob.
+    #[cfg(feature = "files")]
+    pub fn axis_for(mut self, glob: impl Into<String>, axis: impl Into<NameOrNumber>) -> Self {
+        self.axes.push(AxisRule { glob: Some(glob.into()), axis: axis.into() });
+        self
     }
 
     /// Gives one tensor for each position of an axis.
@@ -148,9 +198,9 @@ impl Changes {
         tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
     ) -> Result<(Vec<LazyTensor<'a>>, crate::base::Warnings)> {
         let (mut pass, mut changed) = (self.start(limits)?, Vec::new());
-        tensors
-            .into_iter()
-            .try_for_each(|tensor| pass.take(tensor?, &mut |tensor| push(&mut changed, tensor)))?;
+        tensors.into_iter().try_for_each(|tensor| {
+            pass.take_from_any_input(tensor?, &mut |tensor| push(&mut changed, tensor))
+        })?;
         let warnings = pass.finish(&mut |tensor| push(&mut changed, tensor))?;
         Ok((changed, warnings))
     }
@@ -159,24 +209,51 @@ impl Changes {
         Pass::new(self, limits)
     }
 
-    /// The changes between renaming and joining. A tensor that is not chosen only drops its axes' names.
-    pub(super) fn before_join<'a>(
+    /// Refuses changes that no tensors could take.
+    pub(super) fn check(&self) -> Result<()> {
+        let are_parts = |names: Vec<&String>| {
+            names.len() > 1
+                && names
+                    .iter()
+                    .enumerate()
+                    .all(|(at, name)| !name.is_empty() && !names[..at].contains(name))
+        };
+        let fuses = self.fuses.iter().map(|fuse| (&fuse.new, fuse.olds.iter().collect()));
+        let splits = self
+            .splits
+            .iter()
+            .map(|split| (&split.old, split.parts.iter().map(|(new, _)| new).collect()));
+        let changes_rank = self.unstack || self.join == Some(Join::Stack);
+        if !fuses.chain(splits).all(|(whole, parts)| !whole.is_empty() && are_parts(parts)) {
+            Err(error!(
+                InvalidArgument,
+                "fusing and splitting take a name, and two or more parts of different names"
+            ))
+        } else if changes_rank && !(self.fuses.is_empty() && self.splits.is_empty()) {
+            Err(error!(
+                InvalidArgument,
+                "stacking and unstacking renumber the axes, so fuse or split in a step of its own"
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The changes between slicing and splitting.
+    pub(super) fn after_slice<'a>(
         &self,
         mut tensor: LazyTensor<'a>,
         is_chosen: bool,
     ) -> Result<LazyTensor<'a>> {
         if !is_chosen {
-            return Ok(if self.drop_dim_names { tensor.without_dim_names() } else { tensor });
-        }
-        if let Some(slice) = &self.slice {
-            tensor = tensor.slice(slice)?;
+            return Ok(tensor);
         }
         if let Some(axes) = &self.transpose {
             tensor = tensor.transpose(
                 &axes.iter().map(|axis| axis_of(&tensor, axis)).collect::<Result<Vec<_>>>()?,
             )?;
         }
-        if self.drop_dim_names || self.dim_names.is_some() {
+        if self.reshape.is_some() && (self.drop_dim_names || self.dim_names.is_some()) {
             tensor = tensor.without_dim_names();
         }
         if let Some(sizes) = &self.reshape {

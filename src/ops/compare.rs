@@ -1,12 +1,13 @@
 //! Equality, and how two tensors differ.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use bytemuck::pod_read_unaligned;
 use num_complex::{Complex32, Complex64};
 
 use super::stats::{PIECE_ELEMENTS, step_elements};
-use crate::base::{Result, error, index_of};
+use crate::base::{Quoted, Result, error, index_of};
 use crate::dtype::DType;
 use crate::kernels::gather::Strided;
 use crate::kernels::map_in_order;
@@ -14,6 +15,7 @@ use crate::kernels::measure::{self, Mismatch, Widener};
 use crate::kernels::number::Real;
 use crate::lazy::{Cursor, LazyTensor};
 use crate::tensor::elements::{Payload, RawElement};
+use crate::tensor::meaning::MEANING_KEYS;
 use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
 
 const BYTES_A_BLOCK: usize = 4 << 20;
@@ -24,13 +26,14 @@ const BYTES_A_BLOCK: usize = 4 << 20;
 pub struct DiffOptions {
     tolerance: Option<[f64; 2]>,
     ignore_dim_names: bool,
+    compare_metadata: bool,
     pub(super) all: bool,
 }
 
 impl DiffOptions {
     /// The default options.
     pub const fn new() -> Self {
-        Self { tolerance: None, ignore_dim_names: false, all: false }
+        Self { tolerance: None, ignore_dim_names: false, compare_metadata: false, all: false }
     }
 
     /// Takes numbers as equal if `|a - b| <= atol + rtol * |b|`, or both are NaN or the same
@@ -42,6 +45,12 @@ impl DiffOptions {
     /// Doesn't compare dimension names.
     pub const fn ignore_dim_names(self, ignore_dim_names: bool) -> Self {
         Self { ignore_dim_names, ..self }
+    }
+
+    /// Compares all the metadata of the tensors and of their files. By default only what the numbers mean is compared, such
+    /// as `scale_factor` and `units`, and only if both formats have a place for that.
+    pub const fn compare_metadata(self, compare_metadata: bool) -> Self {
+        Self { compare_metadata, ..self }
     }
 
     /// Goes on after the first difference, to count the elements that differ.
@@ -97,6 +106,35 @@ impl Difference {
             return None;
         };
         Some(Self::described(description))
+    }
+
+    fn of_metadata(a: &LazyTensor<'_>, b: &LazyTensor<'_>, options: &DiffOptions) -> Option<Self> {
+        let has_no_place = |tensor: &LazyTensor<'_>| {
+            tensor.origin().is_some_and(|origin| origin.lacks_metadata)
+                && tensor.entry().meaning().is_empty()
+        };
+        let of_meaning = a.entry().meaning().difference(b.entry().meaning());
+        if !options.compare_metadata {
+            return of_meaning
+                .filter(|_| !has_no_place(a) && !has_no_place(b))
+                .map(Self::described);
+        }
+        // A file's metadata is on each tensor in some formats.
+        let [a, b] =
+            [(a.origin(), a.metadata()), (b.origin(), b.metadata())].map(|(origin, own)| {
+                let of_file = origin.and_then(|origin| origin.file_metadata.as_deref());
+                BTreeMap::from_iter(of_file.into_iter().flatten().chain(own))
+            });
+        let of_others = || {
+            let key = a
+                .keys()
+                .chain(b.keys())
+                .find(|key| a.get(*key) != b.get(*key) && !MEANING_KEYS.contains(&key.as_str()))?;
+            let [a, b] = [&a, &b]
+                .map(|all| all.get(key).map_or("none".into(), |text| Quoted(text).to_string()));
+            Some(format!("metadata {}: {a} and {b}", Quoted(key)))
+        };
+        of_meaning.or_else(of_others).map(Self::described)
     }
 
     fn of_elements(index: Vec<usize>, left: ShownElement<'_>, right: ShownElement<'_>) -> Self {
@@ -214,6 +252,7 @@ impl LazyTensor<'_> {
             ));
         } else if let Some(difference) =
             Difference::of_entries(self.entry(), other.entry(), options)
+                .or_else(|| Difference::of_metadata(self, other, options))
         {
             return Ok(Some(difference));
         }

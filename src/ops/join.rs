@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::base::{
-    Limits, MemoryOrder, PerAxis, Quoted, Result, WarningKind, Warnings, error, reserved_vec,
+    Limits, MemoryOrder, PerAxis, Quoted, Remedy, Result, WarningKind, Warnings, error,
+    reserved_vec,
 };
-use crate::lazy::{Concatenation, LazyTensor};
+use crate::lazy::{Concatenation, Interleaved, LazyTensor};
+use crate::tensor::meaning::{MEANING_KEYS, PACKING_KEYS};
 use crate::tensor::{Entry, Metadata, Outgoing, Tensor};
 
 /// About what it takes to be a tensor, besides the elements.
@@ -28,7 +30,7 @@ impl Tensor<'_> {
     /// # Errors
     ///
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if there are none, or if two differ in
-    /// dtype, dimension names or another axis; [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    /// dtype, dimension names, another axis or what their numbers mean, such as `scale_factor`; [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn concat(tensors: &[Self], axis: usize) -> Result<Self> {
         LazyTensor::concat(&Vec::from_iter(tensors.iter().map(Self::lazy)), axis)?.load()
     }
@@ -62,7 +64,7 @@ impl<'a> LazyTensor<'a> {
     ///
     /// The same as there.
     pub fn concat(tensors: &[Self], axis: usize) -> Result<Self> {
-        Joiner::join_all(tensors, Join::Concat, axis)
+        Joiner::join_all(tensors, Join::Concat, axis, &mut Warnings::default())
     }
 
     /// Plans [`Tensor::stack`].
@@ -71,7 +73,7 @@ impl<'a> LazyTensor<'a> {
     ///
     /// The same as there.
     pub fn stack(tensors: &[Self], axis: usize) -> Result<Self> {
-        Joiner::join_all(tensors, Join::Stack, axis)
+        Joiner::join_all(tensors, Join::Stack, axis, &mut Warnings::default())
     }
 
     /// A view for each position of an axis. Elements that can only be read in order are spooled now.
@@ -128,7 +130,7 @@ pub(crate) struct Joiner<'a> {
     /// What all the tensors agree on.
     metadata: Option<Arc<Metadata>>,
     /// The keys on which they don't.
-    pub warnings: Warnings,
+    warnings: Warnings,
 }
 
 impl<'a> Joiner<'a> {
@@ -139,13 +141,18 @@ impl<'a> Joiner<'a> {
         Self { join, axis, first: first.clone(), parts, count, len, metadata, warnings }
     }
 
-    fn join_all(tensors: &[LazyTensor<'a>], join: Join, axis: usize) -> Result<LazyTensor<'a>> {
+    pub fn join_all(
+        tensors: &[LazyTensor<'a>],
+        join: Join,
+        axis: usize,
+        warnings: &mut Warnings,
+    ) -> Result<LazyTensor<'a>> {
         let first = tensors
             .first()
             .ok_or_else(|| error!(InvalidArgument, "there are no tensors to join"))?;
         let mut joiner = Self::new(first, join, axis);
         tensors.iter().try_for_each(|tensor| joiner.push(tensor))?;
-        joiner.finish()
+        joiner.finish(warnings)
     }
 
     pub fn push(&mut self, tensor: &LazyTensor<'a>) -> Result<()> {
@@ -165,7 +172,8 @@ impl<'a> Joiner<'a> {
         self.parts.compact()
     }
 
-    pub fn finish(self) -> Result<LazyTensor<'a>> {
+    pub fn finish(self, warnings: &mut Warnings) -> Result<LazyTensor<'a>> {
+        warnings.extend(self.warnings.as_slice());
         let first = self.with_axis_first(&self.first)?;
         let mut shape = PerAxis::from(first.shape());
         shape[0] = self.len;
@@ -174,7 +182,22 @@ impl<'a> Joiner<'a> {
         entry.relabel(|labels| labels.metadata = self.metadata.filter(|common| !common.is_empty()));
         let back: PerAxis<usize> =
             (1..=self.axis).chain([0]).chain(self.axis + 1..first.rank()).collect();
-        first.derived(entry, self.parts).with_origin(None).transpose(&back)
+        let interleaved =
+            self.parts.as_pushed(self.count).filter(|_| self.axis > 0).and_then(|parts| {
+                let parts = parts
+                    .iter()
+                    .map(|part| part.transpose(&back).ok())
+                    .collect::<Option<Vec<_>>>()?;
+                Interleaved::new(&parts, self.axis)
+            });
+        let joined = first.derived(entry, self.parts).with_origin(None).transpose(&back)?;
+        Ok(match interleaved {
+            Some(source) => joined.derived(
+                Entry { layout: joined.layout().gathered(), ..joined.entry().clone() },
+                source,
+            ),
+            None => joined,
+        })
     }
 
     fn with_axis_first(&self, tensor: &LazyTensor<'a>) -> Result<LazyTensor<'a>> {
@@ -192,10 +215,14 @@ impl<'a> Joiner<'a> {
             return;
         }
         let common = Arc::make_mut(self.metadata.get_or_insert_default());
-        common.retain(|key, value| own.get(key) == Some(value));
+        // The tensors mean the same, however they spell it.
+        let is_meaning = |key: &str| MEANING_KEYS.contains(&key);
+        common.retain(|key, value| is_meaning(key) || own.get(key) == Some(value));
         let keys = self.first.metadata().keys().chain(own.keys());
-        self.warnings
-            .add_about(WarningKind::MetadataLeftOut, keys.filter(|key| !common.contains_key(*key)));
+        self.warnings.add_about(
+            WarningKind::MetadataLeftOut,
+            keys.filter(|key| !common.contains_key(*key) && !is_meaning(key)),
+        );
     }
 
     pub fn check_alike(&self, tensor: &LazyTensor<'_>) -> Result<()> {
@@ -209,6 +236,16 @@ impl<'a> Joiner<'a> {
             ("shapes", format!("{:?}", first.shape()), format!("{:?}", tensor.shape()))
         } else if !tensor.dim_names().eq(first.dim_names()) {
             ("dimension names", first.entry().shown_dim_names(), tensor.entry().shown_dim_names())
+        } else if let Some(difference) =
+            first.entry().meaning().difference(tensor.entry().meaning())
+        {
+            let (a, b) = (place(first, 0), place(tensor, self.count));
+            let error = error!(
+                InvalidArgument,
+                "{a} and {b} can't be joined, since they differ in {difference}"
+            );
+            let is_packing = PACKING_KEYS.iter().any(|key| difference.starts_with(key));
+            return Err(if is_packing { error.with_remedy(Remedy::Unpack) } else { error });
         } else {
             return Ok(());
         };

@@ -4,6 +4,7 @@
 //! which is free, and loading the result.
 
 mod cast;
+mod cast_marks;
 mod changes;
 mod compare;
 mod construct;

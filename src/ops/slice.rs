@@ -3,7 +3,10 @@
 use std::ops::{Bound, RangeBounds};
 use std::str::FromStr;
 
-use crate::base::{Error, Quoted, Result, error};
+use super::NameOrNumber;
+use super::changes::from_start;
+use crate::base::{Error, PerAxis, Quoted, Result, error};
+use crate::tensor::Entry;
 
 /// What to take of each axis, as in numpy: negative positions count from the end, a range is cut
 /// to its axis, and the axes that are left are taken whole.
@@ -17,7 +20,11 @@ use crate::base::{Error, Quoted, Result, error};
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
-pub struct Slice(Vec<Item>);
+pub struct Slice {
+    items: Vec<Item>,
+    /// The axis of each item, if they go by name and not by place.
+    axes: Vec<NameOrNumber>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Item {
@@ -27,6 +34,7 @@ enum Item {
 }
 
 /// What is taken of one axis.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Cut {
     pub start: usize,
     pub step: isize,
@@ -39,7 +47,7 @@ const WHOLE: Item = Item::Range(None, None, 1);
 impl Slice {
     /// Takes everything.
     pub const fn new() -> Self {
-        Self(Vec::new())
+        Self { items: Vec::new(), axes: Vec::new() }
     }
 
     /// Takes one position of the next axis, and drops the axis.
@@ -73,43 +81,121 @@ impl Slice {
         self.then(Item::Ellipsis)
     }
 
+    /// Says which axis the next entry is for: a name, or a number. Then all entries need one, and the other axes are taken
+    /// whole.
+    ///
+    /// ```
+    /// use tensorwire::ops::Slice;
+    ///
+    /// let built = Slice::new().named("time").range(2..7).named("lat").at(0);
+    /// assert_eq!("time=2:7, lat=0".parse::<Slice>()?, built);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    pub fn named(mut self, axis: impl Into<NameOrNumber>) -> Self {
+        self.axes.push(axis.into());
+        self
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.axes.iter().filter_map(|axis| {
+            if let NameOrNumber::Name(name) = axis { Some(name.as_str()) } else { None }
+        })
+    }
+
+    /// The slice without the entries for names that a tensor lacks, unless that leaves none.
+    pub(super) fn for_axes<'n>(
+        &self,
+        names: impl Iterator<Item = Option<&'n str>> + Clone,
+    ) -> Option<Self> {
+        if self.axes.len() != self.items.len() || self.axes.is_empty() {
+            return Some(self.clone());
+        }
+        let is_there = |(axis, _): &(&NameOrNumber, &Item)| match axis {
+            NameOrNumber::Name(name) => names.clone().any(|own| own == Some(name)),
+            NameOrNumber::Number(_) => true,
+        };
+        let entries = self.axes.iter().zip(&self.items).filter(is_there);
+        let (axes, items): (Vec<_>, _) = entries.map(|(axis, item)| (axis.clone(), *item)).unzip();
+        (!axes.is_empty()).then_some(Self { items, axes })
+    }
+
     /// Takes this many axes whole.
     pub(super) fn after(axes: usize) -> Self {
-        Self(vec![WHOLE; axes])
+        Self { items: vec![WHOLE; axes], axes: Vec::new() }
     }
 
     fn then(mut self, item: Item) -> Self {
-        self.0.push(item);
+        self.items.push(item);
         self
     }
 
     /// One for each axis.
-    pub(super) fn cuts(&self, shape: &[usize]) -> Result<Vec<Cut>> {
-        let mut halves = self.0.split(|item| *item == Item::Ellipsis);
+    pub(super) fn cuts(&self, entry: &Entry) -> Result<Vec<Cut>> {
+        let items =
+            if self.axes.is_empty() { self.by_place(entry.rank()) } else { self.by_axis(entry) }?;
+        let cut = |(axis, (item, len)): (usize, (Item, &usize))| {
+            item.cut(*len as isize).map_err(|error| error.at_axis(axis))
+        };
+        items.into_iter().zip(entry.shape()).enumerate().map(cut).collect()
+    }
+
+    /// A name cuts every axis that has it.
+    fn by_axis(&self, entry: &Entry) -> Result<PerAxis<Item>> {
+        if self.axes.len() != self.items.len() || self.items.contains(&Item::Ellipsis) {
+            return Err(error!(
+                InvalidArgument,
+                "either each entry of a slice names its axis, or none does"
+            ));
+        }
+        let mut items: PerAxis<Option<Item>> = std::iter::repeat_n(None, entry.rank()).collect();
+        for (axis, item) in self.axes.iter().zip(&self.items) {
+            let places: PerAxis<usize> = match axis {
+                NameOrNumber::Number(number) => [from_start(*number, entry.rank())?][..].into(),
+                NameOrNumber::Name(name) => {
+                    let named = entry.dim_names().enumerate().filter(|(_, own)| *own == Some(name));
+                    let places: PerAxis<usize> = named.map(|(place, _)| place).collect();
+                    if places.is_empty() {
+                        let names = entry.shown_dim_names();
+                        return Err(error!(
+                            InvalidArgument,
+                            "no axis is called {} among {names}",
+                            Quoted(name)
+                        ));
+                    }
+                    places
+                }
+            };
+            for place in places {
+                if items[place].replace(*item).is_some() {
+                    return Err(error!(InvalidArgument, "the slice has two entries for one axis")
+                        .at_axis(place));
+                }
+            }
+        }
+        Ok(items.into_iter().map(|item| item.unwrap_or(WHOLE)).collect())
+    }
+
+    fn by_place(&self, rank: usize) -> Result<PerAxis<Item>> {
+        let mut halves = self.items.split(|item| *item == Item::Ellipsis);
         let (before, after) =
             (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
         if halves.next().is_some() {
             return Err(error!(InvalidArgument, "a slice can have only one ellipsis"));
         }
-        let (given, rank) = (before.len() + after.len(), shape.len());
+        let given = before.len() + after.len();
         let whole = rank.checked_sub(given).ok_or_else(|| {
             error!(InvalidArgument, "the slice has {given} entries for {rank} axes")
         })?;
-        let items = before.iter().chain(std::iter::repeat_n(&WHOLE, whole)).chain(after);
-        items
-            .zip(shape)
-            .enumerate()
-            .map(|(axis, (item, len))| item.cut(*len as isize).map_err(|error| error.at_axis(axis)))
-            .collect()
+        Ok(before.iter().chain(std::iter::repeat_n(&WHOLE, whole)).chain(after).copied().collect())
     }
 }
 
 impl Item {
     fn cut(self, len: isize) -> Result<Cut> {
-        let from_start = |index: isize| if index < 0 { index + len } else { index };
+        let counted = |index: isize| if index < 0 { index + len } else { index };
         match self {
-            Self::At(index) if (0..len).contains(&from_start(index)) => {
-                Ok(Cut { start: from_start(index) as usize, step: 1, len: None })
+            Self::At(index) if (0..len).contains(&counted(index)) => {
+                Ok(Cut { start: counted(index) as usize, step: 1, len: None })
             }
             Self::At(index) => {
                 Err(error!(InvalidArgument, "there is no index {index} in an axis of {len}"))
@@ -117,7 +203,7 @@ impl Item {
             Self::Range(_, _, 0) => Err(error!(InvalidArgument, "a step can't be 0")),
             Self::Range(start, end, step) => {
                 let (first, past) = if step > 0 { (0, len) } else { (len - 1, -1) };
-                let within = |index| from_start(index).clamp(first.min(past), first.max(past));
+                let within = |index| counted(index).clamp(first.min(past), first.max(past));
                 let (start, end) = (start.map_or(first, within), end.map_or(past, within));
                 let distance = ((end - start) * step.signum()).max(0) as usize;
                 Ok(Cut {
@@ -165,6 +251,13 @@ impl FromStr for Slice {
                 _ => Err(wrong()),
             }
         };
-        text.strip_suffix(',').unwrap_or(text).split(',').map(item).collect::<Result<_>>().map(Self)
+        let mut slice = Self::new();
+        for entry in text.strip_suffix(',').unwrap_or(text).split(',') {
+            slice = match entry.rsplit_once('=') {
+                Some((axis, entry)) => slice.named(axis.trim()).then(item(entry)?),
+                None => slice.then(item(entry)?),
+            };
+        }
+        Ok(slice)
     }
 }

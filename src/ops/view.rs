@@ -87,7 +87,7 @@ impl LazyTensor<'_> {
     /// Plans [`Tensor::slice`].
     pub fn slice(&self, slice: &Slice) -> Result<Self> {
         let (mut axes, mut corner) = (PerAxis::new(), 0isize);
-        for (axis, cut) in self.axes().into_iter().zip(slice.cuts(self.shape())?) {
+        for (axis, cut) in self.axes().into_iter().zip(slice.cuts(self.entry())?) {
             // These wrap only for an axis whose stride then means nothing.
             corner = corner.wrapping_add(axis.stride.wrapping_mul(cut.start as isize));
             axes.extend(cut.len.map(|len| ViewAxis {

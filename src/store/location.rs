@@ -33,6 +33,12 @@ impl Location {
         Self { backend, path: path.into(), base: base.map(Arc::from), snapshot: None }
     }
 
+    /// A file of an input that is a store by itself, as a zip is.
+    #[cfg(feature = "zarr")]
+    pub fn in_store(store: Arc<dyn super::Store>, path: &Path) -> Self {
+        Self::new(Arc::new(super::backend::PlainStore(store)), path, None).snapshot(None)
+    }
+
     /// The same place as an input, from this moment on.
     pub fn snapshot(self, versions: Option<Versions>) -> Self {
         let snapshot = Snapshot::new(Arc::clone(&self.backend), versions);

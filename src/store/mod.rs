@@ -29,8 +29,6 @@ mod destination;
 mod disk;
 mod exchange;
 mod folder;
-#[cfg(feature = "arrow-60-core")]
-mod headers;
 mod listing;
 mod location;
 mod mark;

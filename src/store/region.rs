@@ -214,3 +214,28 @@ impl Seek for RegionReader<'_> {
         Ok(self.position)
     }
 }
+
+#[cfg(feature = "zarr")]
+impl Region<'static> {
+    pub fn into_blob(self) -> Arc<dyn Blob> {
+        Arc::new(RegionBlob(self))
+    }
+}
+
+#[cfg(feature = "zarr")]
+struct RegionBlob(Region<'static>);
+
+#[cfg(feature = "zarr")]
+impl Blob for RegionBlob {
+    fn len(&self) -> u64 {
+        self.0.len()
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        Ok(self.0.read_at(offset, into)?)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.0.is_remote()
+    }
+}

@@ -67,6 +67,12 @@ impl Entry {
         self.shared_metadata().map_or(&NONE, Arc::as_ref)
     }
 
+    /// What the format that the tensor came from has noted of it, if that is a `T`.
+    #[allow(dead_code, reason = "only some formats note anything")]
+    pub fn rest<T: 'static>(&self) -> Option<&T> {
+        self.labels.as_ref()?.rest.as_ref()?.get()
+    }
+
     /// About the bytes that the dimension names and labels take in a header.
     #[inline]
     pub fn label_bytes(&self) -> usize {

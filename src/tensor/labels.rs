@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::base::{Columns, PerAxis};
+use crate::base::{Columns, PerAxis, Rest};
 
 /// Metadata keys that start with this are ours.
 pub(crate) const RESERVED_PREFIX: &str = "tensorwire:";
@@ -37,6 +37,8 @@ pub(crate) struct Labels {
     pub is_files_metadata: bool,
     /// What the tensor was in the table that it came from. It is no part of the tensor's value.
     pub column: Option<WasColumn>,
+    /// How its format had stored it, which is no part of its value either.
+    pub rest: Option<Rest>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +66,8 @@ impl Labels {
         let any = !self.dim_names.is_empty()
             || self.name.is_some()
             || self.metadata.is_some()
-            || self.column.is_some();
+            || self.column.is_some()
+            || self.rest.is_some();
         any.then(|| Arc::new(self))
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod elements;
 mod entry;
 mod frame;
 mod labels;
+pub(crate) mod meaning;
 mod show;
 mod snapshot;
 

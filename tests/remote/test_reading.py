@@ -138,9 +138,7 @@ def test_an_object_that_changes_is_an_error(s3, relay, change):
         time.sleep(0.5 * (request.number > 1))
 
     relay.fault = meanwhile
-    assert "a.npy: tensor 0: it has changed" in refusal(
-        "convert", s3 / "a.npy", "-o", "b.npy"
-    )
+    assert "a.npy: tensor 0: it has changed" in refusal("convert", s3 / "a.npy", "-o", "b.npy")
     assert not Path("b.npy").exists()
 
 

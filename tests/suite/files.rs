@@ -183,7 +183,7 @@ fn a_files_metadata_stays_the_files() {
         writer
             .convert(OpenOptions::new().open_bytes(&checkpoint).unwrap(), &Changes::new())
             .unwrap();
-        assert_eq!(writer.finish().unwrap(), []);
+        assert!(writer.finish().unwrap().iter().all(|own| own.kind() == WarningKind::OneRow));
         let mut file = OpenOptions::new().format(format).open_bytes(&bytes).unwrap();
         let counts = (file.metadata().len(), file.load().unwrap()[2].metadata().len());
         assert_eq!(counts, if is_the_files { (2, 0) } else { (0, 2) }, "{format}");

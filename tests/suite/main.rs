@@ -24,6 +24,7 @@ mod kserve;
 mod labels;
 mod layers;
 mod manual;
+mod meaning;
 mod model_files;
 mod model_formats;
 mod models;

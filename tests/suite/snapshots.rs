@@ -25,7 +25,8 @@ fn tensors_have_a_short_snapshot_that_is_the_same_for_any_layout() {
         .unwrap()
         .with_metadata("unit", "m")
         .unwrap();
-    let relaid = Tensor::concat(std::slice::from_ref(&large), 2).unwrap();
+    let turned = large.transpose(&[2, 1, 0]).unwrap().contiguous().unwrap();
+    let relaid = turned.transpose(&[2, 1, 0]).unwrap();
     assert!(relaid.memory_order() != large.memory_order() && relaid.snapshot() == large.snapshot());
     let all = [
         large,

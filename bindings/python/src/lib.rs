@@ -25,7 +25,7 @@ mod _native {
     #[pymodule_export]
     use super::job::{Job, plan};
     #[pymodule_export]
-    use super::options::described_options;
+    use super::options::{attribute_text, described_options};
     #[pymodule_export]
     use super::reader::{Reader, load_all};
     #[pymodule_export]

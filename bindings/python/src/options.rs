@@ -108,14 +108,19 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Bound<'_, PyAny>) -> 
         Kind::Flag if !value.is_truthy()? => settings.set(name, "false"),
         _ if value.is_instance_of::<PyString>() => settings.set(name, &text(setting, value)?),
         Kind::Flag => settings.set(name, "true"),
-        Kind::Repeated if name == "header" && value.hasattr("items")? => pairs(value)?
+        Kind::Repeated if name == "header" && value.hasattr("items")? => pairs(setting, value)?
             .iter()
             .try_for_each(|(key, value)| settings.set(name, &format!("{key}: {value}"))),
+        _ if ["axis", "slice"].contains(&name) && value.hasattr("items")? => {
+            let entries =
+                pairs(setting, value)?.into_iter().map(|(key, value)| format!("{key}={value}"));
+            settings.set_list(name, &Vec::from_iter(entries.map(NameOrNumber::Name)))
+        }
         Kind::List if is_set => return Err(wrong_type(setting, "a set, which has no order")),
         Kind::Repeated | Kind::List => settings.set_list(name, &items(setting, value)?),
-        Kind::Pairs | Kind::TwoValues => {
-            pairs(value)?.iter().try_for_each(|(key, value)| settings.set_pair(name, key, value))
-        }
+        Kind::Pairs | Kind::TwoValues => pairs(setting, value)?
+            .iter()
+            .try_for_each(|(key, value)| settings.set_pair(name, key, value)),
         _ => settings.set(name, &text(setting, value)?),
     }
     .or_raise()
@@ -126,9 +131,20 @@ fn wrong_type(setting: &Setting, what: &str) -> PyErr {
 }
 
 /// A mapping, or a sequence of pairs.
-fn pairs(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
+fn pairs(setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
     let pairs = if value.hasattr("items")? { value.call_method0("items")? } else { value.clone() };
-    pairs.try_iter()?.map(|pair| pair?.extract()).collect()
+    let pair = |pair: PyResult<Bound<'_, PyAny>>| {
+        let (key, value): (String, Bound<'_, PyAny>) = pair?.extract()?;
+        let value = match setting.name {
+            "fuse" | "split" if !value.is_instance_of::<PyString>() => {
+                value.extract::<Vec<String>>()?.join(",")
+            }
+            "axis" | "slice" => text(setting, &value)?,
+            _ => value.extract()?,
+        };
+        Ok((key, value))
+    };
+    pairs.try_iter()?.map(pair).collect()
 }
 
 /// One item, or several. `None` is the empty name.
@@ -170,4 +186,10 @@ pub fn open_options(settings: &Settings, keywords: Option<&Keywords<'_>>) -> PyR
 
 pub fn reading(keywords: Option<&Keywords<'_>>) -> PyResult<OpenOptions> {
     open_options(&settings(keywords, &READING)?, keywords)
+}
+
+/// The metadata that stands for an attribute, which is given as JSON.
+#[pyfunction]
+pub fn attribute_text(json: &str) -> PyResult<String> {
+    tensorwire::internal::attribute_text(json).or_raise()
 }

@@ -66,4 +66,7 @@ const DTYPES: &[(DType, i8)] = &[
     (DType::U64, 29),
 ];
 
+/// The order in which a weight's axes were stored. The runtime refuses a weight in another order than its program's.
+struct DimOrder(Vec<usize>);
+
 verbs!();

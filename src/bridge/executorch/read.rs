@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use super::{DTYPES, HEADER_LEN, HEADER_MAGIC, IDENTIFIER, fb};
-use crate::base::{Layout, Quoted, Result, WarningKind, error, push, stated_shape};
+use super::{DTYPES, DimOrder, HEADER_LEN, HEADER_MAGIC, IDENTIFIER, fb};
+use crate::base::{Layout, Quoted, Rest, Result, WarningKind, error, push, stated_shape};
 use crate::bridge::flatbuffers::table::{TableReader, Vector, unknown_field};
 use crate::codec::{Container, Input, Listing, Member, Reading, Untaken, no_member};
 use crate::dtype::DType;
@@ -91,6 +91,10 @@ fn entry(reader: &mut TableReader<'_>, named: u64) -> Result<Entry> {
     let places = places.ok_or_else(|| error!(Malformed, "{order:?} is no order of its axes"))?;
     let stored = order.iter().filter_map(|axis| entry.shape().get(*axis as usize).copied());
     entry.layout = Layout::row_major(stored.collect(), entry.layout.width())?.permuted(&places)?;
+    if !order.is_sorted() {
+        let order = DimOrder(order.iter().map(|axis| *axis as usize).collect());
+        entry.relabel(|labels| labels.rest = Some(Rest::new(order)));
+    }
     Ok(entry)
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use byteorder::{ByteOrder, LittleEndian};
 use flatbuffers::FlatBufferBuilder;
 
-use super::{DTYPES, HEADER_LEN, HEADER_MAGIC, IDENTIFIER, fb};
+use super::{DTYPES, DimOrder, HEADER_LEN, HEADER_MAGIC, IDENTIFIER, fb};
 use crate::base::{EncodeOptions, Result, error};
 use crate::codec::{Output, names};
 use crate::lazy::LazyTensor;
@@ -28,13 +28,19 @@ pub(super) fn write<'a>(
     out.write_all(&head)?;
     for (index, tensor) in tensors.iter().enumerate() {
         out.write_all(&vec![0; (out.len() - start).wrapping_neg() % ALIGNMENT])?;
-        if let Body::Fixed(elements) =
-            tensor.body(false, options).map_err(|error| tensor.locate_as(index, error))?
-        {
+        let body = tensor.transpose(&dim_order(tensor)).and_then(|own| own.body(false, options));
+        if let Body::Fixed(elements) = body.map_err(|error| tensor.locate_as(index, error))? {
             out.put(elements)?;
         }
     }
     Ok(())
+}
+
+fn dim_order(tensor: &LazyTensor<'_>) -> Vec<usize> {
+    match tensor.entry().rest() {
+        Some(DimOrder(order)) if order.len() == tensor.rank() => order.clone(),
+        _ => (0..tensor.rank()).collect(),
+    }
 }
 
 fn head(tensors: &[LazyTensor<'_>], options: &EncodeOptions) -> Result<Vec<u8>> {
@@ -62,7 +68,10 @@ fn head(tensors: &[LazyTensor<'_>], options: &EncodeOptions) -> Result<Vec<u8>> 
         let layout = fb::LayoutArgs {
             scalar_type: tensor.dtype().code_in(DTYPES).unwrap_or_default(),
             sizes: Some(builder.create_vector(&sizes)),
-            dim_order: Some(builder.create_vector_from_iter(0..tensor.rank() as u8)),
+            dim_order: Some(
+                builder
+                    .create_vector_from_iter(dim_order(tensor).into_iter().map(|axis| axis as u8)),
+            ),
         };
         let (layout, key) =
             (Some(fb::Layout::create(&mut builder, &layout)), Some(builder.create_string(name)));

@@ -3,7 +3,7 @@
 use super::{NAME_COMMENT, SUFFIX, safe_name};
 use crate::base::{Remedy, Result, WarningKind, error, to_usize};
 use crate::bridge::npy;
-use crate::bridge::zip::{Deflated, Listed, Zip, ZipMember, refuse_other_kinds};
+use crate::bridge::zip::{Deflated, Listed, Zip, ZipMember, is_zarr_document, refuse_other_kinds};
 use crate::codec::{Container, Input, Listing, Member, Reading, Untaken, names, no_member};
 use crate::lazy::LazyTensor;
 use crate::store::{Checksummed, Region};
@@ -43,8 +43,12 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
 /// A zip without an array is npz only if it has nothing else.
 fn check_is_empty(files: &[Listed]) -> Result<()> {
     refuse_other_kinds(files)?;
-    if files.iter().any(|file| file.name.ends_with("/data.pkl")) {
-        let error = error!(Unsupported, "this is not npz, and looks like pytorch");
+    let format_of = |file: &Listed| match &file.name {
+        name if name.ends_with("/data.pkl") => Some("pytorch"),
+        name => is_zarr_document(name).then_some("zarr"),
+    };
+    if let Some(format) = files.iter().find_map(format_of) {
+        let error = error!(Unsupported, "this is not npz, and looks like {format}");
         return Err(error.with_remedy(Remedy::ChooseFormat));
     } else if !files.is_empty() {
         return Err(error!(Unsupported, "the zip has no {SUFFIX} file"));

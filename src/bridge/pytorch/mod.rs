@@ -39,7 +39,7 @@ pub(crate) static SPEC: Spec = Spec {
         tensors: Count::Together,
         ..Holds::ELEMENTS
     },
-    open: read::open,
+    open: |input, reading| super::scaled::open(read::open, input, reading),
     write: write::write,
     shards: Some(Shards {
         is_index: |name| NAMING.is_index(name),

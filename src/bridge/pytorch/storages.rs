@@ -7,7 +7,7 @@ use super::view::Storage;
 use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize};
 use crate::bridge::zip::{Deflated, Zip, ZipMember, refuse_other_kinds};
 use crate::codec::Input;
-use crate::store::{Checksummed, Region, Spool};
+use crate::store::{Checksummed, Region};
 
 /// What `torch.save` puts in a zip besides the storages.
 const USUAL_MEMBERS: &[&str] = &[
@@ -198,11 +198,6 @@ fn region_of(member: ZipMember<'_>, limits: Limits) -> Result<Region<'_>> {
             region.will_read(0..u64::MAX);
             Ok(region)
         }
-        Bytes::Deflated(member, [stored, len]) => {
-            limits.check_inflation(stored, len)?;
-            let mut spool = Spool::default();
-            spool.read_from(&mut member.inflating(), len)?;
-            spool.finish()
-        }
+        Bytes::Deflated(member, _) => member.spooled(limits),
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn write<'a>(
     out: &mut Output<'_, 'a>,
 ) -> Result<()> {
     let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
-    let metadata = file_metadata(&tensors, options, &mut out.warnings);
+    let metadata = file_metadata(&tensors, options, &mut out.warnings)?;
     let names = names::distinct(&tensors, &[METADATA]);
     let counts = split(&tensors, options.max_shard_size.unwrap_or(u64::MAX));
     let transaction = match out.transaction.take() {

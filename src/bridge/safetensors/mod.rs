@@ -43,7 +43,7 @@ pub(crate) static SPEC: Spec = Spec {
         tensors: Count::Together,
         ..Holds::TENSORS
     },
-    open: read::open,
+    open: |input, reading| super::scaled::open(read::open, input, reading),
     write: checkpoint::write,
     shards: Some(Shards {
         is_index: |name| NAMING.is_index(name),

@@ -103,7 +103,7 @@ pub(super) fn file_metadata(
     tensors: &[LazyTensor<'_>],
     options: &EncodeOptions,
     warnings: &mut Warnings,
-) -> Metadata {
+) -> Result<Metadata> {
     // Many tensors may share one large map.
     let mut seen = HashSet::new();
     let maps = tensors.iter().map(LazyTensor::metadata);
@@ -111,8 +111,14 @@ pub(super) fn file_metadata(
     let mut common = maps.first().copied().cloned().unwrap_or_default();
     maps.iter().for_each(|map| common.retain(|key, value| map.get(key) == Some(value)));
     common.extend(options.metadata.clone());
+    for (index, tensor) in tensors.iter().enumerate() {
+        let is_kept = |key: &str| common.get(key) == tensor.metadata().get(key);
+        let checked =
+            tensor.entry().meaning().refuse_loss("safetensors with other tensors", is_kept);
+        checked.map_err(|error| tensor.locate_as(index, error))?;
+    }
     let left_out =
         maps.into_iter().flatten().filter(|(key, value)| common.get(*key) != Some(value));
     warnings.add_about(WarningKind::MetadataLeftOut, left_out.map(|(key, _)| key));
-    common
+    Ok(common)
 }

@@ -30,6 +30,9 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     let weights = weights(&file, reading.options.limits, &mut reading.warnings)?;
     let mut listed = Vec::new();
     for (index, Weight { name, quantization, .. }) in weights.iter().enumerate() {
+        // Only a name ties a weight to its scale.
+        let needs_name = name.is_empty() && quantization.is_some();
+        let name = if needs_name { format!("tensor_{index}") } else { name.clone() };
         listed.push((index, Role::Elements, name.clone()));
         if let Some(quantization) = quantization.as_ref().filter(|_| !reading.options.dequantize) {
             listed.push((index, Role::Scale, format!("{name}.scale")));

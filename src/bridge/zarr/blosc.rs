@@ -89,7 +89,7 @@ fn inflate_parts(mut parts: &[u8], count: usize, inflate: Inflate, block: &mut [
 }
 
 /// The first bytes of all the elements come first, then the second ones, and so on.
-fn unshuffle_bytes(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<()> {
+pub(super) fn unshuffle_bytes(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<()> {
     let layout =
         Layout::row_major([width, shuffled.len() / width][..].into(), 1)?.permuted(&[1, 0])?;
     Strided::new(shuffled, &layout).gather(elements);

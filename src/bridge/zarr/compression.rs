@@ -21,7 +21,7 @@ pub(super) enum Compressor {
 
 impl Compressor {
     pub fn named(name: &str) -> Option<Self> {
-        Some(match name.strip_prefix("numcodecs.").unwrap_or(name) {
+        Some(match name {
             "gzip" => Self::Gzip,
             "zlib" => Self::Zlib,
             "zstd" => Self::Zstd,
@@ -91,12 +91,4 @@ pub(super) fn lz4(stored: &[u8], plain: &mut [u8]) -> Result<()> {
 
 pub(super) fn snappy(stored: &[u8], plain: &mut [u8]) -> Result<()> {
     check_len(snap::raw::Decoder::new().decompress(stored, plain).map_err(damaged)?, plain.len())
-}
-
-/// The bytes before the CRC-32C at their end, if they have it.
-pub(super) fn checked(bytes: &[u8]) -> Result<&[u8]> {
-    match bytes.split_last_chunk() {
-        Some((rest, crc)) if crc32c::crc32c(rest) == u32::from_le_bytes(*crc) => Ok(rest),
-        _ => Err(damaged("its bytes fail their checksum")),
-    }
 }

@@ -4,10 +4,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::base::{Quoted, Result, error};
+use crate::base::{Quoted, Result, ZarrVersion, error};
 use crate::dtype::DType;
-use crate::kernels::number::CastMode;
+use crate::kernels::number::{CastMode, Number, Real};
 use crate::tensor::Tensor;
+use crate::tensor::meaning::spell;
 
 /// The names of version 3. An element of less than a byte has one to itself.
 pub(super) const NAMES: &[(DType, &str)] = &[
@@ -168,15 +169,28 @@ fn number(dtype: DType, value: &Value) -> Option<Vec<u8>> {
     scalar.and_then(|scalar| scalar.lazy().cast_with(dtype, mode)?.element_bytes()?.to_vec()).ok()
 }
 
-/// The fill value whose bytes are all 0.
-pub(super) fn zero_fill(dtype: DType) -> Value {
-    match dtype {
-        DType::Bool => json!(false),
-        DType::String | DType::Binary => json!(""),
-        DType::Complex64 | DType::Complex128 => json!([0.0, 0.0]),
-        // It has no zero.
-        DType::F8E8M0 => json!("0x00"),
-        _ if dtype.is_float() => json!(0.0),
-        _ => json!(0),
+/// The reverse of [`fill_bytes`].
+pub(super) fn fill_json(dtype: DType, element: &[u8], version: ZarrVersion) -> Value {
+    let Some(real) = Real::of(dtype) else {
+        let part = if dtype == DType::Complex64 { DType::F32 } else { DType::F64 };
+        return match dtype {
+            DType::String => String::from_utf8_lossy(element).into(),
+            DType::Binary => BASE64_STANDARD.encode(element).into(),
+            _ => {
+                element.chunks(element.len() / 2).map(|own| fill_json(part, own, version)).collect()
+            }
+        };
+    };
+    let plain = match real.read(element) {
+        value if dtype == DType::Bool => json!(value.as_f64() != 0.0),
+        Number::Float(value) if !value.is_finite() => spell(Number::Float(value)).into(),
+        value => spell(value).parse().unwrap_or_default(),
+    };
+    // Only version 3 can spell any bits.
+    let is_exact = dtype != DType::F8E8M0 && number(dtype, &plain).as_deref() == Some(element);
+    if is_exact || version == ZarrVersion::V2 {
+        return plain;
     }
+    format!("0x{}", String::from_iter(element.iter().rev().map(|byte| format!("{byte:02x}"))))
+        .into()
 }

@@ -1,7 +1,7 @@
 //! Zarr: a folder of arrays in compressed chunks, with dimension names and attributes.
 //!
-//! It is opened and saved by its path, on the disk or in any store; the verbs for bytes only refuse. Versions
-//! 2 and 3 are read, and 3 is written. A tensor's name is its path in the group. A slice or a transposition
+//! It is opened and saved by its path, on the disk or in any store. Bytes can only be a store in a zip, to read.
+//! Versions 2 and 3 are read and written. A tensor's name is its path in the group. A slice or a transposition
 //! reads only the chunks that it touches, and the limits apply to what is taken.
 //!
 //! ```
@@ -16,18 +16,21 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-mod attributes;
+pub(crate) mod attributes;
 mod blosc;
+mod checksums;
 mod compression;
 mod elements;
+mod filters;
 mod grid;
 mod json;
 mod names;
 mod read;
+mod rest;
 mod write;
 
 use self::names::{ARRAY_2, DOCUMENTS, GROUP_2, MARKERS, NODE};
-use crate::base::{Compression, Error, error};
+use crate::base::{Compression, Error, WarningKind, error};
 use crate::codec::{Count, Holds, Spec, verbs};
 use crate::dtype::DType;
 use crate::store::FolderRules;
@@ -47,6 +50,9 @@ pub(crate) static SPEC: Spec = Spec {
         tensors: Count::Together,
         ..Holds::TENSORS
     },
+    shares_axes: true,
+    rest_warning: Some(WarningKind::InputMetadataLeftOut),
+    looks_like: super::zip::is_of_zarr,
     open: read::open,
     write: write::write,
     compressions: &[Compression::Zstd, Compression::Deflate],

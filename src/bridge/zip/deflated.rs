@@ -27,6 +27,15 @@ impl<'a> Deflated<'a> {
         Self { stored, len, crc, start: 0, is_verified: Arc::new(crc.is_none().into()) }
     }
 
+    /// All that it inflates to.
+    #[cfg(any(feature = "pytorch", feature = "zarr"))]
+    pub fn spooled(&self, limits: crate::base::Limits) -> Result<Region<'static>> {
+        limits.check_inflation(crate::base::to_usize(self.stored.len()), self.len)?;
+        let mut spool = crate::store::Spool::default();
+        spool.read_from(&mut self.inflating(), self.len)?;
+        spool.finish()
+    }
+
     pub fn inflating(&self) -> Inflating<'a> {
         let stored = BufReader::with_capacity(64 << 10, self.stored.reader());
         Inflating {

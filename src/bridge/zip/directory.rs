@@ -15,18 +15,27 @@ const ZIP64_END: &[u8] = b"PK\x06\x06";
 const ZIP64_LOCATOR: &[u8] = b"PK\x06\x07";
 const END: &[u8] = b"PK\x05\x06";
 
-/// Walks the records from the directory's `start`. They must list `members` names, once each, and end
-/// where the file does.
-pub(super) fn check(zip: &Region<'_>, start: u64, members: usize, limits: Limits) -> Result<()> {
+/// Walks the records from the directory's `start`. They must list `members` names, once each unless they `may_repeat`,
+/// and end where the file does. If they may, it gives where each record's member starts.
+pub(super) fn check(
+    zip: &Region<'_>,
+    start: u64,
+    members: usize,
+    may_repeat: bool,
+    limits: Limits,
+) -> Result<Vec<u64>> {
     let mut input = Input::whole(zip.clone(), limits)?;
     input.skip(start)?;
-    let mut names = HashSet::new();
+    let (mut names, mut starts) = (HashSet::new(), Vec::new());
     while input.peek(4)?.starts_with(ENTRY) {
         let name_len = to_usize(number(&mut input, 28, 2)?);
         let others_len = number(&mut input, 30, 2)? + number(&mut input, 32, 2)?;
+        // All ones stand for a larger number, which is stated elsewhere.
+        starts
+            .extend(Some(number(&mut input, 42, 4)?).filter(|at| may_repeat && *at < 0xffff_ffff));
         input.skip(ENTRY_LEN)?;
         let name = input.peek_exact(name_len)?;
-        if !names.insert(name.to_vec()) {
+        if !names.insert(name.to_vec()) && !may_repeat {
             let name = String::from_utf8_lossy(name);
             return Err(error!(Malformed, "the zip has two members called {}", Quoted(&name)));
         }
@@ -46,7 +55,7 @@ pub(super) fn check(zip: &Region<'_>, start: u64, members: usize, limits: Limits
     let comment_len = number(&mut input, 20, 2)?;
     input.skip(22 + comment_len)?;
     if input.is_at_end()? {
-        Ok(())
+        Ok(starts)
     } else {
         Err(stray_bytes(zip, input.position(), "follow the zip"))
     }

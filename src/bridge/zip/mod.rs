@@ -1,4 +1,4 @@
-//! The zip around npz and PyTorch files. The `zip` crate reads its directory.
+//! The zip around npz, PyTorch files and Zarr stores. The `zip` crate reads its directory.
 
 mod deflated;
 mod directory;
@@ -46,10 +46,21 @@ pub(super) struct ZipMember<'a> {
 impl<'a> Zip<'a> {
     /// The zip must be all of the region.
     pub fn open(region: Region<'a>, limits: &Limits) -> Result<Self> {
+        Self::open_with(region, limits, false)
+    }
+
+    /// As [`open`](Self::open), for a zip whose writer replaces a member by adding another of its name.
+    #[cfg(feature = "zarr")]
+    pub fn open_appended(region: Region<'a>, limits: &Limits) -> Result<Self> {
+        Self::open_with(region, limits, true)
+    }
+
+    fn open_with(region: Region<'a>, limits: &Limits, may_repeat: bool) -> Result<Self> {
         let archive = ZipArchive::new(BufReader::new(region.reader())).map_err(damaged)?;
         let (directory, directory_start) = (archive.metadata(), archive.central_directory_start());
-        directory::check(&region, directory_start, directory.len(), *limits)?;
-        let mut starts = vec![directory_start];
+        let mut starts =
+            directory::check(&region, directory_start, directory.len(), may_repeat, *limits)?;
+        starts.push(directory_start);
         for index in 0..directory.len() {
             starts.push(directory.entry(index).map_err(damaged)?.header_start());
         }
@@ -92,16 +103,40 @@ impl<'a> Zip<'a> {
     }
 }
 
+impl<'a> ZipMember<'a> {
+    /// The bytes, for reading at any offset. A deflated member is spooled.
+    #[cfg(feature = "zarr")]
+    pub fn into_region(self, limits: Limits) -> Result<Region<'a>> {
+        let Some(len) = self.inflated_len else {
+            return crate::store::Checksummed::wrap(self.stored, self.crc);
+        };
+        Deflated::new(self.stored, len, Some(self.crc)).spooled(limits)
+    }
+}
+
+/// The name of a zip's first member.
+fn first_name(start: &[u8]) -> Option<&[u8]> {
+    let len = start.get(26..28).filter(|_| start.starts_with(stored::SIGNATURE))?;
+    start.get(30..30 + usize::from(u16::from_le_bytes(len.try_into().ok()?)))
+}
+
 /// Whether a zip starts with one of the members that PyTorch puts first.
 pub(super) fn is_of_pytorch(start: &[u8]) -> bool {
-    let Some(&[low, high]) = start.get(26..28).filter(|_| start.starts_with(stored::SIGNATURE))
-    else {
-        return false;
-    };
-    let name = start.get(30..30 + usize::from(u16::from_le_bytes([low, high])));
-    name.is_some_and(|name| {
+    first_name(start).is_some_and(|name| {
         [&b"/data.pkl"[..], b"/version", b"/data/0"].iter().any(|end| name.ends_with(end))
     })
+}
+
+/// Whether a zip starts with a document of Zarr, or with a folder that is named as a store.
+pub(super) fn is_of_zarr(start: &[u8]) -> bool {
+    let name = first_name(start).map(String::from_utf8_lossy).unwrap_or_default();
+    let is_store = name.contains(".zarr/") && !name.ends_with(".npy");
+    is_store || is_zarr_document(&name)
+}
+
+pub(super) fn is_zarr_document(name: &str) -> bool {
+    let own = name.rsplit('/').next().unwrap_or_default();
+    ["zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata"].contains(&own)
 }
 
 /// A region's own errors come through the crate's reader as they are.

@@ -1,9 +1,11 @@
 //! From inputs, through changes, to a writer.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{TensorFile, TensorFiles, TensorWriter};
 use crate::base::Result;
+use crate::codec::KeptRest;
 use crate::lazy::LazyTensor;
 use crate::ops::Changes;
 use crate::tensor::{Outgoing, metadata_of};
@@ -60,10 +62,12 @@ impl<'a> TensorWriter<'a> {
         // A checkpoint's tensors share their file's map, which the encoder knows by its address.
         let shared = tensors.peek().and_then(|first| first.entry().shared_metadata().cloned());
         let shared = shared.filter(|shared| **shared == *metadata);
-        self.encoder.inherit(shared.or_else(|| metadata_of(metadata.iter())).as_ref());
         let mut pass = changes.start(self.options.limits)?;
+        self.encoder.inherit(
+            pass.kept_metadata(shared.or_else(|| metadata_of(metadata.iter())).as_ref()).as_ref(),
+        );
         for tensor in tensors {
-            pass.take(tensor, &mut |tensor| self.write_lazy(tensor))?;
+            pass.take_from_any_input(tensor, &mut |tensor| self.write_lazy(tensor))?;
         }
         let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
         self.sink.warnings.extend(warnings.as_slice());
@@ -79,7 +83,8 @@ impl<'a> TensorWriter<'a> {
         let mut pass = changes.start(self.options.limits)?;
         for input in inputs {
             let mut input = input?;
-            self.encoder.inherit(input.metadata.as_ref());
+            pass.next_input(input.name());
+            self.encoder.inherit(pass.kept_metadata(input.metadata.as_ref()).as_ref());
             if let Some(location) = &input.location {
                 self.sources.add(location, input.unread);
             }
@@ -94,7 +99,19 @@ impl<'a> TensorWriter<'a> {
                     self.flush()?;
                 }
             }
-            self.sink.warnings.extend(input.warnings());
+            if !input.selected.has_members() {
+                pass.forget_input();
+            }
+            let mut warnings = pass.without_dropped_keys(input.warnings());
+            if let Some(rest) = input.rest.take().filter(|_| input.format() == self.format) {
+                let takes_all = input.selected.reading.options.takes_all();
+                let dropped_keys = Arc::clone(&pass.dropped_keys);
+                self.encoder.rests.push(KeptRest { rest, takes_all, dropped_keys });
+                if let Some(kind) = self.format.spec().rest_warning {
+                    warnings.remove_subjects(kind, |_| true);
+                }
+            }
+            self.sink.warnings.extend(warnings.as_slice());
         }
         let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
         self.sink.warnings.extend(warnings.as_slice());

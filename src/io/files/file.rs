@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::OpenOptions;
 use super::detect::FirstBytes;
-use crate::base::{Result, Warning, Warnings};
+use crate::base::{Rest, Result, Warning, Warnings};
 use crate::codec::{Container, Input, Reading, Selected, SharedHits, TablePart, Tables};
 use crate::io::Format;
-use crate::lazy::LazyTensor;
+use crate::lazy::{LazyTensor, Origin};
 use crate::store::{Budget, Location};
 use crate::tensor::{Metadata, Tensor};
 
@@ -28,13 +28,14 @@ use crate::tensor::{Metadata, Tensor};
 #[must_use]
 pub struct TensorFile<'a> {
     format: Format,
-    selected: Selected<'a>,
+    pub(super) selected: Selected<'a>,
     pub(super) metadata: Option<Arc<Metadata>>,
     /// The file's name without its extension.
     pub(super) stem: Option<String>,
     pub(super) location: Option<Location>,
     /// What the input has besides its tensors and its metadata, such as a model's graph.
     pub(super) unread: Option<&'static str>,
+    pub(super) rest: Option<Rest>,
     /// Whether tensors may be slow to come.
     pub(super) is_live: bool,
     parallel: bool,
@@ -50,7 +51,7 @@ impl<'a> TensorFile<'a> {
 
     /// What messages call the input: its path, or `standard input`. Bytes and readers have none.
     pub fn name(&self) -> Option<&str> {
-        self.selected.file.as_deref()
+        self.selected.origin.file.as_deref()
     }
 
     /// The file's own metadata, as safetensors, bundles, Arrow and Parquet have it.
@@ -89,8 +90,7 @@ impl<'a> TensorFile<'a> {
     ///
     /// Those of the iterator.
     pub fn next_batch(&mut self) -> Result<Option<Vec<LazyTensor<'a>>>> {
-        let (file, hits, is_remote) =
-            (self.selected.file.clone(), self.selected.hits.clone(), self.selected.is_remote);
+        let (origin, hits) = (self.selected.origin.clone(), self.selected.hits.clone());
         let Some((contents, reading)) =
             self.selected.untouched().filter(|(contents, _)| contents.has_batches())
         else {
@@ -108,7 +108,7 @@ impl<'a> TensorFile<'a> {
                     ..Reading::new(&reading.options)
                 },
             )?;
-            (batch.file, batch.hits, batch.is_remote) = (file.clone(), hits, is_remote);
+            (batch.origin, batch.hits) = (origin.clone(), hits);
             let tensors = batch
                 .by_ref()
                 .map(|tensor| Ok(tensor?.on_threads(self.parallel)))
@@ -119,7 +119,7 @@ impl<'a> TensorFile<'a> {
         if !matches!(batch, Ok(Some(_))) {
             self.selected.end();
         }
-        batch.map_err(|error| error.in_file(file.as_deref()))
+        batch.map_err(|error| error.in_file(origin.file.as_deref()))
     }
 
     pub(super) fn new(
@@ -149,8 +149,14 @@ impl<'a> TensorFile<'a> {
         is_live: bool,
         options: &OpenOptions,
     ) -> Result<Self> {
-        let (selected, metadata, parallel) =
+        let (mut selected, metadata, parallel) =
             (Selected::new(container.contents, reading)?, container.metadata, options.parallel);
+        selected.origin = Origin {
+            file_metadata: metadata.clone(),
+            lacks_metadata: !format.spec().holds.tensor_metadata,
+            shares_axes: format.spec().shares_axes,
+            ..Origin::default()
+        };
         Ok(Self {
             format,
             selected,
@@ -160,6 +166,7 @@ impl<'a> TensorFile<'a> {
             unread: container
                 .unread
                 .or((!format.is_writable()).then_some("all of the model but its tensors")),
+            rest: container.rest,
             is_live,
             parallel,
             first_bytes,
@@ -168,8 +175,8 @@ impl<'a> TensorFile<'a> {
     }
 
     pub(super) fn of_file(mut self, file: &Location, hits: Option<SharedHits>) -> Self {
-        (self.selected.file, self.selected.hits) = (Some(file.to_string().into()), hits);
-        self.selected.is_remote = file.is_remote();
+        (self.selected.origin.file, self.selected.hits) = (Some(file.to_string().into()), hits);
+        self.selected.origin.is_remote = file.is_remote();
         Self {
             location: Some(file.clone()),
             stem: Some(file.stem()).filter(|_| file.path() != "-".as_ref() as &std::path::Path),

@@ -78,6 +78,6 @@ fn is_unasked_loss(kind: WarningKind) -> bool {
         UnsupportedLeftOut | RowsDropped
         // These lose nothing.
         | FixedMediaTagsAssumed | MediaTagsAmbiguous | NonUtf8Strings | NameRepeated | RankOverNumpy | InputEmpty
-        | NameMadeSafe | StaleKeyIgnored | SubfolderLeftOut | FileLeftOut | HeaderLeftOut
+        | NameMadeSafe | StaleKeyIgnored | SubfolderLeftOut | FileLeftOut | HeaderLeftOut | OneRow
     )
 }

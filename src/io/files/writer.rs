@@ -201,8 +201,8 @@ impl<'a> TensorWriter<'a> {
 
     fn write_rest(mut self) -> Result<Vec<Warning>> {
         for joiner in std::mem::take(&mut self.appended) {
-            self.sink.warnings.extend(joiner.warnings.as_slice());
-            self.write_lazy(joiner.finish()?)?;
+            let joined = joiner.finish(&mut self.sink.warnings)?;
+            self.write_lazy(joined)?;
         }
         match self.batches {
             Some(batches) if !batches.tensors.is_empty() => {

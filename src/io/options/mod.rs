@@ -119,7 +119,7 @@ const CONFLICTS: &[[&str; 2]] =
 const NEEDS: &[(&str, &[&str])] = &[
     ("round", CASTS),
     ("saturate", CASTS),
-    ("axis", &["concat", "stack", "unstack"]),
+    ("axis", &["concat", "stack", "unstack", "fuse", "split"]),
     ("only", CHANGES),
     ("except", CHANGES),
 ];
@@ -285,8 +285,10 @@ impl Settings {
 
     /// The options for comparing.
     pub fn diff_options(&self) -> DiffOptions {
-        let options =
-            DiffOptions::new().ignore_dim_names(self.has("ignore-dim-names")).all(self.has("all"));
+        let options = DiffOptions::new()
+            .ignore_dim_names(self.has("ignore-dim-names"))
+            .compare_metadata(self.has("compare-metadata"))
+            .all(self.has("all"));
         let (absolute, relative) = self.tolerance;
         if self.has("atol") || self.has("rtol") {
             options.tolerance(absolute, relative)

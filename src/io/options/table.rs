@@ -1,7 +1,7 @@
 //! The options: each one's name, value, help and effect.
 
 use super::lists::List;
-use super::values::{flag, number, size, tolerance};
+use super::values::{flag, number, size, sized_names, tolerance};
 use super::{Effect, Group, Kind, Setting, Settings, put};
 use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Result, Rows};
 use crate::dtype::DType;
@@ -42,7 +42,7 @@ pub static OPTIONS: &[Setting] = {
             |s, v| put(&mut s.decode, |d| d.fill_null(v))),
         switch(Reading, "ignore-extensions", "Read a column of an unknown Arrow extension as its storage")
             .then(|s, v| set(&mut s.decode.ignore_extensions, flag(v)?)),
-        switch(Reading, "dequantize", "Read the quantized tensors of GGUF and TFLite as f32")
+        switch(Reading, "dequantize", "Apply the scales of quantized and packed tensors")
             .then(|s, v| set(&mut s.decode.dequantize, flag(v)?)),
         option(Reading, "input-dtype", "DTYPE",
             "What raw bytes hold, or an npy array of opaque ones, such as bf16 that was saved as V2",
@@ -91,7 +91,9 @@ pub static OPTIONS: &[Setting] = {
         pairs(Changing, "rename-regex", TwoValues, "PATTERN REPLACEMENT",
             "Replace each match in a name, with $1 for a group; repeatable, and the first that fits counts",
             |s, pattern, new| s.changes.clone().rename_regex(pattern, new).map(|c| s.changes = c)),
-        list(Changing, "slice", "0:100,...,::-1", "Take a part, by numpy's basic indexing",
+        repeated(Changing, "drop-metadata", "GLOB", "Leave out these keys of the metadata, without a warning; repeatable",
+            |s, v| add(&mut s.changes.drop_metadata, v)),
+        list(Changing, "slice", "0:100,...,::-1", "Take a part, by numpy's basic indexing, or by axes' names as in time=2:7",
             |s, v| v.slice().and_then(|slice| s.change(|c| c.slice(slice)))),
         list(Changing, "transpose", "2,0,1", "Put the axes in this order, by number or by name",
             |s, v| v.axes().and_then(|axes| s.change(|c| c.transpose(axes)))),
@@ -106,11 +108,21 @@ pub static OPTIONS: &[Setting] = {
             |s, v| v.parse().and_then(|dtype| s.change(|c| c.cast_floats(dtype)))),
         switch(Changing, "round", "Let a cast round to nearest, ties to even"),
         switch(Changing, "saturate", "Round, and take the nearest finite value for one past the range"),
+        pairs(Changing, "split", Pairs, "OLD=NEW[:SIZE],...",
+            "Split the tensors that have OLD as a part of their names, as in qkv=q,k,v; repeatable",
+            |s, old, parts| sized_names(parts).and_then(|parts| s.change(|c| c.split(old.trim(), parts)))),
         switch(Changing, "concat", "Join the tensors of each name, over all inputs, along their first axis"),
         switch(Changing, "stack", "Join them along a new first axis"),
+        pairs(Changing, "fuse", Pairs, "NEW=OLD,OLD,...",
+            "Join the tensors whose names differ only in these parts, in this order; repeatable",
+            |s, new, olds| s.change(|c| c.fuse(new.trim(), olds.split(',').map(str::trim)))),
         switch(Changing, "unstack", "Give one tensor for each position of the first axis"),
-        option(Changing, "axis", "N", "Join or unstack along this axis, and not the first",
-            |s, v| number(v).and_then(|axis| s.change(|c| c.axis(axis)))),
+        repeated(Changing, "axis", "[GLOB=]AXIS",
+            "The axis for those, by number or by name; repeatable, and the first that fits counts [default: 0]",
+            |s, v| v.texts().iter().try_for_each(|text| s.change(|c| match text.rsplit_once('=') {
+                Some((glob, axis)) => c.axis_for(glob.trim(), axis.trim()),
+                None => c.axis(text.trim()),
+            }))),
         list(Changing, "dim-names", "N,C,H,W",
             "Name the axes of the result; an empty name leaves its axis unnamed",
             |s, v| v.names().and_then(|names| s.change(|c| c.dim_names(names)))),
@@ -134,10 +146,12 @@ pub static OPTIONS: &[Setting] = {
             |s, v| flag(v).and_then(|has_them| put(&mut s.encode, |e| e.label_columns(has_them)))),
         option(Writing, "batch-bytes", "SIZE", "The most bytes of elements in a record batch or row group",
             |s, v| set(&mut s.encode.batch_bytes, Some(size(v)?))),
-        list(Writing, "chunks", "1,256,256", "The shape of Zarr's chunks; -1 is all of an axis [default: rows of 4MiB]",
+        list(Writing, "chunks", "1,256,256", "The shape of Zarr's chunks; -1 is all of an axis [default: as read, or rows of 4MiB]",
             |s, v| set(&mut s.encode.chunks, Some(v.sizes()?))).about_files(),
         list(Writing, "shards", "16,1024,1024", "Put Zarr's chunks into files of this shape",
             |s, v| set(&mut s.encode.shards, Some(v.sizes()?))).about_files(),
+        option(Writing, "zarr-version", "2|3", "The version of Zarr to write [default: 3]",
+            |s, v| set(&mut s.encode.zarr_version, v.parse()?)).about_files(),
         option(Writing, "max-shard-size", "SIZE", "Split safetensors into shards of this size, with an index",
             |s, v| set(&mut s.encode.max_shard_size, Some(size(v)?))).about_files(),
         option(Writing, "media-tags", "DIALECT",
@@ -146,6 +160,7 @@ pub static OPTIONS: &[Setting] = {
         switch(Writing, "sync", "Wait until the output is on the disk").about_files(),
 
         switch(Comparing, "ignore-dim-names", "Don't compare dimension names"),
+        switch(Comparing, "compare-metadata", "Compare all metadata, and not only what the numbers mean"),
         option(Comparing, "atol", "X",
             "Take numbers as equal if |a - b| <= X + Y * |b|; real dtypes may then differ",
             |s, v| set(&mut s.tolerance.0, tolerance(v)?)),

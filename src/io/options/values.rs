@@ -45,3 +45,12 @@ pub(super) fn tolerance(text: &str) -> Result<f64> {
     let value = text.trim().parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value));
     value.ok_or_else(|| wrong(text, "a finite number of 0 or more"))
 }
+
+/// Of `q:64,k:16,v`.
+pub(super) fn sized_names(text: &str) -> Result<Vec<(&str, Option<usize>)>> {
+    let sized = |entry| match str::rsplit_once(entry, ':') {
+        Some((name, size)) => number(size).map(|size| (name.trim(), Some(size))),
+        None => Ok((entry.trim(), None)),
+    };
+    text.split(',').map(sized).collect()
+}

@@ -110,6 +110,14 @@ def test_executorch_dim_orders_and_shared_segments():
     assert_same(ours["flat"], cube.transpose(order).ravel().view("i4"))
     assert_same(ours["scalar"], np.array(True))
 
+    from executorch.exir._serialize._cord import Cord
+
+    again = Path(convert("a.ptd", "b.ptd", "--skip-unsupported")).read_bytes()
+    payload = ptd_serializer().deserialize(Cord(again))
+    entry = payload.named_data["last"]
+    assert entry.tensor_layout.dim_order == order
+    assert payload.buffers[entry.buffer_index] == cube.transpose(order).tobytes()
+
 
 def test_executorch_reads_ours():
     from executorch.exir._serialize._cord import Cord

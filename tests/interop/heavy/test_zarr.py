@@ -5,6 +5,7 @@ import http.server
 import json
 import os
 import re
+import shutil
 import threading
 import uuid
 
@@ -19,6 +20,7 @@ import xarray as xr
 import zarr
 from conftest import NUMBERS, ROOT, assert_same, convert, noise, saved, tensorwire
 from zarr import codecs
+from zarr.codecs import numcodecs as wrapped
 from zarr.dtype import VariableLengthBytes
 
 # It compresses, with near and far matches, and has chunks that Blosc splits into blocks.
@@ -183,16 +185,18 @@ def test_xarray_sees_the_same_dataset_after_a_rechunking(version):
     weather().to_zarr("a.zarr", zarr_format=version, encoding=encoding)
     convert("a.zarr", "b.zarr", "--chunks", "-1,10,10")
     xr.testing.assert_identical(xr.open_zarr("b.zarr", consolidated=True), weather())
-    assert_reads("a.zarr", np.array([1, -99] * 4, "i2"), "--select", "packed")
+    assert_reads(
+        "a.zarr", np.array([1, -99] * 4, "i2"), "--select", "packed", "--drop-metadata", "*"
+    )
 
 
 def test_what_we_lack_is_refused_by_name():
     group = zarr.open_group("a.zarr", mode="w", zarr_format=2)
-    group.create_array("delta", data=CUBE, filters=[numcodecs.Delta("i8")])
+    group.create_array("packed", data=CUBE, filters=[numcodecs.FixedScaleOffset(0, 1, "i8")])
     group.create_array("dates", data=np.zeros(2, "M8[s]"))
     group.create_array("good", data=CUBE)
     said = tensorwire("inspect", "a.zarr", status=1)
-    assert 'codec "delta"' in said and "<M8[s]" in said
+    assert 'codec "fixedscaleoffset"' in said and "<M8[s]" in said
     assert_reads("a.zarr", CUBE, "--skip-unsupported")
 
 
@@ -225,6 +229,9 @@ def test_a_web_server_serves_a_consolidated_group(version):
         url = f"http://127.0.0.1:{server.server_port}"
         tensorwire("diff", f"{url}/a.zarr", "a.zarr")
         assert "consolidated" in tensorwire("inspect", f"{url}/b.zarr", status=1)
+        convert("a.zarr", "c.zarr", "--cast-floats", "bf16", "--round")
+        tensorwire("diff", f"{url}/c.zarr", "c.zarr")
+        assert zarr.open_group("c.zarr")["time"].shape == (8,)
         assert_reads(f"{url}/b.zarr/t", CUBE[:8].astype("f4"), "--from", "zarr")
         server.shutdown()
 
@@ -234,3 +241,56 @@ def test_a_transposing_codec_of_zarr_python():
     options = {"chunks": (7, 8, 9), "shards": (14, 16, 90), "filters": filters}
     zarr.create_array("a.zarr", data=CUBE, serializer=serializer, **options)
     assert_reads("a.zarr", CUBE)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Adler32", {}),
+        ("CRC32", {}),
+        ("CRC32", {"location": "end"}),
+        ("CRC32C", {"location": "start"}),
+        ("Fletcher32", {}),
+        ("JenkinsLookup3", {"initval": 5}),
+    ],
+)
+def test_numcodecs_filters_and_checksums(version, name, settings):
+    module = numcodecs if version == 2 else wrapped
+    for dtype, stored in ("<i4", "<i2"), ("<u1", "<u1"), ("<f8", "<f8"):
+        data, size = CUBE[:9, :11, :13].astype(dtype), np.dtype(stored).itemsize
+        steps = [module.Delta(dtype=dtype, astype=stored), module.Shuffle(elementsize=size)]
+        steps += [module.Zlib(), getattr(module, name)(**settings)]
+        first = 3 if version == 2 else 1
+        options = {"filters": steps[:first], "compressors": steps[first:], "overwrite": True}
+        zarr.create_array("a.zarr", data=data, chunks=(5, 7, 13), zarr_format=version, **options)
+        assert_reads("a.zarr", data)
+    with open("a.zarr/0.0.0" if version == 2 else "a.zarr/c/0/0/0", "r+b") as chunk:
+        chunk.seek(9)
+        chunk.write(b"oops")
+    assert "checksum" in tensorwire("convert", "a.zarr", "-o", "a.npy", status=1)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_a_store_in_a_zip(version):
+    with zarr.storage.ZipStore("own.zip", mode="w") as zipped:
+        weather().to_zarr(zipped, zarr_format=version)
+    weather().to_zarr("a.zarr", zarr_format=version)
+    shutil.make_archive("around", "zip", ".", "a.zarr")
+    shutil.make_archive("inside", "zip", "a.zarr")
+    for options in ["own.zip"], ["around.zip"], ["inside.zip", "--from", "zarr"]:
+        tensorwire("convert", *options, "-o", "b.zarr")
+        xr.testing.assert_identical(xr.open_zarr("b.zarr"), weather())
+
+
+def test_version_2_of_every_dtype_and_of_one_array():
+    arrays = {np.dtype(kind).name: noise(kind, 5, 3) for kind in [*NUMBERS, "?", "c8", "c16"]}
+    np.savez("a.npz", **arrays, scalar=noise("f4"), text=np.array(["größe", ""]))
+    ours = zarr.open_group(convert("a.npz", "a.zarr", "--zarr-version", "2", "--chunks", "2,2"))
+    assert ours.metadata.zarr_format == 2 and ours["text"][...].tolist() == ["größe", ""]
+    for name, array in arrays.items():
+        assert_same(ours[name][...], array)
+        assert_same(with_tensorstore(f"a.zarr/{name}", "zarr").read().result(), array)
+    tensorwire("diff", "a.npz", "a.zarr")
+    assert_same(zarr.open(convert(saved(CUBE), "b.zarr", "--zarr-version", "2"))[...], CUBE)

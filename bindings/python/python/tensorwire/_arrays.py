@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from ._errors import Error
 from ._lists import exact_array
 from ._native import Tensor, decode, from_arrow_stream
+from ._xarray import is_of_xarray, variable_tensor
 
 NUMPY_MAX_RANK = 64
 
@@ -23,6 +24,8 @@ class Media(NamedTuple):
 def to_tensor(source: Any, copy: bool | None) -> Tensor:
     if isinstance(source, Tensor):
         return source
+    if type(source) is not np.ndarray and is_of_xarray(source):
+        return variable_tensor(source, copy)
     if not isinstance(source, np.ndarray) and hasattr(source, "__dlpack__"):
         return from_dlpack(resolved(source), share=copy is False)
     if is_arrow_column(source):

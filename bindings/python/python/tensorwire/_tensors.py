@@ -9,6 +9,7 @@ from ._file import File
 from ._named import Tensors
 from ._native import Tensor
 from ._pandas import columns_of, has_own_index, is_frame
+from ._xarray import as_dataset, dataset_metadata, variables_of
 
 
 def listed(tensors: Any, copy: bool | None, rows_before: int = 0) -> list[Tensor]:
@@ -29,9 +30,13 @@ def to_join(tensors: Any) -> list[Tensor]:
 
 def with_metadata(tensors: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The options for writing, with the metadata of the file that the tensors have come from."""
-    if not isinstance(tensors, Tensors | File):
+    if isinstance(tensors, Tensors | File):
+        metadata = tensors.metadata
+    elif (dataset := as_dataset(tensors)) is not None:
+        metadata = dataset_metadata(dataset)
+    else:
         return options
-    return options | {"metadata": tensors.metadata | dict(options.get("metadata") or {})}
+    return options | {"metadata": metadata | dict(options.get("metadata") or {})}
 
 
 def each(tensors: Any, may_be_empty: bool = False) -> Iterator[tuple[Tensor, bool]]:
@@ -58,7 +63,9 @@ def items(
     """
     if isinstance(tensors, File) and tensors._is_used:
         raise Error("the file has been read from or closed, so tensors would be missing; reopen it")
-    if isinstance(tensors, Mapping):
+    if (dataset := as_dataset(tensors)) is not None:
+        yield from ((name, one, True) for name, one in variables_of(dataset))
+    elif isinstance(tensors, Mapping):
         is_lasting = type(tensors).__getitem__ is dict.__getitem__
         yield from ((name, one, is_lasting) for name, one in tensors.items())
     elif isinstance(tensors, list | tuple | Tensors | File):

@@ -42,7 +42,8 @@ fn flag(setting: &'static Setting) -> Arg {
     };
     let arg = arg.action(action).value_name(setting.value_name).value_parser(Checked(setting));
     arg.allow_hyphen_values(
-        matches!(setting.kind, Kind::List | Kind::Pairs) || setting.value_name == "VALUE",
+        matches!(setting.kind, Kind::List | Kind::Pairs)
+            || ["VALUE", "[GLOB=]AXIS"].contains(&setting.value_name),
     )
     .allow_negative_numbers(true)
 }

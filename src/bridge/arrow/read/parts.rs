@@ -252,9 +252,3 @@ impl Chunks for PartChunks {
         Ok((start + first, chunk))
     }
 }
-
-/// No part is opened twice, so `store/headers.rs` has no other caller. Remove the two together.
-#[expect(dead_code)]
-fn with_headers_kept(file: crate::store::Region<'static>) -> Result<crate::store::Region<'static>> {
-    file.with_headers_kept(|_| Ok(()))
-}

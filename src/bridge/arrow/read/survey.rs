@@ -10,13 +10,11 @@ use super::labels::is_the_containers;
 use crate::base::{Quoted, Result, WarningKind, Warnings, error};
 use crate::bridge::arrow::{UNSUPPORTED, types};
 use crate::codec::{Reading, keys};
+use crate::tensor::meaning::MEANING_KEYS;
 use crate::tensor::{Metadata, RESERVED_PREFIX};
 
 /// The keys that say what a column's axes are. A part may lack them, since some programs drop our keys.
 const AXIS_KEYS: [&str; 2] = [keys::DIM_NAMES, keys::FIRST_AXIS];
-/// The keys that say what a column's numbers mean.
-const MEANING_KEYS: [&str; 6] =
-    ["scale_factor", "add_offset", "_FillValue", "missing_value", "units", "calendar"];
 
 /// Where a part has a column.
 #[derive(Clone, Copy)]

@@ -267,6 +267,9 @@ impl<W: TableWriter> BatchWriter for FixedSchema<W> {
                     WarningKind::NameLeftOut,
                     tensor.name().filter(|own| *own != column.name),
                 );
+                crate::tensor::Outgoing::entry(tensor)
+                    .meaning()
+                    .refuse_loss("a fixed schema", |_| false)?;
                 out.warnings.add_about(WarningKind::MetadataLeftOut, tensor.metadata().keys());
             }
         }

@@ -6,7 +6,9 @@ use arrow_schema::Schema;
 use serde_json::{Value, json};
 
 use super::field::{MAX_LIST_DEPTH, SchemaBuilder, to_i32};
-use crate::base::{EncodeOptions, Layout, Limits, Quoted, Remedy, Result, Rows, Warnings, error};
+use crate::base::{
+    EncodeOptions, Layout, Limits, Quoted, Remedy, Result, Rows, WarningKind, Warnings, error,
+};
 use crate::bridge::arrow::{EXTENSION_PREFIX, METADATA_COLUMN, NAME_COLUMN};
 use crate::codec::{Column, Frames, RowShapes, keys, names};
 use crate::dtype::DType;
@@ -66,6 +68,7 @@ impl<'a> Plan<'a> {
             _ => Self::column_for_each(
                 names::without_duplicates(tensors, options, warnings)?,
                 options,
+                warnings,
             ),
         }
     }
@@ -79,7 +82,11 @@ impl<'a> Plan<'a> {
         Self::row_for_each(column, &labelled, &first, options)
     }
 
-    fn column_for_each(tensors: Vec<LazyTensor<'a>>, options: &EncodeOptions) -> Result<Self> {
+    fn column_for_each(
+        tensors: Vec<LazyTensor<'a>>,
+        options: &EncodeOptions,
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
         check_labels(&tensors, &options.limits)?;
         if options.rows.is_none() {
             check_still_a_table(&tensors)?;
@@ -88,6 +95,9 @@ impl<'a> Plan<'a> {
             (Some(Rows::FirstAxis), rows) | (None, rows @ Ok(_)) => (Rows::FirstAxis, rows?),
             _ => (Rows::One, tensors.len().min(1)),
         };
+        if options.rows.is_none() {
+            warnings.add_about(WarningKind::OneRow, unlike_rows(&tensors));
+        }
         let mut schema = SchemaBuilder::default();
         for (index, (tensor, name)) in tensors
             .iter()
@@ -284,6 +294,17 @@ fn first_axis_len(tensors: &[LazyTensor<'_>]) -> Result<usize> {
         checked.map_err(|error| tensor.locate_as(index, error.with_remedy(Remedy::ChangeRows)))?;
     }
     Ok(rows)
+}
+
+/// Says which two tensors differ in their first axes, if all have one.
+fn unlike_rows(tensors: &[LazyTensor<'_>]) -> Option<String> {
+    let rows = tensors.iter().map(|tensor| Some((tensor, *tensor.shape().first()?)));
+    let rows = rows.collect::<Option<Vec<_>>>()?;
+    let first = rows.first()?;
+    let [a, b] = [first, rows.iter().find(|(_, len)| *len != first.1)?].map(|(tensor, len)| {
+        format!("{} has {len} rows", Quoted(names::or_unnamed(tensor.name())))
+    });
+    Some(format!("{a}, and {b}"))
 }
 
 /// The field metadata that gives back the labels of `group`.

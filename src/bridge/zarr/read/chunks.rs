@@ -7,7 +7,8 @@ use super::files::Files;
 use super::size::{Allowance, LEAST_FILE_BYTES};
 use super::strings::{self, RECORD_LEN, Texts};
 use crate::base::{Layout, Limits, PerAxis, Quoted, Result, to_usize};
-use crate::bridge::zarr::compression::{check_len, checked};
+use crate::bridge::zarr::compression::{Compressor, check_len};
+use crate::bridge::zarr::filters::Rooms;
 use crate::bridge::zarr::grid::{Piece, Placed, Positions, pieces};
 use crate::bridge::zarr::{MAX_HEAP_CHUNK_BYTES, is_variable, workers};
 use crate::codec::Reading;
@@ -19,6 +20,8 @@ pub(super) struct Array {
     pub files: Files,
     pub allowance: Allowance,
     pub limits: Limits,
+    /// The most bytes that all its files really take.
+    pub most_bytes: usize,
     /// A decoded chunk, along the array's axes. Strings are records there.
     pub chunk: Layout,
     pub workers: usize,
@@ -26,16 +29,16 @@ pub(super) struct Array {
 
 /// What one thread keeps from chunk to chunk.
 pub(super) struct Buffers {
-    stored: Workspace,
-    plain: Workspace,
+    rooms: Rooms,
     spare: Workspace,
     gathered: Vec<u8>,
 }
 
 impl Default for Buffers {
     fn default() -> Self {
-        let [stored, plain, spare] = [(); 3].map(|()| Workspace::new(MAX_HEAP_CHUNK_BYTES));
-        Self { stored, plain, spare, gathered: Vec::new() }
+        let (rooms, spare) =
+            (Rooms::new(MAX_HEAP_CHUNK_BYTES), Workspace::new(MAX_HEAP_CHUNK_BYTES));
+        Self { rooms, spare, gathered: Vec::new() }
     }
 }
 
@@ -49,7 +52,12 @@ pub(super) struct Target<'t> {
 }
 
 impl Array {
-    pub fn new(description: Description, files: Files, reading: &Reading) -> Result<Self> {
+    pub fn new(
+        description: Description,
+        files: Files,
+        most_bytes: usize,
+        reading: &Reading,
+    ) -> Result<Self> {
         let (block, limits) = (&description.chunks, reading.options.limits);
         let lying = block.order.iter().filter_map(|axis| block.shape.get(*axis).copied()).collect();
         let places = Vec::from_iter(
@@ -65,6 +73,7 @@ impl Array {
             allowance: Allowance::new(reading.expansion.clone()),
             description,
             limits,
+            most_bytes,
             chunk,
         })
     }
@@ -93,8 +102,8 @@ impl Array {
             );
             let read = self.files.chunk(&self.description, &first).and_then(|stored| {
                 let Some(stored) = stored else { return place.fill(&fill, &mut locked(&out)) };
-                let Buffers { stored: room, plain, spare, gathered } = buffers;
-                let mut elements = self.decode(&stored, room, plain, spare)?;
+                let Buffers { rooms, spare, gathered } = buffers;
+                let mut elements = self.decode(&stored, rooms, spare)?;
                 if is_variable(self.description.element.dtype) {
                     let records = spare.room(self.chunk.byte_len())?;
                     strings::to_records(self.description.element, elements, target.texts, records)?;
@@ -139,33 +148,24 @@ impl Array {
     fn decode<'b>(
         &self,
         region: &Region<'_>,
-        stored: &'b mut Workspace,
-        plain: &'b mut Workspace,
+        rooms: &'b mut Rooms,
         spare: &mut Workspace,
     ) -> Result<&'b mut [u8]> {
-        let Description { element, compressor, checksums: [inner, outer], .. } = self.description;
-        let justified = self.limits.justified_by(to_usize(region.len()).max(LEAST_FILE_BYTES));
+        let (element, stored_len) = (self.description.element, to_usize(region.len()));
+        let justified =
+            self.limits.justified_by(stored_len.min(self.most_bytes).max(LEAST_FILE_BYTES));
         let check = |len| {
             self.limits.check_tensor(len).and_then(|()| self.limits.check_expansion(justified, len))
         };
         let need = element.width.map(|width| self.chunk.element_count().saturating_mul(width));
-        check(to_usize(region.len()).max(self.chunk.byte_len()).max(need.unwrap_or(0)))?;
-        let mut bytes = stored.room(to_usize(region.len()))?;
-        region.read_at(0, bytes)?;
-        bytes = without_checksums(bytes, outer)?;
-        if let Some(compressor) = compressor {
-            let len = match need {
-                Some(need) => need.saturating_add(4 * inner),
-                None => compressor
-                    .inflated_len(bytes, justified.saturating_add(self.limits.expansion_len()))?,
-            };
-            check(len)?;
-            let inflated = plain.room(len)?;
-            compressor.inflate(bytes, inflated, spare)?;
-            bytes = without_checksums(inflated, inner)?;
-        }
-        if let Some(need) = need {
-            check_len(bytes.len(), need)?;
+        check(stored_len.max(self.chunk.byte_len()).max(need.unwrap_or(0)))?;
+        region.read_at(0, rooms.stored.room(stored_len)?)?;
+        let measure = |compressor: Compressor, bytes: &[u8]| {
+            let most = justified.saturating_add(self.limits.expansion_len());
+            compressor.inflated_len(bytes, most).and_then(|len| check(len).map(|()| len))
+        };
+        let bytes = self.description.pipeline.undo(rooms, stored_len, need, measure, spare)?;
+        if need.is_some() {
             element.swap(bytes);
             normalise(element.dtype, bytes);
         } else {
@@ -177,11 +177,6 @@ impl Array {
         }
         Ok(bytes)
     }
-}
-
-fn without_checksums(bytes: &mut [u8], count: usize) -> Result<&mut [u8]> {
-    let len = (0..count).try_fold(&*bytes, |bytes, _| checked(bytes))?.len();
-    Ok(bytes.split_at_mut(len).0)
 }
 
 /// The index of a piece's first element, along the array's axes.

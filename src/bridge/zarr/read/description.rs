@@ -1,16 +1,16 @@
 //! What an array's document says of it, in either version.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use super::codecs;
 use super::hierarchy::Node;
 use crate::base::{Error, Limits, PerAxis, Quoted, Result, error, to_usize};
-use crate::bridge::zarr::attributes::raw;
-use crate::bridge::zarr::compression::Compressor;
+use crate::bridge::zarr::attributes::DIMENSIONS_2;
 use crate::bridge::zarr::elements::{Element, fill_bytes};
+use crate::bridge::zarr::filters::Pipeline;
 use crate::bridge::zarr::json::Object;
 use crate::dtype::DType;
+use crate::kernels::number::{Number, Real};
 
 const FIELDS: [&str; 11] = [
     "zarr_format",
@@ -40,9 +40,9 @@ pub(super) struct Description {
     /// Those that hold the chunks, the outermost first.
     pub shards: Vec<Shards>,
     pub chunks: Block,
-    pub compressor: Option<Compressor>,
-    /// How many checksums lie within the compression, and how many around it.
-    pub checksums: [usize; 2],
+    pub pipeline: Pipeline,
+    /// The fill value of version 2, where xarray takes it for what is missing.
+    pub mark: Option<Number>,
 }
 
 /// A chunk or a shard.
@@ -66,16 +66,16 @@ pub(super) struct Index {
     pub checksums: usize,
 }
 
-fn wrong(what: &str) -> Error {
+pub(super) fn wrong(what: &str) -> Error {
     error!(Malformed, "its {what} is wrong")
 }
 
-fn unsupported(what: &str, name: &str) -> Error {
+pub(super) fn unsupported(what: &str, name: &str) -> Error {
     error!(Unsupported, "the {what} {} is not supported", Quoted(name))
 }
 
 /// A field of an object. It is null if there is none.
-fn field<'v>(object: &'v Value, name: &str) -> &'v Value {
+pub(super) fn field<'v>(object: &'v Value, name: &str) -> &'v Value {
     object.get(name).unwrap_or(&Value::Null)
 }
 
@@ -84,7 +84,7 @@ fn setting<'v>(extension: &'v Value, name: &str) -> &'v Value {
 }
 
 /// An extension is its name, or an object that has that.
-fn name_of(extension: &Value) -> &str {
+pub(super) fn name_of(extension: &Value) -> &str {
     let name = [extension, field(extension, "name"), field(extension, "id")]
         .into_iter()
         .find_map(Value::as_str);
@@ -179,8 +179,8 @@ impl Description {
             has_key_prefix: false,
             separators: &['.'],
             shards: Vec::new(),
-            compressor: None,
-            checksums: [0; 2],
+            pipeline: Pipeline::default(),
+            mark: None,
         })
     }
 
@@ -199,6 +199,10 @@ impl Description {
             filters.split_off_first().ok_or_else(|| wrong("data type"))?;
         }
         let mut array = Self::new(document, element, field(document, "chunks"))?;
+        if let Some(delta) = filters.first().filter(|first| codecs::plain_name(first) == "delta") {
+            array.pipeline.delta = Some(codecs::delta(delta, element)?);
+            filters.split_off_first();
+        }
         let compressor =
             Some(field(document, "compressor")).filter(|compressor| !compressor.is_null());
         filters.iter().chain(compressor).try_for_each(|codec| array.add_codec_of_bytes(codec))?;
@@ -209,13 +213,13 @@ impl Description {
         }
         let undeclared: &[char] = if array.shape.len() > 1 { &['.', '/'] } else { &['.'] };
         array.separators = separators(field(document, "dimension_separator"), undeclared)?;
-        if let Some(names) = attributes.remove("_ARRAY_DIMENSIONS") {
+        if let Some(names) = attributes.remove(DIMENSIONS_2) {
             let names: Vec<Option<String>> =
                 serde_json::from_str(names.get()).map_err(|_| wrong("list of dimension names"))?;
             array.dim_names = Some(names.into_iter().map(Option::unwrap_or_default).collect());
-            if let Some(value) = missing_value(element.dtype, field(document, "fill_value")) {
-                attributes.insert("_FillValue".into(), raw(value)?);
-            }
+            let has_fill = !field(document, "fill_value").is_null() && element.dtype != DType::Bool;
+            array.mark =
+                Real::of(element.dtype).filter(|_| has_fill).map(|real| real.read(&array.fill));
         }
         Ok(array)
     }
@@ -245,22 +249,32 @@ impl Description {
     }
 
     /// Transpositions, then one codec that makes bytes of the elements, and then those of bytes.
-    fn add_codecs(&mut self, mut codecs: &[Value]) -> Result<()> {
+    fn add_codecs(&mut self, mut due: &[Value]) -> Result<()> {
         loop {
-            let codec = codecs.split_off_first().ok_or_else(|| wrong("list of codecs"))?;
-            match (name_of(codec), self.element.width) {
+            let codec = due.split_off_first().ok_or_else(|| wrong("list of codecs"))?;
+            let is_in_order = self.chunks.order.is_sorted();
+            match (codecs::plain_name(codec), self.element.width) {
+                ("delta", _) if is_in_order && self.pipeline.delta.is_none() => {
+                    self.pipeline.delta = Some(codecs::delta(codec, self.element)?);
+                }
+                ("transpose" | "sharding_indexed", _) if self.pipeline.delta.is_some() => {
+                    return Err(unsupported("codec after a delta", name_of(codec)));
+                }
                 ("transpose", _) => self.transpose(setting(codec, "order"))?,
                 ("sharding_indexed", _) => {
-                    return match codecs.first() {
+                    return match due.first() {
                         Some(outer) => Err(unsupported("codec for a whole shard", name_of(outer))),
                         None => self.add_shards(codec),
                     };
                 }
                 ("bytes", Some(_)) | ("vlen-utf8" | "vlen-bytes", None) => {
                     self.element.is_big_endian = is_big_endian(codec)?;
-                    return codecs.iter().try_for_each(|codec| self.add_codec_of_bytes(codec));
+                    if self.element.is_big_endian && self.pipeline.delta.is_some() {
+                        return Err(unsupported("byte order after a delta", "big"));
+                    }
+                    return due.iter().try_for_each(|codec| self.add_codec_of_bytes(codec));
                 }
-                (other, _) => return Err(unsupported("codec", other)),
+                _ => return Err(unsupported("codec", name_of(codec))),
             }
         }
     }
@@ -305,17 +319,7 @@ impl Description {
     }
 
     fn add_codec_of_bytes(&mut self, codec: &Value) -> Result<()> {
-        let ([inner, outer], name) = (&mut self.checksums, name_of(codec));
-        match Compressor::named(name) {
-            // Version 2 has a codec of this name too, whose checksum may come first.
-            None if name == "crc32c" && field(codec, "location") != "start" => *outer += 1,
-            None => return Err(unsupported("codec", name)),
-            Some(_) if self.compressor.is_some() => {
-                return Err(unsupported("second compressor", name));
-            }
-            compressor => (self.compressor, *inner) = (compressor, std::mem::take(outer)),
-        }
-        Ok(())
+        codecs::add(&mut self.pipeline, codec, self.element)
     }
 }
 
@@ -324,14 +328,5 @@ fn is_big_endian(codec: &Value) -> Result<bool> {
         None | Some("little") => Ok(false),
         Some("big") => Ok(true),
         Some(_) => Err(wrong("byte order")),
-    }
-}
-
-/// In version 2, xarray takes the fill value for what is missing. This is the attribute that says so in 3.
-fn missing_value(dtype: DType, fill: &Value) -> Option<Value> {
-    let number = fill.as_f64()?;
-    match dtype {
-        _ if dtype.is_float() => Some(BASE64_STANDARD.encode(number.to_le_bytes()).into()),
-        _ => dtype.is_integer().then(|| fill.clone()),
     }
 }

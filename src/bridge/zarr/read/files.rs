@@ -8,7 +8,8 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use super::description::{Description, Index, Shards};
 use crate::base::{Limits, PerAxis, Result, Storage};
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
-use crate::bridge::zarr::compression::{checked, damaged};
+use crate::bridge::zarr::checksums::Checksum;
+use crate::bridge::zarr::compression::damaged;
 use crate::bridge::zarr::names::below;
 use crate::store::{Location, Region, Witness, locked};
 
@@ -131,7 +132,9 @@ impl Files {
             .ok_or_else(|| damaged("it is shorter than its index"))?;
         self.limits.check_header(len)?;
         let stored = bytes.slice(if index.is_at_start { 0 } else { rest }, len)?.hold()?;
-        (0..index.checksums).try_fold(stored.bytes(), |bytes, _| checked(bytes))?;
+        (0..index.checksums).try_fold(stored.bytes(), |bytes, _| {
+            Checksum::CRC32C.verify(bytes).map(|covered| bytes.split_at(covered.end).0)
+        })?;
         Ok(Arc::new(Shard { bytes, index: stored }))
     }
 

@@ -1,5 +1,6 @@
 //! Finds the arrays and the groups of a store, and reads what describes them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -9,9 +10,9 @@ use super::strays;
 use crate::base::{
     Limits, Quoted, Result, WarningKind, Warnings, check_interrupt, error, to_usize,
 };
-use crate::bridge::zarr::is_no_folder;
 use crate::bridge::zarr::json::{self, Object};
 use crate::bridge::zarr::names::{ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, NODE, below};
+use crate::bridge::zarr::{attributes, is_no_folder};
 use crate::store::{Ahead, Location, Witness, cannot_be_listed, changed, refuse_marked};
 
 /// A link can make a folder its own subfolder.
@@ -74,6 +75,9 @@ pub(super) fn read(
         root.witness.check()?;
     }
     nodes.push(root);
+    for node in &mut nodes {
+        node.attributes.retain(|key, _| !attributes::is_bookkeeping(key));
+    }
     Ok(Hierarchy { nodes, is_pinned })
 }
 
@@ -202,7 +206,7 @@ impl Documents {
                 None => return Ok(None),
             },
         };
-        let Some(all) = list.remove("metadata") else { return Ok(None) };
+        let Some(all) = list.remove("metadata") else { return self.as_written(root) };
         let (all, mut nodes) = (self.object(Some(&all))?, Vec::new());
         for (key, document) in &all {
             let (document, witness) = (self.object(Some(document))?, witness.clone());
@@ -221,6 +225,25 @@ impl Documents {
             }
         }
         Ok(Some(nodes))
+    }
+
+    /// The nodes of a group that we wrote without consolidated metadata, by the paths that it lists.
+    fn as_written(&self, root: &Node) -> Result<Option<Vec<Node>>> {
+        let Some(arrays) = attributes::order(&root.attributes) else { return Ok(None) };
+        let mut paths = BTreeSet::new();
+        for array in &arrays {
+            let groups = array.match_indices('/').map(|(end, _)| array.split_at(end).0);
+            paths.extend(groups.take(MAX_DEPTH).chain([array.as_str()]));
+        }
+        let mut reading = Ahead::new();
+        for path in paths.into_iter().map(String::from) {
+            let store = self.clone();
+            reading.push(self.marker.is_remote(), move || {
+                let lacking = || error!(Malformed, "it lacks {}, which it lists", Quoted(&path));
+                store.node(&path)?.ok_or_else(lacking)
+            });
+        }
+        reading.collect::<Result<_>>().map(Some)
     }
 
     fn json(&self, path: &str, name: &str) -> Result<Option<(Object, Witness)>> {

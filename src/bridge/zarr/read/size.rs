@@ -42,7 +42,8 @@ pub(super) fn check(array: &Array, axes: &[Positions]) -> Result<()> {
         expansion.add(0, more)?;
     } else {
         let enough = cost.div_ceil(array.limits.justified_by(1));
-        let justified = array.limits.justified_by(stored_bytes(array, enough)?);
+        let justified =
+            array.limits.justified_by(stored_bytes(array, enough)?.min(array.most_bytes));
         expansion.add(justified.max(*allowed), cost)?;
     }
     *allowed = cost;

@@ -1,7 +1,8 @@
 //! The shapes of a new array's chunks and shards.
 
-use crate::base::{EncodeOptions, Layout, PerAxis, Result, error};
+use crate::base::{EncodeOptions, Layout, PerAxis, Result, ZarrVersion, error};
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
+use crate::bridge::zarr::rest::StoredArray;
 use crate::lazy::LazyTensor;
 use crate::tensor::Entry;
 
@@ -54,6 +55,10 @@ impl Chunking {
                 .map(|(size, all)| usize::try_from(*size).unwrap_or(all))
                 .collect()
         };
+        let stored = entry.rest::<StoredArray>().filter(|_| chunks.is_none() && shards.is_none());
+        if let Some(kept) = stored.and_then(|stored| Self::kept(stored, entry, width, options)) {
+            return Ok(kept);
+        }
         let chunk = match (chunks, shards) {
             (Some(chunks), _) => stated(chunks),
             (None, Some(shards)) => rows_of(stated(shards), width, true),
@@ -78,16 +83,54 @@ impl Chunking {
             return Err(error!(InvalidArgument, "the chunks {chunk:?} have 2 GiB or more"));
         }
         let chunking = Self { chunk, file, is_sharded: shards.is_some(), width };
-        let index_len = chunking
-            .chunks_in_a_file()
-            .iter()
-            .fold(INDEX_ENTRY_LEN, |len, count| len.saturating_mul(*count));
-        options.limits.check_header(index_len).map(|()| chunking)
+        chunking.check_index(options).map(|()| chunking)
+    }
+
+    /// The chunks and shards that the array had, along the axes that it still has.
+    fn kept(
+        stored: &StoredArray,
+        entry: &Entry,
+        width: usize,
+        options: &EncodeOptions,
+    ) -> Option<Self> {
+        let shards = stored.shards.as_ref().filter(|_| options.zarr_version == ZarrVersion::V3);
+        let (mut chunk, mut file) = (PerAxis::new(), PerAxis::new());
+        for (old, len) in old_axes(stored, entry)?.into_iter().zip(entry.shape()) {
+            let was = |sizes: &[usize]| old.and_then(|old| sizes.get(old).copied()).unwrap_or(1);
+            let most = if was(&stored.shape) == *len { usize::MAX } else { (*len).max(1) };
+            let own = was(&stored.chunks).min(most);
+            chunk.push(own);
+            file.push(shards.map_or(own, |shards| was(shards).min(most).next_multiple_of(own)));
+        }
+        let kept = Self { chunk, file, is_sharded: shards.is_some(), width };
+        let fits = Layout::byte_len_of(&kept.chunk, width).is_some_and(|bytes| bytes <= MAX_BYTES);
+        (fits && kept.check_index(options).is_ok()).then_some(kept)
+    }
+
+    fn check_index(&self, options: &EncodeOptions) -> Result<()> {
+        let counts = self.chunks_in_a_file();
+        options.limits.check_header(counts.into_iter().fold(INDEX_ENTRY_LEN, usize::saturating_mul))
     }
 
     pub fn chunks_in_a_file(&self) -> PerAxis<usize> {
         self.file.iter().zip(&self.chunk).map(|(len, own)| len / own).collect()
     }
+}
+
+/// For each axis, the one that it was in the store, if any. It gives `None` if that can't be told, as after a reshape.
+fn old_axes(stored: &StoredArray, entry: &Entry) -> Option<PerAxis<Option<usize>>> {
+    let by_name = |name| stored.dim_names.iter().position(|old| Some(old.as_str()) == name);
+    let named: PerAxis<_> = entry.dim_names().map(by_name).collect();
+    if named.iter().flatten().count() == entry.rank().min(stored.shape.len()) {
+        return Some(named);
+    } else if entry.rank() != stored.shape.len() {
+        return None;
+    }
+    // Without names, only the lengths show a transposition.
+    let mut left = Vec::from_iter(stored.shape.iter().zip(0..));
+    let by_len = |len| Some(Some(left.remove(left.iter().position(|(old, _)| *old == len)?).1));
+    let transposed: Option<_> = entry.shape().iter().map(by_len).collect();
+    Some(transposed.unwrap_or_else(|| (0..entry.rank()).map(Some).collect()))
 }
 
 /// The largest run of a shape's row-major elements that is a box within the default size.

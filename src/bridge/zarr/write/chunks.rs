@@ -2,16 +2,18 @@
 
 use std::io::Write;
 
+use super::NewArray;
 use super::chunking::Chunking;
-use crate::base::{Compression, EncodeOptions, Layout, PerAxis, Result, error};
+use crate::base::{Compression, EncodeOptions, Layout, PerAxis, Result, ZarrVersion, error};
 use crate::bridge::zarr::grid::{Band, MAX_HEAP_BAND_BYTES, Piece, Placed, Positions, pieces};
+use crate::bridge::zarr::names::below;
 use crate::bridge::zarr::{INDEX_ENTRY_LEN, MAX_HEAP_CHUNK_BYTES, is_variable, workers};
 use crate::lazy::{Cursor, LazyTensor, spooled_variable};
 use crate::store::{FolderWriter, Workspace, share_out};
 use crate::tensor::elements::{Mark, VariableElements};
 
 pub(super) const ZSTD_LEVEL: i32 = 1;
-pub(super) const GZIP_LEVEL: u32 = 5;
+pub(super) const DEFLATE_LEVEL: u32 = 5;
 
 /// A band's elements in row-major order.
 enum Held<'h> {
@@ -19,14 +21,12 @@ enum Held<'h> {
     Variable(VariableElements<'h>),
 }
 
-/// `prefix` is the array's path, with a slash unless it is empty.
 pub(super) fn write(
-    tensor: &LazyTensor<'_>,
-    prefix: &str,
-    chunking: &Chunking,
+    array: &NewArray<'_, '_>,
     options: &EncodeOptions,
     folder: &FolderWriter,
 ) -> Result<()> {
+    let NewArray { tensor, chunking, .. } = array;
     let axes: PerAxis<_> = tensor
         .shape()
         .iter()
@@ -39,7 +39,7 @@ pub(super) fn write(
         options.parallel,
         folder.location.is_remote(),
     );
-    let mut encoders = Vec::from_iter((0..count).map(|_| Encoder::new(options.compression)));
+    let mut encoders = Vec::from_iter((0..count).map(|_| Encoder::new(options)));
     let (mut cursor, mut room, mut position) =
         (tensor.cursor()?, Workspace::new(MAX_HEAP_BAND_BYTES), 0);
     while position < tensor.len() {
@@ -47,11 +47,14 @@ pub(super) fn write(
         let layout =
             Layout::row_major(band.axes.iter().map(|axis| axis.len).collect(), chunk.width())?;
         with_band(cursor.as_mut(), tensor, &band, &mut room, |held| {
-            let cutter = Cutter { held, layout: &layout, chunk: &chunk };
+            let cutter = Cutter {
+                held,
+                layout: &layout,
+                chunk: &chunk,
+                fill: array.fill.element.as_deref(),
+            };
             share_out(&mut encoders, pieces(&band.axes), |encoder, file| {
-                let numbers =
-                    file.axes.iter().map(|axis| format!("/{}", axis.start / axis.chunk_len));
-                let key = format!("{prefix}c{}", String::from_iter(numbers));
+                let key = key(array, &file, options.zarr_version);
                 match chunking.is_sharded {
                     true => encoder.add_shard(&cutter, &file, chunking, &key, folder),
                     false => match encoder.encode(&cutter, &file.corner, file.shape())? {
@@ -64,6 +67,14 @@ pub(super) fn write(
         position = band.elements.end;
     }
     Ok(())
+}
+
+/// The path of the file that has this piece.
+fn key(array: &NewArray<'_, '_>, file: &Piece, version: ZarrVersion) -> String {
+    let numbers = file.axes.iter().map(|axis| (axis.start / axis.chunk_len).to_string());
+    let prefix = (version == ZarrVersion::V3).then(|| "c".to_owned());
+    let key = Vec::from_iter(prefix.into_iter().chain(numbers)).join(array.separator);
+    below(array.path, if key.is_empty() { "0" } else { &key })
 }
 
 /// The band is used where it lies if the cursor has it in one block.
@@ -96,6 +107,7 @@ struct Cutter<'c> {
     held: &'c Held<'c>,
     layout: &'c Layout,
     chunk: &'c Layout,
+    fill: Option<&'c [u8]>,
 }
 
 impl Cutter<'_> {
@@ -116,10 +128,12 @@ impl Cutter<'_> {
             Held::Fixed(band) => {
                 let chunk = room.room(self.chunk.byte_len())?;
                 if *shape != *self.chunk.shape() {
-                    chunk.fill(0);
+                    let zero = vec![0; self.chunk.width()];
+                    Placed::new(0, self.chunk.clone())?.fill(self.fill.unwrap_or(&zero), chunk)?;
                 }
                 from.copy(band, &to, chunk, spare)?;
-                Ok(Some(&*chunk).filter(|chunk| !is_zero(chunk)))
+                Ok(Some(&*chunk)
+                    .filter(|chunk| !self.fill.is_some_and(|fill| has_only(chunk, fill))))
             }
             Held::Variable(band) => {
                 let texts = || {
@@ -143,19 +157,21 @@ impl Cutter<'_> {
                     done = position + 1;
                 }
                 rest.fill(0);
-                Ok(Some(&*all).filter(|_| text_len > 0))
+                Ok(Some(&*all).filter(|_| text_len > 0 || self.fill != Some(&[])))
             }
         }
     }
 }
 
-fn is_zero(bytes: &[u8]) -> bool {
-    bytes.chunks(256).all(|run| run.iter().fold(0, |all, byte| all | byte) == 0)
+/// Bytes that start with an element, and equal themselves one element later, have no other.
+fn has_only(bytes: &[u8], element: &[u8]) -> bool {
+    bytes.strip_prefix(element).is_some_and(|rest| bytes.starts_with(rest))
 }
 
 /// What one thread keeps from chunk to chunk.
 struct Encoder {
     compression: Option<Compression>,
+    version: ZarrVersion,
     zstd: Option<zstd::bulk::Compressor<'static>>,
     plain: Workspace,
     stored: Workspace,
@@ -163,9 +179,10 @@ struct Encoder {
 }
 
 impl Encoder {
-    fn new(compression: Option<Compression>) -> Self {
+    fn new(options: &EncodeOptions) -> Self {
         let [plain, stored] = [(); 2].map(|()| Workspace::new(MAX_HEAP_CHUNK_BYTES));
-        Self { compression, zstd: None, plain, stored, spare: Vec::new() }
+        let (compression, version) = (options.compression, options.zarr_version);
+        Self { compression, version, zstd: None, plain, stored, spare: Vec::new() }
     }
 
     fn encode(
@@ -183,12 +200,17 @@ impl Encoder {
         // Neither codec grows its input by more.
         let room = self.stored.room(plain.len() + plain.len() / 128 + 1024)?;
         let len = if self.compression == Some(Compression::Deflate) {
-            let mut gzip = flate2::write::GzEncoder::new(
-                std::io::Cursor::new(&mut *room),
-                flate2::Compression::new(GZIP_LEVEL),
-            );
-            gzip.write_all(plain)?;
-            gzip.finish()?.position() as usize
+            let (out, level) =
+                (std::io::Cursor::new(&mut *room), flate2::Compression::new(DEFLATE_LEVEL));
+            // netCDF-C reads only zlib, which version 3 lacks.
+            let out = if self.version == ZarrVersion::V2 {
+                let mut zlib = flate2::write::ZlibEncoder::new(out, level);
+                zlib.write_all(plain).and_then(|()| zlib.finish())
+            } else {
+                let mut gzip = flate2::write::GzEncoder::new(out, level);
+                gzip.write_all(plain).and_then(|()| gzip.finish())
+            };
+            out?.position() as usize
         } else {
             let mut zstd =
                 self.zstd.take().map_or_else(|| zstd::bulk::Compressor::new(ZSTD_LEVEL), Ok)?;

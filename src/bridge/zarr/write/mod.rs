@@ -1,178 +1,114 @@
-//! Writes version 3: one unnamed tensor as an array, and anything else as a group.
+//! Writes one unnamed tensor as an array, and anything else as a group.
 
 mod chunking;
 mod chunks;
+mod fill;
+mod groups;
+mod version_2;
+mod version_3;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use self::chunking::Chunking;
+use self::fill::Fill;
 use super::attributes::{self, raw};
-use super::elements::{NAMES, zero_fill};
 use super::is_no_folder;
 use super::json::{Object, with_bare_specials};
-use super::names::NODE;
-use crate::base::{Compression, EncodeOptions, Quoted, Remedy, Result, error};
+use super::rest::StoredArray;
+use crate::base::{EncodeOptions, Result, ZarrVersion, error};
 use crate::codec::{Output, keys, names};
-use crate::dtype::DType;
 use crate::lazy::LazyTensor;
 use crate::store::FolderWriter;
 use crate::tensor::Outgoing;
 
-/// As for reading.
-const MAX_DEPTH: usize = 32;
+/// An array of which all is settled, and nothing written.
+struct NewArray<'t, 'a> {
+    tensor: &'t LazyTensor<'a>,
+    /// Within the store, and empty for its root.
+    path: &'t str,
+    attributes: Object,
+    chunking: Chunking,
+    fill: Fill,
+    /// What stands between the numbers of a chunk's key.
+    separator: &'static str,
+}
+
+/// Each group's attributes, by its path. A store that is one array has no group.
+type Groups = BTreeMap<String, Object>;
 
 pub(super) fn write<'a>(
     tensors: &[LazyTensor<'a>],
     options: &EncodeOptions,
     out: &mut Output<'_, 'a>,
 ) -> Result<()> {
-    let folder = out
-        .transaction
-        .as_ref()
-        .and_then(|transaction| transaction.folder.clone())
-        .ok_or_else(is_no_folder)?;
+    let folder = out.transaction.as_ref().and_then(|transaction| transaction.folder.clone());
+    let folder = folder.ok_or_else(is_no_folder)?;
     let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
     chunking::check_applies(&tensors, options)?;
-    let of_file = attributes::of_metadata(&options.metadata)?;
-    if let [only] = tensors.as_slice()
-        && only.name().is_none()
+    let is_one_array = matches!(&tensors[..], [only] if only.name().is_none());
+    let paths = if is_one_array { vec![String::new()] } else { names::distinct(&tensors, &[]) };
+    let mut arrays = Vec::new();
+    for (index, (tensor, path)) in tensors.iter().zip(&paths).enumerate() {
+        let array = NewArray::new(tensor, path, options);
+        arrays.push(array.map_err(|error| tensor.locate_as(index, error))?);
+    }
+    let mut groups = groups::around(&arrays, options, out)?;
+    if let [only] = &mut arrays[..]
+        && is_one_array
     {
-        let chunking =
-            Chunking::of(only.entry(), options).map_err(|error| only.locate_as(0, error))?;
-        let all = attributes::of_metadata(only.metadata())?.into_iter().chain(of_file).collect();
-        chunks::write(only, "", &chunking, options, &folder)?;
-        return add_document(&folder, "", &array(only, &chunking, all, options));
+        only.attributes.extend(groups.remove("").unwrap_or_default());
     }
+    for array in &arrays {
+        chunks::write(array, options, &folder)?;
+    }
+    match options.zarr_version {
+        ZarrVersion::V2 => version_2::describe(&arrays, groups, options, &folder),
+        ZarrVersion::V3 => version_3::describe(&arrays, groups, options, &folder),
+    }
+}
 
-    let paths = names::distinct(&tensors, &[]);
-    let mut documents: BTreeMap<&str, Document> =
-        groups(&tensors, &paths)?.into_iter().map(|path| (path, group(Object::new()))).collect();
-    let chunking = |(index, tensor): (usize, &LazyTensor<'_>)| {
-        Chunking::of(tensor.entry(), options).map_err(|error| tensor.locate_as(index, error))
-    };
-    let chunkings = tensors.iter().enumerate().map(chunking).collect::<Result<Vec<_>>>()?;
-    for ((tensor, path), chunking) in tensors.iter().zip(&paths).zip(&chunkings) {
-        let mut own = attributes::of_metadata(tensor.metadata())?;
-        if tensor.name() != Some(path) {
-            own.insert(keys::NAME.into(), raw(tensor.name())?);
+impl<'t, 'a> NewArray<'t, 'a> {
+    fn new(tensor: &'t LazyTensor<'a>, path: &'t str, options: &EncodeOptions) -> Result<Self> {
+        let (entry, stored) = (tensor.entry(), tensor.entry().rest::<StoredArray>());
+        let version = options.zarr_version;
+        if version == ZarrVersion::V2 && version_2::type_string(entry.dtype).is_none() {
+            return Err(error!(WouldLoseData, "version 2 of zarr has no dtype {}", entry.dtype));
         }
-        chunks::write(tensor, &format!("{path}/"), chunking, options, &folder)?;
-        documents.insert(path, array(tensor, chunking, own, options));
+        let originals = stored.map(|stored| &stored.attributes);
+        let mut attributes = attributes::of_metadata(tensor.metadata(), originals)?;
+        attributes::write_meaning(&mut attributes, entry, version)?;
+        if tensor.name().unwrap_or_default() != path {
+            attributes.insert(keys::NAME.into(), raw(tensor.name())?);
+        }
+        let is_nested =
+            version == ZarrVersion::V3 || stored.is_some_and(|stored| stored.has_nested_keys);
+        Ok(Self {
+            tensor,
+            path,
+            attributes,
+            chunking: Chunking::of(entry, options)?,
+            fill: Fill::of(entry, version)?,
+            separator: if is_nested { "/" } else { "." },
+        })
     }
-    documents
-        .iter()
-        .try_for_each(|(path, document)| add_document(&folder, &format!("{path}/"), document))?;
-    let mut root = group(of_file);
-    if !paths.is_sorted() {
-        root.attributes.insert(keys::ORDER.into(), raw(&paths)?);
-    }
-    // With this, a web server can serve the group, and xarray opens it in one request.
-    root.consolidated_metadata =
-        Some(Consolidated { kind: "inline", metadata: documents, must_understand: false });
-    add_document(&folder, "", &root)
-}
 
-#[derive(Serialize)]
-struct Document<'p> {
-    attributes: Object,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    consolidated_metadata: Option<Consolidated<'p>>,
-    #[serde(flatten)]
-    fields: serde_json::Value,
-}
-
-#[derive(Serialize)]
-struct Consolidated<'p> {
-    kind: &'static str,
-    metadata: BTreeMap<&'p str, Document<'p>>,
-    must_understand: bool,
-}
-
-fn add_document(folder: &FolderWriter, prefix: &str, document: &Document<'_>) -> Result<()> {
-    let text =
-        with_bare_specials(serde_json::to_string_pretty(document).map_err(std::io::Error::from)?);
-    folder.add(&format!("{prefix}{NODE}"), |out| Ok(writeln!(out, "{text}")?))
-}
-
-/// The groups that the names lie in. It refuses a name that would be no path of its own.
-fn groups<'p>(tensors: &[LazyTensor<'_>], paths: &'p [String]) -> Result<BTreeSet<&'p str>> {
-    let parents = |path: &'p String| path.match_indices('/').map(|(end, _)| path.split_at(end).0);
-    let is_plain = |part: &str| {
-        !part.bytes().all(|byte| byte == b'.')
-            && !["__", ".tensorwire-"].iter().any(|reserved| part.starts_with(reserved))
-            && !super::MARKERS.contains(&part)
-            && !part.contains(|c: char| c == '\\' || c.is_control() || (cfg!(windows) && c == ':'))
-            && part.len() <= 255
-    };
-    let groups: BTreeSet<&str> =
-        paths.iter().flat_map(|path| parents(path).take(MAX_DEPTH)).collect();
-    for (index, (tensor, path)) in tensors.iter().zip(paths).enumerate() {
-        let error = match path.split('/').find(|part| !is_plain(part)) {
-            Some(part) => error!(
-                WouldLoseData,
-                "a name is a path in zarr, where {} can't be a part",
-                Quoted(part)
-            ),
-            None if groups.contains(path.as_str()) => {
-                error!(WouldLoseData, "in zarr, its name is that of other tensors' group")
-            }
-            None if parents(path).count() >= MAX_DEPTH => {
-                error!(WouldLoseData, "its name lies too many groups deep")
-            }
-            None => continue,
-        };
-        return Err(tensor.locate_as(index, error.with_remedy(Remedy::Rename)));
-    }
-    Ok(groups)
-}
-
-fn group(attributes: Object) -> Document<'static> {
-    Document {
-        attributes,
-        consolidated_metadata: None,
-        fields: json!({"zarr_format": 3, "node_type": "group"}),
+    fn stored(&self) -> Option<&'t StoredArray> {
+        self.tensor.entry().rest()
     }
 }
 
-fn array(
-    tensor: &LazyTensor<'_>,
-    chunking: &Chunking,
-    attributes: Object,
-    options: &EncodeOptions,
-) -> Document<'static> {
-    let named =
-        |name: &str, configuration: Value| json!({"name": name, "configuration": configuration});
-    let little = named("bytes", json!({"endian": "little"}));
-    let mut codecs = vec![match tensor.dtype() {
-        DType::String => named("vlen-utf8", json!({})),
-        DType::Binary => named("vlen-bytes", json!({})),
-        _ => little.clone(),
-    }];
-    codecs.extend(match options.compression {
-        Some(Compression::None) => None,
-        Some(Compression::Deflate) => Some(named("gzip", json!({"level": chunks::GZIP_LEVEL}))),
-        _ => Some(named("zstd", json!({"level": chunks::ZSTD_LEVEL, "checksum": true}))),
-    });
-    if chunking.is_sharded {
-        let index_codecs = json!([little, {"name": "crc32c"}]);
-        let shards = json!({"chunk_shape": *chunking.chunk, "codecs": codecs, "index_codecs": index_codecs, "index_location": "end"});
-        codecs = vec![named("sharding_indexed", shards)];
+/// Notes the arrays' paths in the root's attributes.
+fn note_order(groups: &mut Groups, arrays: &[NewArray<'_, '_>]) -> Result<()> {
+    if let Some(root) = groups.get_mut("") {
+        root.insert(keys::ORDER.into(), raw(Vec::from_iter(arrays.iter().map(|one| one.path)))?);
     }
-    let mut document = json!({
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": tensor.shape(),
-        "data_type": tensor.dtype().code_in(NAMES),
-        "chunk_grid": named("regular", json!({"chunk_shape": *chunking.file})),
-        "chunk_key_encoding": named("default", json!({"separator": "/"})),
-        "fill_value": zero_fill(tensor.dtype()),
-        "codecs": codecs,
-    });
-    if let Some(fields) = document.as_object_mut().filter(|_| tensor.entry().has_dim_names()) {
-        fields.insert("dimension_names".into(), tensor.dim_names().collect());
-    }
-    Document { attributes, consolidated_metadata: None, fields: document }
+    Ok(())
+}
+
+fn add_document(folder: &FolderWriter, path: &str, document: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(document).map_err(std::io::Error::from)?;
+    let text = with_bare_specials(text);
+    folder.add(path, |out| Ok(writeln!(out, "{text}")?))
 }

@@ -27,6 +27,10 @@ macro_rules! blocks {
     )*};
 }
 
+mod codebooks;
+
+pub(crate) use codebooks::*;
+
 const NON_LINEAR: [f32; 16] =
     [-127., -104., -83., -65., -49., -35., -22., -10., 1., 13., 25., 38., 53., 69., 89., 113.];
 /// Twice the values of f4e2m1, with no negative zero.
@@ -125,6 +129,39 @@ blocks! {
         let exponent = u32::from(block[0]);
         let scale = f32::from_bits(if exponent < 2 { 1 << (21 + exponent) } else { (exponent - 1) << 23 });
         nibbles(&block[1..], out, |_, q| scale * DOUBLED_F4[usize::from(q)]);
+    }
+
+    fn nvfp4(block: 36, out: 64) {
+        for (group, out) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+            // Half of an f8e4m3 without a sign, whose NaN counts as 0.
+            let (exponent, mantissa) = (block[group] >> 3 & 15, block[group] & 7);
+            let steps = if exponent == 0 { u32::from(mantissa) } else { u32::from(8 + mantissa) << (exponent - 1) };
+            let scale = if block[group] == 0x7f { 0.0 } else { steps as f32 / 1024.0 };
+            let own = &block[4 + group * 8..][..8];
+            fill(out, |at| scale * DOUBLED_F4[usize::from((own[at % 8] >> (at / 8 * 4)) & 15)]);
+        }
+    }
+
+    fn tq1_0(block: 54, out: 256) {
+        let scale = half_at(block, 52);
+        // Each byte is a fraction, whose digits in base 3 are the values.
+        fill(out, |at| {
+            let (byte, digit) = match at {
+                0..160 => (block[at % 32], at / 32),
+                160..240 => (block[32 + at % 16], (at - 160) / 16),
+                _ => (block[48 + at % 4], (at - 240) / 4),
+            };
+            let shifted = byte.wrapping_mul([1, 3, 9, 27, 81][digit]);
+            scale * f32::from(((i16::from(shifted) * 3) >> 8) - 1)
+        });
+    }
+
+    fn tq2_0(block: 66, out: 256) {
+        let scale = half_at(block, 64);
+        for (group, out) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+            let values = two_bits(&block[..64], group);
+            fill(out, |at| scale * f32::from(values[at] as i8 - 1));
+        }
     }
 }
 

@@ -1,0 +1,165 @@
+//! The groups of a new store: those that its names lie in, and those that its inputs had.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Groups, NewArray};
+use crate::base::{EncodeOptions, Quoted, Remedy, Result, WarningKind, Warnings, error};
+use crate::bridge::zarr::attributes::{self, raw};
+use crate::bridge::zarr::json::{self, Object};
+use crate::bridge::zarr::names::{DOCUMENTS, below};
+use crate::bridge::zarr::rest::StoredGroups;
+use crate::codec::{KeptRest, Output};
+
+/// As for reading.
+const MAX_DEPTH: usize = 32;
+/// The attribute in which xarray lists the coordinates that are no axis's own.
+const COORDINATES: &str = "coordinates";
+
+pub(super) fn around(
+    arrays: &[NewArray<'_, '_>],
+    options: &EncodeOptions,
+    out: &mut Output<'_, '_>,
+) -> Result<Groups> {
+    let mut groups = of_names(arrays)?;
+    check_shared_axes(arrays)?;
+    for kept in &out.rests {
+        if let Some(stored) = kept.rest.get::<StoredGroups>() {
+            take_over(stored, kept, arrays, &mut groups, &mut out.warnings);
+        }
+    }
+    let originals = out.rests.iter().find_map(|kept| kept.rest.get::<StoredGroups>());
+    let originals = originals.and_then(|stored| stored.attributes.get(""));
+    groups.insert(String::new(), attributes::of_metadata(&options.metadata, originals)?);
+    note_scalar_coordinates(arrays, &mut groups)?;
+    Ok(groups)
+}
+
+/// The paths of the groups above a path, the nearest first and without the root.
+fn parents(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/').map(|(end, _)| path.split_at(end).0)
+}
+
+fn group_and_name(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+fn is_plain(part: &str) -> bool {
+    !part.bytes().all(|byte| byte == b'.')
+        && !["__", ".tensorwire-"].iter().any(|reserved| part.starts_with(reserved))
+        && !DOCUMENTS.contains(&part)
+        && !part.contains(|c: char| c == '\\' || c.is_control() || (cfg!(windows) && c == ':'))
+        && part.len() <= 255
+}
+
+/// It refuses a name that would be no path of its own.
+fn of_names(arrays: &[NewArray<'_, '_>]) -> Result<Groups> {
+    let paths = arrays.iter().flat_map(|array| parents(array.path).take(MAX_DEPTH));
+    let groups = BTreeSet::from_iter(paths);
+    for (index, NewArray { tensor, path, .. }) in arrays.iter().enumerate() {
+        let error = match path.split('/').find(|part| !is_plain(part)) {
+            // xarray stores an array without a name under this one.
+            _ if ["", "__xarray_dataarray_variable__"].contains(path) => continue,
+            Some(part) => error!(
+                WouldLoseData,
+                "a name is a path in zarr, where {} can't be a part",
+                Quoted(part)
+            ),
+            None if groups.contains(path) => {
+                error!(WouldLoseData, "in zarr, its name is that of other tensors' group")
+            }
+            None if parents(path).count() >= MAX_DEPTH => {
+                error!(WouldLoseData, "its name lies too many groups deep")
+            }
+            None => continue,
+        };
+        return Err(tensor.locate_as(index, error.with_remedy(Remedy::Rename)));
+    }
+    Ok(groups.into_iter().map(|path| (path.into(), Object::new())).collect())
+}
+
+/// xarray opens no group in which an axis's name has two lengths. An image pyramid is stored so, and stays as it was.
+fn check_shared_axes(arrays: &[NewArray<'_, '_>]) -> Result<()> {
+    let mut firsts = HashMap::new();
+    for array in arrays {
+        let axes = array.tensor.dim_names().zip(array.tensor.shape());
+        for (axis, len) in axes.filter_map(|(name, len)| Some((name?, len))) {
+            let key = (group_and_name(array.path).0, axis);
+            let (first, first_len) = *firsts.entry(key).or_insert((array, len));
+            let was_labelled = [first, array]
+                .iter()
+                .any(|one| one.stored().is_some() || group_and_name(one.path).1 == axis);
+            if len != first_len && was_labelled && !differed_before(first, array, axis) {
+                return Err(error!(
+                    InvalidArgument,
+                    "the axis {} would have {first_len} elements in {}, and {len} in {}",
+                    Quoted(axis),
+                    Quoted(first.path),
+                    Quoted(array.path)
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn differed_before(a: &NewArray<'_, '_>, b: &NewArray<'_, '_>, axis: &str) -> bool {
+    let file = |array: &NewArray<'_, '_>| array.tensor.origin().and_then(|own| own.file.clone());
+    let stored = a.stored().zip(b.stored()).filter(|_| file(a) == file(b));
+    stored.is_some_and(|(own, other)| {
+        std::ptr::eq(a, b) || own.len_of(axis).is_none() || own.len_of(axis) != other.len_of(axis)
+    })
+}
+
+/// Gives an input's inner groups their places. One whose arrays were renamed follows them.
+fn take_over(
+    stored: &StoredGroups,
+    kept: &KeptRest,
+    arrays: &[NewArray<'_, '_>],
+    groups: &mut Groups,
+    warnings: &mut Warnings,
+) {
+    let mut moves = HashMap::new();
+    for (array, old) in arrays.iter().filter_map(|array| Some((array, array.stored()?))) {
+        moves.extend(parents(&old.path).zip(parents(array.path)));
+    }
+    let had_arrays = BTreeSet::from_iter(stored.arrays.iter().flat_map(|path| parents(path)));
+    let taken = BTreeSet::from_iter(arrays.iter().map(|array| array.path));
+    let is_free = |path: &str| {
+        path.split('/').all(is_plain)
+            && !taken.contains("")
+            && parents(path).chain([path]).all(|own| !taken.contains(own))
+    };
+    for (path, attributes) in stored.attributes.iter().filter(|(path, _)| !path.is_empty()) {
+        let place = match moves.get(path.as_str()) {
+            _ if groups.contains_key(path) => Some(path.as_str()),
+            Some(moved) => Some(*moved),
+            // The caller has left its arrays out.
+            None if !kept.takes_all => continue,
+            None => Some(path.as_str()).filter(|path| !had_arrays.contains(path) && is_free(path)),
+        };
+        for parent in place.into_iter().flat_map(parents) {
+            groups.entry(parent.into()).or_default();
+        }
+        let mut group = place.map(|place| groups.entry(place.into()).or_default());
+        for (key, value) in attributes.iter().filter(|(key, _)| !kept.drops(key)) {
+            let own = group.as_mut().map(|all| all.entry(key.clone()).or_insert(value.clone()));
+            if own.is_none_or(|own| json::canonical(own) != json::canonical(value)) {
+                warnings.add_about(WarningKind::InputMetadataLeftOut, [below(path, key)]);
+            }
+        }
+    }
+}
+
+/// A coordinate whose axis is gone is no longer told by its name, so its group must say what it is.
+fn note_scalar_coordinates(arrays: &[NewArray<'_, '_>], groups: &mut Groups) -> Result<()> {
+    for array in arrays.iter().filter(|array| array.tensor.rank() == 0 && !array.path.is_empty()) {
+        let (group, name) = group_and_name(array.path);
+        let Some(attributes) = groups.get_mut(group) else { continue };
+        if array.stored().is_some_and(|stored| stored.was_coordinate()) {
+            let others = attributes.get(COORDINATES).and_then(|names| json::as_string(names));
+            let names = others.map_or(name.into(), |others| format!("{others} {name}"));
+            attributes.insert(COORDINATES.into(), raw(names)?);
+        }
+    }
+    Ok(())
+}

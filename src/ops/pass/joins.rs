@@ -1,0 +1,253 @@
+//! Joins the tensors of each name, over all inputs.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Passing;
+use super::axes::Axes;
+use super::shared_axes::SharedAxes;
+use crate::base::{Quoted, Remedy, Result, Warnings, error, natural_key, push};
+use crate::codec::names::or_unnamed;
+use crate::lazy::LazyTensor;
+use crate::ops::{DiffOptions, Join, Joiner};
+use crate::tensor::Outgoing;
+
+pub(super) struct Joins<'a> {
+    join: Join,
+    /// In the order in which their names first came.
+    groups: Vec<Group<'a>>,
+    places: HashMap<String, usize>,
+    /// What messages call each input so far.
+    inputs: Vec<String>,
+    /// The inputs that have a column without rows, and so add nothing.
+    empty_tables: HashSet<usize>,
+    /// The input in which each old name first came, until one comes in two.
+    owners: Option<HashMap<String, usize>>,
+}
+
+/// The tensors of one name.
+struct Group<'a> {
+    first: Passing<'a>,
+    /// The axis, with the name of a new one. Without an axis, the tensors must be equal, and the first stands for all.
+    axis: Option<(usize, Option<String>)>,
+    runs: Vec<Run<'a>>,
+    /// The inputs that have given it a tensor, in order.
+    inputs: Vec<usize>,
+}
+
+/// Tensors that came in a row, under one old name.
+struct Run<'a> {
+    old_name: String,
+    input: usize,
+    /// The place of its name among those that the caller has selected.
+    selected: Option<usize>,
+    joiner: Joiner<'a>,
+}
+
+impl<'a> Joins<'a> {
+    pub fn new(join: Join) -> Self {
+        let (groups, places, inputs, empty_tables) = Default::default();
+        Self { join, groups, places, inputs, empty_tables, owners: Some(HashMap::new()) }
+    }
+
+    pub fn next_input(&mut self, name: Option<&str>) {
+        self.inputs.push(name.map_or_else(|| format!("input {}", self.inputs.len()), Into::into));
+    }
+
+    pub fn forget_input(&mut self) {
+        self.inputs.pop();
+    }
+
+    /// Whether the tensor is a column without rows, which gives way to any other of its name.
+    pub fn gives_way(&self, tensor: &LazyTensor<'_>) -> bool {
+        self.join == Join::Concat && tensor.entry().table_rows() == Some(0)
+    }
+
+    /// With `gives_up_names`, the tensors need not agree on the names of their axes.
+    pub fn take(
+        &mut self,
+        mut passing: Passing<'a>,
+        gives_up_names: bool,
+        axes: &mut Axes<'_>,
+        shared: &mut SharedAxes,
+    ) -> Result<()> {
+        let input = self.inputs.len().saturating_sub(1);
+        let place = *self.places.entry(passing.name().into()).or_insert(self.groups.len());
+        if self.gives_way(&passing.tensor) {
+            self.empty_tables.insert(input);
+            let placeholder =
+                Group { first: passing, axis: None, runs: Vec::new(), inputs: Vec::new() };
+            return if place == self.groups.len() {
+                push(&mut self.groups, placeholder)
+            } else {
+                Ok(())
+            };
+        }
+        if let Some(owners) = &mut self.owners
+            && *owners.entry(passing.old_name.clone()).or_insert(input) != input
+        {
+            self.owners = None;
+        }
+        if self.groups.get(place).is_none_or(|group| group.inputs.is_empty()) {
+            let axis = match self.join {
+                Join::Stack => {
+                    axes.new_axis(&passing)?.map(|(axis, name)| (axis, name.map(Into::into)))
+                }
+                Join::Concat => {
+                    let axis = axes.existing(&passing)?;
+                    shared.note_join(&passing, axis)?;
+                    axis.map(|axis| (axis, None))
+                }
+            };
+            push(
+                &mut self.groups,
+                Group { first: passing.clone(), axis, runs: Vec::new(), inputs: Vec::new() },
+            )?;
+            if place + 1 < self.groups.len() {
+                self.groups.swap_remove(place);
+            }
+        }
+        if gives_up_names && self.groups[place].axis.is_some() {
+            passing.tensor = passing.tensor.without_dim_names();
+        }
+        self.groups[place].add(&passing, self.join, input)
+    }
+
+    pub fn finish(mut self, warnings: &mut Warnings) -> Result<Vec<Passing<'a>>> {
+        if self.groups.iter().any(|group| !group.inputs.is_empty()) {
+            self.groups.retain(|group| !group.inputs.is_empty());
+            self.check_none_lacks()?;
+        }
+        self.groups.into_iter().map(|group| group.finish(warnings)).collect()
+    }
+
+    /// Inputs without a name in common may be the shards of one checkpoint, whose tensors were renamed to be joined.
+    fn check_none_lacks(&self) -> Result<()> {
+        if self.owners.is_some() && self.groups.iter().any(|group| group.runs.len() > 1) {
+            return Ok(());
+        }
+        for group in self.groups.iter().filter(|group| group.inputs.len() < self.inputs.len()) {
+            let lacks = |input: &usize| {
+                group.inputs.binary_search(input).is_err() && !self.empty_tables.contains(input)
+            };
+            if let Some((lacking, having)) =
+                (0..self.inputs.len()).find(lacks).zip(group.inputs.first())
+            {
+                let what = if group.first.tensor.entry().was_column().is_some() {
+                    "column"
+                } else {
+                    "tensor"
+                };
+                return Err(error!(
+                    InvalidArgument,
+                    "{} lacks the {what} {}, which {} has, so they can't be joined",
+                    self.inputs[lacking],
+                    Quoted(or_unnamed(group.first.tensor.name())),
+                    self.inputs[*having]
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Group<'a> {
+    fn add(&mut self, passing: &Passing<'a>, join: Join, input: usize) -> Result<()> {
+        let is_first = self.inputs.is_empty();
+        if self.inputs.last() != Some(&input) {
+            push(&mut self.inputs, input)?;
+        }
+        let Some((axis, _)) = self.axis else {
+            return if is_first { Ok(()) } else { self.check_equal(passing) };
+        };
+        let tensor = &passing.tensor;
+        if self.runs.last().is_none_or(|run| run.old_name != passing.old_name) {
+            if let Some(first) = self.runs.first() {
+                first.joiner.check_alike(tensor)?;
+            }
+            let selected = tensor.origin().and_then(|origin| origin.selected);
+            let joiner = Joiner::new(tensor, join, axis);
+            push(
+                &mut self.runs,
+                Run { old_name: passing.old_name.clone(), input, selected, joiner },
+            )?;
+        }
+        self.runs
+            .last_mut()
+            .map_or(Ok(()), |run| run.joiner.push(tensor).and_then(|()| run.joiner.compact()))
+    }
+
+    fn check_equal(&self, passing: &Passing<'a>) -> Result<()> {
+        match self.first.tensor.diff_with(&passing.tensor, &DiffOptions::new())? {
+            None => Ok(()),
+            Some(difference) => Err(passing.locate(error!(
+                InvalidArgument,
+                "it has no axis to be joined along, and differs from the first of its name: {difference}"
+            ))),
+        }
+    }
+
+    fn finish(mut self, warnings: &mut Warnings) -> Result<Passing<'a>> {
+        let Some((axis, name)) = self.axis.take() else { return Ok(self.first) };
+        self.sort_runs()?;
+        let mut parts = self
+            .runs
+            .into_iter()
+            .map(|run| run.joiner.finish(warnings))
+            .collect::<Result<Vec<_>>>()?;
+        let mut joined = match parts.len() {
+            1 => parts.remove(0),
+            _ => Joiner::join_all(&parts, Join::Concat, axis, warnings)?,
+        };
+        if let Some(name) = name {
+            let others = Vec::from_iter(
+                joined.dim_names().skip(1).map(|own| own.unwrap_or_default().to_owned()),
+            );
+            joined = joined.with_dim_names([name].into_iter().chain(others))?;
+        }
+        Ok(self.first.with(joined))
+    }
+
+    /// Tensors that were renamed to one name have come in whatever order their files have.
+    fn sort_runs(&mut self) -> Result<()> {
+        let are_distinct = HashSet::<&str>::from_iter(self.runs.iter().map(|run| &*run.old_name))
+            .len()
+            == self.runs.len();
+        if are_distinct && sort(&mut self.runs) {
+            return Ok(());
+        }
+        // Then the inputs keep the order in which they were named.
+        for runs in self.runs.chunk_by_mut(|a, b| a.input == b.input) {
+            if let (false, [a, b, ..]) = (sort(runs), &*runs) {
+                let error = error!(
+                    InvalidArgument,
+                    "{} and {} were both renamed to {}, and nothing tells in which order to join them",
+                    Quoted(&a.old_name),
+                    Quoted(&b.old_name),
+                    Quoted(self.first.name())
+                );
+                return Err(error.with_remedy(Remedy::Fuse));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sorts by the caller's selection, or else by the one number in which the old names differ, and tells whether it could.
+fn sort(runs: &mut [Run<'_>]) -> bool {
+    if runs.iter().all(|run| run.selected.is_some()) {
+        runs.sort_by_key(|run| run.selected);
+        return true;
+    }
+    let keys = Vec::from_iter(runs.iter().map(|run| natural_key(&run.old_name)));
+    let Some(first) = keys.first() else { return true };
+    let has_same_text = |key: &Vec<(String, _, _)>| {
+        key.iter().map(|part| &part.0).eq(first.iter().map(|part| &part.0))
+    };
+    let is_sortable = keys.iter().all(has_same_text)
+        && (0..first.len()).filter(|at| keys.iter().any(|key| key[*at] != first[*at])).count() <= 1
+        && HashSet::<_>::from_iter(&keys).len() == keys.len();
+    if is_sortable {
+        runs.sort_by_cached_key(|run| natural_key(&run.old_name));
+    }
+    is_sortable
+}

@@ -1,0 +1,128 @@
+//! In a labelled dataset, the tensors of a group share their axes by name. Whatever is done to such an axis in one of
+//! them must be done to it in all, or a coordinate would no longer say where the values lie.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Passing;
+use crate::base::{Error, Quoted, Remedy, Result, error};
+use crate::ops::Slice;
+use crate::ops::slice::Cut;
+use crate::tensor::Outgoing;
+
+/// A tensor's group, and an axis's name.
+type AxisKey = (String, String);
+
+#[derive(Default)]
+pub(super) struct SharedAxes {
+    /// What the present input's tensors take of each axis of a length, unless that is all of it.
+    cuts: HashMap<AxisKey, Uses<Option<(usize, Cut)>>>,
+    /// Whether the tensors are joined along each axis.
+    joins: HashMap<AxisKey, Uses<bool>>,
+    sliced_names: HashSet<String>,
+}
+
+/// What the tensors so far have done to one axis.
+struct Uses<T> {
+    first: (T, String),
+    /// A tensor that has done something else.
+    other: Option<String>,
+    is_shared: bool,
+}
+
+impl SharedAxes {
+    pub fn next_input(&mut self) {
+        self.cuts.clear();
+    }
+
+    /// There is no slice for a tensor that stays whole.
+    pub fn note_slice(&mut self, passing: &Passing<'_>, slice: Option<&Slice>) -> Result<()> {
+        let tensor = &passing.tensor;
+        if !tensor.entry().has_dim_names() {
+            return Ok(());
+        }
+        let cuts = slice.unwrap_or(&Slice::new()).cuts(tensor.entry())?;
+        for ((name, len), cut) in tensor.dim_names().zip(tensor.shape()).zip(cuts) {
+            let Some(name) = name else { continue };
+            if slice.is_some() && !self.sliced_names.contains(name) {
+                self.sliced_names.insert(name.into());
+            }
+            // An axis that is dropped has nothing left to be out of step.
+            if cut.len.is_some() {
+                let is_whole = cut == Cut { start: 0, step: 1, len: Some(*len) };
+                note(&mut self.cuts, passing, name, (!is_whole).then_some((*len, cut)))
+                    .map_err(|error| error.with_remedy(Remedy::SliceByName))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note_join(&mut self, passing: &Passing<'_>, axis: Option<usize>) -> Result<()> {
+        for (own, name) in passing.tensor.dim_names().enumerate() {
+            let Some(name) = name else { continue };
+            note(&mut self.joins, passing, name, axis == Some(own))
+                .map_err(|error| error.with_remedy(Remedy::JoinByName))?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a slice by a name that no tensor has.
+    pub fn check_found(&self, slice: Option<&Slice>) -> Result<()> {
+        match slice
+            .into_iter()
+            .flat_map(Slice::names)
+            .find(|name| !self.sliced_names.contains(*name))
+        {
+            Some(name) => Err(error!(
+                InvalidArgument,
+                "no tensor that is sliced has an axis {}",
+                Quoted(name)
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whether the tensor has one axis, and is named after it.
+pub(super) fn is_coordinate(passing: &Passing<'_>) -> bool {
+    let own_name = passing.old_name.rsplit('/').next();
+    passing.tensor.rank() == 1 && passing.tensor.dim_names().eq([own_name])
+}
+
+/// Two weights may each have an axis `out` by chance. So an axis counts as shared only if it has a coordinate, or if the
+/// tensors come from a format that ties axes by their names.
+fn note<T: PartialEq>(
+    all: &mut HashMap<AxisKey, Uses<T>>,
+    passing: &Passing<'_>,
+    axis: &str,
+    done: T,
+) -> Result<(), Error> {
+    let group = passing.old_name.rsplit_once('/').map_or("", |(group, _)| group);
+    let is_shared =
+        is_coordinate(passing) || passing.tensor.origin().is_some_and(|origin| origin.shares_axes);
+    let uses = match all.entry((group.into(), axis.into())) {
+        std::collections::hash_map::Entry::Occupied(uses) => uses.into_mut(),
+        vacant => {
+            vacant.or_insert(Uses {
+                first: (done, passing.old_name.clone()),
+                other: None,
+                is_shared,
+            });
+            return Ok(());
+        }
+    };
+    uses.is_shared |= is_shared;
+    // One tensor may have an axis twice, and frames of one name may differ in length.
+    if uses.first.0 != done && uses.first.1 != passing.old_name {
+        uses.other.get_or_insert_with(|| passing.old_name.clone());
+    }
+    match &uses.other {
+        Some(other) if uses.is_shared => Err(error!(
+            InvalidArgument,
+            "{} and {} share the axis {}, which would no longer be the same in both",
+            Quoted(&uses.first.1),
+            Quoted(other),
+            Quoted(axis)
+        )),
+        _ => Ok(()),
+    }
+}
