@@ -78,6 +78,9 @@ remedies! {
         "pass {ignore-extensions} to read its storage";
     SkipUnsupported: "leave it out with DecodeOptions::skip_unsupported",
         "pass {skip-unsupported} to leave it out";
+    WaitLonger: "wait longer with Remote::read_timeout", "wait longer with {read-timeout}";
+    TakeForAbsent: "use Remote::forbidden_is_absent if the server answers 403 for what is absent",
+        "pass {absent-status 403} if the server answers so for what is absent";
 }
 
 impl Remedy {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use super::backend::{Backend, OpenFile};
 use super::snapshot::{Entries, Snapshot};
-use super::{ListEntry, NewBlob, Region, Version, Versions, changed, is_denied};
-use crate::base::{Error, Quoted, Result, error};
+use super::{ListEntry, NewBlob, Region, Version, Versions, changed, is_denied, url};
+use crate::base::{Error, Quoted, Remedy, Result, error};
 
 /// More paths than this would take gigabytes.
 const MAX_FILES_BELOW: usize = 1 << 26;
@@ -270,7 +270,12 @@ impl Location {
     /// As [`open_sibling`](Self::open_sibling), for one of very many files, any of which may be absent. Before its
     /// answer is trusted, a [`Witness`] must show that the folder is still the same.
     pub fn find_sibling(&self, relative: &str) -> Result<Option<Region<'static>>> {
-        Ok(self.find(relative)?.map(|(_, file)| Region::of_blob(file.blob)))
+        match self.find(relative) {
+            Err(error) if url::is_web(&self.path) && error.io_error().is_some_and(is_denied) => {
+                Err(error.with_remedy(Remedy::TakeForAbsent))
+            }
+            found => Ok(found?.map(|(_, file)| Region::of_blob(file.blob))),
+        }
     }
 
     /// As [`find_sibling`](Self::find_sibling), for a file that describes those around it.

@@ -70,6 +70,9 @@ pub(crate) use listing::{EntryKind, Version};
 pub(crate) use location::{Location, Witness, cannot_be_listed};
 pub(crate) use mark::{FOLDER_MARK, MARK_SUFFIX, Mark, is_mark, refuse_marked};
 pub use memory::Memory;
+/// The crate whose stores [`Remote::object_store_0_14`] takes.
+#[cfg(feature = "remote")]
+pub use object_store as object_store_0_14;
 pub(crate) use region::{Region, RegionReader};
 #[cfg(feature = "remote")]
 pub use remote::Remote;

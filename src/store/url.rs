@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 /// The schemes that the feature `remote` opens.
-const SCHEMES: [&str; 5] = ["s3", "gs", "az", "http", "https"];
+const SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "az", "abfs", "abfss", "http", "https"];
 
 /// What messages call a path. A URL is shown without its user, its password, its query and its fragment.
 ///
@@ -21,7 +21,9 @@ pub fn describe(path: impl AsRef<Path>) -> String {
     let has_bad_port =
         authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
     let at = authority.rfind('@').or_else(|| rest.find('@').filter(|_| has_bad_port));
-    let rest = at.map_or(rest, |at| &rest[at + 1..]);
+    // In Hadoop's URLs for Azure, the container stands where a user would.
+    let has_container = scheme.starts_with("abfs") && !authority.contains(':');
+    let rest = at.filter(|_| !has_container).map_or(rest, |at| &rest[at + 1..]);
     let rest = rest.split('?').next().unwrap_or_default();
     // A bucket's key may have a `#`, but a token comes as `#NAME=VALUE`.
     let is_secret =
@@ -43,6 +45,10 @@ pub(super) fn split(text: &str) -> Option<(String, &str)> {
 
 pub(super) fn is_url(path: &Path) -> bool {
     split(&path.to_string_lossy()).is_some()
+}
+
+pub(super) fn is_web(path: &Path) -> bool {
+    split(&path.to_string_lossy()).is_some_and(|(scheme, _)| scheme.starts_with("http"))
 }
 
 /// Whether the feature `remote` opens this.

@@ -1,6 +1,7 @@
 """Run these with scripts/test-remote, which starts MinIO in a network that has only loopback."""
 
 import io
+import json
 import os
 import signal
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 import boto3
 import numpy as np
 import pytest
-from servers import Relay, Web
+from servers import Bucket, Relay, Web
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = ROOT / "target" / "debug" / "tensorwire"
@@ -51,6 +52,12 @@ class Folder:
         found = self.client.list_objects_v2(Bucket="one", Prefix=self.prefix).get("Contents", [])
         return [one["Key"].removeprefix(self.prefix) for one in found]
 
+    def make_public(self):
+        statement = {"Effect": "Allow", "Principal": "*", "Action": "s3:*"}
+        resources = {"Resource": ["arn:aws:s3:::one", f"arn:aws:s3:::one/{self.prefix}*"]}
+        policy = {"Version": "2012-10-17", "Statement": [statement | resources]}
+        self.client.put_bucket_policy(Bucket="one", Policy=json.dumps(policy))
+
     def uploads(self):
         found = self.client.list_multipart_uploads(Bucket="one").get("Uploads", [])
         return [one for one in found if one["Key"].startswith(self.prefix)]
@@ -73,6 +80,39 @@ def relay(s3, monkeypatch):
 def web():
     with Web() as server:
         yield server
+
+
+@pytest.fixture
+def bucket():
+    with Bucket() as server:
+        yield server
+
+
+@pytest.fixture
+def proxied(bucket, monkeypatch):
+    """The bucket stands as the proxy, and so answers for any made-up host."""
+    for name in "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy":
+        monkeypatch.setenv(name, bucket.url)
+
+
+@pytest.fixture
+def google(bucket, monkeypatch, tmp_path):
+    """It stands for the machine's metadata too."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+    monkeypatch.setenv("GOOGLE_BASE_URL", bucket.url)
+    for name in "GCE_METADATA_HOST", "GCE_METADATA_IP":
+        monkeypatch.setenv(name, bucket.url.removeprefix("http://"))
+    return bucket
+
+
+@pytest.fixture
+def no_keys(s3, web, monkeypatch):
+    """The machine's metadata, if it is asked for, is a server of ours."""
+    s3["a.npy"] = npy(SMALL)
+    monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", web.url)
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
 
 
 def tensorwire(*arguments, status=0):

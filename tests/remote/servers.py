@@ -6,7 +6,12 @@ import http.server
 import re
 import threading
 import time
-from urllib.parse import unquote, urlsplit
+from html import escape
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+
+def error(code, message=""):
+    return f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode()
 
 
 class Server(http.server.ThreadingHTTPServer):
@@ -17,7 +22,7 @@ class Server(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.sent, self.lock = [], 0, threading.Lock()
         self.under_way = self.most_under_way = 0
-        # It may give a status, a status with headers, "cut" or "trickle".
+        # It gives a status, a status with headers and a body or none, "cut", "lost" or "trickle".
         self.fault = lambda request: None
 
     def __enter__(self):
@@ -57,13 +62,16 @@ class Exchange(http.server.BaseHTTPRequestHandler):
             server.most_under_way = max(server.most_under_way, server.under_way)
         fault = server.fault(request)
         if isinstance(fault, int | tuple):
-            status, headers = fault if isinstance(fault, tuple) else (fault, {})
-            body = f"<Error><Code>Fault</Code><Message>{request.target}</Message></Error>".encode()
+            status, headers, *own = fault if isinstance(fault, tuple) else (fault, {})
+            body = own[0] if own else error("Fault", request.target)
         else:
             status, headers, body = server.answer(request)
         with server.lock:
             server.under_way -= 1
             server.sent += len(body) // 2 if fault == "cut" else len(body)
+        if fault == "lost":
+            self.close_connection = True
+            return
         self.send_response_only(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             if value is not None:
@@ -95,6 +103,10 @@ class Relay(Server):
             return answer.status, headers, answer.read()
 
 
+def tag_of(data):
+    return f'"{hashlib.sha1(data[:999]).hexdigest()}"'
+
+
 class Web(Server):
     """Serves `files`, and refuses HEAD as a signed URL does."""
 
@@ -106,7 +118,7 @@ class Web(Server):
         data = self.files.get(unquote(urlsplit(request.target).path[1:]))
         if data is None or request.method != "GET":
             return 404 if data is None else 403, {}, b""
-        headers = {"ETag": f'"{hashlib.sha1(data[:999]).hexdigest()}"' if self.has_tags else None}
+        headers = {"ETag": tag_of(data) if self.has_tags else None}
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", ""))
         if not (asked and self.has_ranges):
             return 200, headers | ({} if self.has_lengths else {"Content-Length": None}), data
@@ -115,3 +127,33 @@ class Web(Server):
             return 416, {}, b""
         headers["Content-Range"] = f"bytes {start}-{last}/{len(data)}"
         return 206, headers, data[start : last + 1]
+
+
+class Bucket(Web):
+    """Enough of an object store for what MinIO won't do. It lists the `files` below `one/`."""
+
+    def answer(self, request):
+        target = urlsplit(request.target)
+        query = dict(parse_qsl(target.query))
+        if request.method == "PUT":
+            self.files[unquote(target.path[1:])] = request.body
+            return 200, {"ETag": tag_of(request.body)}, b""
+        if "list-type" in query:
+            entries = set(self.entries(query.get("prefix", ""), "delimiter" in query))
+            return 200, {}, f"<List>{''.join(sorted(entries))}</List>".encode()
+        status, headers, body = super().answer(request)
+        return status, headers | {"Last-Modified": "Wed, 01 Jan 2020 00:00:00 GMT"}, body
+
+    def entries(self, prefix, is_shallow):
+        for path, data in self.files.items():
+            if path.startswith(f"one/{prefix}"):
+                key = path.removeprefix("one/")
+                end = key.find("/", len(prefix)) + 1
+                if is_shallow and end:
+                    yield f"<CommonPrefixes><Prefix>{escape(key[:end])}</Prefix></CommonPrefixes>"
+                else:
+                    yield (
+                        f"<Contents><Key>{escape(key)}</Key><Size>{len(data)}</Size>"
+                        f"<LastModified>2020-01-01T00:00:00Z</LastModified>"
+                        f"<ETag>{tag_of(data)}</ETag></Contents>"
+                    )

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy as st
-from conftest import COMMAND, assert_gives, refusal, tensorwire
+from conftest import COMMAND, SMALL, assert_gives, npy, refusal, tensorwire
 
 OUTPUTS = [("m/m.safetensors", "m", "--max-shard-size=8"), ("a.zarr", "a.zarr", "--chunks=1")]
 
@@ -114,3 +114,42 @@ def test_a_redirect_to_a_missing_login_page_is_no_absent_chunk(web):
     assert all(request.target.endswith("?token=hush") for request in web.requests)
     web.fault = lambda one: (302, {"Location": "/login"}) if one.target == "/a.zarr/1" else None
     assert "redirects" in refusal("convert", f"{web.url}/a.zarr", "-o", "a.npy")
+
+
+def test_a_web_servers_403_is_an_absent_chunk_only_if_that_is_asked_for(web):
+    array = {"zarr_format": 2, "shape": [2], "chunks": [1], "dtype": "|u1", "order": "C"}
+    web.files = {"a.zarr/.zarray": json.dumps(array).encode(), "a.zarr/0": b"\1"}
+    convert = "convert", f"{web.url}/a.zarr", "-o", "a.npy"
+    web.fault = lambda one: None if one.target[1:] in web.files else 403
+    assert "403" in refusal(*convert)
+    assert_gives(np.array([1, 0], "u1"), convert[1], "--absent-status", "403")
+    assert "403 or 404" in tensorwire(*convert, "--absent-status", "500", status=2)
+    web.fault = lambda one: 403 if one.target.endswith("/1") else None
+    assert "--absent-status 403" in refusal(*convert)
+
+    # A signature that expires after the opening must not turn all chunks into the fill value.
+    web.reset()
+    web.fault = lambda _: 403 if any(one.target[-1].isdigit() for one in web.requests) else None
+    refusal(*convert, "--absent-status", "403")
+
+
+def test_a_buckets_403_is_never_an_absent_chunk(s3, relay):
+    put_array(s3, 2)
+    relay.fault = lambda request: 403 if request.target.endswith("/1") else None
+    assert "403" in refusal("convert", s3 / "a.zarr", "-o", "a.npy", "--absent-status", "403")
+
+
+def test_an_odd_key_fails_only_if_it_is_needed(bucket, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", bucket.url)
+    np.save("a.npy", SMALL)
+    tensorwire("convert", "a.npy", "-o", "a.parquet")
+    part = Path("a.parquet").read_bytes()
+    array = {"zarr_format": 2, "shape": [1], "chunks": [1], "dtype": "|u1", "order": "C"}
+    files = {"m/a.npy": npy(SMALL), "m//notes.txt": b"a", "m/./b.txt": b"b", "m/\1.txt": b"c"}
+    files |= {"z/.zarray": json.dumps(array).encode(), "z/0": b"\1", "z/logs//a": b"a"}
+    files |= {"t/a.parquet": part, "t//b.parquet": part}
+    bucket.files = {f"one/{key}": data for key, data in files.items()}
+    assert_gives(SMALL, "s3://one/m")
+    assert_gives(np.ones(1, "u1"), "s3://one/z")
+    said = refusal("convert", "s3://one/t", "-o", "t.npy")
+    assert "s3://one/t//b.parquet" in said and "two slashes" in said

@@ -1,32 +1,14 @@
 """Credentials and endpoints, and the other providers. Every address here is one of ours."""
 
 import json
-import os
 import socket
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy as st
-from azure.storage.blob import ContainerClient
 from conftest import LARGE, SMALL, assert_gives, npy, refusal, tensorwire
-
-
-@pytest.fixture
-def no_keys(s3, web, monkeypatch):
-    """The machine's metadata, if it is asked for, is a server of ours."""
-    s3["a.npy"] = npy(SMALL)
-    monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", web.url)
-    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
-    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-
-
-def make_public(s3):
-    statement = {"Effect": "Allow", "Principal": "*", "Action": "s3:*"}
-    resources = {"Resource": ["arn:aws:s3:::one", f"arn:aws:s3:::one/{s3.prefix}*"]}
-    policy = {"Version": "2012-10-17", "Statement": [statement | resources]}
-    s3.client.put_bucket_policy(Bucket="one", Policy=json.dumps(policy))
+from servers import error
 
 
 def test_refusals_say_what_to_check_and_show_no_key(s3, relay, monkeypatch):
@@ -49,7 +31,7 @@ def test_a_dead_endpoint_fails(monkeypatch, listens):
         if listens:
             dead.listen()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{dead.getsockname()[1]}")
-        assert "check the endpoint" in refusal("convert", "s3://one/a.npy", "-o", "a.npy")
+        assert "check the endpoint" in refusal("inspect", "s3://one/a.npy", "--read-timeout", "1")
 
 
 @pytest.mark.parametrize("mark, line_end", [("", "\n"), ("\ufeff", "\r\n")])
@@ -62,15 +44,12 @@ def test_a_profile(s3, no_keys, monkeypatch, mark, line_end):
         "AWS_CONFIG_FILE",
         *["[profile  work] # ours", "s3 =", "  region = wrong", "services = local"],
         *["[services local]", "s3 =", "  endpoint_url = http://127.0.0.1:9000"],
-        *["[profile sso]", "sso_session = company"],
     )
     write(
         "AWS_SHARED_CREDENTIALS_FILE",
         *["[work]", "; a note", "aws_access_key_id=made-up"],
         *["AWS_SECRET_ACCESS_KEY = made-up-secret", "[default]", "aws_access_key_id = other"],
     )
-    monkeypatch.setenv("AWS_PROFILE", "sso")
-    assert "export-credentials" in refusal("inspect", s3 / "a.npy")
     monkeypatch.setenv("AWS_PROFILE", "absent")
     assert "AWS_PROFILE names" in refusal("inspect", s3 / "a.npy")
     monkeypatch.setenv("AWS_PROFILE", "work")
@@ -92,7 +71,7 @@ def test_without_keys_the_machine_is_asked_unless_that_is_turned_off(s3, no_keys
 def test_anonymous_signs_nothing(s3, relay):
     s3["a.npy"] = npy(SMALL)
     assert "403" in refusal("inspect", s3 / "a.npy", "--anonymous")
-    make_public(s3)
+    s3.make_public()
     tensorwire("convert", s3 / "a.npy", "-o", s3 / "b.npy", "--anonymous")
     assert s3["b.npy"].endswith(SMALL.tobytes())
     assert not any("Authorization" in request.headers for request in relay.requests)
@@ -117,7 +96,7 @@ def assert_a_checkpoint_goes_there_and_back(folder):
 
 
 def test_google_with_minio_for_its_xml_api(s3, monkeypatch):
-    make_public(s3)
+    s3.make_public()
     monkeypatch.setenv("GOOGLE_BASE_URL", "http://127.0.0.1:9000")
     monkeypatch.setenv("GOOGLE_BEARER_TOKEN", "made-up")
     monkeypatch.setenv("GOOGLE_SKIP_SIGNATURE", "true")
@@ -125,20 +104,36 @@ def test_google_with_minio_for_its_xml_api(s3, monkeypatch):
     assert len(s3.names()) == 3
 
 
-def test_azure_with_its_emulator(monkeypatch):
-    account, key, endpoint = "madeup", "bWFkZS11cA==", "http://127.0.0.1:10000/madeup"
-    monkeypatch.setenv("AZURITE_ACCOUNTS", f"{account}:{key}")
-    text = f"AccountName={account};AccountKey={key};BlobEndpoint={endpoint}"
-    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", text)
-    program = Path(os.environ["NODE_PATH"], ".bin", "azurite-blob")
-    flags = ["--silent", "--disableTelemetry", "--skipApiVersionCheck", "--inMemoryPersistence"]
-    with subprocess.Popen([program, *flags], stdout=subprocess.PIPE, text=True) as emulator:
-        try:
-            assert any("listens" in line for line in emulator.stdout)
-            container = ContainerClient.from_connection_string(text, "one")
-            container.create_container()
-            assert_a_checkpoint_goes_there_and_back("az://one/folder")
-            shard = container.download_blob("folder/m-00001-of-00002.safetensors").readall()
-            assert np.array_equal(st.load(shard)["a"], LARGE)
-        finally:
-            emulator.kill()
+def test_an_object_that_google_inflates_is_refused_for_that(google):
+    google.files["one/a.npy"] = npy(SMALL)
+    headers = {"x-goog-stored-content-encoding": "gzip", "Content-Length": None}
+    google.fault = lambda request: (200, headers, npy(SMALL)) if "npy" in request.target else None
+    for url in "gs://one/a.npy", "gs://one":
+        assert "Content-Encoding: gzip" in refusal("inspect", url, "--anonymous")
+
+
+@pytest.mark.parametrize("host", ["s3.test", "one.s3.test", None])
+def test_virtual_hosts_keep_the_urls_bucket(bucket, proxied, monkeypatch, host):
+    monkeypatch.setenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{host}" if host else bucket.url)
+    np.save("a.npy", SMALL)
+    tensorwire("convert", "a.npy", "-o", "s3://one/a.npy")
+    [put] = [one.target for one in bucket.requests if one.method == "PUT"]
+    assert put == ("http://one.s3.test/a.npy" if host else "/one/a.npy")
+
+
+@pytest.mark.parametrize(
+    "code, advice",
+    [("ExpiredToken", "log in again"), ("InvalidPart", ""), ("InvalidRegion", "check the region")],
+)
+def test_only_a_wrong_region_gets_advice_about_regions(s3, relay, code, advice):
+    relay.fault = lambda _: (400, {}, error(code))
+    said = refusal("inspect", s3 / "a.npy")
+    assert code in said and advice in said and ("region" in said) == ("region" in advice)
+
+
+def test_s3a_is_s3(s3):
+    s3["m/a.npy"] = npy(SMALL)
+    url = (s3 / "m").replace("s3:", "s3a:")
+    assert_gives(SMALL, url)
+    assert "folder's inputs" in refusal("convert", url, "-o", s3 / "m/a.npy")

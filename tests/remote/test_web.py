@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import time
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,15 @@ def test_a_slow_answer_that_makes_progress_is_waited_for(web):
     web.files["a.npy"], web.fault = npy(SMALL), lambda _: "trickle"
     assert_gives(SMALL, f"{web.url}/a.npy")
     assert len(web.requests) == 1
+
+
+def test_the_wait_for_a_first_byte_can_be_set(web, s3, relay):
+    web.files["a.npy"] = s3["a.npy"] = npy(SMALL)
+    web.fault = relay.fault = lambda _: time.sleep(1)
+    for url in f"{web.url}/a.npy", s3 / "a.npy":
+        assert "--read-timeout" in refusal("inspect", url, "--read-timeout", "0.2")
+        assert_gives(SMALL, url, "--read-timeout", "1e12")
+    assert "positive" in tensorwire("inspect", url, "--read-timeout", "0", status=2)
 
 
 def test_an_index_finds_its_shards_beside_it_and_nowhere_else(web):

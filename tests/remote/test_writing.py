@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy as st
 from conftest import COMMAND, LARGE, MIB, ROOT, SMALL, npy, refusal, tensorwire
+from servers import error
 
 WEIGHTS = {f"t{n}": LARGE[n * 1000 : n * 1000 + 1000] for n in range(5)}
 
@@ -49,6 +50,29 @@ def test_a_failure_aborts_the_upload_and_leaves_the_old_object(s3, relay, failin
     refusal("convert", "a.npy", "-o", s3 / "a.npy", *cast)
     assert s3["a.npy"] == b"old" and not s3.uploads()
     assert relay.requests[-1].method == "DELETE"
+
+
+def is_commit(request):
+    return request.method == "POST" and "uploadId" in request.target
+
+
+@pytest.mark.parametrize("fault", ["lost", (200, {}, b"\n \n" + error("InternalError"))])
+def test_a_commit_survives_a_lost_answer_and_a_passing_error(s3, relay, fault):
+    np.save("a.npy", LARGE)
+    faults = iter([fault])
+    relay.fault = lambda request: next(faults, None) if is_commit(request) else None
+    tensorwire("convert", "a.npy", "-o", s3 / "a.npy")
+    assert s3["a.npy"].endswith(LARGE.tobytes()) and sum(map(is_commit, relay.requests)) == 2
+
+
+@pytest.mark.parametrize("status, code", [(200, "InvalidPart"), (404, "NoSuchUpload")])
+def test_a_failed_commit_is_not_taken_for_done_by_an_old_object(s3, relay, status, code):
+    np.save("a.npy", LARGE)
+    tensorwire("convert", "a.npy", "-o", s3 / "a.npy")
+    np.save("a.npy", LARGE + 1)
+    relay.fault = lambda request: (status, {}, error(code)) if is_commit(request) else None
+    assert code in refusal("convert", "a.npy", "-o", s3 / "a.npy")
+    assert s3["a.npy"].endswith(LARGE.tobytes()) and not s3.uploads()
 
 
 @pytest.mark.parametrize("stalled", ["uploads", "partNumber"])

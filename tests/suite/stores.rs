@@ -62,12 +62,19 @@ fn in_every_store(test: impl Fn(&Folder)) {
     let temporary = tempfile::tempdir().unwrap();
     test(&Folder { store: Arc::new(Memory::new()), path: "folder".into() });
     test(&Folder { store: Arc::new(Disk::new()), path: temporary.path().into() });
+    test(&in_own_object_store());
     // `scripts/test-remote` sets this, beside a real server.
     if let Ok(bucket) = std::env::var("TENSORWIRE_TEST_BUCKET") {
         let path = Path::new(&bucket)
             .join(format!("suite{}", temporary.path().file_name().unwrap().display()));
         test(&Folder { store: Arc::new(tensorwire::store::Remote::new()), path });
     }
+}
+
+fn in_own_object_store() -> Folder {
+    let own = Arc::new(store::object_store_0_14::memory::InMemory::new());
+    let remote = store::Remote::new().object_store_0_14("s3://own", own);
+    Folder { store: Arc::new(remote), path: "s3://own/folder".into() }
 }
 
 fn weights(names: &str) -> Vec<Tensor<'static>> {
@@ -371,6 +378,20 @@ fn a_subfolder_of_another_format_is_passed_over_with_a_warning() {
 }
 
 #[test]
+fn an_own_object_store_takes_parts_in_order_empty_files_and_long_listings() {
+    let folder = in_own_object_store();
+    let large = Vec::from_iter((0..20u8).map(|mib| vec![mib; 1 << 20])).concat();
+    for bytes in [&large[..], b""] {
+        folder.put("a", bytes);
+        assert!(folder.get("a") == bytes);
+    }
+    let tensors = [counting(DType::I32, &[1100])];
+    let options = SaveOptions::new().encode(EncodeOptions::new().chunks(&[1]));
+    folder.save("a.zarr", options, &tensors).unwrap();
+    assert_eq!(folder.load("a.zarr", OpenOptions::new()).unwrap(), tensors);
+}
+
+#[test]
 fn a_url_is_shown_without_its_secrets() {
     for (url, shown) in [
         ("https://me:p%40ss@host:8/a@b.npy?token=1#x", "https://host:8/a@b.npy"),
@@ -378,6 +399,8 @@ fn a_url_is_shown_without_its_secrets() {
         ("HTTP:/me:hush@host/a?hush", "http:/host/a"),
         ("https://host/a.npy#access_token=hush", "https://host/a.npy"),
         ("s3://bucket/a#1.npy", "s3://bucket/a#1.npy"),
+        ("abfss://box@a.dfs.test/a.npy?sig=hush", "abfss://box@a.dfs.test/a.npy"),
+        ("abfss://box:hush@a.dfs.test/a.npy", "abfss://a.dfs.test/a.npy"),
         ("ftp://token@host", "ftp://host"),
         ("./what?:/a@b", "./what?:/a@b"),
     ] {

@@ -316,6 +316,26 @@ impl Settings {
         Ok(())
     }
 
+    #[cfg(feature = "remote")]
+    fn set_absent_status(&mut self, text: &str) -> Result<()> {
+        match text.trim() {
+            status @ ("403" | "404") => {
+                put(&mut self.remote, |remote| remote.forbidden_is_absent(status == "403"))
+            }
+            _ => Err(values::wrong(text, "403 or 404")),
+        }
+    }
+
+    #[cfg(feature = "remote")]
+    fn set_read_timeout(&mut self, text: &str) -> Result<()> {
+        let seconds =
+            text.trim().trim_end_matches('s').parse().ok().filter(|seconds| *seconds > 0.0);
+        let timeout =
+            seconds.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+        let timeout = timeout.ok_or_else(|| values::wrong(text, "a positive number of seconds"))?;
+        put(&mut self.remote, |remote| remote.read_timeout(timeout))
+    }
+
     fn note(&mut self, setting: &Setting, is_on: bool) {
         self.given.retain(|given| *given != setting.name);
         if is_on {

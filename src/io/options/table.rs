@@ -65,6 +65,13 @@ pub static OPTIONS: &[Setting] = {
         repeated(Group::Connecting, "header", "NAME: VALUE",
             "Send this with the requests for an HTTP URL, and to no other origin; repeatable",
             Settings::add_headers).about_files(),
+        #[cfg(feature = "remote")]
+        option(Group::Connecting, "absent-status", "403",
+            "Take this answer of a web server for an absent Zarr chunk, as 404 is",
+            Settings::set_absent_status).about_files(),
+        #[cfg(feature = "remote")]
+        option(Group::Connecting, "read-timeout", "SECONDS", "How long a server may be silent [default: 10]",
+            Settings::set_read_timeout).about_files(),
 
         option(Limits, "max-tensor-bytes", "SIZE", "The most bytes of one tensor [default: 256GiB]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.tensor_bytes(bytes))),

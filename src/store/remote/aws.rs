@@ -1,11 +1,20 @@
-//! The settings of AWS that the `object_store` crate doesn't read: profiles, and the switch for the
-//! machine's own credentials.
+//! The settings of AWS that the `object_store` crate doesn't read, or reads in another way than AWS's own tools.
 
 use std::io;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
-use super::bucket::Variables;
+use reqwest::Url;
+
 use super::invalid;
+use super::login::{Container, Program, Source};
+use super::variables::{Variables, has_any, is_on};
+
+/// The first that is set counts.
+pub(super) const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
+const VIRTUAL_HOSTS: &str = "AWS_VIRTUAL_HOSTED_STYLE_REQUEST";
+/// Where the agents of ECS and EKS listen. The first is that of ECS.
+const AGENTS: [&str; 4] = ["169.254.170.2", "169.254.170.23", "fd00:ec2::23", "localhost"];
 
 const KEYS: [(&str, &str); 3] = [
     ("aws_access_key_id", "AWS_ACCESS_KEY_ID"),
@@ -25,8 +34,12 @@ const OTHERS: [(&str, &str); 4] = [
     ("ca_bundle", "AWS_CA_BUNDLE"),
 ];
 
-/// Adds what the profile sets and the environment doesn't. Credentials come from one place only.
-pub(super) fn add_profile(variables: &mut Variables, is_anonymous: bool) -> io::Result<()> {
+/// Adds what the profile sets and the environment doesn't. Credentials come from one place only: it gives
+/// the program that has them, if the profile leaves them to one.
+pub(super) fn add_profile(
+    variables: &mut Variables,
+    is_anonymous: bool,
+) -> io::Result<Option<Source>> {
     let named = variables.get("AWS_PROFILE").or(variables.get("AWS_DEFAULT_PROFILE")).cloned();
     let name = named.as_deref().unwrap_or("default");
     let (config, credentials) = (
@@ -43,32 +56,23 @@ pub(super) fn add_profile(variables: &mut Variables, is_anonymous: bool) -> io::
             "AWS_PROFILE names {name:?}, which neither ~/.aws/config nor ~/.aws/credentials has"
         )));
     }
+    let has_saved_keys = found[2].as_ref().is_some_and(|keys| keys.contains_key(KEYS[0].0));
     let mut profile: Variables = found.into_iter().flatten().flatten().collect();
     let services =
         profile.get("services").and_then(|name| section(&config, &format!("services {name}")));
     profile.extend(services.into_iter().flatten());
 
-    let has = |key: &str| profile.contains_key(key);
-    let unsupported = ["role_arn", "sso_session", "sso_start_url", "login_session"]
-        .into_iter()
-        .find(|key| has(key));
-    let credentials: &[_] = match unsupported
-        .or((has("credential_process") && !has(KEYS[0].0)).then_some("credential_process"))
-    {
-        _ if is_anonymous
-            || [KEYS[0].1, WEB_IDENTITY[0].1].iter().any(|name| variables.contains_key(*name)) =>
-        {
-            &[]
-        }
-        _ if has(WEB_IDENTITY[0].0) => &WEB_IDENTITY,
-        None => &KEYS,
-        Some(key) => {
-            let advice = "run eval \"$(aws configure export-credentials --format env)\" first";
-            return Err(invalid(format!(
-                "the AWS profile {name:?} has {key}, which is not supported; {advice}"
-            )));
-        }
-    };
+    let (credentials, program): (&[_], _) =
+        if is_anonymous || has_any(variables, &[KEYS[0].1, WEB_IDENTITY[0].1]) {
+            (&[], None)
+        } else if profile.contains_key(WEB_IDENTITY[0].0) {
+            (&WEB_IDENTITY, None)
+        } else {
+            match program_of(name, &profile, has_saved_keys)? {
+                None => (&KEYS, None),
+                program => (&[], program),
+            }
+        };
     let settings = credentials
         .iter()
         .chain(&OTHERS)
@@ -81,27 +85,91 @@ pub(super) fn add_profile(variables: &mut Variables, is_anonymous: bool) -> io::
     );
     all.append(variables);
     *variables = all;
-    Ok(())
+    Ok(program.map(Source::AwsProgram))
+}
+
+/// The order is botocore's: a role, single sign-on, the keys in the file of credentials, `aws login`, a process.
+fn program_of(
+    name: &str,
+    profile: &Variables,
+    has_saved_keys: bool,
+) -> io::Result<Option<Program>> {
+    let needed_by = format!("the AWS profile {name:?}");
+    if has_any(profile, &["role_arn", "sso_account_id", "sso_role_name"])
+        || (profile.contains_key("login_session") && !has_saved_keys)
+    {
+        let arguments =
+            ["configure", "export-credentials", "--format=process", &format!("--profile={name}")];
+        let arguments = arguments.map(String::from).into();
+        return Ok(Some(Program { name: "aws".into(), arguments, needed_by }));
+    }
+    let Some(line) = profile.get("credential_process").filter(|_| !has_saved_keys) else {
+        return Ok(None);
+    };
+    // On Windows a backslash is a part of a path.
+    let line = if cfg!(windows) { line.replace('\\', r"\\") } else { line.clone() };
+    let mut words = shlex::split(&line).unwrap_or_default().into_iter();
+    let name = words
+        .next()
+        .ok_or_else(|| invalid(format!("the credential_process of {needed_by} is no command")))?;
+    Ok(Some(Program { name, arguments: words.collect(), needed_by }))
+}
+
+fn has_keys_or_identity(variables: &Variables) -> bool {
+    has_any(variables, &[KEYS[0].1, KEYS[1].1])
+        || WEB_IDENTITY[..2].iter().all(|(_, name)| variables.contains_key(*name))
+}
+
+/// The container's agent, if there is one and nothing comes before it.
+pub(super) fn container(variables: &Variables) -> io::Result<Option<Source>> {
+    let get = |name: &str| variables.get(&format!("AWS_CONTAINER_{name}")).cloned();
+    let of_ecs = get("CREDENTIALS_RELATIVE_URI").map(|path| format!("http://{}{path}", AGENTS[0]));
+    let url = of_ecs.or(get("CREDENTIALS_FULL_URI"));
+    let Some(url) = url.filter(|_| !has_keys_or_identity(variables)) else { return Ok(None) };
+    let url = Url::parse(&url).ok().filter(keeps_secrets).ok_or_else(|| {
+        invalid("the URI of the container's credentials must be HTTPS, on loopback, or that of ECS or EKS")
+    })?;
+    let (token_file, token) = (get("AUTHORIZATION_TOKEN_FILE"), get("AUTHORIZATION_TOKEN"));
+    Ok(Some(Source::AwsContainer(Container { url, token_file, token })))
+}
+
+/// Whether a token and credentials can go there and back unseen.
+fn keeps_secrets(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    url.scheme() == "https"
+        || AGENTS.contains(&host)
+        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// Whether only the machine could have any, and it must not be asked.
 pub(super) fn has_no_credentials(variables: &Variables) -> bool {
-    let sources = [
-        KEYS[0].1,
-        KEYS[1].1,
-        WEB_IDENTITY[0].1,
-        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-        "AWS_SKIP_SIGNATURE",
-    ];
-    let has_all = |names: [&str; 2]| names.iter().all(|name| variables.contains_key(*name));
-    variables
-        .get("AWS_EC2_METADATA_DISABLED")
-        .is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        && !sources.iter().any(|name| variables.contains_key(*name))
-        && !has_all([
-            "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-            "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-        ])
+    is_on(variables, "AWS_EC2_METADATA_DISABLED") && !has_keys_or_identity(variables)
+}
+
+fn endpoint(variables: &Variables) -> Option<Url> {
+    ENDPOINTS.iter().find_map(|name| variables.get(*name))?.parse().ok()
+}
+
+/// With virtual hosts, the crate takes an endpoint for that of the bucket, and never sends the bucket's name.
+pub(super) fn put_bucket_in_endpoint(variables: &mut Variables, bucket: &str) {
+    let Some(mut url) = endpoint(variables).filter(|_| is_on(variables, VIRTUAL_HOSTS)) else {
+        return;
+    };
+    let start = format!("{bucket}.");
+    let host =
+        url.domain().map(|host| format!("{start}{}", host.strip_prefix(&start).unwrap_or(host)));
+    if host.is_some_and(|host| url.set_host(Some(&host)).is_ok()) {
+        variables.insert(ENDPOINTS[0].into(), url.as_str().trim_end_matches('/').into());
+    } else {
+        // An IP address has no room for a name, so the bucket goes in the path.
+        variables.remove(VIRTUAL_HOSTS);
+    }
+}
+
+pub(super) fn is_r2(variables: &Variables) -> bool {
+    endpoint(variables).is_some_and(|url| {
+        url.domain().is_some_and(|host| host.ends_with(".r2.cloudflarestorage.com"))
+    })
 }
 
 /// One of the two shared files, which need not exist.
@@ -145,4 +213,23 @@ fn section(text: &str, wanted: &str) -> Option<Variables> {
         }
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::variables::of;
+    use super::*;
+
+    #[test]
+    fn a_containers_token_goes_only_where_it_stays_secret() {
+        let is_taken = |kind: &str, uri| {
+            let name = format!("AWS_CONTAINER_CREDENTIALS_{kind}_URI");
+            container(&of(&[(&name, uri)])).is_ok_and(|source| source.is_some())
+        };
+        for uri in ["http://localhost:1338/a", "http://[::1]/a", "https://agent.test/a"] {
+            assert!(is_taken("FULL", uri), "{uri}");
+        }
+        assert!(!is_taken("FULL", "http://agent.test/a") && !is_taken("FULL", "agent"));
+        assert!(is_taken("RELATIVE", "/v2/a") && !is_taken("RELATIVE", "@agent.test/a"));
+    }
 }

@@ -17,7 +17,7 @@ use crate::base::to_usize;
 
 pub(super) enum Address {
     Bucket(Key),
-    Web(WebFile),
+    Web(Box<WebFile>),
 }
 
 /// What tells one version of a file from another, as far as the server says it.

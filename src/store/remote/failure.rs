@@ -8,6 +8,10 @@ use http::StatusCode;
 
 use crate::base::{Error, Remedy};
 
+/// The codes of a 400 that a wrong region or endpoint gets. What is no object store gives none.
+const ABOUT_THE_PLACE: [&str; 4] =
+    ["", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException", "InvalidRegion"];
+
 #[derive(Clone, Debug)]
 pub(super) enum Failure {
     Status(Box<Refusal>),
@@ -44,6 +48,24 @@ impl Failure {
         }
     }
 
+    /// The same, of a request for credentials.
+    pub fn of_login(self) -> Self {
+        match self {
+            Self::Status(refusal) => Refusal { is_of_login: true, ..*refusal }.into(),
+            failure => failure,
+        }
+    }
+
+    /// Where S3 says that the bucket is, if it was asked in another region.
+    pub fn right_region(&self) -> Option<String> {
+        match self {
+            Self::Status(refusal) if matches!(refusal.status.as_u16(), 301 | 400) => {
+                refusal.region.clone()
+            }
+            _ => None,
+        }
+    }
+
     /// Whether the object is missing, and not its whole bucket.
     pub fn is_absence(&self) -> bool {
         self.status() == Some(StatusCode::NOT_FOUND)
@@ -52,13 +74,34 @@ impl Failure {
 }
 
 impl Refusal {
+    pub fn new(status: StatusCode, is_of_bucket: bool) -> Self {
+        Self {
+            status,
+            code: None,
+            retry_after: None,
+            region: None,
+            is_of_bucket,
+            is_of_login: false,
+        }
+    }
+
     fn lacks_bucket(&self) -> bool {
         matches!(self.code.as_deref(), Some("NoSuchBucket" | "ContainerNotFound"))
     }
 
     fn advice(&self) -> &'static str {
+        let code = self.code.as_deref().unwrap_or_default();
         match self.status.as_u16() {
             _ if self.is_of_login => " to the request for credentials; check how you log in",
+            _ if matches!(code, "ExpiredToken" | "TokenRefreshRequired") => {
+                "; the credentials have expired, so log in again"
+            }
+            _ if code == "InvalidToken" => "; check the session's token",
+            _ if code == "RequestTimeTooSkewed" => "; check this machine's clock",
+            _ if code == "NoSuchUpload" => {
+                "; the upload was aborted, or an earlier try has completed it"
+            }
+            200..300 => ", and then that the request has failed",
             401 | 403 if self.is_of_bucket => {
                 "; check the credentials, and what they may do in this bucket"
             }
@@ -66,7 +109,10 @@ impl Refusal {
                 "; check the credentials in the URL or its headers, and whether they have expired"
             }
             404 if self.lacks_bucket() => "; check the bucket's name and the endpoint",
-            300..=400 if self.is_of_bucket => "; check the region and the endpoint",
+            300..400 if self.is_of_bucket => "; check the region and the endpoint",
+            400 if self.is_of_bucket && ABOUT_THE_PLACE.contains(&code) => {
+                "; check the region and the endpoint"
+            }
             429 | 500.. => ", also when it was asked again; try later",
             _ => "",
         }
@@ -105,8 +151,15 @@ impl From<Failure> for io::Error {
         let error = Self::new(kind, failure.to_string());
         match failure {
             Failure::NoCredentials => Error::from(error).with_remedy(Remedy::SignNothing).into(),
+            Failure::Silent => Error::from(error).with_remedy(Remedy::WaitLonger).into(),
             _ => error,
         }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Status(Box::new(refusal))
     }
 }
 
@@ -132,16 +185,17 @@ impl From<reqwest::Error> for Failure {
 /// Our transport's own failure is at the bottom of most of the crate's errors.
 impl From<object_store::Error> for Failure {
     fn from(error: object_store::Error) -> Self {
-        causes(&error).find_map(|cause| cause.downcast_ref::<Self>()).cloned().unwrap_or_else(
-            || {
-                let why = root_cause(&error);
-                // S3 may give these in the body of a 200, when it completes an upload.
-                match ["InternalError", "SlowDown"].into_iter().find(|code| why.contains(code)) {
-                    Some(code) => Self::Cut(code.into()),
-                    None => Self::Other(why),
-                }
-            },
-        )
+        if let Some(own) = causes(&error).find_map(|cause| cause.downcast_ref::<Self>()) {
+            return own.clone();
+        }
+        // These come from a caller's store. The crate also calls a folder of Azure not found.
+        let status = match error {
+            object_store::Error::NotFound { .. } => StatusCode::NOT_FOUND,
+            object_store::Error::PermissionDenied { .. } => StatusCode::FORBIDDEN,
+            object_store::Error::Unauthenticated { .. } => StatusCode::UNAUTHORIZED,
+            _ => return Self::Other(root_cause(&error)),
+        };
+        Refusal::new(status, true).into()
     }
 }
 

@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use object_store::list::PaginatedListOptions;
 
-use super::bucket::{Client, Key, stamp_of};
+use super::bucket::{Key, stamp_of};
+use super::client::{Client, Listing};
 use super::failure::Failure;
 use super::retries::Retries;
 use super::session::run;
+use super::stand_ins;
 use crate::store::backend::Tree;
 use crate::store::{EntryKind, ListEntry, Version};
 
@@ -47,12 +49,13 @@ async fn keys_below(
     let (prefix, mut entries) = (folder.prefix(), Vec::new());
     let mut options =
         PaginatedListOptions { delimiter: (!is_deep).then(|| "/".into()), ..Default::default() };
+    options.extensions.insert(Listing { most });
+    let real_prefix = stand_ins::real_key(&prefix);
+    let real_prefix = Some(real_prefix.as_str()).filter(|prefix| !prefix.is_empty());
     loop {
         let (prefix, asked) = (prefix.as_str(), &options);
         let request = |client: Arc<dyn Client>, _| async move {
-            client
-                .list_paginated(Some(prefix).filter(|prefix| !prefix.is_empty()), asked.clone())
-                .await
+            client.list_paginated(real_prefix, asked.clone()).await
         };
         let page = Retries::at_first().run(|| folder.call(request)).await?;
         // An object that only marks the folder has no name in it.

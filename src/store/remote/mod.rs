@@ -1,21 +1,29 @@
 //! Object stores and web servers.
 
 mod aws;
+mod azure;
 mod bucket;
+mod client;
+mod config;
 mod download;
 mod failure;
+mod google;
 mod listing;
+mod login;
+mod lost_commit;
+mod mend;
 mod object;
 mod ranges;
 mod read_ahead;
 mod retries;
 mod session;
 mod staging;
+mod stand_ins;
 mod transport;
 mod upload;
+mod variables;
 mod web;
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,15 +31,22 @@ use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use bucket::{Bucket, Key};
+use client::OwnStore;
+use config::{BucketName, Config};
 use download::{Address, Stamp};
 use object::Object;
 pub use staging::StagedFile;
 pub(crate) use staging::Staging;
 use upload::Upload;
+use variables::Variables;
 use web::WebFile;
 
 use super::backend::{Backend, OpenFile, Tree};
-use super::{Blob, ListEntry, NewBlob, Store, Version, changed, url};
+use super::url::{self, is_web};
+use super::{Blob, ListEntry, NewBlob, Store, Version, changed};
+
+/// A longer timeout could overflow a clock.
+const MAX_READ_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The store of URLs: `s3://`, `gs://` and `az://` are read and written, and `http://` and `https://`
 /// are read. Paths that are such URLs go here unasked, so you need this only to change its settings.
@@ -51,7 +66,11 @@ use super::{Blob, ListEntry, NewBlob, Store, Version, changed, url};
 pub struct Remote {
     is_anonymous: bool,
     headers: Vec<(String, String)>,
-    variables: BTreeMap<String, String>,
+    variables: Variables,
+    read_timeout: Option<Duration>,
+    is_forbidden_absent: bool,
+    /// The caller's own stores, by the URLs of the buckets that they stand for.
+    own_buckets: Vec<(String, Arc<Bucket>)>,
     /// Where a file that can only be downloaded whole is cut off.
     max_whole_bytes: Option<u64>,
 }
@@ -79,6 +98,43 @@ impl Remote {
         self
     }
 
+    /// How long a server may be silent, before its first byte or between two. The default is 10 seconds.
+    pub fn read_timeout(self, timeout: Duration) -> Self {
+        Self { read_timeout: Some(timeout.min(MAX_READ_TIMEOUT)), ..self }
+    }
+
+    /// Takes a web server's 403 for an absent file, such as a Zarr chunk, as it does 404. A bucket that may not be
+    /// listed answers so over HTTP. A chunk that really is forbidden then reads as the fill value.
+    pub fn forbidden_is_absent(self, is_forbidden_absent: bool) -> Self {
+        Self { is_forbidden_absent, ..self }
+    }
+
+    /// Has your own store serve the URLs in one bucket, such as `s3://models`, with its own credentials, timeouts
+    /// and retries. The name has the version of the `object_store` crate.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    ///
+    /// use tensorwire::store::Remote;
+    /// use tensorwire::store::object_store_0_14::memory::InMemory;
+    /// use tensorwire::{OpenOptions, SaveOptions, Tensor};
+    ///
+    /// let remote = Remote::new().object_store_0_14("s3://models", Arc::new(InMemory::new()));
+    /// let tensors = [Tensor::scalar(1u8)?];
+    /// SaveOptions::new().remote(remote.clone()).save("s3://models/a.npy", &tensors)?;
+    /// assert_eq!(OpenOptions::new().remote(remote).open("s3://models/a.npy")?.load()?, tensors);
+    /// # Ok::<(), tensorwire::Error>(())
+    /// ```
+    pub fn object_store_0_14(
+        mut self,
+        bucket: impl Into<String>,
+        store: Arc<dyn object_store::ObjectStore>,
+    ) -> Self {
+        let own = Bucket::of_client(Arc::new(OwnStore::new(store)));
+        self.own_buckets.push((bucket.into(), Arc::new(own)));
+        self
+    }
+
     pub(super) fn downloading_at_most(&self, max_whole_bytes: u64) -> Self {
         Self { max_whole_bytes: Some(max_whole_bytes), ..self.clone() }
     }
@@ -90,13 +146,7 @@ impl Remote {
                 "an HTTP URL can only be read; write to s3://, gs:// or az://",
             ));
         }
-        let text = text_of(path)?;
-        let (scheme, rest) = url::split(&text)
-            .filter(|_| url::is_supported(path))
-            .ok_or_else(|| invalid("it is no URL"))?;
-        let rest = rest.strip_prefix("//").unwrap_or_default();
-        let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
-        Key::new(Bucket::connect(&scheme, name, self)?, key)
+        self.key_or_folder(path)?.of_object()
     }
 
     fn folder(&self, path: &Path) -> io::Result<Key> {
@@ -106,7 +156,27 @@ impl Remote {
                 "a web server's folder can't be listed",
             ));
         }
-        self.key(path)
+        self.key_or_folder(path)
+    }
+
+    fn key_or_folder(&self, path: &Path) -> io::Result<Key> {
+        let text = text_of(path)?;
+        let (name, key) = BucketName::split(&text)?;
+        Key::new(self.bucket(name)?, key)
+    }
+
+    fn bucket(&self, name: BucketName) -> io::Result<Arc<Bucket>> {
+        for (url, bucket) in self.own_buckets.iter().rev() {
+            let Ok((own, "")) = BucketName::split(url) else {
+                return Err(invalid(
+                    "an ObjectStore needs the URL of a whole bucket, such as s3://models",
+                ));
+            };
+            if own.usual_url(self) == name.usual_url(self) {
+                return Ok(Arc::clone(bucket));
+            }
+        }
+        Bucket::connect(Config::new(name, self)?)
     }
 }
 
@@ -144,7 +214,7 @@ impl Backend for Remote {
     /// The server tells the object's age by its own clock, so ours need not agree with that.
     fn open_as_of(&self, path: &Path, time: Option<SystemTime>) -> io::Result<Option<OpenFile>> {
         let address = match is_web(path) {
-            true => Address::Web(WebFile::new(path, &self.headers)?),
+            true => Address::Web(Box::new(WebFile::new(path, self)?)),
             false => match self.key(path)? {
                 key if key.is_root() => return Ok(None),
                 key => Address::Bucket(key),
@@ -199,6 +269,18 @@ impl Backend for Remote {
             path.file_name().unwrap_or_default().into()
         }
     }
+
+    fn describe(&self, path: &Path) -> String {
+        url::describe(path).replace(stand_ins::MARK, "")
+    }
+
+    fn identity(&self, path: &Path) -> Option<PathBuf> {
+        let text = text_of(path).ok()?;
+        Some(match BucketName::split(&text) {
+            Ok((bucket, key)) => format!("{}/{key}", bucket.usual_url(self)).into(),
+            Err(_) => path.into(),
+        })
+    }
 }
 
 /// The values of headers and variables are secrets.
@@ -206,10 +288,6 @@ impl fmt::Debug for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Remote").field("anonymous", &self.is_anonymous).finish_non_exhaustive()
     }
-}
-
-fn is_web(path: &Path) -> bool {
-    url::split(&path.to_string_lossy()).is_some_and(|(scheme, _)| scheme.starts_with("http"))
 }
 
 /// A URL as it is, but with no slash at its end, and with slashes where Windows has joined it.

@@ -48,8 +48,13 @@ impl Retries {
             {
                 (MAX_ATTEMPTS, refusal.retry_after)
             }
-            // S3's word for an upload that has stalled comes with a 400.
-            Failure::Status(refusal) if refusal.code.as_deref() == Some("RequestTimeout") => {
+            // S3's word for an upload that has stalled comes with a 400, and the others may come with a 200.
+            Failure::Status(refusal)
+                if matches!(
+                    refusal.code.as_deref(),
+                    Some("RequestTimeout" | "InternalError" | "ServiceUnavailable" | "SlowDown")
+                ) =>
+            {
                 (MAX_ATTEMPTS, None)
             }
             Failure::Silent | Failure::Unreachable(..) if !self.has_answered => (2, None),

@@ -12,15 +12,17 @@ use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
-    HttpResponseBody, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
+    HttpResponse, HttpResponseBody, HttpService,
 };
 use reqwest::{Body, Client, Request, Response, Url};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::time::{Instant, timeout_at};
 
+use super::client::Listing;
 use super::failure::{Failure, Refusal};
 use super::session::{MAX_DOWNLOADS, Session};
+use super::{mend, stand_ins};
 use crate::store::locked;
 
 const CONNECTING: Duration = Duration::from_secs(4);
@@ -40,14 +42,16 @@ enum Purpose {
     Metadata,
 }
 
-/// Clients by their purpose and their trust. Those for plain HTTP don't wait for the certificates.
+/// Clients by their purpose, their settings, and whether they speak TLS. The others don't wait for the certificates.
 #[derive(Default)]
-pub(super) struct Clients(HashMap<(Purpose, Option<Transport>), Client>);
+pub(super) struct Clients(HashMap<(Purpose, Transport, bool), Client>);
 
 /// Sends requests. It trusts the system's authorities, or else those of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Transport {
     pub authorities: Option<PathBuf>,
+    /// The longest silence, if not the usual one.
+    pub read_timeout: Option<Duration>,
     /// Whether its requests are for credentials.
     pub is_login: bool,
 }
@@ -62,15 +66,27 @@ impl Transport {
         Ok(self.client(Purpose::Read, request.url())?.execute(request).await?)
     }
 
+    /// Asks a container's agent for credentials.
+    pub async fn ask_agent(&self, request: Request) -> Result<Bytes, Failure> {
+        let answer = self.client(Purpose::Metadata, request.url())?.execute(request).await?;
+        Ok(successful(answer, false).await.map_err(Failure::of_login)?.bytes().await?)
+    }
+
+    fn silence(&self) -> Duration {
+        self.read_timeout.unwrap_or(SILENCE)
+    }
+
     fn client(&self, purpose: Purpose, url: &Url) -> Result<Client, Failure> {
-        let key = (purpose, (url.scheme() == "https").then(|| self.clone()));
+        let has_tls = url.scheme() == "https";
+        let key = (purpose, self.clone(), has_tls);
         let Clients(clients) = &mut *locked(&Session::current()?.clients);
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
         let mut roots = RootCertStore::empty();
-        if let Some(Self { authorities, .. }) = &key.1 {
-            let found = authorities
+        if has_tls {
+            let found = self
+                .authorities
                 .as_deref()
                 .map_or_else(rustls_native_certs::load_native_certs, |file| {
                     rustls_native_certs::load_certs_from_paths(Some(file), None)
@@ -87,8 +103,10 @@ impl Transport {
             .redirect(reqwest::redirect::Policy::none())
             .pool_max_idle_per_host(MAX_DOWNLOADS)
             .connect_timeout(CONNECTING);
+        // Without TLS, a proxy would read the credentials.
+        let builder = if self.is_login && !has_tls { builder.no_proxy() } else { builder };
         let builder = match purpose {
-            Purpose::Read => builder.read_timeout(SILENCE),
+            Purpose::Read => builder.read_timeout(self.silence()),
             Purpose::Write => builder,
             Purpose::Metadata => {
                 builder.no_proxy().connect_timeout(METADATA_WAIT).read_timeout(2 * METADATA_WAIT)
@@ -106,35 +124,53 @@ impl Transport {
             .map_err(|_| Failure::Other("the endpoint is no URL".into()))?;
         let mut request = Request::new(head.method, url);
         *request.headers_mut() = head.headers;
-        if request.headers().keys().any(|name| {
-            name.as_str() == "metadata"
-                || name == "metadata-flavor"
-                || name.as_str().starts_with("x-aws-ec2-metadata")
-        }) {
-            let answer = self.client(Purpose::Metadata, request.url())?.execute(request).await;
-            return match successful(answer.map_err(|_| Failure::NoCredentials)?, true).await {
-                Err(failure)
-                    if failure
-                        .status()
-                        .is_some_and(|status| status.is_client_error() && status != 429) =>
-                {
-                    Err(Failure::NoCredentials)
-                }
-                answer => answer.map(Into::into),
-            };
+        if self.is_login && is_for_metadata(&request) {
+            self.ask_machine(request).await
         } else if request.method().is_safe() {
-            let has_range = request.headers().contains_key(RANGE);
-            let answer = successful(self.read(request).await?, true).await?;
-            return if has_range && answer.status() == StatusCode::OK {
-                Err(Failure::IgnoresRange)
-            } else {
-                Ok(answer.into())
-            };
+            self.get(request, head.extensions.get::<Listing>().is_some()).await
+        } else {
+            self.write(request, body).await
         }
+    }
 
+    /// A machine that doesn't answer, or refuses, has no credentials.
+    async fn ask_machine(&self, request: Request) -> Result<http::Response<Body>, Failure> {
+        let answer = self.client(Purpose::Metadata, request.url())?.execute(request).await;
+        let is_refusal = |status: StatusCode| status.is_client_error() && status != 429;
+        match successful(answer.map_err(|_| Failure::NoCredentials)?, true).await {
+            Err(failure) if failure.status().is_some_and(is_refusal) => Err(Failure::NoCredentials),
+            answer => answer.map(Into::into),
+        }
+    }
+
+    async fn get(
+        &self,
+        request: Request,
+        is_listing: bool,
+    ) -> Result<http::Response<Body>, Failure> {
+        let has_range = request.headers().contains_key(RANGE);
+        let answer = successful(self.read(request).await?, true).await?;
+        mend::refuse_transcoded(answer.headers())?;
+        if has_range && answer.status() == StatusCode::OK {
+            return Err(Failure::IgnoresRange);
+        } else if !is_listing {
+            return Ok(answer.into());
+        }
+        let xml = answer.bytes().await?;
+        let xml =
+            str::from_utf8(&xml).map_err(|_| Failure::Other("the listing is not UTF-8".into()))?;
+        Ok(http::Response::new(stand_ins::in_listing(xml).into()))
+    }
+
+    async fn write(
+        &self,
+        mut request: Request,
+        body: HttpRequestBody,
+    ) -> Result<http::Response<Body>, Failure> {
         let len = body.content_length();
         let is_long = len > FRAME_BYTES || (len > 0 && request.method() == Method::POST);
-        let watchdog = Watchdog::new(if is_long { SILENCE_AFTER_UPLOAD } else { SILENCE });
+        let least = if is_long { SILENCE_AFTER_UPLOAD } else { Duration::ZERO };
+        let watchdog = Watchdog::new(self.silence().max(least));
         let feeding = watchdog.clone();
         let frames = body
             .into_data_stream()
@@ -147,10 +183,25 @@ impl Transport {
             let (head, body) = http::Response::from(successful(answer, true).await?).into_parts();
             let chunks: Vec<Bytes> =
                 body.into_data_stream().inspect_ok(|_| watchdog.feed()).try_collect().await?;
-            Ok(http::Response::from_parts(head, chunks.concat().into()))
+            let body = chunks.concat();
+            // S3 answers a commit with 200 at once, and tells only in the body whether it has failed.
+            if head.status == StatusCode::OK
+                && let Some(code) = error_code(&body)
+            {
+                return Err(Refusal { code: Some(code), ..Refusal::new(head.status, true) }.into());
+            }
+            Ok(http::Response::from_parts(head, body.into()))
         };
         watchdog.watch(exchange).await
     }
+}
+
+/// The services of a machine's metadata each insist on a header of their own.
+fn is_for_metadata(request: &Request) -> bool {
+    let mut names = request.headers().keys().map(|name| name.as_str());
+    names.any(|name| {
+        matches!(name, "metadata" | "metadata-flavor") || name.starts_with("x-aws-ec2-metadata")
+    })
 }
 
 fn frames_of(mut bytes: Bytes) -> impl Iterator<Item = Bytes> {
@@ -167,28 +218,27 @@ pub(super) async fn successful(
     if answer.status().is_success() {
         return Ok(answer);
     }
-    let word = |text: &str| {
-        Some(text.to_owned()).filter(|text| {
-            text.len() < 64 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-        })
-    };
     let header = |name: &str| answer.headers().get(name)?.to_str().ok().and_then(word);
     let retry_after = header(RETRY_AFTER.as_str())
         .and_then(|seconds| seconds.parse().ok())
         .map(Duration::from_secs);
     let (status, region) = (answer.status(), header("x-amz-bucket-region"));
     let start = answer.chunk().await.ok().flatten().unwrap_or_default();
-    let code = String::from_utf8_lossy(&start)
-        .split_once("<Code>")
-        .and_then(|(_, rest)| word(rest.split_once('<')?.0));
-    Err(Failure::Status(Box::new(Refusal {
-        status,
-        code,
-        retry_after,
-        region,
-        is_of_bucket,
-        is_of_login: false,
-    })))
+    let code = error_code(&start);
+    Err(Refusal { code, retry_after, region, ..Refusal::new(status, is_of_bucket) }.into())
+}
+
+/// The code in an object store's `<Error>`.
+fn error_code(body: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(body);
+    let (_, rest) = text.split_once("<Error")?.1.split_once("<Code>")?;
+    word(rest.split_once('<')?.0)
+}
+
+/// The text, if it is fit for a message.
+fn word(text: &str) -> Option<String> {
+    let is_fit = text.len() < 64 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    is_fit.then(|| text.into())
 }
 
 /// Ends work that hasn't fed it for some time.
@@ -225,12 +275,9 @@ impl HttpService for Transport {
     /// The crate retries no failure of an unknown kind, which leaves that to us.
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let wrapped = |failure: Failure| HttpError::new(HttpErrorKind::Unknown, failure);
-        let mut answer = self.send(request).await.map_err(|failure| match failure {
-            Failure::Status(refusal) if self.is_login => {
-                wrapped(Failure::Status(Box::new(Refusal { is_of_login: true, ..*refusal })))
-            }
-            failure => wrapped(failure),
-        })?;
+        let answer = self.send(mend::request(request).await?).await;
+        let mut answer = answer
+            .map_err(|failure| wrapped(if self.is_login { failure.of_login() } else { failure }))?;
         let date = answer.headers().get(DATE).and_then(|date| date.to_str().ok());
         if let Some(time) = date.and_then(|date| httpdate::parse_http_date(date).ok()) {
             answer.extensions_mut().insert(ServerTime(time));

@@ -9,8 +9,10 @@ use bytes::Bytes;
 use object_store::multipart::PartId;
 use object_store::{ObjectStoreExt, PutResult};
 
-use super::bucket::{Client, Key, unquoted};
+use super::bucket::{Key, unquoted};
+use super::client::Client;
 use super::failure::Failure;
+use super::lost_commit;
 use super::retries::Retries;
 use super::session::{Session, Task, run};
 use crate::base::{reserve, to_usize};
@@ -31,6 +33,7 @@ fn part_bytes(index: usize) -> usize {
 
 pub(super) struct Upload {
     key: Key,
+    has_equal_parts: bool,
     /// The process that must abort it, unless it has been committed or handed on.
     owner: Option<u32>,
     starting: Option<Task<String>>,
@@ -69,6 +72,7 @@ impl Upload {
     pub fn new(key: Key) -> Self {
         let (starting, id, under_way, sent, small) = Default::default();
         Self {
+            has_equal_parts: key.needs_equal_parts(),
             key,
             owner: Some(std::process::id()),
             starting,
@@ -117,6 +121,11 @@ impl Upload {
         self.sent.len() + self.under_way.len()
     }
 
+    /// The size of the part that is being filled.
+    fn part_bytes(&self) -> usize {
+        if self.has_equal_parts { PART_BYTES } else { part_bytes(self.parts()) }
+    }
+
     fn send_part(&mut self) -> io::Result<()> {
         let (key, id, index, bytes) =
             (self.key.clone(), self.id()?, self.parts(), self.filling.take()?);
@@ -149,7 +158,7 @@ impl Upload {
     fn start_next_part(&mut self) -> io::Result<()> {
         let used =
             if self.under_way.len() == MAX_PARTS_UNDER_WAY { self.wait_for_part()? } else { None };
-        self.filling = if part_bytes(self.parts()) > PART_BYTES {
+        self.filling = if self.part_bytes() > PART_BYTES {
             Filling::Spooled(Box::default(), 0)
         } else {
             // Fresh memory would cost more in page faults than the copy into it does.
@@ -164,11 +173,11 @@ impl Upload {
 
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.filling.len() == part_bytes(self.parts()) {
+        if self.filling.len() == self.part_bytes() {
             self.send_part()?;
             self.start_next_part()?;
         }
-        let (room, parts) = (part_bytes(self.parts()) - self.filling.len(), self.parts());
+        let (room, parts) = (self.part_bytes() - self.filling.len(), self.parts());
         let bytes = &bytes[..bytes.len().min(room)];
         let is_small = parts == 0 && self.filling.len() + bytes.len() <= SMALL_BYTES;
         if !is_small {
@@ -211,7 +220,7 @@ impl NewBlob for Upload {
             Some(bytes) => run(async move {
                 let bytes = &bytes;
                 let request = |client: Arc<dyn Client>, path| async move {
-                    client.put(&path, bytes.clone().into()).await.map(version_of)
+                    client.objects().put(&path, bytes.clone().into()).await.map(version_of)
                 };
                 Retries::at_first().run(|| key.call(request)).await
             })?,
@@ -247,7 +256,10 @@ pub(super) async fn complete(
     let request = |client: Arc<dyn Client>, path| async move {
         client.complete_multipart(&path, id, parts.clone()).await.map(version_of)
     };
-    Retries::under_way().run(|| key.call(request)).await
+    match Retries::under_way().run(|| key.call(request)).await {
+        Err(failure) => lost_commit::recover(&key, parts, failure).await.map(Some),
+        version => version,
+    }
 }
 
 /// An upload that has ended already is no error.
@@ -269,5 +281,19 @@ mod tests {
     fn the_parts_hold_the_largest_object_of_s3() {
         let sizes = (0..MAX_PARTS).map(|index| part_bytes(index) as u64);
         assert!(sizes.clone().sum::<u64>() > 5 << 40 && sizes.max() == Some(4000 << 20));
+    }
+
+    /// Nothing is sent, since nothing is written.
+    #[test]
+    fn the_parts_do_not_grow_for_r2() {
+        let late_part_bytes = |endpoint| {
+            let remote = super::super::Remote::new().anonymous(true);
+            let key = remote.variable("AWS_ENDPOINT_URL_S3", endpoint).key("s3://one/a".as_ref());
+            let mut upload = Upload::new(key.unwrap());
+            upload.sent = vec![PartId { content_id: String::new() }; 5000];
+            upload.part_bytes()
+        };
+        assert_eq!(late_part_bytes("https://made-up.eu.r2.cloudflarestorage.com/"), PART_BYTES);
+        assert_eq!(late_part_bytes("http://127.0.0.1:9000"), 2 * PART_BYTES);
     }
 }

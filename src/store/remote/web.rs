@@ -14,9 +14,9 @@ use percent_encoding::percent_decode_str;
 use reqwest::{Request, Response, Url};
 
 use super::download::{Reply, Stamp};
-use super::failure::Failure;
-use super::invalid;
+use super::failure::{Failure, Refusal};
 use super::transport::{Transport, successful};
+use super::{Remote, invalid};
 use crate::store::locked;
 
 const MAX_REDIRECTS: usize = 10;
@@ -25,6 +25,8 @@ pub(super) struct WebFile {
     url: Url,
     /// These go only to the origin of `url`.
     headers: HeaderMap,
+    transport: Transport,
+    is_forbidden_absent: bool,
     /// Where the last redirect has led, so that not every range has to take that way.
     redirected: Mutex<Option<Url>>,
 }
@@ -63,7 +65,7 @@ pub(super) fn parent(path: &Path) -> PathBuf {
 }
 
 impl WebFile {
-    pub fn new(path: &Path, given: &[(String, String)]) -> io::Result<Self> {
+    pub fn new(path: &Path, remote: &Remote) -> io::Result<Self> {
         let (mut url, mut headers) = (parsed(path)?, HeaderMap::new());
         let secret = |value: &str| {
             let mut value = HeaderValue::try_from(value.trim())
@@ -71,7 +73,7 @@ impl WebFile {
             value.set_sensitive(true);
             io::Result::Ok(value)
         };
-        for (name, value) in given {
+        for (name, value) in &remote.headers {
             let name = HeaderName::try_from(name.trim())
                 .map_err(|_| invalid("a header's name has a character that HTTP forbids"))?;
             headers.append(name, secret(value)?);
@@ -88,7 +90,9 @@ impl WebFile {
         }
         // These fail only for a URL without a host, which has neither.
         let _ = (url.set_username(""), url.set_password(None));
-        Ok(Self { url, headers, redirected: Mutex::new(None) })
+        let transport = Transport { read_timeout: remote.read_timeout, ..Transport::default() };
+        let is_forbidden_absent = remote.is_forbidden_absent;
+        Ok(Self { url, headers, transport, is_forbidden_absent, redirected: Mutex::new(None) })
     }
 
     pub async fn get(&self, range: Option<Range<u64>>) -> Result<Reply, Failure> {
@@ -124,20 +128,21 @@ impl WebFile {
             });
             headers.extend(range.map(|range| (RANGE, range)));
 
-            let answer = Transport::default().read(request).await?;
+            let answer = self.transport.read(request).await?;
+            let is_absent = answer.status() == StatusCode::NOT_FOUND
+                || (answer.status() == StatusCode::FORBIDDEN && self.is_forbidden_absent);
             let location =
                 answer.headers().get(LOCATION).filter(|_| answer.status().is_redirection());
             match location
                 .and_then(|location| url.join(&String::from_utf8_lossy(location.as_bytes())).ok())
             {
                 // A login page that isn't there says nothing of the file.
-                None if answer.status() == StatusCode::NOT_FOUND
-                    && last_name(&url) != last_name(&self.url) =>
-                {
+                None if is_absent && last_name(&url) != last_name(&self.url) => {
                     return Err(Failure::Other(
                         "the server redirects to another page, which is not found".into(),
                     ));
                 }
+                None if is_absent => return Err(Refusal::new(StatusCode::NOT_FOUND, false).into()),
                 None => return successful(answer, false).await,
                 Some(next) if ["https", url.scheme()].contains(&next.scheme()) => url = next,
                 Some(_) => {
