@@ -112,6 +112,12 @@ def onnx_model() -> None:
     onnx.save(helper.make_model(graph), SAMPLES / "model.onnx")
 
 
+def schemas() -> None:
+    flatc = [str(ROOT / "target/flatbuffers/bin/flatc"), "--binary", "-I", str(ROOT / "schema")]
+    for words in [["kinds.fbs", "kinds.json"], ["--schema", "--bfbs-builtins", "kinds.fbs"]]:
+        subprocess.run([*flatc, "--no-warnings", *words], cwd=FIXTURES / "schemas", check=True)
+
+
 if __name__ == "__main__":
-    for make in [messages, columns, javascript, decthings, models, onnx_model]:
+    for make in [messages, columns, javascript, decthings, models, onnx_model, schemas]:
         make()

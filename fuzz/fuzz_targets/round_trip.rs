@@ -10,6 +10,7 @@ libfuzzer_sys::fuzz_target!(init: drop_panic_hook(), |input: &[u8]| {
     for from in Format::ALL {
         if let Ok(tensors) = decode(*from, input) {
             let writable = Format::ALL.iter().filter(|to| to.is_writable() && !to.is_folder());
+            let writable = writable.filter(|to| **to != Format::FlatbufferMessage);
             writable.for_each(|to| check_round_trip(&tensors, *to));
         }
     }

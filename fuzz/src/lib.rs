@@ -1,7 +1,12 @@
 //! What the fuzz targets share.
 
+use tensorwire::bridge::flatbuffer_message::Schema;
+use tensorwire::ops::Join;
 use tensorwire::stream::Decoder;
-use tensorwire::{DecodeOptions, ErrorKind, Format, Limits, OpenOptions, Result, Tensor};
+use tensorwire::{
+    Changes, DecodeOptions, EncodeOptions, ErrorKind, Format, Limits, OpenOptions, Result, Tensor,
+    TensorWriter,
+};
 
 /// Low, so that an input can't make the fuzzer slow by legitimate means.
 pub const LIMITS: Limits = Limits::new().expansion_bytes(1 << 16);
@@ -40,6 +45,28 @@ pub fn check_parser(format: Format, input: &[u8]) {
     if format.is_streamable() {
         let in_pieces = decode_in_pieces(format, input, 1 + input.len() % 7);
         assert_eq!(kind_of_error(in_pieces), kind_of_error(whole));
+    }
+}
+
+/// Reads a message and a log by a schema. What comes out is refused by the writer, or comes back equal.
+pub fn check_message(schema: &Schema, input: &[u8]) {
+    let (format, limits) = (Format::FlatbufferMessage, LIMITS.header_bytes(1 << 20));
+    let options = DecodeOptions::new().limits(limits).schema(schema);
+    let log = OpenOptions::new().format(format).decode(options.clone().size_prefixed(true));
+    if let Ok((log, mut writer)) = log.open_bytes(input).and_then(|log| {
+        Ok((log, TensorWriter::new(std::io::sink(), Format::Flatbuffer, &EncodeOptions::new())?))
+    }) {
+        _ = writer.convert(log, &Changes::new().join(Join::Stack));
+    }
+    let Ok(tensors) = format.decode_all(input, &options).collect::<Result<Vec<_>>>() else {
+        return;
+    };
+    assert_eq!(format.decode_first(input, &options).unwrap().0, tensors);
+    if let Ok(frame) =
+        format.encode_all(&tensors, &EncodeOptions::new().limits(limits).schema(schema))
+    {
+        let options = DecodeOptions::new().schema(schema);
+        assert_eq!(format.decode_first(frame.to_vec().unwrap(), &options).unwrap().0, tensors);
     }
 }
 

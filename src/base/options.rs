@@ -1,6 +1,10 @@
 //! What callers can choose about decoding and encoding. A format ignores what doesn't concern it.
 
+use std::any::Any;
 use std::collections::BTreeMap;
+use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 
 use crate::base::{Limits, named};
 
@@ -162,6 +166,28 @@ impl Selection {
     }
 }
 
+/// How a FlatBuffer of the user's own schema is read or written.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MessageOptions {
+    pub schema: Option<AnySchema>,
+    pub root: Option<String>,
+    pub is_size_prefixed: bool,
+}
+
+impl MessageOptions {
+    const NONE: Self = Self { schema: None, root: None, is_size_prefixed: false };
+}
+
+/// Only its format knows what this is, since the formats stand on this module.
+#[derive(Clone)]
+pub(crate) struct AnySchema(pub Arc<dyn Any + Send + Sync + RefUnwindSafe>);
+
+impl fmt::Debug for AnySchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Schema").finish_non_exhaustive()
+    }
+}
+
 /// How to read tensors.
 ///
 /// ```
@@ -189,6 +215,7 @@ pub struct DecodeOptions {
     pub(crate) input_shape: Option<Vec<isize>>,
     pub(crate) input_offset: u64,
     pub(crate) input_endian: Endian,
+    pub(crate) message: MessageOptions,
 }
 
 impl DecodeOptions {
@@ -208,6 +235,7 @@ impl DecodeOptions {
             input_shape: None,
             input_offset: 0,
             input_endian: Endian::Little,
+            message: MessageOptions::NONE,
         }
     }
 
@@ -279,6 +307,19 @@ impl DecodeOptions {
         Self { nulls: Nulls::Fill(value.to_string()), ..self }
     }
 
+    /// Names the root table of a `flatbuffer-message`, if it isn't the schema's `root_type`. Its
+    /// namespace may be left out. The message then needs no file identifier.
+    pub fn root(mut self, table: impl Into<String>) -> Self {
+        self.message.root = Some(table.into());
+        self
+    }
+
+    /// Reads any number of `flatbuffer-message`s in a row, each after its size.
+    pub fn size_prefixed(mut self, size_prefixed: bool) -> Self {
+        self.message.is_size_prefixed = size_prefixed;
+        self
+    }
+
     /// Says what shape raw bytes have. One size may be -1. By default they have one axis.
     pub fn input_shape(self, sizes: &[isize]) -> Self {
         Self { input_shape: Some(sizes.into()), ..self }
@@ -344,6 +385,7 @@ pub struct EncodeOptions {
     pub(crate) shards: Option<Vec<isize>>,
     pub(crate) zarr_version: ZarrVersion,
     pub(crate) metadata: BTreeMap<String, String>,
+    pub(crate) message: MessageOptions,
     /// `SaveOptions` sets this, since only a file can have others beside it.
     pub(crate) max_shard_size: Option<u64>,
 }
@@ -365,6 +407,7 @@ impl EncodeOptions {
             shards: None,
             zarr_version: ZarrVersion::V3,
             metadata: BTreeMap::new(),
+            message: MessageOptions::NONE,
             max_shard_size: None,
         }
     }
@@ -420,6 +463,20 @@ impl EncodeOptions {
     /// Sets the version of Zarr that is written, which is 3 by default.
     pub fn zarr_version(self, zarr_version: ZarrVersion) -> Self {
         Self { zarr_version, ..self }
+    }
+
+    /// Names the root table of a `flatbuffer-message`, if it isn't the schema's `root_type`. Its
+    /// namespace may be left out.
+    pub fn root(mut self, table: impl Into<String>) -> Self {
+        self.message.root = Some(table.into());
+        self
+    }
+
+    /// Writes `flatbuffer-message`s in a row, each after its size. The second tensor of each name goes
+    /// into the second message, and so on.
+    pub fn size_prefixed(mut self, size_prefixed: bool) -> Self {
+        self.message.is_size_prefixed = size_prefixed;
+        self
     }
 
     /// Says what to do about a repeated name, where the target needs distinct ones. By default

@@ -81,6 +81,11 @@ remedies! {
     WaitLonger: "wait longer with Remote::read_timeout", "wait longer with {read-timeout}";
     TakeForAbsent: "use Remote::forbidden_is_absent if the server answers 403 for what is absent",
         "pass {absent-status 403} if the server answers so for what is absent";
+    StateSchema: "give it to the options' `schema`", "give it with {schema}";
+    StateInputRoot: "name its root table with DecodeOptions::root", "name its root table with {input-root}";
+    StateRoot: "name the root table with EncodeOptions::root", "name the root table with {root}";
+    StateSizePrefixed: "set the options' `size_prefixed` for messages in a row",
+        "pass {size-prefixed} for messages in a row";
 }
 
 impl Remedy {

@@ -85,6 +85,8 @@ pub use self::arrow::parquet;
 pub use self::arrow::{arrow_60, arrow_file, arrow_stream};
 #[cfg(feature = "flatbuffers-26")]
 pub use self::flatbuffers::flatbuffers_26;
-pub use self::flatbuffers::{arrow_tensor, flatbuffer, flatbuffer_bundle, flatbuffers_25};
+pub use self::flatbuffers::{
+    arrow_tensor, flatbuffer, flatbuffer_bundle, flatbuffer_message, flatbuffers_25,
+};
 #[cfg(feature = "vecs")]
 pub use self::vecs::{bvecs, fvecs, ivecs};

@@ -99,6 +99,18 @@ pub(crate) trait Contents<'a>: Send {
     /// Opens the member that was named last. After an error, the others can still be read.
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>>;
 
+    /// Whether the member that was named last ends a message of a log. Each is selected from by itself,
+    /// so nothing waits for the log's end.
+    fn ends_message(&self) -> bool {
+        false
+    }
+
+    /// Asks a log to stack its messages, and tells whether this is one. Each tensor then has a first
+    /// axis for the messages that it stands for.
+    fn stack_messages(&mut self) -> bool {
+        false
+    }
+
     /// Whether the rows come in batches, which [`next_batch`](Self::next_batch) gives.
     fn has_batches(&self) -> bool {
         false

@@ -21,8 +21,16 @@ pub(crate) fn encode_to_frame<'a>(
     tensors: &[Tensor<'a>],
     options: &EncodeOptions,
 ) -> Result<Frame<'a>> {
+    encode_lazy_to_frame(spec, tensors.iter().cloned().map(LazyTensor::from), options)
+}
+
+pub(crate) fn encode_lazy_to_frame<'a>(
+    spec: &'static Spec,
+    mut tensors: impl Iterator<Item = LazyTensor<'a>>,
+    options: &EncodeOptions,
+) -> Result<Frame<'a>> {
     let (mut encoder, mut out) = (Encoder::new(spec, options)?, Output::to_frame());
-    tensors.iter().try_for_each(|tensor| encoder.write(tensor.clone().into(), &mut out))?;
+    tensors.try_for_each(|tensor| encoder.write(tensor, &mut out))?;
     encoder.finish(&mut out)?;
     Ok(out.into_frame())
 }

@@ -24,6 +24,8 @@ pub(crate) struct Selected<'a> {
     /// An error is given only once.
     held: Vec<(Found, Option<Result<Opened<'a>>>)>,
     picks: VecDeque<Pick>,
+    /// Whether the held members are of no more use once the picks are given.
+    has_ended_message: bool,
     rows: Option<(Arc<dyn TensorRows>, Range<usize>)>,
 }
 
@@ -48,7 +50,19 @@ impl<'a> Selected<'a> {
         let selectors =
             reading.options.selection.names_or_indexes.iter().cloned().zip(0..).collect();
         let (origin, hits, members, given, held, picks, rows) = Default::default();
-        Ok(Self { listing, reading, origin, selectors, hits, members, given, held, picks, rows })
+        Ok(Self {
+            listing,
+            reading,
+            origin,
+            selectors,
+            hits,
+            members,
+            given,
+            held,
+            picks,
+            has_ended_message: false,
+            rows,
+        })
     }
 
     /// The contents, for taking their batches, unless a tensor has been taken.
@@ -85,12 +99,26 @@ impl<'a> Selected<'a> {
 
     #[expect(clippy::type_complexity)]
     fn next_due(&mut self) -> Result<Option<(Found, Result<Opened<'a>>, Option<usize>)>> {
-        while let Some((contents, selector)) = &mut self.listing {
+        loop {
+            while let Some(Pick { held, row }) = self.picks.pop_front() {
+                let (found, slot) = &mut self.held[held];
+                if let Some(opened) = slot.take() {
+                    *slot = opened.as_ref().ok().cloned().map(Ok);
+                    return Ok(Some((found.clone(), opened, row)));
+                }
+            }
+            let Some((contents, selector)) = &mut self.listing else {
+                self.held = Vec::new();
+                return Ok(None);
+            };
+            if std::mem::take(&mut self.has_ended_message) {
+                self.held.clear();
+            }
             let member = match contents.next_member(&mut self.reading) {
                 Ok(Some(member)) => member,
                 Ok(None) => {
                     self.finish_listing()?;
-                    break;
+                    continue;
                 }
                 Err(error) => {
                     self.end();
@@ -99,6 +127,9 @@ impl<'a> Selected<'a> {
             };
             let (verdict, found) = (selector.offer(&member), Found { index: self.members, member });
             self.members += 1;
+            if contents.ends_message() {
+                (self.picks, self.has_ended_message) = (selector.end_message().into(), true);
+            }
             if !verdict.is_wanted() {
                 continue;
             }
@@ -111,15 +142,6 @@ impl<'a> Selected<'a> {
             }
             return Ok(Some((found, opened, None)));
         }
-        while let Some(Pick { held, row }) = self.picks.pop_front() {
-            let (found, slot) = &mut self.held[held];
-            if let Some(opened) = slot.take() {
-                *slot = opened.as_ref().ok().cloned().map(Ok);
-                return Ok(Some((found.clone(), opened, row)));
-            }
-        }
-        self.held = Vec::new();
-        Ok(None)
     }
 
     fn finish_listing(&mut self) -> Result<()> {

@@ -120,6 +120,7 @@ formats! {
     Ivecs ivecs "vecs" "ivecs";
     Bvecs bvecs "vecs" "bvecs";
     Raw raw "raw" "raw";
+    FlatbufferMessage flatbuffer_message;
 }
 
 impl Format {

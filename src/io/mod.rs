@@ -3,6 +3,7 @@
 #[cfg(feature = "files")]
 pub(crate) mod files;
 mod format;
+mod in_place;
 #[cfg(feature = "files")]
 pub(crate) mod options;
 pub mod stream;

@@ -264,6 +264,12 @@ impl Changes {
             None => Ok(tensor),
         }
     }
+
+    /// Whether a stack gets each tensor's elements as they are, along the first axis.
+    pub(super) fn only_stacks(&self) -> bool {
+        let moves = self.slice.is_some() || self.transpose.is_some() || self.reshape.is_some();
+        !moves && self.cast.or(self.cast_floats).is_none() && self.axes.is_empty()
+    }
 }
 
 fn axis_of(tensor: &LazyTensor<'_>, axis: &NameOrNumber) -> Result<usize> {

@@ -163,6 +163,13 @@ impl<'a> Joiner<'a> {
         self.parts.push(part)
     }
 
+    /// Adds to a stack along the first axis a tensor whose rows are like the last that was pushed.
+    pub fn push_rows(&mut self, rows: LazyTensor<'a>) -> Result<()> {
+        let len = rows.shape()[0];
+        (self.count, self.len) = (self.count + len, self.len.saturating_add(len));
+        if len == 0 { Ok(()) } else { self.parts.push(rows) }
+    }
+
     pub fn name(&self) -> Option<&str> {
         self.first.name()
     }

@@ -15,7 +15,7 @@ mod join;
 mod name_or_number;
 mod ownership;
 mod pairs;
-mod pass;
+pub(crate) mod pass;
 mod raw;
 mod renames;
 mod slice;

@@ -146,3 +146,7 @@ def test_a_bundle_comes_back_from_the_json_of_flatc(bundle):
 
 def test_the_example_with_a_schema_of_its_own():
     assert run_example("request") == "request 7: [1, 2, 3, 4, 5, 6]\n"
+
+
+def test_the_example_of_two_processes():
+    assert run_example("shared_memory").endswith(" bytes: [1.5, 1.5, 1.5, 1.5, 1.5, 1.5]\n")

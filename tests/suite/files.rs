@@ -257,9 +257,9 @@ fn a_file_is_told_by_its_content_and_another_kind_is_named() {
         (b"\x89HDF\r\n\x1a\n\xff\xff\xff\xff", "h5py"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x01\x02", "gzip"),
     ] {
-        for format in
-            Format::ALL.iter().filter(|format| ![Format::Zarr, Format::Raw].contains(format))
-        {
+        for format in Format::ALL.iter().filter(|format| {
+            ![Format::Zarr, Format::Raw, Format::FlatbufferMessage].contains(format)
+        }) {
             let error = OpenOptions::new()
                 .format(*format)
                 .open_bytes(start)

@@ -37,8 +37,12 @@ fn listed(is_in: impl Fn(DType) -> bool) -> Vec<&'static str> {
 /// What comes back of these tensors, or `None` for a refusal.
 fn saved_and_opened(format: Format, tensors: &[Tensor<'_>]) -> Option<Vec<Tensor<'static>>> {
     let store = Arc::new(Memory::new());
-    SaveOptions::new().store(store.clone()).format(format).save("a", tensors).ok()?;
+    let schema = "include 'tensor.fbs'; root_type tensorwire.Tensor;".parse().unwrap();
+    let is_message = format == Format::FlatbufferMessage;
+    let log = EncodeOptions::new().schema(&schema).size_prefixed(true);
+    SaveOptions::new().store(store.clone()).format(format).encode(log).save("a", tensors).ok()?;
     let raw = (format == Format::Raw).then(|| DecodeOptions::new().input_dtype(tensors[0].dtype()));
+    let raw = raw.or(is_message.then(|| DecodeOptions::new().schema(&schema).size_prefixed(true)));
     let options = OpenOptions::new().store(store).format(format).decode(raw.unwrap_or_default());
     Some(options.open("a").unwrap().load().unwrap())
 }

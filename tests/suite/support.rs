@@ -11,8 +11,9 @@ pub const STREAMABLE: [Format; 3] = [Format::Compact, Format::ArrowTensor, Forma
 
 /// kserve is written as JSON, which holds only some values, and has tests of its own.
 pub fn writable() -> impl Iterator<Item = &'static Format> + Clone {
-    use Format::{Bvecs, Fvecs, Ivecs, Kserve, Raw, Zarr};
-    let apart = |format| [Bvecs, Fvecs, Ivecs, Kserve, Raw, Zarr].contains(format);
+    use Format::{Bvecs, FlatbufferMessage, Fvecs, Ivecs, Kserve, Raw, Zarr};
+    let apart =
+        |format| [Bvecs, FlatbufferMessage, Fvecs, Ivecs, Kserve, Raw, Zarr].contains(format);
     Format::ALL.iter().filter(move |format| format.is_writable() && !apart(format))
 }
 

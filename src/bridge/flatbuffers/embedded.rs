@@ -21,8 +21,7 @@ pub(super) struct EmbeddedParts<'a> {
 /// `used` is the number of bytes that the user's builder has already.
 pub(super) fn parts<'a>(tensor: &Tensor<'a>, used: usize) -> Result<EmbeddedParts<'a>> {
     let body = table::row_major_body(tensor, &EncodeOptions::new())?;
-    let needed = [used, 2 * ALIGNMENT, body.len(), table::table_bytes(tensor.entry())];
-    table::check_flatbuffer_len(needed.into_iter().fold(0, usize::saturating_add))?;
+    table::check_flatbuffer_len(used.saturating_add(room_for(tensor, body.len())))?;
     // A buffer is built from its end, so this empty vector is last, where the real one will be.
     let mut builder = FlatBufferBuilder::new();
     let cells = builder.create_vector::<u8>(&[]);
@@ -34,6 +33,20 @@ pub(super) fn parts<'a>(tensor: &Tensor<'a>, used: usize) -> Result<EmbeddedPart
         cells: body.into_storage()?,
         table_distance: table.value() - cells.value(),
     })
+}
+
+/// More than a tensor takes in a builder, with its padding.
+fn room_for(tensor: &Tensor<'_>, body_len: usize) -> usize {
+    body_len.saturating_add(table::table_bytes(tensor.entry())).saturating_add(2 * ALIGNMENT)
+}
+
+pub(super) fn capacity(tensors: &[Tensor<'_>], other_bytes: usize) -> Result<usize> {
+    let mut needed = other_bytes.saturating_add(ALIGNMENT);
+    for tensor in tensors {
+        let body = table::row_major_body(tensor, &EncodeOptions::new())?;
+        needed = needed.saturating_add(room_for(tensor, body.len()));
+    }
+    table::check_flatbuffer_len(needed).map(|()| needed.next_multiple_of(ALIGNMENT))
 }
 
 /// flatc gives each table a type of its own, but no trait that tells one from another.
@@ -102,7 +115,7 @@ macro_rules! module {
             ///
             /// The elements are row-major, and lie at a multiple of 64 bytes from the start of the
             /// finished buffer. A builder copies all that it has whenever it grows, so reuse one, or give
-            /// it the capacity. As for any table, call this before you start the one that holds it.
+            /// it the [`capacity`]. As for any table, call this before you start the one that holds it.
             ///
             /// # Errors
             ///
@@ -124,6 +137,17 @@ macro_rules! module {
                 let cells = builder.create_byte_string(parts.cells.bytes());
                 parts.head.iter().rev().for_each(|byte| _ = builder.push(*byte));
                 Ok(WIPOffset::new(cells.value() + parts.table_distance))
+            }
+
+            /// The capacity with which a builder takes these tensors, and `other_bytes` of your own, without
+            /// growing. A builder fills its memory from the end, so the elements are aligned there only with
+            /// a capacity such as this one, which is a multiple of 64.
+            ///
+            /// # Errors
+            ///
+            /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded) if the buffer would reach 2 GiB.
+            pub fn capacity(tensors: &[Tensor<'_>], other_bytes: usize) -> Result<usize> {
+                embedded::capacity(tensors, other_bytes)
             }
 
             /// The tensor of a table, which borrows its elements. The table is checked as ours, whatever

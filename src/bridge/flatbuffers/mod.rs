@@ -6,6 +6,8 @@ mod embedded;
 pub mod flatbuffer;
 #[path = "bundle/mod.rs"]
 pub mod flatbuffer_bundle;
+#[path = "message/mod.rs"]
+pub mod flatbuffer_message;
 pub(super) mod ipc;
 pub(super) mod table;
 

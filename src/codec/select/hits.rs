@@ -17,7 +17,7 @@ pub(crate) struct Hits {
     pub(super) excluding: Vec<bool>,
     listed: Vec<String>,
     remembered: Vec<Arc<str>>,
-    members: usize,
+    pub(super) members: usize,
     inputs: usize,
     has_columns: bool,
 }

@@ -5,6 +5,7 @@ mod glob;
 mod hits;
 
 use std::collections::HashMap;
+use std::mem::take;
 
 pub(crate) use self::glob::Globs;
 pub(crate) use self::hits::{Hits, SharedHits};
@@ -56,6 +57,8 @@ pub(crate) struct Selector {
     matched: Vec<Pick>,
     lone: Option<Pick>,
     held: usize,
+    /// The members before the present message, whose indexes count from 0 again.
+    earlier: usize,
     hits: Hits,
 }
 
@@ -87,6 +90,7 @@ impl Selector {
             matched: Vec::new(),
             lone: None,
             held: 0,
+            earlier: 0,
         })
     }
 
@@ -108,7 +112,7 @@ impl Selector {
         if self.selection.takes_all() {
             return Verdict { is_due: true, is_held: false };
         }
-        let index = self.hits.add(member);
+        let index = self.hits.add(member) - self.earlier;
         let (mut verdict, whole) = (Verdict::default(), Pick { held: self.held, row: None });
         let is_excluded = any_matches(&self.excluding, member, &mut self.hits.excluding);
         let is_matched = any_matches(&self.matching, member, &mut self.hits.matching);
@@ -156,16 +160,22 @@ impl Selector {
     }
 
     /// What is still to be given, once all members have been offered.
-    pub fn finish(self) -> (Vec<Pick>, Hits) {
-        let mut picks: Vec<Pick> = self.best.into_iter().flat_map(|(_, picks)| picks).collect();
-        let mut is_picked = vec![false; self.held];
+    pub fn finish(mut self) -> (Vec<Pick>, Hits) {
+        (self.end_message(), self.hits)
+    }
+
+    /// What is still to be given of the members so far. The next are selected as if they were the first.
+    pub fn end_message(&mut self) -> Vec<Pick> {
+        self.earlier = self.hits.members;
+        let mut picks: Vec<Pick> = self.best.iter_mut().flat_map(|best| take(best).1).collect();
+        let mut is_picked = vec![false; take(&mut self.held)];
         picks.iter().filter(|pick| pick.row.is_none()).for_each(|pick| is_picked[pick.held] = true);
-        picks.extend(self.matched.into_iter().filter(|pick| !is_picked[pick.held]));
+        picks.extend(self.matched.drain(..).filter(|pick| !is_picked[pick.held]));
         let indexes: usize = self.by_index.values().map(Vec::len).sum();
         let has_a_name =
             indexes < self.selection.names_or_indexes.len() || !self.selection.matching.is_empty();
-        picks.extend(self.lone.filter(|_| has_a_name));
-        (picks, self.hits)
+        picks.extend(self.lone.take().filter(|_| has_a_name));
+        picks
     }
 }
 

@@ -8,6 +8,7 @@ use crate::base::Result;
 use crate::codec::KeptRest;
 use crate::lazy::LazyTensor;
 use crate::ops::Changes;
+use crate::ops::pass::Pass;
 use crate::tensor::{Outgoing, metadata_of};
 
 impl<'a> TensorWriter<'a> {
@@ -88,13 +89,15 @@ impl<'a> TensorWriter<'a> {
             if let Some(location) = &input.location {
                 self.sources.add(location, input.unread);
             }
+            let gives_rows = input.stacks_for(changes);
             while let Some(mut tensor) = input.next().transpose()? {
                 if let Some(stem) =
                     input.stem.as_ref().filter(|_| uses_stems && tensor.name().is_none())
                 {
                     tensor = tensor.with_name(stem);
                 }
-                pass.take(tensor, &mut |tensor| self.write_lazy(tensor))?;
+                let take = if gives_rows { Pass::take_rows } else { Pass::take };
+                take(&mut pass, tensor, &mut |tensor| self.write_lazy(tensor))?;
                 if input.is_live && self.sink.is_live() {
                     self.flush()?;
                 }

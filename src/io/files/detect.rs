@@ -1,10 +1,12 @@
 //! Tells an input's format, and names the kind of one that can't be read.
 
 use super::foreign::Foreign;
-use crate::base::{Error, ErrorKind, Remedy, Result, error};
+use crate::base::{DecodeOptions, Error, ErrorKind, Limits, Remedy, Result, error};
 use crate::codec::Input;
+use crate::codec::wire::Step;
 use crate::io::Format;
 use crate::io::format::lacks_feature;
+use crate::io::stream::header_parser;
 use crate::store::Location;
 
 const SIGNATURE_BYTES: usize = 4096;
@@ -46,9 +48,37 @@ pub(super) fn unknown_format(file: Option<&Location>, remedy: Remedy) -> Error {
     }
 }
 
+/// As [`detect`]. With a schema, what tells no other format is a message of that.
+pub(super) fn detect_with(
+    input: &mut Input<'_>,
+    file: Option<&Location>,
+    options: &DecodeOptions,
+) -> Result<Format> {
+    match detect(input, file) {
+        told if options.message.schema.is_none() => told,
+        Err(error) if error.io_error().is_none() => Ok(Format::FlatbufferMessage),
+        // People give `.fb` to FlatBuffers of any schema.
+        Ok(Format::Flatbuffer) if !starts_with_a_frame(input)? => Ok(Format::FlatbufferMessage),
+        told => told,
+    }
+}
+
+fn starts_with_a_frame(input: &mut Input<'_>) -> Result<bool> {
+    let (parse, mut need) = (header_parser(Format::Flatbuffer)?, 1);
+    loop {
+        let start = input.peek(need)?;
+        match parse(start, &Limits::new()) {
+            Ok(Step::Need(len)) if start.len() >= need => need = len,
+            step => {
+                return Ok(matches!(step, Ok(Step::Header(header)) if header.description.is_ok()));
+            }
+        }
+    }
+}
+
 /// By its signature, else by its name, else by its content. It waits for no more bytes than it
 /// must, since a pipe's next may be long in coming.
-pub(super) fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<Format> {
+fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<Format> {
     // Raw elements may be any bytes at all.
     if let Some(format) = file.and_then(by_name).filter(|format| format.name() == "raw") {
         return Ok(format);

@@ -10,6 +10,7 @@ use crate::base::{Rest, Result, Warning, Warnings};
 use crate::codec::{Container, Input, Reading, Selected, SharedHits, TablePart, Tables};
 use crate::io::Format;
 use crate::lazy::{LazyTensor, Origin};
+use crate::ops::{Changes, Join};
 use crate::store::{Budget, Location};
 use crate::tensor::{Metadata, Tensor};
 
@@ -134,6 +135,12 @@ impl<'a> TensorFile<'a> {
         let container = (format.spec().open)(input, &mut reading)
             .map_err(|error| first_bytes.explain(error, format, true))?;
         Self::of_container(container, reading, format, first_bytes, is_live, options)
+    }
+
+    /// Lets a log stack its own messages, if the changes would, and tells whether it does.
+    pub(crate) fn stacks_for(&mut self, changes: &Changes) -> bool {
+        changes.join == Some(Join::Stack)
+            && self.selected.untouched().is_some_and(|(contents, _)| contents.stack_messages())
     }
 
     pub(super) fn with_warnings(mut self, warnings: &Warnings) -> Self {

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::detect::{by_name, detect};
+use super::detect::{by_name, detect_with};
 use super::{TensorFile, TensorFiles, folder};
 use crate::base::{DecodeOptions, Result, Storage, error};
 use crate::codec::{Input, SharedHits};
@@ -255,7 +255,7 @@ impl OpenOptions {
         file: Option<&Location>,
         budget: Budget,
     ) -> Result<TensorFile<'a>> {
-        let format = self.format.map_or_else(|| detect(&mut input, file), Ok)?;
+        let format = self.format.map_or_else(|| detect_with(&mut input, file, &self.decode), Ok)?;
         TensorFile::new(input, format, budget, self)
     }
 }

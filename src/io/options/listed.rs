@@ -35,7 +35,11 @@ impl Settings {
         let (mut tensors, mut warnings, mut first) = (Vec::new(), Warnings::default(), None);
         for input in inputs {
             let mut input = input?;
-            input.try_for_each(|tensor| push(&mut tensors, tensor?))?;
+            let gives_rows = input.stacks_for(&self.changes());
+            input.try_for_each(|tensor| match gives_rows {
+                true => tensor?.unstack(0)?.try_for_each(|row| push(&mut tensors, row?)),
+                false => push(&mut tensors, tensor?),
+            })?;
             warnings.extend(input.warnings());
             first.get_or_insert_with(|| (input.format(), input.metadata().clone()));
         }

@@ -13,6 +13,7 @@ use self::lists::List;
 use super::Format;
 use super::files::{OpenOptions, SaveOptions};
 use crate::base::{DecodeOptions, EncodeOptions, Limits, Quoted, Result, Spelling, error, spell};
+use crate::bridge::flatbuffer_message::Schema;
 use crate::kernels::number::CastMode;
 use crate::ops::{Changes, DiffOptions, NameOrNumber};
 
@@ -61,6 +62,16 @@ pub enum Group {
     Comparing,
     /// How URLs are reached.
     Connecting,
+    /// How a FlatBuffer of the user's own schema is read or written.
+    Schema,
+}
+
+impl Group {
+    /// Whether a call that takes these groups takes this one. A schema goes with reading and with writing.
+    pub fn is_among(self, groups: &[Self]) -> bool {
+        let has_a_format = groups.contains(&Self::Reading) || groups.contains(&Self::Writing);
+        groups.contains(&self) || (self == Self::Schema && has_a_format)
+    }
 }
 
 /// What a [`Setting`] takes.
@@ -203,6 +214,12 @@ impl Settings {
         Ok(())
     }
 
+    /// Sets the option `schema` to one that is parsed already.
+    pub fn set_schema(&mut self, schema: &Schema) {
+        self.decode = std::mem::take(&mut self.decode).schema(schema);
+        self.encode = std::mem::take(&mut self.encode).schema(schema);
+    }
+
     /// Checks the options against one another, once all are set.
     ///
     /// # Errors
@@ -227,7 +244,7 @@ impl Settings {
     ///
     /// The same as there, and for an option of another group.
     pub fn check_for(&self, groups: &[Group]) -> Result<()> {
-        let is_heeded = |group| group == Group::Limits || groups.contains(&group);
+        let is_heeded = |group: Group| group == Group::Limits || group.is_among(groups);
         match OPTIONS.iter().find(|setting| self.has(setting.name) && !is_heeded(setting.group)) {
             Some(Setting { name, .. }) => {
                 Err(error!(InvalidArgument, "{} has no meaning in this call", self.spelled(name)))
@@ -334,6 +351,11 @@ impl Settings {
             seconds.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
         let timeout = timeout.ok_or_else(|| values::wrong(text, "a positive number of seconds"))?;
         put(&mut self.remote, |remote| remote.read_timeout(timeout))
+    }
+
+    fn set_size_prefixed(&mut self, is_on: bool) {
+        (self.decode.message.is_size_prefixed, self.encode.message.is_size_prefixed) =
+            (is_on, is_on);
     }
 
     fn note(&mut self, setting: &Setting, is_on: bool) {

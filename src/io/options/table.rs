@@ -1,7 +1,7 @@
 //! The options: each one's name, value, help and effect.
 
 use super::lists::List;
-use super::values::{flag, number, size, sized_names, tolerance};
+use super::values::{flag, number, schema, size, sized_names, tolerance};
 use super::{Effect, Group, Kind, Setting, Settings, put};
 use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Result, Rows};
 use crate::dtype::DType;
@@ -58,6 +58,15 @@ pub static OPTIONS: &[Setting] = {
             |s, v| set(&mut s.decode.media_tags, Some(v.parse()?))).of(names_of!(MediaTags)),
         switch(Reading, "follow-links", "Let an index or a model name a link that leaves its folder")
             .about_files(),
+
+        option(Group::Schema, "schema", "FILE", "The .fbs or .bfbs of a flatbuffer-message, or its text",
+            |s, v| schema(v).map(|schema| s.set_schema(&schema))).about_files(),
+        option(Group::Schema, "input-root", "TYPE", "The input's root table [default: the root_type]",
+            |s, v| put(&mut s.decode, |d| d.root(v.trim()))),
+        option(Group::Schema, "root", "TYPE", "The output's root table [default: the root_type]",
+            |s, v| put(&mut s.encode, |e| e.root(v.trim()))),
+        switch(Group::Schema, "size-prefixed", "Any number of messages in a row, each after its size")
+            .then(|s, v| flag(v).map(|is_on| s.set_size_prefixed(is_on))),
 
         #[cfg(feature = "remote")]
         switch(Group::Connecting, "anonymous", "Sign no request, as for a public bucket").about_files(),

@@ -1,5 +1,6 @@
 //! The incremental decoder.
 
+use std::collections::VecDeque;
 use std::{fmt, mem};
 
 use bytes::Buf;
@@ -8,6 +9,7 @@ use crate::base::{
     DecodeOptions, Error, ErrorKind, GrowingBuffer, Pool, Result, Warning, WarningKind, Warnings,
     error, truncated,
 };
+use crate::bridge::flatbuffer_message;
 use crate::codec::Member;
 use crate::codec::wire::{self, Description, Header, ParseHeader, Step};
 use crate::io::Format;
@@ -29,7 +31,10 @@ use crate::tensor::Tensor;
 /// # Ok::<(), tensorwire::Error>(())
 /// ```
 pub struct Decoder {
-    parse: ParseHeader,
+    /// A log of size-prefixed messages has none: each is read whole, as if it were a header.
+    parse: Option<ParseHeader>,
+    /// What is still to be given of the last such message.
+    fields: VecDeque<Tensor<'static>>,
     options: DecodeOptions,
     state: State,
     /// The present header, or the padding before it.
@@ -67,8 +72,8 @@ impl Decoder {
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the format is not streamable, or
-    /// if the options select tensors, which only a [`Reader`](super::Reader) can.
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the format is neither streamable nor
+    /// a size-prefixed `flatbuffer-message`, or if the options select tensors, which only a [`Reader`](super::Reader) can.
     pub fn new(format: Format, options: &DecodeOptions) -> Result<Self> {
         if !options.selection.takes_all() {
             return Err(error!(
@@ -76,10 +81,11 @@ impl Decoder {
                 "a Decoder gives every tensor; a Reader can select"
             ));
         }
-        let (parse, options) = (super::header_parser(format)?, options.clone());
+        let is_log = format == Format::FlatbufferMessage && options.message.is_size_prefixed;
         Ok(Self {
-            parse,
-            options,
+            parse: (!is_log).then(|| super::header_parser(format)).transpose()?,
+            fields: VecDeque::new(),
+            options: options.clone(),
             state: State::Header(1),
             head: GrowingBuffer::default(),
             start: 0,
@@ -143,6 +149,9 @@ impl Decoder {
         wants: &mut dyn FnMut(&Member) -> bool,
         read: impl FnOnce(&mut [u8]) -> Result<usize>,
     ) -> Result<Option<Result<Tensor<'static>>>> {
+        if let Some(field) = self.next_field(wants) {
+            return Ok(Some(field));
+        }
         let (buffer, goal) = match &mut self.state {
             State::Padding(goal) | State::Header(goal) => (&mut self.head, *goal),
             State::Unwanted([left, _]) => (&mut self.head, UNWANTED_STEP.min(*left)),
@@ -166,10 +175,11 @@ impl Decoder {
     ) -> Result<Option<Result<Tensor<'static>>>> {
         match mem::replace(&mut self.state, State::Failed) {
             State::Padding(len) => self.enter(State::Header(1), len),
-            State::Header(_) => match self.parse_head()? {
-                Step::Need(len) => self.state = State::Header(len),
-                Step::Skip(len) => self.enter(State::Header(1), len),
-                Step::Header(header) => return self.begin(wants(&header.member()), header),
+            State::Header(_) => match self.parse.map(|parse| self.parse_head(parse)).transpose()? {
+                Some(Step::Need(len)) => self.state = State::Header(len),
+                Some(Step::Skip(len)) => self.enter(State::Header(1), len),
+                Some(Step::Header(header)) => return self.begin(wants(&header.member()), header),
+                None => return self.read_message().map(|()| self.next_field(wants)),
             },
             State::Unwanted([left, padding]) => {
                 self.pass_over([left - self.head.len(), padding], self.head.len())
@@ -180,7 +190,35 @@ impl Decoder {
         Ok(None)
     }
 
-    fn parse_head(&mut self) -> Result<Step> {
+    /// Decodes a message of a log, or asks for the rest of it.
+    fn read_message(&mut self) -> Result<()> {
+        let len = flatbuffer_message::stated_len(self.head.bytes());
+        if self.head.len() < len {
+            self.options.limits.check_body(len)?;
+            self.state = State::Header(len);
+            return Ok(());
+        }
+        let bytes = mem::take(&mut self.head).into_storage()?;
+        let mut fields = flatbuffer_message::decode_all(bytes, &self.options);
+        self.fields = fields.by_ref().collect::<Result<_>>()?;
+        self.warnings.extend(fields.warnings());
+        self.taken += self.fields.len();
+        self.options.limits.check_count(self.taken)?;
+        self.count += self.fields.len();
+        self.enter(State::Header(1), len);
+        Ok(())
+    }
+
+    fn next_field(
+        &mut self,
+        wants: &mut dyn FnMut(&Member) -> bool,
+    ) -> Option<Result<Tensor<'static>>> {
+        std::iter::from_fn(|| self.fields.pop_front())
+            .find(|field| wants(&Member::tensor(field.name())))
+            .map(Ok)
+    }
+
+    fn parse_head(&mut self, parse: ParseHeader) -> Result<Step> {
         let (head, (last_bytes, last)) = (self.head.bytes(), &mut self.last_header);
         if let Some(Header { len, body_len, padding, description }) =
             last.as_ref().filter(|_| head == last_bytes).cloned()
@@ -192,7 +230,7 @@ impl Decoder {
                 description: Ok(description),
             }));
         }
-        let step = (self.parse)(head, &self.options.limits)?;
+        let step = parse(head, &self.options.limits)?;
         if let &Step::Header(Header { len, body_len, padding, description: Ok(ref description) }) =
             &step
             && len <= MAX_KEPT_HEADER_BYTES

@@ -1,5 +1,6 @@
 //! Tensors that arrive and leave in pieces, in the [streamable](crate::Format::is_streamable)
-//! formats: compact, `arrow-tensor` and `flatbuffer`.
+//! formats: compact, `arrow-tensor` and `flatbuffer`. A log of size-prefixed `flatbuffer-message`s can
+//! be read so too.
 //!
 //! [`Decoder`] takes bytes from anywhere. [`Reader`] puts it on `std::io`, and `Codec`, with the
 //! feature `tokio`, on `tokio_util`. They hold one tensor at a time, and its elements land aligned.
@@ -37,7 +38,7 @@ use crate::codec::wire::ParseHeader;
 use crate::io::Format;
 use crate::tensor::{Frame, Tensor};
 
-fn header_parser(format: Format) -> Result<ParseHeader> {
+pub(super) fn header_parser(format: Format) -> Result<ParseHeader> {
     let refusal = || error!(InvalidArgument, "{format} is read and written whole, not as a stream");
     format.spec().parse_header.ok_or_else(refusal)
 }

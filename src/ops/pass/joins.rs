@@ -16,6 +16,7 @@ pub(super) struct Joins<'a> {
     /// In the order in which their names first came.
     groups: Vec<Group<'a>>,
     places: HashMap<String, usize>,
+    last_place: usize,
     /// What messages call each input so far.
     inputs: Vec<String>,
     /// The inputs that have a column without rows, and so add nothing.
@@ -46,7 +47,15 @@ struct Run<'a> {
 impl<'a> Joins<'a> {
     pub fn new(join: Join) -> Self {
         let (groups, places, inputs, empty_tables) = Default::default();
-        Self { join, groups, places, inputs, empty_tables, owners: Some(HashMap::new()) }
+        Self {
+            join,
+            groups,
+            places,
+            last_place: 0,
+            inputs,
+            empty_tables,
+            owners: Some(HashMap::new()),
+        }
     }
 
     pub fn next_input(&mut self, name: Option<&str>) {
@@ -109,7 +118,14 @@ impl<'a> Joins<'a> {
         if gives_up_names && self.groups[place].axis.is_some() {
             passing.tensor = passing.tensor.without_dim_names();
         }
+        self.last_place = place;
         self.groups[place].add(&passing, self.join, input)
+    }
+
+    /// Adds rows to the stack of the tensor that was taken last, which they are like.
+    pub fn add_rows(&mut self, rows: LazyTensor<'a>) -> Result<()> {
+        let run = self.groups[self.last_place].runs.last_mut();
+        run.map_or(Ok(()), |run| run.joiner.push_rows(rows))
     }
 
     pub fn finish(mut self, warnings: &mut Warnings) -> Result<Vec<Passing<'a>>> {

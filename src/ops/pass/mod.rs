@@ -12,7 +12,7 @@ pub(super) use self::fusing::{Fuse, Split};
 use self::fusing::{Fusing, split};
 use self::joins::Joins;
 use self::shared_axes::SharedAxes;
-use super::Changes;
+use super::{Changes, Slice};
 use crate::base::{Limits, Quoted, Result, Warning, WarningKind, Warnings, error};
 use crate::codec::Globs;
 use crate::lazy::LazyTensor;
@@ -200,6 +200,17 @@ impl<'c, 'a> Pass<'c, 'a> {
             }
         }
         Ok(())
+    }
+
+    /// As [`take`](Self::take) for each row of a tensor, where the changes stack.
+    pub fn take_rows(&mut self, rows: LazyTensor<'a>, emit: Emit<'_, 'a>) -> Result<()> {
+        if !self.changes.only_stacks() {
+            return rows.unstack_within(0, self.limits)?.try_for_each(|row| self.take(row?, emit));
+        }
+        // The rows are alike, so the checks of the first hold for the rest, which stay in one piece.
+        self.take(rows.index(0, 0)?, emit)?;
+        let rest = rows.slice(&Slice::new().range(1..))?;
+        self.joins.as_mut().map_or(Ok(()), |joins| joins.add_rows(rest))
     }
 
     pub fn finish(mut self, emit: Emit<'_, 'a>) -> Result<Warnings> {

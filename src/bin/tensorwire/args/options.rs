@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use clap::builder::{PossibleValue, TypedValueParser};
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use tensorwire::OpenOptions;
 use tensorwire::options::{Group, Kind, OPTIONS, Setting, Settings};
 
@@ -16,7 +16,8 @@ pub fn as_flag(name: &str, value: Option<&str>) -> Option<String> {
 
 /// The flags of these groups, after those for reading and before the limits.
 pub fn flags(groups: &[Group]) -> impl Iterator<Item = Arg> {
-    let groups = [&[Group::Reading], groups, &[Group::Connecting, Group::Limits]].concat();
+    let groups =
+        [&[Group::Reading], groups, &[Group::Schema, Group::Connecting, Group::Limits]].concat();
     groups
         .into_iter()
         .flat_map(|group| OPTIONS.iter().filter(move |setting| setting.group == group))
@@ -25,6 +26,7 @@ pub fn flags(groups: &[Group]) -> impl Iterator<Item = Arg> {
 
 fn flag(setting: &'static Setting) -> Arg {
     let heading = match setting.group {
+        Group::Schema => "Your own FlatBuffers".into(),
         Group::Changing => "Changing tensors, in this order".into(),
         group => format!("{group:?}"),
     };
@@ -37,6 +39,10 @@ fn flag(setting: &'static Setting) -> Arg {
                 .action(ArgAction::Append)
                 .value_names(setting.value_name.split(' '))
                 .allow_hyphen_values(true);
+        }
+        // Checking it would read the file twice, which a pipe doesn't allow.
+        _ if setting.name == "schema" => {
+            return arg.value_name(setting.value_name).value_hint(ValueHint::FilePath);
         }
         _ => ArgAction::Set,
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ArrowType;
 use super::read::{Stated, checked_range, dtype_of, unknown_field};
 use super::reader::{TableReader, Vector};
-use crate::base::{Result, error, to_usize};
+use crate::base::{PerAxis, Result, error, to_usize};
 use crate::bridge::flatbuffers::schema::{
     self, KeyValue, Tensor, TensorDim, TensorExtension, Type,
 };
@@ -46,7 +46,7 @@ impl TableReader<'_> {
         let strides =
             self.vector(table, Tensor::VT_STRIDES, 8)?.unwrap_or(Vector { start: 0, len: 0 });
         self.count(to_usize(1 + shape.len.max(strides.len)).saturating_mul(TABLE_BYTES))?;
-        let mut sizes = Vec::new();
+        let mut sizes = PerAxis::new();
         for offset in shape.positions(4) {
             let dim = self.follow(offset)?;
             sizes.push(self.scalar(dim, TensorDim::VT_SIZE, 8)? as i64);

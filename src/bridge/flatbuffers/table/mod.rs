@@ -8,9 +8,7 @@ mod write;
 #[cfg(feature = "executorch")]
 pub(crate) use read::unknown_field;
 pub(crate) use read::{data_range, describe_head, invalid, verifier_options};
-pub(crate) use reader::TableReader;
-#[cfg(any(feature = "executorch", feature = "tflite"))]
-pub(crate) use reader::Vector;
+pub(crate) use reader::{TableReader, Vector};
 pub(crate) use write::{
     body, build_head, build_metadata, build_table, check_flatbuffer_len, has_extension,
     row_major_body, table_bytes,

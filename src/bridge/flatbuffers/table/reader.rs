@@ -2,6 +2,7 @@
 //! and most of one that carries tensors is their elements.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
@@ -15,6 +16,10 @@ const MAX_PAGES: usize = 256;
 
 pub(crate) struct TableReader<'a> {
     region: Region<'a>,
+    /// Where the buffer ends. A nested one ends before the region does.
+    len: u64,
+    /// The last table that was looked at, and its vtable. Most of its fields are read in a row.
+    last_vtable: Option<(u64, (u64, u64))>,
     pub(super) limits: Limits,
     pages: HashMap<u64, Vec<u8>>,
     /// The bytes of all the text and shapes so far. Any number of fields may point at the same ones.
@@ -39,8 +44,11 @@ impl Vector {
 }
 
 impl<'a> TableReader<'a> {
+    #[inline]
     pub fn new(region: Region<'a>, limits: Limits) -> Self {
         Self {
+            len: region.len(),
+            last_vtable: None,
             region,
             limits,
             pages: HashMap::new(),
@@ -50,12 +58,34 @@ impl<'a> TableReader<'a> {
         }
     }
 
+    pub fn region(&self) -> &Region<'a> {
+        &self.region
+    }
+
+    /// The end of all that has been looked at.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// Takes the buffer to end at this byte, and gives where it ended before.
+    pub fn end_at(&mut self, len: u64) -> u64 {
+        std::mem::replace(&mut self.len, len)
+    }
+
     /// The unsigned integer of `width` bytes at a position, which a valid buffer has aligned.
+    #[inline(always)]
     pub fn number(&mut self, position: u64, width: usize) -> Result<u64> {
         self.claim(position, width as u64)?;
-        if let Some(all) = self.region.in_memory() {
-            return Ok(LittleEndian::read_uint(all.bytes().split_at(position as usize).1, width));
+        match self.region.in_memory() {
+            Some(all) => {
+                Ok(LittleEndian::read_uint(all.bytes().split_at(position as usize).1, width))
+            }
+            None => self.number_in_page(position, width),
         }
+    }
+
+    #[inline(never)]
+    fn number_in_page(&mut self, position: u64, width: usize) -> Result<u64> {
         let start = position - position % PAGE_BYTES;
         if self.pages.len() == MAX_PAGES {
             self.pages.clear();
@@ -70,6 +100,7 @@ impl<'a> TableReader<'a> {
     }
 
     /// Where the offset at this position points.
+    #[inline]
     pub fn follow(&mut self, position: u64) -> Result<u64> {
         let target = position + self.number(position, 4)?;
         if !target.is_multiple_of(4) {
@@ -81,6 +112,7 @@ impl<'a> TableReader<'a> {
     }
 
     /// Where a table has the field of this slot, unless it is left out.
+    #[inline]
     pub fn field(&mut self, table: u64, slot: u16) -> Result<Option<u64>> {
         let (vtable, vtable_len) = self.vtable(table)?;
         if u64::from(slot) + 2 > vtable_len {
@@ -103,12 +135,21 @@ impl<'a> TableReader<'a> {
     }
 
     /// Where a table's vtable lies, and its length.
+    #[inline]
     pub fn vtable(&mut self, table: u64) -> Result<(u64, u64)> {
+        match self.last_vtable {
+            Some((last, vtable)) if last == table => Ok(vtable),
+            _ => self.find_vtable(table),
+        }
+    }
+
+    fn find_vtable(&mut self, table: u64) -> Result<(u64, u64)> {
         let vtable = table.checked_add_signed(-i64::from(self.number(table, 4)? as i32));
         let vtable = vtable
             .ok_or_else(|| error!(Malformed, "a vtable lies before the buffer").at_byte(table))?;
         let (vtable_len, table_len) = (self.number(vtable, 2)?, self.number(vtable + 2, 2)?);
         self.end = self.end.max(vtable + vtable_len).max(table + table_len);
+        self.last_vtable = Some((table, (vtable, vtable_len)));
         Ok((vtable, vtable_len))
     }
 
@@ -130,14 +171,17 @@ impl<'a> TableReader<'a> {
     }
 
     /// A scalar field whose default is 0.
+    #[inline]
     pub fn scalar(&mut self, table: u64, slot: u16, width: usize) -> Result<u64> {
         self.field(table, slot)?.map_or(Ok(0), |field| self.number(field, width))
     }
 
+    #[inline]
     pub fn table(&mut self, table: u64, slot: u16) -> Result<Option<u64>> {
         self.field(table, slot)?.map(|field| self.follow(field)).transpose()
     }
 
+    #[inline]
     pub fn vector(&mut self, table: u64, slot: u16, width: u64) -> Result<Option<Vector>> {
         let Some(position) = self.table(table, slot)? else { return Ok(None) };
         let vector = Vector { start: position + 4, len: self.number(position, 4)? };
@@ -145,7 +189,6 @@ impl<'a> TableReader<'a> {
     }
 
     /// As [`vector`](Self::vector), with no elements if it is left out.
-    #[cfg(any(feature = "executorch", feature = "tflite"))]
     pub fn vector_or_none(&mut self, table: u64, slot: u16, width: u64) -> Result<Vector> {
         Ok(self.vector(table, slot, width)?.unwrap_or(Vector { start: 0, len: 0 }))
     }
@@ -166,26 +209,37 @@ impl<'a> TableReader<'a> {
         };
         self.count(to_usize(len))?;
         let mut bytes = Vec::with_capacity(len as usize);
-        for position in (start..start + len).step_by(8) {
-            let width = (start + len - position).min(8) as usize;
-            bytes.extend(self.number(position, width)?.to_le_bytes().into_iter().take(width));
-        }
+        self.copy(Vector { start, len }, &mut bytes)?;
         String::from_utf8(bytes).map_err(|_| {
             error!(Malformed, "a string of the FlatBuffer is not UTF-8").at_byte(start)
         })
     }
 
+    /// Copies a vector of bytes. Short ones lie close together, so they are read through the pages.
+    pub fn copy(&mut self, Vector { start, len }: Vector, out: &mut impl Write) -> Result<()> {
+        if self.region.in_memory().is_some() || len > PAGE_BYTES {
+            return Ok(out.write_all(self.region.slice(start, len)?.hold()?.bytes())?);
+        }
+        for position in (start..start + len).step_by(8) {
+            let width = (start + len - position).min(8) as usize;
+            out.write_all(self.number(position, width)?.to_le_bytes().split_at(width).0)?;
+        }
+        Ok(())
+    }
+
     /// Counts bytes toward the limit on a header.
+    #[inline]
     pub fn count(&mut self, bytes: usize) -> Result<()> {
         self.header_len = self.header_len.saturating_add(bytes);
         self.limits.check_tensor_list(self.header_len)
     }
 
     /// Checks that the buffer has these bytes, and notes them as a part of it.
+    #[inline]
     pub fn claim(&mut self, position: u64, len: u64) -> Result<()> {
         let end = position.saturating_add(len);
-        if end > self.region.len() {
-            return Err(truncated(self.region.len(), end));
+        if end > self.len {
+            return Err(truncated(self.len, end));
         }
         self.end = self.end.max(end);
         Ok(())

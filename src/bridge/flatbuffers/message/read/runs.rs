@@ -1,0 +1,191 @@
+//! Stacks a log while it is read. A tensor for each field of each small message would cost far more
+//! than its bytes, so a run of messages that are alike gives one tensor for each field.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::log::Batch;
+use super::message::{Message, MessageBytes};
+use super::stated_len;
+use super::walk::{Leaf, Place};
+use crate::base::{
+    DecodeOptions, MemoryOrder, PerAxis, Quoted, Remedy, Result, Storage, error, to_usize,
+};
+use crate::codec::{Input, Listing, Member, Reading, Selector, no_member};
+use crate::lazy::LazyTensor;
+use crate::tensor::elements::{Elements, ElementsBuilder, Payload};
+use crate::tensor::{Entry, Tensor};
+
+/// A larger message is worth tensors of its own, and those need no copy.
+const SMALL_BYTES: usize = 64 << 10;
+/// About the most bytes of a run's messages, and of their elements.
+const RUN_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Runs {
+    /// The message that the next ones must be like: each of its tensors, and whether it is selected.
+    pattern: Option<Vec<(Entry, bool)>>,
+    /// The first message from which anything was selected, and the names of that.
+    first: Option<(u64, BTreeSet<Option<Arc<str>>>)>,
+}
+
+impl Runs {
+    /// Takes a message that is given by itself as the pattern for those after it.
+    pub fn start(
+        &mut self,
+        message: &Message<'_>,
+        number: u64,
+        options: &DecodeOptions,
+    ) -> Result<()> {
+        let members = message.members();
+        let wanted = Selector::wanted(&options.selection, &members)?;
+        let (mut names, mut may_run) = (BTreeSet::new(), true);
+        for ((leaf, member), _) in
+            message.leaves.iter().zip(members).zip(&wanted).filter(|all| *all.1)
+        {
+            let is_refused = matches!(leaf.place, Place::Refused(_));
+            names.extend((!is_refused || !options.skip_unsupported).then_some(member.name));
+            may_run &= !is_refused;
+        }
+        // A run is not one tensor to whoever has set a limit on tensors.
+        may_run &= options.limits.check_tensor(2 * RUN_BYTES).is_ok()
+            && options.limits.check_count(usize::MAX).is_ok();
+        let entries = message.leaves.iter().map(|leaf| leaf.entry.clone());
+        self.pattern = may_run.then(|| entries.zip(wanted).collect());
+        self.check_lined_up(names, number)
+    }
+
+    /// The rows of all the stacks must come from the same messages.
+    fn check_lined_up(&mut self, names: BTreeSet<Option<Arc<str>>>, number: u64) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        let (first, first_names) = self.first.get_or_insert_with(|| (number, names.clone()));
+        let Some(odd) = names.symmetric_difference(first_names).next() else { return Ok(()) };
+        let (own, other) = if names.contains(odd) { ("has", "lacks") } else { ("lacks", "has") };
+        let error = error!(
+            InvalidArgument,
+            "it {own} {}, which message {first} {other}, so the rows would not line up",
+            Quoted(odd.as_deref().unwrap_or_default())
+        );
+        Err(error.with_remedy(Remedy::Select))
+    }
+
+    /// The next messages that are like the pattern, if there are any. It adds their number to `count`.
+    pub fn next<'a>(
+        &self,
+        input: &mut Input<'a>,
+        count: &mut u64,
+        reading: &mut Reading,
+    ) -> Result<Option<Batch<'a>>> {
+        let Some(pattern) = &self.pattern else { return Ok(None) };
+        let next_len = stated_len(input.peek(4)?);
+        if next_len > SMALL_BYTES {
+            return Ok(None);
+        } else if input.peek(4)?.len() < next_len {
+            input.peek(RUN_BYTES)?;
+        }
+        let mut columns = Vec::from_iter(
+            pattern.iter().map(|(entry, is_wanted)| is_wanted.then(|| Column::new(entry))),
+        );
+        let (mut rest, mut rows, mut read, mut copied) = (input.peek(4)?, 0, 0, 0);
+        while read.max(copied) < RUN_BYTES
+            && let Some(bytes) = rest.split_off(..stated_len(rest))
+            // A damaged message ends the run, and gives its error when it is read by itself.
+            && let Ok(message) = Message::size_prefixed(Storage::from(bytes).into(), &reading.options)
+            && let Some(len) = bytes_to_copy(&message, pattern)
+        {
+            message.account(reading)?;
+            let Message { bytes: mut source, leaves, .. } = message;
+            for (leaf, column) in leaves.into_iter().zip(&mut columns) {
+                let pushed =
+                    column.as_mut().map_or(Ok(()), |column| column.push(leaf, &mut source));
+                pushed.map_err(|error| {
+                    error.within(format_args!("message {}", *count + rows as u64))
+                })?;
+            }
+            (rows, read, copied) = (rows + 1, read + bytes.len(), copied + len);
+        }
+        if rows == 0 {
+            return Ok(None);
+        }
+        input.skip(read)?;
+        *count += rows as u64;
+        let members = pattern.iter().map(|(entry, _)| Member::tensor(entry.name())).collect();
+        let listing = Listing::new(members, move |index, _: &mut Reading| {
+            let column = columns.get_mut(index).and_then(Option::take).ok_or_else(no_member)?;
+            column.finish(rows).map(|stack| stack as LazyTensor<'a>)
+        });
+        Ok(Some((Box::new(listing), pattern.len())))
+    }
+}
+
+/// The bytes of a message's selected tensors, if it is like the pattern and those are few.
+fn bytes_to_copy(message: &Message<'_>, pattern: &[(Entry, bool)]) -> Option<usize> {
+    let mut bytes = (message.leaves.len() == pattern.len()).then_some(0usize)?;
+    for (leaf, (other, is_wanted)) in message.leaves.iter().zip(pattern) {
+        let own = &leaf.entry;
+        let shares_labels =
+            own.labels.as_ref().map(Arc::as_ptr) == other.labels.as_ref().map(Arc::as_ptr);
+        (shares_labels || own.name() == other.name()).then_some(())?;
+        if *is_wanted {
+            let is_alike = (own.dtype, own.shape()) == (other.dtype, other.shape())
+                && (shares_labels
+                    || (own.dim_names().eq(other.dim_names())
+                        && own.metadata() == other.metadata()));
+            (is_alike && !matches!(leaf.place, Place::Refused(_))).then_some(())?;
+            bytes = bytes.saturating_add(own.layout.byte_len().max(leaf.stored_len()));
+        }
+    }
+    (bytes <= SMALL_BYTES).then_some(bytes)
+}
+
+/// The elements that one field has in the messages of a run.
+struct Column {
+    /// Of one row.
+    entry: Entry,
+    fixed: Vec<u8>,
+    variable: ElementsBuilder,
+}
+
+impl Column {
+    fn new(entry: &Entry) -> Self {
+        let variable = ElementsBuilder::new(entry.dtype.is_media());
+        Self { entry: entry.clone(), fixed: Vec::new(), variable }
+    }
+
+    fn push(&mut self, leaf: Leaf, source: &mut MessageBytes<'_>) -> Result<()> {
+        let layout = &leaf.entry.layout;
+        if let (Place::At(start), MemoryOrder::RowMajor) = (&leaf.place, layout.order())
+            && let Some(all) = source.region().in_memory()
+            && let Some(elements) =
+                all.bytes().get(to_usize(*start)..to_usize(*start) + layout.span())
+        {
+            self.fixed.extend_from_slice(elements);
+            return Ok(());
+        }
+        let tensor = source.load(leaf)?;
+        match tensor.payload() {
+            Payload::Fixed(_) => tensor.element_bytes()?.write_to(&mut self.fixed),
+            Payload::Variable(elements) => {
+                elements.iter().try_for_each(|one| self.variable.push(one))
+            }
+        }
+    }
+
+    /// The stack waits for the end of the log, so it is spooled.
+    fn finish(self, rows: usize) -> Result<LazyTensor<'static>> {
+        let shape: PerAxis<_> = [rows].iter().chain(self.entry.shape()).copied().collect();
+        let mut entry =
+            Entry { labels: self.entry.labels.clone(), ..Entry::new(self.entry.dtype, shape)? };
+        if self.entry.has_dim_names() {
+            let names = self.entry.dim_names().map(Option::unwrap_or_default);
+            entry.set_dim_names([""].into_iter().chain(names).collect())?;
+        }
+        let elements = match entry.dtype.width() {
+            Some(_) => Elements::fixed(entry.dtype, self.fixed.into())?,
+            None => Elements::Variable(Arc::new(self.variable.finish())),
+        };
+        Tensor::from_parts(entry, elements)?.lazy().spooled()
+    }
+}
