@@ -112,7 +112,7 @@ def test_an_object_that_google_inflates_is_refused_for_that(google):
         assert "Content-Encoding: gzip" in refusal("inspect", url, "--anonymous")
 
 
-@pytest.mark.parametrize("host", ["s3.test", "one.s3.test", None])
+@pytest.mark.parametrize("host", ["s3.test", None])
 def test_virtual_hosts_keep_the_urls_bucket(bucket, proxied, monkeypatch, host):
     monkeypatch.setenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true")
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{host}" if host else bucket.url)
@@ -120,6 +120,18 @@ def test_virtual_hosts_keep_the_urls_bucket(bucket, proxied, monkeypatch, host):
     tensorwire("convert", "a.npy", "-o", "s3://one/a.npy")
     [put] = [one.target for one in bucket.requests if one.method == "PUT"]
     assert put == ("http://one.s3.test/a.npy" if host else "/one/a.npy")
+
+
+@pytest.mark.parametrize("name, said", [("minio", "starts with the bucket"), ("One", "capitals")])
+def test_a_virtual_host_that_may_be_another_buckets(bucket, proxied, monkeypatch, name, said):
+    monkeypatch.setenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://minio.test")
+    np.save("a.npy", SMALL)
+    assert said in refusal("convert", "a.npy", "-o", f"s3://{name}/a.npy") and not bucket.requests
+    monkeypatch.delenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST")
+    tensorwire("convert", "a.npy", "-o", f"s3://{name}/a.npy")
+    [put] = [one.target for one in bucket.requests if one.method == "PUT"]
+    assert put == f"http://minio.test/{name}/a.npy"
 
 
 @pytest.mark.parametrize(

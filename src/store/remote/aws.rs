@@ -151,19 +151,31 @@ fn endpoint(variables: &Variables) -> Option<Url> {
 }
 
 /// With virtual hosts, the crate takes an endpoint for that of the bucket, and never sends the bucket's name.
-pub(super) fn put_bucket_in_endpoint(variables: &mut Variables, bucket: &str) {
-    let Some(mut url) = endpoint(variables).filter(|_| is_on(variables, VIRTUAL_HOSTS)) else {
-        return;
-    };
+pub(super) fn put_bucket_in_endpoint(variables: &mut Variables, bucket: &str) -> io::Result<()> {
+    if !is_on(variables, VIRTUAL_HOSTS) {
+        return Ok(());
+    } else if bucket.contains(char::is_uppercase) {
+        return Err(invalid(format!(
+            "a host has no capitals, and would name another bucket; unset {VIRTUAL_HOSTS}"
+        )));
+    }
+    let Some(mut url) = endpoint(variables) else { return Ok(()) };
     let start = format!("{bucket}.");
-    let host =
-        url.domain().map(|host| format!("{start}{}", host.strip_prefix(&start).unwrap_or(host)));
+    // For the bucket `minio`, the host `minio.corp` may be its own or the server's. A wrong guess writes elsewhere.
+    if url.domain().is_some_and(|host| host.starts_with(&start)) {
+        return Err(invalid(format!(
+            "the endpoint's host starts with the bucket's name; take that out of the endpoint, \
+             or unset {VIRTUAL_HOSTS} if it is the server's own name"
+        )));
+    }
+    let host = url.domain().map(|host| format!("{start}{host}"));
     if host.is_some_and(|host| url.set_host(Some(&host)).is_ok()) {
         variables.insert(ENDPOINTS[0].into(), url.as_str().trim_end_matches('/').into());
     } else {
         // An IP address has no room for a name, so the bucket goes in the path.
         variables.remove(VIRTUAL_HOSTS);
     }
+    Ok(())
 }
 
 pub(super) fn is_r2(variables: &Variables) -> bool {

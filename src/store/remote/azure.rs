@@ -12,6 +12,7 @@ const ACCOUNT: &str = "AZURE_STORAGE_ACCOUNT_NAME";
 const KEY: &str = "AZURE_STORAGE_ACCOUNT_KEY";
 const SAS: &str = "AZURE_STORAGE_SAS_KEY";
 const EMULATOR: &str = "AZURE_STORAGE_USE_EMULATOR";
+const EMULATOR_ACCOUNT: &str = "devstoreaccount1";
 
 /// What is meant for one account, and must not go to another.
 const OF_ONE_ACCOUNT: [&str; 7] = [
@@ -69,13 +70,14 @@ fn are_for(variables: &Variables, account: &str, cloud: &str) -> bool {
 
 /// Puts all that Azure's own tools take under the names that the `object_store` crate has.
 fn gather(variables: &mut Variables) {
-    rename(variables, "AZURE_ENDPOINT", ENDPOINT);
     let text = variables.remove("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
     let mut connection = of_connection_string(&text);
     if variables.get(ACCOUNT).zip(connection.get(ACCOUNT)).is_none_or(|(one, other)| one == other) {
         connection.append(variables);
         *variables = connection;
     }
+    // Programs for Azure's other services set this too, so it must not draw a connection string's SAS to them.
+    rename(variables, "AZURE_ENDPOINT", ENDPOINT);
     rename(variables, "AZURE_STORAGE_ACCOUNT", ACCOUNT);
     rename(variables, "AZURE_STORAGE_KEY", KEY);
     if let Some(endpoint) = variables.get_mut(ENDPOINT) {
@@ -103,12 +105,14 @@ fn of_connection_string(text: &str) -> Variables {
         let protocol = get("DefaultEndpointsProtocol").unwrap_or_else(|| "https".into());
         Some(format!("{protocol}://{}.blob.{}", get("AccountName")?, get("EndpointSuffix")?))
     });
+    let emulator = get("UseDevelopmentStorage").filter(|value| value.eq_ignore_ascii_case("true"));
+    let account = get("AccountName").or_else(|| account_at(endpoint.as_ref()?));
     let settings = [
-        (ACCOUNT, get("AccountName").or_else(|| account_at(endpoint.as_ref()?))),
+        (ACCOUNT, account.or(emulator.as_ref().map(|_| EMULATOR_ACCOUNT.into()))),
         (ENDPOINT, endpoint),
         (KEY, get("AccountKey")),
         (SAS, get("SharedAccessSignature")),
-        (EMULATOR, get("UseDevelopmentStorage")),
+        (EMULATOR, emulator),
     ];
     settings.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }
@@ -159,7 +163,25 @@ mod tests {
     }
 
     #[test]
+    fn the_emulator_does_not_stand_in_for_a_real_account() {
+        let is_emulated = |others: &[(&str, &str)], host| {
+            let mut variables = of(others);
+            variables
+                .extend(of(&[("AZURE_STORAGE_CONNECTION_STRING", "UseDevelopmentStorage=true")]));
+            choose_account(&mut variables, host).unwrap();
+            variables.contains_key(EMULATOR)
+        };
+        assert!(is_emulated(&[], None));
+        assert!(!is_emulated(&[(ACCOUNT, "a")], None));
+        assert!(!is_emulated(&[], Some("a.dfs.core.windows.net")));
+    }
+
+    #[test]
     fn a_sas_goes_only_to_its_own_account() {
+        assert_eq!(
+            chosen(CHINA, &[("AZURE_ENDPOINT", "https://chat.test")], None).unwrap(),
+            "a https://a.blob.core.chinacloudapi.cn sig=1"
+        );
         assert_eq!(chosen(CHINA, &[(ACCOUNT, "b")], None).unwrap(), "b - -");
         for (host, expected) in [
             ("a.dfs.core.chinacloudapi.cn", "a https://a.blob.core.chinacloudapi.cn sig=1"),

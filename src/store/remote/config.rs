@@ -109,7 +109,7 @@ impl Config {
         let source = match bucket.provider {
             Provider::Aws => {
                 let program = aws::add_profile(&mut variables, is_anonymous)?;
-                aws::put_bucket_in_endpoint(&mut variables, &bucket.name);
+                aws::put_bucket_in_endpoint(&mut variables, &bucket.name)?;
                 match program {
                     None if !is_anonymous => aws::container(&variables)?,
                     program => program,
