@@ -57,9 +57,12 @@ pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
 /// Whether a header only marks one request, and so differs each time. These are the names of W3C's
 /// trace context, of Zipkin, Jaeger and Datadog, and of the clouds' balancers.
 pub fn is_for_tracing(name: &HeaderName) -> bool {
-    const PARTS: [&str; 6] =
-        ["request-id", "correlation-id", "trace", "baggage", "b3", "x-datadog-"];
-    PARTS.iter().any(|part| name.as_str().contains(part))
+    const PARTS: [&str; 4] = ["request-id", "correlation-id", "trace", "baggage"];
+    let name = name.as_str();
+    name == "b3"
+        || name.starts_with("x-b3-")
+        || name.starts_with("x-datadog-")
+        || PARTS.iter().any(|part| name.contains(part))
 }
 
 #[cfg(test)]

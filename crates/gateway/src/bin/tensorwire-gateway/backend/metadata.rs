@@ -139,6 +139,8 @@ mod tests {
             [("key", "a"), ("x-request-id", "2"), ("traceparent", "3"), ("content-length", "4")];
         assert!(cache.get(&key(&next)).is_some());
         assert!(cache.get(&key(&[("key", "b")])).is_none() && cache.get(&key(&[])).is_none());
+        assert!(cache.get(&key(&[("key", "a"), ("b3", "1"), ("x-b3-spanid", "2")])).is_some());
+        assert!(cache.get(&key(&[("key", "a"), ("x-web3-key", "b")])).is_none());
         cache.forget("m");
         assert!(cache.get(&key(&next)).is_none());
     }
