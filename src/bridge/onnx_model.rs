@@ -5,6 +5,8 @@
 //! subgraphs, its training graphs and its functions. The rest is passed over without being decoded.
 //! Raw data shares the input's bytes. External data is read only where the model is opened by its path.
 
+use std::collections::BTreeSet;
+
 use super::onnx::attribute::AttributeValues;
 use super::onnx::external::External;
 use super::onnx::fields::{DELIMITED, KnownFields, ProtoFields};
@@ -64,6 +66,7 @@ fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
         limits: reading.options.limits,
         header_bytes: 0,
         warnings: &mut reading.warnings,
+        data_files: &mut reading.siblings,
     };
     if last(&model, MODEL_GRAPH)?.is_none() {
         return Err(error!(Malformed, "this is no ONNX model: it has no graph"));
@@ -101,6 +104,7 @@ struct ModelWalk<'w, 'a> {
     limits: Limits,
     header_bytes: usize,
     warnings: &'w mut Warnings,
+    data_files: &'w mut BTreeSet<String>,
 }
 
 impl<'a> ModelWalk<'_, 'a> {
@@ -206,6 +210,9 @@ impl<'a> ModelWalk<'_, 'a> {
 
     fn add(&mut self, name: Option<String>, message: Stored<'a>) -> Result<()> {
         self.count(size_of::<(Member, Stored<'_>)>() + name.as_ref().map_or(0, String::len))?;
+        if let Stored::Tensor(tensor) = &message {
+            self.data_files.extend(read::data_file(tensor, &self.limits)?);
+        }
         push(&mut self.members, Member::tensor(name.as_deref()))?;
         push(&mut self.messages, message)
     }

@@ -1,5 +1,6 @@
 //! What an input holds, member by member: each is named before anything else of it is looked at.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::base::{DecodeOptions, Expansion, Rest, Result, Warnings, error};
@@ -11,6 +12,8 @@ use crate::tensor::Metadata;
 pub(crate) struct Reading {
     pub options: DecodeOptions,
     pub warnings: Warnings,
+    /// The relative paths of the files that the input names, whether or not they are read.
+    pub siblings: BTreeSet<String>,
     pub expansion: Expansion,
     pub budget: Budget,
     /// Whether elements may be decoded on several threads.
@@ -24,6 +27,7 @@ impl Reading {
         Self {
             options: options.clone(),
             warnings: Warnings::default(),
+            siblings: BTreeSet::new(),
             expansion,
             budget: Budget::Heap,
             parallel: false,

@@ -11,6 +11,7 @@ mod shared;
 mod source;
 mod unpacked;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,8 +26,8 @@ pub(crate) use rearranged::spooled_variable;
 use shared::Shared;
 pub(crate) use source::*;
 
-use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result};
-use crate::store::{Region, Spool};
+use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result, Warnings};
+use crate::store::{Location, Region, Spool};
 use crate::tensor::elements::{Elements, ElementsBuilder, Payload};
 use crate::tensor::{Body, Entry, Frame, Outgoing, Part, Tensor, entry_methods, no_fixed_width};
 
@@ -70,6 +71,19 @@ pub(crate) struct Origin {
     pub lacks_metadata: bool,
     /// Whether in its format, the axes of one name in a group are one axis.
     pub shares_axes: bool,
+    pub input: Option<Arc<OpenedInput>>,
+}
+
+/// What an output must know of an input before it takes the place of any of that input's files.
+#[derive(Clone)]
+pub(crate) struct OpenedInput {
+    pub location: Location,
+    /// The relative paths of the files that it names.
+    pub siblings: BTreeSet<String>,
+    /// What it has that no output can hold, such as a model's graph.
+    pub unread: Option<&'static str>,
+    /// What its opening had to tell.
+    pub warnings: Warnings,
 }
 
 impl<'a> LazyTensor<'a> {

@@ -33,8 +33,8 @@ pub(crate) trait Backend: Store {
         Ok(self.open(path)?.map(with_version))
     }
 
-    /// Fails if a file that can't be found may have been there at `time`.
-    fn check_absent(&self, _path: &Path, _time: Option<SystemTime>) -> io::Result<()> {
+    /// Fails if a folder, or a file that can't be found, may have been otherwise at `time`.
+    fn check_unchanged(&self, _path: &Path, _time: Option<SystemTime>) -> io::Result<()> {
         Ok(())
     }
 
@@ -48,6 +48,11 @@ pub(crate) trait Backend: Store {
     /// All that lies below a folder, unless that is more than `most` entries. No link to a folder is followed.
     fn list_tree(&self, root: &Path, most: usize) -> io::Result<Option<Tree>> {
         walk(root, most, |folder, _| self.list(folder))
+    }
+
+    /// Some entries of a folder. A store that can, stops after about `most`.
+    fn list_some(&self, folder: &Path, _most: usize) -> io::Result<Vec<ListEntry>> {
+        Ok(self.list(folder)?.unwrap_or_default())
     }
 
     fn join(&self, folder: &Path, name: &OsStr) -> io::Result<PathBuf> {
@@ -95,7 +100,8 @@ pub(crate) trait Backend: Store {
         Ok(None)
     }
 
-    /// As [`Store::create`]. If there is no file of that path, it gets the permissions of `like`.
+    /// As [`Store::create`], but it takes the place of a link. If there is no file of that path, it gets the
+    /// permissions of `like`.
     fn create_like(&self, path: &Path, _like: &Path) -> io::Result<Box<dyn NewBlob>> {
         self.create(path)
     }
@@ -119,8 +125,8 @@ pub(crate) trait Renaming {
 
     fn make_folder(&self, path: &Path) -> io::Result<()>;
 
-    /// Gives a file another name, if it exists. With `follows_link`, a link stays, and its file goes.
-    fn set_aside(&self, path: &Path, follows_link: bool) -> io::Result<Option<Box<dyn SetAside>>>;
+    /// Gives a file or a link another name, if it exists.
+    fn set_aside(&self, path: &Path) -> io::Result<Option<Box<dyn SetAside>>>;
 
     /// Starts a folder that takes the place of the one at `path` in one step.
     fn create_folder(&self, path: &Path) -> io::Result<Box<dyn NewFolder>>;

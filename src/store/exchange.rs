@@ -8,6 +8,8 @@
 //! 4. checks that the files are still its own;
 //! 5. puts the new index in place, and clears the mark.
 //!
+//! A link is replaced, and never written through: the files that it leads to are another folder's output.
+//!
 //! After a failure, a file system gets its old files back. A bucket can't, and keeps the mark. A writer that finds
 //! another's mark in the place of its own has lost, and sees to it that nothing it has touched can be read.
 
@@ -119,14 +121,14 @@ impl Exchange {
             self.mark.added.extend(new_paths.iter().map(text));
             self.write_mark()?;
         }
-        self.take_away(&old.indexes, true)?;
+        self.take_away(&old.indexes)?;
         if self.folder.backend.renaming().is_some() {
-            self.take_away(&replaced, true)?;
+            self.take_away(&replaced)?;
         } else {
             self.has_destroyed |= !replaced.is_empty();
         }
         self.put_all(new)?;
-        self.take_away(&stale, false)?;
+        self.take_away(&stale)?;
         self.check_files()
     }
 
@@ -164,14 +166,14 @@ impl Exchange {
         self.mark_file.put(self.mark.to_string().as_bytes())
     }
 
-    fn take_away(&mut self, paths: &[PathBuf], follows_links: bool) -> Result<()> {
+    fn take_away(&mut self, paths: &[PathBuf]) -> Result<()> {
         let Some(renaming) = self.folder.backend.renaming() else {
             self.has_destroyed |= !paths.is_empty();
             return Ok(self.remove(paths.iter())?);
         };
         for path in paths {
             let file = self.folder.child(path);
-            let aside = renaming.set_aside(&file.absolute(), follows_links);
+            let aside = renaming.set_aside(&file.absolute());
             let aside = aside.map_err(|error| file.locate(error))?;
             self.set_aside.extend(aside.map(|aside| (path.clone(), aside)));
         }
@@ -247,7 +249,7 @@ impl Exchange {
     }
 
     fn roll_back(&mut self) -> Result<()> {
-        // An old file takes the place of the new one by itself, and a link to it must stay.
+        // An old file takes the place of the new one by itself.
         let old: BTreeSet<&PathBuf> = self.set_aside.iter().map(|(path, _)| path).collect();
         self.remove(self.new_indexes.iter().filter(|path| !old.contains(path)))?;
         self.remove(self.put.keys().filter(|path| !old.contains(path)))?;

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::backend::{Fill, NewFolder};
 use super::exchange::{Exchange, Footprint, OldFiles, STREAMING_CHECK, Staged};
-use super::mark::FOLDER_MARK;
+use super::mark::{FOLDER_MARK, Mark};
 use super::transaction::{cancelled, watching};
 use super::{Cancellation, Destination, ListEntry, Location, NewBlob, ProgressCallback, locked};
 use crate::base::{Quoted, Result, error};
@@ -24,7 +24,7 @@ pub(crate) struct FolderRules {
     pub documents: &'static [&'static str],
     /// Finds a file that is no part of the output, among the relative paths of all a folder's files. After an
     /// unfinished commit, the documents may be missing.
-    pub foreign_file: fn(files: &[&Path], is_unfinished: bool) -> Option<PathBuf>,
+    pub foreign_file: fn(&Location, &[&Path], is_unfinished: bool) -> Result<Option<PathBuf>>,
 }
 
 impl FolderRules {
@@ -50,7 +50,7 @@ impl FolderRules {
         let has_marker = self.markers.iter().any(|marker| paths.contains(&Path::new(marker)));
         if !(paths.is_empty() || has_marker || is_unfinished) {
             return Err(self.not_ours());
-        } else if let Some(file) = (self.foreign_file)(&paths, is_unfinished) {
+        } else if let Some(file) = (self.foreign_file)(folder, &paths, is_unfinished)? {
             return Err(error!(
                 InvalidArgument,
                 "replacing it would remove {}, which is no part of it; move that, or write elsewhere",
@@ -73,7 +73,8 @@ impl FolderRules {
     fn survey(&self, folder: &Location) -> Result<OldFiles> {
         match folder.list_or_pin()? {
             Some(entries) => {
-                let is_unfinished = super::refuse_marked(&entries, |_| false).is_err();
+                let is_unfinished = entries.iter().any(|entry| entry.name() == FOLDER_MARK)
+                    && Mark::read_if_allowed(&folder.child(FOLDER_MARK))?.is_some();
                 self.old_files(folder, is_unfinished)
             }
             None if folder.exists()? => Err(self.not_ours()),
@@ -202,7 +203,7 @@ impl FileByFile {
 impl NewFolder for FileByFile {
     fn add(&self, relative: &Path, fill: Fill<'_>) -> io::Result<()> {
         let file = self.location.child(relative);
-        let mut blob = file.create(&file)?;
+        let mut blob = file.create()?;
         fill(&mut blob)?;
         blob.close()?;
         let Some(streaming) = self.streaming.as_ref().filter(|_| !self.rules.is_document(relative))

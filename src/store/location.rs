@@ -14,6 +14,7 @@ use crate::base::{Error, Quoted, Remedy, Result, error};
 
 /// More paths than this would take gigabytes.
 const MAX_FILES_BELOW: usize = 1 << 26;
+const SOME_ENTRIES: usize = 100;
 
 /// A file or a folder, which need not exist. It displays as messages call it.
 ///
@@ -131,6 +132,24 @@ impl Location {
         self.backend.identity(&self.absolute())
     }
 
+    /// The same place by a path without links. It need not exist.
+    pub fn real(&self) -> Self {
+        let path = self.absolute();
+        let real = path.ancestors().find_map(|above| {
+            let mut real = self.backend.identity(above)?;
+            real.extend(path.strip_prefix(above).ok()?);
+            Some(real)
+        });
+        self.at(real.unwrap_or_else(|| path.into()))
+    }
+
+    /// The folders that it really lies in, the nearest first. Those of a URL end with its bucket.
+    pub fn folders_above(&self) -> Vec<Self> {
+        let real = self.real().path;
+        let is_folder = |above: &&Path| !url::is_url(&real) || above.components().count() > 1;
+        real.ancestors().skip(1).take_while(is_folder).map(|above| self.at(above.into())).collect()
+    }
+
     pub fn is_same_file(&self, other: &Self) -> bool {
         self.identity().is_some_and(|own| Some(own) == other.identity())
     }
@@ -157,6 +176,22 @@ impl Location {
             Err(error) if cannot_be_listed(&error) => Ok(Entries::default()),
             entries => Ok(entries?.unwrap_or_default()),
         }
+    }
+
+    /// As [`list_if_allowed`](Self::list_if_allowed), for a folder that may be huge. It may give only some entries.
+    pub fn list_some(&self) -> Result<Entries> {
+        if self.is_listed() {
+            return self.list_if_allowed();
+        }
+        match self.backend.list_some(&self.absolute(), SOME_ENTRIES).map_err(Error::from) {
+            Err(error) if cannot_be_listed(&error) => Ok(Entries::default()),
+            entries => Ok(entries?.into()),
+        }
+    }
+
+    /// Makes sure that no other folder has been moved here since the input was opened. Its files would look old.
+    pub fn check_unmoved(&self) -> io::Result<()> {
+        self.snapshot.as_ref().map_or(Ok(()), |snapshot| snapshot.check_unmoved(&self.absolute()))
     }
 
     /// The entries, if a path that the caller has named is a folder. If it is a file, its version is now fixed.
@@ -289,14 +324,19 @@ impl Location {
         Ok(Some((Region::of_blob(blob), Witness { file, version })))
     }
 
-    /// Starts a new version of this file.
-    pub fn create(&self, like: &Self) -> io::Result<Box<dyn NewBlob>> {
+    /// Starts a new version of this file, or of the one that it links to.
+    pub fn create(&self) -> io::Result<Box<dyn NewBlob>> {
+        self.backend.create(&self.absolute())
+    }
+
+    /// Starts one of an output's several files. It takes the place of a link, and if it is new, the permissions of `like`.
+    pub fn create_like(&self, like: &Self) -> io::Result<Box<dyn NewBlob>> {
         self.backend.create_like(&self.absolute(), &like.absolute())
     }
 
     /// A small file that waits for its commit.
     pub fn stage(&self, bytes: &[u8]) -> io::Result<Box<dyn NewBlob>> {
-        let mut blob = self.create(self)?;
+        let mut blob = self.create()?;
         blob.write_all(bytes)?;
         blob.close().map(|()| blob)
     }

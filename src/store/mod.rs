@@ -93,6 +93,9 @@ pub(crate) use workspace::Workspace;
 
 /// In a remote file, fetching a gap of up to this size is cheaper than another request.
 pub(crate) const NEAR_BYTES: u64 = 128 << 10;
+/// How the name of an unfinished file or folder starts. Readers pass over a name that starts with a dot.
+#[cfg(feature = "files")]
+pub(crate) const TEMPORARY_PREFIX: &str = ".tensorwire-";
 
 /// Files by their paths.
 ///
@@ -168,6 +171,6 @@ pub(crate) fn no_regular_file() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, "it is no regular file")
 }
 
-fn is_denied(error: &io::Error) -> bool {
+pub(crate) fn is_denied(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::PermissionDenied
 }

@@ -3,7 +3,7 @@
 //! Every file of an input is opened through its snapshot. A file that a listing has shown must still have the
 //! version that was listed. Any other must not be newer than the snapshot, as far as its store can tell.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -32,8 +32,8 @@ pub(super) struct Snapshot {
 #[derive(Default)]
 struct Seen {
     folders: HashMap<PathBuf, Entries>,
-    /// The files that were opened without a listing, and those that were missing.
-    files: HashMap<PathBuf, Option<OpenFile>>,
+    /// The files that were opened without a listing, and those that were missing. A folder's lie side by side.
+    files: BTreeMap<PathBuf, Option<OpenFile>>,
     /// The folders that [`Snapshot::list_tree`] was asked for, and whether they were small enough.
     trees: HashMap<PathBuf, bool>,
 }
@@ -142,9 +142,18 @@ impl Snapshot {
             Known::Entry(kind) => self.open_entry(&end()?, &kind).map(Some),
             Known::Absent => Ok(None),
             Known::Nothing => match self.backend.open_as_of(&end()?, self.taken)? {
-                None => self.backend.check_absent(path, self.taken).map(|()| None),
+                None => self.backend.check_unchanged(path, self.taken).map(|()| None),
                 file => Ok(file),
             },
+        }
+    }
+
+    /// The files of a folder that was listed have their versions to tell.
+    pub fn check_unmoved(&self, folder: &Path) -> io::Result<()> {
+        match self.known(folder) {
+            Known::Absent => Ok(()),
+            _ if self.has_listed(folder) => Ok(()),
+            _ => self.backend.check_unchanged(folder, self.taken),
         }
     }
 
@@ -184,12 +193,12 @@ impl Snapshot {
         entries.dedup_by(|file, folder| {
             file.name() == folder.name() && file.version().is_some_and(|version| version.len == 0)
         });
-        let mut opened = Vec::new();
-        for (path, file) in
-            locked(&self.seen).files.iter().filter(|(path, _)| path.parent() == Some(&folder))
-        {
-            opened.extend(file.as_ref().map(|file| (path.clone(), file.version.clone())));
-        }
+        let opened = Vec::from_iter(
+            (locked(&self.seen).files.range(folder.clone()..))
+                .take_while(|(path, _)| path.starts_with(&folder))
+                .filter(|(path, _)| path.parent() == Some(&folder))
+                .filter_map(|(path, file)| Some((path.clone(), file.as_ref()?.version.clone()))),
+        );
         for (path, version) in opened {
             let found =
                 entries.binary_search_by(|entry| Some(entry.name()).cmp(&path.file_name())).ok();

@@ -105,7 +105,7 @@ impl Transaction {
         progress: &ProgressCallback,
     ) -> Result<(Self, Destination<'static>)> {
         let transaction = Self::new(location, cancellation, progress);
-        let (_, destination) = transaction.create(location, location)?;
+        let (_, destination) = transaction.create(location, None)?;
         Ok((transaction, destination))
     }
 
@@ -176,7 +176,7 @@ impl Transaction {
         write: impl FnOnce(&mut Destination<'_>) -> Result<()>,
     ) -> Result<()> {
         let location = self.location.with_name(name);
-        let (index, mut destination) = self.create(&location, like)?;
+        let (index, mut destination) = self.create(&location, Some(like))?;
         self.siblings.push(name.into());
         write(&mut destination)?;
         self.writer(index).with_blob(|blob| blob.close()).map_err(|error| location.locate(error))
@@ -184,7 +184,8 @@ impl Transaction {
 
     /// Starts the named file anew, with the permissions of another. Nothing may be written yet.
     pub fn take_permissions_of(&mut self, like: &Location) -> Result<()> {
-        *locked(&self.pending).first_mut().ok_or_else(cancelled)? = self.location.create(like)?;
+        *locked(&self.pending).first_mut().ok_or_else(cancelled)? =
+            self.location.create_like(like)?;
         Ok(())
     }
 
@@ -218,9 +219,14 @@ impl Transaction {
         exchange.finish()
     }
 
-    fn create(&self, file: &Location, like: &Location) -> Result<(usize, Destination<'static>)> {
+    fn create(
+        &self,
+        file: &Location,
+        like: Option<&Location>,
+    ) -> Result<(usize, Destination<'static>)> {
         let mut pending = locked(&self.pending);
-        let blob = self.cancellation.check().and_then(|()| file.create(like));
+        let create = |()| like.map_or_else(|| file.create(), |like| file.create_like(like));
+        let blob = self.cancellation.check().and_then(create);
         let index = pending.len();
         pending.push(blob.map_err(|error| file.locate(error))?);
         let destination = Destination {

@@ -111,8 +111,116 @@ fn a_saved_dataset_is_the_files_that_its_state_lists_and_splits_stay_apart() {
     assert!(folder.refusal("").contains("splits: \"train\""));
     fs::remove_file(folder.at("train/a.arrow")).unwrap();
     assert!(folder.refusal("train").contains("a.arrow"));
-    let of_the_hub = Folder::with(&["test-00000-of-00001.parquet", "train-00000-of-00001.parquet"]);
-    assert!(of_the_hub.refusal("").contains("splits test and train"));
+}
+
+fn table_of(stems: &str) -> Folder {
+    let names = Vec::from_iter(stems.split(' ').map(|stem| format!("{stem}.parquet")));
+    Folder::with(&Vec::from_iter(names.iter().map(String::as_str)))
+}
+
+#[test]
+fn a_table_is_one_split_with_all_its_shards() {
+    for (stems, why) in [
+        ("test-00000-of-00001 train-00000-of-00001", r#"splits "test" and "train""#),
+        ("train_gen-00000-of-00001-9f train_sft-00000-of-00001-3a", "splits"),
+        ("a/a-00000-of-00001 b/b-00000-of-00001", "splits"),
+        ("Train val", "splits"),
+        ("train.clean test.clean", "splits"),
+        ("train/0000 test/0000", "splits"),
+        ("a-00000-of-00003 a-00002-of-00003", "2 of the 3 shards"),
+        ("a-00000-of-00001 a-00000-of-00002 a-00001-of-00002", "stale"),
+        ("a-00000-of-00002-9f a-00000-of-00002-3a", "stale"),
+    ] {
+        let said = table_of(stems).refusal("");
+        assert!(said.contains(why), "{said}");
+    }
+    for stems in [
+        "part-00000-5d1c0e6a-77fe.c000.snappy part-00001-5d1c0e6a-77fe.c000.snappy",
+        "part-0a1b2c3d-000000 part-ffe01234-000000",
+        "2026-01-01 2026-01-02",
+        "2026-01-01-00000-of-00001 2026-01-02-00000-of-00001",
+        "train-00001-of-00002 train-00002-of-00002",
+        "split=test/test-00000-of-00001 split=train/train-00000-of-00001",
+        "y=1/_k=1/a y=1/_k=2/a",
+    ] {
+        let tensors = open(table_of(stems).at("")).unwrap().load().unwrap();
+        assert_eq!(tensors[0].to_vec::<u8>().unwrap(), [0, 1], "{stems}");
+    }
+}
+
+#[test]
+fn a_new_output_never_becomes_a_part_of_its_input_folder() {
+    for (input, joining, apart) in [
+        ("a.parquet", "all.parquet", "_all.parquet"),
+        ("y=1/a.parquet", "y=1/all.parquet", "../all.parquet"),
+        ("a.npy", "all.npy", "out/all.npy"),
+        ("model.safetensors", "model-small.safetensors", "small.safetensors"),
+    ] {
+        let folder = Folder::with(&[input]);
+        let beside = |output| folder.read("", OpenOptions::new().except(folder.at(output)));
+        assert_refused(beside(joining), ErrorKind::InvalidArgument, "from now on");
+        assert_eq!(beside(apart).unwrap().0, [0]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_leads_neither_past_a_log_nor_to_the_same_rows() {
+    for (link, end, why) in [
+        ("t/sub", "../delta/k=a", "Delta"),
+        ("t/latest", "run", "twice"),
+        ("t/latest.parquet", "run/a.parquet", "twice"),
+    ] {
+        let folder =
+            Folder::with(&["t/run/a.parquet", "delta/k=a/a.parquet", "delta/_delta_log/0.json"]);
+        std::os::unix::fs::symlink(end, folder.at(link)).unwrap();
+        assert!(folder.refusal("t").contains(why), "{}", folder.refusal("t"));
+    }
+}
+
+#[test]
+fn a_job_overwrites_only_an_old_output() {
+    let overwrite = |folder: &Folder, path, format| {
+        let mode = internal::SaveMode::Overwrite;
+        internal::Job::new(folder.at(path), "id", format, mode, Remote::new()).commit(&[], false)
+    };
+    for (names, path, format, why) in [
+        (&["k=a/a.parquet", "_delta_log/0.json"][..], "k=a", Format::Parquet, "Delta"),
+        (&["c.pt"], "", Format::Safetensors, "c.pt"),
+        (&["part-0.parquet", "stats.npy"], "", Format::Parquet, "stats.npy"),
+        (&["model.safetensors", "optimizer.safetensors"], "", Format::Safetensors, "optimizer"),
+    ] {
+        let folder = Folder::with(names);
+        assert!(overwrite(&folder, path, format).unwrap_err().to_string().contains(why));
+        assert!(names.iter().all(|name| folder.at(name).exists()));
+    }
+    let folder = Folder::with(&["job/part-0.arrow", "job/part-notes.docx", "old/y=1/a.parquet"]);
+    overwrite(&folder, "job", Format::Parquet).unwrap();
+    assert!(!folder.at("job/part-0.arrow").exists() && folder.at("job/part-notes.docx").exists());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("../old/y=1", folder.at("job/y=1")).unwrap();
+        assert_refused(
+            overwrite(&folder, "job", Format::Parquet),
+            ErrorKind::InvalidArgument,
+            "link",
+        );
+    }
+}
+
+#[test]
+fn tensors_under_any_name_and_in_any_subfolder_are_named() {
+    let folder = Folder::with(&["x.npy", "spiece.model"]);
+    folder.put("best.model", encode(Format::Pytorch, &[x(&[1])]));
+    folder.assert_gives(&[0], &["best.model"]);
+
+    let table = Folder::with(&["y=1/a.parquet", "stats.npy"]);
+    assert!(table.refusal("").contains("several formats"));
+    assert_eq!(table.read("", OpenOptions::new().format(Format::Parquet)).unwrap().0, [0]);
+
+    let with_a_store = Folder::with(&[]);
+    with_a_store.save_zarr(&[1]).unwrap();
+    assert!(with_a_store.refusal("").contains("a.zarr; name one"));
 }
 
 #[test]
@@ -217,6 +325,119 @@ fn nested_chunks_that_nothing_declares_are_found() {
         .into_iter()
         .for_each(|(name, text)| folder.put(name, text));
     folder.assert_gives(b"ab", &[]);
+}
+
+#[test]
+fn chunks_under_other_keys_are_refused_in_a_store_that_is_not_listed() {
+    let array = r#"{"zarr_format": 2, "shape": [1, 1100], "chunks": [1, 1], "dtype": "|u1", "order": "C",
+        "fill_value": 0, "dimension_separator": "."}"#;
+    let folder = Folder::with(&[]);
+    folder.put(".zarray", array);
+    (0..1100).for_each(|column| folder.put(&format!("0/{column}"), "a"));
+    assert!(folder.refusal("").contains("looks like a chunk"));
+}
+
+#[cfg(unix)]
+#[test]
+fn older_chunks_that_are_moved_into_an_open_store_are_an_error() {
+    for moved in ["a.zarr/x/c/1", "a.zarr/x/c"] {
+        let [folder, other] = [1, 2].map(|value| {
+            let folder = Folder::with(&[]);
+            folder.save_zarr(&[value; 1100]).unwrap();
+            folder
+        });
+        let mut file = open(folder.at("a.zarr")).unwrap();
+        fs::rename(folder.at(moved), folder.at("old")).unwrap();
+        fs::rename(other.at(moved), folder.at(moved)).unwrap();
+        assert_refused(file.load(), ErrorKind::Io, "changed");
+    }
+}
+
+#[test]
+fn a_stores_consolidated_metadata_counts_toward_no_limit_beside_its_folders() {
+    let folder = Folder::with(&[]);
+    let tensors = Vec::from_iter((0..150).map(|at| x(&[0]).with_name(format!("t{at}"))));
+    save(folder.at("a.zarr"), &tensors).unwrap();
+    let limits = DecodeOptions::new().limits(Limits::new().header_bytes(700_000));
+    assert_eq!(folder.read("a.zarr", OpenOptions::new().decode(limits)).unwrap().0.len(), 150);
+}
+
+#[test]
+fn nothing_is_written_into_a_consolidated_group() {
+    for (version, list) in [(ZarrVersion::V2, ".zmetadata"), (ZarrVersion::V3, "zarr.json")] {
+        let folder = Folder::with(&[]);
+        let options = SaveOptions::new()
+            .format(Format::Zarr)
+            .encode(EncodeOptions::new().zarr_version(version));
+        options.save(folder.at("a.zarr"), &[x(&[1]).with_name("g/x")]).unwrap();
+        let save = |path| options.save(folder.at(path), &[x(&[2]).with_name("")]);
+        for path in ["a.zarr/g/x", "a.zarr/new"] {
+            assert_refused(save(path), ErrorKind::InvalidArgument, "consolidated");
+        }
+        fs::remove_file(folder.at("a.zarr").join(list)).unwrap();
+        save("a.zarr/g/x").unwrap();
+    }
+}
+
+#[test]
+fn a_strangers_file_is_taken_for_no_chunk_and_no_mark() {
+    for name in ["2024/01", "video.partial", "_unfinished"] {
+        let folder = Folder::with(&[]);
+        folder.save_zarr(&[1]).unwrap();
+        folder.put(&format!("a.zarr/x/c/0.{:032x}.partial", 7), "of zarr-python");
+        folder.save_zarr(&[1]).unwrap();
+        folder.put(&format!("a.zarr/{name}"), "mine");
+        assert_refused(folder.save_zarr(&[2]), ErrorKind::InvalidArgument, name);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn replacing_links_to_a_checkpoint_leaves_that_checkpoint_alone() {
+    for shard_size in [1, 2, 3] {
+        let folder = Folder::with(&["real/config.json", "links/config.json"]);
+        let tensors = |value| ["a", "b", "c"].map(|name| x(&[value]).with_name(name));
+        SaveOptions::new()
+            .max_shard_size(1)
+            .save(folder.at("real/m.safetensors"), &tensors(1))
+            .unwrap();
+        fs::remove_file(folder.at("real/config.json")).unwrap();
+        for file in fs::read_dir(folder.at("real")).unwrap().map(Result::unwrap) {
+            std::os::unix::fs::symlink(file.path(), folder.at("links").join(file.file_name()))
+                .unwrap();
+        }
+        let options = SaveOptions::new().max_shard_size(shard_size);
+        options.save(folder.at("links/m.safetensors"), &tensors(2)).unwrap();
+        for (name, value) in [("real", 1), ("links", 2)] {
+            assert_eq!(load(folder.at(name)).unwrap(), tensors(value));
+        }
+    }
+}
+
+#[test]
+fn an_output_replaces_no_shard_of_its_input() {
+    let folder = Folder::with(&[]);
+    let tensors = ["a", "b"].map(|name| x(&[1]).with_name(name));
+    SaveOptions::new().max_shard_size(1).save(folder.at("m.safetensors"), &tensors).unwrap();
+    let only_b = OpenOptions::new().decode(DecodeOptions::new().select(["b"]));
+    let mut writer = SaveOptions::new().create(folder.at("m-00001-of-00002.safetensors")).unwrap();
+    writer.convert(only_b.open(folder.at("")).unwrap(), &Changes::new()).unwrap();
+    assert_refused(writer.finish(), ErrorKind::WouldLoseData, "a part of its input");
+}
+
+#[test]
+fn a_checkpoint_is_not_flattened_onto_itself_by_any_way() {
+    let folder = Folder::with(&[]);
+    folder.put("c.pt", project_file("samples/checkpoint.pt"));
+    let mut writer = SaveOptions::new().create(folder.at("c.pt")).unwrap();
+    open(folder.at("c.pt")).unwrap().for_each(|tensor| writer.write_lazy(tensor.unwrap()).unwrap());
+    assert_refused(writer.finish(), ErrorKind::WouldLoseData, "own input");
+    if cfg!(target_os = "linux") {
+        let mut command = crate::command::tensorwire(&folder.at(""), "convert - -o c.pt");
+        let said =
+            command.stdin(fs::File::open(folder.at("c.pt")).unwrap()).output().unwrap().stderr;
+        assert!(String::from_utf8_lossy(&said).contains("own input"));
+    }
 }
 
 #[test]

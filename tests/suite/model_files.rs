@@ -111,6 +111,10 @@ fn external_data_stays_within_its_folder_and_its_file() {
         read(&[("location", location), ("offset", offset), ("length", "2")], OpenOptions::new())
     };
     assert_eq!(at("./w.bin", "1").unwrap(), [counting(DType::U8, &[2])]);
+    fs::write(folder.join("a.pb"), external(&[("location", "w.bin")])).unwrap();
+    let mut writer = SaveOptions::new().format(Format::Npy).create(folder.join("w.bin")).unwrap();
+    writer.convert(open(folder.join("a.pb")).unwrap(), &Changes::new()).unwrap();
+    assert_refused(writer.finish(), ErrorKind::WouldLoseData, "a part of its input");
     assert_refused(at("w.bin", "2"), ErrorKind::Truncated, "has 3 bytes");
     assert_refused(at("../w.bin", "1"), ErrorKind::Malformed, "must be relative");
     assert_refused(

@@ -454,7 +454,7 @@ fn unknown_pages_are_refused_and_stray_bytes_are_named() {
         let padded = [body, &between, footer].concat();
         let mut tensors = Format::Parquet.decode_all(padded, &DecodeOptions::new());
         assert_eq!(tensors.next().unwrap().unwrap(), counting(DType::F32, &[4, 3]).with_name("a"));
-        assert_eq!(tensors.warnings().len(), warnings);
+        assert_eq!(tensors.warnings().kinds(), vec![WarningKind::PartLeftOut; warnings]);
     }
     // The first page's type follows the magic and its own field's header.
     file[5] = 2 * 9;

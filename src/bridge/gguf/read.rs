@@ -16,7 +16,9 @@ use crate::tensor::{Entry, Labels, metadata_of};
 pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let (place, limits) = (input.location.clone(), reading.options.limits);
     let first = Header::read(input, limits)?;
+    let name = place.as_ref().map(Location::name).unwrap_or_default();
     let later = later_parts(&first, place, limits)?;
+    reading.siblings.extend((2..).take(later.len()).filter_map(|part| part_beside(&name, part)));
     reading.warnings.add_about(WarningKind::InputMetadataLeftOut, &first.left_out);
     for part in &later {
         let is_own = |(key, value): &(&String, &String)| {

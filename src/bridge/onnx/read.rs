@@ -16,6 +16,7 @@ use crate::tensor::{Entry, Labels};
 
 const INLINE: i64 = 0;
 const EXTERNAL: i64 = 1;
+const EXTERNAL_DATA: usize = 13;
 
 pub(in crate::bridge) fn open<'a>(
     mut input: Input<'a>,
@@ -26,6 +27,7 @@ pub(in crate::bridge) fn open<'a>(
     }
     let (place, message) = (input.location.clone(), input.into_rest()?);
     check_is_tensor(&message)?;
+    reading.siblings.extend(data_file(&message, &reading.options.limits)?);
     let mut external = External::new(place);
     let members = vec![Member::tensor(name(&message, &reading.options.limits)?.as_deref())];
     Ok(Container::new(Listing::new(members, move |_, reading| {
@@ -76,6 +78,22 @@ pub(in crate::bridge) fn name(message: &Region<'_>, limits: &Limits) -> Result<O
         name = Some(String::from_utf8_lossy(fields.bytes(field.value)?).into_owned());
     }
     Ok(name)
+}
+
+/// The file that has the elements, if they are external.
+pub(in crate::bridge) fn data_file(
+    message: &Region<'_>,
+    limits: &Limits,
+) -> Result<Option<String>> {
+    let mut fields = ProtoFields::of(message)?;
+    while let Some(field) = fields.next_of(EXTERNAL_DATA)? {
+        limits.check_header(field.value.len())?;
+        let pair = proto::StringPair::decode(fields.bytes(field.value)?).unwrap_or_default();
+        if pair.key == "location" {
+            return Ok(Some(pair.value));
+        }
+    }
+    Ok(None)
 }
 
 pub(in crate::bridge) fn tensor<'a>(

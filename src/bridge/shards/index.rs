@@ -101,6 +101,7 @@ pub(in crate::bridge) fn open<'a, F: ShardFile>(
     for (name, file) in index.weight_map {
         files.entry(file).or_default().insert(name);
     }
+    reading.siblings.extend(files.keys().cloned());
     check_lists_all(
         F::NAMING,
         &files.keys().map(|file| file.trim_start_matches("./")).collect(),

@@ -27,6 +27,7 @@ mod json;
 mod names;
 mod read;
 mod rest;
+mod surroundings;
 mod write;
 
 use self::names::{ARRAY_2, DOCUMENTS, GROUP_2, MARKERS, NODE};
@@ -42,7 +43,7 @@ pub(crate) static SPEC: Spec = Spec {
     folder: Some(FolderRules {
         markers: MARKERS,
         documents: DOCUMENTS,
-        foreign_file: names::foreign_file,
+        foreign_file: surroundings::foreign_file,
     }),
     holds: Holds {
         dtype: |dtype| dtype.code_in(elements::NAMES).is_some(),

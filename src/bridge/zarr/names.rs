@@ -1,8 +1,5 @@
 //! The names of a store's files.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-
 /// What describes an array or a group, in version 3 and in version 2.
 pub(super) const NODE: &str = "zarr.json";
 pub(super) const ARRAY_2: &str = ".zarray";
@@ -34,23 +31,4 @@ pub(super) fn is_chunk_key(key: &str) -> bool {
     let mut parts = key.split(['/', '\\', '.']).peekable();
     parts.next_if_eq(&"c");
     parts.all(is_number)
-}
-
-/// See [`FolderRules::foreign_file`](crate::store::FolderRules::foreign_file).
-pub(super) fn foreign_file(files: &[&Path], is_unfinished: bool) -> Option<PathBuf> {
-    let describes_array = |file: &&&Path| file.ends_with(NODE) || file.ends_with(ARRAY_2);
-    let arrays: HashSet<&Path> =
-        files.iter().filter(describes_array).filter_map(|file| file.parent()).collect();
-    let is_own = |file: &Path| {
-        let is_chunk_of = |folder: &Path| {
-            (is_unfinished || arrays.contains(folder))
-                && file.strip_prefix(folder).is_ok_and(|key| is_chunk_key(&key.to_string_lossy()))
-        };
-        // zarr-python leaves such a file if it is killed.
-        let is_partial = file.extension().is_some_and(|extension| extension == "partial");
-        DOCUMENTS.iter().any(|name| file.ends_with(name))
-            || is_partial
-            || file.ancestors().skip(1).any(is_chunk_of)
-    };
-    files.iter().find(|file| !is_own(file)).map(PathBuf::from)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{TensorFile, TensorFiles, TensorWriter};
-use crate::base::Result;
+use crate::base::{Result, Warnings};
 use crate::codec::KeptRest;
 use crate::lazy::LazyTensor;
 use crate::ops::Changes;
@@ -86,8 +86,10 @@ impl<'a> TensorWriter<'a> {
             let mut input = input?;
             pass.next_input(input.name());
             self.encoder.inherit(pass.kept_metadata(input.metadata.as_ref()).as_ref());
-            if let Some(location) = &input.location {
-                self.sources.add(location, input.unread);
+            if let Some(mut opened) = input.selected.origin.input.take() {
+                // Those that still hold join the writer's own below.
+                Arc::make_mut(&mut opened).warnings = Warnings::default();
+                self.sources.add(&opened);
             }
             let gives_rows = input.stacks_for(changes);
             while let Some(mut tensor) = input.next().transpose()? {

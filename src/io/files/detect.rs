@@ -107,7 +107,7 @@ fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<Format> {
     by_content(start).ok_or_else(|| unknown_format(file, Remedy::StateInputFormat))
 }
 
-fn by_content(start: &[u8]) -> Option<Format> {
+pub(super) fn by_content(start: &[u8]) -> Option<Format> {
     Format::from_signature(start)
         .or_else(|| Format::ALL.iter().copied().find(|format| (format.spec().looks_like)(start)))
 }

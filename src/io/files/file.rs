@@ -9,7 +9,7 @@ use super::detect::FirstBytes;
 use crate::base::{Rest, Result, Warning, Warnings};
 use crate::codec::{Container, Input, Reading, Selected, SharedHits, TablePart, Tables};
 use crate::io::Format;
-use crate::lazy::{LazyTensor, Origin};
+use crate::lazy::{LazyTensor, OpenedInput, Origin};
 use crate::ops::{Changes, Join};
 use crate::store::{Budget, Location};
 use crate::tensor::{Metadata, Tensor};
@@ -33,9 +33,8 @@ pub struct TensorFile<'a> {
     pub(super) metadata: Option<Arc<Metadata>>,
     /// The file's name without its extension.
     pub(super) stem: Option<String>,
-    pub(super) location: Option<Location>,
     /// What the input has besides its tensors and its metadata, such as a model's graph.
-    pub(super) unread: Option<&'static str>,
+    unread: Option<&'static str>,
     pub(super) rest: Option<Rest>,
     /// Whether tensors may be slow to come.
     pub(super) is_live: bool,
@@ -169,7 +168,6 @@ impl<'a> TensorFile<'a> {
             selected,
             metadata,
             stem: None,
-            location: None,
             unread: container
                 .unread
                 .or((!format.is_writable()).then_some("all of the model but its tensors")),
@@ -184,8 +182,13 @@ impl<'a> TensorFile<'a> {
     pub(super) fn of_file(mut self, file: &Location, hits: Option<SharedHits>) -> Self {
         (self.selected.origin.file, self.selected.hits) = (Some(file.to_string().into()), hits);
         self.selected.origin.is_remote = file.is_remote();
+        self.selected.origin.input = Some(Arc::new(OpenedInput {
+            location: file.live(),
+            siblings: self.selected.reading.siblings.clone(),
+            unread: self.unread,
+            warnings: self.selected.reading.warnings.clone(),
+        }));
         Self {
-            location: Some(file.clone()),
             stem: Some(file.stem()).filter(|_| file.path() != "-".as_ref() as &std::path::Path),
             ..self
         }

@@ -1,12 +1,15 @@
 //! One output folder that many processes write to, on a disk that they share or in a bucket.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::detect::format_of_index;
-use super::folder::{Contents, subfolders_at_any_depth};
+use super::folder::{
+    Contents, is_partition, is_table, part_of_a_table_with_a_log, subfolders_at_any_depth,
+};
 use super::{OpenOptions, SaveOptions};
-use crate::base::{Limits, Result, error, named};
+use crate::base::{Error, Limits, Result, error, named};
 use crate::io::Format;
 use crate::store::{
     Exchange, FOLDER_MARK, Footprint, Location, Mark, OldFiles, Remote, StagedFile, Staging,
@@ -20,7 +23,7 @@ const SUMMARIES: [&str; 2] = ["_metadata", "_common_metadata"];
 pub enum SaveMode {
     /// It fails.
     Error,
-    /// It removes them.
+    /// It removes them, if they are all of one output.
     Overwrite,
     /// It keeps them.
     Append,
@@ -142,53 +145,75 @@ impl Job {
         }
     }
 
-    /// The files that would be read together with this job's, by their relative paths.
+    /// The files that would be read together with this job's, by their relative paths. Unless it appends, it refuses
+    /// one that is no part of the old output.
     fn files_that_a_reader_takes(&self) -> Result<Vec<PathBuf>> {
-        let folder = &self.staging.folder;
-        let top = Contents::of_unfinished(
-            folder,
-            &folder.list()?.unwrap_or_default(),
-            Some(self.format),
-        )?;
-        let is_of_tables = |format: Format| format.spec().tables.is_some();
-        if top.files.iter().any(|(file, _)| super::named::is_marker(file))
-            || top
-                .saved_by_a_tool(None, &Limits::new())
-                .is_ok_and(|saved| saved.is_some_and(|(format, _)| is_of_tables(format)))
-        {
+        let (folder, appends) = (&self.staging.folder, self.mode == SaveMode::Append);
+        part_of_a_table_with_a_log(folder)?;
+        let entries = folder.list()?.unwrap_or_default();
+        let top = Contents::of_unfinished(folder, &entries, Some(self.format))?;
+        let saved = top.saved_by_a_tool(None, &Limits::new()).ok().flatten();
+        if top.is_store || saved.as_ref().is_some_and(|(format, _)| is_table(*format)) {
             return Err(error!(
                 InvalidArgument,
                 "it is a Zarr store or a saved dataset; write to another folder"
             ));
         }
-        let relative = |file: &Location| {
-            file.path().strip_prefix(folder.path()).unwrap_or(file.path()).to_owned()
+        let besides = saved.map(|(_, saved)| top.files_besides(&saved, None)).unwrap_or_default();
+        let besides: HashSet<_> = besides.iter().map(Location::path).collect();
+        let is_part = |file: &Location| file.name().starts_with("part-");
+        let mut files = Vec::from_iter(top.files.into_iter().filter_map(|(file, role)| {
+            let format = role.format()?;
+            let is_data = is_part(&file) || (file.extension().is_some() && format.name() != "json");
+            is_data.then_some((file, format))
+        }));
+        files.extend(self.files_of_partitions(top.subfolders)?);
+
+        let of_parts = files.iter().find(|(file, _)| is_part(file));
+        let old_format = of_parts.map_or(self.format, |(_, format)| *format);
+        let is_old = |file: &Location, format| {
+            is_part(file) || (format == old_format && !besides.contains(file.path()))
         };
-        let is_data = |file: &Location, format: Option<Format>| {
-            file.name().starts_with("part-") || format.is_some_and(|format| format.name() != "json")
-        };
-        let own = top.files.iter().filter(|(file, role)| {
-            is_data(file, role.format().filter(|_| file.extension().is_some()))
-        });
-        let mut files = Vec::from_iter(own.map(|(file, _)| relative(file)));
-        for below in subfolders_at_any_depth(folder, top.subfolders, None)? {
-            let is_partition =
-                relative(&below.folder).iter().all(|name| name.to_string_lossy().contains('='));
-            for (file, _) in
-                below.files.iter().filter(|(_, role)| role.format().is_some_and(is_of_tables))
-            {
-                if is_partition {
-                    files.push(relative(file));
-                } else if is_of_tables(self.format) && self.mode != SaveMode::Append {
-                    return Err(error!(
-                        InvalidArgument,
-                        "{file} would be read as a part of the new table, but lies in no partition; move it, or \
-                         write to another folder"
-                    ));
+        match files.iter().find(|(file, format)| !appends && !is_old(file, *format)) {
+            Some((file, _)) => {
+                Err(in_the_way(file, "is no part of an output that this one would replace"))
+            }
+            None => Ok(files.iter().map(|(file, _)| self.relative(file)).collect()),
+        }
+    }
+
+    fn files_of_partitions(&self, subfolders: Vec<Location>) -> Result<Vec<(Location, Format)>> {
+        let (folder, appends) = (&self.staging.folder, self.mode == SaveMode::Append);
+        let (root, mut files) = (folder.real(), Vec::new());
+        for below in subfolders_at_any_depth(folder, subfolders, None)? {
+            let relative = self.relative(&below.folder);
+            let is_linked = below.folder.real().path() != root.path().join(&relative);
+            for (file, role) in below.files {
+                let Some(format) = role.format().filter(|format| is_table(*format)) else {
+                    continue;
+                };
+                match relative.iter().all(is_partition) {
+                    true if is_linked && !appends => {
+                        return Err(in_the_way(
+                            &file,
+                            "lies behind a link, where nothing is removed",
+                        ));
+                    }
+                    true => files.push((file, format)),
+                    false if is_table(self.format) && !appends => {
+                        let why =
+                            "would be read as a part of the new table, but lies in no partition";
+                        return Err(in_the_way(&file, why));
+                    }
+                    false => {}
                 }
             }
         }
         Ok(files)
+    }
+
+    fn relative(&self, file: &Location) -> PathBuf {
+        file.path().strip_prefix(self.staging.folder.path()).unwrap_or(file.path()).into()
     }
 
     /// The name and the text of what makes one checkpoint of the files, if each tensor has a name of its own.
@@ -211,6 +236,10 @@ impl Job {
     fn index_of(&self, _: &[PathBuf]) -> Result<Option<(&'static str, String)>> {
         Ok(None)
     }
+}
+
+fn in_the_way(file: &Location, why: &str) -> Error {
+    error!(InvalidArgument, "{file} {why}; move it, or write to another folder")
 }
 
 /// The files that a job finds in its folder.

@@ -100,8 +100,8 @@ impl OpenOptions {
         self
     }
 
-    /// Names a conversion's own output. A folder that stands for that file is refused, since the
-    /// conversion would replace its tensors. A folder of another format passes it over.
+    /// Names a conversion's own output. A folder that stands for that file, or would once it is written, is
+    /// refused. A folder of another format passes it over.
     pub fn except(self, path: impl Into<PathBuf>) -> Self {
         Self { except: Some(path.into()), ..self }
     }
@@ -169,7 +169,7 @@ impl OpenOptions {
     /// Opens files one after another. A selector need find its tensor in only one of them.
     ///
     /// Each is read as it is now, or is an error. A folder stands for its checkpoint, its table, or its files of one
-    /// format, as `docs/command.md` describes.
+    /// format, as `docs/folders.md` describes.
     ///
     /// # Errors
     ///
@@ -233,10 +233,12 @@ impl OpenOptions {
             .snapshot(self.versions.clone())
     }
 
+    pub(super) fn output(&self) -> Option<Location> {
+        self.except.as_ref().map(|path| self.stores.locate(path, u64::MAX))
+    }
+
     pub(super) fn is_output(&self, file: &Location) -> bool {
-        self.except
-            .as_ref()
-            .is_some_and(|path| self.stores.locate(path, u64::MAX).is_same_file(file))
+        self.output().is_some_and(|output| output.is_same_file(file))
     }
 
     pub(super) fn open_one(

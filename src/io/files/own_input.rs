@@ -1,21 +1,23 @@
 //! A conversion may replace its own input, but only if nothing is lost by that which nobody has asked to leave out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::detect::format_of_index;
 use crate::base::{Result, Warning, WarningKind, error};
+use crate::lazy::OpenedInput;
 use crate::store::Location;
 
 /// The inputs of one output.
 #[derive(Default)]
 pub(super) struct Sources {
-    /// Each input, with what it has that no output can hold, such as a model's graph.
-    inputs: Vec<(Location, Option<&'static str>)>,
+    /// Each by its address, since all its tensors bring it along.
+    inputs: HashMap<usize, Arc<OpenedInput>>,
 }
 
 impl Sources {
-    pub fn add(&mut self, input: &Location, unread: Option<&'static str>) {
-        self.inputs.push((input.live(), unread));
+    pub fn add(&mut self, input: &Arc<OpenedInput>) {
+        self.inputs.entry(Arc::as_ptr(input).addr()).or_insert_with(|| Arc::clone(input));
     }
 
     /// Refuses to give up the files `replaced` of the old `output`, if that would lose something of an input.
@@ -30,7 +32,8 @@ impl Sources {
             return Ok(());
         }
         let (output_identity, mut taken, mut is_whole) = (output.identity(), HashSet::new(), false);
-        for (input, unread) in &self.inputs {
+        for opened in self.inputs.values() {
+            let OpenedInput { location: input, siblings, unread, warnings: of_input } = &**opened;
             let Some(identity) =
                 input.identity().filter(|_| input.is_remote() == output.is_remote())
             else {
@@ -39,9 +42,21 @@ impl Sources {
             let is_inside =
                 output_identity.as_ref().is_some_and(|output| identity.starts_with(output));
             if !is_inside && !old.contains(&identity) {
-                continue;
+                let mut named = siblings.iter().filter_map(|name| input.sibling(name).ok());
+                match named.find(|file| file.identity().is_some_and(|own| old.contains(&own))) {
+                    Some(file) => {
+                        return Err(error!(
+                            WouldLoseData,
+                            "it would replace {file}, which is a part of its input {input}; write it elsewhere"
+                        ));
+                    }
+                    None => continue,
+                }
             }
-            let loss = warnings.iter().find(|warning| is_unasked_loss(warning.kind()));
+            let loss = warnings
+                .iter()
+                .chain(of_input.as_slice())
+                .find(|warning| is_unasked_loss(warning.kind()));
             if let Some(loss) =
                 loss.map(Warning::to_string).or(unread.map(|what| format!("{what} is left out")))
             {

@@ -159,6 +159,9 @@ impl<'a> TensorWriter<'a> {
     ///
     /// Those of [`write`](Self::write) and of [`LazyTensor::load`].
     pub fn write_lazy(&mut self, mut tensor: LazyTensor<'a>) -> Result<()> {
+        if let Some(input) = tensor.origin().and_then(|origin| origin.input.as_ref()) {
+            self.sources.add(input);
+        }
         if let Some(batches) = &mut self.batches {
             let accepted = batches.accept(&tensor, &self.options);
             accepted.map_err(|error| tensor.locate_as(self.count, error))?;

@@ -32,18 +32,29 @@ pub(super) fn entries(folder: &Path, most: usize) -> io::Result<Option<Vec<ListE
     Ok(Some(entries))
 }
 
-/// Refuses a file or a folder that was written after `time`. A time in the future says nothing.
+/// Refuses a file or a folder that was written or moved after `time`. A time in the future says nothing.
 pub(super) fn check_not_newer(metadata: &Metadata, time: Option<SystemTime>) -> io::Result<()> {
-    match metadata.modified().ok().zip(time) {
-        Some((modified, time)) if time < modified && modified <= SystemTime::now() => {
-            Err(changed())
-        }
+    match last_change(metadata).zip(time) {
+        Some((change, time)) if time < change && change <= SystemTime::now() => Err(changed()),
         _ => Ok(()),
     }
 }
 
-/// Makes sure that a path that leads nowhere was absent at `time`, and that no dangling link hides it.
-pub(super) fn check_absent(path: &Path, time: Option<SystemTime>) -> io::Result<()> {
+/// `mv` and `rsync -a` keep the time of the last write, but can't keep this one. A new mode or hard link sets it too.
+#[cfg(unix)]
+fn last_change(metadata: &Metadata) -> Option<SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    let (seconds, nanos) = (metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.checked_add(std::time::Duration::new(seconds, nanos))
+}
+
+#[cfg(not(unix))]
+fn last_change(metadata: &Metadata) -> Option<SystemTime> {
+    metadata.modified().ok()
+}
+
+/// Makes sure that a folder, or the absence of a path, is as it was at `time`, and that no dangling link hides it.
+pub(super) fn check_unchanged(path: &Path, time: Option<SystemTime>) -> io::Result<()> {
     for above in path.ancestors() {
         if unless_missing(above.symlink_metadata())?.is_some() {
             return match above.metadata() {

@@ -20,7 +20,7 @@ use file::{DiskFile, FileStat};
 use new_file::NewFile;
 
 use super::backend::{Backend, OpenFile, Renaming, Tree, walk};
-use super::{Blob, ListEntry, NewBlob, Store, Version, no_regular_file, url};
+use super::{Blob, ListEntry, NewBlob, Store, TEMPORARY_PREFIX, Version, no_regular_file, url};
 
 /// The file system, which is the store that files are in unless you name another.
 ///
@@ -40,8 +40,6 @@ pub struct Disk {
 
 /// A smaller file is never mapped, since a process can have only so many maps.
 const MIN_MAPPED_BYTES: u64 = 1 << 20;
-/// Readers pass over a name that starts with a dot.
-const TEMPORARY_PREFIX: &str = ".tensorwire-";
 
 impl Disk {
     /// The file system, with the defaults of [`OpenOptions`](crate::OpenOptions) and
@@ -92,7 +90,7 @@ impl Store for Disk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn NewBlob>> {
-        self.create_like(path, path)
+        self.create_like(&links::end(path)?, path)
     }
 
     fn remove(&self, paths: &[PathBuf]) -> io::Result<()> {
@@ -131,12 +129,16 @@ impl Backend for Disk {
         Ok(Some(OpenFile { blob, version: stat.version() }))
     }
 
-    fn check_absent(&self, path: &Path, time: Option<SystemTime>) -> io::Result<()> {
-        listing::check_absent(path, time)
+    fn check_unchanged(&self, path: &Path, time: Option<SystemTime>) -> io::Result<()> {
+        listing::check_unchanged(path, time)
     }
 
     fn list_tree(&self, root: &Path, most: usize) -> io::Result<Option<Tree>> {
         walk(root, most, listing::entries)
+    }
+
+    fn list_some(&self, folder: &Path, most: usize) -> io::Result<Vec<ListEntry>> {
+        Ok(listing::entries(folder, most)?.unwrap_or_default())
     }
 
     fn describe(&self, path: &Path) -> String {
@@ -144,7 +146,7 @@ impl Backend for Disk {
     }
 
     fn identity(&self, path: &Path) -> Option<PathBuf> {
-        path.canonicalize().ok().filter(|_| !self.is_dash(path))
+        if self.is_dash(path) { Path::new("/dev/stdin") } else { path }.canonicalize().ok()
     }
 
     fn confine(&self, input: &Path, path: &Path) -> io::Result<PathBuf> {

@@ -8,7 +8,7 @@ use tempfile::TempPath;
 
 use super::reserve::ReservingFile;
 use super::write_behind::WriteBehind;
-use super::{Disk, TEMPORARY_PREFIX, links, sync_folder_of};
+use super::{Disk, TEMPORARY_PREFIX, sync_folder_of};
 use crate::store::NewBlob;
 
 /// A smaller file is not worth a thread.
@@ -32,8 +32,7 @@ pub(super) struct NewFile {
 
 impl NewFile {
     pub fn create(path: &Path, like: &Path, disk: &Disk) -> io::Result<Self> {
-        // Renaming would replace a link itself.
-        let destination = links::end(path)?;
+        let destination = std::path::absolute(path)?;
         let old = [&destination, like].into_iter().find(|old| old.is_file());
         // Renaming and removing would get around a write protection, which opening shows.
         let old = old.map(|old| File::options().write(true).open(old)?.metadata()).transpose()?;

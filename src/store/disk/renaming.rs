@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use super::new_folder::DiskFolder;
-use super::{Disk, TEMPORARY_PREFIX, links, unless_missing};
+use super::{Disk, TEMPORARY_PREFIX, unless_missing};
 use crate::store::backend::{NewFolder, Renaming, SetAside};
 
 impl Renaming for Disk {
@@ -31,8 +31,7 @@ impl Renaming for Disk {
         crate::store::url::refuse(path).and_then(|()| fs::create_dir_all(path))
     }
 
-    fn set_aside(&self, path: &Path, follows_link: bool) -> io::Result<Option<Box<dyn SetAside>>> {
-        let place = if follows_link { links::end(path)? } else { path.into() };
+    fn set_aside(&self, place: &Path) -> io::Result<Option<Box<dyn SetAside>>> {
         if unless_missing(place.symlink_metadata())?.is_none() {
             return Ok(None);
         }
@@ -40,8 +39,8 @@ impl Renaming for Disk {
             .prefix(TEMPORARY_PREFIX)
             .tempfile_in(place.with_file_name(""))?;
         let aside = aside.into_temp_path();
-        fs::rename(&place, &aside)?;
-        Ok(Some(Box::new(OldFile { aside, place })))
+        fs::rename(place, &aside)?;
+        Ok(Some(Box::new(OldFile { aside, place: place.into() })))
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<Box<dyn NewFolder>> {

@@ -16,13 +16,14 @@ use super::stand_ins;
 use crate::store::backend::Tree;
 use crate::store::{EntryKind, ListEntry, Version};
 
-pub(super) fn entries(folder: Key) -> io::Result<Vec<ListEntry>> {
-    run(keys_below(folder, false, usize::MAX)).map(Option::unwrap_or_default)
+/// It asks for no further page once it has `most`.
+pub(super) fn entries(folder: Key, most: usize) -> io::Result<Vec<ListEntry>> {
+    run(keys_below(folder, false, most)).map(|(entries, _)| entries)
 }
 
 /// One flat listing has all the folders below `root`, which is the path of this key.
 pub(super) fn tree(folder: Key, root: &Path, most: usize) -> io::Result<Option<Tree>> {
-    let Some(files) = run(keys_below(folder, true, most))? else { return Ok(None) };
+    let (files, false) = run(keys_below(folder, true, most))? else { return Ok(None) };
     let mut tree = BTreeMap::<PathBuf, Vec<ListEntry>>::from([(root.into(), Vec::new())]);
     for ListEntry { name, kind } in files {
         let (name, mut folder) = (PathBuf::from(name), root.to_owned());
@@ -40,12 +41,12 @@ pub(super) fn tree(folder: Key, root: &Path, most: usize) -> io::Result<Option<T
     Ok(Some(tree.into_iter().collect()))
 }
 
-/// The entries are named by what follows the folder in their keys. It gives `None` if they are more than `most`.
+/// The entries are named by what follows the folder in their keys. It also tells whether there are more than `most`.
 async fn keys_below(
     folder: Key,
     is_deep: bool,
     most: usize,
-) -> Result<Option<Vec<ListEntry>>, Failure> {
+) -> Result<(Vec<ListEntry>, bool), Failure> {
     let (prefix, mut entries) = (folder.prefix(), Vec::new());
     let mut options =
         PaginatedListOptions { delimiter: (!is_deep).then(|| "/".into()), ..Default::default() };
@@ -75,9 +76,10 @@ async fn keys_below(
         entries.extend(
             subfolders.filter_map(|path| path.as_ref().strip_prefix(prefix)).map(ListEntry::folder),
         );
+        let has_more = entries.len() > most;
         match page.page_token.filter(|token| !token.is_empty()) {
-            None => return Ok(Some(entries).filter(|entries| entries.len() <= most)),
-            Some(_) if entries.len() >= most => return Ok(None),
+            None => return Ok((entries, has_more)),
+            Some(_) if entries.len() >= most => return Ok((entries, true)),
             same if same == options.page_token => {
                 return Err(Failure::Other("the listing repeats its page".into()));
             }

@@ -186,7 +186,8 @@ impl Store for Remote {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Option<Vec<ListEntry>>> {
-        Ok(Some(listing::entries(self.folder(folder)?)?).filter(|entries| !entries.is_empty()))
+        Ok(Some(listing::entries(self.folder(folder)?, usize::MAX)?)
+            .filter(|entries| !entries.is_empty()))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn NewBlob>> {
@@ -248,6 +249,10 @@ impl Backend for Remote {
 
     fn list_tree(&self, root: &Path, most: usize) -> io::Result<Option<Tree>> {
         listing::tree(self.folder(root)?, root, most)
+    }
+
+    fn list_some(&self, folder: &Path, most: usize) -> io::Result<Vec<ListEntry>> {
+        listing::entries(self.folder(folder)?, most)
     }
 
     fn join(&self, folder: &Path, name: &OsStr) -> io::Result<PathBuf> {

@@ -121,7 +121,7 @@ impl Store for Staging {
             Content::Upload(Box::new(upload), id)
         } else {
             self.own_folder.make_folder()?;
-            Content::File(own.create(&file)?)
+            Content::File(own.create_like(&file)?)
         };
         Ok(Box::new(WorkersFile { staging: self.clone(), name, own_name, content }))
     }

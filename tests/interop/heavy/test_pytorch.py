@@ -199,6 +199,11 @@ def test_what_a_module_has_besides_its_state_dict_is_named(form):
     assert 'no tensors are left out: "training", "in_features", "out_features", "_rate"\n' in said
 
 
+def test_a_lazy_modules_parameters_are_named():
+    torch.save(torch.nn.LazyLinear(2), "a.pt")
+    assert 'left out: "weight", "bias"' in tensorwire("convert", "a.pt", "-o", "a.npz")
+
+
 def test_a_quantized_module_is_refused():
     torch.save(torch.ao.quantization.quantize_dynamic(network()), "a.pt")
     assert "it is a quantized tensor" in tensorwire("inspect", "a.pt", status=1)

@@ -42,6 +42,10 @@ pub(super) fn tensors(
     match pickle.get(pickle.root) {
         _ if walk.reach.has_tensor(pickle.root) => walk.visit(pickle.root, 0)?,
         Value::Dict(entries) => walk.entries(entries, 0)?,
+        // A lazy module has no tensors before its first run.
+        Value::Object(object) if Module::of(pickle, object).is_some() => {
+            walk.holder(pickle.root, 0)?
+        }
         _ if pickle.is_blank(pickle.root) => NOWHERE,
         _ => walk.visit(pickle.root, 0)?,
     };

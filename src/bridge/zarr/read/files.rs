@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::description::{Description, Index, Shards};
+use super::strays::sample_keys;
 use crate::base::{Limits, PerAxis, Result, Storage};
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
 use crate::bridge::zarr::checksums::Checksum;
@@ -29,6 +30,8 @@ pub(super) struct Files {
     /// There is none if each chunk's version is known.
     witness: Option<Witness>,
     limits: Limits,
+    /// Whether the stored keys are known to have the array's form.
+    has_sampled: Mutex<bool>,
     /// The latest first.
     kept: Mutex<VecDeque<(Key, Slot)>>,
 }
@@ -40,7 +43,8 @@ struct Shard {
 
 impl Files {
     pub fn new(marker: Location, path: &str, witness: Option<Witness>, limits: Limits) -> Self {
-        Self { marker, path: path.into(), witness, limits, kept: Mutex::default() }
+        let (has_sampled, kept) = Default::default();
+        Self { marker, path: path.into(), witness, limits, has_sampled, kept }
     }
 
     /// The path of the file that has this element.
@@ -52,9 +56,18 @@ impl Files {
     pub fn file(&self, array: &Description, element: &[usize]) -> Result<Option<Region<'static>>> {
         for separator in array.separators {
             let key = below(&self.path, &array.key(element, *separator));
-            if let Some(file) = self.marker.find_sibling(&key)? {
-                return Ok(Some(file));
+            let file = self.marker.find_sibling(&key)?;
+            for (end, _) in key.match_indices('/').filter(|(end, _)| *end > self.path.len()) {
+                self.marker.sibling(key.split_at(end).0)?.check_unmoved()?;
             }
+            if file.is_some() {
+                return Ok(file);
+            }
+        }
+        let mut has_sampled = locked(&self.has_sampled);
+        if !*has_sampled {
+            sample_keys(&self.marker.sibling(&self.path)?, &self.path, array)?;
+            *has_sampled = true;
         }
         Ok(None)
     }

@@ -12,8 +12,11 @@ use crate::base::{
 };
 use crate::bridge::zarr::json::{self, Object};
 use crate::bridge::zarr::names::{ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, NODE, below};
+use crate::bridge::zarr::surroundings::is_group;
 use crate::bridge::zarr::{attributes, is_no_folder};
-use crate::store::{Ahead, Location, Witness, cannot_be_listed, changed, refuse_marked};
+use crate::store::{
+    Ahead, Location, TEMPORARY_PREFIX, Witness, cannot_be_listed, changed, is_denied, refuse_marked,
+};
 
 /// A link can make a folder its own subfolder.
 const MAX_DEPTH: usize = 32;
@@ -21,6 +24,8 @@ const MAX_DEPTH: usize = 32;
 const FOLDER_BYTES: usize = 512;
 const PARSED_BYTES: usize = 4;
 const KEY_BYTES: usize = 256;
+/// Any array's description has about this many keys, which its bytes pay for.
+const USUAL_KEYS: usize = 12;
 
 /// An array or a group.
 pub(super) struct Node {
@@ -37,7 +42,7 @@ pub(super) struct Node {
 impl Node {
     pub fn is_array(&self) -> bool {
         match self.is_version_3 {
-            true => self.document.get("node_type").is_none_or(|kind| kind.get() != r#""group""#),
+            true => !is_group(&self.document),
             false => self.document.contains_key("shape"),
         }
     }
@@ -101,15 +106,21 @@ impl Documents {
     /// The folders are the truth. The consolidated list of them may be stale, so it is only for a web server.
     fn below_root(&self, root: &mut Node, warnings: &mut Warnings) -> Result<Vec<Node>> {
         match self.group("", None) {
-            Ok(found) => self.nodes_below(found, warnings),
-            Err(error) if cannot_be_listed(&error) && !is_denied(&error) => {
-                self.consolidated(root)?.ok_or_else(|| {
-                    error.within("the group has no consolidated metadata; name one of its arrays")
-                })
+            Ok(found) => {
+                let list = root.document.remove("consolidated_metadata");
+                let freed = list.map_or(0, |list| list.get().len().saturating_mul(PARSED_BYTES));
+                self.bytes.fetch_sub(freed.min(self.bytes.load(Ordering::Relaxed)), Ordering::Relaxed);
+                self.nodes_below(found, warnings)
             }
-            Err(error) if is_denied(&error) && self.marker.is_remote() => Err(error.within(
-                "the group can't be listed; name one of its arrays, or read its consolidated metadata by its HTTP URL",
-            )),
+            Err(error) if error.io_error().is_some_and(is_denied) => Err(match self.marker.is_remote() {
+                true => error.within(
+                    "the group can't be listed; name one of its arrays, or read its consolidated metadata by its HTTP URL",
+                ),
+                false => error,
+            }),
+            Err(error) if cannot_be_listed(&error) => self.consolidated(root)?.ok_or_else(|| {
+                error.within("the group has no consolidated metadata; name one of its arrays")
+            }),
             Err(error) => Err(error),
         }
     }
@@ -160,7 +171,7 @@ impl Documents {
             .filter(|entry| entry.is_folder())
             .map(|entry| folder.child(entry.name()));
         // Those are other writers' unfinished folders.
-        let subfolders = subfolders.filter(|folder| !folder.name().starts_with(".tensorwire-"));
+        let subfolders = subfolders.filter(|folder| !folder.name().starts_with(TEMPORARY_PREFIX));
         let subfolders = subfolders
             .map(|folder| Ok(below(path, &folder.exact_name()?)))
             .collect::<Result<_>>()?;
@@ -263,7 +274,8 @@ impl Documents {
         };
         let keys = json::count_keys(value)
             .ok_or_else(|| error!(Malformed, "it has no object where one belongs"))?;
-        self.count(keys.saturating_mul(KEY_BYTES)).map(|()| json::object(Some(value)))
+        self.count(keys.saturating_sub(USUAL_KEYS).saturating_mul(KEY_BYTES))?;
+        Ok(json::object(Some(value)))
     }
 
     fn count(&self, bytes: usize) -> Result<()> {
@@ -271,8 +283,4 @@ impl Documents {
         self.limits
             .check_tensor_list(self.bytes.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes))
     }
-}
-
-fn is_denied(error: &crate::base::Error) -> bool {
-    error.io_error().is_some_and(|io| io.kind() == std::io::ErrorKind::PermissionDenied)
 }

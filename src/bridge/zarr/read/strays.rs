@@ -36,18 +36,43 @@ pub(super) fn of_array(folder: &Location, path: &str, array: &Description) -> Re
             match entry.kind {
                 EntryKind::Folder { .. } => due.push((folder.child(entry.name()), key)),
                 _ if !is_chunk_key(&key) => strays.push(below(path, &key)),
-                EntryKind::File(_) if !array.has_key(&key) => {
-                    return Err(error!(
-                        Malformed,
-                        "{} looks like a chunk, but the array's rank or the encoding of its keys is another",
-                        Quoted(&below(path, &key))
-                    ));
-                }
+                EntryKind::File(_) => check_key(&key, path, array)?,
                 _ => {}
             }
         }
     }
     Ok(strays)
+}
+
+/// Looks at a few keys of an array that may not have been listed. If they had another form, every chunk would be absent.
+pub(super) fn sample_keys(folder: &Location, path: &str, array: &Description) -> Result<()> {
+    let (mut folder, mut prefix) = (folder.clone(), String::new());
+    for _ in 0..array.shape.len() + 2 {
+        let mut subfolder = None;
+        for entry in folder.list_some()?.iter().filter(|entry| !is_expected(entry)) {
+            let key = below(&prefix, &entry.name().to_string_lossy());
+            match entry.kind {
+                _ if !is_chunk_key(&key) => {}
+                EntryKind::Folder { .. } => subfolder = Some((folder.child(entry.name()), key)),
+                EntryKind::File(_) => check_key(&key, path, array)?,
+                _ => {}
+            }
+        }
+        let Some(next) = subfolder else { break };
+        (folder, prefix) = next;
+    }
+    Ok(())
+}
+
+fn check_key(key: &str, path: &str, array: &Description) -> Result<()> {
+    if array.has_key(key) {
+        return Ok(());
+    }
+    Err(error!(
+        Malformed,
+        "{} looks like a chunk, but the array's rank or the encoding of its keys is another",
+        Quoted(&below(path, key))
+    ))
 }
 
 /// Documents, hidden files, and the empty objects that stand for a bucket's folders.

@@ -45,7 +45,7 @@ fn group_and_name(path: &str) -> (&str, &str) {
 
 fn is_plain(part: &str) -> bool {
     !part.bytes().all(|byte| byte == b'.')
-        && !["__", ".tensorwire-"].iter().any(|reserved| part.starts_with(reserved))
+        && !["__", crate::store::TEMPORARY_PREFIX].iter().any(|reserved| part.starts_with(reserved))
         && !DOCUMENTS.contains(&part)
         && !part.contains(|c: char| c == '\\' || c.is_control() || (cfg!(windows) && c == ':'))
         && part.len() <= 255

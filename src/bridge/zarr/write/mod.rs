@@ -17,6 +17,7 @@ use super::attributes::{self, raw};
 use super::is_no_folder;
 use super::json::{Object, with_bare_specials};
 use super::rest::StoredArray;
+use super::surroundings::refuse_consolidated_above;
 use crate::base::{EncodeOptions, Result, ZarrVersion, error};
 use crate::codec::{Output, keys, names};
 use crate::lazy::LazyTensor;
@@ -45,6 +46,7 @@ pub(super) fn write<'a>(
 ) -> Result<()> {
     let folder = out.transaction.as_ref().and_then(|transaction| transaction.folder.clone());
     let folder = folder.ok_or_else(is_no_folder)?;
+    refuse_consolidated_above(&folder.location)?;
     let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
     chunking::check_applies(&tensors, options)?;
     let is_one_array = matches!(&tensors[..], [only] if only.name().is_none());

@@ -1,13 +1,15 @@
 //! What each entry of one folder is, by its name.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 
 use super::refused;
-use crate::base::{Limits, Result};
+use crate::base::{Limits, Result, to_usize};
 use crate::codec::SavedFolder;
 use crate::io::Format;
-use crate::io::files::detect::by_name;
+use crate::io::files::detect::{by_content, by_name};
 use crate::io::files::foreign::is_foreign_data;
+use crate::io::files::named::is_marker;
 use crate::store::{EntryKind, ListEntry, Location, is_mark, no_regular_file, refuse_marked};
 
 /// The extensions of what comes with models and datasets, and holds no tensors: text, code and tokenizers.
@@ -16,6 +18,7 @@ const COMPANIONS: &[&str] = &[
     "pdf", "py", "rst", "sh", "sha256", "tiktoken", "toml", "txt", "vocab", "yaml", "yml",
 ];
 const COMPANION_NAMES: &[&str] = &["LICENSE", "NOTICE", "README", "Thumbs.db"];
+const SAMPLE_BYTES: usize = 512;
 
 #[derive(Clone, Copy)]
 pub(in crate::io::files) enum Role {
@@ -48,6 +51,8 @@ pub(in crate::io::files) struct Contents {
     /// All that may hold tensors.
     pub files: Vec<(Location, Role)>,
     pub subfolders: Vec<Location>,
+    /// Whether it is one input by itself, as a Zarr store is.
+    pub is_store: bool,
 }
 
 impl Contents {
@@ -69,10 +74,11 @@ impl Contents {
             names: Vec::new(),
             files: Vec::new(),
             subfolders: Vec::new(),
+            is_store: entries.iter().any(|entry| is_marker(&folder.child(entry.name()))),
         };
         for entry in entries {
             let (name, path) = (entry.name().to_string_lossy(), folder.child(entry.name()));
-            if name.starts_with(['.', '_']) || is_mark(entry) {
+            if is_hidden(entry.name()) || is_mark(entry) {
                 continue;
             } else if entry.is_folder() {
                 contents.subfolders.push(path);
@@ -136,7 +142,7 @@ fn role_of(file: &Location, stated: Option<Format>) -> Option<Role> {
         (Some(format), _) if format.name() != "json" || stated == Some(format) => {
             Some(Role::Tensors(format))
         }
-        _ if is_companion => None,
+        _ if is_companion => is_model_in_disguise(file).then_some(Role::Unknown),
         (None, Some(stated)) if extension.is_none() => Some(Role::Tensors(stated)),
         _ => Some(match extension.as_deref() {
             Some("csv" | "tsv" | "orc" | "avro") => Role::ForeignRows,
@@ -146,4 +152,27 @@ fn role_of(file: &Location, stated: Option<Format>) -> Option<Role> {
             _ => Role::Unknown,
         }),
     }
+}
+
+/// Most `.model` files are tokenizers, but some are what `torch.save` has written.
+fn is_model_in_disguise(file: &Location) -> bool {
+    let name = file.name();
+    name.ends_with(".model")
+        && name != "tokenizer.model"
+        && first_bytes(file).map_or(true, |start| by_content(&start).is_some())
+}
+
+pub(super) fn first_bytes(file: &Location) -> Result<Vec<u8>> {
+    let bytes = file.open().map_err(|error| file.locate(error))?;
+    Ok(bytes.slice(0, to_usize(bytes.len()).min(SAMPLE_BYTES))?.load()?.bytes().into())
+}
+
+/// A partition's key may start with an underscore, as in Spark.
+pub(super) fn is_hidden(name: &OsStr) -> bool {
+    let text = name.to_string_lossy();
+    text.starts_with('.') || (text.starts_with('_') && !is_partition(name))
+}
+
+pub(in crate::io::files) fn is_partition(name: impl AsRef<OsStr>) -> bool {
+    name.as_ref().as_encoded_bytes().contains(&b'=')
 }

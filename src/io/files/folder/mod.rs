@@ -4,23 +4,27 @@
 mod contents;
 mod order;
 mod refused;
+mod series;
 mod walk;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub(super) use self::contents::{Contents, Role};
+pub(super) use self::contents::{Contents, Role, is_partition};
+use self::contents::{first_bytes, is_hidden};
+#[cfg(feature = "remote")]
+pub(super) use self::refused::part_of_a_table_with_a_log;
 pub(super) use self::walk::subfolders_at_any_depth;
+use super::detect::by_name;
 use super::inputs::Pending;
 use super::{OpenOptions, TensorFile};
-use crate::base::{Quoted, Remedy, Result, WarningKind, Warnings, error, to_usize};
+use crate::base::{Quoted, Remedy, Result, WarningKind, Warnings, error};
 use crate::codec::TablePart;
 use crate::io::Format;
-use crate::store::{Ahead, Entries, Location};
+use crate::store::{Ahead, Entries, ListEntry, Location};
 
 /// The files of unknown names whose first bytes are looked at. Any others are only named.
 const MAX_SAMPLED_FILES: usize = 1000;
-const SAMPLE_BYTES: usize = 512;
 
 /// What a folder stands for, and what that leaves over.
 struct Choice {
@@ -39,7 +43,9 @@ pub(super) fn inputs(
     options: &OpenOptions,
 ) -> Result<Vec<Pending>> {
     let contents = Contents::new(folder, &entries, options.format)?;
-    let choice = match contents.saved_by_a_tool(options.format, &options.decode.limits)? {
+    let saved = contents.saved_by_a_tool(options.format, &options.decode.limits)?;
+    let is_saved = saved.is_some();
+    let choice = match saved {
         Some((format, saved)) => Choice {
             format,
             left_over: contents.files_besides(&saved, options.format),
@@ -57,11 +63,21 @@ pub(super) fn inputs(
             "the output {file} is one of the folder's inputs; write it elsewhere, or name the inputs"
         ));
     }
+    if let Some(output) = output_below(folder, choice.format, options)
+        && (!is_saved || joins_saved(folder, &entries, &output, options))
+    {
+        return Err(error!(
+            InvalidArgument,
+            "the output {} would be one of the folder's inputs from now on; write it elsewhere",
+            folder.child(output)
+        ));
+    }
     let mut warnings = warnings_of(&choice, folder, options);
     let Choice { format, files, .. } = choice;
     if is_table(format) {
         refused::part_of_a_table_with_a_log(folder)?;
-        refused::splits(&files)?;
+        refused::file_taken_twice(folder, &files)?;
+        series::check(folder, &files)?;
         let is_one_file =
             matches!(files.as_slice(), [only] if folders_between(folder, only).is_empty());
         if !is_one_file && let Some(table) = table_of(folder, &files, format, options)? {
@@ -73,6 +89,31 @@ pub(super) fn inputs(
         }
     }
     Ok(files.into_iter().map(|file| Pending::File(file, std::mem::take(&mut warnings))).collect())
+}
+
+/// The output's relative path, if it lies where the folder's files of this format are looked for.
+fn output_below(folder: &Location, format: Format, options: &OpenOptions) -> Option<PathBuf> {
+    let output = options.output().filter(|output| by_name(output) == Some(format))?;
+    let below = |output: &Location, folder: &Location| {
+        output.absolute().strip_prefix(folder.absolute()).ok().map(PathBuf::from)
+    };
+    let relative = below(&output.real(), &folder.real()).or_else(|| below(&output, folder))?;
+    let is_in_reach = is_table(format) || relative.iter().count() == 1;
+    (is_in_reach && !relative.iter().any(is_hidden)).then_some(relative)
+}
+
+/// Whether a tool's rules would take a new file for one more part of what that tool has saved.
+fn joins_saved(
+    folder: &Location,
+    entries: &[ListEntry],
+    new: &Path,
+    options: &OpenOptions,
+) -> bool {
+    let entries = [entries, &[ListEntry::file(new, 0, None)]].concat();
+    let saved = Contents::new(folder, &entries, options.format)
+        .and_then(|contents| contents.saved_by_a_tool(options.format, &options.decode.limits));
+    let Ok(Some((_, saved))) = saved else { return false };
+    saved.inputs.len() > 1 && saved.inputs.iter().any(|file| file.path().ends_with(new))
 }
 
 /// The files as one table, unless they are unrelated or of another format.
@@ -90,13 +131,16 @@ pub(super) fn table_of(
 
 /// A folder that no tool's rules explain stands for its files of one format. A table's may lie in subfolders.
 fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
-    let own_format = only_format(top.files.iter(), options)?;
+    let has_partitions = top.subfolders.iter().any(|subfolder| is_partition(subfolder.name()));
+    let may_be_table = options.format.map_or(has_partitions, is_table)
+        || only_format(top.files.iter(), options)?.is_none_or(is_table);
     let Contents { folder, mut files, mut subfolders, .. } = top;
     let mut strays = Vec::new();
-    if own_format.is_none_or(is_table) {
+    if may_be_table {
         for below in
             subfolders_at_any_depth(&folder, std::mem::take(&mut subfolders), options.format)?
         {
+            strays.extend(below.is_store.then(|| below.folder.clone()));
             let own = match below.saved_by_a_tool(options.format, &options.decode.limits)? {
                 Some((format, saved)) if is_table(format) => {
                     strays.extend(below.files_besides(&saved, options.format));
@@ -171,16 +215,16 @@ fn only_format<'f>(
 fn nothing_to_read(files: &[(Location, Role)], strays: &[Location]) -> crate::base::Error {
     match (files.first(), strays.first()) {
         (Some((file, Role::DanglingLink)), _) => file.locate(crate::store::dangling_link()),
-        (Some((file, _)), _) => {
-            error!(
-                InvalidArgument,
-                "the folder has no file of a known format, but others such as {file}"
-            )
-        }
-        (None, Some(file)) => {
+        (_, Some(file)) => {
             error!(
                 InvalidArgument,
                 "the folder has tensors only in its subfolders, such as {file}; name one of those"
+            )
+        }
+        (Some((file, _)), None) => {
+            error!(
+                InvalidArgument,
+                "the folder has no file of a known format, but others such as {file}"
             )
         }
         (None, None) => error!(InvalidArgument, "the folder has no file of a known format"),
@@ -195,9 +239,8 @@ fn refuse_misnamed(unknown: &[Location], format: Format) -> Result<()> {
         if spec.extensions.iter().any(|extension| name.contains(&format!(".{extension}."))) {
             return Ok(true);
         }
-        let bytes = file.open().map_err(|error| file.locate(error))?;
-        let start = bytes.slice(0, to_usize(bytes.len()).min(SAMPLE_BYTES))?.load()?;
-        Ok((spec.has_signature)(start.bytes()) || (spec.looks_like)(start.bytes()))
+        let start = first_bytes(file)?;
+        Ok((spec.has_signature)(&start) || (spec.looks_like)(&start))
     };
     let sampled = unknown.iter().take(MAX_SAMPLED_FILES);
     for (file, is_misnamed) in sampled.clone().zip(Ahead::each(sampled, is_misnamed)) {
@@ -231,7 +274,7 @@ fn warnings_of(choice: &Choice, folder: &Location, options: &OpenOptions) -> War
     // A subfolder that can't be listed, or that would be refused, may have tensors too.
     let has_nothing = |subfolder: &Location| {
         let contents = Contents::new(subfolder, &subfolder.list()?.unwrap_or_default(), None)?;
-        Ok(contents.files.is_empty() && contents.subfolders.is_empty())
+        Ok(contents.files.is_empty() && contents.subfolders.is_empty() && !contents.is_store)
     };
     let subfolders = choice.subfolders.iter().zip(Ahead::each(&choice.subfolders, has_nothing));
     let with_more = subfolders.filter(|(subfolder, has_nothing)| {
@@ -244,7 +287,7 @@ fn warnings_of(choice: &Choice, folder: &Location, options: &OpenOptions) -> War
     warnings
 }
 
-fn is_table(format: Format) -> bool {
+pub(super) fn is_table(format: Format) -> bool {
     format.spec().tables.is_some()
 }
 

@@ -1,7 +1,8 @@
 //! Folders whose files, read together, would give wrong rows or tensors.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
+use super::is_partition;
 use crate::base::{Error, Quoted, Result, error};
 use crate::store::{ListEntry, Location};
 
@@ -29,7 +30,6 @@ const ICEBERG: (&str, &str) = (
     "in Python, polars.scan_iceberg(its newest metadata.json).sink_parquet('out.parquet') exports it",
 );
 const PAIMON: (&str, &str) = ("a Paimon table", "export it to Parquet with Flink or Spark");
-const SPLITS: &[&str] = &["train", "test", "validation", "valid", "dev"];
 
 pub(super) fn by_its_entries(folder: &Location, entries: &[ListEntry]) -> Result<()> {
     let has = |name: &str| entries.iter().any(|entry| entry.name() == name);
@@ -58,33 +58,34 @@ pub(super) fn by_its_entries(folder: &Location, entries: &[ListEntry]) -> Result
 }
 
 /// A partition, or Iceberg's `data`, has its table's deleted rows too.
-pub(super) fn part_of_a_table_with_a_log(folder: &Location) -> Result<()> {
-    let mut folder = folder.at(folder.identity().unwrap_or_else(|| folder.path().into()));
-    while folder.name() == "data" || folder.name().contains('=') {
-        folder = folder.parent();
-        if let Some((format, way_on)) = log_of(&folder, &folder.list_if_allowed()?)? {
+pub(in crate::io::files) fn part_of_a_table_with_a_log(folder: &Location) -> Result<()> {
+    let mut name = folder.real().name();
+    for above in folder.folders_above() {
+        if name != "data" && !is_partition(&name) {
+            break;
+        } else if let Some((format, way_on)) = log_of(&above, &above.list_if_allowed()?)? {
             return Err(with_a_log("it is a part of", format, way_on));
         }
+        name = above.name();
     }
     Ok(())
 }
 
-/// The hub keeps a dataset's splits side by side, as `train-00000-of-00002.parquet` and so on.
-pub(super) fn splits(files: &[Location]) -> Result<()> {
-    let split_of = |file: &Location| {
-        let name = file.name();
-        let (stem, rest) = name.split_once('-')?;
-        SPLITS.iter().copied().find(|split| *split == stem && rest.contains("-of-"))
-    };
-    let splits = Vec::from_iter(files.iter().filter_map(split_of).collect::<BTreeSet<_>>());
-    match splits.as_slice() {
-        [first, _, ..] => Err(error!(
-            InvalidArgument,
-            "it has the splits {}; name the files of one, as in {first}-*, and join those",
-            splits.join(" and ")
-        )),
-        _ => Ok(()),
+/// A link such as `latest` would give its rows a second time.
+pub(super) fn file_taken_twice(folder: &Location, files: &[Location]) -> Result<()> {
+    let (root, mut seen) = (folder.real(), HashMap::new());
+    for file in files {
+        // In the Hugging Face cache, parts of equal bytes are links to one file outside their folder.
+        let end = file.identity().filter(|end| end.starts_with(root.path()));
+        let place = end.unwrap_or_else(|| file.parent().real().path().join(file.name()));
+        if let Some(first) = seen.insert(place, file) {
+            return Err(error!(
+                InvalidArgument,
+                "{first} and {file} are one file, whose rows would come twice; remove the link, or name a subfolder"
+            ));
+        }
     }
+    Ok(())
 }
 
 fn log_of(

@@ -1,8 +1,8 @@
 //! The folders below a table's.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::Contents;
+use super::{Contents, refused};
 use crate::base::{Result, check_interrupt, error};
 use crate::io::Format;
 use crate::store::{Ahead, Location};
@@ -10,7 +10,7 @@ use crate::store::{Ahead, Location};
 /// Links can make a few folders look like any number.
 const MAX_FOLDERS: usize = 1 << 20;
 
-/// The contents of these subfolders of `root`, and of all below them.
+/// The contents of these subfolders of `root`, and of all below them. A store among them is given as empty.
 pub(in crate::io::files) fn subfolders_at_any_depth(
     root: &Location,
     subfolders: Vec<Location>,
@@ -39,7 +39,14 @@ fn add_below(
         } else if all.len() == MAX_FOLDERS {
             return Err(error!(LimitExceeded, "it has more than {MAX_FOLDERS} subfolders"));
         }
-        let contents = contents.map_err(|error| folder.locate(error))?;
+        // A link may lead past a log.
+        if identity.as_deref().and_then(Path::parent) != above.last().and_then(Option::as_deref) {
+            refused::part_of_a_table_with_a_log(folder).map_err(|error| folder.locate(error))?;
+        }
+        let mut contents = contents.map_err(|error| folder.locate(error))?;
+        if contents.is_store {
+            (contents.files, contents.subfolders) = Default::default();
+        }
         let below = contents.subfolders.clone();
         all.push(contents);
         above.push(identity);

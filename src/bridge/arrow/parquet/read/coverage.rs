@@ -69,7 +69,7 @@ fn check_gap(body: &Region<'_>, gap: Range<u64>, warnings: &mut Warnings) -> Res
     while !rest.is_empty() {
         let Ok((header, len)) = PageHeader::parse(rest) else {
             let stray = format!("bytes {} to {}", gap.start, gap.end);
-            warnings.add_about(WarningKind::InputMetadataLeftOut, [stray]);
+            warnings.add_about(WarningKind::PartLeftOut, [stray]);
             break;
         };
         if header.values > 0 {
