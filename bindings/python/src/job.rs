@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use tensorwire::internal::{self, StagedFile, Versions};
 
 use crate::errors::{OrRaise, detached, warn};
-use crate::options::{self, Keywords, WRITING, settings};
+use crate::options::{self, Keywords, SAVING, settings};
 use crate::reader::lazy;
 use crate::tensor::Tensor;
 use crate::writer::Writer;
@@ -61,13 +61,7 @@ impl Job {
         options: Option<&Keywords<'_>>,
     ) -> PyResult<Self> {
         let (format, mode) = (format.parse().or_raise()?, mode.parse().or_raise()?);
-        Ok(Self(internal::Job::new(
-            folder,
-            id,
-            format,
-            mode,
-            settings(options, &WRITING)?.remote(),
-        )))
+        Ok(Self(internal::Job::new(folder, id, format, mode, settings(options, &SAVING)?.remote())))
     }
 
     #[pyo3(signature = (name, /, **options))]
@@ -77,8 +71,9 @@ impl Job {
         name: &str,
         options: Option<&Keywords<'_>>,
     ) -> PyResult<Writer> {
-        let options = self.0.save_options(settings(options, &WRITING)?.save_options());
-        detached(py, || options.create(name)).map(Writer::from).or_raise()
+        let settings = settings(options, &SAVING)?;
+        let options = self.0.save_options(settings.save_options());
+        Ok(Writer::of(detached(py, || options.create(name)).or_raise()?, &settings))
     }
 
     fn staged(&self) -> Vec<(String, String)> {

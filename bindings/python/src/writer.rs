@@ -42,17 +42,15 @@ pub struct Writer {
     changes: Changes,
 }
 
-impl From<TensorWriter<'static>> for Writer {
-    fn from(writer: TensorWriter<'static>) -> Self {
-        Self { writer: Mutex::new(Some(writer)), changes: Changes::new() }
-    }
-}
-
 fn finished() -> PyErr {
     refusal(ErrorKind::InvalidArgument, "the writer has finished")
 }
 
 impl Writer {
+    pub fn of(writer: TensorWriter<'static>, settings: &Settings) -> Self {
+        Self { writer: Mutex::new(Some(writer)), changes: settings.changes() }
+    }
+
     fn with(
         &self,
         py: Python<'_>,
@@ -80,15 +78,7 @@ impl Writer {
             Target::Path(path) => options.create(path),
             Target::Object(object) => options.create_in(Object(object)),
         });
-        Ok(Self { changes: settings.changes(), ..created.or_raise()?.into() })
-    }
-
-    /// A writer that takes over from this one, and makes the changes of these options.
-    #[pyo3(signature = (**options))]
-    fn changing(&self, py: Python<'_>, options: Option<&Keywords<'_>>) -> PyResult<Self> {
-        let changes = settings(options, &SAVING)?.changes();
-        let writer = py.detach(|| locked(&self.writer).take()).ok_or_else(finished)?;
-        Ok(Self { changes, ..writer.into() })
+        Ok(Self::of(created.or_raise()?, &settings))
     }
 
     /// With `keep`, the tensor stays as it is until the end, and so needs no spool.

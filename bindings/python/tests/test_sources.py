@@ -106,7 +106,7 @@ def test_a_frames_index_is_kept_unless_it_only_counts_the_rows():
     assert saved(frame.set_index("id", append=True))["level_0"] == [0, 1]
     with pytest.raises(tw.Error, match="both called 'id'"):
         saved(frame.set_index("id", drop=False))
-    with pytest.raises(tw.Error, match="'index'"):
+    with pytest.raises(tw.Error, match="'index'.*astype"):
         saved(frame.set_axis(pd.date_range("2020", periods=2)))
     with pytest.raises(tw.Error, match="index"):
         tw.stack(frame[["x"]][1:])
@@ -120,6 +120,8 @@ def test_the_chunks_of_a_frame_are_appended_without_their_index():
     with tw.Writer("a.npz") as writer:
         for chunk in [frame[:2], frame[2:], frame]:
             writer.append(chunk)
+        with pytest.raises(tw.Error, match="reset_index"):
+            writer.append(frame[::-1])
     assert tw.load("a.npz").names() == ["x"]
 
 
@@ -145,6 +147,13 @@ def test_a_used_file_is_not_saved_over_itself():
         with pytest.raises(tw.Error):
             tw.save("a.npz", used)
     assert len(tw.load("a.npz")) == 1
+
+
+def test_an_open_checkpoint_is_not_flattened_onto_itself():
+    torch.save({"w": torch.ones(2), "step": 7}, "c.pt")
+    with pytest.warns(tw.Notice), pytest.raises(tw.Error, match="own input"):
+        tw.save("c.pt", tw.open("c.pt"))
+    assert torch.load("c.pt")["step"] == 7
 
 
 def test_a_reversed_view_reaches_pytorch_only_as_a_copy():

@@ -19,6 +19,7 @@ from ._file import File, Source
 from ._named import Tensors
 from ._native import ArrowTable, Tensor, formats
 from ._objects import FileObject, format_by_name
+from ._pandas import is_frame
 from ._tensors import each, listed, to_join, with_metadata
 
 __all__ = [
@@ -124,7 +125,13 @@ class Writer:
     def append(self, batch: Any) -> None:
         """Adds rows along the first axis of each name. The arrays may change afterwards."""
         tensors = listed(batch, copy=False, rows_before=self._appended_rows)
-        self._writer.append(tensors)
+        try:
+            self._writer.append(tensors)
+        except Error as error:
+            if is_frame(batch) and error.reason.endswith('"index"'):
+                advice = "an index is a column unless it counts rows, so use reset_index(drop=True)"
+                raise Error(f"{error.reason}; {advice}", error.kind, error.reason) from None
+            raise
         self._appended_rows += len(tensors[0]) if tensors else 0
 
     def close(self) -> None:

@@ -33,6 +33,9 @@ def to_tensor(source: Any, copy: bool | None) -> Tensor:
     array = as_numpy(source)
     if array.dtype.kind in "OSTU":
         return from_objects(array)
+    if array.dtype.kind in "mM":
+        advice = "use astype('int64'), or for a frame's index reset_index(drop=True)"
+        raise Error(f"a tensor can't hold {array.dtype}; {advice}", "Unsupported")
     share = copy is False or (copy is None and is_of_bytes(array))
     if not array.dtype.isnative or any(stride % max(array.itemsize, 1) for stride in array.strides):
         array, share = array.astype(array.dtype.newbyteorder("="), order="C"), True

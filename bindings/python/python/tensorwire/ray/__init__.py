@@ -17,10 +17,10 @@ import ray.data
 
 from ._columns import LABELS, Labels, with_metadata
 from ._rows import to_row, to_tensor
-from ._sink import Mode
+from ._sink import Mode, TensorDatasink
 from ._source import TensorDatasource
 from ._tables import RowDatasource
-from ._writing import RowDatasink, TensorDatasink, UnlikeParts
+from ._writing import RowDatasink, UnlikeParts
 
 __all__ = [
     "TensorDatasink",

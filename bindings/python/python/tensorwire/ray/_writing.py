@@ -1,4 +1,4 @@
-"""The Datasinks as users have them: with changes to the tensors, and for rows."""
+"""The Datasink for rows."""
 
 import dataclasses
 import itertools
@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from ray.data.block import BlockAccessor
 
-from .. import Error, Writer
+from .. import Error
 from .._native import described_options
-from . import _sink
 from ._columns import (
     Batch,
     Labels,
@@ -22,8 +21,8 @@ from ._columns import (
     with_labels,
     with_metadata,
 )
+from ._sink import Staged, TensorDatasink
 
-CHANGES = ["drop_dim_names", "cast", "cast_floats", "round", "saturate"]
 #: The options by which a block becomes tensors.
 FOR_COLUMNS = ["select", "skip_unsupported", "drop_nulls", "fill_null", "ignore_extensions"]
 LIMITS = [name for name, group, _ in described_options() if group == "Limits"]
@@ -31,19 +30,6 @@ LIMITS = [name for name, group, _ in described_options() if group == "Limits"]
 
 def take(options: dict[str, Any], names: list[str]) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}
-
-
-class TensorDatasink(_sink.TensorDatasink):
-    """Writes the `tensor` of each row. No file is in the directory before all tasks are done."""
-
-    def __init__(self, directory: str | PathLike[str], format: str, **options: Any) -> None:
-        self._changes = take(options, CHANGES)
-        super().__init__(directory, format, **options)
-
-    def _writer(self, *arguments: Any, **defaults: Any) -> Writer:
-        writer = super()._writer(*arguments, **defaults)
-        writer._writer = writer._writer.changing(**self._changes)
-        return writer
 
 
 class UnlikeParts(Exception):
@@ -57,7 +43,7 @@ class UnlikeParts(Exception):
 class Part(NamedTuple):
     """What a task has written."""
 
-    staged: _sink.Staged
+    staged: Staged
     #: The columns that have their first dtype again.
     narrow: set[str]
     #: The dtype and the axis names of each column.
@@ -108,7 +94,7 @@ class RowDatasink(TensorDatasink):
         if unlike := {name for part in parts for name in part.narrow if len(dtypes[name]) > 1}:
             raise UnlikeParts(unlike)
         for name in axes:
-            if len(axes[name]) > 1 and not self._changes.get("drop_dim_names"):
+            if len(axes[name]) > 1 and not self._options.get("drop_dim_names"):
                 message = f"the rows of {name!r} differ in their axis names"
                 raise Error(f"{message}; pass drop_dim_names=True", "WouldLoseData", message)
         staged = [part.staged for part in parts]
