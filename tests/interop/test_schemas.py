@@ -67,9 +67,8 @@ class Schema:
             for _ in range(self.random.randint(1, 4))
         ]
         body = [f"f{at}: {f'[{kind}:{n}]' if n else kind};" for at, (kind, n) in enumerate(fields)]
-        self.lines.append(
-            f"struct {name} {self.random.choice(['', '(force_align: 16)']) if name == 'S2' else ''} {{ {' '.join(body)} }}"
-        )
+        aligned = self.random.choice(["", "(force_align: 16)"]) if name == "S2" else ""
+        self.lines.append(f"struct {name} {aligned} {{ {' '.join(body)} }}")
         is_uniform = (
             all(kind in self.numbers for kind, _ in fields)
             and len({self.numbers[kind] for kind, _ in fields}) == 1

@@ -60,7 +60,10 @@ fn includes_are_found_beside_their_files_and_read_once() {
     );
     write("parts/a.fbs", "include 'b.fbs'; include '../main.fbs'; table A { b: B; } root_type A;");
     write("parts/b.fbs", "include 'bundle.fbs'; table B { t: tensorwire.Tensor; }");
-    assert_eq!(Schema::open(folder.path().join("main.fbs")).unwrap().fields(None).unwrap(), ["a"]);
+    assert_eq!(
+        Schema::open(folder.path().join("main.fbs")).unwrap().fields(None).unwrap(),
+        [("a", None)]
+    );
 
     write("parts/b.fbs", "\ntable B { t: Gone; }");
     assert_refused(
@@ -78,7 +81,7 @@ fn a_root_needs_its_namespace_only_where_that_tells() {
         "namespace a; table T { x: int; } table U {} namespace b; table T {}".parse().unwrap();
     assert_eq!(
         (schema.fields(Some("a.T")).unwrap(), schema.fields(Some("U")).unwrap()),
-        (vec!["x"], vec![])
+        (vec![("x", Some(0))], vec![])
     );
     assert_refused(schema.fields(Some("T")), ErrorKind::InvalidArgument, "a.T or b.T");
     assert_refused(schema.fields(None), ErrorKind::InvalidArgument, "no root_type");

@@ -36,8 +36,10 @@ pub fn error(error: &anyhow::Error) {
     let Some(own) = error.downcast_ref::<tensorwire::Error>() else {
         return say("error", &format!("{error:#}"));
     };
-    let formats =
-        if is_wrong_call(error) { format!(": one of {}", format_list()) } else { String::new() };
+    let formats = match is_wrong_call(error) {
+        true => format!(": one of {}. A FlatBuffer of your own needs --schema", format_list()),
+        false => String::new(),
+    };
     say("error", &(own.spelled(as_flag) + &formats));
 }
 

@@ -1,9 +1,10 @@
 //! The options: each one's name, value, help and effect.
 
 use super::lists::List;
-use super::values::{flag, number, schema, size, sized_names, tolerance};
+use super::values::{flag, number, size, sized_names, tolerance};
 use super::{Effect, Group, Kind, Setting, Settings, put};
 use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Result, Rows};
+use crate::bridge::flatbuffer_message::Schema;
 use crate::dtype::DType;
 use crate::io::Format;
 
@@ -60,7 +61,7 @@ pub static OPTIONS: &[Setting] = {
             .about_files(),
 
         option(Group::Schema, "schema", "FILE", "The .fbs or .bfbs of a flatbuffer-message, or its text",
-            |s, v| schema(v).map(|schema| s.set_schema(&schema))).about_files(),
+            |s, v| Schema::from_text_or_path(v).map(|schema| s.set_schema(&schema))).about_files(),
         option(Group::Schema, "input-root", "TYPE", "The input's root table [default: the root_type]",
             |s, v| put(&mut s.decode, |d| d.root(v.trim()))),
         option(Group::Schema, "root", "TYPE", "The output's root table [default: the root_type]",

@@ -5,7 +5,6 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 
 use crate::base::{Error, Quoted, Result, error};
-use crate::bridge::flatbuffer_message::Schema;
 
 pub(super) fn wrong(text: &str, what: &str) -> Error {
     error!(InvalidArgument, "{} is not {what}", Quoted(text))
@@ -54,11 +53,4 @@ pub(super) fn sized_names(text: &str) -> Result<Vec<(&str, Option<usize>)>> {
         None => Ok((entry.trim(), None)),
     };
     text.split(',').map(sized).collect()
-}
-
-/// A schema's text ends in one of these marks or has several lines, and a path doesn't.
-pub(super) fn schema(text_or_path: &str) -> Result<Schema> {
-    let is_text =
-        text_or_path.trim().contains('\n') || text_or_path.trim_end().ends_with([';', '}']);
-    if is_text { text_or_path.parse() } else { Schema::open(text_or_path) }
 }

@@ -36,6 +36,10 @@ pub const HELPERS: &[(&str, (&str, &str))] = &[
         "python",
         ("tensorwire_table.py", include_str!("../../../../schema/helpers/tensorwire_table.py")),
     ),
+    (
+        "java",
+        ("TensorwireTable.java", include_str!("../../../../schema/helpers/TensorwireTable.java")),
+    ),
     ("ts", ("tensorwire_table.ts", include_str!("../../../../schema/helpers/tensorwire_table.ts"))),
 ];
 

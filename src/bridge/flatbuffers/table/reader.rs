@@ -1,7 +1,7 @@
 //! Reads a FlatBuffer's tables where they lie. The crate's reader needs all of a buffer in memory,
 //! and most of one that carries tensors is their elements.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -21,13 +21,13 @@ pub(crate) struct TableReader<'a> {
     /// The last table that was looked at, and its vtable. Most of its fields are read in a row.
     last_vtable: Option<(u64, (u64, u64))>,
     pub(super) limits: Limits,
-    pages: HashMap<u64, Vec<u8>>,
+    pages: BTreeMap<u64, Vec<u8>>,
     /// The bytes of all the text and shapes so far. Any number of fields may point at the same ones.
     header_len: usize,
     /// The end of the last table or vector that was looked at.
     end: u64,
     /// By the position of its vector, so that tables that share one share its map.
-    pub(super) metadata: HashMap<u64, Option<Arc<Metadata>>>,
+    pub(super) metadata: BTreeMap<u64, Option<Arc<Metadata>>>,
 }
 
 /// The position of a vector's first element, and its length.
@@ -51,10 +51,10 @@ impl<'a> TableReader<'a> {
             last_vtable: None,
             region,
             limits,
-            pages: HashMap::new(),
+            pages: BTreeMap::new(),
             header_len: 0,
             end: 0,
-            metadata: HashMap::new(),
+            metadata: BTreeMap::new(),
         }
     }
 
@@ -125,7 +125,7 @@ impl<'a> TableReader<'a> {
     /// Whether a table has a field in any slot after this one, as it may in a later schema than ours.
     pub fn has_field_after(&mut self, table: u64, slot: u16) -> Result<bool> {
         let (vtable, vtable_len) = self.vtable(table)?;
-        for later in (u64::from(slot) + 2..vtable_len).step_by(2) {
+        for later in (u64::from(slot) + 2..vtable_len & !1).step_by(2) {
             self.count(2)?;
             if self.number(vtable + later, 2)? != 0 {
                 return Ok(true);

@@ -44,10 +44,7 @@ impl<'a> Log<'a> {
     fn read_message(&mut self, number: u64, reading: &mut Reading) -> Result<Batch<'a>> {
         let (start, len) = (self.input.position(), stated_len(self.input.peek_exact(OFFSET_LEN)?));
         let message = Message::size_prefixed(self.input.take(len)?, &reading.options);
-        let message = message.map_err(|error| match error.offset() {
-            Some(_) => error.shifted(start),
-            None => error.at_byte(start),
-        })?;
+        let message = message.map_err(|error| error.shifted(start))?;
         if let Some(runs) = &mut self.runs {
             runs.start(&message, number, &reading.options)?;
         }

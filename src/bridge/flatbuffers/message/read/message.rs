@@ -40,7 +40,10 @@ impl<'a> Message<'a> {
     pub fn size_prefixed(region: Region<'a>, options: &DecodeOptions) -> Result<Self> {
         let size = region.len().saturating_sub(OFFSET_LEN as u64);
         Self::walk(region, OFFSET_LEN as u64, options).map_err(|error| match error.kind() {
-            ErrorKind::Truncated => error!(Malformed, "an offset points past its {size} bytes"),
+            ErrorKind::Truncated => {
+                error!(Malformed, "an offset points past its {size} bytes").at_byte(0)
+            }
+            _ if error.offset().is_none() => error.at_byte(0),
             _ => error,
         })
     }

@@ -36,6 +36,17 @@ impl Schema {
             }
         })
     }
+
+    /// As the option `schema` takes it. A schema's text ends in `;` or `}` or has several lines, and a
+    /// path doesn't.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open).
+    pub fn from_text_or_path(given: &str) -> Result<Self> {
+        let is_text = given.trim().contains('\n') || given.trim_end().ends_with([';', '}']);
+        if is_text { given.parse() } else { Self::open(given) }
+    }
 }
 
 fn all_of(input: Input<'_>) -> Result<Vec<u8>> {

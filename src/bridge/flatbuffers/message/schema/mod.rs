@@ -13,7 +13,7 @@ use std::any::Any;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::model::{Model, Object, Repeat};
+use super::model::{Field, Model, Object, Repeat, Type};
 use crate::base::{
     AnySchema, DecodeOptions, EncodeOptions, Error, MessageOptions, Quoted, Remedy, Result, error,
 };
@@ -71,14 +71,20 @@ impl Schema {
         Ok(vectors.next().filter(|_| vectors.next().is_none()).map(|field| field.name.as_str()))
     }
 
-    /// The names of a table's own fields. Without a name, the table is the `root_type`.
+    /// The name of each of a table's own fields, with the rank of its tensor if it is a number, a
+    /// string or a vector of those. Without a name, the table is the `root_type`.
     ///
     /// # Errors
     ///
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if there is no such table.
-    pub fn fields(&self, table: Option<&str>) -> Result<Vec<&str>> {
+    pub fn fields(&self, table: Option<&str>) -> Result<Vec<(&str, Option<usize>)>> {
         let fields = &self.0.table(table, Remedy::StateRoot)?.fields;
-        Ok(fields.iter().map(|field| field.name.as_str()).collect())
+        let rank = |field: &Field| {
+            let is_plain =
+                matches!(field.kind, Type::Number(_) | Type::String) && field.nested.is_none();
+            is_plain.then_some(usize::from(field.repeat == Repeat::Vector))
+        };
+        Ok(fields.iter().map(|field| (field.name.as_str(), rank(field))).collect())
     }
 }
 
