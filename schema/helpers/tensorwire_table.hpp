@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -58,6 +59,9 @@ inline constexpr DType kDTypes[] = {
     {"image", 0, kBinary},          {"audio", 0, kBinary},       {"video", 0, kBinary},
 };
 
+// Two versions of an Arrow message, and the member of its header that is a tensor.
+inline constexpr uint8_t kV4 = 3, kV5 = 4, kTensor = 4;
+
 inline constexpr uint64_t kMaxRank = 255, kMaxBytes = INT32_MAX;
 // Any number of fields may point at one string or shape, so their sum has a limit.
 inline constexpr uint64_t kMaxHeaderBytes = 128 << 20;
@@ -65,6 +69,8 @@ inline constexpr uint64_t kMaxHeaderBytes = 128 << 20;
 inline void need(bool condition, const char* otherwise) {
   if (!condition) throw Error(otherwise);
 }
+
+inline uint64_t padded(uint64_t size, uint64_t multiple) { return (size + multiple - 1) / multiple * multiple; }
 
 // The dtype of this name, or with no name the plain one, among those of a `Type`.
 inline const DType* dtype_of(const DType& type, std::string_view name) {
@@ -323,18 +329,31 @@ struct Bundle {
   Metadata metadata = {};
 };
 
+// A tensor, and the bytes of its frame.
+struct Frame {
+  View view;
+  size_t size;
+};
+
 namespace detail {
 // Checks each position before it reads there, so the buffer needn't have been verified.
 class Reader {
  public:
   Reader(const void* buffer, size_t size) : bytes_(static_cast<const char*>(buffer), size) {}
 
-  View tensor(uint64_t table) {
+  // A frame has a `body` in the place of `cells`.
+  View tensor(uint64_t table, std::optional<std::string_view> body = {}) {
     need(field(table, 1) && field(table, 2) && field(table, 4), "the table lacks its type, its shape or its data");
+    const unsigned entries = number<uint16_t>(table - static_cast<uint64_t>(number<int32_t>(table))) / 2u;
+    for (unsigned slot = 7; slot + 2 < entries; slot++) {
+      count(12);
+      need(!field(table, slot), "the table has an unknown field, which may change its values");
+    }
     const uint64_t extension = child(table, 5);
-    const std::string_view cells = vector(table, 6, 1);
+    need(!body || !field(table, 6), "a frame's table can't have `cells`");
+    const std::string_view cells = body ? *body : vector(table, 6, 1);
     const auto offset = number<uint64_t>(field(table, 4)), length = number<uint64_t>(field(table, 4) + 8);
-    need(offset <= cells.size() && length <= cells.size() - offset, "the data doesn't lie in `cells`");
+    need(offset <= cells.size() && length <= cells.size() - offset, "the data doesn't lie in the body");
     View view{dtype(table, text(extension, 0)), {}, cells.data() + offset, length};
     for (uint64_t at : positions(table, 2, 4, 12)) {
       view.shape.push_back(scalar<int64_t>(follow(at), 0));
@@ -343,8 +362,25 @@ class Reader {
     for (uint64_t at : positions(table, 3, 8, 12)) view.strides.push_back(number<int64_t>(at));
     view.name = text(extension, 1);
     view.metadata = metadata(extension, 2);
+    // A frame's data may be longer than its elements.
+    if (body && view.type().bits) view.size = std::min<uint64_t>(length, span(view));
     view.check();
     return view;
+  }
+
+  Frame frame() {
+    const bool is_arrow = number<int32_t>(0) == -1;
+    const uint64_t root = follow(is_arrow ? 8 : 4), table = is_arrow ? child(root, 2) : root;
+    const auto version = is_arrow ? scalar<uint16_t>(root, 0) : kV5;
+    need((version == kV4 || version == kV5) && (!is_arrow || scalar<uint8_t>(root, 1) == kTensor), "the message holds no tensor");
+    const uint64_t data = field(table, 4);
+    need(data, "the table lacks its data");
+    const uint64_t start = is_arrow ? 8ull + number<uint32_t>(4) : padded(4ull + number<uint32_t>(0), 64);
+    const uint64_t size = is_arrow ? scalar<uint64_t>(root, 3) : number<uint64_t>(data) + number<uint64_t>(data + 8);
+    need(start <= bytes_.size() && size <= bytes_.size() - start, "the frame is cut short");
+    View view = tensor(table, bytes_.substr(start, size));
+    if (is_arrow) view.metadata.merge(metadata(root, 4));
+    return {view, std::min<uint64_t>(start + (is_arrow ? size : padded(size, 8)), bytes_.size())};
   }
 
   Bundle bundle() {
@@ -360,9 +396,20 @@ class Reader {
   }
 
  private:
+  // The bytes from the first element to the end of the last. `check` refuses a view for which it overflows.
+  static uint64_t span(const View& view) {
+    uint64_t total = (view.type().bits + 7) / 8;
+    if (view.strides.size() != view.shape.size() || view.count() == 0) return total * view.count();
+    for (size_t axis = 0; axis < view.shape.size(); axis++) {
+      total += static_cast<uint64_t>(view.strides[axis]) * (static_cast<uint64_t>(view.shape[axis]) - 1);
+    }
+    return total;
+  }
+
   std::string_view dtype(uint64_t table, std::string_view stated) const {
     DType type{{}, 0, scalar<uint8_t>(table, 0)};
     const uint64_t fields = child(table, 1);
+    field(fields, 0);  // A type without fields lies in the buffer too.
     if (type.code == kBool && (stated.empty() || stated == "bool")) return "bool";
     if (type.code == kFloat) type.first = scalar<uint16_t>(fields, 0);
     if (type.code == kInt || type.code == kFixed) type.first = scalar<uint32_t>(fields, 0);
@@ -465,31 +512,9 @@ inline Offset add_metadata(Builder& builder, const Metadata& metadata) {
   for (const auto& [key, value] : metadata) entries.push_back(add_table(builder, {add_text(builder, key), add_text(builder, value)}));
   return entries.empty() ? Offset() : builder.CreateVector(entries).Union();
 }
-}  // namespace detail
 
-// The tensor of a table that your generated code gave you, which lies in this buffer.
-inline View read(const Tensor* table, const void* buffer, size_t size) {
-  detail::need(table, "the field has no tensor");
-  const uintptr_t at = reinterpret_cast<uintptr_t>(table) - reinterpret_cast<uintptr_t>(buffer);
-  detail::need(at < size, "the table doesn't lie in this buffer");
-  return detail::Reader(buffer, size).tensor(at);
-}
-
-// The tensors and the metadata of a bundle.
-inline Bundle read_bundle(const void* buffer, size_t size) { return detail::Reader(buffer, size).bundle(); }
-
-// Adds a tensor, and gives the offset for your field. Call it before you start your table.
-inline flatbuffers::Offset<Tensor> add(flatbuffers::FlatBufferBuilder& builder, const View& view) {
-  using namespace detail;
-  view.check();
-  const size_t size = view.row_major_size();
-  need(builder.GetSize() + size + 128 <= kMaxBytes, "a FlatBuffer stops at 2 GiB");
-  uint8_t* target = nullptr;
-  // The builder's memory is aligned to no more than this.
-  builder.ForceVectorAlignment(size, 1, 16);
-  const Offset cells = builder.CreateUninitializedVector(size, &target).Union();
-  view.copy_to(target);
-
+// The table of a tensor whose row-major elements have `size` bytes.
+inline Offset add_tensor(Builder& builder, const View& view, uint64_t size, Offset cells) {
   std::vector<Offset> axes;
   for (size_t axis = 0; axis < view.shape.size(); axis++) {
     const Offset name = view.dim_names.empty() ? Offset() : add_text(builder, view.dim_names[axis]);
@@ -522,6 +547,63 @@ inline flatbuffers::Offset<Tensor> add(flatbuffers::FlatBufferBuilder& builder, 
   builder.AddOffset(slot_of(6), cells);
   builder.AddElement(slot_of(0), static_cast<uint8_t>(dtype.code), uint8_t{});
   return builder.EndTable(start);
+}
+}  // namespace detail
+
+// The tensor of a table that your generated code gave you, which lies in this buffer.
+inline View read(const Tensor* table, const void* buffer, size_t size) {
+  detail::need(table, "the field has no tensor");
+  const uintptr_t at = reinterpret_cast<uintptr_t>(table) - reinterpret_cast<uintptr_t>(buffer);
+  detail::need(at < size, "the table doesn't lie in this buffer");
+  return detail::Reader(buffer, size).tensor(at);
+}
+
+// The tensors and the metadata of a bundle.
+inline Bundle read_bundle(const void* buffer, size_t size) { return detail::Reader(buffer, size).bundle(); }
+
+// Adds a tensor, and gives the offset for your field. Call it before you start your table.
+inline flatbuffers::Offset<Tensor> add(flatbuffers::FlatBufferBuilder& builder, const View& view) {
+  using namespace detail;
+  view.check();
+  const size_t size = view.row_major_size();
+  need(builder.GetSize() + size + 128 <= kMaxBytes, "a FlatBuffer stops at 2 GiB");
+  uint8_t* target = nullptr;
+  // The builder's memory is aligned to no more than this.
+  builder.ForceVectorAlignment(size, 1, 16);
+  const Offset cells = builder.CreateUninitializedVector(size, &target).Union();
+  view.copy_to(target);
+  return add_tensor(builder, view, size, cells).o;
+}
+
+// The tensor of the `flatbuffer` or `arrow-tensor` frame that a buffer starts with.
+inline Frame read_frame(const void* buffer, size_t size) { return detail::Reader(buffer, size).frame(); }
+
+// The bytes of a frame in the format "flatbuffer" or "arrow-tensor".
+inline std::vector<uint8_t> write_frame(const View& view, std::string_view format = "flatbuffer") {
+  using namespace detail;
+  const bool is_arrow = format == "arrow-tensor";
+  need(is_arrow || format == "flatbuffer", "a frame is flatbuffer or arrow-tensor");
+  view.check();
+  Builder builder;
+  const uint64_t size = padded(view.row_major_size(), 8), prefix = is_arrow ? 8 : 0;
+  const Offset table = add_tensor(builder, view, view.row_major_size(), Offset());
+  if (is_arrow) {
+    const auto message = builder.StartTable();
+    builder.AddElement<uint64_t>(slot_of(3), size, 0);
+    builder.AddOffset(slot_of(2), table);
+    builder.AddElement<uint16_t>(slot_of(0), kV5, 0);
+    builder.AddElement<uint8_t>(slot_of(1), kTensor, 0);
+    builder.Finish(Offset(builder.EndTable(message)));
+  } else {
+    builder.FinishSizePrefixed(table);
+  }
+  const uint64_t start = padded(prefix + builder.GetSize(), 64);
+  std::vector<uint8_t> frame(start + size);
+  const uint32_t marker_and_size[] = {UINT32_MAX, static_cast<uint32_t>(start - 8)};
+  std::memcpy(frame.data(), marker_and_size, prefix);
+  std::memcpy(frame.data() + prefix, builder.GetBufferPointer(), builder.GetSize());
+  view.copy_to(frame.data() + start);
+  return frame;
 }
 
 // The bytes of a bundle.

@@ -4,7 +4,7 @@
     array = read(request.Image()).numpy()
 
 `tensorwire schema --lang python` wrote this file. numpy is imported only by what gives or takes
-its arrays, and ml_dtypes only for the dtypes that numpy lacks.
+its arrays, ml_dtypes only for the dtypes that numpy lacks, and tensorwire only for its tensors.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import itertools
 import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import flatbuffers
@@ -43,6 +43,9 @@ DTYPES: dict[str, tuple[int, tuple[int, int, int], str]] = {
     "string": (0, (_UTF8, 0, 0), "object"),
     **dict.fromkeys(["binary", "image", "audio", "video"], (0, (_BINARY, 0, 0), "object")),
 }
+
+# Two versions of an Arrow message, and the member of its header that is a tensor.
+_V4, _V5, _TENSOR = 3, 4, 4
 
 _MAX_RANK = 255
 _MAX_BYTES = 2**31 - 1
@@ -86,7 +89,13 @@ class View:
 
     @classmethod
     def of(cls, array: Any, **labels: Any) -> View:
-        """A view of a numpy array or of lists, with any of `dim_names`, `name` and `metadata`."""
+        """A view of a numpy array, of lists or of a `tensorwire.Tensor`, which is copied.
+
+        It takes any of `dim_names`, `name` and `metadata`.
+        """
+        if type(array).__module__ == "tensorwire":
+            frame = __import__("tensorwire").encode(array, "flatbuffer")
+            return replace(read_frame(frame)[0], **labels)
         array = _exact_array(array)
         if array.dtype.kind in "OSTU":
             return cls.of_elements(array.shape, array.ravel().tolist(), **labels)
@@ -121,6 +130,13 @@ class View:
         name = DTYPES[self.dtype][2]
         dtype = getattr(np, name, None) or getattr(__import__("ml_dtypes"), name)
         return np.ndarray(self.shape, dtype, self._normalised(), 0, tuple(self.strides) or None)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return __import__("numpy").array(self.numpy(), dtype, copy=copy)
+
+    def __tensorwire__(self) -> Any:
+        """What `tensorwire.Tensor(view)` calls, so that the labels come along."""
+        return __import__("tensorwire").decode(write_frame(self), "flatbuffer")[0]
 
     def elements(self) -> list[str | bytes]:
         """The strings or bytes, in row-major order. Media is a tag's length, the tag, a payload."""
@@ -191,7 +207,46 @@ class View:
 def read(table: Any) -> View:
     """The tensor of a table that your generated code gave you. It shares that table's bytes."""
     _need(table is not None, "the field has no tensor")
-    return _Reader(table._tab.Bytes).tensor(table._tab.Pos)
+    # A union gives the runtime's own table.
+    table = getattr(table, "_tab", table)
+    return _Reader(table.Bytes).tensor(table.Pos)
+
+
+def read_frame(data: bytes | bytearray | memoryview) -> tuple[View, int]:
+    """The tensor of the `flatbuffer` or `arrow-tensor` frame at the start, and its length."""
+    reader = _Reader(data)
+    if reader.number(0, "i") == -1:
+        start, message = 8 + reader.number(4, "I"), reader.follow(8)
+        is_known = reader.scalar(message, 0, "h") in (_V4, _V5)
+        _need(is_known and reader.scalar(message, 1, "B") == _TENSOR, "the message holds no tensor")
+        table, outer = reader.child(message, 2), reader.metadata(message, 4)
+        size = padded = reader.scalar(message, 3, "q")
+    else:
+        start, table, outer = _padded(4 + reader.number(0, "I"), 64), reader.follow(4), {}
+        size = sum(reader.data_range(table))
+        padded = _padded(size, 8)
+    _need(0 <= size <= len(reader.bytes) - start, "the frame is cut short")
+    view = reader.tensor(table, range(start, start + size), outer)
+    return view, min(start + padded, len(reader.bytes))
+
+
+def write_frame(view: View, format: str = "flatbuffer") -> bytes:
+    """The bytes of a frame in the format "flatbuffer" or "arrow-tensor"."""
+    _need(format in ("flatbuffer", "arrow-tensor"), "a frame is flatbuffer or arrow-tensor")
+    builder, body = flatbuffers.Builder(), view.row_major()
+    table, size = _add_tensor(builder, view, len(body), 0), _padded(len(body), 8)
+    if format == "flatbuffer":
+        builder.FinishSizePrefixed(table)
+        head = bytes(builder.Output())
+    else:
+        builder.StartObject(4)
+        builder.PrependInt64Slot(3, size, 0)
+        builder.PrependUOffsetTRelativeSlot(2, table, 0)
+        builder.PrependInt16Slot(0, _V5, 0)
+        builder.PrependUint8Slot(1, _TENSOR, 0)
+        builder.Finish(builder.EndObject())
+        head = struct.pack("<ii", -1, _padded(8 + builder.Offset(), 64) - 8) + builder.Output()
+    return b"".join([head.ljust(_padded(len(head), 64), b"\0"), body, bytes(size - len(body))])
 
 
 def read_bundle(data: bytes | bytearray | memoryview) -> tuple[list[View], Mapping[str, str]]:
@@ -209,14 +264,16 @@ def read_bundle(data: bytes | bytearray | memoryview) -> tuple[list[View], Mappi
 
 def add(builder: flatbuffers.Builder, view: View) -> int:
     """Adds a tensor, and gives the offset for your field. Call it before you start your table."""
-    cells, (code, first, second) = view.row_major(), DTYPES[view.dtype][1]
+    cells = view.row_major()
     _need(builder.Offset() + len(cells) + 128 <= _MAX_BYTES, "a FlatBuffer stops at 2 GiB")
     builder.StartVector(1, len(cells), 64)
     builder.head -= len(cells)
     builder.Bytes[builder.head : builder.head + len(cells)] = cells
-    cells_at = builder.EndVector()
+    return _add_tensor(builder, view, len(cells), builder.EndVector())
 
-    axes = []
+
+def _add_tensor(builder: flatbuffers.Builder, view: View, data_size: int, cells_at: int) -> int:
+    axes, (code, first, second) = [], DTYPES[view.dtype][1]
     for size, name in itertools.zip_longest(view.shape, view.dim_names):
         name_at = _add_text(builder, name)
         builder.StartObject(2)
@@ -236,7 +293,7 @@ def add(builder: flatbuffers.Builder, view: View) -> int:
     extension_at = _add_table(builder, labels) if any(labels) else 0
 
     builder.StartObject(7)
-    builder.PrependInt64(len(cells))
+    builder.PrependInt64(data_size)
     builder.PrependInt64(0)
     builder.PrependStructSlot(4, builder.Offset(), 0)
     for slot, offset in [(1, type_at), (2, shape_at), (5, extension_at), (6, cells_at)]:
@@ -262,28 +319,44 @@ class _Reader:
         self.header_bytes = 0
         self.known_metadata: dict[range, dict[str, str]] = {}
 
-    def tensor(self, table: int) -> View:
-        for slot, name in [(1, "type"), (2, "shape"), (4, "data")]:
+    def tensor(self, table: int, body: range | None = None, outer: Any = None) -> View:
+        """A frame has a `body` in the place of `cells`, and may have `outer` metadata."""
+        for slot, name in [(1, "type"), (2, "shape")]:
             _need(bool(self.field(table, slot)), f"the table lacks its {name}")
-        shape, strides = self.vector(table, 2, 4), self.vector(table, 3, 8)
-        self.count(12 * (1 + len(shape) + len(strides)))
-        axes = [self.follow(at) for at in shape]
-        cells, data = self.vector(table, 6, 1), self.field(table, 4)
-        offset, length = self.number(data, "q"), self.number(data + 8, "q")
-        _need(0 <= offset <= offset + length <= len(cells), "the data doesn't lie in `cells`")
-        extension = self.child(table, 5)
+        axes_at, strides_at = self.vector(table, 2, 4), self.vector(table, 3, 8)
+        later = range(7, self.number(table - self.number(table, "i"), "H") // 2 - 2)
+        self.count(12 * (1 + len(axes_at) + len(strides_at) + len(later)))
+        is_known = not any(self.field(table, slot) for slot in later)
+        _need(is_known, "the table has an unknown field, which may change its values")
+        axes, extension = [self.follow(at) for at in axes_at], self.child(table, 5)
+        shape = tuple(self.scalar(axis, 0, "q") for axis in axes)
+        strides = tuple(self.number(at, "q") for at in strides_at)
+        dtype = self.dtype(table, self.text(extension, 0))
+        _need(body is None or not self.field(table, 6), "a frame's table can't have `cells`")
+        cells = self.vector(table, 6, 1) if body is None else body
+        offset, length = self.data_range(table)
+        _need(0 <= offset <= offset + length <= len(cells), "the data doesn't lie in the body")
+        if body is not None and DTYPES[dtype][0] and len(shape) <= _MAX_RANK:
+            # A frame's data may be longer than its elements.
+            length = min(length, _span(-(-DTYPES[dtype][0] // 8), shape, strides))
+        metadata = self.metadata(extension, 2)
         return View(
-            self.dtype(table, self.text(extension, 0)),
-            tuple(self.scalar(axis, 0, "q") for axis in axes),
+            dtype,
+            shape,
             self.bytes[cells.start + offset :][:length],
-            tuple(self.number(at, "q") for at in strides),
+            strides,
             tuple(self.text(axis, 1) or None for axis in axes),
             self.text(extension, 1) or None,
-            self.metadata(extension, 2),
+            {**outer, **metadata} if outer else metadata,
         )
+
+    def data_range(self, table: int) -> tuple[int, int]:
+        _need(bool(data := self.field(table, 4)), "the table lacks its data")
+        return self.number(data, "q"), self.number(data + 8, "q")
 
     def dtype(self, table: int, stated: str) -> str:
         code, kind = self.scalar(table, 0, "B"), self.child(table, 1)
+        self.field(kind, 0)  # A type without fields lies in the buffer too.
         if code == _BOOL and stated in ("", "bool"):
             return "bool"
         has_field = code in (_INT, _FLOAT, _FIXED)
@@ -345,6 +418,17 @@ class _Reader:
 def _need(condition: bool, otherwise: str) -> None:
     if not condition:
         raise TableError(otherwise)
+
+
+def _padded(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def _span(width: int, shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The bytes from the first element to the end of the last."""
+    if not strides or 0 in shape:
+        return width * math.prod(shape)
+    return width + sum(stride * (size - 1) for stride, size in zip(strides, shape, strict=False))
 
 
 def _exact_array(values: Any) -> Any:

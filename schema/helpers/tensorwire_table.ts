@@ -55,6 +55,9 @@ export interface Labels {
   metadata?: ReadonlyMap<string, string>;
 }
 
+// Two versions of an Arrow message, and the member of its header that is a tensor.
+const [V4, V5, TENSOR] = [3, 4, 4];
+
 const MAX_RANK = 255;
 const MAX_BYTES = 2 ** 31 - 1;
 // Any number of fields may point at one string or shape, so their sum has a limit.
@@ -232,6 +235,52 @@ export function read(table: { bb: ByteBuffer | null; bb_pos: number } | null): V
   return new Reader(table.bb.bytes()).tensor(table.bb_pos);
 }
 
+/** The tensor of the `flatbuffer` or `arrow-tensor` frame at the start, and its length. */
+export function readFrame(bytes: Uint8Array): { view: View; length: number } {
+  const reader = new Reader(bytes);
+  const isArrow = reader.number(0, 4) === 0xffffffff;
+  const root = reader.follow(isArrow ? 8 : 4);
+  const holdsTensor = () =>
+    [V4, V5].includes(reader.scalar(root, 0, 2)) && reader.scalar(root, 1, 1) === TENSOR;
+  need(!isArrow || holdsTensor(), "the message holds no tensor");
+  const table = isArrow ? reader.child(root, 2) : root;
+  const start = isArrow ? 8 + reader.number(4, 4) : padded(4 + reader.number(0, 4), 64);
+  const [offset, length] = reader.dataRange(table);
+  const size = isArrow ? reader.scalar(root, 3, 8) : offset + length;
+  need(size >= 0 && start + size <= bytes.length, "the frame is cut short");
+  const outer = isArrow ? reader.metadata(root, 4) : undefined;
+  return {
+    view: reader.tensor(table, bytes.subarray(start, start + size), outer),
+    length: Math.min(start + (isArrow ? size : padded(size, 8)), bytes.length),
+  };
+}
+
+/** The bytes of a frame. */
+export function writeFrame(
+  view: View,
+  format: "flatbuffer" | "arrow-tensor" = "flatbuffer",
+): Uint8Array {
+  const isArrow = format === "arrow-tensor";
+  need(isArrow || format === "flatbuffer", "a frame is flatbuffer or arrow-tensor");
+  const [builder, body] = [new Builder(), view.rowMajor()];
+  const [table, size] = [addTensor(builder, view, body.length, 0), padded(body.length, 8)];
+  if (isArrow) {
+    builder.startObject(4);
+    builder.addFieldInt64(3, BigInt(size), 0n);
+    builder.addFieldOffset(2, table, 0);
+    builder.addFieldInt16(0, V5, 0);
+    builder.addFieldInt8(1, TENSOR, 0);
+    builder.finish(builder.endObject());
+  } else builder.finishSizePrefixed(table);
+  const prefix = isArrow ? 8 : 0;
+  const start = padded(prefix + builder.offset(), 64);
+  const frame = new Uint8Array(start + size);
+  if (isArrow) new DataView(frame.fill(0xff, 0, 4).buffer).setInt32(4, start - 8, true);
+  frame.set(builder.asUint8Array(), prefix);
+  frame.set(body, start);
+  return frame;
+}
+
 /** The tensors and the metadata of a bundle. */
 export function readBundle(bytes: Uint8Array): { tensors: View[]; metadata: Map<string, string> } {
   const reader = new Reader(bytes);
@@ -247,11 +296,14 @@ export function readBundle(bytes: Uint8Array): { tensors: View[]; metadata: Map<
 
 /** Adds a tensor, and gives the offset for your field. Call it before you start your table. */
 export function add(builder: Builder, view: View): number {
-  const [cells, [, , code, first, second]] = [view.rowMajor(), DTYPES[view.dtype]];
+  const cells = view.rowMajor();
   need(builder.offset() + cells.length + 128 <= 2 ** 30, "this runtime's builder stops at 1 GiB");
   builder.prep(64, cells.length);
-  const cellsAt = builder.createByteVector(cells);
+  return addTensor(builder, view, cells.length, builder.createByteVector(cells));
+}
 
+function addTensor(builder: Builder, view: View, dataSize: number, cellsAt: number): number {
+  const [, , code, first, second] = DTYPES[view.dtype];
   const axes = view.shape.map((size, axis) => {
     const name = addText(builder, view.dimNames[axis]);
     builder.startObject(2);
@@ -273,7 +325,7 @@ export function add(builder: Builder, view: View): number {
   const extensionAt = labels.some(Boolean) ? addTable(builder, labels) : 0;
 
   builder.startObject(7);
-  builder.addInt64(BigInt(cells.length));
+  builder.addInt64(BigInt(dataSize));
   builder.addInt64(0n);
   builder.addFieldStruct(4, builder.offset(), 0);
   builder.addFieldOffset(1, typeAt, 0);
@@ -308,30 +360,43 @@ class Reader {
     this.numbers = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
-  tensor(table: number): View {
-    const isWhole = [1, 2, 4].every((slot) => this.field(table, slot));
-    need(isWhole, "the table lacks its type, its shape or its data");
-    const [axes, strides] = [this.tables(table, 2, 12), this.positions(table, 3, 8, 12)];
-    const [cells, data] = [this.vector(table, 6, 1), this.field(table, 4)];
-    const [offset, length] = [this.number(data, 8), this.number(data + 8, 8)];
+  /** A frame has a `body` in the place of `cells`, and may have `outer` metadata. */
+  tensor(table: number, body?: Uint8Array, outer?: Map<string, string>): View {
+    need(this.field(table, 1) > 0 && this.field(table, 2) > 0, "the table lacks its type or shape");
+    need(!body || !this.field(table, 6), "a frame's table can't have `cells`");
+    const slots = (this.number(table - (this.number(table, 4) | 0), 2) >> 1) - 2;
+    for (let slot = 7; slot < slots; slot++) {
+      this.count(12);
+      need(!this.field(table, slot), "the table has an unknown field, which may change its values");
+    }
+    const [axes, extension] = [this.tables(table, 2, 12), this.child(table, 5)];
+    const shape = axes.map((axis) => this.scalar(axis, 0, 8));
+    const strides = this.positions(table, 3, 8, 12).map((at) => this.number(at, 8));
+    const dtype = this.dtype(table, this.text(extension, 0));
+    const [cells, [offset, length]] = [body ?? this.vector(table, 6, 1), this.dataRange(table)];
     const isInside = offset >= 0 && length >= 0 && offset + length <= cells.length;
-    need(isInside, "the data doesn't lie in `cells`");
-    const extension = this.child(table, 5);
-    return new View(
-      this.dtype(table, this.text(extension, 0)),
-      axes.map((axis) => this.scalar(axis, 0, 8)),
-      cells.subarray(offset, offset + length),
-      {
-        strides: strides.map((at) => this.number(at, 8)),
-        dimNames: axes.map((axis) => this.text(axis, 1) || null),
-        name: this.text(extension, 1),
-        metadata: this.metadata(extension, 2),
-      },
-    );
+    need(isInside, "the data doesn't lie in the body");
+    // A frame's data may be longer than its elements.
+    const width = Math.ceil(DTYPES[dtype][0] / 8);
+    const used = body && width ? Math.min(length, spanOf(width, shape, strides)) : length;
+    const metadata = this.metadata(extension, 2);
+    return new View(dtype, shape, cells.subarray(offset, offset + used), {
+      strides,
+      dimNames: axes.map((axis) => this.text(axis, 1) || null),
+      name: this.text(extension, 1),
+      metadata: outer ? new Map([...outer, ...metadata]) : metadata,
+    });
+  }
+
+  dataRange(table: number): [number, number] {
+    const data = this.field(table, 4);
+    need(data > 0, "the table lacks its data");
+    return [this.number(data, 8), this.number(data + 8, 8)];
   }
 
   private dtype(table: number, stated: string): DType {
     const [code, type] = [this.scalar(table, 0, 1), this.child(table, 1)];
+    this.field(type, 0); // A type without fields lies in the buffer too.
     if (code === BOOL && ["", "bool"].includes(stated)) return "bool";
     const hasField = [INT, FLOAT, FIXED].includes(code);
     const first = hasField ? this.scalar(type, 0, code === FLOAT ? 2 : 4) : 0;
@@ -374,12 +439,12 @@ class Reader {
     return this.bytes.subarray(at + 4, end);
   }
 
-  private child(table: number, slot: number): number {
+  child(table: number, slot: number): number {
     const at = this.field(table, slot);
     return at && this.follow(at);
   }
 
-  private scalar(table: number, slot: number, width: 1 | 2 | 4 | 8): number {
+  scalar(table: number, slot: number, width: 1 | 2 | 4 | 8): number {
     const at = this.field(table, slot);
     return at && this.number(at, width);
   }
@@ -418,6 +483,16 @@ function need(condition: boolean, otherwise: string): asserts condition {
 
 function product(sizes: readonly number[]): number {
   return sizes.reduce((all, size) => all * size, 1);
+}
+
+function padded(size: number, multiple: number): number {
+  return Math.ceil(size / multiple) * multiple;
+}
+
+/** The bytes from the first element to the end of the last. */
+function spanOf(width: number, shape: number[], strides: number[]): number {
+  if (strides.length === 0 || shape.includes(0)) return width * product(shape);
+  return shape.reduce((span, size, axis) => span + (strides[axis] ?? 0) * (size - 1), width);
 }
 
 const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from conftest import ROOT, tensorwire
 
 FLATBUFFERS = ROOT / "target" / "flatbuffers"
@@ -39,6 +40,17 @@ def python(stem):
     # A folder of that name would hide our Python package.
     assert not Path("tensorwire/__init__.py").exists()
     return ["python", f"{stem.name}.py"]
+
+
+def java(stem):
+    runtime = os.environ.get("FLATBUFFERS_JAVA") or pytest.skip(
+        "FLATBUFFERS_JAVA doesn't name the jar or the source folder of FlatBuffers' Java runtime"
+    )
+    beside_the_helper(f"{stem}.java", "java")
+    run(
+        "javac", "-cp", f".:{runtime}", "-d", "classes", "TensorwireTable.java", f"{stem.name}.java"
+    )
+    return ["java", "-cp", f"classes:{runtime}", stem.name.title()]
 
 
 def typescript(stem):

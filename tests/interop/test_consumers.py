@@ -5,12 +5,22 @@ import random
 import runpy
 from pathlib import Path
 
+import flatbuffers
 import ml_dtypes
 import numpy as np
 import pyarrow as pa
 import pytest
-from conftest import ROOT, convert, run_example, tensorwire
-from languages import cpp, flatc, python, run, typescript
+from conftest import (
+    ROOT,
+    assert_same,
+    convert,
+    message,
+    noise,
+    read_message,
+    run_example,
+    tensorwire,
+)
+from languages import cpp, flatc, java, python, run, typescript
 
 BUNDLES = sorted(ROOT.glob("tests/frozen/*/*.fbb"))
 REWRITE = ROOT / "tests" / "interop" / "helpers" / "rewrite"
@@ -105,6 +115,51 @@ def test_a_helper_agrees_with_the_library_on_good_and_damaged_tables(build, case
     ]
     cells = Path("made.fbb").read_bytes().index(np.int16([1, 4, 2, 5, 3, 6]).tobytes())
     assert cells % (16 if build is cpp else 64) == 0
+
+
+def as_text(path, format):
+    return tensorwire("convert", path, "--from", format, "--to", "json", "-o", "-")
+
+
+@pytest.mark.parametrize("build", [cpp, python, typescript, java])
+def test_a_helper_reads_and_writes_frames(build):
+    rewrite, formats = build(REWRITE), ["flatbuffer", "arrow-tensor"]
+    inputs = {
+        convert(bundle, f"{index}-{format}.frames", "--to", format): format
+        for index, bundle in enumerate(BUNDLES)
+        for format in formats
+    }
+    columns = noise("i2", 3, 5).T
+    whole = message(columns, ["x", "y"])
+    Path("pyarrow.frames").write_bytes(whole)
+    cuts = [Path(f"cut-{size}.frames") for size in range(1, len(whole) - 8, 7)]
+    for index, cut in enumerate(cuts):
+        cut.write_bytes(whole[: 1 + 7 * index])
+    printed = run(*rewrite, *inputs, "pyarrow.frames", *cuts)
+    assert [Path(line.split()[0]) for line in printed.splitlines()] == cuts
+    for path, source in inputs.items():
+        for format in formats:
+            assert as_text(f"{path}.{format}", format) == as_text(path, source)
+    back = read_message(Path("pyarrow.frames.arrow-tensor").read_bytes())
+    assert_same(back.to_numpy(), columns)
+    assert back.dim_names == ["x", "y"]
+
+
+def test_the_python_helper_reads_a_tensor_in_a_union():
+    tensorwire("schema", "--lang", "python", "-o", ".")
+    Path("app.fbs").write_text(
+        'include "tensor.fbs"; union Any { tensorwire.Tensor } table Root { value: Any; }'
+    )
+    flatc("--python", "--gen-all", "--gen-onefile", "app.fbs")
+    helper, generated = map(runpy.run_path, ["tensorwire_table.py", "app_generated.py"])
+    builder = flatbuffers.Builder()
+    tensor = helper["add"](builder, helper["View"].of([1.5, 2]))
+    generated["RootStart"](builder)
+    generated["RootAddValueType"](builder, 1)
+    generated["RootAddValue"](builder, tensor)
+    builder.Finish(generated["RootEnd"](builder))
+    value = generated["Root"].GetRootAs(builder.Output()).Value()
+    assert helper["read"](value).numpy().tolist() == [1.5, 2]
 
 
 def test_the_python_helper_takes_lists_exactly_or_not_at_all():

@@ -1,4 +1,5 @@
 // Rewrites each bundle as NAME.out, or prints why it can't. With no bundle, it writes one of its own.
+// Each frame of a file *.frames is written twice, to NAME.flatbuffer and NAME.arrow-tensor.
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -10,6 +11,17 @@ using namespace tensorwire::table;
 static void save(const std::string& path, const Bundle& bundle) {
   const auto bytes = write_bundle(bundle);
   std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(bytes.data()), static_cast<std::streamsize>(bytes.size()));
+}
+
+static void rewrite_frames(const std::string& path, const std::vector<char>& file) {
+  for (const char* format : {"flatbuffer", "arrow-tensor"}) {
+    std::ofstream output(path + '.' + format, std::ios::binary);
+    for (size_t at = 0; at < file.size();) {
+      const Frame frame = read_frame(file.data() + at, file.size() - at);
+      for (uint8_t byte : write_frame(frame.view, format)) output.put(static_cast<char>(byte));
+      at += frame.size;
+    }
+  }
 }
 
 static void make() {
@@ -44,7 +56,8 @@ int main(int count, char** paths) {
     std::vector<char> file{std::istreambuf_iterator<char>(input), {}};
     file.shrink_to_fit();
     try {
-      save(paths[index] + std::string(".out"), read_bundle(file.data(), file.size()));
+      if (std::strstr(paths[index], ".frames")) rewrite_frames(paths[index], file);
+      else save(paths[index] + std::string(".out"), read_bundle(file.data(), file.size()));
     } catch (const Error& error) {
       std::cout << paths[index] << ' ' << error.what() << '\n';
     }

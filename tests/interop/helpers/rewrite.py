@@ -4,7 +4,17 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from tensorwire_table import TableError, View, read_bundle, write_bundle
+from tensorwire_table import TableError, View, read_bundle, read_frame, write_bundle, write_frame
+
+
+def rewrite_frames(path, data):
+    views = []
+    while data:
+        view, size = read_frame(data)
+        views, data = [*views, view], data[size:]
+    for format in ["flatbuffer", "arrow-tensor"]:
+        Path(f"{path}.{format}").write_bytes(b"".join(write_frame(one, format) for one in views))
+
 
 if len(sys.argv) == 1:
     numbers = np.arange(1, 7, dtype=">i2").reshape(2, 3).T
@@ -15,6 +25,9 @@ if len(sys.argv) == 1:
 
 for path in sys.argv[1:]:
     try:
+        if path.endswith(".frames"):
+            rewrite_frames(path, Path(path).read_bytes())
+            continue
         tensors, metadata = read_bundle(Path(path).read_bytes())
         Path(f"{path}.out").write_bytes(write_bundle(tensors, metadata))
     except TableError as error:

@@ -1,6 +1,24 @@
 // As rewrite.cpp.
 import { readFileSync, writeFileSync } from "node:fs";
-import { readBundle, TableError, View, writeBundle } from "./tensorwire_table.js";
+import {
+  readBundle,
+  readFrame,
+  TableError,
+  View,
+  writeBundle,
+  writeFrame,
+} from "./tensorwire_table.js";
+
+function rewriteFrames(path: string, bytes: Uint8Array): void {
+  const views = [];
+  for (let at = 0; at < bytes.length; ) {
+    const { view, length } = readFrame(bytes.subarray(at));
+    views.push(view);
+    at += length;
+  }
+  for (const format of ["flatbuffer", "arrow-tensor"] as const)
+    writeFileSync(`${path}.${format}`, Buffer.concat(views.map((one) => writeFrame(one, format))));
+}
 
 if (process.argv.length === 2) {
   const labels = { name: "matrix", dimNames: ["row", null], metadata: new Map([["unit", "m"]]) };
@@ -26,6 +44,10 @@ if (process.argv.length === 2) {
 
 for (const path of process.argv.slice(2)) {
   try {
+    if (path.endsWith(".frames")) {
+      rewriteFrames(path, readFileSync(path));
+      continue;
+    }
     // No typed array but one of bytes can start at an odd address.
     const { tensors, metadata } = readBundle(
       Uint8Array.from([0, ...readFileSync(path)]).subarray(1),
