@@ -11,6 +11,7 @@ mod job;
 mod objects;
 mod options;
 mod reader;
+mod schema;
 mod tensor;
 mod writer;
 
@@ -29,7 +30,12 @@ mod _native {
     #[pymodule_export]
     use super::reader::{Reader, load_all};
     #[pymodule_export]
+    use super::schema::Schema;
+    #[pymodule_export]
     use super::tensor::Tensor;
     #[pymodule_export]
     use super::writer::Writer;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -10,6 +10,7 @@ use tensorwire::options::{Group, Kind, OPTIONS, Setting, Settings};
 use tensorwire::report::Spelling;
 
 use crate::errors::OrRaise;
+use crate::schema;
 
 pub type Keywords<'py> = Bound<'py, PyDict>;
 
@@ -31,7 +32,7 @@ pub const METHOD: Use =
 pub const READING: Use = Use {
     groups: &[Reading, Connecting, Limits],
     others: &[],
-    aliases: &[("format", "from"), ("media_tags", "input-media-tags")],
+    aliases: &[("format", "from"), ("media_tags", "input-media-tags"), ("root", "input-root")],
     spelling: as_keyword,
 };
 pub const WRITING: Use =
@@ -50,7 +51,7 @@ pub const CONVERTING: Use = Use {
 
 impl Use {
     pub fn takes(&self, setting: &Setting) -> bool {
-        self.groups.contains(&setting.group) || self.others.contains(&setting.name)
+        setting.group.is_among(self.groups) || self.others.contains(&setting.name)
     }
 }
 
@@ -104,6 +105,9 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Bound<'_, PyAny>) -> 
     let name = setting.name;
     let is_set = value.is_instance_of::<PySet>() || value.is_instance_of::<PyFrozenSet>();
     match setting.kind {
+        _ if name == "schema" => {
+            return schema::parsed(value).map(|schema| settings.set_schema(&schema));
+        }
         // Only a query may turn a flag on with no text.
         Kind::Flag if !value.is_truthy()? => settings.set(name, "false"),
         _ if value.is_instance_of::<PyString>() => settings.set(name, &text(setting, value)?),

@@ -17,7 +17,7 @@ from ._arrays import Media
 from ._errors import Error, MissingName, Notice
 from ._file import File, Source
 from ._named import Tensors
-from ._native import ArrowTable, Tensor, formats
+from ._native import ArrowTable, Schema, Tensor, formats
 from ._objects import FileObject, format_by_name
 from ._pandas import is_frame
 from ._tensors import each, listed, to_join, with_metadata
@@ -29,6 +29,7 @@ __all__ = [
     "Media",
     "MissingName",
     "Notice",
+    "Schema",
     "Tensor",
     "Tensors",
     "Writer",
@@ -45,6 +46,8 @@ __all__ = [
     "stack",
     "to_arrow",
 ]
+
+__version__ = _native.VERSION
 
 _Path = str | PathLike[str]
 _Progress = Callable[[int], object] | None

@@ -26,6 +26,8 @@ def to_tensor(source: Any, copy: bool | None) -> Tensor:
         return source
     if type(source) is not np.ndarray and is_of_xarray(source):
         return variable_tensor(source, copy)
+    if hasattr(source, "__tensorwire__"):  # A View of the FlatBuffers helper.
+        return to_tensor(source.__tensorwire__(), copy)
     if not isinstance(source, np.ndarray) and hasattr(source, "__dlpack__"):
         return from_dlpack(resolved(source), share=copy is False)
     if is_arrow_column(source):

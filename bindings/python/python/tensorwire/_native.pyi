@@ -5,9 +5,11 @@ from typing import Any, ClassVar, Literal, Self, final
 from numpy.typing import DTypeLike, NDArray
 
 __all__ = [
+    "VERSION",
     "ArrowTable",
     "Job",
     "Reader",
+    "Schema",
     "Tensor",
     "Writer",
     "attribute_text",
@@ -24,6 +26,13 @@ __all__ = [
     "plan",
     "stack",
 ]
+
+VERSION: str
+
+@final
+class Schema:
+    def __new__(cls, source: str | bytes | PathLike[str]) -> Self: ...
+    def __getnewargs__(self) -> tuple[str | bytes | PathLike[str]]: ...
 
 @final
 class Tensor:
