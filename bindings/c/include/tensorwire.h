@@ -31,11 +31,17 @@ struct ArrowSchema;
 struct ArrowArray;
 struct ArrowArrayStream;
 
+// Decodes a stream. It holds one tensor at a time, or one message.
+typedef struct tw_decoder tw_decoder;
+
 // The bytes that `tw_encode` has made.
 typedef struct tw_bytes tw_bytes;
 
 // Why a call failed.
 typedef struct tw_error tw_error;
+
+// A FlatBuffers schema, for the format "flatbuffer-message".
+typedef struct tw_schema tw_schema;
 
 // A dtype, a shape and elements, with names and metadata. Its elements never change.
 typedef struct tw_tensor tw_tensor;
@@ -71,6 +77,9 @@ const char *tw_error_message(const struct tw_error *error);
 // "Truncated", "Malformed", "Unsupported", "TypeMismatch", "WouldLoseData", "LimitExceeded",
 // "OutOfMemory", "InvalidArgument", "Io" or "Internal". Later versions may have more.
 const char *tw_error_kind(const struct tw_error *error);
+
+// The byte of the input or of the stream at which the fault lies, or -1 if it lies at none.
+int64_t tw_error_offset(const struct tw_error *error);
 
 // Frees an error.
 void tw_error_free(struct tw_error *error);
@@ -156,6 +165,38 @@ void tw_bytes_free(struct tw_bytes *bytes);
 // Does what `tensorwire convert` does, in bounded memory. `inputs` ends in NULL.
 struct tw_error *tw_convert(const char *const *inputs, const char *output, const char *const *options);
 
+// Decodes the message that a larger buffer starts with, and gives its length: one tensor of "compact",
+// "arrow-tensor" or "flatbuffer", or all of a "flatbuffer-message". With NULL for `release`, the elements are
+// copied. Else they are shared, and must not change until `release` is called.
+struct tw_error *tw_decode_first(const void *data,
+                                 size_t size,
+                                 tw_release release,
+                                 void *context,
+                                 const char *format,
+                                 const char *const *options,
+                                 size_t *len,
+                                 struct tw_tensors **out);
+
+// As `tw_encode`, into `size` bytes of yours. Changes such as "cast" happen on the way, with no temporary.
+// `len` gets the message's bytes, also if they are too many; with NULL for `into`, that is all.
+struct tw_error *tw_encode_into(const struct tw_tensors *tensors,
+                                const char *format,
+                                const char *const *options,
+                                void *into,
+                                size_t size,
+                                size_t *len);
+
+// Writes all of a message but its elements into `size` bytes of yours. It gives the place of the elements, for
+// you to fill in row-major order, and the message's bytes. `like` has the dtype, the shape and the labels. Its
+// elements are not read, so all its strides may be 0.
+struct tw_error *tw_reserve(const struct tw_tensor *like,
+                            const char *format,
+                            const char *const *options,
+                            void *into,
+                            size_t size,
+                            void **elements,
+                            size_t *len);
+
 // The bytes of one element of a dtype; 0 if elements vary in length, or if there is no such dtype.
 size_t tw_dtype_width(const char *dtype);
 
@@ -187,6 +228,35 @@ struct tw_error *tw_tensor_set_dim_names(struct tw_tensor *tensor, const char *c
 
 // Sets a key of the metadata.
 struct tw_error *tw_tensor_set_metadata(struct tw_tensor *tensor, const char *key, const char *value);
+
+// Parses the bytes of a .fbs or a .bfbs.
+struct tw_error *tw_schema_new(const void *data, size_t size, struct tw_schema **out);
+
+// Reads a .fbs with the files that it includes, or a .bfbs.
+struct tw_error *tw_schema_open(const char *path, struct tw_schema **out);
+
+// The value for the option "schema". That also takes a path or a schema's text, and then parses it in each call.
+const char *tw_schema_option(const struct tw_schema *schema);
+
+// Frees a schema. What was made with it stays good.
+void tw_schema_free(struct tw_schema *schema);
+
+// A decoder for "compact", "arrow-tensor" or "flatbuffer", or for "flatbuffer-message" with "size-prefixed".
+struct tw_error *tw_decoder_new(const char *format, const char *const *options, struct tw_decoder **out);
+
+// Takes bytes up to the end of the next tensor, and gives that and the number of bytes that it has used. Call it
+// with the rest, also if that is empty, until `out` is NULL: then it needs more. After an error it can't go on.
+struct tw_error *tw_decoder_push(struct tw_decoder *decoder,
+                                 const void *data,
+                                 size_t size,
+                                 size_t *used,
+                                 struct tw_tensor **out);
+
+// Checks that the stream may end here, and gives its warnings to the handler.
+struct tw_error *tw_decoder_finish(const struct tw_decoder *decoder);
+
+// Frees a decoder. Its tensors stay good.
+void tw_decoder_free(struct tw_decoder *decoder);
 
 // The name, which is "" if it has none.
 const char *tw_tensor_name(const struct tw_tensor *tensor);

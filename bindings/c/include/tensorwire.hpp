@@ -17,25 +17,34 @@ namespace tw {
 
 class Error : public std::runtime_error {
  public:
-  Error(std::string kind, const std::string& message) : runtime_error(message), kind_(std::move(kind)) {}
-  // As `tw_error_kind`.
+  Error(std::string kind, const std::string& message, int64_t offset = -1)
+      : runtime_error(message), kind_(std::move(kind)), offset_(offset) {}
+  // As `tw_error_kind` and `tw_error_offset`.
   const std::string& kind() const { return kind_; }
+  int64_t offset() const { return offset_; }
 
  private:
   std::string kind_;
+  int64_t offset_;
 };
 
 // Throws the error of a C call, if it has one.
 inline void check(tw_error* error) {
   const std::unique_ptr<tw_error, decltype(&tw_error_free)> owned(error, tw_error_free);
-  if (error) throw Error(tw_error_kind(error), tw_error_message(error));
+  if (error) throw Error(tw_error_kind(error), tw_error_message(error), tw_error_offset(error));
 }
 
 // Names and values: {{"select", "w"}, {"cast", "f32"}}.
 using Options = std::vector<std::pair<std::string, std::string>>;
 using Metadata = std::map<std::string, std::string>;
 
+// Keeps memory alive, and as it is, for as long as tensors share it.
+using Owner = std::shared_ptr<const void>;
+
 namespace detail {
+// `context` is a new Owner.
+inline void release(void* context) { delete static_cast<Owner*>(context); }
+
 // C would take only the text before a NUL.
 inline const char* whole(const std::string& text) {
   if (text.find('\0') != text.npos) throw Error("InvalidArgument", "the text has a NUL");
@@ -99,7 +108,7 @@ class Tensor {
   explicit Tensor(std::shared_ptr<const tw_tensor> tensor) : tensor_(std::move(tensor)) {}
 
   // Takes row-major elements, without a copy if you move them in.
-  template <class T>
+  template <class T, class = std::enable_if_t<!std::is_same_v<T, std::string>>>
   Tensor(std::vector<T> values, const std::vector<int64_t>& shape,
          const std::string& dtype = detail::dtype_of<T>()) {
     const char* name = detail::whole(dtype);
@@ -114,6 +123,29 @@ class Tensor {
     const tw_release release = [](void* owned) { delete static_cast<std::vector<T>*>(owned); };
     tensor_ = detail::make(tw_tensor_free, tw_tensor_new, name, shape.size(), shape.data(), nullptr,
                            owner->data(), release, owner);
+  }
+
+  // Takes the elements around `first`, whose strides are in bytes; none mean row-major. They are copied,
+  // unless they have an owner.
+  template <class T>
+  Tensor(const T* first, const std::vector<int64_t>& shape, const std::vector<int64_t>& strides = {},
+         const Owner& owner = nullptr, const std::string& dtype = detail::dtype_of<T>()) {
+    const char* name = detail::whole(dtype);
+    if ((!strides.empty() && strides.size() != shape.size()) || tw_dtype_width(name) != sizeof(T) ||
+        !detail::may_stand_for<T>(dtype)) {
+      throw Error("InvalidArgument", "the strides don't fit the shape, or the elements the dtype");
+    }
+    tensor_ = detail::make(tw_tensor_free, tw_tensor_new, name, shape.size(), shape.data(),
+                           strides.empty() ? nullptr : strides.data(), first, owner ? detail::release : nullptr,
+                           owner ? new Owner(owner) : nullptr);
+  }
+
+  // Copies strings in row-major order, or with the dtype "binary" any bytes.
+  Tensor(const std::vector<std::string>& texts, const std::vector<int64_t>& shape, const std::string& dtype = "string") {
+    std::vector<tw_element> all;
+    for (const std::string& text : texts) all.push_back({text.data(), text.size(), nullptr, 0});
+    tensor_ = detail::make(tw_tensor_free, tw_tensor_from_elements, detail::whole(dtype), shape.size(), shape.data(),
+                           all.data(), all.size());
   }
 
   const tw_tensor* get() const { return tensor_.get(); }
@@ -134,6 +166,16 @@ class Tensor {
     const void* first = nullptr;
     check(tw_tensor_data(get(), &first, nullptr));
     return static_cast<const T*>(first);
+  }
+
+  // As `data`, for any layout: the element [0, 0, ...], and the step along each axis in bytes.
+  template <class T>
+  std::pair<const T*, std::vector<int64_t>> strided(const std::string& expected = detail::dtype_of<T>()) const {
+    expect(expected, sizeof(T));
+    const void* first = nullptr;
+    const int64_t* strides = nullptr;
+    check(tw_tensor_data(get(), &first, &strides));
+    return {static_cast<const T*>(first), {strides, strides + rank()}};
   }
 
   // A row-major copy, from any layout.
@@ -218,6 +260,39 @@ class Tensors {
   std::vector<Tensor> each_;
 };
 
+// A FlatBuffers schema that is parsed once. In options it is {"schema", schema.option()}.
+class Schema {
+ public:
+  explicit Schema(const std::string& path) : schema_(detail::make(tw_schema_free, tw_schema_open, detail::whole(path))) {}
+  Schema(const void* data, size_t size) : schema_(detail::make(tw_schema_free, tw_schema_new, data, size)) {}
+  std::string option() const { return tw_schema_option(schema_.get()); }
+
+ private:
+  std::shared_ptr<const tw_schema> schema_;
+};
+
+// Decodes a stream from bytes that come in any pieces.
+class Decoder {
+ public:
+  explicit Decoder(const std::string& format, const Options& options = {})
+      : decoder_(detail::make(tw_decoder_free, tw_decoder_new, detail::whole(format), detail::list(options).data())) {}
+
+  // Calls `take` with each tensor that these bytes complete, also with those before an error.
+  template <class Take>
+  void push(const void* data, size_t size, Take take) {
+    for (size_t done = 0, used = 0;; done += used) {
+      const auto tensor = detail::make(tw_tensor_free, tw_decoder_push, decoder_.get(),
+                                       static_cast<const char*>(data) + done, size - done, &used);
+      if (!tensor) return;
+      take(Tensor(tensor));
+    }
+  }
+  void finish() const { check(tw_decoder_finish(decoder_.get())); }
+
+ private:
+  std::shared_ptr<tw_decoder> decoder_;
+};
+
 // Each of these is the function of tensorwire.h that has its name.
 
 inline Tensors load(const std::string& path, const Options& options = {}) {
@@ -232,6 +307,32 @@ inline Tensors open(const std::string& path, const Options& options = {}) {
 inline Tensors decode(const void* data, size_t size, const std::string& format = {}, const Options& options = {}) {
   const char* stated = format.empty() ? nullptr : detail::whole(format);
   return Tensors(detail::make(tw_tensors_free, tw_decode, data, size, stated, detail::list(options).data()));
+}
+
+inline Tensors decode_shared(const void* data, size_t size, const Owner& owner, const std::string& format = {},
+                             const Options& options = {}) {
+  const char* stated = format.empty() ? nullptr : detail::whole(format);
+  const auto listed = detail::list(options);
+  return Tensors(detail::make(tw_tensors_free, tw_decode_shared, data, size, detail::release, new Owner(owner), stated,
+                              listed.data()));
+}
+
+// It gives the message's bytes too. Without an owner, the elements are copied.
+inline std::pair<Tensors, size_t> decode_first(const void* data, size_t size, const Owner& owner,
+                                               const std::string& format, const Options& options = {}) {
+  const char* stated = detail::whole(format);
+  const auto listed = detail::list(options);
+  size_t len = 0;
+  const Tensors tensors(detail::make(tw_tensors_free, tw_decode_first, data, size, owner ? detail::release : nullptr,
+                                     owner ? new Owner(owner) : nullptr, stated, listed.data(), &len));
+  return {tensors, len};
+}
+
+inline size_t encode_into(const Tensors& tensors, const std::string& format, void* into, size_t size,
+                          const Options& options = {}) {
+  size_t len = 0;
+  check(tw_encode_into(tensors.get(), detail::whole(format), detail::list(options).data(), into, size, &len));
+  return len;
 }
 
 inline std::vector<uint8_t> encode(const Tensors& tensors, const std::string& format, const Options& options = {}) {

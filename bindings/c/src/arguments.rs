@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use tensorwire::options::{Group, Setting, Settings};
 
 use crate::errors::{Failure, Result};
+use crate::schema;
 
 /// How a C string holds a NUL, as in Java's and Tcl's.
 const NUL: &[u8] = b"\xc0\x80";
@@ -56,6 +57,13 @@ pub unsafe fn array<'a, T>(start: *const T, len: usize, name: &str) -> Result<&'
     Ok(unsafe { std::slice::from_raw_parts(start, len) })
 }
 
+/// As [`array`], for bytes that are only written.
+pub unsafe fn array_mut<'a>(start: *mut u8, len: usize, name: &str) -> Result<&'a mut [u8]> {
+    check_array(start, len, name)?;
+    // SAFETY: the header's rules.
+    Ok(unsafe { std::slice::from_raw_parts_mut(start, len) })
+}
+
 pub fn check_array<T>(start: *const T, len: usize, name: &str) -> Result<()> {
     given((!start.is_null()).then_some(()), name)?;
     if !start.is_aligned() || std::alloc::Layout::array::<T>(len).is_err() {
@@ -81,7 +89,7 @@ pub fn as_option(name: &str, value: Option<&str>) -> Option<String> {
 
 /// A call that has options at all has the limits.
 pub fn takes(groups: &[Group], setting: &Setting) -> bool {
-    groups.contains(&setting.group) || (setting.group == Group::Limits && !groups.is_empty())
+    setting.group.is_among(groups) || (setting.group == Group::Limits && !groups.is_empty())
 }
 
 pub unsafe fn settings(options: *const *const c_char, groups: &[Group]) -> Result<Settings> {
@@ -100,7 +108,11 @@ pub unsafe fn settings_over(
         for pair in list(options).chunks(2) {
             let name = text(pair[0], "an option's name")?;
             let value = pair.get(1).copied().unwrap_or_default();
-            settings.set(&name, &text(value, &format!("the value of {name:?}"))?)?;
+            let value = text(value, &format!("the value of {name:?}"))?;
+            match (name == "schema").then(|| schema::named(&value)).flatten() {
+                Some(schema) => settings.set_schema(&schema),
+                None => settings.set(&name, &value)?,
+            }
         }
     }
     settings.check_for(groups)?;

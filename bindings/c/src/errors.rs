@@ -16,6 +16,7 @@ use crate::arguments::{Context, as_option, given, takes, to_c};
 pub struct Error {
     kind: CString,
     message: CString,
+    offset: Option<u64>,
 }
 
 /// What becomes an [`Error`], once it is known which options its advice may name.
@@ -45,13 +46,15 @@ pub fn guard(groups: &[Group], call: impl FnOnce() -> Result<()>) -> Option<Box<
             Failure::Library(error) => (
                 format!("{:?}", error.kind()),
                 error.spelled_for(as_option, |setting| takes(groups, setting)),
+                error.offset(),
             ),
-            Failure::Invalid(message) => ("InvalidArgument".into(), message),
+            Failure::Invalid(message) => ("InvalidArgument".into(), message, None),
         })
     };
-    let panicked = |_| Some(("Internal".into(), "internal error".into()));
-    let (kind, message) = catch_unwind(AssertUnwindSafe(explained)).unwrap_or_else(panicked)?;
-    Some(Box::new(Error { kind: to_c(&kind), message: to_c(&message) }))
+    let panicked = |_| Some(("Internal".into(), "internal error".into(), None));
+    let (kind, message, offset) =
+        catch_unwind(AssertUnwindSafe(explained)).unwrap_or_else(panicked)?;
+    Some(Box::new(Error { kind: to_c(&kind), message: to_c(&message), offset }))
 }
 
 /// As [`guard`], for a call that makes an object.
@@ -78,6 +81,12 @@ pub extern "C" fn tw_error_message(error: Option<&Error>) -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn tw_error_kind(error: Option<&Error>) -> *const c_char {
     error.map_or(null(), |error| error.kind.as_ptr())
+}
+
+/// The byte of the input or of the stream at which the fault lies, or -1 if it lies at none.
+#[unsafe(no_mangle)]
+pub extern "C" fn tw_error_offset(error: Option<&Error>) -> i64 {
+    error.and_then(|error| error.offset?.try_into().ok()).unwrap_or(-1)
 }
 
 /// Frees an error.

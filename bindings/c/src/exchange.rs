@@ -10,9 +10,9 @@ use tensorwire::bridge::arrow_60::arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use tensorwire::bridge::arrow_60::arrow_array::{Array, StructArray};
 use tensorwire::bridge::arrow_60::{self};
 use tensorwire::bridge::dlpack::{self, ManagedTensor};
-use tensorwire::options::{Group, Settings};
+use tensorwire::options::Group;
 
-use crate::arguments::{as_option, given, settings, settings_over};
+use crate::arguments::{given, settings};
 use crate::errors::{Error, Failure, Result, guard, make, warn};
 use crate::tensor::Tensor;
 use crate::tensors::Tensors;
@@ -108,13 +108,9 @@ pub unsafe extern "C" fn tw_tensors_to_arrow(
             array.map(|out| out.write(FFI_ArrowArray::empty())),
         );
         let (schema, array) = (given(schema, "schema")?, given(array, "array")?);
-        let (tensors, mut of_file) = (given(tensors, "tensors")?, Settings::new(as_option));
-        for (key, value) in &tensors.metadata {
-            of_file.set_pair("metadata", key, value)?;
-        }
+        let tensors = given(tensors, "tensors")?;
         // SAFETY: the header's rules.
-        let options =
-            unsafe { settings_over(of_file, options, &[Group::Writing]) }?.encode_options();
+        let options = unsafe { tensors.settings(options, &[Group::Writing]) }?.encode_options();
         let tensors = LazyTensor::load_all(tensors.lazy().map(Ok))?;
         let batch = arrow_60::to_record_batch(&tensors, &options)?;
         *schema = batch

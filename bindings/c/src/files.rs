@@ -94,6 +94,11 @@ impl AsRef<[u8]> for Shared {
     }
 }
 
+/// The bytes must stay as they are while the owner lives.
+pub unsafe fn shared(bytes: &[u8], owner: Owner) -> Bytes {
+    Bytes::from_owner(Shared(bytes.as_ptr().expose_provenance(), bytes.len(), owner))
+}
+
 /// As `tw_decode`, but the tensors share the bytes, which must not change until `release` is called.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tw_decode_shared(
@@ -108,12 +113,8 @@ pub unsafe extern "C" fn tw_decode_shared(
     let owner = release.map(|release| Owner(release, Context(context)));
     // SAFETY: the header's rules, and the promise above.
     make(READING, out, || unsafe {
-        let start = array(data.cast::<u8>(), size, "data")?.as_ptr().expose_provenance();
-        decode(
-            Bytes::from_owner(Shared(start, size, given(owner, "release")?)).into(),
-            format,
-            options,
-        )
+        let bytes = shared(array(data.cast(), size, "data")?, given(owner, "release")?);
+        decode(bytes.into(), format, options)
     })
 }
 

@@ -6,7 +6,10 @@ mod arguments;
 mod errors;
 mod exchange;
 mod files;
+mod in_place;
 mod making;
+mod schema;
+mod stream;
 mod tensor;
 mod tensors;
 

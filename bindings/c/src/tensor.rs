@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use tensorwire::LazyTensor;
 use tensorwire::options::Group;
 
-use crate::arguments::{check_array, given, settings, to_c};
+use crate::arguments::{array_mut, check_array, given, settings, to_c};
 use crate::errors::{Error, Failure, Result, guard, make, warn};
 
 /// A dtype, a shape and elements, with names and metadata. Its elements never change.
@@ -150,9 +150,8 @@ pub unsafe extern "C" fn tw_tensor_copy(
                 elements.len()
             )));
         } else if size > 0 {
-            check_array(into.cast::<u8>(), size, "into")?;
-            // SAFETY: the header's rules. These bytes are only written.
-            elements.copy_to_slice(unsafe { std::slice::from_raw_parts_mut(into.cast(), size) })?;
+            // SAFETY: the header's rules.
+            elements.copy_to_slice(unsafe { array_mut(into.cast(), size, "into") }?)?;
         }
         Ok(())
     })

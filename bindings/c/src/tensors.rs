@@ -6,9 +6,10 @@ use std::ptr::null;
 use std::sync::OnceLock;
 
 use tensorwire::LazyTensor;
+use tensorwire::options::{Group, Settings};
 
-use crate::arguments::{given, text};
-use crate::errors::{Error, guard};
+use crate::arguments::{as_option, given, settings_over, text};
+use crate::errors::{Error, Result, guard};
 use crate::tensor::{Strings, Tensor};
 
 /// Tensors in their order, and the metadata of their file.
@@ -28,6 +29,20 @@ impl Tensors {
     ) -> Self {
         let tensors = tensors.into_iter().map(|tensor| Box::new(tensor.into())).collect();
         Self { tensors, metadata, c_metadata: OnceLock::new() }
+    }
+
+    /// The options of a call that writes these tensors, on top of their file's metadata.
+    pub unsafe fn settings(
+        &self,
+        options: *const *const c_char,
+        groups: &[Group],
+    ) -> Result<Settings> {
+        let mut of_file = Settings::new(as_option);
+        for (key, value) in &self.metadata {
+            of_file.set_pair("metadata", key, value)?;
+        }
+        // SAFETY: the header's rules.
+        unsafe { settings_over(of_file, options, groups) }
     }
 
     pub fn lazy(&self) -> impl Iterator<Item = LazyTensor<'static>> {

@@ -176,6 +176,58 @@ static void threads_share_a_lazy_tensor() {
   for (std::thread& thread : threads) thread.join();
 }
 
+static void the_wrapper_takes_pointers_strides_and_strings() {
+  const auto values = std::make_shared<Ints>(Ints{1, 2, 3, 4, 5, 6});
+  const tw::Tensor shared(values->data(), {3, 2}, {4, 12}, values), copied(values->data(), {6});
+  const auto [first, strides] = shared.strided<int32_t>();
+  assert(first == values->data() && strides == (Shape{4, 12}) && values.use_count() == 2);
+  assert(copied.data<int32_t>() != first && copied.to_vector<int32_t>() == *values);
+  assert(tw::Tensor(std::vector<std::string>{"a", "é"}, {2}).elements()[1] == "é");
+
+  const auto bytes = std::make_shared<std::vector<uint8_t>>(tw::encode({matrix()}, "flatbuffer"));
+  const void* data = tw::decode_shared(bytes->data(), bytes->size(), bytes, "flatbuffer")[0].data<int32_t>();
+  assert(data == bytes->data() + bytes->size() - 24 && bytes.use_count() == 1);
+}
+
+static void a_message_is_written_and_read_in_a_slot() {
+  const auto slot = std::make_shared<std::vector<uint8_t>>(1024, 0xff);
+  const size_t len = tw::encode_into({matrix()}, "flatbuffer", slot->data(), slot->size(), {{"cast", "f64"}});
+  assert(tw::encode_into({matrix()}, "flatbuffer", nullptr, 0, {{"cast", "f64"}}) == len);
+  refused("InvalidArgument", "9 bytes of", [&] { tw::encode_into({matrix()}, "flatbuffer", slot->data(), 9); });
+  const auto [copied, copied_len] = tw::decode_first(slot->data(), slot->size(), nullptr, "flatbuffer");
+  assert(copied_len == len);
+
+  void* elements;
+  size_t reserved;
+  tw::check(tw_reserve(matrix().get(), "flatbuffer", nullptr, slot->data(), slot->size(), &elements, &reserved));
+  std::memset(elements, 0, 24);
+  const auto [shared, shared_len] = tw::decode_first(slot->data(), slot->size(), slot, "flatbuffer");
+  assert(shared["m"].data<int32_t>() == elements && shared_len == reserved && copied["m"].data<double>()[5] == 6);
+}
+
+static void a_cut_stream_keeps_what_came_before() {
+  const std::string text = "include 'tensor.fbs'; table T { id: int = 3; m: tensorwire.Tensor; } root_type T;";
+  const tw::Schema schema(text.data(), text.size());
+  const tw::Options log{{"schema", schema.option()}, {"size-prefixed", "true"}};
+  const std::vector<uint8_t> bytes = tw::encode({matrix(), matrix(), matrix()}, "flatbuffer-message", log);
+  assert(tw::decode(bytes.data(), bytes.size(), "", {{"schema", text}, {"size-prefixed", "true"}}).size() == 6);
+
+  tw::Decoder decoder("flatbuffer-message", log);
+  std::string names;
+  for (size_t at = 0; at + 7 < bytes.size(); at += 7) {
+    decoder.push(&bytes[at], 7, [&](const tw::Tensor& tensor) { names += tensor.name() + " "; });
+  }
+  assert(names == "id m id m ");
+  try {
+    decoder.finish();
+    assert(false);
+  } catch (const tw::Error& error) {
+    assert(error.kind() == "Truncated" && error.offset() == static_cast<int64_t>((bytes.size() - 1) / 7 * 7));
+  }
+  refused("Malformed", "schema:1:7", [] { tw::Schema("table {", 7); });
+  refused("Io", "gone.fbs", [] { tw::Schema("gone.fbs"); });
+}
+
 static void null_is_an_error() {
   tw_tensors* list;
   tw_tensor* tensor;
@@ -218,6 +270,9 @@ int main() {
   text_is_whole();
   warnings_reach_the_handler();
   threads_share_a_lazy_tensor();
+  the_wrapper_takes_pointers_strides_and_strings();
+  a_message_is_written_and_read_in_a_slot();
+  a_cut_stream_keeps_what_came_before();
   null_is_an_error();
   std::cout << tw_version() << '\n';
 }
