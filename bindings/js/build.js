@@ -62,8 +62,12 @@ function tables({ options, formats, dtypes }) {
     Pairs: pairs,
     TwoValues: pairs,
   };
-  const field = ({ name, kind, help, choices }) =>
-    `  /** ${help} */\n  ${name}?: ${types[kind] ?? (union(choices) || "string | number | boolean")};\n`;
+  const values = { BOOL: "boolean", TYPE: "string", VALUE: "string | number | bigint | boolean" };
+  const dtypeName = "keyof typeof DTYPES";
+  const typeOf = ({ kind, choices, value }) =>
+    types[kind] ?? (union(choices) || (value === "DTYPE" ? dtypeName : values[value]));
+  const field = (option) =>
+    `  /** ${option.help} */\n  ${option.name}?: ${typeOf(option) ?? "string | number"};\n`;
   const group = (name) =>
     `export interface ${name} {\n${options
       .filter((one) => one.group === name)

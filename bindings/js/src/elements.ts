@@ -13,9 +13,30 @@ export interface Media {
 
 export type TypedArray = (typeof DTYPES)[DType]["array"]["prototype"];
 export type Elements = TypedArray | readonly string[] | readonly Uint8Array[] | readonly Media[];
-export type GivenElements = Elements | ArrayBufferView;
+export type ElementsOf<D extends DType> = D extends "string"
+  ? readonly string[]
+  : D extends "binary"
+    ? readonly Uint8Array[]
+    : D extends "image" | "audio" | "video"
+      ? readonly Media[]
+      : (typeof DTYPES)[D]["array"]["prototype"];
 
-const OWN_DTYPES: Record<string, DType> = {
+type Nested<T> = readonly (T | Nested<T>)[];
+export type GivenElements =
+  Elements | ArrayBufferView | ArrayBuffer | Nested<number | bigint | boolean | string>;
+
+/** The dtype that these elements have by themselves. */
+export type DTypeOf<A> = A extends {
+  [Symbol.toStringTag]: infer Kind extends keyof typeof OWN_DTYPES;
+}
+  ? (typeof OWN_DTYPES)[Kind]
+  : A extends readonly number[]
+    ? "f64"
+    : A extends readonly string[]
+      ? "string"
+      : DType;
+
+const OWN_DTYPES = {
   Float16Array: "f16",
   Float32Array: "f32",
   Float64Array: "f64",
@@ -28,28 +49,77 @@ const OWN_DTYPES: Record<string, DType> = {
   Uint16Array: "u16",
   Uint32Array: "u32",
   BigUint64Array: "u64",
-};
+  Number: "f64",
+  BigInt: "i64",
+  Boolean: "bool",
+  String: "string",
+  ArrayBuffer: "u8",
+  DataView: "u8",
+} as const;
 
 /** Unlike `instanceof`, this works for an array from another frame. */
 function kindOf(data: unknown): string {
   return Object.prototype.toString.call(data).slice(8, -1);
 }
 
+function ownDType(data: unknown): DType | undefined {
+  return OWN_DTYPES[kindOf(data) as keyof typeof OWN_DTYPES];
+}
+
+export function bytesOf(given: ArrayBufferView | ArrayBuffer): Uint8Array {
+  check(typeof given?.byteLength === "number", `it takes bytes, not a ${kindOf(given)}`);
+  if (!ArrayBuffer.isView(given)) return new Uint8Array(given);
+  return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
+}
+
+/** The elements of nested arrays in one, and the shape that those have. */
+export function flattened(data: GivenElements): [GivenElements, number[] | undefined] {
+  if (!Array.isArray(data) || !Array.isArray(data[0])) return [data, undefined];
+  const shape = [data.length];
+  let flat: unknown[] = [...data];
+  while (Array.isArray(flat[0])) {
+    const { length } = flat[0];
+    const isEven = flat.every((row) => Array.isArray(row) && row.length === length);
+    check(isEven, "the nested arrays have different lengths");
+    shape.push(length);
+    flat = flat.flat();
+  }
+  return [flat as GivenElements, shape];
+}
+
 export function dtypeOf(data: GivenElements): DType {
-  const isList =
-    Array.isArray(data) &&
-    (data.length === 0 || typeof data[0] === "string" || ArrayBuffer.isView(data[0]));
-  const dtype = isList
-    ? ArrayBuffer.isView(data[0])
-      ? "binary"
-      : "string"
-    : OWN_DTYPES[kindOf(data)];
-  check(dtype, "the elements must be a typed array, strings or Uint8Arrays; media needs a dtype");
+  const first = Array.isArray(data) ? (data[0] ?? "") : undefined;
+  const dtype = ArrayBuffer.isView(first) ? "binary" : ownDType(first ?? data);
+  check(
+    dtype && typeof data === "object",
+    "the elements must be an array or bytes; media needs a dtype",
+  );
   return dtype;
 }
 
-/** The elements in the dtype's own kind of array, which shares their memory. */
-export function checked(dtype: DType, data: GivenElements): Elements {
+/** A plain array in the dtype's own kind of array, if that holds each value exactly. */
+function exactly(dtype: DType, values: unknown[]): Elements {
+  const hasOwnArray = dtype === "bool" || ownDType(new DTYPES[dtype].array(0)) === dtype;
+  check(hasOwnArray, `a plain array makes no ${dtype}; make a tensor of f64, and cast that`);
+  const made = new DTYPES[dtype].array(values.length) as unknown as (number | bigint)[];
+  for (const [at, value] of values.entries()) {
+    const given = typeof value === "boolean" ? Number(value) : value;
+    check(
+      typeof given === "number" || typeof given === "bigint",
+      "not all the elements are numbers",
+    );
+    const isWhole = typeof given === "bigint" || Number.isInteger(given);
+    made[at] = typeof made[at] === "bigint" ? BigInt(isWhole ? given : 0) : Number(given);
+    // Unlike ===, these compare a number and a bigint exactly, and they let a NaN pass.
+    const isSame =
+      !(made[at] < given || made[at] > given) && Number.isNaN(made[at]) === Number.isNaN(given);
+    check(isSame && (dtype !== "bool" || made[at] <= 1), `${dtype} has no value ${value}`);
+  }
+  return made as unknown as Elements;
+}
+
+/** The elements in the dtype's own kind of array, which shares their memory if it can. */
+export function checked(dtype: DType, data: GivenElements, hasShape: boolean): Elements {
   check(Object.hasOwn(DTYPES, dtype), `there is no dtype ${JSON.stringify(dtype)}`);
   const { width, array } = DTYPES[dtype];
   if (width === 0) {
@@ -65,15 +135,26 @@ export function checked(dtype: DType, data: GivenElements): Elements {
       Array.isArray(data) && [...data].every(fits),
       `not all the elements fit the dtype ${dtype}`,
     );
-    return data;
+    return data as Elements;
   }
+  if (Array.isArray(data)) return exactly(dtype, data);
   if (kindOf(data) === array.name) return data as Elements;
-  const fits = ArrayBuffer.isView(data) && OWN_DTYPES[kindOf(data)] === dtype;
+  // A Uint8Array may hold values that were meant to be cast. Only a shape shows that it has bytes.
+  const isBytes =
+    ["ArrayBuffer", "DataView"].includes(kindOf(data)) ||
+    (kindOf(data) === "Uint8Array" && hasShape && width > 1);
   check(
-    fits,
-    `${dtype} takes a ${array.name}, not a ${kindOf(data)}; a cast changes a tensor's dtype`,
+    isBytes || (ArrayBuffer.isView(data) && ownDType(data) === dtype),
+    `${dtype} takes a ${array.name}, or bytes and a shape, not a ${kindOf(data)}; a cast changes a tensor's dtype`,
   );
-  return new array(data.buffer as ArrayBuffer, data.byteOffset, data.byteLength / width);
+  let bytes = bytesOf(data as ArrayBufferView);
+  check(bytes.length % width === 0, `${bytes.length} bytes are no whole number of ${dtype}`);
+  if (bytes.byteOffset % array.BYTES_PER_ELEMENT) bytes = new Uint8Array(bytes);
+  return new array(
+    bytes.buffer as ArrayBuffer,
+    bytes.byteOffset,
+    bytes.length / array.BYTES_PER_ELEMENT,
+  );
 }
 
 export function countOf(dtype: DType, data: Elements): number {
@@ -84,8 +165,7 @@ const [encoder, decoder] = [new TextEncoder(), new TextDecoder("utf-8", { ignore
 
 /** Elements of varying length pass as a tag and their bytes, each after its length as a u32. */
 export function toBytes(data: Elements): Uint8Array {
-  if (ArrayBuffer.isView(data))
-    return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  if (ArrayBuffer.isView(data)) return bytesOf(data);
   const bytes = (part: string | Uint8Array) =>
     typeof part === "string" ? encoder.encode(wellFormed(part)) : part;
   const tagged = (one: string | Uint8Array | Media) =>

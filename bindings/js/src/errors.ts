@@ -14,10 +14,17 @@ export type ErrorKind =
 export class TensorwireError extends Error {
   override readonly name = "TensorwireError";
   readonly kind: ErrorKind;
+  /** The byte of the input or of the stream at which the fault lies, if it lies at one. */
+  readonly offset: number | null;
 
-  constructor(kind: ErrorKind, message: string, options?: ErrorOptions) {
+  constructor(
+    kind: ErrorKind,
+    message: string,
+    options?: ErrorOptions & { offset?: number | null },
+  ) {
     super(message, options);
     this.kind = kind;
+    this.offset = options?.offset ?? null;
   }
 }
 
@@ -29,4 +36,10 @@ export function check(condition: unknown, otherwise: string): asserts condition 
 export function wellFormed(text: string): string {
   check(!/\p{Surrogate}/u.test(text), "a string has half of a surrogate pair");
   return text;
+}
+
+/** A mistyped key would be passed over in silence. */
+export function checkKeys(given: object, known: readonly string[]): void {
+  const unknown = Object.keys(given).find((key) => !known.includes(key));
+  check(unknown === undefined, `there is no option ${JSON.stringify(unknown)}`);
 }

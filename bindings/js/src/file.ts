@@ -1,12 +1,13 @@
 import { check } from "./errors.js";
 import { type Callbacks, call, type Entry, plain } from "./module.js";
+import type { SchemaOptions } from "./schema.js";
 import { BlobSource, type Source, WebSource } from "./sources.js";
 import type { Changing, Comparing, FORMATS, Limits, Reading, Writing } from "./tables.js";
 import { type ChangeOptions, only, type Stats, type Tensor, tensorsOf } from "./tensor.js";
 
 export type Format = (typeof FORMATS)[number]["name"];
-export type ReadOptions = Reading & Changing & Limits & Callbacks;
-export type WriteOptions = Changing & Writing & Limits & Callbacks;
+export type ReadOptions = Reading & SchemaOptions & Changing & Limits & Callbacks;
+export type WriteOptions = Changing & Writing & SchemaOptions & Limits & Callbacks;
 
 export interface OpenOptions extends ReadOptions {
   /** By default the signature tells the format, else the name, else the content. */

@@ -1,12 +1,13 @@
 // tensorwire moves tensors between formats: the exact tensor, or a clear refusal.
 
+import { bytesOf } from "./elements.js";
 import { check } from "./errors.js";
 import { type Format, type ReadOptions, TensorFile, type WriteOptions } from "./file.js";
 import { callNow, plain } from "./module.js";
 import { Source } from "./sources.js";
 import { sourceOf, type Tensor, tensorsOf } from "./tensor.js";
 
-export type { Elements, Media, TypedArray } from "./elements.js";
+export type { Elements, ElementsOf, Media, TypedArray } from "./elements.js";
 export { type ErrorKind, TensorwireError } from "./errors.js";
 export {
   type Difference,
@@ -17,6 +18,8 @@ export {
   type WriteOptions,
 } from "./file.js";
 export type { DType, Entry } from "./module.js";
+export type { SchemaOptions } from "./schema.js";
+export { DecodeStream, type StreamOptions } from "./stream.js";
 export { FORMATS } from "./tables.js";
 export { type ChangeOptions, type Stats, Tensor } from "./tensor.js";
 
@@ -29,10 +32,7 @@ export function decode(
   options: ReadOptions = {},
 ): Tensor[] {
   check(typeof bytes?.byteLength === "number", "decode takes bytes; for a blob or a URL, use open");
-  const view = ArrayBuffer.isView(bytes)
-    ? new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength)
-    : new Uint8Array(bytes);
-  const source = Source.ofBytes({ options: plain({ ...options, from: format }) }, [view]);
+  const source = Source.ofBytes({ options: plain({ ...options, from: format }) }, [bytesOf(bytes)]);
   const { onWarning, onProgress } = options;
   return tensorsOf(
     callNow({ action: "decode", sources: [source], options: { onWarning, onProgress } }),

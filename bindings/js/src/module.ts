@@ -1,6 +1,7 @@
 // The WebAssembly module, and one call to it. `wasm/host.rs` is the other side.
 
 import { check, type ErrorKind, TensorwireError, wellFormed } from "./errors.js";
+import { filesOf, type SchemaOptions } from "./schema.js";
 import type { Source } from "./sources.js";
 import type { DTYPES } from "./tables.js";
 
@@ -23,11 +24,22 @@ export interface Callbacks {
 }
 
 export interface Request {
-  action: "list" | "decode" | "load" | "preview" | "stats" | "encode" | "diff";
+  action:
+    | "list"
+    | "decode"
+    | "load"
+    | "preview"
+    | "stats"
+    | "encode"
+    | "diff"
+    | "start"
+    | "push"
+    | "finish";
   sources: Source[];
   chosen?: number[];
   options?: Callbacks;
   bins?: number;
+  format?: string;
 }
 
 export interface Answer<T> {
@@ -38,7 +50,7 @@ export interface Answer<T> {
 
 interface Event {
   result?: unknown;
-  error?: { kind: ErrorKind; message: string };
+  error?: { kind: ErrorKind; message: string; offset: number | null };
   warning?: string;
   tensor?: Entry;
   size?: number | null;
@@ -85,7 +97,7 @@ class Run<T> {
   }
 
   take({ result, error, warning, tensor, size }: Event): void {
-    if (error) throw new TensorwireError(error.kind, error.message);
+    if (error) throw new TensorwireError(error.kind, error.message, error);
     if (warning) this.warnings.push(warning);
     if (result !== undefined) this.answer.result = result as T;
     if (!tensor) return;
@@ -116,7 +128,7 @@ class Run<T> {
   }
 }
 
-class Instance {
+export class Instance {
   private readonly exports: Exports;
   private current?: Run<unknown>;
 
@@ -156,27 +168,34 @@ class Instance {
     };
   }
 
-  static run(run: Run<unknown>): void {
-    // A callback may call again, and then gets an instance of its own.
-    const instance = idle ?? new Instance();
-    [idle, instance.current] = [undefined, run];
+  /** Tells whether the instance is still of use, which it isn't after a trap. */
+  perform(run: Run<unknown>): boolean {
+    this.current = run;
     try {
-      instance.exports.call(run.json.length);
+      this.exports.call(run.json.length);
+      return true;
     } catch (cause) {
       const message = "the input is damaged, or needs more memory than there is";
       if (!run.mustWait)
         run.failure ??= { cause: new TensorwireError("Internal", message, { cause }) };
-      return;
+      return false;
+    } finally {
+      this.current = undefined;
     }
-    instance.current = undefined;
-    if (run.mustWait || instance.exports.memory.buffer.byteLength <= MAX_KEPT_BYTES)
-      idle = instance;
+  }
+
+  get isSmall(): boolean {
+    return this.exports.memory.buffer.byteLength <= MAX_KEPT_BYTES;
   }
 }
 
 /** Options as `wasm/options.rs` takes them. The order of pairs counts, so they become lists. */
 export function plain(options: object = {}): object {
-  const { onWarning: _, onProgress: __, ...rest } = options as Callbacks;
+  const { onWarning: _, onProgress: __, schema, ...others } = options as Callbacks & SchemaOptions;
+  const rest = {
+    ...others,
+    schema: schema === undefined || schema === null ? null : filesOf(schema),
+  };
   const value = (given: unknown): unknown => {
     if (given === undefined || given === null) return null;
     if (typeof given === "object")
@@ -193,7 +212,7 @@ export function plain(options: object = {}): object {
   );
 }
 
-function attempt<T>(request: Request): Answer<T> | undefined {
+function prepare<T>(request: Request): Run<T> {
   const { sources, options, ...rest } = request;
   const inputs = sources.map((source) => ({ source: source.id, ...source.input }));
   const checked = (key: string, value: unknown) => {
@@ -201,13 +220,34 @@ function attempt<T>(request: Request): Answer<T> | undefined {
     return value;
   };
   const json = JSON.stringify({ ...rest, inputs, options: plain(options) }, checked);
-  const run = new Run<T>(request, new TextEncoder().encode(json));
-  Instance.run(run);
+  return new Run<T>(request, new TextEncoder().encode(json));
+}
+
+function warn({ request, warnings }: Run<unknown>): void {
+  const take = request.options?.onWarning ?? ((message) => console.warn(`tensorwire: ${message}`));
+  for (const message of warnings) take(message);
+}
+
+function attempt<T>(request: Request): Answer<T> | undefined {
+  // A callback may call again, and then gets an instance of its own.
+  const [run, instance] = [prepare<T>(request), idle ?? new Instance()];
+  idle = undefined;
+  if (instance.perform(run) && (run.mustWait || instance.isSmall)) idle = instance;
   if (run.failure) throw run.failure.cause;
   if (run.mustWait) return undefined;
-  const warn = options?.onWarning ?? ((message) => console.warn(`tensorwire: ${message}`));
-  for (const message of run.warnings) warn(message);
+  warn(run);
   return run.answer;
+}
+
+/** Runs a request in an instance that keeps a state. It gives what came before a failure too. */
+export function runIn(
+  instance: Instance,
+  request: Request,
+): Pick<Run<unknown>, "answer" | "failure"> {
+  const run = prepare(request);
+  instance.perform(run);
+  warn(run);
+  return run;
 }
 
 /** Answers a request whose bytes are all in memory. */

@@ -1,13 +1,15 @@
 import {
   checked,
   countOf,
+  type DTypeOf,
   dtypeOf,
-  type Elements,
+  type ElementsOf,
+  flattened,
   fromBytes,
   type GivenElements,
   toBytes,
 } from "./elements.js";
-import { check, TensorwireError } from "./errors.js";
+import { check, checkKeys, TensorwireError } from "./errors.js";
 import { type Answer, type Callbacks, callNow, type DType, type Entry } from "./module.js";
 import { Source } from "./sources.js";
 import type { Changing, Limits } from "./tables.js";
@@ -45,29 +47,34 @@ const ONNX_TYPES = {
   string: "string",
 } as const;
 
+type Labels = Partial<Omit<Entry, "shape" | "dtype">>;
+/** Another tensor may stand for its labels. */
+const LABELS = ["dtype", "name", "dimNames", "metadata", "shape", "data"];
+
 /** A dtype, a shape and elements, with names and metadata. It is a plain object, with nothing to free. */
-export class Tensor implements Entry {
+class Tensor<D extends DType = DType> implements Entry {
   /**
    * The elements in row-major order. A complex number is two floats. What JavaScript has no array
    * for, such as bf16, is given as its bits; `change({ cast: "f32" })` gives the values.
    */
-  readonly data: Elements;
-  readonly dtype: DType;
+  readonly data: ElementsOf<D>;
+  readonly dtype: D;
   readonly shape: readonly number[];
   readonly dimNames: readonly (string | null)[];
   readonly name: string | null;
   readonly metadata: Readonly<Record<string, string>>;
 
-  /** It shares `data`. The dtype is by default that of the array, and the shape has one axis. */
   constructor(
-    data: GivenElements,
+    given: GivenElements,
     shape?: readonly number[],
-    labels: Partial<Omit<Entry, "shape">> = {},
+    labels: Labels & { dtype?: D } = {},
   ) {
-    this.dtype = labels.dtype ?? dtypeOf(data);
-    this.data = checked(this.dtype, data);
+    checkKeys(labels, LABELS);
+    const [data, ownShape] = flattened(given);
+    this.dtype = labels.dtype ?? (dtypeOf(data) as D);
+    this.data = checked(this.dtype, data, shape !== undefined) as ElementsOf<D>;
     const count = countOf(this.dtype, this.data);
-    this.shape = [...(shape ?? [count])];
+    this.shape = [...(shape ?? ownShape ?? [count])];
     this.dimNames = [...(labels.dimNames ?? this.shape.map(() => null))];
     this.name = labels.name || null;
     this.metadata = labels.metadata ?? {};
@@ -87,12 +94,12 @@ export class Tensor implements Entry {
   /** Shares the elements of a tensor of onnxruntime. */
   static fromOnnx(
     tensor: { type: string; data: unknown; dims: readonly number[] },
-    labels: Partial<Omit<Entry, "shape" | "dtype">> = {},
-  ): Tensor {
+    labels: Labels = {},
+  ): Typed {
     const dtype = Object.entries(ONNX_TYPES).find(([, type]) => type === tensor.type)?.[0];
     if (!dtype)
       throw new TensorwireError("TypeMismatch", `onnxruntime's ${tensor.type} is not supported`);
-    return new Tensor(tensor.data as GivenElements, tensor.dims, {
+    return new Typed(tensor.data as GivenElements, tensor.dims, {
       ...labels,
       dtype: dtype as DType,
     });
@@ -110,11 +117,12 @@ export class Tensor implements Entry {
   }
 
   /** A new tensor that is sliced, transposed, reshaped or cast. A cast is exact unless it may `round`. */
-  change(options: ChangeOptions): Tensor {
+  change(options: ChangeOptions): Typed {
     return only(tensorsOf(callNow({ action: "load", sources: [sourceOf([this])], options })));
   }
 
-  stats({ bins = 0 }: { bins?: number } = {}): Stats {
+  stats({ bins = 0, ...others }: { bins?: number } = {}): Stats {
+    checkKeys(others, []);
     return callNow<Stats[]>({ action: "stats", sources: [sourceOf([this])], bins }).result[0];
   }
 
@@ -124,10 +132,34 @@ export class Tensor implements Entry {
   }
 }
 
+/** A check of `dtype` tells TypeScript what `data` is. */
+type Typed<D extends DType = DType> = D extends DType ? Tensor<D> : never;
+
+const Typed = Tensor as unknown as Pick<typeof Tensor, "fromOnnx"> & {
+  readonly prototype: Typed;
+  /** From a typed array or bytes, which it shares, or from plain arrays whose values fit the dtype exactly. */
+  new <D extends DType>(
+    data: GivenElements,
+    shape: readonly number[] | undefined,
+    labels: Labels & { dtype: D },
+  ): Typed<D>;
+  /** The dtype is by default that of the array, and the shape that of its nesting. */
+  new <A extends GivenElements>(
+    data: A,
+    shape?: readonly number[],
+    labels?: Labels,
+  ): Typed<DTypeOf<A>>;
+};
+
+export { Typed as Tensor };
+
 export function sourceOf(given: Tensor | Iterable<Tensor>): Source {
   const tensors = Symbol.iterator in Object(given) ? [...(given as Tensor[])] : [given as Tensor];
   // A tensor that has come from a worker has lost its class.
-  const all = tensors.map((one) => new Tensor(one?.data, one?.shape, one));
+  const all = tensors.map((one) => {
+    const { data, shape, dtype, name, dimNames, metadata } = one ?? {};
+    return new Tensor(data, shape, { dtype, name, dimNames, metadata });
+  });
   const headers = all.map(({ data: _, ...entry }) => entry);
   return Source.ofBytes(
     { tensors: headers },
@@ -135,9 +167,9 @@ export function sourceOf(given: Tensor | Iterable<Tensor>): Source {
   );
 }
 
-export function tensorsOf({ tensors }: Answer<unknown>): Tensor[] {
+export function tensorsOf({ tensors }: Answer<unknown>): Typed[] {
   return tensors.map(
-    ({ entry, bytes }) => new Tensor(fromBytes(entry.dtype, bytes), entry.shape, entry),
+    ({ entry, bytes }) => new Typed(fromBytes(entry.dtype, bytes), entry.shape, entry),
   );
 }
 

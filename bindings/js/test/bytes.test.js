@@ -70,9 +70,13 @@ test("compressed files pass to and from the native command, with their checksums
 
 test("a damaged file is an error, after which the module works", () => {
   for (const { name: format } of FORMATS.filter(({ isWritable }) => isWritable)) {
+    const schema =
+      format === "flatbuffer-message"
+        ? "include 'tensor.fbs'; root_type tensorwire.Tensor;"
+        : undefined;
     const whole = matrix.change({ cast: { ivecs: "i32", bvecs: "u8" }[format] ?? "f32" });
-    const bytes = encode(whole, format, quiet);
-    const options = format === "raw" ? { inputDtype: "f32" } : quiet;
+    const bytes = encode(whole, format, { schema, ...quiet });
+    const options = format === "raw" ? { inputDtype: "f32" } : { schema, ...quiet };
     for (let at = 0; at < bytes.length; at++) {
       for (const damaged of [
         bytes.with(at, bytes[at] ^ 0x81),
@@ -139,8 +143,52 @@ test("a tensor refuses elements that don't fit it", () => {
   assert.throws(() => new Tensor(counting(6), [4]), /has 4 elements, not 6/);
   assert.throws(() => new Tensor(counting(6), [6], { dtype: "i32" }), /Int32Array/);
   assert.throws(() => new Tensor(counting(6), [-2, -3]), /negative/);
-  assert.throws(() => new Tensor([1, 2]), /typed array/);
+  assert.throws(() => new Tensor(7), /an array or bytes/);
+  assert.throws(() => new Tensor(counting(6), [6], { dimnames: ["n"] }), /no option "dimnames"/);
+  assert.throws(() => matrix.stats({ bin: 2 }), /no option "bin"/);
   assert.throws(() => new Tensor(["a", 2]), /not all/);
+});
+
+test("bytes and plain arrays make a tensor, exactly or not at all", () => {
+  const like = { name: "m", dtype: "f32" };
+  const unaligned = Uint8Array.from([0, ...new Uint8Array(matrix.data.buffer)]).subarray(1);
+  for (const data of [matrix.data.buffer, unaligned, [0, 1, 2, 3, 4, 5n]]) {
+    assert.deepEqual(new Tensor(data, [2, 3], like), matrix);
+  }
+  assert.deepEqual(
+    new Tensor(
+      [
+        [0, 1, 2],
+        [3, 4, 5],
+      ],
+      undefined,
+      like,
+    ),
+    matrix,
+  );
+  const dtypes = [[Number.NaN], [1n], [true], [["a"]]].map((data) => new Tensor(data).dtype);
+  assert.deepEqual(dtypes, ["f64", "i64", "bool", "string"]);
+  const inexact = {
+    f32: 0.1,
+    u8: 256,
+    i32: Number.NaN,
+    i64: 0.5,
+    u64: -1,
+    bool: 2,
+    f64: 2n ** 53n + 1n,
+  };
+  for (const [dtype, value] of Object.entries(inexact)) {
+    assert.throws(() => new Tensor([value], [], { dtype }), /has no value/, dtype);
+  }
+  assert.throws(() => new Tensor([1], [], { dtype: "bf16" }), /cast that/);
+  assert.throws(() => new Tensor([[1], [2, 3]]), /different lengths/);
+  assert.throws(() => new Tensor(new Uint8Array(4), undefined, like), /bytes and a shape/);
+});
+
+test("a record batch and a vector of Arrow JS give tensors too", () => {
+  const table = tableFromArrays({ x: counting(3) });
+  assert.deepEqual(fromArrow(table.batches[0]), fromArrow(table));
+  assert.deepEqual(fromArrow(table.getChild("x")), [new Tensor(counting(3))]);
 });
 
 test("Arrow JS and parquet-wasm trade tables with us", () => {

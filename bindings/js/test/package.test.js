@@ -38,6 +38,15 @@ test("the types take right programs, and refuse wrong ones", () => {
     import { decode, encode, Tensor } from "tensorwire";
     const [tensor]: Tensor[] = decode(encode(new Tensor(new Float32Array(1)), "npy", { cast: "f16" }));
     const given: ort.Tensor = tensor.toOnnx(ort.Tensor);
+    const floats: Float32Array = new Tensor(new Float32Array(1)).data;
+    const longs: BigInt64Array = new Tensor([1], [1], { dtype: "i64" }).data;
+    const words: readonly string[] = tensor.dtype === "string" ? tensor.data : [];
+    // @ts-expect-error
+    const unchecked: Float32Array = tensor.data;
+    // @ts-expect-error
+    encode(tensor, "npy", { maxRank: true });
+    // @ts-expect-error
+    encode(tensor, "npy", { dropDimnames: true });
     // @ts-expect-error
     encode(tensor, "npy", { cast: "f17" });`,
   );

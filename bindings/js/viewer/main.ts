@@ -1,6 +1,6 @@
 // Opens inputs, compares them, and converts them.
 
-import type { Entry, Format } from "../src/index.js";
+import type { DType, Entry, Format } from "../src/index.js";
 import { DTYPES, FORMATS } from "../src/tables.js";
 import { comparison, conversion, quick, statistics } from "./client.js";
 import { TensorList } from "./list.js";
@@ -79,9 +79,10 @@ addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
   event.preventDefault();
   const files = [...(event.dataTransfer?.files ?? [])];
-  // Two files are compared, unless they are shards, or a model and its data.
+  // Two files are compared, unless they are shards, a model and its data, or a message and its schema.
   const isPair =
-    files.length === 2 && !files.some(({ name }) => /-of-\d+\.|\.index\.|[._]data$/.test(name));
+    files.length === 2 &&
+    !files.some(({ name }) => /-of-\d+\.|\.index\.|[._]data$|\.b?fbs$/.test(name));
   if (files.length > 0) void openAll(isPair ? files.map((file) => [file]) : [files]);
 });
 
@@ -91,7 +92,7 @@ element("convert").addEventListener("submit", (event) => {
   const rows = list.selection();
   const options = {
     dropDimNames: element<HTMLInputElement>("drop-names").checked,
-    ...(cast.value && { castFloats: cast.value, round: true }),
+    ...(cast.value && { castFloats: cast.value as DType, round: true }),
   };
   const download = `tensors.${format.selectedOptions[0].dataset.extension}`;
   const convert = async () => {
@@ -109,7 +110,9 @@ element("convert").addEventListener("submit", (event) => {
   void task(convert, "Converting", bytesOf(rows.map((row) => row.entry)));
 });
 
-for (const { name, extensions } of FORMATS.filter(({ isWritable }) => isWritable)) {
+for (const { name, extensions } of FORMATS.filter(
+  ({ name, isWritable }) => isWritable && name !== "flatbuffer-message",
+)) {
   const option = make("option", { selected: name === "safetensors" }, name);
   option.dataset.extension = extensions.at(0) ?? name;
   format.append(option);

@@ -62,10 +62,28 @@ function keysOf(tensor: Tensor, other: Tensor): string[] {
   );
 }
 
+/** Schemas among the files say how to read the rest: as one message, or else as a log. */
+async function openWithSchema(input: Input): Promise<TensorFile> {
+  const options = { skipUnsupported: true, ...callbacks };
+  const schemas =
+    typeof input === "string" ? [] : input.filter(({ name }) => /\.b?fbs$/.test(name));
+  if (schemas.length === 0) return open(input, options);
+  const texts = (await Promise.all(schemas.map((file) => file.text()))).join();
+  const isIncluded = ({ name }: File) => Number(texts.includes(`"${name}"`));
+  const schema: Record<string, ArrayBuffer> = {};
+  for (const file of schemas.toSorted((a, b) => isIncluded(a) - isIncluded(b)))
+    schema[file.name] = await file.arrayBuffer();
+  const messages = (input as File[]).filter((file) => !schemas.includes(file));
+  return open(messages, { ...options, schema }).catch((error: Error) => {
+    if (!error.message.includes("sizePrefixed")) throw error;
+    return open(messages, { ...options, schema, sizePrefixed: true });
+  });
+}
+
 const actions = {
   async open(side: number, input: Input) {
     files.length = side;
-    const file = await open(input, { skipUnsupported: true, ...callbacks });
+    const file = await openWithSchema(input);
     files[side] = file;
     return { entries: file.entries, format: file.format, metadata: file.metadata };
   },

@@ -12,7 +12,7 @@ use tensorwire::{LazyTensor, Warning};
 use crate::host::{Output, emit};
 use crate::inputs::Input;
 use crate::options::{Options, as_property, settings};
-use crate::{Error, Result, describe, stats};
+use crate::{Error, Result, describe, stats, stream};
 
 #[derive(Deserialize)]
 pub struct Request {
@@ -26,6 +26,9 @@ pub struct Request {
     /// The number of a histogram's bins.
     #[serde(default)]
     bins: u16,
+    /// The format of a stream.
+    #[serde(default)]
+    format: String,
 }
 
 impl Request {
@@ -34,13 +37,20 @@ impl Request {
         match self.action.as_str() {
             "list" | "decode" => &[Group::Reading, Group::Changing, Group::Limits],
             "encode" => &[Group::Changing, Group::Writing, Group::Limits],
+            "start" | "push" | "finish" => &[Group::Reading, Group::Limits],
             "diff" => &[Group::Comparing],
             _ => &[Group::Changing, Group::Limits],
         }
     }
 }
 
-pub fn answer(Request { action, inputs, chosen, options, bins }: Request) -> Result<Value> {
+pub fn answer(Request { action, inputs, chosen, options, bins, format }: Request) -> Result<Value> {
+    match (action.as_str(), inputs.as_slice()) {
+        ("start", []) => return stream::start(&format, &options).map(Value::from),
+        ("push", [input]) => return stream::push(&input.file(0)).map(Value::from),
+        ("finish", []) => return stream::finish().map(Value::from),
+        _ => {}
+    }
     let inputs = inputs.into_iter().map(Input::listed).collect::<Result<Vec<_>>>()?;
     let changed = |input| -> Result<Vec<LazyTensor<'static>>> {
         let changed =
@@ -89,11 +99,11 @@ fn choose(input: &Listed<'static>, chosen: Option<&[usize]>) -> Result<Vec<LazyT
     chosen.iter().map(|at| input.tensors.get(*at).cloned().ok_or_else(|| missing(at))).collect()
 }
 
-fn warn(warnings: &[Warning]) {
+pub fn warn(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| emit(&json!({ "warning": warning.spelled(as_property) })));
 }
 
-fn emit_tensors(tensors: &[LazyTensor<'_>], with_elements: bool) -> Result<()> {
+pub fn emit_tensors(tensors: &[LazyTensor<'_>], with_elements: bool) -> Result<()> {
     let mut last: Option<&BTreeMap<String, String>> = None;
     for tensor in tensors {
         // All the tensors of a file may share one large map, so it is given only when it changes.

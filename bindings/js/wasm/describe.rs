@@ -15,6 +15,7 @@ pub fn tables() -> Value {
                 "name": camel_case(setting.name),
                 "group": format!("{:?}", setting.group),
                 "kind": format!("{:?}", setting.kind),
+                "value": setting.value_name,
                 "help": setting.help,
                 "choices": (setting.choices)(),
             })

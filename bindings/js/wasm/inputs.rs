@@ -68,6 +68,10 @@ impl Input {
         Ok(listed)
     }
 
+    pub fn file(&self, file: u32) -> File {
+        File { source: self.source, file, is_remote: self.is_remote }
+    }
+
     fn list(self) -> Result<Listed<'static>> {
         let Self { source, names, is_remote, .. } = self;
         let settings = settings(&self.options, &[Group::Reading, Group::Changing])?;

@@ -8,6 +8,7 @@ mod host;
 mod inputs;
 mod options;
 mod stats;
+mod stream;
 
 use serde_json::json;
 use tensorwire::options::Setting;
@@ -35,13 +36,15 @@ pub extern "C" fn call(len: usize) {
     let outcome = request
         .map_err(|cause| Error::Invalid(format!("an argument is wrong: {cause}")))
         .and_then(calls::answer);
-    let takes = |setting: &Setting| groups.contains(&setting.group);
-    let (kind, message) = match outcome {
+    let takes = |setting: &Setting| setting.group.is_among(groups);
+    let (kind, message, offset) = match outcome {
         Ok(result) => return host::emit(&json!({ "result": result })),
         Err(Error::Library(error)) => {
-            (error.kind(), error.spelled_for(options::as_property, takes))
+            (error.kind(), error.spelled_for(options::as_property, takes), error.offset())
         }
-        Err(Error::Invalid(message)) => (tensorwire::ErrorKind::InvalidArgument, message),
+        Err(Error::Invalid(message)) => (tensorwire::ErrorKind::InvalidArgument, message, None),
     };
-    host::emit(&json!({ "error": { "kind": format!("{kind:?}"), "message": message } }));
+    host::emit(
+        &json!({ "error": { "kind": format!("{kind:?}"), "message": message, "offset": offset } }),
+    );
 }

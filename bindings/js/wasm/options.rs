@@ -1,6 +1,10 @@
 //! The library's table of options, in camel case.
 
+use std::cell::RefCell;
+
+use serde::Deserialize;
 use serde_json::Value;
+use tensorwire::bridge::flatbuffer_message::Schema;
 use tensorwire::ops::NameOrNumber;
 use tensorwire::options::{Group, Kind, OPTIONS, Setting, Settings};
 
@@ -21,12 +25,12 @@ pub fn camel_case(name: &str) -> String {
 
 /// There are no links and no folders to write to here.
 pub fn is_offered(setting: &Setting) -> bool {
-    !setting.is_about_files || ["from", "to"].contains(&setting.name)
+    !setting.is_about_files || ["from", "to", "schema"].contains(&setting.name)
 }
 
 pub fn as_property(name: &str, value: Option<&str>) -> Option<String> {
     let setting = OPTIONS.iter().find(|setting| setting.name == name && is_offered(setting))?;
-    if setting.is_about_files {
+    if ["from", "to"].contains(&name) {
         // It is an option of `open`, and an argument of the other calls.
         return Some("`format`".into());
     }
@@ -55,6 +59,7 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Value) -> Result<()> 
     let Setting { name, kind, .. } = *setting;
     let wrong = |what| Error::Invalid(format!("{} takes {what}", camel_case(name)));
     match (kind, value) {
+        _ if name == "schema" => settings.set_schema(&schema(value)?),
         // Only a query may turn a flag on with no text.
         (Kind::Flag, Value::String(text)) if text.is_empty() => settings.set(name, "false")?,
         (_, Value::String(text)) => settings.set(name, text)?,
@@ -74,6 +79,28 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Value) -> Result<()> 
         _ => settings.set(name, &text(value).ok_or_else(|| wrong("one value"))?)?,
     }
     Ok(())
+}
+
+/// From pairs of a path and its bytes. Most programs have one schema, which is then parsed once.
+fn schema(files: &Value) -> Result<Schema> {
+    thread_local! {
+        static LAST: RefCell<Option<(Value, Schema)>> = const { RefCell::new(None) };
+    }
+    let kept = |last: &Option<(Value, Schema)>| {
+        Some(last.as_ref().filter(|(of, _)| of == files)?.1.clone())
+    };
+    if let Some(schema) = LAST.with_borrow(kept) {
+        return Ok(schema);
+    }
+    let all = Vec::<(String, Vec<u8>)>::deserialize(files).unwrap_or_default();
+    let (name, bytes) =
+        all.first().ok_or_else(|| Error::Invalid("the schema has no file".into()))?;
+    let read = |wanted: &str| {
+        Ok(all.iter().find(|(path, _)| path == wanted).map(|(_, bytes)| bytes.clone()))
+    };
+    let schema = Schema::with_includes(name, bytes, read)?;
+    LAST.set(Some((files.clone(), schema.clone())));
+    Ok(schema)
 }
 
 fn items(value: &Value) -> &[Value] {
