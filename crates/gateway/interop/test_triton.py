@@ -184,7 +184,7 @@ def test_restricted_metadata_serves_only_the_client_that_may_see_it(restricted, 
     with serving.gateway("--backend", restricted.url(scheme)) as gateway:
         for headers, status in [({}, 403), ({header: "k"}, 200), ({}, 403)]:
             answer = gateway.ask("/v2/models/echo/infer", npy(flags), content_type=NPY, **headers)
-            assert answer.status == status and (status == 200 or b"has no name" in answer.body)
+            assert answer.status == status and (status == 200 or b"names of" in answer.body)
 
 
 def test_a_triton_that_compresses_its_answers(restricted):

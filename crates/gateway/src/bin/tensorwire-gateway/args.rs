@@ -10,6 +10,7 @@ use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, ValueEnum};
+use tensorwire::bridge::flatbuffer_message::Schema;
 use tensorwire_gateway::Bounds;
 
 /// Converts tensors over HTTP, and stands before a model server for clients of any format
@@ -63,6 +64,15 @@ pub struct Args {
     #[arg(long, value_name = "TOKEN", env = "TENSORWIRE_BACKEND_TOKEN")]
     #[arg(hide_env_values = true, value_parser = token)]
     pub backend_token: Option<String>,
+    /// The .fbs or .bfbs of clients that send and take their own tables, as flatbuffer-message
+    #[arg(long, value_name = "FILE", env = "TENSORWIRE_SCHEMA", value_parser = schema)]
+    pub schema: Option<Schema>,
+    /// The table of a request, unless its query names one [default: the root_type]
+    #[arg(long, value_name = "TYPE", env = "TENSORWIRE_INPUT_ROOT", requires = "schema")]
+    pub input_root: Option<String>,
+    /// The table of a response, unless the query names one [default: the root_type]
+    #[arg(long, value_name = "TYPE", env = "TENSORWIRE_ROOT", requires = "schema")]
+    pub root: Option<String>,
     /// Pass on calls that change a backend, such as loading a model, and any use of shared memory
     #[arg(long, env = "TENSORWIRE_ALLOW_ADMIN", value_parser = BoolishValueParser::new())]
     pub allow_admin: bool,
@@ -152,6 +162,13 @@ impl Args {
         })
     }
 
+    /// Refuses a root that the schema lacks at the start, and not in each request.
+    pub fn check_roots(&self) -> tensorwire::Result<()> {
+        let Some(schema) = &self.schema else { return Ok(()) };
+        let mut roots = self.input_root.iter().chain(&self.root);
+        roots.try_for_each(|root| schema.fields(Some(root)).map(drop))
+    }
+
     pub fn max_request_bytes(&self) -> usize {
         self.max_request_bytes.as_u64().try_into().unwrap_or(usize::MAX)
     }
@@ -205,6 +222,10 @@ fn backend_url(text: &str) -> Result<Uri, &'static str> {
         return Err("its port is no number up to 65535");
     }
     Ok(url)
+}
+
+fn schema(path: &str) -> tensorwire::Result<Schema> {
+    Schema::open(path)
 }
 
 fn token(text: &str) -> Result<String, &'static str> {

@@ -11,6 +11,7 @@ use tensorwire_gateway::{Upload, inference};
 use crate::backend::{Description, Sequence};
 use crate::failure::Failure;
 use crate::infer::{Inference, LIGHT_BYTES, is_light_body, rows};
+use crate::own_tables::OwnTable;
 use crate::query::Query;
 use crate::{calls, work};
 
@@ -31,6 +32,9 @@ impl Inference<'_> {
         } else {
             work(is_light(upload, format, query), || decode(upload, format, query))?
         };
+        if format == Format::FlatbufferMessage {
+            request.parts = self.fields_as_inputs(request.parts, query).await?;
+        }
         self.gateway.args.check_shared_memory(&request)?;
         add_fields(&mut request.fields, query);
         self.query = query.passed_on();
@@ -47,6 +51,19 @@ impl Inference<'_> {
         let may_split = is_loose && is_table && Sequence::of(&request).is_none();
         let max_rows = if may_split { self.max_batch_size().await } else { None };
         Ok((request, max_rows))
+    }
+
+    async fn fields_as_inputs(
+        &mut self,
+        fields: Vec<Part<'static>>,
+        query: &Query,
+    ) -> Result<Vec<Part<'static>>, Failure> {
+        let table = OwnTable::new(self.gateway.args.schema.as_ref(), query.input_root.as_deref())?;
+        let metadata =
+            self.gateway.describe_model(&calls::METADATA, self.names, self.client).await?;
+        let inputs =
+            if table.has_vector() { inputs(&metadata) } else { required_inputs(&metadata)? };
+        table.inputs(fields, inputs, &mut self.notices)
     }
 
     fn drop_dim_names(&mut self, request: &mut Message<'static>) {
@@ -153,7 +170,7 @@ fn required_inputs(metadata: &Description) -> Result<&[Value], Failure> {
         }
         Description::Denied(reason) => {
             let message = format!(
-                "a tensor has no name, and the backend doesn't show those of the model's inputs: {reason}"
+                "the request needs the names of the model's inputs, and the backend doesn't show them: {reason}"
             );
             Err(Failure::new(StatusCode::FORBIDDEN, message))
         }

@@ -17,6 +17,7 @@ mod inputs;
 mod metrics;
 mod names;
 mod observe;
+mod own_tables;
 mod query;
 mod serve;
 #[cfg(test)]
@@ -73,6 +74,7 @@ fn main() -> Result<()> {
 
 #[tokio::main]
 async fn run(args: Args) -> Result<()> {
+    args.check_roots()?;
     tracing_subscriber::fmt()
         .with_max_level(args.log)
         .with_target(false)

@@ -5,6 +5,7 @@ use axum::http::Uri;
 use serde_json::{Map, Value, json};
 use tensorwire::options::{Group, OPTIONS, Settings};
 
+use crate::args::Args;
 use crate::failure::Failure;
 use crate::names::escaped;
 
@@ -12,6 +13,9 @@ pub struct Query {
     pub settings: Settings,
     /// Whether any of the settings is given.
     pub has_settings: bool,
+    /// The tables of a request and of its response in the gateway's schema.
+    pub input_root: Option<String>,
+    pub root: Option<String>,
     pub id: Option<String>,
     pub outputs: Vec<Value>,
     pub parameters: Map<String, Value>,
@@ -25,6 +29,8 @@ impl Query {
         Self {
             settings,
             has_settings: false,
+            input_root: None,
+            root: None,
             id: None,
             outputs: Vec::new(),
             parameters,
@@ -32,10 +38,10 @@ impl Query {
         }
     }
 
-    pub fn of_conversion(uri: &Uri) -> Result<Settings, Failure> {
+    pub fn of_conversion(uri: &Uri) -> Result<Self, Failure> {
         let mut query = Self::none();
         pairs(uri)?.iter().try_for_each(|(name, value)| query.set(name, value))?;
-        query.checked().map(|query| query.settings)
+        query.checked()
     }
 
     pub fn of_inference(uri: &Uri) -> Result<Self, Failure> {
@@ -62,6 +68,21 @@ impl Query {
         query.checked()
     }
 
+    /// Adds the gateway's schema, and its roots where the query names none.
+    pub fn with_schema(mut self, args: &Args) -> Result<Self, Failure> {
+        let Some(schema) = &args.schema else { return Ok(self) };
+        self.settings.set_schema(schema);
+        for (name, root, default) in [
+            ("input-root", &mut self.input_root, &args.input_root),
+            ("root", &mut self.root, &args.root),
+        ] {
+            if let (None, Some(default)) = (&root, default) {
+                self.settings.set(name, root.insert(default.clone()))?;
+            }
+        }
+        Ok(self)
+    }
+
     /// The backend's query, with its `?`.
     pub fn passed_on(&self) -> String {
         let pair = |(index, (name, value)): (usize, &(String, String))| {
@@ -83,6 +104,11 @@ impl Query {
             )));
         }
         self.has_settings = true;
+        match name {
+            "input-root" => self.input_root = Some(value.trim().into()),
+            "root" => self.root = Some(value.trim().into()),
+            _ => {}
+        }
         self.settings
             .set(name, value)
             .map_err(|error| Failure::bad_request(format!("{name}: {error}")))
@@ -101,7 +127,7 @@ fn pairs(uri: &Uri) -> Result<Vec<(String, String)>, Failure> {
 fn is_allowed(name: &str) -> bool {
     let setting = OPTIONS.iter().find(|setting| setting.name == name && !setting.is_about_files);
     setting.is_some_and(|setting| {
-        matches!(setting.group, Group::Reading | Group::Changing | Group::Writing)
+        setting.group.is_among(&[Group::Reading, Group::Changing, Group::Writing])
     })
 }
 

@@ -26,6 +26,7 @@ use crate::failure::Failure;
 use crate::headers::with_their_body;
 use crate::infer::{Inference, is_light};
 use crate::names::Names;
+use crate::own_tables::OwnTable;
 use crate::query::Query;
 use crate::{Gateway, Protocol, observe, work};
 
@@ -81,8 +82,9 @@ async fn metrics(State(gateway): Shared) -> impl IntoResponse {
     )
 }
 
-async fn convert(uri: Uri, upload: Upload) -> Result<Reply, Failure> {
-    let (settings, formats) = (Query::of_conversion(&uri)?, Formats::of(&upload.headers)?);
+async fn convert(State(gateway): Shared, uri: Uri, upload: Upload) -> Result<Reply, Failure> {
+    let settings = Query::of_conversion(&uri)?.with_schema(&gateway.args)?.settings;
+    let formats = Formats::of(&upload.headers)?;
     let convert = move |upload: Upload| {
         let input = upload.open(formats.request, settings.decode_options())?;
         let write =
@@ -99,14 +101,21 @@ async fn infer(
     uri: Uri,
     mut upload: Upload,
 ) -> Result<Response, Failure> {
-    let (names, query) = (names_of(segments)?, Query::of_inference(&uri)?);
+    let (names, query) =
+        (names_of(segments)?, Query::of_inference(&uri)?.with_schema(&gateway.args)?);
     let formats = Formats::of_inference(&upload.headers)?;
+    let response_table = (formats.response == Format::FlatbufferMessage)
+        .then(|| OwnTable::new(gateway.args.schema.as_ref(), query.root.as_deref()))
+        .transpose()?;
     let client = Client::over_http(upload.headers.clone());
     let mut inference = Inference::new(&gateway, &names, &client);
     let (request, max_rows) = inference.request(&mut upload, formats.request, &query).await?;
     let (mut asked, mut permit) = (Message::request([]), upload.permit);
     asked.fields.clone_from(&request.fields);
     let (mut response, headers) = inference.outputs(request, max_rows, &mut permit).await?;
+    if let Some(table) = response_table {
+        response.parts = table.outputs(response.parts, &mut inference.notices)?;
+    }
     let is_plain = matches!(formats.response, Format::Npy | Format::Compact) && !query.has_settings;
     for part in &mut response.parts {
         part.is_binary = is_plain || asked.wants_binary(part.tensor.name().unwrap_or_default());
