@@ -21,6 +21,7 @@ mod kernels;
 mod lazy;
 mod tensor;
 
+pub use base::Resources;
 pub use base::{DecodeOptions, EncodeOptions, Error, ErrorKind, Limits, Result, Warning};
 pub use bytes;
 #[cfg(any(feature = "files", feature = "arrow-60-core"))]
@@ -64,6 +65,8 @@ pub mod read {
 pub mod internal {
     #[cfg(feature = "zarr")]
     pub use crate::bridge::zarr::attributes::attribute_text;
+    #[cfg(feature = "files")]
+    pub use crate::io::files::measure_each;
     #[cfg(feature = "remote")]
     pub use crate::io::files::{Job, SaveMode};
     #[cfg(feature = "remote")]

@@ -64,6 +64,8 @@ pub enum ErrorKind {
     InvalidArgument,
     /// A reader or writer failed; see [`Error::io_error`].
     Io,
+    /// The work was stopped by a [`Cancellation`](crate::store::Cancellation).
+    Cancelled,
 }
 
 /// Makes an [`Error`] of the named kind, with a formatted message.
@@ -303,6 +305,8 @@ impl From<Error> for io::Error {
             ErrorKind::Io => error.io_error().map_or(io::ErrorKind::Other, io::Error::kind),
             ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
             ErrorKind::Malformed | ErrorKind::LimitExceeded => io::ErrorKind::InvalidData,
+            // `Interrupted` would ask a writer to try again.
+            ErrorKind::Cancelled => io::ErrorKind::Other,
             ErrorKind::Unsupported => io::ErrorKind::Unsupported,
             ErrorKind::OutOfMemory => io::ErrorKind::OutOfMemory,
             ErrorKind::TypeMismatch

@@ -6,7 +6,7 @@ use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
-use crate::base::{Limits, named};
+use crate::base::{Limits, Resources, named};
 
 /// The two ways in which the compact format stores a media element's tag. Nothing in a tensor says
 /// which it uses.
@@ -216,6 +216,7 @@ pub struct DecodeOptions {
     pub(crate) input_offset: u64,
     pub(crate) input_endian: Endian,
     pub(crate) message: MessageOptions,
+    pub(crate) resources: Resources,
 }
 
 impl DecodeOptions {
@@ -236,12 +237,18 @@ impl DecodeOptions {
             input_offset: 0,
             input_endian: Endian::Little,
             message: MessageOptions::NONE,
+            resources: Resources::new(),
         }
     }
 
     /// Sets the limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Sets the threads and the memory for reading, and for whatever is then done with the lazy tensors.
+    pub fn resources(self, resources: &Resources) -> Self {
+        Self { resources: resources.clone(), ..self }
     }
 
     /// States the dialect of compact media, which is otherwise told from each tensor's first element.
@@ -375,7 +382,7 @@ pub struct EncodeOptions {
     pub(crate) limits: Limits,
     pub(crate) media_tags: Option<MediaTags>,
     pub(crate) rows: Option<Rows>,
-    pub(crate) parallel: bool,
+    pub(crate) resources: Resources,
     pub(crate) on_duplicate: Option<OnDuplicate>,
     pub(crate) label_columns: Option<bool>,
     pub(crate) columns: Option<Columns>,
@@ -397,7 +404,7 @@ impl EncodeOptions {
             limits: Limits::new(),
             media_tags: None,
             rows: None,
-            parallel: false,
+            resources: Resources::new(),
             on_duplicate: None,
             label_columns: None,
             columns: None,
@@ -436,7 +443,7 @@ impl EncodeOptions {
     }
 
     /// Sets the most bytes of elements in a record batch or a row group; a larger row stands alone.
-    /// By default Arrow IPC has one batch, or 32 MiB in each if compressed. Parquet has 24 MiB.
+    /// By default Arrow IPC has one batch, or 8 MiB in each if compressed. Parquet has 24 MiB.
     pub fn batch_bytes(self, batch_bytes: u64) -> Self {
         Self { batch_bytes: Some(batch_bytes), ..self }
     }
@@ -498,9 +505,14 @@ impl EncodeOptions {
         self
     }
 
-    /// Lets large gathers use rayon's current pool. By default no thread is started.
+    /// Sets the threads and the memory that writing may use.
+    pub fn resources(self, resources: &Resources) -> Self {
+        Self { resources: resources.clone(), ..self }
+    }
+
+    /// Gives writing as many threads as rayon's current pool has.
     #[cfg(feature = "rayon")]
     pub fn parallel(self, parallel: bool) -> Self {
-        Self { parallel, ..self }
+        Self { resources: self.resources.like_rayon(parallel), ..self }
     }
 }

@@ -71,7 +71,7 @@ impl<'s> Sink<'s> {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        super::check_interrupt()?;
+        super::check_cancelled()?;
         match &mut self.drain {
             Some(drain) => drain.write_all(&self.buffer[..std::mem::take(&mut self.filled)]),
             None => Ok(()),

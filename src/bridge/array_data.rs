@@ -71,6 +71,10 @@ impl Source for Numbers<'_> {
         }))
     }
 
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        self.data.region().filter(|region| !region.is_remote()).map(|_| position)
+    }
+
     fn verify(&self) -> Result<()> {
         self.data.verify()
     }

@@ -45,6 +45,11 @@ impl<F: Fn(usize, &[u8], &mut [u8]) + Send + Sync> Source for Mapped<'_, F> {
         }))
     }
 
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        let cut = self.from.next_cut(position.div_ceil(self.made) * self.taken)?;
+        cut.is_multiple_of(self.taken).then(|| cut / self.taken * self.made)
+    }
+
     fn verify(&self) -> Result<()> {
         self.from.verify()
     }

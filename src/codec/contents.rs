@@ -16,9 +16,6 @@ pub(crate) struct Reading {
     pub siblings: BTreeSet<String>,
     pub expansion: Expansion,
     pub budget: Budget,
-    /// Whether elements may be decoded on several threads.
-    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
-    pub parallel: bool,
 }
 
 impl Reading {
@@ -30,7 +27,6 @@ impl Reading {
             siblings: BTreeSet::new(),
             expansion,
             budget: Budget::Heap,
-            parallel: false,
         }
     }
 }

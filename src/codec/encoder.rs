@@ -29,6 +29,7 @@ pub(crate) fn encode_lazy_to_frame<'a>(
     mut tensors: impl Iterator<Item = LazyTensor<'a>>,
     options: &EncodeOptions,
 ) -> Result<Frame<'a>> {
+    let _entered = options.resources.enter();
     let (mut encoder, mut out) = (Encoder::new(spec, options)?, Output::to_frame());
     tensors.try_for_each(|tensor| encoder.write(tensor, &mut out))?;
     encoder.finish(&mut out)?;

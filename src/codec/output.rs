@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Globs;
-use crate::base::{EncodeOptions, MemoryOrder, Rest, Result, Warnings, reserve};
+use crate::base::{EncodeOptions, MemoryOrder, Rest, Result, Warnings, reserve, threads};
 use crate::lazy::{Cursor, JoinedCursor};
 use crate::store::Transaction;
 use crate::tensor::{Body, Frame, Outgoing, Part};
@@ -103,6 +103,9 @@ impl<'o, 'a> Output<'o, 'a> {
                     self.put(Part::Ready(all.slice(own.start * width, own.len() * width)?))?;
                 }
                 Some(Body::Fixed(all)) => self.put(all)?,
+                _ if threads() > 1 && tensor.is_cut_around(&own) => {
+                    tensor.for_each_run(own, &mut |bytes| Ok(self.write_all(bytes)?))?;
+                }
                 _ => {
                     let cursor: &mut dyn Cursor = tensors;
                     cursor.for_each(run.clone(), |block| Ok(self.write_all(block.bytes())?))?;

@@ -204,7 +204,7 @@ impl<'a> Selected<'a> {
         };
         let origin = Origin { index, name, selected, ..self.origin.clone() };
         let tensor = if self.reading.options.dequantize { tensor.unpacked()? } else { tensor };
-        Ok(tensor.with_origin(Some(Arc::new(origin))))
+        Ok(tensor.with_origin(Some(Arc::new(origin))).resources(&self.reading.options.resources))
     }
 }
 
@@ -212,6 +212,7 @@ impl<'a> Iterator for Selected<'a> {
     type Item = Result<LazyTensor<'a>>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let _entered = self.reading.options.resources.enter();
         loop {
             let error = match self.next_tensor() {
                 Ok(tensor) => return tensor.map(Ok),

@@ -24,20 +24,3 @@ use multiversion::multiversion;
 fn vectorised<R, F: FnOnce() -> R>(work: F) -> R {
     work()
 }
-
-/// Does the work for each piece, on rayon's threads if `parallel` and there are several.
-pub(crate) fn map_in_order<P: Send, R: Send>(
-    parallel: bool,
-    pieces: impl Iterator<Item = P>,
-    work: impl Fn(P) -> R + Send + Sync,
-) -> Vec<R> {
-    let pieces: Vec<P> = pieces.collect();
-    if parallel && pieces.len() > 1 {
-        #[cfg(feature = "rayon")]
-        {
-            use rayon::iter::{IntoParallelIterator, ParallelIterator};
-            return pieces.into_par_iter().map(work).collect();
-        }
-    }
-    pieces.into_iter().map(work).collect()
-}

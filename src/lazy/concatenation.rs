@@ -1,8 +1,9 @@
 //! Any number of tensors end to end, in memory that doesn't grow with the number of small ones.
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::joined::ends_of;
 use super::{Backing, Cursor, JoinedCursor, LazyTensor, Source, spooled_variable};
 use crate::base::{Result, push};
 use crate::store::Spool;
@@ -19,6 +20,8 @@ pub(crate) struct Concatenation<'a> {
     parts: Vec<LazyTensor<'a>>,
     /// How many of the last parts are small, and as they came.
     loose: usize,
+    /// The position that follows each part, once it is asked for.
+    ends: OnceLock<Vec<usize>>,
 }
 
 impl<'a> Concatenation<'a> {
@@ -61,6 +64,15 @@ impl<'a> Concatenation<'a> {
 impl Source for Concatenation<'_> {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         Ok(Box::new(JoinedCursor::new(&self.parts)))
+    }
+
+    /// Each part starts at a cut, so the files of a folder are read side by side.
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        let ends = self.ends.get_or_init(|| ends_of(&self.parts));
+        let index = ends.partition_point(|end| *end < position);
+        let (part, end) = self.parts.get(index).zip(ends.get(index))?;
+        let start = end - part.len();
+        (!part.is_remote()).then(|| part.next_cut(position - start).map_or(*end, |cut| start + cut))
     }
 
     fn verify(&self) -> Result<()> {

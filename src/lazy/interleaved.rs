@@ -1,10 +1,8 @@
 //! A few tensors joined along an inner axis. Each is read in its own order, a run at a time, so nothing is reordered.
 
 use super::{BLOCK_BYTES, Cursor, LazyTensor, Source, filling};
-use crate::base::{Result, resize};
+use crate::base::{Result, memory_share, resize};
 
-/// All the tensors keep their places at once, which may take this much memory.
-const MAX_PLACE_BYTES: usize = 64 << 20;
 const MAX_PARTS: usize = 64;
 
 pub(crate) struct Interleaved<'a> {
@@ -14,7 +12,7 @@ pub(crate) struct Interleaved<'a> {
 }
 
 impl<'a> Interleaved<'a> {
-    /// It gives `None` if the tensors are too many or have elements of variable length.
+    /// It gives `None` if the tensors have elements of variable length, or are too many to keep their places at once.
     pub fn new(tensors: &[LazyTensor<'a>], axis: usize) -> Option<Self> {
         let width = tensors.first()?.dtype().width()?;
         let run =
@@ -22,7 +20,7 @@ impl<'a> Interleaved<'a> {
         let parts = (tensors.len() <= MAX_PARTS)
             .then(|| tensors.iter().filter(|one| !one.is_empty()).map(run))?;
         Some(Self { parts: parts.collect(), width })
-            .filter(|all| all.place_bytes() <= MAX_PLACE_BYTES)
+            .filter(|all| all.place_bytes() <= memory_share(2))
     }
 }
 
@@ -59,6 +57,10 @@ impl Source for Interleaved<'_> {
             }
             Ok(wanted.start)
         }))
+    }
+
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        self.parts.iter().all(|(tensor, _)| tensor.next_cut(1) == Some(1)).then_some(position)
     }
 
     fn verify(&self) -> Result<()> {

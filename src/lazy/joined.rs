@@ -15,11 +15,25 @@ pub(crate) struct JoinedCursor<'t, 'a> {
 impl<'t, 'a> JoinedCursor<'t, 'a> {
     /// The number of all their elements must not overflow.
     pub fn new(tensors: &'t [LazyTensor<'a>]) -> Self {
-        let ends = tensors.iter().scan(0usize, |end, tensor| {
-            *end = end.saturating_add(tensor.len());
-            Some(*end)
-        });
-        Self { tensors, ends: ends.collect(), current: None }
+        Self { tensors, ends: ends_of(tensors), current: None }
+    }
+
+    /// As [`new`](Self::new), where the first tensor's first element has this position.
+    #[cfg(feature = "arrow-60-core")]
+    pub fn starting_at(start: usize, tensors: &'t [LazyTensor<'a>]) -> Self {
+        let ends = ends_of(tensors).into_iter().map(|end| start + end).collect();
+        Self { tensors, ends, current: None }
+    }
+
+    /// The tensors that have these elements, and the position of their first, if another cursor can read just those.
+    #[cfg(feature = "arrow-60-core")]
+    pub fn around(&self, elements: &Range<usize>) -> Option<(usize, &'t [LazyTensor<'a>])> {
+        let last = elements.end.checked_sub(1).filter(|last| *last >= elements.start)?;
+        let ((first, own), (end, at)) =
+            (self.locate(elements).ok()?, self.locate(&(last..elements.end)).ok()?);
+        let is_cut = first.is_cut_around(&own) && end.is_cut_around(&(0..at.end));
+        let tensors = self.tensors.get(self.index_at(elements.start)..=self.index_at(last))?;
+        is_cut.then_some((elements.start - own.start, tensors))
     }
 
     /// The tensor that has the first of these elements, and which of its own elements are among them.
@@ -40,6 +54,15 @@ impl<'t, 'a> JoinedCursor<'t, 'a> {
     fn index_at(&self, position: usize) -> usize {
         self.ends.partition_point(|end| *end <= position)
     }
+}
+
+/// The position that follows each tensor's last element.
+pub(super) fn ends_of(tensors: &[LazyTensor<'_>]) -> Vec<usize> {
+    let ends = tensors.iter().scan(0usize, |end, tensor| {
+        *end = end.saturating_add(tensor.len());
+        Some(*end)
+    });
+    ends.collect()
 }
 
 impl Cursor for JoinedCursor<'_, '_> {

@@ -6,6 +6,7 @@ mod interleaved;
 mod joined;
 mod marks;
 mod picked;
+mod pieces;
 mod rearranged;
 mod shared;
 mod source;
@@ -22,11 +23,14 @@ pub(crate) use concatenation::{Concatenation, MAX_LOOSE_TENSORS};
 pub(crate) use interleaved::Interleaved;
 pub(crate) use joined::JoinedCursor;
 pub(crate) use marks::Marks;
+pub(crate) use pieces::*;
 pub(crate) use rearranged::spooled_variable;
 use shared::Shared;
 pub(crate) use source::*;
 
-use crate::base::{EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Result, Warnings};
+use crate::base::{
+    EncodeOptions, Error, ErrorKind, Layout, Limits, MemoryOrder, Resources, Result, Warnings,
+};
 use crate::store::{Location, Region, Spool};
 use crate::tensor::elements::{Elements, ElementsBuilder, Payload};
 use crate::tensor::{Body, Entry, Frame, Outgoing, Part, Tensor, entry_methods, no_fixed_width};
@@ -54,7 +58,7 @@ pub struct LazyTensor<'a> {
     start: usize,
     shared: Option<Arc<Shared>>,
     origin: Option<Arc<Origin>>,
-    parallel: bool,
+    pub(crate) resources: Resources,
 }
 
 /// Where a tensor came from.
@@ -96,6 +100,7 @@ impl<'a> LazyTensor<'a> {
     /// Those of [decoding](crate::bridge#errors) that only the elements show,
     /// [`Io`](crate::ErrorKind::Io), and those of a cast that was planned.
     pub fn load(&self) -> Result<Tensor<'a>> {
+        let _entered = self.resources.enter();
         self.load_unlocated().map_err(|error| self.locate(error))
     }
 
@@ -119,12 +124,17 @@ impl<'a> LazyTensor<'a> {
         Ok(loaded)
     }
 
-    /// Lets large copies, casts, statistics and comparisons of this tensor, and of those made from
-    /// it, use rayon's current pool. The results are the same. By default no thread is started.
+    /// Sets the threads and the memory for whatever is done with this tensor, and with those made from it.
+    #[must_use]
+    pub fn resources(self, resources: &Resources) -> Self {
+        Self { resources: resources.clone(), ..self }
+    }
+
+    /// Gives it as many threads as rayon's current pool has.
     #[cfg(feature = "rayon")]
     #[must_use]
     pub fn parallel(self, parallel: bool) -> Self {
-        self.on_threads(parallel)
+        Self { resources: self.resources.like_rayon(parallel), ..self }
     }
 
     /// The elements in row-major order, with no header, as [`Tensor::element_bytes`] gives them. They are
@@ -137,10 +147,9 @@ impl<'a> LazyTensor<'a> {
     pub fn element_bytes(&self) -> Result<Frame<'a>> {
         self.dtype().width().ok_or_else(|| no_fixed_width(self.dtype()))?;
         let (mut frame, limits) = (Frame::new(), Limits::new().expansion_bytes(u64::MAX));
-        if let Body::Fixed(elements) = self.body(
-            false,
-            &EncodeOptions { limits, parallel: self.parallel, ..EncodeOptions::new() },
-        )? {
+        if let Body::Fixed(elements) =
+            self.body(false, &EncodeOptions { limits, ..EncodeOptions::new() })?
+        {
             frame.push(elements);
         }
         Ok(frame)
@@ -157,19 +166,20 @@ impl<'a> LazyTensor<'a> {
         {
             return Tensor::from_parts(self.entry.clone(), elements);
         }
-        let (layout, mut cursor) = match is_dense {
-            true => (self.entry.layout.clone(), self.flat_cursor()?),
-            false => (self.entry.layout.gathered(), self.cursor()?),
+        let (layout, source) = match is_dense {
+            true => (self.entry.layout.clone(), self.flat()?),
+            false => (self.entry.layout.gathered(), self.clone()),
         };
+        self.check_size()?;
         let elements = if self.dtype().width().is_some() {
             let bytes =
-                self.dtype().storage(layout.byte_len(), |out| cursor.copy(0..self.len(), out))?;
+                self.dtype().storage(layout.byte_len(), |out| source.copy(0..self.len(), out))?;
             Elements::fixed(self.dtype(), bytes)?
         } else {
             let mut builder = ElementsBuilder::new(self.dtype().is_media());
             let push =
                 |block: &Block<'_>| block.elements().try_for_each(|element| builder.push(element));
-            cursor.for_each(0..self.len(), push)?;
+            source.cursor()?.for_each(0..self.len(), push)?;
             Elements::Variable(Arc::new(builder.finish()))
         };
         Tensor::from_parts(Entry { layout, ..self.entry.clone() }, elements)
@@ -199,7 +209,7 @@ impl<'a> LazyTensor<'a> {
     }
 
     fn new(entry: Entry, backing: Backing<'a>) -> Self {
-        Self { entry, backing, start: 0, shared: None, origin: None, parallel: false }
+        Self { entry, backing, start: 0, shared: None, origin: None, resources: Resources::new() }
     }
 
     /// The same elements under another entry, whose span lies `offset` bytes into this one's.
@@ -210,8 +220,13 @@ impl<'a> LazyTensor<'a> {
             start: self.start + offset,
             shared: self.shared.clone(),
             origin: self.origin.clone(),
-            parallel: self.parallel,
+            resources: self.resources.clone(),
         }
+    }
+
+    /// The elements as they lie, along one axis. The layout must be dense.
+    fn flat(&self) -> Result<Self> {
+        Ok(self.viewed(Entry::new(self.dtype(), [self.len()][..].into())?, 0))
     }
 
     /// As [`viewed`](Self::viewed), but a source of chunks is then asked only for the view.
@@ -226,7 +241,11 @@ impl<'a> LazyTensor<'a> {
         let entry = Entry { layout: entry.layout.gathered(), ..entry.clone() };
         let backing = Backing::Computed(source, entry.layout.span());
         let tensor = LazyTensor::new(entry, backing);
-        Some(LazyTensor { origin: self.origin.clone(), parallel: self.parallel, ..tensor })
+        Some(LazyTensor {
+            origin: self.origin.clone(),
+            resources: self.resources.clone(),
+            ..tensor
+        })
     }
 
     fn chunked(&self) -> Option<&dyn Chunked> {
@@ -246,17 +265,9 @@ impl<'a> LazyTensor<'a> {
     pub(crate) fn derived(&self, entry: Entry, source: impl Source + 'a) -> Self {
         Self {
             origin: self.origin.clone(),
-            parallel: self.parallel,
+            resources: self.resources.clone(),
             ..Self::computed(entry, source)
         }
-    }
-
-    pub(crate) fn on_threads(self, parallel: bool) -> Self {
-        Self { parallel, ..self }
-    }
-
-    pub(crate) fn is_parallel(&self) -> bool {
-        self.parallel
     }
 
     /// The same tensor, in a form in which any few of its elements are cheap to read.
@@ -278,7 +289,7 @@ impl<'a> LazyTensor<'a> {
             )?)),
         };
         let tensor = Self::new(Entry { layout, ..self.entry.clone() }, Backing::Ready(elements));
-        Ok(Self { origin: self.origin.clone(), parallel: self.parallel, ..tensor })
+        Ok(Self { origin: self.origin.clone(), resources: self.resources.clone(), ..tensor })
     }
 
     pub(crate) fn entry_mut(&mut self) -> &mut Entry {
@@ -315,7 +326,11 @@ impl<'a> LazyTensor<'a> {
 
     /// As [`locate_as`](Self::locate_as), unless a writer failed.
     pub(crate) fn locate_refusal(&self, index: usize, error: Error) -> Error {
-        if error.kind() == ErrorKind::Io { error } else { self.locate_as(index, error) }
+        if matches!(error.kind(), ErrorKind::Io | ErrorKind::Cancelled) {
+            error
+        } else {
+            self.locate_as(index, error)
+        }
     }
 
     /// The tensor, if its elements are in memory and need no check.
@@ -365,8 +380,9 @@ impl<'a> LazyTensor<'a> {
         let is_direct = self.layout().order() == MemoryOrder::RowMajor || self.ready().is_some();
         let most = match self.backing {
             _ if is_direct => 0,
-            Backing::Stored(_) => picked::CURSOR_BYTES,
-            _ => rearranged::REARRANGING_BYTES,
+            Backing::Stored(_) => picked::cursor_bytes(),
+            // A window as it lay, and as it was gathered.
+            _ => 2 * rearranged::window_bytes(),
         };
         flat + most.min(self.layout().span().saturating_add(self.layout().byte_len()))
     }
@@ -382,16 +398,16 @@ impl<'a> LazyTensor<'a> {
             ready => ready,
         };
         if let Some(Payload::Fixed(storage)) = in_memory.as_ref().map(Elements::payload) {
-            return Ok(rearranged::gathering(storage.clone(), layout, self.parallel));
+            return Ok(rearranged::gathering(storage.clone(), layout));
         }
         let picking = || {
             let Backing::Stored(region) = &self.backing else { return Ok(None) };
             self.verify_if_partial()?;
-            picked::picking(region.slice(self.start, layout.span())?, layout, dtype, self.parallel)
+            picked::picking(region.slice(self.start, layout.span())?, layout, dtype)
         };
         match picking().map_err(|error| self.locate(error))? {
             Some(cursor) => Ok(Box::new(LocatingCursor(cursor, self))),
-            None => rearranged::rearranging(self.flat_cursor()?, &self.entry, self.parallel)
+            None => rearranged::rearranging(self.flat_cursor()?, &self.entry)
                 .map_err(|error| self.locate(error)),
         }
     }
@@ -486,7 +502,12 @@ impl<'a> Outgoing<'a> for LazyTensor<'a> {
 
     fn body(&self, as_it_lies: bool, options: &EncodeOptions) -> Result<Body<'a>> {
         if let Some(tensor) = self.ready() {
-            return tensor.body(as_it_lies, options);
+            let options = EncodeOptions {
+                resources: self.resources.or(&options.resources),
+                limits: options.limits,
+                ..EncodeOptions::new()
+            };
+            return tensor.body(as_it_lies, &options);
         }
         if self.dtype().width().is_none() {
             if let Backing::Packed(packed) = &self.backing
@@ -504,13 +525,14 @@ impl<'a> Outgoing<'a> for LazyTensor<'a> {
         }
         options.limits.check_expansion(self.layout().span(), self.layout().byte_len())?;
         self.check_size()?;
-        let tensor = self.clone();
+        let tensor = if as_it_lies { self.flat()? } else { self.clone() };
+        let resources = self.resources.or(&options.resources);
         Ok(Body::Fixed(Part::deferred(self.layout().byte_len(), move |sink| {
-            let mut cursor = if as_it_lies { tensor.flat_cursor() } else { tensor.cursor() }?;
+            let (_entered, all) = (resources.enter(), 0..tensor.len());
             if sink.is_in_place() {
-                return Ok(cursor.copy(0..tensor.len(), sink.reserve(tensor.layout().byte_len())?)?);
+                return Ok(tensor.copy(all, sink.reserve(tensor.layout().byte_len())?)?);
             }
-            Ok(cursor.for_each(0..tensor.len(), |block| Ok(sink.pass(block.bytes())?))?)
+            Ok(tensor.for_each_run(all, &mut |bytes| Ok(sink.pass(bytes)?))?)
         })))
     }
 }

@@ -2,24 +2,32 @@
 //! as the runs of bytes that it needs, so a slice reads little, and a transposition reads all once.
 
 use super::{Cursor, filling};
-use crate::base::{Layout, PerAxis, Result, resize};
+use crate::base::{Layout, PerAxis, Result, Workers, each, memory_share, resize};
 use crate::dtype::DType;
 use crate::kernels::gather::{Offsets, Strided};
-use crate::kernels::map_in_order;
 use crate::store::{NEAR_BYTES, Region};
 use crate::tensor::elements::normalise;
 
-/// The most bytes of one window's runs. A transposition reads longer runs the larger this is.
-const WINDOW_BYTES: usize = 32 << 20;
-const BLOCK_BYTES: usize = 4 << 20;
-/// The memory that a cursor takes at most.
-pub(super) const CURSOR_BYTES: usize = WINDOW_BYTES + BLOCK_BYTES;
 /// One read takes about as long as copying this many bytes, so a shorter gap is read through.
 const READ_COST: usize = 4096;
 /// Copying a span to a temporary file, and mapping that, costs about this many copies of it.
 const SPOOLING_COST: usize = 8;
 /// What one thread reads at a time.
 const SHARE_BYTES: usize = 2 << 20;
+
+/// The most bytes of one window's runs. A transposition reads longer runs the larger this is.
+fn window_bytes() -> usize {
+    memory_share(4)
+}
+
+fn block_bytes() -> usize {
+    memory_share(32)
+}
+
+/// The memory that a cursor takes at most.
+pub(super) fn cursor_bytes() -> usize {
+    window_bytes() + block_bytes()
+}
 
 /// The runs of bytes that hold a layout's elements.
 struct Runs {
@@ -58,7 +66,7 @@ impl Runs {
         })
     }
 
-    fn read(&self, span: &Region<'_>, start: usize, parallel: bool, into: &mut [u8]) -> Result<()> {
+    fn read(&self, span: &Region<'_>, start: usize, into: &mut [u8]) -> Result<()> {
         let share = (SHARE_BYTES / self.len).max(1);
         let read = |(index, runs): (usize, &mut [u8])| {
             let offsets = Offsets::from_position(&self.starts, index * share);
@@ -66,9 +74,7 @@ impl Runs {
                 offsets.map(|offset| (start + offset) as u64).zip(runs.chunks_mut(self.len)),
             )
         };
-        map_in_order(parallel, into.chunks_mut(share * self.len).enumerate(), read)
-            .into_iter()
-            .collect()
+        each(Workers::Any, into.chunks_mut(share * self.len).enumerate(), 0, read)
     }
 }
 
@@ -83,10 +89,10 @@ struct Plan {
 
 impl Plan {
     fn of(layout: &Layout, is_remote: bool) -> Result<Self> {
-        let mut window_len = WINDOW_BYTES / layout.width();
+        let mut window_len = window_bytes() / layout.width();
         let runs = loop {
             let runs = Runs::of(&layout.window(0, window_len, usize::MAX)?.layout)?;
-            if runs.packed.span() <= WINDOW_BYTES {
+            if runs.packed.span() <= window_bytes() {
                 break runs;
             }
             window_len /= 2;
@@ -119,7 +125,6 @@ pub(super) fn picking<'s>(
     span: Region<'s>,
     layout: Layout,
     dtype: DType,
-    parallel: bool,
 ) -> Result<Option<Box<dyn Cursor + 's>>> {
     let Plan { window_len, cost } = Plan::of(&layout, span.is_remote())?;
     if cost > spooling_cost(layout.span(), span.is_remote()) {
@@ -138,14 +143,14 @@ pub(super) fn picking<'s>(
                     layout.window(wanted.start, window_len.min(wanted.len()), usize::MAX)?;
                 let runs = Runs::of(&window.layout)?;
                 resize(&mut runs_bytes, runs.packed.span())?;
-                runs.read(&span, window.start, parallel, &mut runs_bytes)?;
+                runs.read(&span, window.start, &mut runs_bytes)?;
                 current.insert((window.first, runs.packed))
             }
         };
         let part =
-            packed.window(wanted.start - *first, BLOCK_BYTES / layout.width(), usize::MAX)?;
+            packed.window(wanted.start - *first, block_bytes() / layout.width(), usize::MAX)?;
         resize(block, part.layout.byte_len())?;
-        Strided::new(&runs_bytes[part.start..], &part.layout).gather_on(parallel, block);
+        Strided::new(&runs_bytes[part.start..], &part.layout).gather_on_threads(block)?;
         normalise(dtype, block);
         Ok(*first + part.first)
     })))

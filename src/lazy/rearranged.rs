@@ -5,31 +5,26 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{BLOCK_BYTES, Cursor, filling, in_pieces};
-use crate::base::{Layout, MediaTags, Result, Storage, index_of, resize};
+use crate::base::{Layout, MediaTags, Result, Storage, index_of, memory_share, resize};
 use crate::dtype::DType;
 use crate::kernels::gather::{Offsets, Strided};
 use crate::store::Spool;
 use crate::tensor::Entry;
 use crate::tensor::elements::{Elements, ElementsBuilder, Mark, VariableElements};
 
-/// A transposition reads longer runs the larger this is.
-const GATHER_BYTES: usize = 16 << 20;
 /// The most of a source to hold, so that its elements can be picked in any order.
-const WINDOW_BYTES: usize = 4 << 20;
-/// A window as it lay, and as it was gathered.
-pub(super) const REARRANGING_BYTES: usize = 2 * WINDOW_BYTES;
+pub(super) fn window_bytes() -> usize {
+    memory_share(32).min(4 << 20)
+}
 
 /// `storage` is the layout's span.
-pub(super) fn gathering<'s>(
-    storage: Storage<'s>,
-    layout: Layout,
-    parallel: bool,
-) -> Box<dyn Cursor + 's> {
+pub(super) fn gathering<'s>(storage: Storage<'s>, layout: Layout) -> Box<dyn Cursor + 's> {
     filling(layout.width(), move |elements, buffer| {
-        let most = elements.len().min(GATHER_BYTES / layout.width());
+        // A transposition reads longer runs the larger its block is.
+        let most = elements.len().min(memory_share(8) / layout.width());
         let window = layout.window(elements.start, most, usize::MAX)?;
         resize(buffer, window.layout.byte_len())?;
-        Strided::new(&storage.bytes()[window.start..], &window.layout).gather_on(parallel, buffer);
+        Strided::new(&storage.bytes()[window.start..], &window.layout).gather_on_threads(buffer)?;
         Ok(window.first)
     })
 }
@@ -39,19 +34,18 @@ pub(super) fn gathering<'s>(
 pub(super) fn rearranging<'s>(
     mut flat: Box<dyn Cursor + 's>,
     entry: &Entry,
-    parallel: bool,
 ) -> Result<Box<dyn Cursor + 's>> {
     let (layout, width) = (entry.layout.clone(), entry.layout.width());
     if entry.dtype.width().is_none() {
         let elements = spooled_variable(flat.as_mut(), 0..layout.span(), entry.dtype)?;
         return Ok(picking_variable(elements, layout, entry.dtype));
     }
-    if !layout.goes_forward(WINDOW_BYTES) {
-        return Ok(gathering(spooled_fixed(flat.as_mut(), &layout)?, layout, parallel));
+    if !layout.goes_forward(window_bytes()) {
+        return Ok(gathering(spooled_fixed(flat.as_mut(), &layout)?, layout));
     }
     let mut held = Vec::new();
     Ok(filling(width, move |elements, buffer| {
-        let window = layout.window(elements.start, WINDOW_BYTES / width, WINDOW_BYTES)?;
+        let window = layout.window(elements.start, window_bytes() / width, window_bytes())?;
         let (start, span) = (window.start, window.layout.span());
         resize(&mut held, span)?;
         flat.copy(start / width..(start + span) / width, &mut held)?;
@@ -61,7 +55,7 @@ pub(super) fn rearranging<'s>(
     }))
 }
 
-/// `cells` are in a packing that reaches any of them at once.
+/// `elements` are in a packing that reaches any of them at once.
 fn picking_variable<'s>(
     elements: VariableElements<'s>,
     layout: Layout,

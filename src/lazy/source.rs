@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::{Result, check_interrupt, error, resize};
+use crate::base::{Result, check_cancelled, error, resize};
 use crate::tensor::elements::{Elements, Mark, Payload, RawElement};
 
 /// About the bytes of a block that a source has to make: few enough to stay in the cache.
@@ -20,6 +20,11 @@ pub(crate) trait Source: Send + Sync {
     }
 
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>>;
+
+    /// The first position from this one on at which a new cursor can start without decoding what lies before.
+    fn next_cut(&self, _position: usize) -> Option<usize> {
+        None
+    }
 
     /// Tests the checksums that cover these elements. A cursor that is read to its end does that by
     /// itself, so this is for a reader that takes only a part.
@@ -72,7 +77,7 @@ pub(crate) trait Cursor {
     /// Copies fixed-width elements to `out`, which has their size.
     fn copy(&mut self, mut elements: Range<usize>, mut out: &mut [u8]) -> Result<()> {
         while !elements.is_empty() {
-            check_interrupt()?;
+            check_cancelled()?;
             let block = self.block(elements.clone())?;
             elements.start += block.len();
             std::io::Write::write_all(&mut out, block.bytes())?;
@@ -125,7 +130,7 @@ impl dyn Cursor + '_ {
         mut visit: impl FnMut(&Block<'_>) -> Result<()>,
     ) -> Result<()> {
         while !elements.is_empty() {
-            check_interrupt()?;
+            check_cancelled()?;
             let block = self.block(elements.clone())?;
             elements.start += block.len();
             visit(&block)?;
@@ -142,7 +147,7 @@ impl dyn Cursor + '_ {
         spare: &mut Vec<u8>,
         visit: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<T> {
-        check_interrupt()?;
+        check_cancelled()?;
         let len = elements.len().min(most);
         let mut block = self.block(elements.clone())?;
         let width = block.bytes().len() / block.len();

@@ -67,7 +67,7 @@ impl Rule {
     fn apply(&self, elements: &[u8], out: &mut [u8], spare: &mut Vec<u8>) -> Result<()> {
         let values =
             self.marks.as_ref().map_or(Ok(elements), |marks| marks.hide(elements, spare))?;
-        self.cast.run_on(false, values, out).map_err(|at| {
+        self.cast.run_once(values, out).map_err(|at| {
             let value = ShownElement::fixed(
                 self.stored,
                 &values[at * self.cast.widths[0]..][..self.cast.widths[0]],
@@ -106,6 +106,10 @@ impl Source for Unpacked<'_> {
             resize(out, len * to)?;
             self.rule.apply(&block.bytes()[..len * from], out, &mut spare).map(|()| wanted.start)
         }))
+    }
+
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        self.from.next_cut(position)
     }
 
     fn verify(&self) -> Result<()> {

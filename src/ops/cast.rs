@@ -12,9 +12,6 @@ use crate::lazy::{BLOCK_BYTES, Block, Cursor, LazyTensor, Source};
 use crate::tensor::elements::Payload;
 use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
 
-/// Enough for several threads to share.
-const PARALLEL_BLOCK_ELEMENTS: usize = 1 << 20;
-
 impl Tensor<'_> {
     /// The same values in another dtype, with the same names and metadata.
     ///
@@ -156,6 +153,10 @@ impl Source for Casting<'_> {
         }))
     }
 
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        self.from.next_cut(position)
+    }
+
     fn verify(&self) -> Result<()> {
         self.from.verify()
     }
@@ -219,9 +220,7 @@ impl Casting<'_> {
     /// Gathers and casts all the elements in one pass, if they are in memory in another order. It
     /// gives up at an element that is refused, since that may not be the first.
     fn tile_by_tile(&self, out: &mut [u8]) -> Option<()> {
-        let is_worth_it = self.from.memory_order() != MemoryOrder::RowMajor
-            && !self.from.is_parallel()
-            && self.marks.is_none();
+        let is_worth_it = self.from.memory_order() != MemoryOrder::RowMajor && self.marks.is_none();
         let tensor = self.from.ready().filter(|_| is_worth_it)?;
         let Payload::Fixed(storage) = tensor.payload() else { return None };
         let (source, [from, to], mut scratch) =
@@ -234,17 +233,13 @@ impl Casting<'_> {
     }
 
     fn block_elements(&self) -> usize {
-        if self.from.is_parallel() {
-            PARALLEL_BLOCK_ELEMENTS
-        } else {
-            BLOCK_BYTES / self.cast.widths[1]
-        }
+        BLOCK_BYTES / self.cast.widths[1]
     }
 
     fn run(&self, elements: &[u8], position: usize, out: &mut [u8]) -> Result<()> {
         let (width, mut room) = (self.cast.widths[0], Vec::new());
         let values = self.without_marks(elements, &mut room)?;
-        let cast = self.cast.run_on(self.from.is_parallel(), values, out);
+        let cast = self.cast.run_once(values, out);
         cast.map_err(|at| self.refusal(&elements[at * width..][..width], position + at))?;
         let Some(at) =
             self.marks.as_ref().and_then(|all| all.marks.restore(elements, out, &all.reserved))
@@ -290,8 +285,8 @@ impl Casting<'_> {
                 let mut room = Vec::new();
                 let mut runs =
                     self.without_marks(block.bytes(), &mut room)?.chunks(BLOCK_BYTES / to * from);
-                let outcome = runs
-                    .try_for_each(|run| cast.run_on(false, run, &mut out[..run.len() / from * to]));
+                let outcome =
+                    runs.try_for_each(|run| cast.run_once(run, &mut out[..run.len() / from * to]));
                 outcome.map_err(|_| error!(WouldLoseData, "the mode refuses an element"))
             },
         );

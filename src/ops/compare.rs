@@ -3,17 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use bytemuck::pod_read_unaligned;
-use num_complex::{Complex32, Complex64};
-
-use super::stats::{PIECE_ELEMENTS, step_elements};
+use super::mismatch::{Found, fixed_mismatch, variable_mismatch};
 use crate::base::{Quoted, Result, error, index_of};
-use crate::dtype::DType;
 use crate::kernels::gather::Strided;
-use crate::kernels::map_in_order;
-use crate::kernels::measure::{self, Mismatch, Widener};
-use crate::kernels::number::Real;
-use crate::lazy::{Cursor, LazyTensor};
+use crate::lazy::LazyTensor;
 use crate::tensor::elements::{Payload, RawElement};
 use crate::tensor::meaning::MEANING_KEYS;
 use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
@@ -24,7 +17,7 @@ const BYTES_A_BLOCK: usize = 4 << 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 pub struct DiffOptions {
-    tolerance: Option<[f64; 2]>,
+    pub(super) tolerance: Option<[f64; 2]>,
     ignore_dim_names: bool,
     compare_metadata: bool,
     pub(super) all: bool,
@@ -256,18 +249,13 @@ impl LazyTensor<'_> {
         {
             return Ok(Some(difference));
         }
-        let (mut left, mut right) = (self.cursor()?, other.cursor()?);
-        let mismatch = match self.dtype().width() {
-            Some(_) => self.fixed_mismatch(other, left.as_mut(), right.as_mut(), options)?,
-            None => self.variable_mismatch(left.as_mut(), right.as_mut(), options)?,
+        let _entered = self.resources.or(&other.resources).enter();
+        let Found { mismatch, elements } = match self.dtype().width() {
+            Some(_) => fixed_mismatch(self, other, options)?,
+            None => variable_mismatch(self, other, options)?,
         };
-        let Some(position) = mismatch.first else { return Ok(None) };
-        let (a, b) = (left.block(position..position + 1)?, right.block(position..position + 1)?);
-        let Some((a, b)) = a.elements().zip(b.elements()).next() else { return Ok(None) };
-        let (a, b) = (
-            ShownElement { dtype: self.dtype(), element: a },
-            ShownElement { dtype: other.dtype(), element: b },
-        );
+        let Some((position, [a, b])) = mismatch.first.zip(elements) else { return Ok(None) };
+        let (a, b) = (a.shown(self.dtype()), b.shown(other.dtype()));
         let mut difference = Difference::of_elements(self.layout().index_of(position), a, b);
         if options.all {
             difference.count = Some(mismatch.count);
@@ -282,91 +270,6 @@ impl LazyTensor<'_> {
         }
         Ok(Some(difference))
     }
-
-    fn fixed_mismatch(
-        &self,
-        other: &LazyTensor<'_>,
-        left: &mut dyn Cursor,
-        right: &mut dyn Cursor,
-        options: &DiffOptions,
-    ) -> Result<Mismatch> {
-        let (dtype, widths) = (self.dtype(), [self.layout().width(), other.layout().width()]);
-        let within = Widener::of(dtype).zip(Widener::of(other.dtype())).zip(options.tolerance);
-        let compare = |(a, b): (&[u8], &[u8])| match &within {
-            Some(((left, right), tolerance)) => {
-                measure::mismatch([(left, a), (right, b)], *tolerance)
-            }
-            None if a == b => Mismatch::default(),
-            None => Mismatch::among(
-                a.chunks(widths[0])
-                    .zip(b.chunks(widths[1]))
-                    .map(|(a, b)| distance(dtype, a, b, options.tolerance)),
-            ),
-        };
-        let (mut all, mut spares, step) =
-            (Mismatch::default(), (Vec::new(), Vec::new()), step_elements(self.is_parallel()));
-        for start in (0..self.len()).step_by(step) {
-            let pieces = left.with_run(start..self.len(), step, &mut spares.0, |a| {
-                right.with_run(start..self.len(), step, &mut spares.1, |b| {
-                    let pieces = a
-                        .chunks(PIECE_ELEMENTS * widths[0])
-                        .zip(b.chunks(PIECE_ELEMENTS * widths[1]));
-                    Ok(map_in_order(self.is_parallel(), pieces, compare))
-                })
-            })?;
-            all = pieces
-                .into_iter()
-                .zip((start..).step_by(PIECE_ELEMENTS))
-                .fold(all, |all, (piece, start)| all.merged(piece, start));
-            if all.first.is_some() && !options.all {
-                break;
-            }
-        }
-        Ok(all)
-    }
-
-    fn variable_mismatch(
-        &self,
-        left: &mut dyn Cursor,
-        right: &mut dyn Cursor,
-        options: &DiffOptions,
-    ) -> Result<Mismatch> {
-        let (mut all, mut start) = (Mismatch::default(), 0);
-        while start < self.len() && (all.first.is_none() || options.all) {
-            let (a, b) = (left.block(start..self.len())?, right.block(start..self.len())?);
-            all = all.merged(
-                Mismatch::among(
-                    a.elements().zip(b.elements()).map(|(a, b)| (a != b).then_some(0.0)),
-                ),
-                start,
-            );
-            start += a.len().min(b.len());
-        }
-        Ok(all)
-    }
-}
-
-/// How far apart two elements of one dtype are, if they differ. Only complex ones have a tolerance here.
-fn distance(dtype: DType, a: &[u8], b: &[u8], tolerance: Option<[f64; 2]>) -> Option<f64> {
-    if a == b {
-        return None;
-    } else if let Some(real) = Real::of(dtype) {
-        return measure::excess(real.read(a), real.read(b), [0.0; 2]).or(Some(0.0));
-    }
-    let [a, b] = [a, b].map(|element| match dtype {
-        DType::Complex64 => {
-            let Complex32 { re, im } = pod_read_unaligned(element);
-            Complex64::new(re.into(), im.into())
-        }
-        _ => pod_read_unaligned(element),
-    });
-    let distance = if a.is_finite() && b.is_finite() { (a - b).norm() } else { f64::INFINITY };
-    let is_within = |[atol, rtol]: [f64; 2]| {
-        a == b
-            || (a.is_nan() && b.is_nan())
-            || (b.is_finite() && distance <= atol + rtol * b.norm())
-    };
-    (!tolerance.is_some_and(is_within)).then_some(distance)
 }
 
 impl<'b> PartialEq<Tensor<'b>> for Tensor<'_> {

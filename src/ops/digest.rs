@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::base::Result;
+use crate::base::{Result, check_cancelled};
 use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
 
@@ -38,16 +38,21 @@ impl LazyTensor<'_> {
     ///
     /// The same as there.
     pub fn digest_with_progress(&self, mut progress: impl FnMut(u64)) -> Result<[u8; 32]> {
-        let mut hasher = Sha256::new();
+        let (_entered, mut hasher) = (self.resources.enter(), Sha256::new());
+        if self.dtype().width().is_some() {
+            self.for_each_run(0..self.len(), &mut |bytes| {
+                bytes.chunks(STEP_BYTES).try_for_each(|step| {
+                    hasher.update(step);
+                    progress(step.len() as u64);
+                    check_cancelled()
+                })
+            })?;
+            return Ok(hasher.finalize().into());
+        }
         self.cursor()?.for_each(0..self.len(), |block| {
-            for step in block.bytes().chunks(STEP_BYTES) {
-                hasher.update(step);
-                progress(step.len() as u64);
-            }
-            for element in block.elements().take_while(|_| self.dtype().width().is_none()) {
-                for part in
-                    self.dtype().is_media().then_some(element.tag).into_iter().chain([element.data])
-                {
+            for element in block.elements() {
+                let tag = self.dtype().is_media().then_some(element.tag);
+                for part in tag.into_iter().chain([element.data]) {
                     hasher.update((part.len() as u64).to_le_bytes());
                     hasher.update(part);
                 }

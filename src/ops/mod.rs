@@ -12,6 +12,7 @@ mod construct;
 mod digest;
 mod inspect;
 mod join;
+mod mismatch;
 mod name_or_number;
 mod ownership;
 mod pairs;

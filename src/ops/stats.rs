@@ -1,17 +1,18 @@
 //! Statistics of real numbers.
 
-use crate::base::{Result, error};
-use crate::kernels::map_in_order;
+use crate::base::{Job, Result, Workers, error, in_order};
 use crate::kernels::measure::{Moments, Widener};
-use crate::lazy::LazyTensor;
+use crate::lazy::{LazyTensor, OwnCursor, Piece, pieces};
 use crate::tensor::Tensor;
 
-/// The elements that are summed by themselves, and so the least that a thread is given.
-pub(super) const PIECE_ELEMENTS: usize = 64 << 10;
+/// The elements that are summed by themselves. Runs start at its multiples, wherever the pieces of threads do, so that
+/// the rounding is always the same.
+pub(super) const RUN_ELEMENTS: usize = 64 << 10;
 
-/// The elements that are fetched at a time.
-pub(super) fn step_elements(parallel: bool) -> usize {
-    if parallel { 16 * PIECE_ELEMENTS } else { PIECE_ELEMENTS }
+/// What a piece has of a run.
+enum Run {
+    Whole(Moments),
+    Part(Vec<u8>),
 }
 
 /// The statistics of a tensor of real numbers or bools. All but the counts are over its finite
@@ -98,18 +99,50 @@ impl LazyTensor<'_> {
         let dtype = self.dtype();
         let widener = Widener::of(dtype)
             .ok_or_else(|| error!(TypeMismatch, "{dtype} elements are no real numbers"))?;
-        let (mut cursor, mut spare, mut moments) = (self.cursor()?, Vec::new(), Moments::default());
-        let step = step_elements(self.is_parallel());
-        for start in (0..self.len()).step_by(step) {
-            let pieces = cursor.with_run(start..self.len(), step, &mut spare, |elements| {
-                Ok(map_in_order(
-                    self.is_parallel(),
-                    elements.chunks(PIECE_ELEMENTS * widener.width()),
-                    |piece| widener.moments(piece),
-                ))
-            })?;
-            moments = pieces.into_iter().fold(moments, Moments::merged);
+        let (_entered, width) = (self.resources.enter(), widener.width());
+        let (has_cuts, pieces) = pieces(0..self.len(), width, |at| self.next_cut(at));
+        let jobs = pieces.map(|input| Ok(Job { bytes: self.place_bytes(), input }));
+        let new_worker = || {
+            let (mut cursor, mut spare, widener) = (OwnCursor::new(self), Vec::new(), &widener);
+            move |piece| runs_of(piece, &mut cursor, widener, &mut spare)
+        };
+        let (mut moments, mut parts) = (Moments::default(), Vec::new());
+        in_order(Workers::any_if(has_cuts), jobs, new_worker, |runs| {
+            for run in runs {
+                match run {
+                    Run::Whole(own) => moments = moments.merged(own),
+                    Run::Part(bytes) => parts.extend(bytes),
+                }
+                if parts.len() == RUN_ELEMENTS * width {
+                    moments = moments.merged(widener.moments(&std::mem::take(&mut parts)));
+                }
+            }
+            Ok(())
+        })?;
+        if !parts.is_empty() {
+            moments = moments.merged(widener.moments(&parts));
         }
         Ok(Stats { moments, is_float: dtype.is_float() })
     }
+}
+
+fn runs_of(
+    Piece { elements, horizon }: Piece,
+    cursor: &mut OwnCursor<'_, '_>,
+    widener: &Widener,
+    spare: &mut Vec<u8>,
+) -> Result<Vec<Run>> {
+    let (mut runs, mut start) = (Vec::new(), elements.start);
+    while start < elements.end {
+        let len = (RUN_ELEMENTS - start % RUN_ELEMENTS).min(elements.end - start);
+        runs.push(cursor.get()?.with_run(start..horizon, len, spare, |bytes| {
+            Ok(if len == RUN_ELEMENTS {
+                Run::Whole(widener.moments(bytes))
+            } else {
+                Run::Part(bytes.into())
+            })
+        })?);
+        start += len;
+    }
+    Ok(runs)
 }

@@ -6,8 +6,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 use super::Location;
-use super::transaction::check_cancellation;
-use crate::base::{Result, check_interrupt};
+use crate::base::{Resources, Result, check_cancelled};
 
 /// The most files that are worked on at a time, each by a thread that mostly waits.
 const WIDTH: usize = 64;
@@ -62,7 +61,9 @@ impl<T: Send + 'static> Ahead<T> {
         for step in self.0.iter_mut().take(WIDTH).filter(|step| matches!(step, Step::Remote(_))) {
             let (sender, receiver) = channel();
             if let Step::Remote(work) = std::mem::replace(step, Step::Started(receiver)) {
-                std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+                let resources = Resources::current();
+                std::thread::Builder::new()
+                    .spawn(move || drop(sender.send(resources.run(work))))?;
             }
         }
         Ok(())
@@ -81,15 +82,12 @@ impl<T: Send + 'static> Iterator for Ahead<T> {
     }
 }
 
-/// Waits for another thread, until the work is interrupted or its save is cancelled.
+/// Waits for another thread, unless the work is cancelled.
 pub(super) fn receive<T>(receiver: &Receiver<T>) -> Result<T> {
     loop {
         match receiver.recv_timeout(POLL) {
             Ok(value) => return Ok(value),
-            Err(RecvTimeoutError::Timeout) => {
-                check_interrupt()?;
-                check_cancellation()?;
-            }
+            Err(RecvTimeoutError::Timeout) => check_cancelled()?,
             Err(RecvTimeoutError::Disconnected) => {
                 return Err(io::Error::other("a request has ended without an answer").into());
             }

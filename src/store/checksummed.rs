@@ -1,5 +1,6 @@
 //! Bytes that have a CRC-32, which is computed while they are read for their use.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -7,17 +8,49 @@ use std::sync::{Arc, Mutex};
 use crc32fast::Hasher;
 
 use super::{Blob, Region, locked};
-use crate::base::{Result, error, to_usize};
+use crate::base::{Result, error, threads, to_usize};
 
 const STEP_BYTES: usize = 256 << 10;
+const LONG_BYTES: usize = 32 << 10;
 
 /// A read that reaches the last byte fails unless all the bytes have the checksum. A reader that
 /// stops sooner must call [`verify`](Self::verify).
 pub(crate) struct Checksummed {
     region: Region<'static>,
     expected: u32,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
     /// How many of the first bytes have been hashed, and their hash.
-    progress: Mutex<(u64, Hasher)>,
+    hashed: u64,
+    hasher: Hasher,
+    /// Long runs that threads have read ahead of that, by their starts, with their lengths and hashes.
+    later: BTreeMap<u64, (u64, Hasher)>,
+}
+
+impl Progress {
+    /// Takes in the later runs that now follow on.
+    fn catch_up(&mut self) {
+        while let Some(run) = self.later.first_entry().filter(|run| *run.key() <= self.hashed) {
+            let (start, (len, hasher)) = run.remove_entry();
+            if start == self.hashed {
+                self.hasher.combine(&hasher);
+                self.hashed += len;
+            }
+        }
+    }
+
+    /// `bytes` start at or before the first that has not been hashed, or else are of no use.
+    fn add(&mut self, offset: u64, bytes: &[u8]) {
+        let seen = self.hashed.checked_sub(offset);
+        if let Some(new) = seen.and_then(|seen| bytes.get(to_usize(seen)..)) {
+            self.hasher.update(new);
+            self.hashed += new.len() as u64;
+        }
+        self.catch_up();
+    }
 }
 
 impl Checksummed {
@@ -33,24 +66,28 @@ impl Checksummed {
 
     /// Reads what has not been hashed yet.
     pub fn verify(&self) -> Result<()> {
-        let (hashed, hasher) = &mut *locked(&self.progress);
-        let mut buffer = vec![0; STEP_BYTES.min(to_usize(self.len() - *hashed))];
-        self.region.will_read(*hashed..self.len());
-        while *hashed < self.len() {
-            buffer.truncate(to_usize(self.len() - *hashed));
-            self.region.read_at(*hashed, &mut buffer)?;
-            hasher.update(&buffer);
-            *hashed += buffer.len() as u64;
+        let mut progress = locked(&self.progress);
+        let mut buffer = Vec::new();
+        self.region.will_read(progress.hashed..self.len());
+        while progress.hashed < self.len() {
+            let (start, end) = (progress.hashed, progress.later.keys().next().copied());
+            buffer.resize(STEP_BYTES.min(to_usize(end.unwrap_or(self.len()) - start)), 0);
+            self.region.read_at(start, &mut buffer)?;
+            progress.add(start, &buffer);
         }
-        compare(hasher.clone().finalize(), self.expected)
+        compare(progress.hasher.clone().finalize(), self.expected)
     }
 
     fn hash(&self, offset: u64, bytes: &[u8]) {
-        let (hashed, hasher) = &mut *locked(&self.progress);
-        if let Some(new) = hashed.checked_sub(offset).and_then(|seen| bytes.get(to_usize(seen)..)) {
-            hasher.update(new);
-            *hashed += new.len() as u64;
+        if bytes.len() < LONG_BYTES || threads() == 1 {
+            return locked(&self.progress).add(offset, bytes);
         }
+        let mut hasher = Hasher::new();
+        hasher.update(bytes);
+        let mut progress = locked(&self.progress);
+        progress.later.insert(offset, (bytes.len() as u64, hasher));
+        progress.catch_up();
+        progress.add(offset, bytes);
     }
 }
 

@@ -5,8 +5,8 @@ use std::hint::black_box;
 use std::io::{self, IoSlice, Write};
 use std::sync::Arc;
 
-use super::{Cancellation, Location, Transaction};
-use crate::base::{Error, Result, check_interrupt};
+use super::{Location, Transaction};
+use crate::base::{Error, Result, check_cancelled};
 
 const STEP_BYTES: usize = 4 << 20;
 const STEP_SLICES: usize = 64;
@@ -26,32 +26,29 @@ impl fmt::Debug for ProgressCallback {
 pub(crate) struct Destination<'a> {
     pub(super) writer: Box<dyn Write + Send + 'a>,
     pub name: Option<String>,
-    pub(super) cancellation: Cancellation,
     pub(super) progress: ProgressCallback,
 }
 
 impl<'a> Destination<'a> {
     pub fn of_writer(writer: impl Write + Send + 'a) -> Self {
-        let (name, cancellation, progress) = Default::default();
-        Self { writer: Box::new(writer), name, cancellation, progress }
+        Self { writer: Box::new(writer), name: None, progress: ProgressCallback::default() }
     }
 
-    pub fn watched(self, cancellation: &Cancellation, progress: &ProgressCallback) -> Self {
-        Self { cancellation: cancellation.clone(), progress: progress.clone(), ..self }
+    pub fn watched(self, progress: &ProgressCallback) -> Self {
+        Self { progress: progress.clone(), ..self }
     }
 
     /// A file appears when its transaction is committed. A pipe or a device has no transaction.
     pub fn create(
         location: &Location,
-        cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<(Self, Option<Transaction>)> {
         let stream = location.backend.write_stream(&location.absolute());
         let Some(writer) = stream.map_err(|error| location.locate(error))? else {
-            let (transaction, destination) = Transaction::begin(location, cancellation, progress)?;
+            let (transaction, destination) = Transaction::begin(location, progress)?;
             return Ok((destination, Some(transaction)));
         };
-        let destination = Self::of_writer(writer).watched(cancellation, progress);
+        let destination = Self::of_writer(writer).watched(progress);
         Ok((Self { name: Some(location.to_string()), ..destination }, None))
     }
 
@@ -79,10 +76,11 @@ impl Write for Destination<'_> {
             step.push(IoSlice::new(bytes));
             room -= bytes.len();
         }
-        check_interrupt()?;
-        let written = self.cancellation.check().and_then(|()| self.writer.write_vectored(&step));
-        let written = written.map_err(|error| self.locate(error))?;
-        self.progress.0.iter().for_each(|progress| progress(written as u64));
+        check_cancelled()?;
+        let written = self.writer.write_vectored(&step).map_err(|error| self.locate(error))?;
+        if let Some(progress) = &self.progress.0 {
+            progress(written as u64);
+        }
         Ok(written)
     }
 

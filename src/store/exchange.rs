@@ -23,7 +23,7 @@ use std::time::Duration;
 use super::backend::SetAside;
 use super::mark::Mark;
 use super::{Ahead, Location, NewBlob, cannot_be_listed, is_denied};
-use crate::base::{Error, Result, check_interrupt};
+use crate::base::{Error, Result, check_cancelled};
 
 /// How long a writer waits for another's commit before it takes over.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -283,7 +283,7 @@ fn patiently<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<Option
         if let Some(outcome) = attempt()? {
             return Ok(Some(outcome));
         }
-        check_interrupt()?;
+        check_cancelled()?;
         std::thread::sleep(POLL);
     }
     Ok(None)

@@ -8,9 +8,8 @@ use std::time::SystemTime;
 use super::backend::{Fill, NewFolder};
 use super::exchange::{Exchange, Footprint, OldFiles, STREAMING_CHECK, Staged};
 use super::mark::{FOLDER_MARK, Mark};
-use super::transaction::{cancelled, watching};
-use super::{Cancellation, Destination, ListEntry, Location, NewBlob, ProgressCallback, locked};
-use crate::base::{Quoted, Result, error};
+use super::{Destination, ListEntry, Location, NewBlob, ProgressCallback, locked};
+use crate::base::{Quoted, Result, cancelled, error};
 
 /// What file managers leave in the folders that they show.
 const LITTER: [&str; 4] = [".DS_Store", "Thumbs.db", "desktop.ini", "._"];
@@ -90,7 +89,6 @@ pub(crate) struct FolderWriter {
     rules: FolderRules,
     /// It is gone once it is committed or cancelled.
     folder: Arc<RwLock<Option<Box<dyn NewFolder>>>>,
-    cancellation: Cancellation,
     progress: ProgressCallback,
 }
 
@@ -98,7 +96,6 @@ impl FolderWriter {
     pub(super) fn create(
         location: &Location,
         rules: FolderRules,
-        cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<Self> {
         // The commit looks again. This only saves the work of a write that it would refuse.
@@ -114,7 +111,6 @@ impl FolderWriter {
             location: location.clone(),
             rules,
             folder: Arc::new(RwLock::new(Some(folder))),
-            cancellation: cancellation.clone(),
             progress: progress.clone(),
         })
     }
@@ -126,12 +122,9 @@ impl FolderWriter {
     ) -> Result<()> {
         let folder = self.folder.read().unwrap_or_else(PoisonError::into_inner);
         let mut fill = |out: &mut (dyn Write + Send)| {
-            Ok(fill(&mut Destination::of_writer(out).watched(&self.cancellation, &self.progress))?)
+            Ok(fill(&mut Destination::of_writer(out).watched(&self.progress))?)
         };
-        let added = watching(&self.cancellation, || {
-            folder.as_ref().ok_or_else(cancelled)?.add(relative.as_ref(), &mut fill)
-        });
-        Ok(added?)
+        Ok(folder.as_ref().ok_or_else(cancelled)?.add(relative.as_ref(), &mut fill)?)
     }
 
     fn take(&self) -> Option<Box<dyn NewFolder>> {

@@ -46,15 +46,13 @@ mod transaction;
 mod url;
 pub(crate) mod versions;
 #[cfg(feature = "zarr")]
-mod workers;
-#[cfg(feature = "zarr")]
 mod workspace;
 
 use std::any::Any;
 use std::fmt::Debug;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 pub(crate) use ahead::Ahead;
 pub use blob::Blob;
@@ -82,14 +80,14 @@ pub(crate) use snapshot::Entries;
 pub(crate) use spool::{Budget, Spool};
 #[cfg(feature = "files")]
 pub(crate) use stores::Stores;
-pub use transaction::Cancellation;
 pub(crate) use transaction::Transaction;
 pub use url::describe;
 pub(crate) use versions::Versions;
 #[cfg(feature = "zarr")]
-pub(crate) use workers::{share_out, threads};
-#[cfg(feature = "zarr")]
 pub(crate) use workspace::Workspace;
+
+pub use crate::base::Cancellation;
+pub(crate) use crate::base::locked;
 
 /// In a remote file, fetching a gap of up to this size is cheaper than another request.
 pub(crate) const NEAR_BYTES: u64 = 128 << 10;
@@ -152,11 +150,6 @@ pub trait NewBlob: Write + Send {
     ///
     /// The store's own. An older file of that path is then as it was.
     fn commit(self: Box<Self>) -> io::Result<Option<String>>;
-}
-
-/// No lock here guards a state that a panic could leave half changed.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn changed() -> io::Error {

@@ -4,9 +4,9 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::spool::Lease;
+use super::spool::SpoolLease;
 use super::{Blob, Spool};
-use crate::base::{Result, Storage, check_interrupt, copy_payload, to_u64, to_usize, truncated};
+use crate::base::{Result, Storage, check_cancelled, copy_payload, to_u64, to_usize, truncated};
 
 /// Up to this length, [`Region::hold`] takes heap without asking.
 const SMALL_BYTES: u64 = 1 << 20;
@@ -19,7 +19,7 @@ pub(crate) struct Region<'a>(Extent<'a>);
 #[derive(Clone)]
 enum Extent<'a> {
     /// Spooled bytes hold a share of the memory for spools.
-    Memory(Storage<'a>, Option<Arc<Lease>>),
+    Memory(Storage<'a>, Option<Arc<SpoolLease>>),
     Blob {
         blob: BlobOwner,
         start: u64,
@@ -57,7 +57,7 @@ impl<'a> Region<'a> {
         Self(Extent::Blob { start: 0, len: blob.len(), blob: BlobOwner::Checksummed(blob) })
     }
 
-    pub(super) fn leased(storage: Storage<'a>, lease: Lease) -> Self {
+    pub(super) fn leased(storage: Storage<'a>, lease: SpoolLease) -> Self {
         Self(Extent::Memory(storage, Some(Arc::new(lease))))
     }
 
@@ -102,7 +102,7 @@ impl<'a> Region<'a> {
                     self.will_read(offset..offset + into.len() as u64);
                 }
                 for (index, step) in into.chunks_mut(STEP_BYTES).enumerate() {
-                    check_interrupt()?;
+                    check_cancelled()?;
                     blob.blob().read_at(start + offset + (index * STEP_BYTES) as u64, step)?;
                 }
             }
@@ -118,7 +118,7 @@ impl<'a> Region<'a> {
         let Extent::Blob { blob, start, .. } = &self.0 else {
             return reads.try_for_each(|(offset, into)| self.read_at(offset, into));
         };
-        check_interrupt()?;
+        check_cancelled()?;
         Ok(blob.blob().read_each(&mut reads.map(|(offset, into)| (start + offset, into)))?)
     }
 

@@ -2,22 +2,22 @@
 //! together are small, and else on the disk.
 
 use std::io::{self, Read, Write};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 
 use super::Region;
 use super::temporary::{self, Temporary};
-use crate::base::{GrowingBuffer, Result, Storage, check_interrupt, read_some};
+use crate::base::{
+    GrowingBuffer, Lease, Result, Storage, check_cancelled, memory_share, read_some,
+};
 
-/// The memory of all the spools of a process. Without a disk there is no bound.
-const MEMORY_BYTES: usize = if HAS_DISK { 40 << 20 } else { isize::MAX as usize };
 const HAS_DISK: bool = cfg!(all(feature = "files", not(target_family = "wasm")));
-/// Up to this size, a spool gathers in memory even so, and then shares a file with others.
-const SMALL_BYTES: usize = 4 << 20;
 const PASSING_BYTES: usize = 256 << 10;
 
-static LEASED_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// Up to this size, a spool gathers in memory without a lease, and then shares a file with others if it gets none.
+fn is_small(len: usize) -> bool {
+    len <= memory_share(32).min(4 << 20)
+}
 
 /// Where a format may put a buffer whose size the input decides, such as an inflated page.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,12 +40,12 @@ impl Budget {
         len: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Storage<'static>> {
-        let mut lease = Lease::default();
+        let mut lease = SpoolLease::default();
         if self == Self::Heap {
             Storage::filled(len, fill)
         } else if lease.grow_to(len) {
             Storage::filled(len, fill).map(|storage| lease.keeping(storage))
-        } else if len <= SMALL_BYTES {
+        } else if is_small(len) {
             Ok(temporary::in_shared_file(Storage::filled(len, fill)?.bytes())?.into())
         } else {
             Ok(Temporary::filled(len, fill)?.into())
@@ -53,34 +53,24 @@ impl Budget {
     }
 }
 
-/// A share of [`MEMORY_BYTES`].
+/// A spool's claim on memory. Without a disk there is no bound.
 #[derive(Default)]
-pub(super) struct Lease(usize);
+pub(super) struct SpoolLease(Option<Lease>);
 
-impl Lease {
+impl SpoolLease {
     /// The same bytes, which count as leased for as long as any of them live.
     fn keeping(self, storage: Storage<'static>) -> Storage<'static> {
         Bytes::from_owner(Leased { storage, _lease: self }).into()
     }
-    fn grow_to(&mut self, bytes: usize) -> bool {
-        let more = bytes.saturating_sub(self.0);
-        let grown = |all: usize| all.checked_add(more).filter(|all| *all <= MEMORY_BYTES);
-        let has_grown =
-            LEASED_BYTES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown).is_ok();
-        self.0 += if has_grown { more } else { 0 };
-        has_grown
-    }
-}
 
-impl Drop for Lease {
-    fn drop(&mut self) {
-        LEASED_BYTES.fetch_sub(self.0, Ordering::Relaxed);
+    fn grow_to(&mut self, bytes: usize) -> bool {
+        !HAS_DISK || self.0.get_or_insert_with(Lease::of_spool).grow_to(bytes)
     }
 }
 
 struct Leased {
     storage: Storage<'static>,
-    _lease: Lease,
+    _lease: SpoolLease,
 }
 
 impl AsRef<[u8]> for Leased {
@@ -92,7 +82,7 @@ impl AsRef<[u8]> for Leased {
 #[derive(Default)]
 pub(crate) struct Spool {
     memory: GrowingBuffer,
-    lease: Lease,
+    lease: SpoolLease,
     /// Once there is a file, it has all the bytes.
     file: Option<Temporary>,
     budget: Budget,
@@ -138,7 +128,7 @@ impl Spool {
     }
 
     /// The bytes, with their lease if they stay in memory.
-    fn place(mut self) -> Result<(Storage<'static>, Option<Lease>)> {
+    fn place(mut self) -> Result<(Storage<'static>, Option<SpoolLease>)> {
         let on_disk = match self.file {
             Some(file) => file.into_bytes(),
             None if self.budget == Budget::Heap => return Ok((self.memory.into_storage()?, None)),
@@ -152,11 +142,11 @@ impl Spool {
 
     /// Whether the spool can have `len` bytes in memory. If not, the bytes so far move to a file.
     fn has_memory_for(&mut self, len: usize) -> Result<bool> {
-        let needs_lease = self.budget == Budget::Bounded && len > SMALL_BYTES;
+        let needs_lease = self.budget == Budget::Bounded && !is_small(len);
         if self.file.is_none() && needs_lease && !self.lease.grow_to(len) {
             let file = self.file.insert(Temporary::new()?);
             file.append(std::mem::take(&mut self.memory).bytes())?;
-            self.lease = Lease::default();
+            self.lease = SpoolLease::default();
         }
         Ok(self.file.is_none())
     }
@@ -165,7 +155,7 @@ impl Spool {
 impl Write for Spool {
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
         let (len, goal) = (bytes.len(), self.len + bytes.len());
-        check_interrupt()?;
+        check_cancelled()?;
         self.has_memory_for(goal)?;
         match &mut self.file {
             Some(file) => file.append(bytes)?,

@@ -1,84 +1,27 @@
 //! The files of one output, which appear together or not at all.
 
-use std::cell::RefCell;
 use std::io::{self, IoSlice, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use super::folder::PendingFolder;
 use super::{
     Destination, Exchange, FolderRules, FolderWriter, Footprint, Location, MARK_SUFFIX, Mark,
     NewBlob, OldFiles, ProgressCallback, locked,
 };
-use crate::base::{Result, error};
+use crate::base::{
+    Result, Unfinished, cancelled, check_cancelled, error, remove_if_cancelled, uncancellable,
+};
 
 /// The files that wait for their commit. Dropping one removes it.
 type Pending = Mutex<Vec<Box<dyn NewBlob>>>;
 
-thread_local! {
-    /// That of the save whose file this thread is writing.
-    static CANCELLATION: RefCell<Option<Cancellation>> = const { RefCell::new(None) };
-}
-
-/// A file that waits for a network calls this, since a cancellation has to wait for that file.
-pub(super) fn check_cancellation() -> io::Result<()> {
-    CANCELLATION.with_borrow(|own| own.as_ref().map_or(Ok(()), Cancellation::check))
-}
-
-/// Stops saves from another thread, or on a signal.
-///
-/// ```
-/// use tensorwire::{SaveOptions, store::Cancellation};
-///
-/// let (folder, cancellation) = (tempfile::tempdir()?, Cancellation::new());
-/// let writer = SaveOptions::new().cancellation(&cancellation).create(folder.path().join("a.npz"))?;
-/// cancellation.cancel();
-/// assert!(writer.finish().is_err() && folder.path().read_dir()?.count() == 0);
-/// # Ok::<(), tensorwire::Error>(())
-/// ```
-#[derive(Clone, Debug, Default)]
-pub struct Cancellation {
-    flag: Arc<AtomicBool>,
-    transactions: Arc<Mutex<Vec<Weak<Pending>>>>,
-}
-
-impl Cancellation {
-    /// One that is not cancelled yet.
-    pub fn new() -> Self {
-        Self::default()
+impl Unfinished for Pending {
+    fn remove(&self) {
+        // The files go while they are locked, so that a cancellation waits for that before it ends the process.
+        let _uncancellable = uncancellable();
+        locked(self).clear();
     }
-
-    /// Once this is set, a save fails at its next write, and never replaces a file. A signal handler
-    /// can set it.
-    pub fn flag(&self) -> Arc<AtomicBool> {
-        Arc::clone(&self.flag)
-    }
-
-    /// Sets the [`flag`](Self::flag) and removes the unfinished files, so that the process can end.
-    /// It waits for a commit that has begun.
-    pub fn cancel(&self) {
-        self.flag.store(true, Ordering::SeqCst);
-        for pending in locked(&self.transactions).iter().filter_map(Weak::upgrade) {
-            locked(&pending).clear();
-        }
-    }
-
-    pub(super) fn check(&self) -> io::Result<()> {
-        if self.flag.load(Ordering::SeqCst) { Err(cancelled()) } else { Ok(()) }
-    }
-}
-
-/// Lets the waits of this work end with a cancellation.
-pub(super) fn watching<T>(cancellation: &Cancellation, work: impl FnOnce() -> T) -> T {
-    let outer = CANCELLATION.replace(Some(cancellation.clone()));
-    let outcome = work();
-    CANCELLATION.set(outer);
-    outcome
-}
-
-pub(super) fn cancelled() -> io::Error {
-    io::Error::other("the save was cancelled")
 }
 
 /// Finds the files of the output that is replaced, by its format's rules. It is told of an unfinished commit.
@@ -94,17 +37,15 @@ pub(crate) struct Transaction {
     survey: Option<Survey>,
     /// If what the caller has named is a folder.
     pub folder: Option<FolderWriter>,
-    cancellation: Cancellation,
     progress: ProgressCallback,
 }
 
 impl Transaction {
     pub(super) fn begin(
         location: &Location,
-        cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<(Self, Destination<'static>)> {
-        let transaction = Self::new(location, cancellation, progress);
+        let transaction = Self::new(location, progress);
         let (_, destination) = transaction.create(location, None)?;
         Ok((transaction, destination))
     }
@@ -113,7 +54,6 @@ impl Transaction {
     pub fn begin_folder(
         location: &Location,
         rules: FolderRules,
-        cancellation: &Cancellation,
         progress: &ProgressCallback,
     ) -> Result<(Self, Destination<'static>)> {
         if location.backend.is_staging() {
@@ -122,10 +62,10 @@ impl Transaction {
                 "many workers can write only files, and not a format that is a folder; convert their output"
             ));
         }
-        let mut transaction = Self::new(location, cancellation, progress);
+        let mut transaction = Self::new(location, progress);
         let mut pending = locked(&transaction.pending);
-        cancellation.check()?;
-        let folder = FolderWriter::create(location, rules, cancellation, progress)?;
+        check_cancelled()?;
+        let folder = FolderWriter::create(location, rules, progress)?;
         pending.push(Box::new(PendingFolder(folder.clone())));
         drop(pending);
         transaction.folder = Some(folder);
@@ -136,19 +76,16 @@ impl Transaction {
         Ok((transaction, destination))
     }
 
-    fn new(location: &Location, cancellation: &Cancellation, progress: &ProgressCallback) -> Self {
+    fn new(location: &Location, progress: &ProgressCallback) -> Self {
         let transaction = Self {
             location: location.clone(),
             pending: Arc::default(),
             siblings: Vec::new(),
             survey: None,
             folder: None,
-            cancellation: cancellation.clone(),
             progress: progress.clone(),
         };
-        let mut transactions = locked(&cancellation.transactions);
-        transactions.retain(|other| other.strong_count() > 0);
-        transactions.push(Arc::downgrade(&transaction.pending));
+        remove_if_cancelled(Arc::downgrade(&transaction.pending) as _);
         transaction
     }
 
@@ -196,7 +133,8 @@ impl Transaction {
         }
         // While this is locked, a cancellation can't end the process between two files.
         let mut pending = locked(&self.pending);
-        self.cancellation.check()?;
+        check_cancelled()?;
+        let _uncancellable = uncancellable();
         let mut blobs = std::mem::take(&mut *pending);
         blobs.drain(..usize::from(!self.siblings.is_empty()));
         let Some(survey) = self.survey.as_ref().filter(|_| !self.location.backend.is_staging())
@@ -225,46 +163,39 @@ impl Transaction {
         like: Option<&Location>,
     ) -> Result<(usize, Destination<'static>)> {
         let mut pending = locked(&self.pending);
-        let create = |()| like.map_or_else(|| file.create(), |like| file.create_like(like));
-        let blob = self.cancellation.check().and_then(create);
+        let create = |()| Ok(like.map_or_else(|| file.create(), |like| file.create_like(like))?);
+        let blob = check_cancelled().and_then(create);
         let index = pending.len();
         pending.push(blob.map_err(|error| file.locate(error))?);
         let destination = Destination {
             writer: Box::new(self.writer(index)),
             name: Some(file.to_string()),
-            cancellation: self.cancellation.clone(),
             progress: self.progress.clone(),
         };
         Ok((index, destination))
     }
 
     fn writer(&self, index: usize) -> PendingWriter {
-        PendingWriter {
-            pending: Arc::clone(&self.pending),
-            index,
-            cancellation: self.cancellation.clone(),
-        }
+        PendingWriter { pending: Arc::clone(&self.pending), index }
     }
 }
 
-/// The files go while they are locked, so that a cancellation waits for that before it ends the process.
 impl Drop for Transaction {
     fn drop(&mut self) {
-        locked(&self.pending).clear();
+        self.pending.remove();
     }
 }
 
 struct PendingWriter {
     pending: Arc<Pending>,
     index: usize,
-    cancellation: Cancellation,
 }
 
 impl PendingWriter {
     fn with_blob<T>(&self, work: impl FnOnce(&mut dyn NewBlob) -> io::Result<T>) -> io::Result<T> {
         let mut pending = locked(&self.pending);
         let blob = pending.get_mut(self.index).ok_or_else(cancelled)?;
-        watching(&self.cancellation, || work(blob.as_mut()))
+        work(blob.as_mut())
     }
 }
 
@@ -288,6 +219,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::base::{Cancellation, Resources};
 
     /// Says when its removal begins and ends.
     struct SlowToRemove(Sender<()>);
@@ -324,7 +256,9 @@ mod tests {
     fn a_cancellation_waits_for_a_removal_that_has_begun() {
         let (cancellation, (sender, steps)) = (Cancellation::new(), channel());
         let location = crate::store::Stores::default().locate("a".as_ref(), u64::MAX);
-        let transaction = Transaction::new(&location, &cancellation, &ProgressCallback::default());
+        let transaction = Resources::new()
+            .cancellation(&cancellation)
+            .run(|| Transaction::new(&location, &ProgressCallback::default()));
         locked(&transaction.pending).push(Box::new(SlowToRemove(sender)));
         std::thread::spawn(move || drop(transaction));
         steps.recv().unwrap();

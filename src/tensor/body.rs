@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::elements::VariableElements;
 use super::{Entry, Part};
-use crate::base::{EncodeOptions, Layout, MemoryOrder, Result, Storage};
+use crate::base::{EncodeOptions, Layout, MemoryOrder, Resources, Result, Storage};
 use crate::kernels::gather::Strided;
 
 /// A tensor to write, whether its elements are in memory or not.
@@ -31,13 +31,14 @@ pub(crate) fn row_major<'a>(
         return Ok(Part::Ready(storage.clone()));
     }
     options.limits.check_expansion(layout.span(), layout.byte_len())?;
-    Ok(gathered(storage.clone(), layout.clone(), options.parallel))
+    Ok(gathered(storage.clone(), layout.clone(), options.resources.clone()))
 }
 
-fn gathered(storage: Storage<'_>, layout: Layout, parallel: bool) -> Part<'_> {
+fn gathered(storage: Storage<'_>, layout: Layout, resources: Resources) -> Part<'_> {
     Part::deferred(layout.byte_len(), move |sink| {
+        let _entered = resources.enter();
         for block in Strided::new(storage.bytes(), &layout).blocks(sink.capacity()) {
-            block.gather_on(parallel, sink.reserve(block.byte_len())?);
+            block.gather_on_threads(sink.reserve(block.byte_len())?)?;
         }
         Ok(())
     })

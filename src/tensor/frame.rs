@@ -7,10 +7,9 @@ use std::io::{self, IoSlice, Write};
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
-use crate::base::{Result, Sink, Storage, Warning, Warnings, copy_payload, error, zeroed_vec};
-
-/// The most memory that writing a frame takes. A transposition reads longer runs the larger it is.
-const SCRATCH_BYTES: usize = 16 << 20;
+use crate::base::{
+    Result, Sink, Storage, Warning, Warnings, copy_payload, error, memory_share, zeroed_vec,
+};
 
 /// A header that is short enough to be built in a register, which spares an allocation.
 #[derive(Clone, Copy, Default)]
@@ -312,8 +311,10 @@ fn make_through(
     out: &mut dyn Write,
     scratch: &mut Vec<u8>,
 ) -> Result<()> {
-    if scratch.len() < SCRATCH_BYTES.min(len) {
-        *scratch = zeroed_vec(SCRATCH_BYTES.min(len))?;
+    // A transposition reads longer runs the larger the scratch is.
+    let scratch_len = len.min(memory_share(8));
+    if scratch.len() < scratch_len {
+        *scratch = zeroed_vec(scratch_len)?;
     }
     let mut sink = Sink::through(scratch, out);
     make(&mut sink)?;

@@ -84,7 +84,7 @@ fn a_dropped_failed_or_cancelled_save_leaves_the_old_file_and_no_other() {
     assert_eq!(folder.path().read_dir().unwrap().count(), 2);
     cancellation.cancel();
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
-    assert_refused(cancelled.finish(), ErrorKind::Io, "cancelled");
+    assert_refused(cancelled.finish(), ErrorKind::Cancelled, "cancelled");
     assert_eq!(
         (fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()),
         (b"old".into(), 1)

@@ -37,6 +37,7 @@ mod peers;
 mod properties;
 mod schemas;
 #[cfg(feature = "serde")]
+mod resources;
 mod serde_forms;
 mod snapshots;
 mod stores;

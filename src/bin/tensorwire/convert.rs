@@ -45,8 +45,7 @@ fn convert(
     let inputs =
         open_options(settings, &args.inputs)?.except(&args.output).open_all(&args.inputs)?;
     let progress = Progress::new(inputs.stored_len());
-    let options = settings.save_options().encode(settings.encode_options().parallel(true));
-    let options = options.dash_is_stdout(true).cancellation(cancellation);
+    let options = settings.save_options().dash_is_stdout(true).cancellation(cancellation);
     let mut writer = options.progress(move |bytes| progress.add(bytes)).create(&args.output)?;
     writer.convert_all(inputs, &settings.changes())?;
     Ok(writer.finish()?)

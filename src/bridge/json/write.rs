@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::string::{write_base64, write_quoted};
-use crate::base::Result;
+use crate::base::{Job, Result, Workers, in_order, index_of};
 use crate::bridge::readable::Value;
 use crate::codec::Output;
 use crate::dtype::DType;
@@ -56,41 +56,100 @@ pub(in crate::bridge) fn data(
     is_text: bool,
     text: &mut Vec<u8>,
     out: &mut dyn Write,
-    mut put: impl FnMut(RawElement<'_>, &mut Vec<u8>) -> Result<()>,
+    put: impl Fn(RawElement<'_>, &mut Vec<u8>) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (mut index, mut ended) = (vec![0; shape.len()], None);
     text.extend(shape.iter().map(|_| b'['));
-    tensor.cursor()?.for_each(0..tensor.len(), |block| {
-        for element in block.elements() {
-            if let Some(lists) = ended {
-                text.extend(
-                    std::iter::repeat_n(b']', lists)
-                        .chain([b','])
-                        .chain(std::iter::repeat_n(b'[', lists)),
-                );
-            }
-            if element.data.len() <= BLOCK_BYTES
-                || (is_text && str::from_utf8(element.data).is_err())
-            {
-                put(element, text)?;
-            } else {
-                out.write_all(&std::mem::take(text))?;
-                put_long(element, is_text, tensor.dtype(), out)?;
-            }
-            let carries = index.iter_mut().zip(shape).rev().map(|(at, len)| {
-                *at = if *at + 1 == *len { 0 } else { *at + 1 };
-                *at
-            });
-            ended = Some(carries.take_while(|at| *at == 0).count());
-            if text.len() >= BLOCK_BYTES {
-                out.write_all(text)?;
-                text.clear();
-            }
+    match tensor.dtype().width() {
+        Some(width) => numbers(tensor, shape, width, &put, &mut |more| {
+            text.extend(more);
+            pass_on_if_long(text, out)
+        })?,
+        None => {
+            let mut nesting = Nesting::at(0, shape);
+            tensor.cursor()?.for_each(0..tensor.len(), |block| {
+                block.elements().try_for_each(|element| {
+                    nesting.start_element(text);
+                    let is_short = element.data.len() <= BLOCK_BYTES;
+                    if is_short || (is_text && str::from_utf8(element.data).is_err()) {
+                        put(element, text)?;
+                    } else {
+                        out.write_all(&std::mem::take(text))?;
+                        put_long(element, is_text, tensor.dtype(), out)?;
+                    }
+                    pass_on_if_long(text, out)
+                })
+            })?;
         }
-        Ok(())
-    })?;
+    }
     text.extend(shape.iter().map(|_| b']'));
     Ok(())
+}
+
+fn pass_on_if_long(text: &mut Vec<u8>, out: &mut dyn Write) -> Result<()> {
+    if text.len() >= BLOCK_BYTES {
+        out.write_all(text)?;
+        text.clear();
+    }
+    Ok(())
+}
+
+/// Spelling numbers takes far longer than reading them, so the caller reads, and threads spell.
+fn numbers(
+    tensor: &LazyTensor<'_>,
+    shape: &[usize],
+    width: usize,
+    put: &(impl Fn(RawElement<'_>, &mut Vec<u8>) -> Result<()> + Sync),
+    take: &mut dyn FnMut(Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    const JOB_ELEMENTS: usize = 8 << 10;
+    let bytes = JOB_ELEMENTS * (8 * width + 2 * shape.len());
+    let (mut cursor, mut spare) = (tensor.cursor()?, Vec::new());
+    let jobs = (0..tensor.len()).step_by(JOB_ELEMENTS).map(|start| {
+        let job = |run: &[u8]| Ok(Job { bytes, input: (start, run.to_vec()) });
+        cursor.with_run(start..tensor.len(), JOB_ELEMENTS, &mut spare, job)
+    });
+    let spell = |(start, run): (usize, Vec<u8>)| {
+        let (mut nesting, mut text) =
+            (Nesting::at(start, shape), Vec::with_capacity(3 * run.len()));
+        for element in run.chunks_exact(width) {
+            nesting.start_element(&mut text);
+            put(RawElement::untagged(element), &mut text)?;
+        }
+        Ok(text)
+    };
+    in_order(Workers::Any, jobs, || &spell, take)
+}
+
+/// The brackets and commas between elements.
+struct Nesting<'s> {
+    shape: &'s [usize],
+    /// That of the element before the next, if there is one.
+    index: Option<Vec<usize>>,
+}
+
+impl<'s> Nesting<'s> {
+    fn at(position: usize, shape: &'s [usize]) -> Self {
+        Self { shape, index: position.checked_sub(1).map(|last| index_of(shape, last)) }
+    }
+
+    #[inline]
+    fn start_element(&mut self, text: &mut Vec<u8>) {
+        let Some(index) = &mut self.index else {
+            self.index = Some(vec![0; self.shape.len()]);
+            return;
+        };
+        let mut ended = 0;
+        for (at, len) in index.iter_mut().zip(self.shape).rev() {
+            *at = if *at + 1 == *len { 0 } else { *at + 1 };
+            if *at > 0 {
+                break;
+            }
+            ended += 1;
+        }
+        text.extend(std::iter::repeat_n(b']', ended));
+        text.push(b',');
+        text.extend(std::iter::repeat_n(b'[', ended));
+    }
 }
 
 fn put_long(

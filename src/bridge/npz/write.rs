@@ -5,7 +5,7 @@ use crate::base::{Compression, EncodeOptions, Remedy, Result, WarningKind, error
 use crate::bridge::npy;
 use crate::bridge::zip::{Packing, ZipWriter};
 use crate::codec::{Output, names};
-use crate::lazy::LazyTensor;
+use crate::lazy::{LazyTensor, computed_ahead};
 
 pub(super) fn write<'a>(
     tensors: &[LazyTensor<'a>],
@@ -23,7 +23,9 @@ pub(super) fn write<'a>(
         _ => Packing::Stored,
     };
     let mut zip = ZipWriter::new(out);
-    for (index, (tensor, name)) in tensors.iter().zip(names).enumerate() {
+    let mut names = names.into_iter();
+    computed_ahead(tensors.iter(), |index, tensor| {
+        let name = names.next().unwrap_or_default();
         let real_name = tensor.name().filter(|own| *own != name);
         let unsafe_name = real_name.filter(|own| safe_name(own).is_some());
         zip.out.warnings.add_about(WarningKind::NameMadeSafe, unsafe_name);
@@ -34,7 +36,7 @@ pub(super) fn write<'a>(
         let frame =
             npy::encode_one(tensor, options).map_err(|error| tensor.locate_as(index, error))?;
         let comment = real_name.map(|name| format!("{NAME_COMMENT}{name}"));
-        zip.add(name + SUFFIX, &comment.unwrap_or_default(), frame, packing)?;
-    }
+        zip.add(name + SUFFIX, &comment.unwrap_or_default(), frame, packing)
+    })?;
     zip.finish()
 }

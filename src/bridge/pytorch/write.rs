@@ -6,7 +6,7 @@ use crate::bridge::packed;
 use crate::bridge::zip::{Packing, ZipWriter};
 use crate::codec::{Output, names};
 use crate::dtype::DType;
-use crate::lazy::LazyTensor;
+use crate::lazy::{LazyTensor, computed_ahead};
 use crate::tensor::{Body, Entry, Frame, Outgoing, Part};
 
 const MARK: u8 = b'(';
@@ -31,13 +31,14 @@ pub(super) fn write<'a>(
     };
     add("data.pkl", Part::Ready(pickle.into()), Packing::Stored)?;
     add("byteorder", Part::Ready(b"little".into()), Packing::Stored)?;
-    for (key, tensor) in tensors.iter().enumerate() {
-        if let Body::Fixed(elements) =
-            tensor.body(false, options).map_err(|error| tensor.locate_as(key, error))?
-        {
-            add(&format!("data/{key}"), packed::pack(elements, tensor.entry()), packing)?;
+    computed_ahead(tensors.iter(), |key, tensor| {
+        match tensor.body(false, options).map_err(|error| tensor.locate_as(key, error))? {
+            Body::Fixed(elements) => {
+                add(&format!("data/{key}"), packed::pack(elements, tensor.entry()), packing)
+            }
+            Body::Variable(_) => Err(super::SPEC.no_such_dtype(tensor.dtype())),
         }
-    }
+    })?;
     add("version", Part::Ready(b"3\n".into()), Packing::Stored)?;
     zip.finish()
 }

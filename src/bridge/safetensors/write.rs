@@ -11,7 +11,7 @@ use super::{DTYPES, FORMAT, METADATA, SPEC, key_of};
 use crate::base::{EncodeOptions, Remedy, Result, WarningKind, Warnings, error};
 use crate::bridge::packed;
 use crate::codec::{Output, keys};
-use crate::lazy::LazyTensor;
+use crate::lazy::{LazyTensor, computed_ahead};
 use crate::tensor::{Body, Metadata, Outgoing, Part};
 
 /// The `safetensors` crate, and so Python, reads no longer header.
@@ -76,7 +76,8 @@ pub(super) fn write_file<'a>(
     out.put(Part::Ready(
         [&(header.len() as u64).to_le_bytes(), header.as_slice()].concat().into(),
     ))?;
-    stored.into_iter().try_for_each(|(index, (tensor, _))| {
+    computed_ahead(stored.iter().map(|(_, (tensor, _))| *tensor), |place, tensor| {
+        let index = stored.get(place).map_or(place, |(index, _)| *index);
         match tensor.body(false, options).map_err(|error| tensor.locate_as(index, error))? {
             Body::Fixed(elements) => out.put(packed::pack(elements, tensor.entry())),
             Body::Variable(_) => Err(SPEC.no_such_dtype(tensor.dtype())),

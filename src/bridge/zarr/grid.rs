@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
-use crate::base::{Layout, PerAxis, Result, index_of, resize};
+use crate::base::{Layout, PerAxis, Result, index_of, memory_share, resize};
 use crate::kernels::gather::{Offsets, Strided};
 
-/// A band has about this many bytes, if its chunks allow that.
-const BAND_BYTES: usize = 16 << 20;
-/// It may have this many so that each thread gets a chunk.
-const SHARED_BAND_BYTES: usize = 256 << 20;
-/// A larger band waits in a temporary file.
-pub(super) const MAX_HEAP_BAND_BYTES: usize = 16 << 20;
+/// A band has about this many bytes, if its chunks allow that. A larger one waits in a temporary file.
+pub(super) fn band_bytes() -> usize {
+    memory_share(8)
+}
 
 /// Evenly spaced positions along an axis that is cut into chunks.
 #[derive(Clone, Copy)]
@@ -75,7 +73,10 @@ impl Band {
         let chunk_bytes = axes
             .iter()
             .fold(width, |bytes, axis| bytes.saturating_mul(axis.chunk_len.min(axis.len)));
-        let goal = chunk_bytes.saturating_mul(workers).clamp(BAND_BYTES, SHARED_BAND_BYTES);
+        // It may be larger, so that each thread gets a chunk.
+        let goal = chunk_bytes
+            .saturating_mul(workers)
+            .clamp(band_bytes().min(16 << 20), 16 * band_bytes());
         let shape: PerAxis<usize> = axes.iter().map(|axis| axis.len).collect();
         let (mut band, mut slab) =
             (Self { elements: 0..0, axes: axes.into() }, shape.iter().product::<usize>());

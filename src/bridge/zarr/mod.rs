@@ -31,7 +31,7 @@ mod surroundings;
 mod write;
 
 use self::names::{ARRAY_2, DOCUMENTS, GROUP_2, MARKERS, NODE};
-use crate::base::{Compression, Error, WarningKind, error};
+use crate::base::{Compression, Error, WarningKind, Workers, error, memory_share};
 use crate::codec::{Count, Holds, Spec, verbs};
 use crate::dtype::DType;
 use crate::store::FolderRules;
@@ -62,8 +62,6 @@ pub(crate) static SPEC: Spec = Spec {
 
 /// What a shard's index has for each chunk: its offset and its length, or all ones for both.
 const INDEX_ENTRY_LEN: usize = 16;
-/// A larger chunk waits in a temporary file.
-const MAX_HEAP_CHUNK_BYTES: usize = 8 << 20;
 
 verbs!();
 
@@ -74,11 +72,29 @@ fn is_no_folder() -> Error {
     )
 }
 
-/// How many threads can each hold a chunk, as it is stored and as it is decoded.
-fn workers(chunk_bytes: usize, is_parallel: bool, is_remote: bool) -> usize {
-    const BYTES_OF_ALL: usize = 32 << 20;
-    let fitting = BYTES_OF_ALL / (2 * chunk_bytes.clamp(1, MAX_HEAP_CHUNK_BYTES));
-    crate::store::threads(is_parallel, is_remote).min(fitting)
+/// A larger chunk waits in a temporary file.
+fn max_heap_chunk_bytes() -> usize {
+    memory_share(16)
+}
+
+/// The jobs that each decode or encode one chunk.
+#[derive(Clone, Copy)]
+struct ChunkJobs {
+    workers: Workers,
+    /// A chunk as it is stored, and as it is decoded.
+    bytes: usize,
+}
+
+impl ChunkJobs {
+    fn new(chunk_bytes: usize, is_remote: bool) -> Self {
+        let workers = if is_remote { Workers::Waiting } else { Workers::Any };
+        Self { workers, bytes: 2 * chunk_bytes.clamp(1, max_heap_chunk_bytes()) }
+    }
+
+    /// About how many run at a time.
+    fn count(self) -> usize {
+        self.workers.count().min(memory_share(4) / self.bytes)
+    }
 }
 
 fn is_variable(dtype: DType) -> bool {

@@ -1,6 +1,7 @@
 //! The zip around npz, PyTorch files and Zarr stores. The `zip` crate reads its directory.
 
 mod deflated;
+mod deflating;
 mod directory;
 mod kinds;
 mod stored;

@@ -5,11 +5,10 @@ use std::io::{self, Write};
 
 use byteorder::{LittleEndian, WriteBytesExt};
 use flate2::CrcWriter;
-use flate2::write::DeflateEncoder;
 
+use super::deflating::Deflating;
 use crate::base::Result;
 use crate::codec::Output;
-use crate::store::Spool;
 use crate::tensor::{Frame, Part};
 
 const ALIGNMENT: usize = 64;
@@ -70,11 +69,10 @@ impl<'w, 'o, 'a> ZipWriter<'w, 'o, 'a> {
                 self.out.write_all(&member.descriptor()?)?;
             }
             Packing::Deflated => {
-                let level = flate2::Compression::default();
-                let mut deflating = CrcWriter::new(DeflateEncoder::new(Spool::default(), level));
+                let mut deflating = Deflating::default();
                 frame.write_through(&mut deflating, &mut self.scratch)?;
-                member.crc = deflating.crc().sum();
-                let deflated = deflating.into_inner().finish()?.into_storage()?;
+                let (deflated, crc) = deflating.finish()?;
+                member.crc = crc;
                 member.stored_len = deflated.len() as u64;
                 self.out.write_all(&member.local_header()?)?;
                 self.out.put(Part::Ready(deflated))?;

@@ -63,6 +63,7 @@ impl<'a> TensorWriter<'a> {
         // A checkpoint's tensors share their file's map, which the encoder knows by its address.
         let shared = tensors.peek().and_then(|first| first.entry().shared_metadata().cloned());
         let shared = shared.filter(|shared| **shared == *metadata);
+        let _entered = self.options.resources.enter();
         let mut pass = changes.start(self.options.limits)?;
         self.encoder.inherit(
             pass.kept_metadata(shared.or_else(|| metadata_of(metadata.iter())).as_ref()).as_ref(),
@@ -81,6 +82,7 @@ impl<'a> TensorWriter<'a> {
         uses_stems: bool,
         changes: &Changes,
     ) -> Result<()> {
+        let _entered = self.options.resources.enter();
         let mut pass = changes.start(self.options.limits)?;
         for input in inputs {
             let mut input = input?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::OpenOptions;
 use super::detect::FirstBytes;
-use crate::base::{Rest, Result, Warning, Warnings};
+use crate::base::{Job, Rest, Result, Warning, Warnings, Workers, in_order};
 use crate::codec::{Container, Input, Reading, Selected, SharedHits, TablePart, Tables};
 use crate::io::Format;
 use crate::lazy::{LazyTensor, OpenedInput, Origin};
@@ -38,7 +38,6 @@ pub struct TensorFile<'a> {
     pub(super) rest: Option<Rest>,
     /// Whether tensors may be slow to come.
     pub(super) is_live: bool,
-    parallel: bool,
     first_bytes: FirstBytes,
     has_given: bool,
 }
@@ -90,6 +89,7 @@ impl<'a> TensorFile<'a> {
     ///
     /// Those of the iterator.
     pub fn next_batch(&mut self) -> Result<Option<Vec<LazyTensor<'a>>>> {
+        let _entered = self.selected.reading.options.resources.enter();
         let (origin, hits) = (self.selected.origin.clone(), self.selected.hits.clone());
         let Some((contents, reading)) =
             self.selected.untouched().filter(|(contents, _)| contents.has_batches())
@@ -109,10 +109,7 @@ impl<'a> TensorFile<'a> {
                 },
             )?;
             (batch.origin, batch.hits) = (origin.clone(), hits);
-            let tensors = batch
-                .by_ref()
-                .map(|tensor| Ok(tensor?.on_threads(self.parallel)))
-                .collect::<Result<_>>();
+            let tensors = batch.by_ref().collect::<Result<_>>();
             reading.warnings.extend(batch.reading.warnings.as_slice());
             tensors.map(Some)
         });
@@ -128,12 +125,12 @@ impl<'a> TensorFile<'a> {
         budget: Budget,
         options: &OpenOptions,
     ) -> Result<Self> {
+        let _entered = options.decode.resources.enter();
         let (first_bytes, is_live) = (FirstBytes::of(&mut input)?, input.total_len().is_none());
-        let mut reading =
-            Reading { budget, parallel: options.parallel, ..Reading::new(&options.decode) };
+        let mut reading = Reading { budget, ..Reading::new(&options.decode) };
         let container = (format.spec().open)(input, &mut reading)
             .map_err(|error| first_bytes.explain(error, format, true))?;
-        Self::of_container(container, reading, format, first_bytes, is_live, options)
+        Self::of_container(container, reading, format, first_bytes, is_live)
     }
 
     /// Lets a log stack its own messages, if the changes would, and tells whether it does.
@@ -153,10 +150,9 @@ impl<'a> TensorFile<'a> {
         format: Format,
         first_bytes: FirstBytes,
         is_live: bool,
-        options: &OpenOptions,
     ) -> Result<Self> {
-        let (mut selected, metadata, parallel) =
-            (Selected::new(container.contents, reading)?, container.metadata, options.parallel);
+        let (mut selected, metadata) =
+            (Selected::new(container.contents, reading)?, container.metadata);
         selected.origin = Origin {
             file_metadata: metadata.clone(),
             lacks_metadata: !format.spec().holds.tensor_metadata,
@@ -173,7 +169,6 @@ impl<'a> TensorFile<'a> {
                 .or((!format.is_writable()).then_some("all of the model but its tensors")),
             rest: container.rest,
             is_live,
-            parallel,
             first_bytes,
             has_given: false,
         })
@@ -207,14 +202,7 @@ impl TensorFile<'static> {
         let container = (tables.open_parts)(parts, &mut reading)?;
         container
             .map(|container| {
-                Self::of_container(
-                    container,
-                    reading,
-                    format,
-                    FirstBytes::default(),
-                    false,
-                    options,
-                )
+                Self::of_container(container, reading, format, FirstBytes::default(), false)
             })
             .transpose()
     }
@@ -234,8 +222,7 @@ impl<'a> Iterator for TensorFile<'a> {
             }
         };
         self.has_given = true;
-
-        Some(Ok(tensor.on_threads(self.parallel)))
+        Some(Ok(tensor))
     }
 }
 
@@ -246,4 +233,28 @@ impl fmt::Debug for TensorFile<'_> {
             .field("format", &self.format)
             .finish_non_exhaustive()
     }
+}
+
+/// Gives `take` what `measure` makes of each tensor and its index, in order. If that `reads_all` its elements, several
+/// tensors are measured at a time.
+///
+/// # Errors
+///
+/// Those of `take`, which is given the others.
+pub fn measure_each<'a, T: Send>(
+    file: &mut TensorFile<'a>,
+    reads_all: bool,
+    measure: impl Fn(usize, LazyTensor<'a>) -> Result<T> + Sync,
+    take: impl FnMut(Result<T>) -> Result<()>,
+) -> Result<()> {
+    // A pipe's next tensor may be long in coming, and the last must not wait for it.
+    let workers = Workers::any_if(reads_all && !file.is_live);
+    let jobs = file.enumerate().map(|(index, tensor)| {
+        Ok(Job {
+            bytes: tensor.as_ref().map_or(0, LazyTensor::place_bytes),
+            input: (index, tensor),
+        })
+    });
+    let work = |(index, tensor): (usize, Result<_>)| Ok(tensor.and_then(|own| measure(index, own)));
+    in_order(workers, jobs, || &work, take)
 }

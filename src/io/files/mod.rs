@@ -17,7 +17,7 @@ mod writer;
 
 use std::path::Path;
 
-pub use file::TensorFile;
+pub use file::{TensorFile, measure_each};
 pub use inputs::TensorFiles;
 #[cfg(feature = "remote")]
 pub use job::{Job, SaveMode};

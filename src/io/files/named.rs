@@ -36,6 +36,7 @@ impl OpenOptions {
     }
 
     pub(super) fn inputs(&self, named: &[Location]) -> Result<Vec<Pending>> {
+        let _entered = self.decode.resources.enter();
         refuse_unfinished_parts(named)?;
         let mut named = named.to_vec();
         for shards in Format::ALL.iter().filter_map(|format| format.spec().shards.as_ref()) {

@@ -32,7 +32,6 @@ pub struct OpenOptions {
     pub(super) format: Option<Format>,
     stores: Stores,
     versions: Option<Versions>,
-    pub(super) parallel: bool,
     except: Option<PathBuf>,
 }
 
@@ -42,8 +41,9 @@ impl OpenOptions {
         Self::default()
     }
 
-    /// Sets the selection and the limits.
-    pub fn decode(self, decode: DecodeOptions) -> Self {
+    /// Sets the selection, the limits and the resources.
+    pub fn decode(self, mut decode: DecodeOptions) -> Self {
+        decode.resources = decode.resources.or(&self.decode.resources);
         Self { decode, ..self }
     }
 
@@ -108,8 +108,9 @@ impl OpenOptions {
 
     /// Makes every tensor [`parallel`](crate::LazyTensor::parallel).
     #[cfg(feature = "rayon")]
-    pub fn parallel(self, parallel: bool) -> Self {
-        Self { parallel, ..self }
+    pub fn parallel(mut self, parallel: bool) -> Self {
+        self.decode.resources = self.decode.resources.like_rayon(parallel);
+        self
     }
 
     /// Opens a file or a named pipe, or a folder that holds one input.

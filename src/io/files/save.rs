@@ -40,7 +40,6 @@ pub struct SaveOptions {
     format: Option<Format>,
     stores: Stores,
     pub(crate) max_shard_size: Option<u64>,
-    cancellation: Cancellation,
     progress: ProgressCallback,
 }
 
@@ -51,8 +50,8 @@ impl SaveOptions {
     }
 
     /// Sets how the tensors are encoded.
-    pub fn encode(mut self, encode: EncodeOptions) -> Self {
-        self.stores.disk.is_parallel = encode.parallel;
+    pub fn encode(self, mut encode: EncodeOptions) -> Self {
+        encode.resources = encode.resources.or(&self.encode.resources);
         Self { encode, ..self }
     }
 
@@ -95,8 +94,9 @@ impl SaveOptions {
     }
 
     /// Lets this stop the save.
-    pub fn cancellation(self, cancellation: &Cancellation) -> Self {
-        Self { cancellation: cancellation.clone(), ..self }
+    pub fn cancellation(mut self, cancellation: &Cancellation) -> Self {
+        self.encode.resources = self.encode.resources.cancellation(cancellation);
+        self
     }
 
     /// Tells `progress` each number of bytes that has been written.
@@ -111,6 +111,7 @@ impl SaveOptions {
     /// [`Io`](crate::ErrorKind::Io), or [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if
     /// the format can't be told or doesn't fit the options.
     pub fn create<'a>(&self, path: impl AsRef<Path>) -> Result<TensorWriter<'a>> {
+        let _entered = self.encode.resources.enter();
         let file = self.stores.locate(path.as_ref(), u64::MAX);
         let encode = EncodeOptions { max_shard_size: self.max_shard_size, ..self.encode.clone() };
         let format = self
@@ -118,12 +119,11 @@ impl SaveOptions {
             .and_then(|format| format.spec().check_options(&encode).map(|()| format));
         let format = format.map_err(|error| file.locate(error))?;
         if let Some(rules) = format.spec().folder {
-            let begun = Transaction::begin_folder(&file, rules, &self.cancellation, &self.progress);
+            let begun = Transaction::begin_folder(&file, rules, &self.progress);
             let (transaction, destination) = begun.map_err(|error| file.locate(error))?;
             return TensorWriter::to(destination, Some(transaction), format, &encode);
         }
-        let (destination, transaction) =
-            Destination::create(&file, &self.cancellation, &self.progress)?;
+        let (destination, transaction) = Destination::create(&file, &self.progress)?;
         if self.max_shard_size.is_some() && transaction.is_none() {
             return Err(
                 file.locate(error!(InvalidArgument, "only a file can be split into shards"))
@@ -145,8 +145,7 @@ impl SaveOptions {
         if self.max_shard_size.is_some() {
             return Err(error!(InvalidArgument, "only a file can be split into shards"));
         }
-        let destination =
-            Destination::of_writer(writer).watched(&self.cancellation, &self.progress);
+        let destination = Destination::of_writer(writer).watched(&self.progress);
         TensorWriter::to(destination, None, format, &self.encode)
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{BufWriter, Write};
 
 use super::own_input::Sources;
-use crate::base::{EncodeOptions, Result, Warning, Warnings, error};
+use crate::base::{EncodeOptions, Resources, Result, Warning, Warnings, error};
 use crate::codec::{BatchWriter, Column, Encoder, Output};
 use crate::io::Format;
 use crate::lazy::LazyTensor;
@@ -123,6 +123,7 @@ impl<'a> TensorWriter<'a> {
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for another format, for names that
     /// repeat, or once anything has been written.
     pub fn with_columns(mut self, columns: &[Column]) -> Result<Self> {
+        let _entered = self.options.resources.enter();
         let tables = self.format.spec().tables.as_ref();
         let start = tables
             .map(|tables| tables.start_batches)
@@ -143,6 +144,7 @@ impl<'a> TensorWriter<'a> {
     ///
     /// Those of [encoding](crate::bridge#errors), and [`Io`](crate::ErrorKind::Io).
     pub fn write(&mut self, tensor: &Tensor<'_>) -> Result<()> {
+        let _entered = self.options.resources.enter();
         if self.batches.is_some() {
             return self.write_lazy(tensor.lazy().spooled()?);
         }
@@ -159,6 +161,7 @@ impl<'a> TensorWriter<'a> {
     ///
     /// Those of [`write`](Self::write) and of [`LazyTensor::load`].
     pub fn write_lazy(&mut self, mut tensor: LazyTensor<'a>) -> Result<()> {
+        let _entered = self.options.resources.enter();
         if let Some(input) = tensor.origin().and_then(|origin| origin.input.as_ref()) {
             self.sources.add(input);
         }
@@ -188,6 +191,7 @@ impl<'a> TensorWriter<'a> {
     ///
     /// [`Io`](crate::ErrorKind::Io).
     pub fn flush(&mut self) -> Result<()> {
+        let _entered = self.options.resources.enter();
         Ok(self.sink.out.flush()?)
     }
 
@@ -198,6 +202,7 @@ impl<'a> TensorWriter<'a> {
     ///
     /// Those of [`write_lazy`](Self::write_lazy), for any tensor that has waited.
     pub fn finish(self) -> Result<Vec<Warning>> {
+        let _entered = self.options.resources.enter();
         let name = self.sink.out.get_ref().name.clone();
         self.write_rest().map_err(|error| error.in_file(name.as_deref()))
     }
@@ -244,7 +249,8 @@ impl<'a> TensorWriter<'a> {
         let encoder = Encoder::new(format.spec(), options)?;
         Ok(Self {
             format,
-            options: options.clone(),
+            // The output was begun under these, and so its cancellation is theirs.
+            options: options.clone().resources(&options.resources.or(&Resources::current())),
             encoder,
             batches: None,
             sink,

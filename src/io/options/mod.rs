@@ -12,7 +12,9 @@ pub use table::OPTIONS;
 use self::lists::List;
 use super::Format;
 use super::files::{OpenOptions, SaveOptions};
-use crate::base::{DecodeOptions, EncodeOptions, Limits, Quoted, Result, Spelling, error, spell};
+use crate::base::{
+    DecodeOptions, EncodeOptions, Limits, Quoted, Resources, Result, Spelling, error, spell,
+};
 use crate::bridge::flatbuffer_message::Schema;
 use crate::kernels::number::CastMode;
 use crate::ops::{Changes, DiffOptions, NameOrNumber};
@@ -52,7 +54,7 @@ enum Effect {
 pub enum Group {
     /// Which tensors are read, and how.
     Reading,
-    /// What an input may ask for.
+    /// What an input may ask for, and the threads and the memory that the work may use.
     Limits,
     /// What is done to the tensors.
     Changing,
@@ -114,6 +116,7 @@ pub struct Settings {
     from: Option<Format>,
     to: Option<Format>,
     limits: Limits,
+    resources: Resources,
     decode: DecodeOptions,
     changes: Changes,
     encode: EncodeOptions,
@@ -147,6 +150,7 @@ impl Settings {
             from,
             to,
             limits,
+            resources: Resources::new(),
             decode,
             changes,
             encode,
@@ -161,6 +165,17 @@ impl Settings {
     #[must_use]
     pub fn with_limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Starts from other resources than the default ones.
+    #[must_use]
+    pub fn with_resources(self, resources: Resources) -> Self {
+        Self { resources, ..self }
+    }
+
+    /// The threads and the memory, which the options for reading and writing share.
+    pub fn resources(&self) -> &Resources {
+        &self.resources
     }
 
     /// Sets an option, or adds to one that can be repeated, from text as it is typed on a command line.
@@ -260,7 +275,7 @@ impl Settings {
 
     /// The options for decoding bytes.
     pub fn decode_options(&self) -> DecodeOptions {
-        self.decode.clone().limits(self.limits)
+        self.decode.clone().limits(self.limits).resources(&self.resources)
     }
 
     /// The options for opening files.
@@ -289,6 +304,7 @@ impl Settings {
     /// The options for encoding to bytes.
     pub fn encode_options(&self) -> EncodeOptions {
         EncodeOptions { limits: self.limits, max_shard_size: None, ..self.encode.clone() }
+            .resources(&self.resources)
     }
 
     /// The options for saving files.

@@ -1,7 +1,7 @@
 //! The options: each one's name, value, help and effect.
 
 use super::lists::List;
-use super::values::{flag, number, size, sized_names, tolerance};
+use super::values::{flag, memory, number, size, sized_names, threads, tolerance};
 use super::{Effect, Group, Kind, Setting, Settings, put};
 use crate::base::{Columns, Compression, Endian, MediaTags, OnDuplicate, Result, Rows};
 use crate::bridge::flatbuffer_message::Schema;
@@ -83,6 +83,10 @@ pub static OPTIONS: &[Setting] = {
         option(Group::Connecting, "read-timeout", "SECONDS", "How long a server may be silent [default: 10]",
             Settings::set_read_timeout).about_files(),
 
+        option(Limits, "threads", "N", "The most threads that compute [default: all processors in the command, else 1]",
+            |s, v| threads(v).and_then(|count| put(&mut s.resources, |r| r.threads(count)))).about_files(),
+        option(Limits, "memory", "SIZE", "The memory for elements on their way, from 16MiB [default: 128MiB]",
+            |s, v| memory(v).and_then(|bytes| put(&mut s.resources, |r| r.memory(bytes)))).about_files(),
         option(Limits, "max-tensor-bytes", "SIZE", "The most bytes of one tensor [default: 256GiB]",
             |s, v| size(v).map(|bytes| s.limits = s.limits.tensor_bytes(bytes))),
         option(Limits, "max-header-bytes", "SIZE", "The most bytes of one header [default: 128MiB]",

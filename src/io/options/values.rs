@@ -54,3 +54,17 @@ pub(super) fn sized_names(text: &str) -> Result<Vec<(&str, Option<usize>)>> {
     };
     text.split(',').map(sized).collect()
 }
+
+pub(super) fn threads(text: &str) -> Result<usize> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|count| *count > 0)
+        .ok_or_else(|| wrong(text, "a number from 1"))
+}
+
+pub(super) fn memory(text: &str) -> Result<usize> {
+    let bytes =
+        Some(crate::base::to_usize(size(text)?)).filter(|bytes| *bytes >= crate::base::MIN_MEMORY);
+    bytes.ok_or_else(|| wrong(text, "a size from 16MiB"))
+}

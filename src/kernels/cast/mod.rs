@@ -95,19 +95,9 @@ impl Cast {
         Ok(())
     }
 
-    /// As [`run`](Self::run), on rayon's threads if `parallel` and the work is worth it.
-    pub fn run_on(&self, parallel: bool, elements: &[u8], out: &mut [u8]) -> Result<(), usize> {
-        const PIECE_ELEMENTS: usize = 256 << 10;
-        let [from, to] = self.widths;
-        let pieces =
-            elements.chunks(PIECE_ELEMENTS * from).zip(out.chunks_mut(PIECE_ELEMENTS * to));
-        let outcomes = super::map_in_order(parallel, pieces, |(elements, out)| {
-            self.run(elements, out, &mut Scratch::new())
-        });
-        outcomes
-            .into_iter()
-            .enumerate()
-            .try_for_each(|(index, outcome)| outcome.map_err(|at| index * PIECE_ELEMENTS + at))
+    /// As [`run`](Self::run), with a scratch of its own.
+    pub fn run_once(&self, elements: &[u8], out: &mut [u8]) -> Result<(), usize> {
+        self.run(elements, out, &mut Scratch::new())
     }
 
     /// False if the run has an element that the stages can't settle, or that is to be refused.

@@ -92,11 +92,11 @@ fn long_runs_of_bytes_agree_with_the_definition_at_every_alignment() {
         let mut input = [vec![0; offset], accepted.repeat(repeats)].concat();
         let expected = accepted.iter().flat_map(made).flatten().collect::<Vec<_>>().repeat(repeats);
         let mut out = vec![0; 63 - offset + expected.len()];
-        assert_eq!(cast.run_on(false, &input[offset..], &mut out[63 - offset..]), Ok(()));
+        assert_eq!(cast.run_once(&input[offset..], &mut out[63 - offset..]), Ok(()));
         assert!(out[63 - offset..] == expected, "{from} to {to}");
         if let Some(element) = refused.last() {
             input[offset + 777] = *element;
-            assert_eq!(cast.run_on(false, &input[offset..], &mut out[63 - offset..]), Err(777));
+            assert_eq!(cast.run_once(&input[offset..], &mut out[63 - offset..]), Err(777));
         }
     }
 }

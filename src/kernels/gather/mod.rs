@@ -25,7 +25,7 @@ mod tests;
 
 use smallvec::smallvec;
 
-use crate::base::{Layout, PerAxis};
+use crate::base::{Layout, PerAxis, Result, Workers, each, threads};
 
 /// Takes a source's bytes, and the place for its elements.
 type Kernel = Box<dyn FnMut(&[u8], &mut [u8])>;
@@ -193,34 +193,28 @@ impl<'s> Strided<'s> {
         planner::gather(self, out, out.len());
     }
 
-    /// As [`gather`](Self::gather), on rayon's threads if `parallel` and the work is worth it.
-    pub fn gather_on(&self, parallel: bool, out: &mut [u8]) {
+    /// As [`gather`](Self::gather), on several threads if the work is worth it.
+    pub fn gather_on_threads(&self, out: &mut [u8]) -> Result<()> {
         const MIN_PIECE_BYTES: usize = 2 << 20;
-        if parallel && out.len() >= 2 * MIN_PIECE_BYTES {
-            #[cfg(feature = "rayon")]
-            {
-                // More pieces than threads even out their speeds, if each piece stays large.
-                let most = out.len() / MIN_PIECE_BYTES;
-                return self
-                    .gather_in_pieces(rayon::current_num_threads().clamp(most / 4, most), out);
-            }
+        let most = out.len() / MIN_PIECE_BYTES;
+        if most < 2 || threads() == 1 {
+            self.gather(out);
+            return Ok(());
         }
-        self.gather(out);
+        // More pieces than threads even out their speeds, if each piece stays large.
+        self.gather_in_pieces(threads().clamp(most / 4, most), out)
     }
 
-    #[cfg(feature = "rayon")]
-    fn gather_in_pieces(&self, pieces: usize, mut out: &mut [u8]) {
+    fn gather_in_pieces(&self, pieces: usize, mut out: &mut [u8]) -> Result<()> {
         let total = out.len();
         // Whole slabs of the first axis where it has enough, so that no sliver is left over.
         let slabs =
             self.axes.iter().map(|axis| axis.len).find(|len| *len >= pieces).unwrap_or(pieces);
-        let piece_bytes = total.div_ceil(slabs) * slabs.div_ceil(pieces);
-        rayon::in_place_scope(|scope| {
-            for block in self.blocks(piece_bytes) {
-                let (piece, rest) = std::mem::take(&mut out).split_at_mut(block.byte_len());
-                out = rest;
-                scope.spawn(move |_| planner::gather(&block, piece, total));
-            }
-        });
+        let blocks = self.blocks(total.div_ceil(slabs) * slabs.div_ceil(pieces));
+        let pieces = blocks.map(|block| (out.split_off_mut(..block.byte_len()), block));
+        each(Workers::Any, pieces, 0, |(piece, block)| {
+            planner::gather(&block, piece.unwrap_or_default(), total);
+            Ok(())
+        })
     }
 }

@@ -105,10 +105,9 @@ proptest! {
         check(&layout, [0], by_runs);
     }
 
-    #[cfg(feature = "rayon")]
     #[test]
     fn pieces_on_threads_join_to_the_whole(layout in layouts(), pieces in 1..9usize) {
-        check(&layout, [3], |source, out| source.gather_in_pieces(pieces, out));
+        check(&layout, [3], |source, out| crate::base::Resources::new().threads(3).run(|| source.gather_in_pieces(pieces, out)).unwrap());
     }
 
     #[test]

@@ -7,7 +7,6 @@ mod new_file;
 mod new_folder;
 mod renaming;
 mod reserve;
-mod write_behind;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal, Read, Write};
@@ -32,8 +31,6 @@ pub struct Disk {
     pub(crate) dash: Option<&'static str>,
     pub(crate) follows_links: bool,
     pub(crate) syncs: bool,
-    /// Whether a large file may be written by a thread of its own.
-    pub(crate) is_parallel: bool,
     /// There is one only if the caller has promised what mapping needs.
     map: Option<fn(&File) -> io::Result<memmap2::Mmap>>,
 }

@@ -7,21 +7,12 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use super::reserve::ReservingFile;
-use super::write_behind::WriteBehind;
 use super::{Disk, TEMPORARY_PREFIX, sync_folder_of};
 use crate::store::NewBlob;
 
-/// A smaller file is not worth a thread.
-const DIRECT_BYTES: u64 = 8 << 20;
-
-enum State {
-    Direct(ReservingFile),
-    Behind(WriteBehind<ReservingFile>),
-    Closed,
-}
-
 pub(super) struct NewFile {
-    state: State,
+    /// There is none once it is closed.
+    file: Option<ReservingFile>,
     /// Dropping this removes the file.
     temporary: TempPath,
     destination: PathBuf,
@@ -51,8 +42,8 @@ impl NewFile {
             .make_in(folder, |path| options.open(path));
         let (file, temporary) = created?.into_parts();
         old.as_ref().map_or(Ok(()), |old| take_permissions(&file, old))?;
-        let state = State::Direct(ReservingFile::new(file));
-        Ok(Self { state, temporary, destination, replaces_data: old.is_some(), disk: *disk })
+        let file = Some(ReservingFile::new(file));
+        Ok(Self { file, temporary, destination, replaces_data: old.is_some(), disk: *disk })
     }
 }
 
@@ -73,19 +64,10 @@ impl Write for NewFile {
     }
 
     fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.state = match std::mem::replace(&mut self.state, State::Closed) {
-            State::Direct(file) if self.disk.is_parallel && file.written > DIRECT_BYTES => {
-                State::Behind(WriteBehind::new(file)?)
-            }
-            state => state,
-        };
-        match &mut self.state {
-            State::Direct(file) => file.write_vectored(slices),
-            State::Behind(file) => {
-                file.write(slices.iter().find(|slice| !slice.is_empty()).map_or(&[], |slice| slice))
-            }
-            State::Closed => Err(io::Error::other("the file is closed")),
-        }
+        self.file
+            .as_mut()
+            .ok_or_else(|| io::Error::other("the file is closed"))?
+            .write_vectored(slices)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -95,10 +77,8 @@ impl Write for NewFile {
 
 impl NewBlob for NewFile {
     fn close(&mut self) -> io::Result<()> {
-        let file = match std::mem::replace(&mut self.state, State::Closed) {
-            State::Direct(file) => file.finish()?,
-            State::Behind(file) => file.finish()?.finish()?,
-            State::Closed => return Ok(()),
+        let Some(file) = self.file.take().map(ReservingFile::finish).transpose()? else {
+            return Ok(());
         };
         if self.disk.syncs || self.replaces_data { file.sync_all() } else { Ok(()) }
     }

@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::read_ahead::{HEAD_BYTES, ReadAhead};
 use super::retries::Retries;
 use super::session::{Session, run};
-use crate::base::{check_interrupt, copy_payload, reserve, to_usize};
+use crate::base::{check_cancelled, copy_payload, reserve, to_usize};
 use crate::store::{Blob, NEAR_BYTES, Spool, locked};
 
 /// One version of a file that can be read by ranges.
@@ -109,7 +109,7 @@ impl Object {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         while offset < end {
-            check_interrupt()?;
+            check_cancelled()?;
             let piece = locked(&session.read_ahead).read(session, &self.0, offset..end);
             // A later read asks anew for a piece that has failed.
             let bytes = piece.wait().inspect_err(|_| {

@@ -14,16 +14,24 @@ use bytes::Bytes;
 use super::object::Source;
 use super::ranges::Ranges;
 use super::session::{MAX_DOWNLOADS, Session, Task};
+use crate::base::{Lease, memory_share, to_usize};
 use crate::store::{NEAR_BYTES, locked};
 
 /// What is fetched for a small read that nobody has announced. Most headers and footers fit.
 pub(super) const HEAD_BYTES: u64 = 64 << 10;
 const MAX_PIECE_BYTES: u64 = 4 << 20;
-/// How far all readers together are read ahead of.
-const AHEAD_BYTES: u64 = 32 << 20;
-const BUDGET_BYTES: u64 = 40 << 20;
 const MAX_PIECES: usize = 2048;
 const MAX_READERS: usize = 1024;
+
+/// How far all readers together are read ahead of.
+fn ahead_bytes() -> u64 {
+    memory_share(4) as u64
+}
+
+/// The most that is held, with the pieces that are being read.
+fn most_held_bytes() -> u64 {
+    ahead_bytes() / 4 * 5
+}
 
 /// A file's id and an offset in it.
 type Place = (u64, u64);
@@ -31,19 +39,35 @@ type Place = (u64, u64);
 /// The bytes of one request.
 pub(super) struct Piece {
     pub range: Range<u64>,
-    state: Mutex<Result<Bytes, Task<Bytes>>>,
+    state: Mutex<State>,
+    _lease: Lease,
+}
+
+enum State {
+    Pending(Task<Bytes>),
+    Ready(Bytes),
 }
 
 impl Piece {
+    fn new(range: Range<u64>, state: State) -> Self {
+        let mut lease = Lease::new();
+        lease.set(to_usize(range.end - range.start));
+        Self { range, state: Mutex::new(state), _lease: lease }
+    }
+
     pub fn wait(&self) -> io::Result<Bytes> {
         let mut state = locked(&self.state);
-        let bytes = state.as_ref().map_or_else(Task::wait, |bytes| Ok(bytes.clone()))?;
-        *state = Ok(bytes.clone());
+        let bytes = match &*state {
+            State::Pending(task) => task.wait()?,
+            State::Ready(bytes) => bytes.clone(),
+        };
+        *state = State::Ready(bytes.clone());
         Ok(bytes)
     }
 
     fn into_buffer(self) -> Option<Vec<u8>> {
-        Some(self.state.into_inner().ok()?.ok()?.try_into_mut().ok()?.into())
+        let State::Ready(bytes) = self.state.into_inner().ok()? else { return None };
+        Some(bytes.try_into_mut().ok()?.into())
     }
 
     fn len(&self) -> u64 {
@@ -110,7 +134,7 @@ impl ReadAhead {
     pub fn keep_head(&mut self, source: &Source, bytes: Bytes) {
         self.clock += 1;
         self.make_room(bytes.len() as u64);
-        self.keep(source.id, Piece { range: 0..bytes.len() as u64, state: Mutex::new(Ok(bytes)) });
+        self.keep(source.id, Piece::new(0..bytes.len() as u64, State::Ready(bytes)));
     }
 
     /// The piece that has the start of this range, which is taken to be read as far as the piece goes.
@@ -123,8 +147,8 @@ impl ReadAhead {
         self.clock += 1;
         let (id, mut reader) = (source.id, self.take_reader((source.id, range.start)));
         let is_active =
-            |other: &&Reader| other.has_more && self.clock - other.used < 4 * BUDGET_BYTES;
-        let window = AHEAD_BYTES / (1 + self.readers.iter().filter(is_active).count() as u64);
+            |other: &&Reader| other.has_more && self.clock - other.used < 4 * most_held_bytes();
+        let window = ahead_bytes() / (1 + self.readers.iter().filter(is_active).count() as u64);
         let piece = self.touch((id, range.start)).unwrap_or_else(|| {
             let extent = self.extent_for_read(source, &range, window);
             self.make_room(extent.end - extent.start);
@@ -132,7 +156,9 @@ impl ReadAhead {
         });
 
         let (from, end) = (reader.place.1.min(range.start), range.end.min(piece.range.end));
-        self.wanted.get_mut(&id).into_iter().for_each(|file| file.ranges.remove(from..end));
+        if let Some(file) = self.wanted.get_mut(&id) {
+            file.ranges.remove(from..end);
+        }
         reader.run += end.saturating_sub(reader.place.1);
         let last = reader.piece.replace((id, piece.range.start));
         let has_moved = last != reader.piece;
@@ -303,7 +329,7 @@ impl ReadAhead {
 
     /// Drops the pieces that have been unused the longest, but none that the present read uses.
     fn make_room(&mut self, bytes: u64) -> bool {
-        while self.held_bytes + bytes > BUDGET_BYTES || self.pieces.len() >= MAX_PIECES {
+        while self.held_bytes + bytes > most_held_bytes() || self.pieces.len() >= MAX_PIECES {
             let oldest = self.pieces.iter().map(|(place, (_, used))| (*used, *place)).min();
             let Some((_, (id, start))) = oldest.filter(|(used, _)| *used < self.clock) else {
                 return false;
@@ -321,7 +347,7 @@ impl ReadAhead {
         let fits = |spare: &Vec<u8>| spare.capacity() as u64 == range.end - range.start;
         let buffer = Some(std::mem::take(&mut self.spare)).filter(fits).unwrap_or_default();
         let task = session.start(Arc::clone(source).download(range.clone(), buffer));
-        self.keep(source.id, Piece { range, state: Mutex::new(Err(task)) })
+        self.keep(source.id, Piece::new(range, State::Pending(task)))
     }
 
     fn keep(&mut self, id: u64, piece: Piece) -> Arc<Piece> {

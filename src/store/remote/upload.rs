@@ -15,13 +15,13 @@ use super::failure::Failure;
 use super::lost_commit;
 use super::retries::Retries;
 use super::session::{Session, Task, run};
-use crate::base::{reserve, to_usize};
+use crate::base::{Lease, memory_share, reserve, to_usize};
 use crate::store::{NewBlob, Spool};
 
 /// An object of up to this size waits here for its commit, and then takes one request.
 const SMALL_BYTES: usize = 1 << 20;
 const PART_BYTES: usize = 8 << 20;
-const MAX_PARTS_UNDER_WAY: usize = 5;
+const MAX_PARTS_UNDER_WAY: usize = 64;
 const MAX_PARTS: usize = 10_000;
 
 /// Nobody knows an output's length in advance. So after 39 GiB parts double in size every 500, up to
@@ -41,6 +41,8 @@ pub(super) struct Upload {
     filling: Filling,
     /// Each gives its part's id, and its bytes for another use.
     under_way: VecDeque<Task<(PartId, Bytes)>>,
+    /// For the buffers of those.
+    lease: Lease,
     sent: Vec<PartId>,
     /// All the bytes of a small object, once it is closed.
     small: Option<Bytes>,
@@ -79,6 +81,7 @@ impl Upload {
             id,
             filling: Filling::Memory(Vec::new()),
             under_way,
+            lease: Lease::new(),
             sent,
             small,
         }
@@ -156,8 +159,11 @@ impl Upload {
     }
 
     fn start_next_part(&mut self) -> io::Result<()> {
-        let used =
-            if self.under_way.len() == MAX_PARTS_UNDER_WAY { self.wait_for_part()? } else { None };
+        let count = self.under_way.len();
+        // A third of the memory leaves room for reading and computing.
+        let has_room = count < MAX_PARTS_UNDER_WAY.min(memory_share(3) / PART_BYTES)
+            && self.lease.grow_to(count * PART_BYTES);
+        let used = if has_room { None } else { self.wait_for_part()? };
         self.filling = if self.part_bytes() > PART_BYTES {
             Filling::Spooled(Box::default(), 0)
         } else {
@@ -211,6 +217,7 @@ impl NewBlob for Upload {
         }
         self.send_part()?;
         while self.wait_for_part()?.is_some() {}
+        self.lease.set(0);
         Ok(())
     }
 

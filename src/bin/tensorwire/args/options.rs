@@ -81,7 +81,8 @@ impl TypedValueParser for Checked {
 
 /// What the flags of a subcommand say.
 pub fn settings(matches: &ArgMatches) -> Result<Settings, WrongCall> {
-    let mut settings = Settings::new(as_flag);
+    let mut settings =
+        Settings::new(as_flag).with_resources(tensorwire::Resources::new().all_processors());
     let mut given = OPTIONS.iter().filter(|setting| matches.ids().any(|id| id == setting.name));
     let set = given.try_for_each(|Setting { name, kind, .. }| {
         let values: Vec<_> =
@@ -106,5 +107,5 @@ pub fn open_options(
     if inputs.iter().filter(|path| path.as_ref() == Path::new("-")).count() > 1 {
         return Err(WrongCall("standard input can be read only once".into()));
     }
-    Ok(settings.open_options().dash_is_stdin(true).parallel(true))
+    Ok(settings.open_options().dash_is_stdin(true))
 }

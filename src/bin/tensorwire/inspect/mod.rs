@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use table::TextTable;
+use tensorwire::internal::measure_each;
 use tensorwire::ops::{Inspection, MemoryOrder, Stats};
 use tensorwire::options::Settings;
 use tensorwire::{ErrorKind, LazyTensor, TensorFile};
@@ -34,7 +35,7 @@ pub fn run(args: &Inspect, settings: &Settings) -> Result<ExitCode> {
         if !args.json {
             table.start(&file, &mut out)?;
         }
-        let outcome = list(&mut file, args, &mut table, &mut out);
+        let outcome = settings.resources().run(|| list(&mut file, args, &mut table, &mut out));
         // The tensors before a damaged one are still worth showing.
         table.end(outcome.is_ok() && !args.json, &mut out)?;
         report::warnings(file.name().unwrap_or_default(), file.warnings());
@@ -57,16 +58,19 @@ fn list(
     const MAX_REFUSALS: usize = 1000;
     let (name, format, mut refusals) =
         (file.name().unwrap_or_default().to_owned(), file.format(), Vec::new());
-    for (index, tensor) in file.enumerate() {
-        match tensor.and_then(|tensor| ShownTensor::new(index, tensor, args)) {
+    let reads_all = args.digest || args.stats;
+    let show = |index, tensor| ShownTensor::new(index, tensor, args);
+    measure_each(file, reads_all, show, |shown| {
+        match shown {
             Ok(listed) if args.json => writeln!(out, "{}", json::line(&name, format, &listed))?,
             Ok(listed) => table.add(&listed, out)?,
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 refusals.extend((refusals.len() < MAX_REFUSALS).then_some(error))
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(error),
         }
-    }
+        Ok(())
+    })?;
     Ok(refusals)
 }
 

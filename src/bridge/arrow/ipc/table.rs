@@ -97,6 +97,11 @@ impl Table for IpcTable {
         Box::new(IpcChunks { table: self, column, current: None, decoded: HashMap::new() })
     }
 
+    fn next_cut(&self, row: usize) -> Option<usize> {
+        let end = self.batches_from(row.saturating_sub(1)).first().map_or(row, |(end, _)| *end);
+        (!self.prefetch.is_remote()).then_some(if row == 0 { 0 } else { end })
+    }
+
     fn will_measure(&self, column: usize) {
         for (batch, extent) in
             self.remote_extents(column).filter(|(batch, _)| batch.is_compressed())

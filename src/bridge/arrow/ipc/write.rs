@@ -9,14 +9,14 @@ use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 use super::fb::{self, Block, Header, Version};
 use super::{FILE_MAGIC, compression, schema};
 use crate::base::{Compression, EncodeOptions, Result};
-use crate::bridge::arrow::write::{Buffer, ColumnBatch, TableWriter};
+use crate::bridge::arrow::write::{BatchEncoder, Buffer, ColumnBatch, TableWriter};
 use crate::bridge::flatbuffers::ipc::CONTINUATION;
 use crate::codec::Output;
 use crate::store::Budget;
 use crate::tensor::Part;
 
 const ALIGNMENT: usize = 64;
-const COMPRESSED_BATCH_BYTES: u64 = 32 << 20;
+const COMPRESSED_BATCH_BYTES: u64 = 8 << 20;
 
 pub(in crate::bridge::arrow) struct IpcWriter<const IS_FILE: bool> {
     schema: Arc<Schema>,
@@ -26,6 +26,8 @@ pub(in crate::bridge::arrow) struct IpcWriter<const IS_FILE: bool> {
 }
 
 impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
+    type Encoder = IpcEncoder;
+
     fn start(
         schema: Arc<Schema>,
         options: &EncodeOptions,
@@ -44,14 +46,65 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
         self.compression.map(|_| COMPRESSED_BATCH_BYTES)
     }
 
+    fn encoder(&self) -> IpcEncoder {
+        IpcEncoder { compression: self.compression }
+    }
+
+    fn note(&mut self, [head_len, body_len]: [usize; 2]) -> Result<()> {
+        if IS_FILE {
+            self.blocks.push(Block::new(self.position as i64, head_len as i32, body_len as i64));
+        }
+        self.position = self.position.saturating_add(head_len).saturating_add(body_len);
+        Ok(())
+    }
+
+    fn finish(mut self, out: &mut Output<'_, '_>) -> Result<()> {
+        self.put([CONTINUATION, [0; 4]].concat(), out)?;
+        if !IS_FILE {
+            return Ok(());
+        }
+        let mut builder = FlatBufferBuilder::new();
+        let args = fb::FooterArgs {
+            version: Version::V5,
+            schema: Some(schema::encode(&mut builder, &self.schema)),
+            dictionaries: Some(builder.create_vector::<Block>(&[])),
+            record_batches: Some(builder.create_vector(&self.blocks)),
+            metadata: None,
+        };
+        let footer = fb::Footer::create(&mut builder, &args);
+        builder.finish_minimal(footer);
+        let footer = builder.finished_data();
+        self.put([footer, &(footer.len() as u32).to_le_bytes(), FILE_MAGIC].concat(), out)
+    }
+}
+
+impl<const IS_FILE: bool> IpcWriter<IS_FILE> {
+    fn put(&mut self, bytes: Vec<u8>, out: &mut Output<'_, '_>) -> Result<()> {
+        self.position = self.position.saturating_add(bytes.len());
+        out.put(Part::Ready(bytes.into()))
+    }
+}
+
+pub(in crate::bridge::arrow) struct IpcEncoder {
+    compression: Option<Compression>,
+}
+
+impl BatchEncoder for IpcEncoder {
+    /// The bytes of the message's head, and of its body.
+    type Written = [usize; 2];
+
+    fn computes(&self) -> bool {
+        self.compression.is_some()
+    }
+
     fn write<'a>(
-        &mut self,
+        &self,
         rows: usize,
         mut columns: Vec<ColumnBatch<'_, '_, 'a>>,
+        budget: Budget,
         out: &mut Output<'_, 'a>,
-    ) -> Result<()> {
+    ) -> Result<[usize; 2]> {
         if let Some(compression) = self.compression {
-            let budget = if out.is_frame() { Budget::Heap } else { Budget::Bounded };
             for column in &mut columns {
                 column.map_buffers(|len, write| {
                     compression::compress(len, compression, budget, write)
@@ -83,19 +136,11 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
             }),
             variadic_buffer_counts: None,
         };
-        let (batch, start) = (fb::RecordBatch::create(&mut builder, &args), self.position);
-        self.put(
-            message(builder, Header::RecordBatch, batch.as_union_value(), body_len, start),
-            out,
-        )?;
-        if IS_FILE {
-            self.blocks.push(Block::new(
-                start as i64,
-                (self.position - start) as i32,
-                body_len as i64,
-            ));
-        }
-        self.position = self.position.saturating_add(body_len);
+        let batch = fb::RecordBatch::create(&mut builder, &args).as_union_value();
+        // Every message ends at a multiple of the alignment, so any such place will do.
+        let head = message(builder, Header::RecordBatch, batch, body_len, 0);
+        let head_len = head.len();
+        out.put(Part::Ready(head.into()))?;
         columns.into_iter().try_for_each(|column| {
             column.put(out, |len, out| {
                 static ZEROS: [u8; ALIGNMENT] = [0; ALIGNMENT];
@@ -103,33 +148,8 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
                     Bytes::from_static(&ZEROS).slice(..len.wrapping_neg() % ALIGNMENT).into(),
                 ))
             })
-        })
-    }
-
-    fn finish(mut self, out: &mut Output<'_, '_>) -> Result<()> {
-        self.put([CONTINUATION, [0; 4]].concat(), out)?;
-        if !IS_FILE {
-            return Ok(());
-        }
-        let mut builder = FlatBufferBuilder::new();
-        let args = fb::FooterArgs {
-            version: Version::V5,
-            schema: Some(schema::encode(&mut builder, &self.schema)),
-            dictionaries: Some(builder.create_vector::<Block>(&[])),
-            record_batches: Some(builder.create_vector(&self.blocks)),
-            metadata: None,
-        };
-        let footer = fb::Footer::create(&mut builder, &args);
-        builder.finish_minimal(footer);
-        let footer = builder.finished_data();
-        self.put([footer, &(footer.len() as u32).to_le_bytes(), FILE_MAGIC].concat(), out)
-    }
-}
-
-impl<const IS_FILE: bool> IpcWriter<IS_FILE> {
-    fn put(&mut self, bytes: Vec<u8>, out: &mut Output<'_, '_>) -> Result<()> {
-        self.position = self.position.saturating_add(bytes.len());
-        out.put(Part::Ready(bytes.into()))
+        })?;
+        Ok([head_len, body_len])
     }
 }
 

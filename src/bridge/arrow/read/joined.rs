@@ -133,6 +133,11 @@ impl Source for Joined {
         }))
     }
 
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        let row = self.row_elements().max(1);
+        Some(self.column.table.next_cut(position.div_ceil(row))? * row)
+    }
+
     fn is_slow_to_read(&self) -> bool {
         self.column.table.is_slow_to_read()
     }

@@ -10,7 +10,7 @@ use arrow_data::transform::MutableArrayData;
 use super::allowance::Allowance;
 use super::lists::list_parts;
 use super::table::{Chunks, Sizes, Table};
-use crate::base::{Error, Expansion, Quoted, Result, WarningKind, check_interrupt, error, resize};
+use crate::base::{Error, Expansion, Quoted, Result, WarningKind, check_cancelled, error, resize};
 use crate::bridge::arrow::{malformed, without_panic};
 use crate::codec::Reading;
 
@@ -36,7 +36,7 @@ pub(super) fn without_null_rows(
         table.will_read(*column, 0..rows);
         let (mut chunks, mut row) = (Arc::clone(&table).chunks(*column), 0);
         while row < rows {
-            check_interrupt()?;
+            check_cancelled()?;
             let (first, chunk) = chunks.containing(row).map_err(locate)?;
             if let Some(whole) = whole_items(&chunk) {
                 resize(&mut bits, rows.div_ceil(8))?;

@@ -10,7 +10,7 @@ use arrow_schema::Fields;
 use super::partition;
 use super::survey::{Place, Survey};
 use super::table::{Batches, Chunks, Sizes, Table, TableFile, TableReader};
-use crate::base::{Error, Result, Warnings, check_interrupt, error};
+use crate::base::{Error, Result, Warnings, check_cancelled, error};
 use crate::bridge::arrow::NAME_COLUMN;
 use crate::codec::{Container, Input, Reading, TablePart, keys, no_member};
 use crate::store::{Ahead, Location};
@@ -28,7 +28,7 @@ pub(in crate::bridge::arrow) fn open_parts<R: TableReader>(
     let (mut survey, mut parts, mut fields_of_empty) = (Survey::default(), Vec::new(), None);
     let mut end = 0usize;
     for (TablePart { file, folders }, opened) in files.iter().zip(open_each::<R>(files, reading)) {
-        check_interrupt()?;
+        check_cancelled()?;
         let opened = opened.map_err(|error| file.locate(error))?;
         reading.warnings.extend(opened.warnings.as_slice());
         if !has_partitions && opened.holds_whole_tensors() {
@@ -204,6 +204,12 @@ impl Table for Parts {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
         Box::new(PartChunks { parts: self, column, current: None })
+    }
+
+    fn next_cut(&self, row: usize) -> Option<usize> {
+        let own = self.first_row() + row;
+        let Some(part) = self.folder.parts.get(self.folder.part_of(own)) else { return Some(row) };
+        Some(part.rows.start + part.table.next_cut(own - part.rows.start)? - self.first_row())
     }
 
     fn will_read(&self, column: usize, rows: Range<usize>) {

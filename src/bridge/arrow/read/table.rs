@@ -57,6 +57,11 @@ pub(in crate::bridge::arrow) trait Table: Send + Sync {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks>;
 
+    /// The first row from this one on at which new [`chunks`](Self::chunks) can start without decoding what lies before.
+    fn next_cut(&self, _row: usize) -> Option<usize> {
+        None
+    }
+
     /// Says that a column's sizes will be asked for soon, so that what states them can be fetched ahead.
     fn will_measure(&self, _column: usize) {}
 

@@ -1,5 +1,6 @@
 //! One column of one batch, whose buffers have known lengths and are made as they are written.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ use crate::base::{EncodeOptions, Result, Storage, Word, error};
 use crate::bridge::arrow::malformed;
 use crate::bridge::arrow::types::{self, Node};
 use crate::codec::Output;
-use crate::lazy::{BLOCK_BYTES, Cursor, JoinedCursor};
+use crate::lazy::{BLOCK_BYTES, Cursor, JoinedCursor, LazyTensor};
 use crate::tensor::Part;
 
 pub(in crate::bridge::arrow) enum Buffer<'a> {
@@ -150,6 +151,44 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
         if self.then_rests {
             self.cursor.rest();
         }
+    }
+}
+
+/// One column of one batch that needs no other batch's cursor, so that another thread can write it.
+pub(super) struct DetachedColumn<'t, 'a> {
+    pub nodes: Vec<Node<Buffer<'a>>>,
+    pub data_type: &'t DataType,
+    /// Those that have its elements, or a copy of just these.
+    pub tensors: Cow<'t, [LazyTensor<'a>]>,
+    /// The position of their first element in the column.
+    pub start: usize,
+    pub options: &'t EncodeOptions,
+}
+
+impl<'a> DetachedColumn<'_, 'a> {
+    pub fn held_bytes(&self) -> usize {
+        match &self.tensors {
+            Cow::Borrowed(_) => 0,
+            Cow::Owned(copy) => copy.iter().map(|tensor| tensor.layout().byte_len()).sum(),
+        }
+    }
+
+    pub fn with_batch<T>(
+        mut columns: Vec<Self>,
+        write: impl FnOnce(Vec<ColumnBatch<'_, '_, 'a>>) -> Result<T>,
+    ) -> Result<T> {
+        let nodes = Vec::from_iter(columns.iter_mut().map(|own| std::mem::take(&mut own.nodes)));
+        let cursors = columns.iter().map(|own| JoinedCursor::starting_at(own.start, &own.tensors));
+        let mut cursors = Vec::from_iter(cursors);
+        let batch =
+            columns.iter().zip(nodes).zip(&mut cursors).map(|((own, nodes), cursor)| ColumnBatch {
+                nodes,
+                data_type: own.data_type,
+                cursor,
+                then_rests: true,
+                options: own.options,
+            });
+        write(batch.collect())
     }
 }
 

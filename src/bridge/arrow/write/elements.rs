@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use byteorder::{ByteOrder, LittleEndian};
 
-use super::buffers::{Buffer, ColumnBatch};
+use super::buffers::{Buffer, ColumnBatch, DetachedColumn};
 use super::field::to_i32;
 use super::plan::PlannedColumn;
 use crate::base::{EncodeOptions, Result, Storage, error};
@@ -15,7 +15,7 @@ use crate::codec::RowShapes;
 use crate::dtype::DType;
 use crate::lazy::{Cursor, JoinedCursor, LazyTensor, spooled_variable};
 use crate::tensor::elements::ElementsBuilder;
-use crate::tensor::{Body, Outgoing, Part};
+use crate::tensor::{Body, Entry, Outgoing, Part};
 
 pub(super) struct ColumnElements<'t, 'a> {
     tensors: &'t [LazyTensor<'a>],
@@ -110,6 +110,28 @@ impl<'t, 'a> ColumnElements<'t, 'a> {
             }
             None => elements.len() * self.tensors.first().map_or(0, |first| first.layout().width()),
         }
+    }
+
+    /// As [`batch`](Self::batch). Elements that only this cursor can get to are copied now.
+    pub fn detached(&mut self, rows: Range<usize>) -> Result<DetachedColumn<'t, 'a>> {
+        let elements = self.elements(&rows);
+        let (start, tensors) = match (self.cursor.around(&elements), self.tensors.first()) {
+            (None, Some(first)) if self.packed.is_none() && !elements.is_empty() => {
+                let entry = Entry::new(first.dtype(), [elements.len()][..].into())?;
+                let copy = |out: &mut [u8]| self.cursor.copy(elements.clone(), out);
+                let copy = Storage::filled(entry.layout.byte_len(), copy)?;
+                (elements.start, vec![LazyTensor::stored(entry, copy.into())?].into())
+            }
+            (around, _) => around.map_or((0, [][..].into()), |(start, own)| (start, own.into())),
+        };
+        let nodes = self.batch(rows, false)?.nodes;
+        Ok(DetachedColumn {
+            nodes,
+            data_type: self.data_type,
+            tensors,
+            start,
+            options: self.options,
+        })
     }
 
     pub fn batch(&mut self, rows: Range<usize>, is_last: bool) -> Result<ColumnBatch<'_, 't, 'a>> {

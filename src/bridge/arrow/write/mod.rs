@@ -1,17 +1,20 @@
 //! From tensors to a schema and record batches, for any container.
 
+mod batches;
 mod buffers;
 mod elements;
 mod field;
 mod plan;
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::Schema;
+#[cfg(feature = "parquet")]
+pub(super) use batches::last_that;
+use batches::write_batches;
 pub(super) use buffers::{Buffer, ColumnBatch};
-use elements::{ColumnElements, place_bytes};
+use elements::ColumnElements;
 use field::SchemaBuilder;
 use plan::{Plan, PlannedColumn};
 
@@ -19,13 +22,13 @@ use super::{METADATA_COLUMN, NAME_COLUMN, malformed};
 use crate::base::{EncodeOptions, Quoted, Result, Rows, WarningKind, Warnings, error};
 use crate::codec::{BatchWriter, Column, Output, Tables};
 use crate::lazy::LazyTensor;
+use crate::store::Budget;
 use crate::tensor::Metadata;
-
-/// For all the columns that are read side by side, a batch at a time.
-const PLACES_BYTES: usize = 16 << 20;
 
 /// What a container implements.
 pub(super) trait TableWriter: Sized + Send + 'static {
+    type Encoder: BatchEncoder;
+
     /// The schema as this container stores it.
     fn adapt(schema: Arc<Schema>) -> Arc<Schema> {
         schema
@@ -40,14 +43,28 @@ pub(super) trait TableWriter: Sized + Send + 'static {
     /// The most bytes of a batch, or `None` for all rows in one.
     fn default_batch_bytes(&self) -> Option<u64>;
 
-    fn write<'a>(
-        &mut self,
-        rows: usize,
-        columns: Vec<ColumnBatch<'_, '_, 'a>>,
-        out: &mut Output<'_, 'a>,
-    ) -> Result<()>;
+    fn encoder(&self) -> Self::Encoder;
+
+    /// Takes note of a batch that has been written, for the footer.
+    fn note(&mut self, batch: <Self::Encoder as BatchEncoder>::Written) -> Result<()>;
 
     fn finish(self, out: &mut Output<'_, '_>) -> Result<()>;
+}
+
+/// Makes the bytes of a batch. They don't depend on where they will lie, so threads can make several at a time.
+pub(super) trait BatchEncoder: Sync {
+    type Written: Send;
+
+    /// Whether that takes more than copying the elements.
+    fn computes(&self) -> bool;
+
+    fn write<'a>(
+        &self,
+        rows: usize,
+        columns: Vec<ColumnBatch<'_, '_, 'a>>,
+        budget: Budget,
+        out: &mut Output<'_, 'a>,
+    ) -> Result<Self::Written>;
 }
 
 /// A [`Spec::write`](crate::codec::Spec::write).
@@ -133,64 +150,6 @@ fn elements_of<'t, 'a>(
             ColumnElements::new(column, field.data_type(), plan.rows, in_memory, options)
         })
         .collect()
-}
-
-fn write_batches<'a>(
-    writer: &mut impl TableWriter,
-    mut plan: Plan<'a>,
-    options: &EncodeOptions,
-    out: &mut Output<'_, 'a>,
-) -> Result<()> {
-    let most = options.batch_bytes.or(writer.default_batch_bytes());
-    if most.is_some() && plan.rows > 1 && !out.is_frame() {
-        spool_all_but_largest(&mut plan.columns)?;
-    }
-    let most = most.unwrap_or(u64::MAX);
-    let mut columns = elements_of(&plan, out.is_frame(), options)?;
-    let mut start = 0;
-    loop {
-        let fits = |end| {
-            columns
-                .iter()
-                .fold(0u64, |all, column| all.saturating_add(column.byte_len(&(start..end)) as u64))
-                <= most
-        };
-        let end = last_that(fits, plan.rows.min(start + 1), plan.rows);
-        let batch = columns.iter_mut().map(|column| column.batch(start..end, end == plan.rows));
-        writer.write(end - start, batch.collect::<Result<_>>()?, out)?;
-        if end == plan.rows {
-            return Ok(());
-        }
-        start = end;
-    }
-}
-
-/// A column that can only be read in order holds memory from batch to batch. So only the largest
-/// of a wide table are read that way, and the others are spooled first, one after another.
-fn spool_all_but_largest(columns: &mut [PlannedColumn<'_>]) -> Result<()> {
-    let mut in_order: Vec<_> = (columns.iter_mut().map(|column| &mut column.tensors))
-        .filter(|column| place_bytes(column) > 0)
-        .flatten()
-        .collect();
-    in_order.sort_by_key(|tensor| Reverse(tensor.layout().byte_len()));
-    let mut kept = 0;
-    for tensor in in_order {
-        if kept == 0 || kept + tensor.place_bytes() <= PLACES_BYTES {
-            kept += tensor.place_bytes();
-        } else {
-            *tensor = tensor.materialized()?;
-        }
-    }
-    Ok(())
-}
-
-/// The largest number up to `high` that fits, or else `low`.
-pub(super) fn last_that(fits: impl Fn(usize) -> bool, mut low: usize, mut high: usize) -> usize {
-    while low < high {
-        let middle = high - (high - low) / 2;
-        (low, high) = if fits(middle) { (middle, high) } else { (low, middle - 1) };
-    }
-    low
 }
 
 fn start_batches<W: TableWriter>(

@@ -7,7 +7,7 @@ use std::ops::Range;
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::{Id, MAX_TEXT_BYTES, Object, Pickle, Value};
-use crate::base::{Error, Limits, Result, check_interrupt, error, push, to_usize};
+use crate::base::{Error, Limits, Result, check_cancelled, error, push, to_usize};
 use crate::codec::Input;
 use crate::store::Region;
 
@@ -186,7 +186,7 @@ impl Machine<'_> {
         let before = self.bytes;
         self.bytes = before.saturating_add(bytes);
         if before >> 20 != self.bytes >> 20 {
-            check_interrupt()?;
+            check_cancelled()?;
         }
         self.limits.check_tensor_list(self.bytes)
     }

@@ -6,13 +6,13 @@ use super::description::Description;
 use super::files::Files;
 use super::size::{Allowance, LEAST_FILE_BYTES};
 use super::strings::{self, RECORD_LEN, Texts};
-use crate::base::{Layout, Limits, PerAxis, Quoted, Result, to_usize};
+use crate::base::{Layout, Limits, PerAxis, Quoted, Result, Spares, each, to_usize};
 use crate::bridge::zarr::compression::{Compressor, check_len};
 use crate::bridge::zarr::filters::Rooms;
 use crate::bridge::zarr::grid::{Piece, Placed, Positions, pieces};
-use crate::bridge::zarr::{MAX_HEAP_CHUNK_BYTES, is_variable, workers};
+use crate::bridge::zarr::{ChunkJobs, is_variable, max_heap_chunk_bytes};
 use crate::codec::Reading;
-use crate::store::{Region, Workspace, locked, share_out};
+use crate::store::{Region, Workspace, locked};
 use crate::tensor::elements::normalise;
 
 pub(super) struct Array {
@@ -24,10 +24,10 @@ pub(super) struct Array {
     pub most_bytes: usize,
     /// A decoded chunk, along the array's axes. Strings are records there.
     pub chunk: Layout,
-    pub workers: usize,
+    pub jobs: ChunkJobs,
 }
 
-/// What one thread keeps from chunk to chunk.
+/// What is kept from chunk to chunk.
 pub(super) struct Buffers {
     rooms: Rooms,
     spare: Workspace,
@@ -37,7 +37,7 @@ pub(super) struct Buffers {
 impl Default for Buffers {
     fn default() -> Self {
         let (rooms, spare) =
-            (Rooms::new(MAX_HEAP_CHUNK_BYTES), Workspace::new(MAX_HEAP_CHUNK_BYTES));
+            (Rooms::new(max_heap_chunk_bytes()), Workspace::new(max_heap_chunk_bytes()));
         Self { rooms, spare, gathered: Vec::new() }
     }
 }
@@ -68,7 +68,7 @@ impl Array {
             Layout::row_major(lying, description.element.dtype.width().unwrap_or(RECORD_LEN))?
                 .permuted(&places)?;
         Ok(Self {
-            workers: workers(chunk.byte_len(), reading.parallel, files.marker.is_remote()),
+            jobs: ChunkJobs::new(chunk.byte_len(), files.marker.is_remote()),
             files,
             allowance: Allowance::new(reading.expansion.clone()),
             description,
@@ -82,7 +82,7 @@ impl Array {
     pub fn read(
         &self,
         target: &Target<'_>,
-        buffers: &mut Vec<Buffers>,
+        spares: &Spares<Buffers>,
         out: &mut [u8],
     ) -> Result<()> {
         let all = Layout::row_major(
@@ -94,15 +94,15 @@ impl Array {
             false => self.description.fill.clone(),
         };
         let out = Mutex::new(out);
-        buffers.resize_with(self.workers, Buffers::default);
-        share_out(buffers, pieces(target.axes), |buffers, piece| {
+        each(self.jobs.workers, pieces(target.axes), self.jobs.bytes, |piece| {
+            let mut buffers = spares.take();
             let (first, place) = (
                 first_element(target.order, &piece),
                 Placed::part_of(&all, &piece.corner, piece.shape())?,
             );
             let read = self.files.chunk(&self.description, &first).and_then(|stored| {
                 let Some(stored) = stored else { return place.fill(&fill, &mut locked(&out)) };
-                let Buffers { rooms, spare, gathered } = buffers;
+                let Buffers { rooms, spare, gathered } = &mut buffers;
                 let mut elements = self.decode(&stored, rooms, spare)?;
                 if is_variable(self.description.element.dtype) {
                     let records = spare.room(self.chunk.byte_len())?;
@@ -116,6 +116,7 @@ impl Array {
                     gathered,
                 )
             });
+            spares.put(buffers);
             read.map_err(|error| match error.io_error() {
                 Some(_) => error,
                 None => error.within(format_args!(

@@ -7,15 +7,14 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::description::{Description, Index, Shards};
 use super::strays::sample_keys;
-use crate::base::{Limits, PerAxis, Result, Storage};
+use crate::base::{Limits, PerAxis, Result, Storage, memory_share};
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
 use crate::bridge::zarr::checksums::Checksum;
 use crate::bridge::zarr::compression::damaged;
 use crate::bridge::zarr::names::below;
 use crate::store::{Location, Region, Witness, locked};
 
-/// The shards that are remembered have indexes of about this many bytes, and are no more than this many.
-const KEPT_BYTES: usize = 8 << 20;
+/// The most shards whose indexes are remembered.
 const KEPT_SHARDS: usize = 1024;
 
 /// A shard's depth among shards, and its first element.
@@ -132,7 +131,7 @@ impl Files {
         let mut kept = locked(&self.kept);
         let known = kept.iter().position(|(own, _)| *own == key).and_then(|at| kept.remove(at));
         let slot = known.map(|(_, slot)| slot).unwrap_or_default();
-        kept.truncate((KEPT_BYTES / index_len).clamp(4, KEPT_SHARDS));
+        kept.truncate((memory_share(16) / index_len).clamp(4, KEPT_SHARDS));
         kept.push_front((key, Arc::clone(&slot)));
         slot
     }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::strays;
 use crate::base::{
-    Limits, Quoted, Result, WarningKind, Warnings, check_interrupt, error, to_usize,
+    Limits, Quoted, Result, WarningKind, Warnings, check_cancelled, error, to_usize,
 };
 use crate::bridge::zarr::json::{self, Object};
 use crate::bridge::zarr::names::{ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, NODE, below};
@@ -135,7 +135,7 @@ impl Documents {
                 reading.push(self.marker.is_remote(), move || store.folder(&path));
             }
             for found in reading {
-                let found = check_interrupt().and(found)?;
+                let found = check_cancelled().and(found)?;
                 nodes.extend(found.node);
                 level.extend(found.subfolders);
                 warnings.add_about(WarningKind::FileLeftOut, found.strays);

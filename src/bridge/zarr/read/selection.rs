@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::chunks::{Array, Buffers, Target};
 use super::size;
 use super::strings::{Texts, text_of};
-use crate::base::{Layout, PerAxis, Result, Storage, index_of};
-use crate::bridge::zarr::grid::{Band, MAX_HEAP_BAND_BYTES, Positions};
+use crate::base::{Layout, PerAxis, Result, Spares, Storage, index_of};
+use crate::bridge::zarr::grid::{Band, Positions, band_bytes};
 use crate::bridge::zarr::is_variable;
 use crate::lazy::{Block, Chunked, Cursor, Source};
 use crate::store::Workspace;
@@ -31,15 +31,25 @@ impl Selection {
     }
 
     fn band(&self, position: usize) -> Band {
-        Band::around(position, &self.axes, self.array.chunk.width(), self.array.workers)
+        Band::around(position, &self.axes, self.array.chunk.width(), self.array.jobs.count())
     }
 }
 
 impl Source for Selection {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         self.check_size()?;
-        let (band, texts) = (Workspace::new(MAX_HEAP_BAND_BYTES), Vec::new().into());
-        Ok(Box::new(Bands { selection: self, buffers: Vec::new(), band, held: 0..0, texts }))
+        let (band, texts) = (Workspace::new(band_bytes()), Vec::new().into());
+        Ok(Box::new(Bands { selection: self, buffers: Spares::default(), band, held: 0..0, texts }))
+    }
+
+    fn next_cut(&self, position: usize) -> Option<usize> {
+        if self.array.files.marker.is_remote() {
+            return None;
+        } else if position >= self.axes.iter().map(|axis| axis.len).product() {
+            return Some(position);
+        }
+        let band = self.band(position).elements;
+        Some(if band.start == position { position } else { band.end })
     }
 
     fn chunked(&self) -> Option<&dyn Chunked> {
@@ -55,7 +65,7 @@ impl Source for Selection {
             .axes
             .iter()
             .fold(self.array.chunk.width(), |bytes, axis| bytes.saturating_mul(axis.len));
-        bytes.min(MAX_HEAP_BAND_BYTES) + self.array.chunk.byte_len().min(MAX_HEAP_BAND_BYTES) * 2
+        bytes.min(band_bytes()) + self.array.chunk.byte_len().min(band_bytes()) * 2
     }
 }
 
@@ -111,7 +121,7 @@ impl Chunked for Selection {
 
 struct Bands<'s> {
     selection: &'s Selection,
-    buffers: Vec<Buffers>,
+    buffers: Spares<Buffers>,
     band: Workspace,
     /// The elements that are in it, and the strings that those point to.
     held: Range<usize>,
@@ -121,7 +131,7 @@ struct Bands<'s> {
 fn read(
     selection: &Selection,
     band: &Band,
-    buffers: &mut Vec<Buffers>,
+    buffers: &Spares<Buffers>,
     out: &mut [u8],
 ) -> Result<Storage<'static>> {
     let texts = Texts::default();
@@ -142,7 +152,7 @@ impl Cursor for Bands<'_> {
             self.texts = read(
                 self.selection,
                 &band,
-                &mut self.buffers,
+                &self.buffers,
                 self.band.room(band.elements.len() * width)?,
             )?;
             self.held = band.elements;
@@ -172,7 +182,7 @@ impl Cursor for Bands<'_> {
             let own = elements.start..elements.end.min(band.elements.end);
             let (room, rest) = out.split_at_mut(own.len() * width);
             if own == band.elements && own != self.held {
-                read(self.selection, &band, &mut self.buffers, room)?;
+                read(self.selection, &band, &self.buffers, room)?;
             } else {
                 room.copy_from_slice(self.block(own.clone())?.bytes());
             }

@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 
 use super::chunks::Array;
-use crate::base::{Expansion, Result, check_interrupt, to_usize};
+use crate::base::{Expansion, Result, check_cancelled, to_usize};
 use crate::bridge::zarr::grid::{Positions, chunk_count, pieces};
 use crate::bridge::zarr::names::is_chunk_key;
 use crate::store::{cannot_be_listed, locked};
@@ -57,7 +57,7 @@ fn stored_bytes(array: &Array, enough: usize) -> Result<usize> {
     let (mut bytes, mut due) = (0usize, vec![(array.files.marker.sibling(&array.files.path)?, 0)]);
     for _ in 0..MAX_FOLDERS {
         let Some((folder, depth)) = due.pop().filter(|_| bytes < enough) else { break };
-        check_interrupt()?;
+        check_cancelled()?;
         // A listing that is this late must not fix any chunk's version.
         let folder = if folder.is_listed() { folder } else { folder.live() };
         let entries = match folder.list() {

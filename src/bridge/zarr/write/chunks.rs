@@ -4,12 +4,14 @@ use std::io::Write;
 
 use super::NewArray;
 use super::chunking::Chunking;
-use crate::base::{Compression, EncodeOptions, Layout, PerAxis, Result, ZarrVersion, error};
-use crate::bridge::zarr::grid::{Band, MAX_HEAP_BAND_BYTES, Piece, Placed, Positions, pieces};
+use crate::base::{
+    Compression, EncodeOptions, Layout, PerAxis, Result, Spares, ZarrVersion, each, error, threads,
+};
+use crate::bridge::zarr::grid::{Band, Piece, Placed, Positions, band_bytes, pieces};
 use crate::bridge::zarr::names::below;
-use crate::bridge::zarr::{INDEX_ENTRY_LEN, MAX_HEAP_CHUNK_BYTES, is_variable, workers};
+use crate::bridge::zarr::{ChunkJobs, INDEX_ENTRY_LEN, is_variable, max_heap_chunk_bytes};
 use crate::lazy::{Cursor, LazyTensor, spooled_variable};
-use crate::store::{FolderWriter, Workspace, share_out};
+use crate::store::{FolderWriter, Workspace};
 use crate::tensor::elements::{Mark, VariableElements};
 
 pub(super) const ZSTD_LEVEL: i32 = 1;
@@ -34,16 +36,11 @@ pub(super) fn write(
         .map(|(len, own)| Positions::all(*len, *own))
         .collect();
     let chunk = Layout::row_major(chunking.chunk.clone(), tensor.layout().width())?;
-    let count = workers(
-        chunk.element_count() * chunking.width,
-        options.parallel,
-        folder.location.is_remote(),
-    );
-    let mut encoders = Vec::from_iter((0..count).map(|_| Encoder::new(options)));
-    let (mut cursor, mut room, mut position) =
-        (tensor.cursor()?, Workspace::new(MAX_HEAP_BAND_BYTES), 0);
+    let jobs = ChunkJobs::new(chunk.element_count() * chunking.width, folder.location.is_remote());
+    let spares = Spares::<Option<Encoder>>::default();
+    let (mut cursor, mut room, mut position) = (tensor.cursor()?, Workspace::new(band_bytes()), 0);
     while position < tensor.len() {
-        let band = Band::around(position, &axes, chunking.width, count);
+        let band = Band::around(position, &axes, chunking.width, jobs.count());
         let layout =
             Layout::row_major(band.axes.iter().map(|axis| axis.len).collect(), chunk.width())?;
         with_band(cursor.as_mut(), tensor, &band, &mut room, |held| {
@@ -53,7 +50,8 @@ pub(super) fn write(
                 chunk: &chunk,
                 fill: array.fill.element.as_deref(),
             };
-            share_out(&mut encoders, pieces(&band.axes), |encoder, file| {
+            each(jobs.workers, pieces(&band.axes), jobs.bytes, |file| {
+                let mut encoder = spares.take().unwrap_or_else(|| Encoder::new(options));
                 let key = key(array, &file, options.zarr_version);
                 match chunking.is_sharded {
                     true => encoder.add_shard(&cutter, &file, chunking, &key, folder),
@@ -61,7 +59,9 @@ pub(super) fn write(
                         Some(bytes) => folder.add(&key, |out| Ok(out.write_all(bytes)?)),
                         None => Ok(()),
                     },
-                }
+                }?;
+                spares.put(Some(encoder));
+                Ok(())
             })
         })?;
         position = band.elements.end;
@@ -88,6 +88,10 @@ fn with_band(
     let elements = band.elements.clone();
     if is_variable(tensor.dtype()) {
         return visit(&Held::Variable(spooled_variable(cursor, elements, tensor.dtype())?));
+    }
+    if threads() > 1 && tensor.ready().is_none() && tensor.is_cut_around(&elements) {
+        let all = room.room(elements.len() * tensor.layout().width())?;
+        return tensor.copy(elements, all).and_then(|()| visit(&Held::Fixed(all)));
     }
     let first = cursor.block(elements.clone())?;
     if first.len() == elements.len() {
@@ -168,7 +172,7 @@ fn has_only(bytes: &[u8], element: &[u8]) -> bool {
     bytes.strip_prefix(element).is_some_and(|rest| bytes.starts_with(rest))
 }
 
-/// What one thread keeps from chunk to chunk.
+/// What is kept from chunk to chunk.
 struct Encoder {
     compression: Option<Compression>,
     version: ZarrVersion,
@@ -180,7 +184,7 @@ struct Encoder {
 
 impl Encoder {
     fn new(options: &EncodeOptions) -> Self {
-        let [plain, stored] = [(); 2].map(|()| Workspace::new(MAX_HEAP_CHUNK_BYTES));
+        let [plain, stored] = [(); 2].map(|()| Workspace::new(max_heap_chunk_bytes()));
         let (compression, version) = (options.compression, options.zarr_version);
         Self { compression, version, zstd: None, plain, stored, spare: Vec::new() }
     }

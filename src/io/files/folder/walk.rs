@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Contents, refused};
-use crate::base::{Result, check_interrupt, error};
+use crate::base::{Result, check_cancelled, error};
 use crate::io::Format;
 use crate::store::{Ahead, Location};
 
@@ -32,7 +32,7 @@ fn add_below(
         Contents::new(folder, &entries, stated)
     });
     for (folder, contents) in subfolders.iter().zip(listings) {
-        check_interrupt()?;
+        check_cancelled()?;
         let identity = folder.identity();
         if identity.is_some() && above.contains(&identity) {
             return Err(error!(InvalidArgument, "{folder} is a link to a folder above it"));

@@ -16,7 +16,10 @@ const WINDOW_BYTES: u64 = 64 << 10;
 
 /// `body` is all that lies before the footer.
 pub(super) fn check(body: &Region<'_>, footer: &Footer<'_>, warnings: &mut Warnings) -> Result<()> {
-    if body.slice(0, body.len().min(MAGIC.len() as u64))?.load()?.bytes() != MAGIC {
+    // Behind a URL this would be one more request for each part, and the footer's offsets tell as much.
+    if !body.is_remote()
+        && body.slice(0, body.len().min(MAGIC.len() as u64))?.load()?.bytes() != MAGIC
+    {
         return Err(error!(Malformed, "it ends as a Parquet file, but doesn't start as one"));
     }
     refuse_joined_files(body, footer.listed_end.max(MAGIC.len() as u64))?;

@@ -14,7 +14,7 @@ use super::super::{DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE, ENCODINGS, INDEX_PA
 use super::footer::Chunk;
 use super::levels::Levels;
 use super::{deltas, size};
-use crate::base::{Error, ErrorKind, Limits, Result, check_interrupt, error, to_usize};
+use crate::base::{Error, ErrorKind, Limits, Result, check_cancelled, error, to_usize};
 use crate::store::{Budget, Region};
 
 /// A header is short, unless an old writer has put a whole string in its statistics.
@@ -241,7 +241,7 @@ fn take_page(rest: &mut Region<'static>) -> Result<Option<(PageHeader, Region<'s
     if rest.len() == 0 {
         return Ok(None);
     }
-    check_interrupt()?;
+    check_cancelled()?;
     let parse = |most: u64| PageHeader::parse(rest.slice(0, most.min(rest.len()))?.load()?.bytes());
     let is_cut = |error: &Error| error.kind() == ErrorKind::Malformed;
     let parsed =

@@ -61,6 +61,13 @@ impl Table for RowGroups {
         Box::new(ParquetChunks { table: self, column, reading: None })
     }
 
+    fn next_cut(&self, row: usize) -> Option<usize> {
+        let before = self.file.start(self.groups.start);
+        let group = self.file.rows(self.file.group_of(before + row));
+        let cut = if group.start == before + row { group.start } else { group.end };
+        (!self.file.prefetch.is_remote()).then(|| cut - before)
+    }
+
     fn will_read(&self, column: usize, rows: Range<usize>) {
         let before = self.file.start(self.groups.start);
         self.file.will_read(column, before + rows.start..before + rows.end);

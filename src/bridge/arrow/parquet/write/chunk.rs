@@ -7,18 +7,17 @@ use parquet::basic::Encoding;
 
 use super::super::codec::PageCodec;
 use super::super::{DATA_PAGE, DICTIONARY_PAGE, ENCODINGS, thrift};
-use crate::base::{Result, error, resize};
-use crate::kernels::map_in_order;
+use crate::base::{Job, Result, Workers, error, in_order, resize};
 
 /// So many pages are compressed at a time, which threads can share.
 const QUEUED_PAGES: usize = 4;
 
 /// What the footer says of a chunk.
 #[derive(Default)]
-pub(super) struct WrittenChunk {
-    pub codec: PageCodec,
+pub(in crate::bridge::arrow) struct WrittenChunk {
+    pub(super) codec: PageCodec,
     pub start: u64,
-    /// A dictionary comes before it.
+    /// From the chunk's start. A dictionary comes before it.
     pub first_data_page: Option<u64>,
     pub stored_len: u64,
     pub inflated_len: u64,
@@ -42,7 +41,6 @@ pub(super) struct ChunkWriter<'w> {
     /// Buffers are used again, since fresh memory costs more than compressing it does.
     spare_bodies: Vec<Vec<u8>>,
     rooms: [Vec<u8>; QUEUED_PAGES],
-    parallel: bool,
     out: &'w mut dyn Write,
 }
 
@@ -51,15 +49,14 @@ fn number_of(encoding: Encoding) -> i64 {
 }
 
 impl<'w> ChunkWriter<'w> {
-    pub fn new(start: u64, codec: PageCodec, parallel: bool, out: &'w mut dyn Write) -> Self {
+    pub fn new(codec: PageCodec, out: &'w mut dyn Write) -> Self {
         let chunk = WrittenChunk {
             codec,
-            start,
             encodings: vec![number_of(Encoding::RLE)],
             ..WrittenChunk::default()
         };
         let (queue, spare_bodies, rooms) = Default::default();
-        Self { chunk, queue, spare_bodies, rooms, parallel, out }
+        Self { chunk, queue, spare_bodies, rooms, out }
     }
 
     /// A buffer for a page's body, with any bytes in it.
@@ -83,24 +80,28 @@ impl<'w> ChunkWriter<'w> {
 
     fn flush(&mut self) -> Result<()> {
         let (pages, chunk) = (std::mem::take(&mut self.queue), &mut self.chunk);
-        let encoded =
-            map_in_order(self.parallel, pages.iter().zip(&mut self.rooms), |(page, room)| {
-                page.encode(chunk.codec, room)
-            });
-        for (page, encoded) in pages.iter().zip(encoded) {
-            let ((header, body), encoding) = (encoded?, number_of(page.encoding));
-            if !page.is_dictionary {
-                chunk.first_data_page.get_or_insert(chunk.start + chunk.stored_len);
-                chunk.values += page.count as u64;
-            }
-            if !chunk.encodings.contains(&encoding) {
-                chunk.encodings.push(encoding);
-            }
-            chunk.stored_len += (header.len() + body.len()) as u64;
-            chunk.inflated_len += (header.len() + page.body.len()) as u64;
-            self.out.write_all(&header)?;
-            self.out.write_all(body)?;
-        }
+        let codec = chunk.codec;
+        let jobs = pages.iter().zip(&mut self.rooms).map(|input| Ok(Job { bytes: 0, input }));
+        let new_worker = || |(page, room)| Page::encode(page, codec, room).map(|own| (page, own));
+        in_order(
+            Workers::Any,
+            jobs,
+            new_worker,
+            |(page, (header, body)): (&Page, (Vec<u8>, &[u8]))| {
+                let encoding = number_of(page.encoding);
+                if !page.is_dictionary {
+                    chunk.first_data_page.get_or_insert(chunk.stored_len);
+                    chunk.values += page.count as u64;
+                }
+                if !chunk.encodings.contains(&encoding) {
+                    chunk.encodings.push(encoding);
+                }
+                chunk.stored_len += (header.len() + body.len()) as u64;
+                chunk.inflated_len += (header.len() + page.body.len()) as u64;
+                self.out.write_all(&header)?;
+                Ok(self.out.write_all(body)?)
+            },
+        )?;
         let bodies = pages.into_iter().filter_map(|page| page.body.try_into_mut().ok());
         self.spare_bodies.extend(bodies.map(Vec::from));
         self.spare_bodies.truncate(QUEUED_PAGES);

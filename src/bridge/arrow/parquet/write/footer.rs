@@ -112,7 +112,7 @@ impl FooterWriter {
 }
 
 fn describe(chunk: &WrittenChunk, column: &ColumnDescriptor, metadata: &mut ThriftFields<'_>) {
-    let first_data_page = chunk.first_data_page.unwrap_or(chunk.start);
+    let first_data_page = chunk.start + chunk.first_data_page.unwrap_or(0);
     metadata.i32(1, type_number(column.physical_type()).into());
     metadata.i32_list(2, &chunk.encodings);
     metadata.string_list(3, column.path().parts());

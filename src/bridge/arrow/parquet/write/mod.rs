@@ -15,15 +15,17 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema};
-use chunk::ChunkWriter;
+use chunk::{ChunkWriter, WrittenChunk};
 use footer::FooterWriter;
 use parquet::basic::Type;
+use parquet::schema::types::SchemaDescriptor;
 
 use super::MAGIC;
 use super::codec::PageCodec;
 use crate::base::{Compression, EncodeOptions, Error, Result, error};
-use crate::bridge::arrow::write::{ColumnBatch, TableWriter};
+use crate::bridge::arrow::write::{BatchEncoder, ColumnBatch, TableWriter};
 use crate::codec::Output;
+use crate::store::Budget;
 
 const ROW_GROUP_BYTES: u64 = 24 << 20;
 /// A wide table gets larger groups, or else its footer would grow with the square of its width.
@@ -54,6 +56,8 @@ fn with_nullable_children(field: &Field) -> Field {
 }
 
 impl TableWriter for ParquetWriter {
+    type Encoder = GroupEncoder;
+
     /// Arrow C++ drops a tensor type, and with it the shape, unless Parquet's children are optional.
     fn adapt(schema: Arc<Schema>) -> Arc<Schema> {
         let fields = schema.fields().iter().map(|field| match field.extension_type_name() {
@@ -80,22 +84,54 @@ impl TableWriter for ParquetWriter {
         )
     }
 
+    fn encoder(&self) -> GroupEncoder {
+        let (schema, described) = (Arc::clone(&self.schema), self.footer.schema.clone());
+        GroupEncoder { schema, described, options: self.options.clone() }
+    }
+
+    fn note(&mut self, (rows, mut chunks): (usize, Vec<WrittenChunk>)) -> Result<()> {
+        for chunk in &mut chunks {
+            chunk.start = self.position;
+            self.position += chunk.stored_len;
+        }
+        if rows == 0 { Ok(()) } else { self.footer.add_row_group(rows, &chunks) }
+    }
+
+    fn finish(self, out: &mut Output<'_, '_>) -> Result<()> {
+        self.footer.write(&self.schema, out)
+    }
+}
+
+pub(super) struct GroupEncoder {
+    schema: Arc<Schema>,
+    described: SchemaDescriptor,
+    options: EncodeOptions,
+}
+
+impl BatchEncoder for GroupEncoder {
+    /// The number of rows, and each leaf's chunk.
+    type Written = (usize, Vec<WrittenChunk>);
+
+    fn computes(&self) -> bool {
+        true
+    }
+
     fn write<'a>(
-        &mut self,
+        &self,
         rows: usize,
         columns: Vec<ColumnBatch<'_, '_, 'a>>,
+        _: Budget,
         out: &mut Output<'_, 'a>,
-    ) -> Result<()> {
-        if rows == 0 {
-            return Ok(());
-        }
+    ) -> Result<Self::Written> {
         let mut chunks = Vec::new();
-        for (mut column, field) in columns.into_iter().zip(self.schema.fields()) {
+        for (mut column, field) in
+            columns.into_iter().zip(self.schema.fields()).filter(|_| rows > 0)
+        {
             // Even a list without elements has its levels.
             let lists = column.nodes.iter().rev().skip(1).map(|node| node.len).max();
             self.options.limits.check_expansion(0, lists.unwrap_or(0))?;
             for mut leaf in lists::leaves(field, std::mem::take(&mut column.nodes))? {
-                let described = self.footer.schema.column(chunks.len());
+                let described = self.described.column(chunks.len());
                 let is_text = described.physical_type() == Type::BYTE_ARRAY;
                 // Floats and opaque bytes gain little from a dictionary or from Snappy.
                 let repeats = is_text
@@ -118,27 +154,16 @@ impl TableWriter for ParquetWriter {
                 {
                     leaf.values.split_bytes();
                 }
-                let mut chunk = ChunkWriter::new(
-                    self.position,
-                    PageCodec::of(compression),
-                    self.options.parallel,
-                    out,
-                );
+                let mut chunk = ChunkWriter::new(PageCodec::of(compression), out);
                 if repeats && leaf.is_flat() && !has_long_value {
                     dictionary::write(&mut leaf.values, column.cursor, &described, &mut chunk)?;
                 } else {
                     lists::write(leaf, rows, column.cursor, &mut chunk)?;
                 }
-                let chunk = chunk.finish()?;
-                self.position += chunk.stored_len;
-                chunks.push(chunk);
+                chunks.push(chunk.finish()?);
             }
             column.rest_if_told();
         }
-        self.footer.add_row_group(rows, &chunks)
-    }
-
-    fn finish(self, out: &mut Output<'_, '_>) -> Result<()> {
-        self.footer.write(&self.schema, out)
+        Ok((rows, chunks))
     }
 }
