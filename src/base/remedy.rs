@@ -71,7 +71,7 @@ remedies! {
         "pass {dequantize} to apply it, or {drop-metadata} to leave it out";
     DropMetadata: "leave the key out with Changes::drop_metadata", "leave the key out with {drop-metadata}";
     SliceByName: "slice by the axis's name, with Slice::named", "slice by an axis's name, as in {slice time=2:5}";
-    JoinByName: "name the axis with Changes::axis", "name the axis to join along, as in {axis time}";
+    JoinByName: "name the axis with Changes::axis", "name the axis, as in {axis time}";
     Fuse: "give the order with Changes::fuse, or with DecodeOptions::select",
         "give the order with {fuse}, or with {select}";
     IgnoreExtensions: "read its storage with DecodeOptions::ignore_extensions",

@@ -152,14 +152,20 @@ impl Warnings {
         }
     }
 
-    /// A warning that is left without subjects goes too.
+    pub fn remove(&mut self, kind: WarningKind) {
+        if let Some(all) = &mut self.0 {
+            all.retain(|warning| warning.kind != kind);
+        }
+    }
+
+    /// A warning that is left without subjects goes too, unless it has more than it lists.
     pub fn remove_subjects(&mut self, kind: WarningKind, is_removed: impl Fn(&str) -> bool) {
         let Some(all) = &mut self.0 else { return };
         all.retain_mut(|warning| {
             if warning.kind == kind {
                 warning.subjects.retain(|subject| !is_removed(subject));
             }
-            warning.kind != kind || !warning.subjects.is_empty()
+            warning.kind != kind || warning.has_more || !warning.subjects.is_empty()
         });
     }
 

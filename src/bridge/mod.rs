@@ -42,7 +42,6 @@ pub mod gguf;
 pub mod json;
 #[cfg(feature = "kserve")]
 pub mod kserve;
-#[cfg(any(feature = "gguf", feature = "pytorch", feature = "safetensors", feature = "tflite"))]
 mod mapped;
 pub mod ndarray;
 #[cfg(feature = "npy")]
@@ -64,7 +63,6 @@ mod readable;
 mod repeated;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
-#[cfg(any(feature = "pytorch", feature = "safetensors"))]
 mod scaled;
 #[cfg(feature = "serde")]
 mod serde;

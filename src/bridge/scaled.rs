@@ -8,14 +8,8 @@ use crate::codec::{Container, Input, Listing, Member, Open, Opened, Reading, no_
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
+use crate::tensor::meaning::{SCALE_BLOCK_LEN, is_f8, weights_of_scale};
 use crate::tensor::{Entry, Outgoing};
-
-/// The length of a block along an axis that has several scales, but not one for each position.
-const BLOCK_LEN: usize = 128;
-
-/// What a scale's name has where its weight's ends. DeepSeek's `_inv` is a factor too.
-const SCALE_ENDS: [(&str, &str); 4] =
-    [("_scale", ""), ("_scale_inv", ""), (".scale_weight", ".weight"), (".scale", ".weight")];
 
 /// The schemes that we don't apply, each by the end of a name that only it has.
 const OTHER_SCHEMES: &[(&str, &str)] = &[
@@ -34,7 +28,7 @@ const OTHER_SCHEMES: &[(&str, &str)] = &[
 ];
 
 /// Opens a checkpoint. If the options ask to dequantize, f8 weights are given as f32, and their scales are gone.
-pub(super) fn open<'a>(
+pub(in crate::bridge) fn open<'a>(
     open: Open,
     input: Input<'a>,
     reading: &mut Reading,
@@ -106,11 +100,11 @@ impl<'a> Tensors<'a> {
         let places: HashMap<&str, usize> = self.names().zip(0..).collect();
         let (mut scaled, mut scales) = (HashMap::new(), HashSet::new());
         for (place, name) in self.names().enumerate() {
-            let of_weight = |(end, weight_end): &(&str, &str)| {
-                places.get(&*format!("{}{weight_end}", name.strip_suffix(end)?)).copied()
-            };
-            let Some(weight) = SCALE_ENDS.iter().find_map(of_weight) else {
-                if name.ends_with("weight_scale") || name.ends_with("weight_scale_inv") {
+            let is_surely_scale =
+                name.ends_with("weight_scale") || name.ends_with("weight_scale_inv");
+            let Some(weight) = weights_of_scale(name).find_map(|own| places.get(&*own).copied())
+            else {
+                if is_surely_scale {
                     return Err(error!(
                         Unsupported,
                         "the scale {} has no weight here",
@@ -119,8 +113,9 @@ impl<'a> Tensors<'a> {
                 }
                 continue;
             };
-            // Beside a wider weight, it is a parameter of the model.
-            let Some(narrow) = self.tensor(weight).filter(|own| own.dtype().width() == Some(1))
+            // Under another name, and beside anything but f8, it may be a parameter of the model.
+            let Some(narrow) =
+                self.tensor(weight).filter(|own| is_surely_scale || is_f8(own.dtype()))
             else {
                 continue;
             };
@@ -142,8 +137,8 @@ impl<'a> Tensors<'a> {
 
 /// The weight's elements, each times the scale of its tensor, its row or its block.
 fn times<'a>(weight: &LazyTensor<'a>, scale: &LazyTensor<'a>) -> Result<LazyTensor<'a>> {
-    let is_f8 = weight.dtype().is_float() && weight.dtype() != DType::F4E2M1;
-    let axes = blocks(weight.shape(), scale.shape()).filter(|_| is_f8 && scale.dtype().is_float());
+    let is_known = is_f8(weight.dtype()) && scale.dtype().is_float();
+    let axes = blocks(weight.shape(), scale.shape()).filter(|_| is_known);
     let axes = axes.ok_or_else(|| {
         let [weight, scale] =
             [weight, scale].map(|own| format!("{} {:?}", own.dtype(), own.shape()));
@@ -180,7 +175,7 @@ fn blocks(weight: &[usize], scale: &[usize]) -> Option<Vec<Axis>> {
     }
     let counts = scale.iter().copied().chain(std::iter::repeat(1));
     let axis = |(&len, count): (&usize, usize)| {
-        let mut block_lens = [len.max(1), 1, BLOCK_LEN].into_iter();
+        let mut block_lens = [len.max(1), 1, SCALE_BLOCK_LEN].into_iter();
         Some(Axis { len, block_len: block_lens.find(|own| len.max(1).div_ceil(*own) == count)? })
     };
     weight.iter().zip(counts).map(axis).collect()

@@ -26,13 +26,17 @@ pub(crate) struct KeptRest {
     pub rest: Rest,
     /// Whether no tensor of the input was left out by its name.
     pub takes_all: bool,
-    pub dropped_keys: Arc<Globs>,
+    pub dropped_keys: Arc<DroppedKeys>,
 }
 
-#[allow(dead_code, reason = "only some formats have more than tensors")]
-impl KeptRest {
-    pub fn drops(&self, key: &str) -> bool {
-        self.dropped_keys.matching(key).next().is_some()
+/// The keys of metadata that the caller has asked to leave out.
+pub(crate) struct DroppedKeys(pub Globs);
+
+impl DroppedKeys {
+    /// The key of a group may follow its path, and then counts with that and without.
+    pub fn has(&self, key: &str) -> bool {
+        let own = key.rsplit('/').next().unwrap_or(key);
+        [key, own].iter().any(|text| self.0.matching(text).next().is_some())
     }
 }
 

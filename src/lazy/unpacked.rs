@@ -8,7 +8,7 @@ use crate::base::{Layout, MemoryOrder, Result, error, resize};
 use crate::dtype::DType;
 use crate::kernels::cast::Cast;
 use crate::kernels::number::{CastMode, Number, Real};
-use crate::tensor::meaning::PACKING_KEYS;
+use crate::tensor::meaning::{PACKING_KEYS, RANGE_KEYS, parse_numbers, spell_all};
 use crate::tensor::{Entry, Outgoing, ShownElement};
 
 impl LazyTensor<'_> {
@@ -34,6 +34,9 @@ impl LazyTensor<'_> {
             ..Entry::new(dtype, self.shape().into())?
         };
         entry.change_metadata(PACKING_KEYS.map(|key| (key, None)));
+        if is_scaled {
+            unpack_ranges(&mut entry, stored, scale.unwrap_or(1.0), offset.unwrap_or(0.0));
+        }
         if dtype == self.dtype() && !is_scaled && marks.is_empty() {
             return Ok(self.viewed(Entry { layout: self.layout().clone(), ..entry }, 0));
         }
@@ -48,6 +51,28 @@ impl LazyTensor<'_> {
         let rule = Arc::new(Rule { stored, dtype, cast, scale, offset, marks });
         Ok(self.derived(entry, Unpacked { from: self.clone(), rule }))
     }
+}
+
+/// netCDF's readers hide the values outside these ranges.
+fn unpack_ranges(entry: &mut Entry, stored: DType, scale: f64, offset: f64) {
+    let [range, least, most] = RANGE_KEYS.map(|key| {
+        let text = entry.metadata().get(key)?;
+        // Floats beside stored integers are unpacked already.
+        let is_packed = |all: &Vec<Number>| {
+            stored.is_float() || all.iter().all(|number| matches!(number, Number::Integer(_)))
+        };
+        let Some(packed) = parse_numbers(text).filter(is_packed) else {
+            return Some((text.clone(), false));
+        };
+        let mut values =
+            Vec::from_iter(packed.iter().map(|number| number.as_f64() * scale + offset));
+        values.sort_by(f64::total_cmp);
+        Some((spell_all(values.into_iter().map(Number::Float)), true))
+    });
+    let is_turned =
+        scale < 0.0 && [&least, &most].into_iter().flatten().all(|(_, was_packed)| *was_packed);
+    let texts = if is_turned { [range, most, least] } else { [range, least, most] };
+    entry.change_metadata(RANGE_KEYS.into_iter().zip(texts.map(|own| own.map(|(text, _)| text))));
 }
 
 fn nan_of(dtype: DType) -> Option<u64> {

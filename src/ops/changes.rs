@@ -28,9 +28,9 @@ pub struct Changes {
     pub(super) renames: Renames,
     pub(crate) drop_metadata: Vec<String>,
     pub(super) slice: Option<Slice>,
-    transpose: Option<Vec<NameOrNumber>>,
+    pub(super) transpose: Option<Vec<NameOrNumber>>,
     pub(super) drop_dim_names: bool,
-    reshape: Option<Vec<isize>>,
+    pub(super) reshape: Option<Vec<isize>>,
     cast: Option<DType>,
     cast_floats: Option<DType>,
     cast_mode: CastMode,
@@ -249,9 +249,16 @@ impl Changes {
             return Ok(tensor);
         }
         if let Some(axes) = &self.transpose {
-            tensor = tensor.transpose(
-                &axes.iter().map(|axis| axis_of(&tensor, axis)).collect::<Result<Vec<_>>>()?,
-            )?;
+            // As in xarray, a tensor whose axes are all named takes the order of those that it has.
+            let has_all_names = tensor.dim_names().all(|name| name.is_some());
+            let is_its_own = |axis: &&NameOrNumber| match axis {
+                NameOrNumber::Name(name) if has_all_names && axes.len() > tensor.rank() => {
+                    tensor.axis(name).is_ok()
+                }
+                _ => true,
+            };
+            let order = axes.iter().filter(is_its_own).map(|axis| axis_of(&tensor, axis));
+            tensor = tensor.transpose(&order.collect::<Result<Vec<_>>>()?)?;
         }
         if self.reshape.is_some() && (self.drop_dim_names || self.dim_names.is_some()) {
             tensor = tensor.without_dim_names();

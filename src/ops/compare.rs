@@ -112,6 +112,7 @@ impl Difference {
                 .filter(|_| !has_no_place(a) && !has_no_place(b))
                 .map(Self::described);
         }
+        let has_own = |key: &str| [a, b].iter().any(|tensor| tensor.metadata().contains_key(key));
         // A file's metadata is on each tensor in some formats.
         let [a, b] =
             [(a.origin(), a.metadata()), (b.origin(), b.metadata())].map(|(origin, own)| {
@@ -119,10 +120,10 @@ impl Difference {
                 BTreeMap::from_iter(of_file.into_iter().flatten().chain(own))
             });
         let of_others = || {
-            let key = a
-                .keys()
-                .chain(b.keys())
-                .find(|key| a.get(*key) != b.get(*key) && !MEANING_KEYS.contains(&key.as_str()))?;
+            let key = a.keys().chain(b.keys()).find(|key| {
+                a.get(*key) != b.get(*key)
+                    && !(MEANING_KEYS.contains(&key.as_str()) && has_own(key))
+            })?;
             let [a, b] = [&a, &b]
                 .map(|all| all.get(key).map_or("none".into(), |text| Quoted(text).to_string()));
             Some(format!("metadata {}: {a} and {b}", Quoted(key)))

@@ -252,7 +252,11 @@ impl<'a> Joiner<'a> {
                 "{a} and {b} can't be joined, since they differ in {difference}"
             );
             let is_packing = PACKING_KEYS.iter().any(|key| difference.starts_with(key));
-            return Err(if is_packing { error.with_remedy(Remedy::Unpack) } else { error });
+            return Err(if is_packing {
+                error.with_remedy(Remedy::Unpack)
+            } else {
+                error!(InvalidArgument, "{error}; save them alike first, as with xarray's encoding")
+            });
         } else {
             return Ok(());
         };

@@ -25,6 +25,23 @@ pub(crate) const PACKING_KEYS: [&str; 5] = [SCALE, OFFSET, FILL_VALUE, MISSING_V
 pub(crate) const MEANING_KEYS: [&str; 7] =
     [SCALE, OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED, UNITS, CALENDAR];
 
+/// The keys whose values are in the same units as the stored numbers.
+pub(crate) const RANGE_KEYS: [&str; 3] = ["valid_range", "valid_min", "valid_max"];
+
+/// An f8 weight has a scale for each block of this length, along an axis with several that has not one for each position.
+pub(crate) const SCALE_BLOCK_LEN: usize = 128;
+
+pub(crate) fn is_f8(dtype: DType) -> bool {
+    dtype.is_float() && dtype.bits() == Some(8)
+}
+
+/// The names of the weights whose scale a tensor of this name may be. DeepSeek's `_inv` is a factor too.
+pub(crate) fn weights_of_scale(name: &str) -> impl Iterator<Item = String> {
+    let ends =
+        [("_scale", ""), ("_scale_inv", ""), (".scale_weight", ".weight"), (".scale", ".weight")];
+    ends.into_iter().filter_map(move |(end, own)| Some(format!("{}{own}", name.strip_suffix(end)?)))
+}
+
 /// What a tensor's metadata says of its numbers.
 #[derive(Clone, Copy)]
 pub(crate) struct Meaning<'e> {
@@ -234,6 +251,14 @@ fn from_base64(text: &str) -> Option<f64> {
     Some(f64::from_bits(((bits >> 2) as u64).swap_bytes()))
 }
 
+/// One number by itself, and several in brackets.
+pub(crate) fn spell_all(numbers: impl IntoIterator<Item = Number>) -> String {
+    match &Vec::from_iter(numbers.into_iter().map(spell))[..] {
+        [only] => only.clone(),
+        several => format!("[{}]", several.join(",")),
+    }
+}
+
 /// A number as JSON has it, or as Python has NaN and the infinities.
 pub(crate) fn spell(number: Number) -> String {
     match number {
@@ -242,5 +267,19 @@ pub(crate) fn spell(number: Number) -> String {
             if value < 0.0 { "-Infinity" } else { "Infinity" }.into()
         }
         Number::Float(value) => format!("{value:?}"),
+    }
+}
+
+/// The same map, unless it has one of these keys.
+#[cfg(feature = "files")]
+pub(crate) fn without_keys(
+    metadata: Option<Arc<Metadata>>,
+    keys: &[&str],
+) -> Option<Arc<Metadata>> {
+    match metadata {
+        Some(all) if keys.iter().any(|key| all.contains_key(*key)) => {
+            super::metadata_of(all.iter().filter(|(key, _)| !keys.contains(&key.as_str())))
+        }
+        unchanged => unchanged,
     }
 }

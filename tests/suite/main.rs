@@ -35,9 +35,9 @@ mod options;
 mod ownership;
 mod peers;
 mod properties;
-mod schemas;
 #[cfg(feature = "serde")]
 mod resources;
+mod schemas;
 mod serde_forms;
 mod snapshots;
 mod stores;

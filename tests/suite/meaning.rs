@@ -337,3 +337,82 @@ fn a_table_of_one_row_says_why() {
     let asked = Format::Parquet.encode_all(&tensors, &EncodeOptions::new().rows(Rows::One));
     assert!(asked.unwrap().warnings().is_empty());
 }
+
+#[test]
+fn a_files_metadata_never_gives_a_tensor_a_scale() -> Result<()> {
+    let store = Arc::new(Memory::new());
+    store.insert(
+        "own.safetensors",
+        encode(Format::Safetensors, &[with(&[4i16], &[("scale_factor", "0.5")])]),
+    );
+    let of_group = EncodeOptions::new().metadata("scale_factor", "10");
+    SaveOptions::new()
+        .store(store.clone())
+        .encode(of_group)
+        .save("group.zarr", &[with(&[2f64], &[])])?;
+    let reading =
+        OpenOptions::new().store(store.clone()).decode(DecodeOptions::new().dequantize(true));
+    for (input, output) in [
+        ("own.safetensors", "a.safetensors"),
+        ("own.safetensors", "a.npz"),
+        ("group.zarr", "b.safetensors"),
+    ] {
+        let mut writer = SaveOptions::new().store(store.clone()).create(output)?;
+        writer.convert(reading.open(input)?, &Changes::new())?;
+        writer.finish()?;
+        assert_eq!(reading.open(output)?.load()?[0].to_vec::<f64>()?, [2.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_valid_range_is_unpacked_with_its_values() {
+    let keys = [("scale_factor", "-0.5"), ("valid_range", "[2,8]"), ("valid_min", "2")];
+    let shown = shown(&unpacked(&with(&[4i16], &keys)).unwrap());
+    assert_eq!(shown, r#"f64 [-2.0] {"valid_max": "-1.0", "valid_range": "[-4.0,-1.0]"}"#);
+}
+
+#[test]
+fn a_join_or_a_cut_that_would_misplace_elements_is_refused() {
+    let experts = |numbers: &[i32], first| {
+        Vec::from_iter(numbers.iter().map(|n| named(&format!("e{n}"), &[1], first + n)))
+    };
+    let joined =
+        convert(&[&experts(&[0, 1], 0), &experts(&[1, 0], 10)], r"rename-regex:\d= concat");
+    assert_eq!(joined.unwrap()[0].to_vec::<i32>().unwrap(), [0, 1, 10, 11]);
+    let with_gap = convert(&[&experts(&[0, 1, 3], 0)], r"rename-regex:\d= stack");
+    assert_refused(with_gap, ErrorKind::InvalidArgument, "number 2 is missing");
+
+    let (data, t) = (weather(0), weather(0).remove(0));
+    let turned = convert(&[&data], "transpose:lat,time").unwrap();
+    assert_eq!(turned[1..], data[1..]);
+    let crossed = convert(&[&[t], &turned[..1]], "concat axis:time drop-dim-names");
+    assert_refused(crossed, ErrorKind::InvalidArgument, "its axes are");
+    for options in ["slice:1", "unstack"] {
+        assert_refused(convert(&[&data], options), ErrorKind::InvalidArgument, "share the axis");
+    }
+}
+
+#[test]
+fn an_f8_weight_stays_under_its_scales() {
+    let pair = |name: &str, rows: usize| {
+        let weight = Tensor::zeros(DType::F8E4M3Fn, &[rows, 128])
+            .unwrap()
+            .with_name(format!("{name}.weight"));
+        [
+            weight,
+            Tensor::zeros(DType::F32, &[2, 1])
+                .unwrap()
+                .with_name(format!("{name}.weight_scale_inv")),
+        ]
+    };
+    let whole_blocks = [pair("q", 256), pair("k", 256)].concat();
+    for options in ["fuse:qk=q,k", "transpose:1,0", "stack"] {
+        convert(&[&whole_blocks], options).unwrap();
+    }
+    for options in ["slice:1:", "only:*weight transpose:1,0"] {
+        assert_refused(convert(&[&whole_blocks], options), ErrorKind::WouldLoseData, "its scales");
+    }
+    let uneven = [pair("q", 192), pair("k", 256)].concat();
+    assert_refused(convert(&[&uneven], "fuse:qk=q,k"), ErrorKind::WouldLoseData, "its scales");
+}

@@ -28,6 +28,11 @@ def test_an_array_is_saved_with_its_coordinates(tmp_path, name):
     xr.testing.assert_identical(xr.open_dataarray(tmp_path / "a.zarr", engine="zarr"), array)
 
 
+def test_a_link_to_a_grid_mapping_is_kept():
+    variable = xr.Variable("x", [1], encoding={"grid_mapping": "crs"})
+    assert tw.Tensor(variable).metadata == {"grid_mapping": "crs"}
+
+
 def test_a_tensor_takes_the_axes_and_refuses_to_drop_coordinates():
     tensor = tw.Tensor(DATA["t"].variable)
     assert (tensor.dim_names, tensor.metadata["units"]) == (["time", "x"], '"1"')

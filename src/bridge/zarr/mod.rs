@@ -54,7 +54,8 @@ pub(crate) static SPEC: Spec = Spec {
     shares_axes: true,
     rest_warning: Some(WarningKind::InputMetadataLeftOut),
     looks_like: super::zip::is_of_zarr,
-    open: read::open,
+    has_name: |name| name.ends_with(".zarr.zip"),
+    open: |input, reading| super::scaled::open(read::open, input, reading),
     write: write::write,
     compressions: &[Compression::Zstd, Compression::Deflate],
     ..Spec::DEFAULTS

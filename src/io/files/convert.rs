@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{TensorFile, TensorFiles, TensorWriter};
-use crate::base::{Result, Warnings};
+use crate::base::{Result, WarningKind, Warnings};
 use crate::codec::KeptRest;
 use crate::lazy::LazyTensor;
 use crate::ops::Changes;
 use crate::ops::pass::Pass;
-use crate::tensor::{Outgoing, metadata_of};
+use crate::tensor::meaning::{MEANING_KEYS, without_keys};
+use crate::tensor::{Metadata, Outgoing, metadata_of};
 
 impl<'a> TensorWriter<'a> {
     /// Writes the tensors of an input with these changes, in bounded memory.
@@ -76,6 +77,20 @@ impl<'a> TensorWriter<'a> {
         Ok(())
     }
 
+    /// A group's `units` or `scale_factor` says nothing of its tensors, so it must not go where it would be taken for theirs.
+    fn inherit(&mut self, mut metadata: Option<Arc<Metadata>>, is_tensors_own: bool) {
+        let holds = &self.format.spec().holds;
+        let keeps_both_apart = holds.file_metadata && holds.tensor_metadata;
+        if !is_tensors_own && !keeps_both_apart {
+            let has = |key: &&str| metadata.as_ref().is_some_and(|all| all.contains_key(*key));
+            self.sink
+                .warnings
+                .add_about(WarningKind::InputMetadataLeftOut, MEANING_KEYS.into_iter().filter(has));
+            metadata = without_keys(metadata, &MEANING_KEYS);
+        }
+        self.encoder.inherit(metadata.as_ref());
+    }
+
     fn convert_each<'i: 'a>(
         &mut self,
         inputs: impl Iterator<Item = Result<TensorFile<'i>>>,
@@ -87,7 +102,7 @@ impl<'a> TensorWriter<'a> {
         for input in inputs {
             let mut input = input?;
             pass.next_input(input.name());
-            self.encoder.inherit(pass.kept_metadata(input.metadata.as_ref()).as_ref());
+            self.inherit(pass.kept_metadata(input.metadata.as_ref()), input.shares_metadata);
             if let Some(mut opened) = input.selected.origin.input.take() {
                 // Those that still hold join the writer's own below.
                 Arc::make_mut(&mut opened).warnings = Warnings::default();
@@ -115,7 +130,7 @@ impl<'a> TensorWriter<'a> {
                 let dropped_keys = Arc::clone(&pass.dropped_keys);
                 self.encoder.rests.push(KeptRest { rest, takes_all, dropped_keys });
                 if let Some(kind) = self.format.spec().rest_warning {
-                    warnings.remove_subjects(kind, |_| true);
+                    warnings.remove(kind);
                 }
             }
             self.sink.warnings.extend(warnings.as_slice());

@@ -12,6 +12,7 @@ use crate::io::Format;
 use crate::lazy::{LazyTensor, OpenedInput, Origin};
 use crate::ops::{Changes, Join};
 use crate::store::{Budget, Location};
+use crate::tensor::meaning::{PACKING_KEYS, without_keys};
 use crate::tensor::{Metadata, Tensor};
 
 /// An open input: an iterator over the selected tensors, whose elements are not read yet.
@@ -31,6 +32,8 @@ pub struct TensorFile<'a> {
     format: Format,
     pub(super) selected: Selected<'a>,
     pub(super) metadata: Option<Arc<Metadata>>,
+    /// Whether each tensor has that too.
+    pub(super) shares_metadata: bool,
     /// The file's name without its extension.
     pub(super) stem: Option<String>,
     /// What the input has besides its tensors and its metadata, such as a model's graph.
@@ -153,6 +156,11 @@ impl<'a> TensorFile<'a> {
     ) -> Result<Self> {
         let (mut selected, metadata) =
             (Selected::new(container.contents, reading)?, container.metadata);
+        // What a file says of all its tensors' numbers is theirs, and changes with them.
+        let metadata = match container.shares_metadata {
+            true => without_keys(metadata, &PACKING_KEYS),
+            false => metadata,
+        };
         selected.origin = Origin {
             file_metadata: metadata.clone(),
             lacks_metadata: !format.spec().holds.tensor_metadata,
@@ -163,6 +171,7 @@ impl<'a> TensorFile<'a> {
             format,
             selected,
             metadata,
+            shares_metadata: container.shares_metadata,
             stem: None,
             unread: container
                 .unread

@@ -119,6 +119,12 @@ impl SaveOptions {
             .and_then(|format| format.spec().check_options(&encode).map(|()| format));
         let format = format.map_err(|error| file.locate(error))?;
         if let Some(rules) = format.spec().folder {
+            if file.extension().is_some_and(|own| own.eq_ignore_ascii_case("zip")) {
+                return Err(file.locate(error!(
+                    InvalidArgument,
+                    "{format} is written as a folder, and not into a zip"
+                )));
+            }
             let begun = Transaction::begin_folder(&file, rules, &self.progress);
             let (transaction, destination) = begun.map_err(|error| file.locate(error))?;
             return TensorWriter::to(destination, Some(transaction), format, &encode);

@@ -21,7 +21,7 @@ pub(in crate::ops) struct Split {
 }
 
 /// What stands before and after `part` in a name, where that is last found between dots or slashes.
-fn around<'n>(name: &'n str, part: &str) -> Option<(&'n str, &'n str)> {
+pub(super) fn around<'n>(name: &'n str, part: &str) -> Option<(&'n str, &'n str)> {
     let is_edge = |beside: Option<char>| beside.is_none_or(|own| own == '.' || own == '/');
     let starts = (0..=name.len().checked_sub(part.len())?).rev();
     let sides = starts

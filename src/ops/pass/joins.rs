@@ -1,6 +1,6 @@
 //! Joins the tensors of each name, over all inputs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Passing;
 use super::axes::Axes;
@@ -116,6 +116,7 @@ impl<'a> Joins<'a> {
             }
         }
         if gives_up_names && self.groups[place].axis.is_some() {
+            self.groups[place].check_order_of_axes(&passing)?;
             passing.tensor = passing.tensor.without_dim_names();
         }
         self.last_place = place;
@@ -175,8 +176,10 @@ impl<'a> Group<'a> {
         let Some((axis, _)) = self.axis else {
             return if is_first { Ok(()) } else { self.check_equal(passing) };
         };
-        let tensor = &passing.tensor;
-        if self.runs.last().is_none_or(|run| run.old_name != passing.old_name) {
+        let (tensor, is_renamed) = (&passing.tensor, passing.old_name != passing.name());
+        if self.runs.last().is_none_or(|run| {
+            run.old_name != passing.old_name || (is_renamed && run.input != input)
+        }) {
             if let Some(first) = self.runs.first() {
                 first.joiner.check_alike(tensor)?;
             }
@@ -192,6 +195,22 @@ impl<'a> Group<'a> {
             .map_or(Ok(()), |run| run.joiner.push(tensor).and_then(|()| run.joiner.compact()))
     }
 
+    /// Names that are to be dropped may differ, but must not show that the axes are in another order.
+    fn check_order_of_axes(&self, passing: &Passing<'a>) -> Result<()> {
+        let (first, own) = (self.first.tensor.entry(), passing.tensor.entry());
+        let has_moved = |(was, is): (Option<&str>, Option<&str>)| {
+            is.is_some() && was != is && first.dim_names().any(|other| other == is)
+        };
+        if !first.dim_names().zip(own.dim_names()).any(has_moved) {
+            return Ok(());
+        }
+        let [first, own] = [first, own].map(|entry| entry.shown_dim_names());
+        Err(passing.locate(error!(
+            InvalidArgument,
+            "its axes are {own}, and those of the first of its name {first}"
+        )))
+    }
+
     fn check_equal(&self, passing: &Passing<'a>) -> Result<()> {
         match self.first.tensor.diff_with(&passing.tensor, &DiffOptions::new())? {
             None => Ok(()),
@@ -205,6 +224,7 @@ impl<'a> Group<'a> {
     fn finish(mut self, warnings: &mut Warnings) -> Result<Passing<'a>> {
         let Some((axis, name)) = self.axis.take() else { return Ok(self.first) };
         self.sort_runs()?;
+        self.check_no_number_is_missing()?;
         let mut parts = self
             .runs
             .into_iter()
@@ -221,6 +241,28 @@ impl<'a> Group<'a> {
             joined = joined.with_dim_names([name].into_iter().chain(others))?;
         }
         Ok(self.first.with(joined))
+    }
+
+    /// Among experts 0, 1 and 3, the last would take the place of the one that is missing.
+    fn check_no_number_is_missing(&self) -> Result<()> {
+        let keys = Vec::from_iter(self.runs.iter().map(|run| natural_key(&run.old_name)));
+        let number_at = |at: usize| {
+            let numbers =
+                keys.iter().map(|key| key.get(at).map(|(.., digits)| digits.parse().unwrap_or(0)));
+            numbers.collect::<Option<BTreeSet<u64>>>().filter(|numbers| numbers.len() > 1)
+        };
+        let numbers = (0..keys.first().map_or(0, Vec::len)).find_map(number_at).unwrap_or_default();
+        let is_count = numbers.contains(&1) && self.runs.iter().all(|run| run.selected.is_none());
+        match (1..numbers.last().copied().unwrap_or(0))
+            .find(|own| !is_count || !numbers.contains(own))
+        {
+            Some(missing) if is_count => Err(error!(
+                InvalidArgument,
+                "of the tensors that were renamed to {}, number {missing} is missing; select them one by one to go without it",
+                Quoted(self.first.name())
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Tensors that were renamed to one name have come in whatever order their files have.

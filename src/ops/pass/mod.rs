@@ -3,6 +3,7 @@
 mod axes;
 mod fusing;
 mod joins;
+mod scales;
 mod shared_axes;
 
 use std::sync::Arc;
@@ -11,10 +12,11 @@ use self::axes::Axes;
 pub(super) use self::fusing::{Fuse, Split};
 use self::fusing::{Fusing, split};
 use self::joins::Joins;
+use self::scales::Scales;
 use self::shared_axes::SharedAxes;
 use super::{Changes, Slice};
 use crate::base::{Limits, Quoted, Result, Warning, WarningKind, Warnings, error};
-use crate::codec::Globs;
+use crate::codec::{DroppedKeys, Globs};
 use crate::lazy::LazyTensor;
 use crate::tensor::{Metadata, Outgoing, metadata_of};
 
@@ -24,13 +26,14 @@ pub(crate) struct Pass<'c, 'a> {
     limits: Limits,
     only: Patterns<'c>,
     except: Patterns<'c>,
-    pub dropped_keys: Arc<Globs>,
+    pub dropped_keys: Arc<DroppedKeys>,
     /// The last map from which those were dropped, and what was left of it.
     last_metadata: Option<(Arc<Metadata>, Option<Arc<Metadata>>)>,
     has_renamed: Vec<bool>,
     has_split: Vec<bool>,
     axes: Axes<'c>,
     shared_axes: SharedAxes,
+    scales: Scales,
     joins: Option<Joins<'a>>,
     fusing: Fusing<'c, 'a>,
     last_file: Option<Arc<str>>,
@@ -90,12 +93,13 @@ impl<'c, 'a> Pass<'c, 'a> {
             limits,
             only: Patterns::new(changes.only.as_deref().unwrap_or_default())?,
             except: Patterns::new(&changes.except)?,
-            dropped_keys: Globs::new(&changes.drop_metadata)?.into(),
+            dropped_keys: DroppedKeys(Globs::new(&changes.drop_metadata)?).into(),
             last_metadata: None,
             has_renamed: vec![false; changes.renames.texts().len()],
             has_split: vec![false; changes.splits.len()],
             axes: Axes::new(&changes.axes)?,
             shared_axes: SharedAxes::default(),
+            scales: Scales::default(),
             joins: changes.join.map(Joins::new),
             fusing: Fusing::new(&changes.fuses),
             last_file: None,
@@ -103,12 +107,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         })
     }
 
-    /// Whether the caller has asked to leave out this key of the metadata.
-    fn drops(&self, key: &str) -> bool {
-        self.dropped_keys.matching(key).next().is_some()
-    }
-
-    /// The metadata without those keys. Tensors that shared one map still do.
+    /// The metadata without the keys that the caller has asked to leave out. Tensors that shared one map still do.
     pub fn kept_metadata(&mut self, metadata: Option<&Arc<Metadata>>) -> Option<Arc<Metadata>> {
         let metadata = metadata?;
         if let Some((_, kept)) =
@@ -118,20 +117,17 @@ impl<'c, 'a> Pass<'c, 'a> {
         } else if self.changes.drop_metadata.is_empty() {
             return Some(Arc::clone(metadata));
         }
-        let kept = metadata_of(metadata.iter().filter(|(key, _)| !self.drops(key)));
+        let kept = metadata_of(metadata.iter().filter(|(key, _)| !self.dropped_keys.has(key)));
         self.last_metadata = Some((Arc::clone(metadata), kept.clone()));
         kept
     }
 
-    /// The warnings without the keys that the caller has asked to leave out. A group's key follows its path.
+    /// The warnings without the keys that the caller has asked to leave out.
     pub fn without_dropped_keys(&self, all: &[Warning]) -> Warnings {
         let mut warnings = Warnings::default();
         warnings.extend(all);
-        let is_dropped = |key: &str| {
-            self.drops(key) || key.rsplit('/').next().is_some_and(|own| self.drops(own))
-        };
         for kind in [WarningKind::InputMetadataLeftOut, WarningKind::MetadataLeftOut] {
-            warnings.remove_subjects(kind, is_dropped);
+            warnings.remove_subjects(kind, |key| self.dropped_keys.has(key));
         }
         warnings
     }
@@ -181,6 +177,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         }
         let passing = Passing { tensor, old_name, index: self.count, is_chosen };
         self.count += 1;
+        self.scales.note(&passing, self.changes)?;
 
         // An empty part of a table may have any types, so a change that doesn't fit it is no error.
         let is_empty_part =
@@ -250,6 +247,9 @@ impl<'c, 'a> Pass<'c, 'a> {
             _ => emit(tensor),
         };
         let axis = if self.changes.unstack { self.axes.existing(&passing)? } else { None };
+        if self.changes.unstack {
+            self.shared_axes.note_unstacking(&passing, axis)?;
+        }
         let Some(axis) = axis else { return emit_named(passing.tensor.clone()) };
         let mut parts = passing
             .tensor

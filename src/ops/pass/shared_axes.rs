@@ -18,6 +18,7 @@ pub(super) struct SharedAxes {
     cuts: HashMap<AxisKey, Uses<Option<(usize, Cut)>>>,
     /// Whether the tensors are joined along each axis.
     joins: HashMap<AxisKey, Uses<bool>>,
+    unstacks: HashMap<AxisKey, Uses<bool>>,
     sliced_names: HashSet<String>,
 }
 
@@ -46,23 +47,26 @@ impl SharedAxes {
             if slice.is_some() && !self.sliced_names.contains(name) {
                 self.sliced_names.insert(name.into());
             }
-            // An axis that is dropped has nothing left to be out of step.
-            if cut.len.is_some() {
+            // A tensor that drops an axis has nothing left to be out of step, unless it is the coordinate.
+            if cut.len.is_some() || is_coordinate(passing) {
                 let is_whole = cut == Cut { start: 0, step: 1, len: Some(*len) };
-                note(&mut self.cuts, passing, name, (!is_whole).then_some((*len, cut)))
-                    .map_err(|error| error.with_remedy(Remedy::SliceByName))?;
+                note(&mut self.cuts, passing, name, (!is_whole).then_some((*len, cut))).map_err(
+                    |error| match slice.is_some_and(|own| own.names().count() == 0) {
+                        true => error.with_remedy(Remedy::SliceByName),
+                        false => error,
+                    },
+                )?;
             }
         }
         Ok(())
     }
 
     pub fn note_join(&mut self, passing: &Passing<'_>, axis: Option<usize>) -> Result<()> {
-        for (own, name) in passing.tensor.dim_names().enumerate() {
-            let Some(name) = name else { continue };
-            note(&mut self.joins, passing, name, axis == Some(own))
-                .map_err(|error| error.with_remedy(Remedy::JoinByName))?;
-        }
-        Ok(())
+        note_axis(&mut self.joins, passing, axis)
+    }
+
+    pub fn note_unstacking(&mut self, passing: &Passing<'_>, axis: Option<usize>) -> Result<()> {
+        note_axis(&mut self.unstacks, passing, axis)
     }
 
     /// Refuses a slice by a name that no tensor has.
@@ -80,6 +84,20 @@ impl SharedAxes {
             None => Ok(()),
         }
     }
+}
+
+/// Notes for each of the tensor's axes whether it is the one that is worked along.
+fn note_axis(
+    all: &mut HashMap<AxisKey, Uses<bool>>,
+    passing: &Passing<'_>,
+    axis: Option<usize>,
+) -> Result<()> {
+    for (own, name) in passing.tensor.dim_names().enumerate() {
+        let Some(name) = name else { continue };
+        note(all, passing, name, axis == Some(own))
+            .map_err(|error| error.with_remedy(Remedy::JoinByName))?;
+    }
+    Ok(())
 }
 
 /// Whether the tensor has one axis, and is named after it.

@@ -13,6 +13,9 @@ from ._native import Tensor, attribute_text
 # xarray's own name for an array that has none.
 UNNAMED = "__xarray_dataarray_variable__"
 
+# The attributes that name other variables, which xarray may have moved to the encoding.
+LINKS = ("bounds", "cell_measures", "climatology", "formula_terms", "geometry", "grid_mapping")
+
 
 def is_of_xarray(source: Any) -> bool:
     return any(kind.__module__.startswith("xarray.") for kind in type(source).__mro__)
@@ -52,12 +55,13 @@ def variable_tensor(source: Any, copy: bool | None) -> Tensor:
         raise Error(f"a tensor has no place for an array's coordinates; {advice}", "WouldLoseData")
     coders = importlib.import_module("xarray.coders")
     variable = getattr(source, "variable", source).to_base_variable()
+    links = {key: value for key, value in variable.encoding.items() if key in LINKS}
     # Values are not packed again, so the dtype and the mark that they were stored with don't apply.
     variable.encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
     has_gaps = variable.dtype.kind in "mM" and bool(variable.isnull().any())
     for coder in coders.CFDatetimeCoder(), coders.CFTimedeltaCoder():
         variable = coder.encode(variable)
-    attributes = variable.attrs
+    attributes = links | variable.attrs
     if has_gaps and variable.dtype == np.int64:
         attributes = attributes | {"_FillValue": np.iinfo(np.int64).min}
     return Tensor(

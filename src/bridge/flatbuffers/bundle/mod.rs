@@ -49,7 +49,7 @@ pub(crate) static SPEC: Spec = Spec {
     media_type: "application/x-flatbuffer-bundle",
     looks_like: |bytes| read::prefix_len(bytes).is_some(),
     holds: Holds { file_metadata: true, tensors: Count::Together, ..Holds::TENSORS },
-    open: read::open,
+    open: |input, reading| crate::bridge::scaled::open(read::open, input, reading),
     write: write::write,
     ..Spec::DEFAULTS
 };

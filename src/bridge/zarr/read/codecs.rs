@@ -19,13 +19,13 @@ pub(super) fn plain_name(codec: &Value) -> &str {
 }
 
 /// Version 2 has a codec's settings beside its name.
-fn setting<'v>(codec: &'v Value, name: &str) -> &'v Value {
+fn own_setting<'v>(codec: &'v Value, name: &str) -> &'v Value {
     field(codec.get("configuration").unwrap_or(codec), name)
 }
 
 /// netCDF-C has written numbers as strings.
 fn number(codec: &Value, name: &str, default: u64) -> Result<u64> {
-    match setting(codec, name) {
+    match own_setting(codec, name) {
         Value::Null => Some(default),
         Value::String(digits) => digits.parse().ok(),
         other => other.as_u64(),
@@ -34,7 +34,7 @@ fn number(codec: &Value, name: &str, default: u64) -> Result<u64> {
 }
 
 pub(super) fn delta(codec: &Value, element: Element) -> Result<Delta> {
-    let stated = |key| setting(codec, key).as_str().map(Element::of_version_2).transpose();
+    let stated = |key| own_setting(codec, key).as_str().map(Element::of_version_2).transpose();
     let own = stated("dtype")?.ok_or_else(|| wrong("delta's dtype"))?;
     let stored = stated("astype")?.unwrap_or(own);
     let is_plain =
@@ -76,12 +76,12 @@ fn filter(codec: &Value, element: Element) -> Result<Filter> {
         "crc32" => (Algorithm::Crc32, true),
         "crc32c" => (Algorithm::Crc32c, false),
         "fletcher32" => (Algorithm::Fletcher32, false),
-        "jenkins_lookup3" if setting(codec, "prefix").is_null() => {
+        "jenkins_lookup3" if own_setting(codec, "prefix").is_null() => {
             (Algorithm::Lookup3(number(codec, "initval", 0)? as u32), false)
         }
         _ => return Err(unsupported("codec", name_of(codec))),
     };
-    let is_at_start = match setting(codec, "location").as_str() {
+    let is_at_start = match own_setting(codec, "location").as_str() {
         None => is_at_start,
         Some("start") => true,
         Some("end") => false,

@@ -94,10 +94,14 @@ impl Chunking {
         options: &EncodeOptions,
     ) -> Option<Self> {
         let shards = stored.shards.as_ref().filter(|_| options.zarr_version == ZarrVersion::V3);
+        // A small array may claim a vast chunk.
+        let is_small =
+            Layout::byte_len_of(&stored.chunks, width).is_some_and(|bytes| bytes <= DEFAULT_BYTES);
         let (mut chunk, mut file) = (PerAxis::new(), PerAxis::new());
         for (old, len) in old_axes(stored, entry)?.into_iter().zip(entry.shape()) {
             let was = |sizes: &[usize]| old.and_then(|old| sizes.get(old).copied()).unwrap_or(1);
-            let most = if was(&stored.shape) == *len { usize::MAX } else { (*len).max(1) };
+            let most =
+                if is_small && was(&stored.shape) == *len { usize::MAX } else { (*len).max(1) };
             let own = was(&stored.chunks).min(most);
             chunk.push(own);
             file.push(shards.map_or(own, |shards| was(shards).min(most).next_multiple_of(own)));
@@ -130,7 +134,8 @@ fn old_axes(stored: &StoredArray, entry: &Entry) -> Option<PerAxis<Option<usize>
     let mut left = Vec::from_iter(stored.shape.iter().zip(0..));
     let by_len = |len| Some(Some(left.remove(left.iter().position(|(old, _)| *old == len)?).1));
     let transposed: Option<_> = entry.shape().iter().map(by_len).collect();
-    Some(transposed.unwrap_or_else(|| (0..entry.rank()).map(Some).collect()))
+    let is_reshaped = stored.shape.iter().product::<usize>() == entry.layout.element_count();
+    transposed.or_else(|| (!is_reshaped).then(|| (0..entry.rank()).map(Some).collect()))
 }
 
 /// The largest run of a shape's row-major elements that is a box within the default size.

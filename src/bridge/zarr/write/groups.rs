@@ -14,6 +14,8 @@ use crate::codec::{KeptRest, Output};
 const MAX_DEPTH: usize = 32;
 /// The attribute in which xarray lists the coordinates that are no axis's own.
 const COORDINATES: &str = "coordinates";
+/// Where OME-Zarr 0.4 and 0.5 describe an image.
+const IMAGE_KEYS: [&str; 2] = ["multiscales", "ome"];
 
 pub(super) fn around(
     arrays: &[NewArray<'_, '_>],
@@ -24,6 +26,7 @@ pub(super) fn around(
     check_shared_axes(arrays)?;
     for kept in &out.rests {
         if let Some(stored) = kept.rest.get::<StoredGroups>() {
+            check_images(stored, kept, arrays)?;
             take_over(stored, kept, arrays, &mut groups, &mut out.warnings);
         }
     }
@@ -110,6 +113,25 @@ fn differed_before(a: &NewArray<'_, '_>, b: &NewArray<'_, '_>, axis: &str) -> bo
     })
 }
 
+/// OME's attributes state the axes of a group's images and the sizes of their pixels, which we don't work out anew.
+fn check_images(stored: &StoredGroups, kept: &KeptRest, arrays: &[NewArray<'_, '_>]) -> Result<()> {
+    for (index, array) in arrays.iter().enumerate() {
+        let (Some(old), tensor) = (array.stored(), array.tensor) else { continue };
+        let has_moved =
+            tensor.dim_names().zip(&old.dim_names).any(|(is, was)| is.is_some_and(|is| is != was));
+        let attributes = stored.attributes.get(group_and_name(&old.path).0);
+        let key = IMAGE_KEYS.into_iter().find(|key| {
+            attributes.is_some_and(|all| all.contains_key(*key)) && !kept.dropped_keys.has(key)
+        });
+        if let Some(key) = key.filter(|_| has_moved || *old.shape != *tensor.shape()) {
+            let error =
+                error!(WouldLoseData, "its group's {} describes the axes that it had", Quoted(key));
+            return Err(tensor.locate_as(index, error.with_remedy(Remedy::DropMetadata)));
+        }
+    }
+    Ok(())
+}
+
 /// Gives an input's inner groups their places. One whose arrays were renamed follows them.
 fn take_over(
     stored: &StoredGroups,
@@ -141,7 +163,9 @@ fn take_over(
             groups.entry(parent.into()).or_default();
         }
         let mut group = place.map(|place| groups.entry(place.into()).or_default());
-        for (key, value) in attributes.iter().filter(|(key, _)| !kept.drops(key)) {
+        for (key, value) in
+            attributes.iter().filter(|(key, _)| !kept.dropped_keys.has(&below(path, key)))
+        {
             let own = group.as_mut().map(|all| all.entry(key.clone()).or_insert(value.clone()));
             if own.is_none_or(|own| json::canonical(own) != json::canonical(value)) {
                 warnings.add_about(WarningKind::InputMetadataLeftOut, [below(path, key)]);
