@@ -79,7 +79,7 @@ fn one_message(table: &Table, options: &DecodeOptions) -> Result<()> {
         || first(&small),
     );
     table.compare(work, peer, Target::AtMost(3.0), || first(&small), bare);
-    table.compare("`decode_all` of the same", peer, Target::None, all, bare);
+    table.compare("`decode_all` of the same", peer, Target::AtMost(3.0), all, bare);
     Ok(())
 }
 

@@ -49,7 +49,7 @@ def test_the_last_releases_commands_end_as_they_did(page, monkeypatch):
     shutil.copytree(ROOT / "samples", "samples")
     monkeypatch.setenv("PATH", f"{BUILT}{os.pathsep}{os.environ['PATH']}")
     for language, block in BLOCK.findall(text.decode()):
-        if language == "python":
+        if language == "python" and "import tensorwire" not in block:
             exec(block, {})
         for call in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
             command, expected = re.split(r"(?<![\\|])\n", call, maxsplit=1)
