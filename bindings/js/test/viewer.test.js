@@ -106,6 +106,16 @@ test("names stay text, in a narrow window too", async () => {
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
 });
 
+test("a message or a log opens together with its schema", async () => {
+  const schema = "table Reading { levels: [short]; } root_type Reading;";
+  const levels = new Tensor(new Int16Array([-7, 3]), [2], { name: "levels" });
+  for (const sizePrefixed of [false, true]) {
+    const message = encode([levels], "flatbuffer-message", { schema, sizePrefixed });
+    const page = await viewer([put("reading.fbs", schema), put("reading.bin", message)]);
+    await page.shows("#value", "[0] = -7");
+  }
+});
+
 test("two dropped files show which tensors differ, and where", async () => {
   const changed = structuredClone(tensors);
   changed[1].data[2399] = -1;
