@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +19,19 @@ pub(crate) struct OpenFile {
 
 /// Each folder at or below a path, with its entries.
 pub(crate) type Tree = Vec<(PathBuf, Vec<ListEntry>)>;
+
+/// A web server's 403 that names no cause, in an `io::Error`. Some servers answer so for what is absent.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
+pub(super) struct BareDenial(pub String);
+
+impl fmt::Display for BareDenial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BareDenial {}
 
 /// The defaults are right for a store that is only storage.
 pub(crate) trait Backend: Store {
@@ -36,6 +50,11 @@ pub(crate) trait Backend: Store {
     /// Fails if a folder, or a file that can't be found, may have been otherwise at `time`.
     fn check_unchanged(&self, _path: &Path, _time: Option<SystemTime>) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Whether the caller has said that a [`BareDenial`] stands for an absent file.
+    fn is_forbidden_absent(&self) -> bool {
+        false
     }
 
     /// Opens the version of a file that a listing has shown.

@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::backend::{Backend, OpenFile};
+use super::backend::{Backend, BareDenial, OpenFile};
 use super::snapshot::{Entries, Snapshot};
 use super::{ListEntry, NewBlob, Region, Version, Versions, changed, is_denied, url};
 use crate::base::{Error, Quoted, Remedy, Result, error};
@@ -306,14 +306,18 @@ impl Location {
     /// answer is trusted, a [`Witness`] must show that the folder is still the same.
     pub fn find_sibling(&self, relative: &str) -> Result<Option<Region<'static>>> {
         match self.find(relative) {
-            Err(error) if url::is_web(&self.path) && error.io_error().is_some_and(is_denied) => {
-                Err(error.with_remedy(Remedy::TakeForAbsent))
-            }
+            Err(error) if self.takes_for_absent(&error) => Ok(None),
+            Err(error) if is_bare_denial(&error) => Err(error.with_remedy(Remedy::TakeForAbsent)),
             found => Ok(found?.map(|(_, file)| Region::of_blob(file.blob))),
         }
     }
 
-    /// As [`find_sibling`](Self::find_sibling), for a file that describes those around it.
+    /// Whether the caller has said that the server refuses so for what is absent. It may be there all the same.
+    pub fn takes_for_absent(&self, error: &Error) -> bool {
+        self.backend.is_forbidden_absent() && is_bare_denial(error)
+    }
+
+    /// As [`find_sibling`](Self::find_sibling), for a file that describes those around it. No denial counts as absence.
     pub fn find_witness(&self, relative: &str) -> Result<Option<(Region<'static>, Witness)>> {
         let Some((file, OpenFile { blob, version })) = self.find(relative)? else {
             return Ok(None);
@@ -386,6 +390,10 @@ impl Witness {
 fn required(file: Option<OpenFile>) -> Result<Region<'static>> {
     let missing = || io::Error::new(io::ErrorKind::NotFound, "there is no such file");
     Ok(Region::of_blob(file.ok_or_else(missing)?.blob))
+}
+
+fn is_bare_denial(error: &Error) -> bool {
+    error.io_error().and_then(io::Error::get_ref).is_some_and(|cause| cause.is::<BareDenial>())
 }
 
 /// Whether a listing has failed because it isn't allowed, or because the store has none.

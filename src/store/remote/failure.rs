@@ -7,6 +7,7 @@ use std::{fmt, io};
 use http::StatusCode;
 
 use crate::base::{Error, Remedy};
+use crate::store::backend::BareDenial;
 
 /// The codes of a 400 that a wrong region or endpoint gets. What is no object store gives none.
 const ABOUT_THE_PLACE: [&str; 4] =
@@ -37,6 +38,8 @@ pub(super) struct Refusal {
     pub is_of_bucket: bool,
     /// Whether the request was for credentials, and not for any file.
     pub is_of_login: bool,
+    /// Whether it is a web server's 403 that names no cause.
+    pub is_bare_denial: bool,
 }
 
 impl Failure {
@@ -82,6 +85,7 @@ impl Refusal {
             region: None,
             is_of_bucket,
             is_of_login: false,
+            is_bare_denial: false,
         }
     }
 
@@ -150,6 +154,9 @@ impl From<Failure> for io::Error {
         };
         let error = Self::new(kind, failure.to_string());
         match failure {
+            Failure::Status(refusal) if refusal.is_bare_denial => {
+                Self::new(kind, BareDenial(error.to_string()))
+            }
             Failure::NoCredentials => Error::from(error).with_remedy(Remedy::SignNothing).into(),
             Failure::Silent => Error::from(error).with_remedy(Remedy::WaitLonger).into(),
             _ => error,

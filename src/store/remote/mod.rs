@@ -103,8 +103,8 @@ impl Remote {
         Self { read_timeout: Some(timeout.min(MAX_READ_TIMEOUT)), ..self }
     }
 
-    /// Takes a web server's 403 for an absent file, such as a Zarr chunk, as it does 404. A bucket that may not be
-    /// listed answers so over HTTP. A chunk that really is forbidden then reads as the fill value.
+    /// Takes a web server's 403 for an absent Zarr chunk, unless it names a cause. A bucket that may not be listed
+    /// answers so over HTTP. A chunk that really is forbidden then reads as the fill value.
     pub fn forbidden_is_absent(self, is_forbidden_absent: bool) -> Self {
         Self { is_forbidden_absent, ..self }
     }
@@ -245,6 +245,10 @@ impl Backend for Remote {
             Stamp { len: Some(listed.len), version: listed.tag.clone(), ..Stamp::default() };
         let blob = Arc::new(Object::new(Address::Bucket(self.key(path)?), stamp));
         Ok(OpenFile { blob, version: listed.clone() })
+    }
+
+    fn is_forbidden_absent(&self) -> bool {
+        self.is_forbidden_absent
     }
 
     fn list_tree(&self, root: &Path, most: usize) -> io::Result<Option<Tree>> {

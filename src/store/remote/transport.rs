@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
-use http::header::{CONTENT_LENGTH, DATE, RANGE, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, DATE, RANGE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use object_store::ClientOptions;
@@ -33,6 +33,8 @@ const SILENCE_AFTER_UPLOAD: Duration = Duration::from_secs(60);
 const METADATA_WAIT: Duration = Duration::from_secs(1);
 /// An upload counts as progress each time that it has passed on this much.
 const FRAME_BYTES: usize = 128 << 10;
+const REFUSAL_BYTES: usize = 4096;
+const ABOUT_CREDENTIALS: [&str; 5] = ["credential", "expired", "kms:", "signature", "token"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Purpose {
@@ -211,10 +213,7 @@ fn frames_of(mut bytes: Bytes) -> impl Iterator<Item = Bytes> {
 }
 
 /// The answer if it is a success, and else what it says of the refusal.
-pub(super) async fn successful(
-    mut answer: Response,
-    is_of_bucket: bool,
-) -> Result<Response, Failure> {
+pub(super) async fn successful(answer: Response, is_of_bucket: bool) -> Result<Response, Failure> {
     if answer.status().is_success() {
         return Ok(answer);
     }
@@ -223,9 +222,35 @@ pub(super) async fn successful(
         .and_then(|seconds| seconds.parse().ok())
         .map(Duration::from_secs);
     let (status, region) = (answer.status(), header("x-amz-bucket-region"));
-    let start = answer.chunk().await.ok().flatten().unwrap_or_default();
-    let code = error_code(&start);
-    Err(Refusal { code, retry_after, region, ..Refusal::new(status, is_of_bucket) }.into())
+    let may_be_bare = status == StatusCode::FORBIDDEN
+        && !is_of_bucket
+        && !answer.headers().contains_key(WWW_AUTHENTICATE);
+    let start = start_of(answer).await;
+    let is_bare_denial = may_be_bare && start.as_deref().is_some_and(names_no_cause);
+    let code = start.as_deref().and_then(error_code);
+    Err(Refusal { code, retry_after, region, is_bare_denial, ..Refusal::new(status, is_of_bucket) }
+        .into())
+}
+
+/// As much of a refusal's body as tells its cause, unless it is cut short.
+async fn start_of(mut answer: Response) -> Option<Vec<u8>> {
+    let mut start = Vec::new();
+    while start.len() < REFUSAL_BYTES
+        && let Some(chunk) = answer.chunk().await.ok()?
+    {
+        start.extend(chunk);
+    }
+    Some(start)
+}
+
+/// S3's code for a signed URL that has expired is `AccessDenied` too, so the words count as well.
+fn names_no_cause(body: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(body).to_ascii_lowercase();
+    // The rest of an object store's error may repeat the key.
+    let message = text.split_once("<message>").and_then(|(_, rest)| rest.split_once('<'));
+    let message = message.map_or(text.as_str(), |(message, _)| message);
+    error_code(body).is_none_or(|code| code == "AccessDenied")
+        && !ABOUT_CREDENTIALS.iter().any(|word| message.contains(word))
 }
 
 /// The code in an object store's `<Error>`.

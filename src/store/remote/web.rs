@@ -26,7 +26,6 @@ pub(super) struct WebFile {
     /// These go only to the origin of `url`.
     headers: HeaderMap,
     transport: Transport,
-    is_forbidden_absent: bool,
     /// Where the last redirect has led, so that not every range has to take that way.
     redirected: Mutex<Option<Url>>,
 }
@@ -91,8 +90,7 @@ impl WebFile {
         // These fail only for a URL without a host, which has neither.
         let _ = (url.set_username(""), url.set_password(None));
         let transport = Transport { read_timeout: remote.read_timeout, ..Transport::default() };
-        let is_forbidden_absent = remote.is_forbidden_absent;
-        Ok(Self { url, headers, transport, is_forbidden_absent, redirected: Mutex::new(None) })
+        Ok(Self { url, headers, transport, redirected: Mutex::new(None) })
     }
 
     pub async fn get(&self, range: Option<Range<u64>>) -> Result<Reply, Failure> {
@@ -129,21 +127,28 @@ impl WebFile {
             headers.extend(range.map(|range| (RANGE, range)));
 
             let answer = self.transport.read(request).await?;
-            let is_absent = answer.status() == StatusCode::NOT_FOUND
-                || (answer.status() == StatusCode::FORBIDDEN && self.is_forbidden_absent);
+            let is_absent = answer.status() == StatusCode::NOT_FOUND;
+            let is_elsewhere = last_name(&url) != last_name(&self.url);
             let location =
                 answer.headers().get(LOCATION).filter(|_| answer.status().is_redirection());
             match location
                 .and_then(|location| url.join(&String::from_utf8_lossy(location.as_bytes())).ok())
             {
                 // A login page that isn't there says nothing of the file.
-                None if is_absent && last_name(&url) != last_name(&self.url) => {
+                None if is_absent && is_elsewhere => {
                     return Err(Failure::Other(
                         "the server redirects to another page, which is not found".into(),
                     ));
                 }
                 None if is_absent => return Err(Refusal::new(StatusCode::NOT_FOUND, false).into()),
-                None => return successful(answer, false).await,
+                None => {
+                    return successful(answer, false).await.map_err(|mut failure| {
+                        if let Failure::Status(refusal) = &mut failure {
+                            refusal.is_bare_denial &= !is_elsewhere;
+                        }
+                        failure
+                    });
+                }
                 Some(next) if ["https", url.scheme()].contains(&next.scheme()) => url = next,
                 Some(_) => {
                     return Err(Failure::Other(

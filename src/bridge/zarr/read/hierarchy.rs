@@ -183,13 +183,22 @@ impl Documents {
         let names =
             if self.is_version_3 { [NODE, ARRAY_2, GROUP_2] } else { [ARRAY_2, GROUP_2, NODE] };
         for name in names {
-            let Some((document, witness)) = self.json(path, name)? else { continue };
+            let found = match self.json(path, name) {
+                Err(error) if self.marker.takes_for_absent(&error) => None,
+                found => found?,
+            };
+            let Some((document, witness)) = found else { continue };
             if name == NODE {
                 return self.of_version_3(path, document, witness).map(Some);
             } else if name == ARRAY_2 && !document.contains_key("shape") {
                 return Err(error!(Malformed, "{} has no shape", Quoted(&below(path, name))));
             }
-            let attributes = self.json(path, ATTRIBUTES_2)?.map(|(all, _)| all).unwrap_or_default();
+            let attributes = match self.json(path, ATTRIBUTES_2) {
+                Err(error) if self.marker.takes_for_absent(&error) => {
+                    return Err(error.within("attributes may scale or mask the values, so only a 404 shows that there are none"));
+                }
+                found => found?.map(|(all, _)| all).unwrap_or_default(),
+            };
             return Ok(Some(Node {
                 path: path.into(),
                 is_version_3: false,
