@@ -113,6 +113,9 @@ impl Exchange {
         let (replaced, stale): (Vec<_>, Vec<_>) =
             old.others.iter().cloned().partition(|path| new_paths.contains(path));
         self.check_mark()?;
+        if self.folder.is_remote() && !(old.indexes.is_empty() && stale.is_empty()) {
+            self.check_right_to_delete()?;
+        }
         // Without its index, only the mark tells the next writer which files are the output's.
         if self.footprint != Footprint::Tree {
             let text = |path: &PathBuf| path.to_string_lossy().into_owned();
@@ -160,6 +163,15 @@ impl Exchange {
             Err(error) if error.io_error().is_some_and(is_denied) => Ok(true),
             mark => Ok(mark?.is_some_and(|mark| mark.writer == self.mark.writer)),
         }
+    }
+
+    /// A bucket denies this even for a file that isn't there, so it shows while the old output is still whole.
+    fn check_right_to_delete(&self) -> Result<()> {
+        let absent = PathBuf::from(format!("{}-{}", self.mark_file.name(), self.mark.writer));
+        self.remove([&absent].into_iter()).map_err(|error| match is_denied(&error) {
+            true => Error::from(error).within("replacing it needs the right to delete"),
+            false => error.into(),
+        })
     }
 
     fn write_mark(&self) -> io::Result<()> {

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy as st
 from conftest import COMMAND, SMALL, assert_gives, npy, refusal, tensorwire
+from servers import error
 
 OUTPUTS = [("m/m.safetensors", "m", "--max-shard-size=8"), ("a.zarr", "a.zarr", "--chunks=1")]
 
@@ -120,17 +121,47 @@ def test_a_web_servers_403_is_an_absent_chunk_only_if_that_is_asked_for(web):
     array = {"zarr_format": 2, "shape": [2], "chunks": [1], "dtype": "|u1", "order": "C"}
     web.files = {"a.zarr/.zarray": json.dumps(array).encode(), "a.zarr/0": b"\1"}
     convert = "convert", f"{web.url}/a.zarr", "-o", "a.npy"
-    web.fault = lambda one: None if one.target[1:] in web.files else 403
-    assert "403" in refusal(*convert)
+    denied = 403, {}, error("AccessDenied", "Access Denied")
+    web.fault = lambda one: None if one.target[1:] in web.files else denied
+    said = refusal(*convert, "--absent-status", "403")
+    assert ".zattrs" in said and "may scale" in said
+    web.files["a.zarr/.zattrs"] = b"{}"
+    assert "--absent-status 403" in refusal(*convert)
     assert_gives(np.array([1, 0], "u1"), convert[1], "--absent-status", "403")
     assert "403 or 404" in tensorwire(*convert, "--absent-status", "500", status=2)
-    web.fault = lambda one: 403 if one.target.endswith("/1") else None
-    assert "--absent-status 403" in refusal(*convert)
+    for answer in [
+        (403, {}, error("ExpiredToken")),
+        (403, {}, error("InvalidAccessKeyId")),
+        (403, {}, error("AccessDenied", "Request has expired")),
+        (403, {}, b'{"error": "Invalid token"}'),
+        (403, {"WWW-Authenticate": "Bearer"}, b""),
+        (302, {"Location": "/login"}),
+    ]:
+        faults = {"/a.zarr/1": answer, "/login": denied}
+        web.fault = lambda one, faults=faults: faults.get(one.target)
+        assert "403" in refusal(*convert, "--absent-status", "403")
 
     # A signature that expires after the opening must not turn all chunks into the fill value.
     web.reset()
-    web.fault = lambda _: 403 if any(one.target[-1].isdigit() for one in web.requests) else None
+    web.fault = lambda _: denied if any(one.target[-1].isdigit() for one in web.requests) else None
     refusal(*convert, "--absent-status", "403")
+
+
+@pytest.mark.parametrize(
+    "name, old, new",
+    [
+        ("a.zarr", [], []),
+        ("m/model.safetensors", ["--max-shard-size", "30"], ["--max-shard-size", "30"]),
+        ("m/model.safetensors", [], ["--max-shard-size", "30"]),
+    ],
+)
+def test_without_the_right_to_delete_the_old_output_stays(s3, relay, name, old, new):
+    np.savez("old.npz", a=SMALL, b=SMALL)
+    np.savez("new.npz", a=SMALL + 1, b=SMALL + 1)
+    tensorwire("convert", "old.npz", "-o", s3 / name, *old)
+    relay.fault = lambda one: 403 if one.method == "DELETE" or "?delete" in one.target else None
+    assert "right to delete" in refusal("convert", "new.npz", "-o", s3 / name, *new)
+    tensorwire("diff", "old.npz", s3 / name.split("/")[0])
 
 
 def test_a_buckets_403_is_never_an_absent_chunk(s3, relay):

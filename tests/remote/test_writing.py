@@ -106,9 +106,11 @@ def test_shards_appear_at_the_end_under_a_mark_and_their_index_last(s3, relay):
     relay.reset()
     tensorwire(*convert, "9MB")
     changes = [one for one in relay.requests if one.method != "GET"]
-    commit = [(one.method, one.target.split("?")[0].rsplit(".", 1)[1]) for one in changes[-13:]]
-    assert commit == [
-        *[("PUT", "unfinished")] * 2,
+    ends = [(one.method, one.target.split("?")[0].rsplit(".", 1)[1]) for one in changes[-14:]]
+    assert [(method, end.split("-")[0]) for method, end in ends] == [
+        ("PUT", "unfinished"),
+        ("DELETE", "unfinished"),  # This name is unused, and only tries the right to delete.
+        ("PUT", "unfinished"),
         ("DELETE", "json"),
         *[("POST", "safetensors")] * 3,
         *[("DELETE", "safetensors")] * 5,
