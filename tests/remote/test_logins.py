@@ -2,12 +2,13 @@
 
 import json
 import os
+import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from conftest import LARGE, SMALL, assert_gives, npy, refusal, tensorwire
+from conftest import COMMAND, LARGE, SMALL, assert_gives, npy, refusal, tensorwire
 from servers import Web
 
 KEYS = {"AccessKeyId": "made-up", "SecretAccessKey": "made-up-secret"}
@@ -64,7 +65,7 @@ def test_single_sign_on_and_roles_come_from_the_aws_command(s3, profile, program
 @pytest.mark.parametrize(
     "script, said",
     [
-        ("echo hush; echo 'Token has\n\033expired' >&2; exit 1", r"Token has \u{1b}expired"),
+        ("echo hush; echo hush >&2; exit 3", "status: 3"),
         ("echo hush", "no credentials"),
         (
             """echo '{"Version": 1, "AccessKeyId": "a\\\\nb", "SecretAccessKey": "hush"}'""",
@@ -77,6 +78,30 @@ def test_a_failing_program_is_named_without_its_secrets(s3, profile, program, sc
     profile("credential_process = keys hush")
     message = refusal("inspect", s3 / "a.npy")
     assert said in message and '"keys"' in message and "hush" not in message and len(calls()) == 1
+
+
+@pytest.mark.parametrize("line", ["TOKEN=hush keys", '"keys --password hush"'])
+def test_what_is_no_programs_name_is_not_repeated(s3, profile, program, line):
+    profile(f"credential_process = {line}")
+    message = refusal("inspect", s3 / "a.npy")
+    assert "can't be run" in message and "hush" not in message
+
+
+def test_a_program_may_ask_for_a_code_in_a_terminal(s3, profile, program):
+    program("keys", f'echo "Code?" >&2; read code; [ "$code" = 123 ] && {PRINT_KEYS}')
+    profile("credential_process = keys")
+    user, terminal = os.openpty()
+    os.write(user, b"123\n")
+    command = [COMMAND, "inspect", s3 / "a.npy"]
+    subprocess.run(command, stdin=terminal, stderr=terminal, check=True, timeout=100)
+    os.close(terminal)
+    with open(user, "rb", buffering=0) as screen:
+        assert any(b"Code?" in line for line in screen)
+
+
+def test_a_header_without_its_quotes_is_not_repeated():
+    said = tensorwire("diff", "a", "b", "--header", "X-Key:", "hush", status=2)
+    assert "hush" not in said
 
 
 @pytest.mark.parametrize("renewal", ["succeeds", "fails"])

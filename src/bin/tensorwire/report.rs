@@ -53,7 +53,16 @@ pub fn warnings(file: &str, warnings: &[Warning]) {
 
 /// clap quotes an argument as it came, with its control characters and a URL's secrets.
 pub fn exit_with(mut error: clap::Error) -> ! {
-    use clap::error::ContextValue;
+    use clap::error::{ContextKind, ContextValue, ErrorKind};
+    // The rest of a header that lacks its quotes is a stray argument.
+    if error.kind() == ErrorKind::UnknownArgument
+        && std::env::args_os().any(|argument| argument.to_string_lossy().starts_with("--header"))
+        && let Some(ContextValue::String(stray)) = error.get(ContextKind::InvalidArg)
+        && (!stray.starts_with("--") || stray.contains(' '))
+    {
+        error.insert(ContextKind::InvalidArg, ContextValue::String("...".into()));
+        error.remove(ContextKind::Suggested);
+    }
     let context: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
     let shown = |text: &str| escaped(&tensorwire::store::describe(text));
     let has_unsafe = std::env::args_os()

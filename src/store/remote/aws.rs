@@ -13,6 +13,7 @@ use super::variables::{Variables, has_any, is_on};
 /// The first that is set counts.
 pub(super) const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
 const VIRTUAL_HOSTS: &str = "AWS_VIRTUAL_HOSTED_STYLE_REQUEST";
+const PROCESS: &str = "credential_process";
 /// Where the agents of ECS and EKS listen. The first is that of ECS.
 const AGENTS: [&str; 4] = ["169.254.170.2", "169.254.170.23", "fd00:ec2::23", "localhost"];
 
@@ -47,9 +48,9 @@ pub(super) fn add_profile(
         text_of(variables, "AWS_SHARED_CREDENTIALS_FILE", "credentials")?,
     );
     let found = [
-        section(&config, "default").filter(|_| name == "default"),
-        section(&config, &format!("profile {name}")),
-        section(&credentials, name),
+        section(&config, &["default"]).filter(|_| name == "default"),
+        section(&config, &["profile", name]),
+        section(&credentials, &[name]),
     ];
     if named.is_some() && found.iter().all(Option::is_none) {
         return Err(invalid(format!(
@@ -58,8 +59,7 @@ pub(super) fn add_profile(
     }
     let has_saved_keys = found[2].as_ref().is_some_and(|keys| keys.contains_key(KEYS[0].0));
     let mut profile: Variables = found.into_iter().flatten().flatten().collect();
-    let services =
-        profile.get("services").and_then(|name| section(&config, &format!("services {name}")));
+    let services = profile.get("services").and_then(|name| section(&config, &["services", name]));
     profile.extend(services.into_iter().flatten());
 
     let (credentials, program): (&[_], _) =
@@ -103,7 +103,7 @@ fn program_of(
         let arguments = arguments.map(String::from).into();
         return Ok(Some(Program { name: "aws".into(), arguments, needed_by }));
     }
-    let Some(line) = profile.get("credential_process").filter(|_| !has_saved_keys) else {
+    let Some(line) = profile.get(PROCESS).filter(|_| !has_saved_keys) else {
         return Ok(None);
     };
     // On Windows a backslash is a part of a path.
@@ -201,36 +201,67 @@ fn text_of(variables: &Variables, variable: &str, name: &str) -> io::Result<Stri
     }
 }
 
-/// The keys of a section. Those that are indented under a key without a value are named `outer.inner`.
-fn section(text: &str, wanted: &str) -> Option<Variables> {
-    let (mut found, mut is_inside, mut outer) = (None::<Variables>, false, None::<String>);
-    for line in text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .filter(|line| !line.trim_start().starts_with(['#', ';']))
-    {
-        if let Some((name, _)) = line.trim().strip_prefix('[').and_then(|rest| rest.split_once(']'))
+/// The keys of a section, as botocore reads them. Those that are indented under a key without a value are named
+/// `outer.inner`.
+fn section(text: &str, wanted: &[&str]) -> Option<Variables> {
+    let (mut found, mut is_inside) = (None::<Variables>, false);
+    // The key that lines of a deeper indent belong to, and its own indent.
+    let mut open = None::<(String, usize)>;
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
+        if line.is_empty() || line.starts_with(['#', ';']) {
+            continue;
+        } else if let Some((heading, _)) =
+            line.strip_prefix('[').and_then(|rest| rest.split_once(']'))
         {
-            (is_inside, outer) = (name.split_whitespace().eq(wanted.split_whitespace()), None);
+            (is_inside, open) = (is_heading_of(heading, wanted), None);
             found = found.or(is_inside.then(Variables::new));
-        } else if let (true, Some(keys), Some((key, value))) =
-            (is_inside, &mut found, line.split_once('='))
-        {
-            let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
-            match outer.as_ref().filter(|_| line.starts_with(char::is_whitespace)) {
-                Some(outer) => _ = keys.insert(format!("{outer}.{key}"), value.into()),
-                None if value.is_empty() => outer = Some(key),
-                None => (outer, _) = (None, keys.insert(key, value.into())),
+            continue;
+        }
+        let Some(keys) = found.as_mut().filter(|_| is_inside) else { continue };
+        let pair = line.split_once(['=', ':']);
+        let pair = pair.map(|(key, value)| (key.trim().to_ascii_lowercase(), value.trim()));
+        match (open.clone().filter(|(_, own)| indent > *own), pair) {
+            (Some((key, _)), _) if key == PROCESS => {
+                keys.entry(key).or_default().extend([" ", line]);
             }
+            (Some((outer, _)), Some((key, value))) => {
+                keys.insert(format!("{outer}.{key}"), value.into());
+            }
+            (None, Some((key, value))) => {
+                open = (value.is_empty() || key == PROCESS).then(|| (key.clone(), indent));
+                keys.extend((!value.is_empty()).then(|| (key, value.into())));
+            }
+            (_, None) => {}
         }
     }
     found
+}
+
+/// A name with spaces may stand in quotes.
+fn is_heading_of(heading: &str, words: &[&str]) -> bool {
+    heading.split_whitespace().eq(words.iter().flat_map(|word| word.split_whitespace()))
+        || shlex::split(heading).is_some_and(|own| own == words)
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::variables::of;
     use super::*;
+
+    #[test]
+    fn a_profile_is_read_as_users_type_it() {
+        let text = "[profile a]\nregion = no\n[profile \"my prof\"] # at work\r\n  Region: eu\n  s3 =\n    \
+            endpoint_url = http://b\n  role_arn = arn:c\n  credential_process: keys --a=1\n    --role arn:d\n";
+        let keys = [
+            ("region", "eu"),
+            ("s3.endpoint_url", "http://b"),
+            ("role_arn", "arn:c"),
+            (PROCESS, "keys --a=1 --role arn:d"),
+        ];
+        assert_eq!(section(text, &["profile", "my prof"]), Some(of(&keys)));
+        assert_eq!(section(text, &["profile", "my"]), None);
+    }
 
     #[test]
     fn a_containers_token_goes_only_where_it_stays_secret() {

@@ -1,6 +1,7 @@
 //! Credentials that a program or a container's agent gives, and that are renewed before they expire.
 
 use std::fmt;
+use std::io::{IsTerminal, stderr, stdin};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -24,7 +25,6 @@ const MARGIN: Duration = Duration::from_secs(300);
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// gcloud doesn't tell how long a token lasts. This is the least that a federated login can ask for.
 const GOOGLE_LIFETIME: Duration = Duration::from_secs(600);
-const MAX_COMPLAINT_CHARS: usize = 300;
 
 #[derive(PartialEq)]
 pub(super) enum Source {
@@ -154,10 +154,16 @@ fn aws_grant(json: &Value, token_key: &str) -> Option<Grant> {
     };
     let expiry = match &json["Expiration"] {
         Value::Null => None,
-        time => Some(chrono::DateTime::parse_from_rfc3339(time.as_str()?).ok()?.into()),
+        time => Some(time_of(time.as_str()?)?),
     };
     let secret_key = json["SecretAccessKey"].as_str()?.into();
     Some(Grant { key_id: word(&json["AccessKeyId"])?, secret_key, token, expiry })
+}
+
+/// Of ISO 8601. A time without a zone is taken as UTC.
+fn time_of(text: &str) -> Option<SystemTime> {
+    let parse = |text: &str| text.parse::<chrono::DateTime<chrono::Utc>>().ok();
+    parse(text).or_else(|| parse(&format!("{text}Z"))).map(Into::into)
 }
 
 fn is_one_word(text: &str) -> bool {
@@ -165,10 +171,14 @@ fn is_one_word(text: &str) -> bool {
 }
 
 impl Program {
-    /// It gets no standard input, which may be ours to read. One that asks for a code opens the terminal.
+    /// It shares a terminal, where it may ask for a code. Any other standard input may be ours to read, and what it
+    /// says may hold a secret, which must reach no message and no log.
     async fn run(&self, variables: &Variables) -> Result<Vec<u8>, Failure> {
         let mut command = Command::new(&self.name);
-        command.args(&self.arguments).stdin(Stdio::null());
+        let shared_if = |is_so| if is_so { Stdio::inherit() } else { Stdio::null() };
+        let is_seen = stderr().is_terminal();
+        command.args(&self.arguments).stderr(shared_if(is_seen));
+        command.stdin(shared_if(is_seen && stdin().is_terminal()));
         for (name, value) in variables {
             match value.trim() {
                 "" => command.env_remove(name),
@@ -182,17 +192,17 @@ impl Program {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let complaint = Vec::from_iter(complaint.split_whitespace()).join(" ");
-        let complaint = String::from_iter(complaint.chars().take(MAX_COMPLAINT_CHARS));
-        Err(self.failure(&format!("has failed: {complaint:?}")))
+        let advice = if is_seen { "" } else { "; log in again, or see in a terminal what it says" };
+        Err(self.failure(&format!("has failed ({}){advice}", output.status)))
     }
 
     fn failure(&self, what: &str) -> Failure {
-        Failure::Other(format!(
-            "{} needs the program {:?}, which {what}",
-            self.needed_by, self.name
-        ))
+        // What is taken for the name may be `TOKEN=secret`, or a whole command in quotes.
+        let name = match self.name.split_inclusive(['=', ' ', '\t']).next() {
+            Some(start) if start != self.name => format!("{start}..."),
+            _ => self.name.clone(),
+        };
+        Failure::Other(format!("{} needs the program {name:?}, which {what}", self.needed_by))
     }
 }
 
@@ -237,5 +247,20 @@ impl<C: Send + Sync> CredentialProvider for Provider<C> {
                 Err(object_store::Error::Generic { store: "login", source: failure.into() })
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expiration_may_have_any_zone_or_none() {
+        let noon = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(12 * 3600));
+        for time in ["T12:00:00Z", "T12:00:00+0000", "T14:00:00+02:00", "T12:00:00", " 12:00:00.0"]
+        {
+            assert_eq!(time_of(&format!("1970-01-01{time}")), noon, "{time}");
+        }
+        assert_eq!(time_of("soon"), None);
     }
 }
