@@ -44,7 +44,7 @@ pub mod options {
         Columns, Compression, Endian, MediaTags, OnDuplicate, Rows, ZarrVersion,
     };
     #[cfg(feature = "files")]
-    pub use crate::io::options::{Group, Kind, Listed, OPTIONS, Setting, Settings};
+    pub use crate::io::options::{Group, Kind, Listed, OPTIONS, Setting, Settings, parse_seconds};
 }
 
 /// What errors and warnings tell besides their messages.

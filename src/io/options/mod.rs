@@ -8,6 +8,7 @@ mod values;
 
 pub use listed::Listed;
 pub use table::OPTIONS;
+pub use values::parse_seconds;
 
 use self::lists::List;
 use super::Format;
@@ -361,11 +362,7 @@ impl Settings {
 
     #[cfg(feature = "remote")]
     fn set_read_timeout(&mut self, text: &str) -> Result<()> {
-        let seconds =
-            text.trim().trim_end_matches('s').parse().ok().filter(|seconds| *seconds > 0.0);
-        let timeout =
-            seconds.and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
-        let timeout = timeout.ok_or_else(|| values::wrong(text, "a positive number of seconds"))?;
+        let timeout = parse_seconds(text)?;
         put(&mut self.remote, |remote| remote.read_timeout(timeout))
     }
 

@@ -1,6 +1,7 @@
 //! The values that options take, from text.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 
@@ -23,6 +24,27 @@ pub(super) fn size(text: &str) -> Result<u64> {
     let size =
         text.trim().parse().or_else(|_| ByteSize::from_str(text.trim()).map(|size| size.as_u64()));
     size.map_err(|_| wrong(text, "a size such as 1000, 64MB or 8GiB"))
+}
+
+/// A timeout as users type it, such as `30` or `0.5s`. It is cut to a year, so that it overflows no clock.
+///
+/// ```
+/// use tensorwire::options::parse_seconds;
+///
+/// assert_eq!(parse_seconds("0.5s")?.as_millis(), 500);
+/// assert!(parse_seconds("0").is_err() && parse_seconds("5ms").is_err());
+/// # Ok::<(), tensorwire::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if it is no positive number.
+pub fn parse_seconds(text: &str) -> Result<Duration> {
+    const YEAR: f64 = 365.0 * 24.0 * 3600.0;
+    match text.trim().trim_end_matches('s').parse::<f64>() {
+        Ok(seconds) if seconds > 0.0 => Ok(Duration::from_secs_f64(seconds.min(YEAR))),
+        _ => Err(error!(InvalidArgument, "it must be a positive number of seconds")),
+    }
 }
 
 pub(super) fn number<T: FromStr>(text: &str) -> Result<T> {

@@ -8,9 +8,10 @@ use std::time::Duration;
 use axum::http::Uri;
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, ValueEnum};
 use tensorwire::bridge::flatbuffer_message::Schema;
+use tensorwire::options::parse_seconds;
 use tensorwire_gateway::Bounds;
 
 /// Converts tensors over HTTP, and stands before a model server for clients of any format
@@ -120,11 +121,11 @@ pub struct Args {
     max_memory_bytes: ByteSize,
     /// The longest that a client may take to send, to wait or to read
     #[arg(long, value_name = "SECONDS", env = "TENSORWIRE_TIMEOUT")]
-    #[arg(default_value = "30", value_parser = seconds, help_heading = "Bounds")]
+    #[arg(default_value = "30", value_parser = parse_seconds, help_heading = "Bounds")]
     pub timeout: Duration,
     /// The longest that the backend may take
     #[arg(long, value_name = "SECONDS", env = "TENSORWIRE_BACKEND_TIMEOUT")]
-    #[arg(default_value = "60", value_parser = seconds, help_heading = "Bounds")]
+    #[arg(default_value = "60", value_parser = parse_seconds, help_heading = "Bounds")]
     pub backend_timeout: Duration,
 }
 
@@ -145,7 +146,7 @@ pub enum Form {
 }
 
 impl Args {
-    /// Parses a command line and the environment. No error repeats a URL, which may hold a password.
+    /// Parses a command line and the environment. No error repeats a URL or a stray word, which may be a secret.
     pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
         Self::try_parse_from(words).map_err(|mut error| {
             let text = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
@@ -155,8 +156,10 @@ impl Args {
             if could_be_a_url(&value) || (option.starts_with("--backend ") && !value.is_empty()) {
                 error.insert(ContextKind::InvalidValue, ContextValue::String("...".into()));
             }
-            if could_be_a_url(&option) {
-                error.insert(ContextKind::InvalidArg, ContextValue::String("a URL".into()));
+            let is_a_name = option.starts_with("--")
+                && option.chars().all(|letter| letter == '-' || letter.is_ascii_lowercase());
+            if error.kind() == ErrorKind::UnknownArgument && !is_a_name {
+                error.insert(ContextKind::InvalidArg, ContextValue::String("...".into()));
             }
             error
         })
@@ -232,16 +235,6 @@ fn token(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|token| !token.is_empty()).ok_or("it is empty")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .trim()
-        .trim_end_matches('s')
-        .parse()
-        .ok()
-        .filter(|seconds| *seconds > 0.0 && *seconds < 1e7);
-    seconds.map(Duration::from_secs_f64).ok_or("it must be a positive number of seconds")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -257,6 +250,10 @@ mod tests {
             ("--backend http://host?key=secret", "no query"),
             ("--backend http://me:secret", "port"),
             ("--backend http://host http://me:secret@host", "unexpected argument"),
+            ("--token Bearer secret", "unexpected argument"),
+            ("--token:secret", "unexpected argument"),
+            ("--tokn=secret", "--tokn"),
+            ("--timeout http://me:secret@host", "seconds"),
             ("--backend-form http://me:secret@host", "--backend-form"),
         ] {
             let words = ["gateway"].into_iter().chain(line.split(' ')).map(OsString::from);
