@@ -15,11 +15,12 @@ MIB = 1 << 20
 
 
 @contextmanager
-def exchange(triton, schema, *options, model="echo", deltas=False):
+def exchange(triton, schema, *options, model="echo", deltas=False, query=""):
     backend = "--backend", triton.url("http"), "--flight-listen", "0"
     writing = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=deltas)
     with serving.gateway(*backend, *options) as gateway, flight.connect(gateway.flight) as client:
-        call = flight.FlightCallOptions(timeout=60, write_options=writing)
+        headers = [(b"tensorwire-query", query.encode())]
+        call = flight.FlightCallOptions(timeout=60, write_options=writing, headers=headers)
         writer, reader = client.do_exchange(flight.FlightDescriptor.for_path(model), call)
         writer.begin(schema, options=writing)
         yield gateway, writer, reader
@@ -49,6 +50,22 @@ def test_a_dictionary_is_replaced_or_extended(triton, deltas):
             writer.write_batch(last_of([first, *numbers]))
             assert reader.read_chunk().data["text_out"].to_pylist() == [[b"%d" % index]]
         assert (writer.stats.num_dictionary_deltas > 0) == deltas
+
+
+def test_a_sequence_starts_and_ends_once(triton):
+    def sums(flag, *steps):
+        batches = [pa.record_batch({"x": pa.array(step, pa.int64())}) for step in steps]
+        query = f"parameter=sequence_id=41&parameter=sequence_{flag}=true"
+        with exchange(triton, batches[0].schema, model="sum", query=query) as (_, writer, reader):
+            for batch in batches:
+                writer.write_batch(batch)
+                yield reader.read_chunk().data["x_out"].to_pylist()
+
+    assert list(sums("start", [], [1], [10], [100])) == [[], [[1]], [[11]], [[111]]]
+    ending = sums("end", [1000], [5])
+    assert next(ending) == [[1111]]
+    with pytest.raises(pa.ArrowException, match="has ended the sequence"):
+        next(ending)
 
 
 def test_app_metadata_comes_back_in_its_place(triton):

@@ -3,12 +3,15 @@
 import http.client
 import io
 import json
+import queue
+import socket
 import uuid
 
 import numpy as np
 import pytest
 import sequences
 import serving
+import tritonclient.grpc
 from conftest import NPY, eventually, npy
 from test_transparency import MODULES, connect, outcome
 from tritonclient.utils import shared_memory
@@ -67,6 +70,29 @@ def test_only_what_is_in_no_sequence_passes_over_a_dead_replica(triton):
             answer = gateway.ask("/v2/models/table/infer", npy(np.int64([3])), content_type=NPY)
             assert answer.status == 200
         assert [gateway.ask(route).status for route in ["/readyz", "/v2/models/echo"]] == [200, 404]
+
+
+@pytest.mark.parametrize("scheme", MODULES)
+def test_a_frozen_replica_holds_up_no_probe(triton, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        url = f"{scheme}://127.0.0.1:{frozen.getsockname()[1]}"
+        with before(url, triton.url(scheme)) as gateway:
+            for route in ["/readyz", "/v2/health/live", "/v2/models/sum/ready"] * 2:
+                assert gateway.ask(route).status == 200
+        with before(url) as gateway:
+            assert gateway.ask("/readyz").status == 503
+
+
+def test_a_stream_goes_to_a_replica_that_has_the_model(triton, pair):
+    answers = queue.Queue()
+    with before(triton.url("grpc"), *(lacking.url("grpc") for lacking in pair)) as gateway:
+        for _ in range(10):
+            with tritonclient.grpc.InferenceServerClient(gateway.grpc) as client:
+                assert client.is_model_ready("table")
+                client.start_stream(lambda result, error: answers.put(error))
+                for number in range(2):
+                    client.async_stream_infer("table", sequences.inputs(number))
+                    assert answers.get(timeout=30) is None
 
 
 @pytest.mark.parametrize("front", MODULES)

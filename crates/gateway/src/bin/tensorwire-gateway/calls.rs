@@ -114,6 +114,7 @@ mod table {
 
     pub static READY: Call =
         Call::reading("ServerReady", "Nothing", Truth, &["/v2/health/ready", "/readyz"]).access(Public);
+    pub static MODEL_READY: Call = Call::reading("ModelReady", "OfModel", Truth, of_model!("/ready")).access(Public);
     pub static SERVER: Call = Call::reading("ServerMetadata", "Nothing", Message("Server"), &["/v2", "/v2/"]);
     pub static METADATA: Call = Call::reading("ModelMetadata", "OfModel", Message("Model"), of_model!(""));
     pub static CONFIG: Call =
@@ -125,9 +126,8 @@ mod table {
     static CUDA_REGIONS: Call = Call::reading("CudaSharedMemoryStatus", "OfRegion", Untranslated,
         &["/v2/cudasharedmemory/status", "/v2/cudasharedmemory/region/{region}/status"]).access(Admin);
 
-    static OTHERS: [Call; 14] = [
+    static OTHERS: [Call; 13] = [
         Call::reading("ServerLive", "Nothing", Truth, &["/v2/health/live"]).access(Public),
-        Call::reading("ModelReady", "OfModel", Truth, of_model!("/ready")).access(Public),
         Call::reading("ModelStatistics", "OfModel", Message("Statistics"), of_model!("/stats", "/v2/models/stats")),
         Call::reading("TraceSetting", "TraceSettings", Message("TraceSettings"), TRACE),
         Call::reading("LogSettings", "LogSettings", Message("LogSettings"), &["/v2/logging"]),
@@ -153,11 +153,11 @@ mod table {
 
     /// Of two rows for one gRPC call, the one that reads comes first.
     pub fn all() -> impl Iterator<Item = &'static Call> {
-        [&READY, &SERVER, &METADATA, &CONFIG, &REGIONS, &CUDA_REGIONS].into_iter().chain(&OTHERS)
+        [&READY, &MODEL_READY, &SERVER, &METADATA, &CONFIG, &REGIONS, &CUDA_REGIONS].into_iter().chain(&OTHERS)
     }
 }
 
-pub use table::{CONFIG, METADATA, READY, SERVER, all};
+pub use table::{CONFIG, METADATA, MODEL_READY, READY, SERVER, all};
 
 #[cfg(test)]
 mod tests {

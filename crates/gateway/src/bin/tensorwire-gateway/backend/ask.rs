@@ -40,6 +40,8 @@ impl Gateway {
             self.backends.change(question, permit).await
         } else if question.call.rpc == calls::READY.rpc {
             self.answer_readiness(question).await
+        } else if question.call.response == Response::Truth {
+            self.backends.of_model(&question.names.model)?.probe(&question, &self.bounds).await
         } else {
             self.backends.of_model(&question.names.model)?.ask_any(&question, permit).await
         }
@@ -48,16 +50,9 @@ impl Gateway {
 
 impl Group {
     /// Such a call changes nothing, so another replica gets it whatever became of the first.
-    pub(super) async fn ask_any(
-        &self,
-        question: &Question,
-        permit: &mut Permit,
-    ) -> Result<Answer, Failure> {
-        let another_may_know = |failure: &Failure| {
-            failure.status().is_server_error()
-                || failure.is_absence()
-                || question.call.response == Response::Truth
-        };
+    async fn ask_any(&self, question: &Question, permit: &mut Permit) -> Result<Answer, Failure> {
+        let another_may_know =
+            |failure: &Failure| failure.status().is_server_error() || failure.is_absence();
         let mut first_failure = None;
         for replica in self.in_turn(Some(question.protocol)) {
             match replica.ask(question, permit).await {

@@ -86,6 +86,10 @@ impl<'g> Route<'g> {
         self.replica
     }
 
+    pub fn has_others(&self) -> bool {
+        self.others.len() > 0
+    }
+
     /// Goes to the next replica, or gives the failure back if the request must end with it.
     pub fn move_on(&mut self, failure: Failure) -> Result<(), Failure> {
         if self.is_sequence && failure.is_unsent {

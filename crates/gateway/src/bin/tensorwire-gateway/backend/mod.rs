@@ -16,7 +16,7 @@ pub use answer::Answer;
 pub use ask::Question;
 use axum::http::StatusCode;
 pub use group::{Group, Route, Sequence};
-pub use metadata::Description;
+pub use metadata::{Description, LIFETIME};
 pub use readiness::watch;
 pub use replica::Replica;
 

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode};
+use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
+use futures_util::stream::FuturesUnordered;
 use tensorwire_gateway::Bounds;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::{Answer, Group, Question, Replica, translate};
+use super::{Answer, Group, Question, Replica, none_speaks, translate};
 use crate::client::Client;
-use crate::failure::Failure;
+use crate::failure::{Failure, late_after};
 use crate::names::Names;
 use crate::{Gateway, Protocol, calls};
 
@@ -26,8 +28,8 @@ impl Gateway {
             return Err(unavailable("the gateway is stopping".into()));
         }
         let question = Question::new(&calls::READY, Names::default(), client);
-        let ask = async |group: &Group| group.ask_any(&question, &mut self.bounds.permit()).await;
-        match try_join_all(self.backends.groups.iter().map(ask)).await {
+        let probes = self.backends.groups.iter().map(|group| group.probe(&question, &self.bounds));
+        match try_join_all(probes).await {
             Ok(_) => Ok(()),
             Err(failure) if matches!(failure.status().as_u16(), 502 | 504) => {
                 Err(unavailable(failure.error.to_string()))
@@ -46,25 +48,65 @@ impl Gateway {
     }
 }
 
+impl Group {
+    /// Whether any replica says yes. All are asked at once, so that one that is frozen holds up no other's answer.
+    pub(super) async fn probe(
+        &self,
+        question: &Question,
+        bounds: &Bounds,
+    ) -> Result<Answer, Failure> {
+        let mut probes = FuturesUnordered::new();
+        for replica in &self.replicas {
+            probes.push(replica.probe(question, bounds));
+        }
+        let mut no: Option<Result<Answer, Failure>> = None;
+        while let Some(outcome) = probes.next().await {
+            match (&outcome, &no) {
+                (Ok(answer), _)
+                    if question.protocol == Protocol::Http
+                        || answer.body == translate::truth(true) =>
+                {
+                    return outcome;
+                }
+                // A replica's own no tells more than a failure to reach another.
+                (Err(failure), Some(_)) if failure.status().is_server_error() => {}
+                _ => no = Some(outcome),
+            }
+        }
+        no.unwrap_or_else(|| Err(none_speaks(question.protocol)))
+    }
+}
+
+impl Replica {
+    async fn probe(&self, question: &Question, bounds: &Bounds) -> Result<Answer, Failure> {
+        let (deadline, mut permit) = (Instant::now() + PROBE_TIMEOUT, bounds.permit());
+        late_after(deadline, "the backend is late", self.ask(question, &mut permit)).await
+    }
+
+    /// One that doesn't tell this client may have it.
+    pub async fn lacks_model(&self, names: &Names, client: &Client, bounds: &Bounds) -> bool {
+        let question = Question::new(&calls::MODEL_READY, names.clone(), client.clone());
+        self.probe(&question, bounds).await.is_err_and(|failure| {
+            matches!(failure.status().as_u16(), 400 | 404 | 502..=504) && !failure.is_denial()
+        })
+    }
+}
+
 /// Keeps track of which replicas are up, where there is a choice.
 pub async fn watch(gateway: Arc<Gateway>) {
     let groups = gateway.backends.groups.iter().filter(|group| group.replicas.len() > 1);
     let replicas = groups.flat_map(|group| &group.replicas);
-    let probes = Vec::from_iter(replicas.map(|replica| probe(replica, &gateway.bounds)));
+    let probes = Vec::from_iter(replicas.map(|replica| keep_probing(replica, &gateway.bounds)));
     join_all(probes).await;
 }
 
-async fn probe(replica: &Replica, bounds: &Bounds) {
+async fn keep_probing(replica: &Replica, bounds: &Bounds) {
     let question = Question::new(&calls::READY, Names::default(), Client::default());
     loop {
-        let answer = timeout(PROBE_TIMEOUT, replica.ask(&question, &mut bounds.permit())).await;
-        replica.set_up(match answer {
-            Ok(Ok(_)) => true,
+        replica.set_up(match replica.probe(&question, bounds).await {
+            Ok(_) => true,
             // A server that wants a client's token, or lacks the route, is still there.
-            Ok(Err(failure)) => {
-                failure.status() == 401 || failure.is_denial() || failure.is_absence()
-            }
-            Err(_) => false,
+            Err(failure) => failure.status() == 401 || failure.is_denial() || failure.is_absence(),
         });
         sleep(PROBE_INTERVAL).await;
     }

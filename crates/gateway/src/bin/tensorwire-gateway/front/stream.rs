@@ -1,9 +1,10 @@
 //! `ModelStreamInfer`. A gRPC backend gets a stream too, so its models may answer any number of times.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::body::Bytes;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use prost::Message as _;
 use tensorwire::bridge::kserve::Message;
@@ -13,16 +14,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::answers::{Answers, Conversation, converse};
 use super::{Rpc, grpc};
-use crate::backend::{Replica, Route};
+use crate::backend::{LIFETIME, Replica, Route};
 use crate::client::Client;
 use crate::failure::Failure;
 use crate::grpc::frames::{Messages, Sender, unfinished};
 use crate::grpc::messages::{self, Heading, STREAMED_RESPONSE_TAG, StreamedResponse, field};
 use crate::infer::Inference;
+use crate::names::Names;
 use crate::{Gateway, Protocol};
 
 /// With this metadata, a client of Triton asks that a refusal end the stream.
 const ERRORS_END_THE_STREAM: &str = "triton_grpc_error";
+const MAX_FINDINGS: usize = 64;
 
 /// The trailers of a stream, or its failure.
 type End = Result<HeaderMap, Failure>;
@@ -33,6 +36,7 @@ pub(super) async fn infer(rpc: Rpc) -> Result<Response, Failure> {
         client: rpc.client.clone(),
         turn: fastrand::usize(..),
         open: Vec::new(),
+        findings: Vec::new(),
         relays: JoinSet::new(),
         has_all_requests: CancellationToken::new(),
     };
@@ -48,6 +52,16 @@ struct Stream {
     open: Vec<(Arc<Replica>, Sender)>,
     relays: JoinSet<End>,
     has_all_requests: CancellationToken,
+    /// The latest come first.
+    findings: Vec<Finding>,
+}
+
+/// What a replica has said of a model.
+struct Finding {
+    replica: Arc<Replica>,
+    names: Names,
+    is_lacking: bool,
+    since: Instant,
 }
 
 /// What has become of a request.
@@ -128,6 +142,9 @@ impl Stream {
         loop {
             let replica = route.replica();
             let outcome = match replica.protocol {
+                Protocol::Grpc if route.has_others() && self.lacks_model(replica, &names).await => {
+                    Err(Failure::new(StatusCode::NOT_FOUND, "the replica lacks the model"))
+                }
                 Protocol::Grpc => self.stream_to(replica, answers).await,
                 Protocol::Http => {
                     let inference = Inference::new(&gateway, &names, &self.client);
@@ -139,6 +156,20 @@ impl Stream {
                 Err(failure) => route.move_on(failure)?,
             }
         }
+    }
+
+    /// A refusal on a backend's stream can't be matched to its request and sent elsewhere, so we ask beforehand.
+    async fn lacks_model(&mut self, replica: &Arc<Replica>, names: &Names) -> bool {
+        self.findings.retain(|finding| finding.since.elapsed() < LIFETIME);
+        let fits = |one: &&Finding| Arc::ptr_eq(&one.replica, replica) && one.names == *names;
+        if let Some(finding) = self.findings.iter().find(fits) {
+            return finding.is_lacking;
+        }
+        let is_lacking = replica.lacks_model(names, &self.client, &self.gateway.bounds).await;
+        let (replica, names) = (Arc::clone(replica), names.clone());
+        self.findings.insert(0, Finding { replica, names, is_lacking, since: Instant::now() });
+        self.findings.truncate(MAX_FINDINGS);
+        is_lacking
     }
 
     async fn stream_to(

@@ -47,6 +47,7 @@ async fn exchange(rpc: Rpc) -> Result<Response, Failure> {
         preamble: Preamble::new(&gateway.bounds, gateway.args.max_request_bytes()),
         schema_metadata: Some((Bytes::new(), gateway.bounds.permit())),
         outputs: None,
+        has_ended_sequence: false,
         answered: HeaderMap::new(),
     };
     Ok(converse(rpc, exchange))
@@ -62,6 +63,7 @@ struct Exchange {
     /// The `app_metadata` of the client's schema and its room, until the answers' schema is sent.
     schema_metadata: Option<(Bytes, Permit)>,
     outputs: Option<Vec<Output>>,
+    has_ended_sequence: bool,
     /// The headers of the backend's last answer, which end the exchange as its trailers.
     answered: HeaderMap,
 }
@@ -149,6 +151,15 @@ impl Exchange {
         {
             return Ok(outputs::empty_batch(self.outputs.insert(known))?);
         }
+        // A client may wait for each answer before it writes on, so no batch can be known to be the last.
+        if self.has_ended_sequence {
+            return Err(Failure::bad_request(
+                "the first batch has ended the sequence; give sequence_end only to an exchange of the last batch",
+            ));
+        }
+        let parameters = &mut self.query.parameters;
+        parameters.remove("sequence_start");
+        self.has_ended_sequence = parameters.get("sequence_end").is_some_and(|end| *end == true);
         let response;
         (response, self.answered) =
             inference.outputs(request, max_rows, &mut upload.permit).await?;
