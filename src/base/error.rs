@@ -119,6 +119,7 @@ impl Error {
     }
 
     /// The message with its remedy in a front end's own terms.
+    #[doc(hidden)]
     pub fn spelled(&self, spelling: Spelling) -> String {
         self.with_advice(self.remedies().filter_map(|remedy| remedy.spelled(spelling)))
     }

@@ -288,7 +288,10 @@ mod tests {
                 if number % 300 < 299 { Ok(number) } else { Err(error!(Malformed, "{number}")) }
             };
             let mut taken = Vec::new();
-            let take = |number| Ok(taken.extend([number]));
+            let take = |number| {
+                taken.push(number);
+                Ok(())
+            };
             let run = || in_order(workers, numbers(1000, 1), || work, take);
             assert_eq!(Resources::new().threads(threads).run(run).unwrap_err().to_string(), "299");
             assert!(taken.into_iter().eq(0..299));
@@ -300,7 +303,10 @@ mod tests {
         let (running, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let outer = |_| {
             most.fetch_max(running.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
-            each(Workers::Any, 0..20, usize::MAX, |_| Ok(thread::yield_now()))?;
+            each(Workers::Any, 0..20, usize::MAX, |_| {
+                thread::yield_now();
+                Ok(())
+            })?;
             running.fetch_sub(1, Ordering::SeqCst);
             Ok(())
         };

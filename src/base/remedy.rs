@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 /// How a front end writes an option of the table `OPTIONS`, from its name and
 /// perhaps a value: as `--cast f32`, say. It gives `None` for an option that its user can't set.
+#[doc(hidden)]
 pub type Spelling = fn(&str, Option<&str>) -> Option<String>;
 
 macro_rules! remedies {
@@ -90,6 +91,7 @@ remedies! {
 
 impl Remedy {
     /// The advice in a front end's own terms, unless it needs an option that isn't there.
+    #[doc(hidden)]
     pub fn spelled(self, spelling: Spelling) -> Option<String> {
         spell(self.advice().1, spelling)
     }

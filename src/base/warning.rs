@@ -84,6 +84,7 @@ impl Warning {
     }
 
     /// The message, with the option that bears on it in a front end's own terms.
+    #[doc(hidden)]
     pub fn spelled(&self, spelling: Spelling) -> String {
         let advice = match self.kind {
             WarningKind::FixedMediaTagsAssumed => spell(" ({media-tags prefixed})", spelling),

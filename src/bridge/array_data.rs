@@ -41,12 +41,22 @@ pub(super) fn numbers<'a>(
     is_big_endian: bool,
 ) -> Result<LazyTensor<'a>> {
     let (dtype, width) = (entry.dtype, entry.layout.width());
-    let unit = if dtype.is_complex() { width / 2 } else { width };
-    let swapped_unit = (is_big_endian && unit > 1).then_some(unit);
-    if let Some(region) = data.region().filter(|_| swapped_unit.is_none()) {
+    let is_big_endian = is_big_endian && width > 1;
+    if let Some(region) = data.region().filter(|_| !is_big_endian) {
         return LazyTensor::stored(entry, region.clone());
     }
-    Ok(LazyTensor::computed(entry, Numbers { data: Box::new(data), dtype, width, swapped_unit }))
+    Ok(LazyTensor::computed(entry, Numbers { data: Box::new(data), dtype, width, is_big_endian }))
+}
+
+/// Turns big-endian elements into little-endian ones. Text is UTF-32, as numpy has it.
+pub(super) fn swap_bytes(dtype: DType, elements: &mut [u8]) {
+    let unit = match dtype.width() {
+        Some(width) if dtype.is_complex() => width / 2,
+        Some(width) => width,
+        None if dtype == DType::String => size_of::<char>(),
+        None => return,
+    };
+    elements.chunks_exact_mut(unit).for_each(<[u8]>::reverse);
 }
 
 /// Numbers that can't be used where they lie.
@@ -54,8 +64,7 @@ struct Numbers<'a> {
     data: Box<dyn ArrayData<'a> + 'a>,
     dtype: DType,
     width: usize,
-    /// The bytes of one number, if it is big-endian.
-    swapped_unit: Option<usize>,
+    is_big_endian: bool,
 }
 
 impl Source for Numbers<'_> {
@@ -64,8 +73,9 @@ impl Source for Numbers<'_> {
         Ok(filling(self.width, move |elements, buffer| {
             resize(buffer, elements.len().min(BLOCK_BYTES / self.width) * self.width)?;
             read_at(elements.start * self.width, buffer)?;
-            self.swapped_unit
-                .inspect(|unit| buffer.chunks_exact_mut(*unit).for_each(<[u8]>::reverse));
+            if self.is_big_endian {
+                swap_bytes(self.dtype, buffer);
+            }
             normalise(self.dtype, buffer);
             Ok(elements.start)
         }))

@@ -31,6 +31,8 @@ mod array_data;
 #[cfg(feature = "arrow-60-core")]
 mod arrow;
 pub mod compact;
+#[cfg(any(feature = "arrow-60-core", feature = "zarr"))]
+mod compressed;
 #[cfg(feature = "dlpack")]
 pub mod dlpack;
 #[cfg(feature = "executorch")]

@@ -75,7 +75,7 @@ const char *tw_version(void);
 const char *tw_error_message(const struct tw_error *error);
 
 // "Truncated", "Malformed", "Unsupported", "TypeMismatch", "WouldLoseData", "LimitExceeded",
-// "OutOfMemory", "InvalidArgument", "Io" or "Internal". Later versions may have more.
+// "OutOfMemory", "InvalidArgument", "Io", "Cancelled" or "Internal". Later versions may have more.
 const char *tw_error_kind(const struct tw_error *error);
 
 // The byte of the input or of the stream at which the fault lies, or -1 if it lies at none.

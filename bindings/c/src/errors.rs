@@ -77,7 +77,7 @@ pub extern "C" fn tw_error_message(error: Option<&Error>) -> *const c_char {
 }
 
 /// "Truncated", "Malformed", "Unsupported", "TypeMismatch", "WouldLoseData", "LimitExceeded",
-/// "OutOfMemory", "InvalidArgument", "Io" or "Internal". Later versions may have more.
+/// "OutOfMemory", "InvalidArgument", "Io", "Cancelled" or "Internal". Later versions may have more.
 #[unsafe(no_mangle)]
 pub extern "C" fn tw_error_kind(error: Option<&Error>) -> *const c_char {
     error.map_or(null(), |error| error.kind.as_ptr())

@@ -1,5 +1,6 @@
 """Files, bytes and tables, against safetensors, pyarrow, polars and DuckDB."""
 
+import concurrent.futures
 import multiprocessing
 import os
 import re
@@ -62,6 +63,24 @@ def test_forked_workers_read_one_open_file_at_once():
     for worker in workers:
         worker.join()
     assert [worker.exitcode for worker in workers] == [0] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_beside_busy_threads_can_use_threads_too():
+    array = np.arange(6 << 20, dtype="f4").reshape(-1, 1024)
+    tw.save("a.npy", array)
+
+    def convert(name):
+        tw.convert("a.npy", name, threads=4, memory="16MiB")
+        assert_same(tw.load(name)[0], array)
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        beside = pool.submit(convert, "beside.zarr")
+        child = multiprocessing.get_context("fork").Process(target=convert, args=["child.zarr"])
+        child.start()
+        child.join(60)
+        beside.result()
+    assert child.exitcode == 0
 
 
 def test_a_failure_leaves_no_file():

@@ -19,15 +19,12 @@ mod read;
 mod saved_dataset;
 mod types;
 mod write;
-#[cfg(feature = "zstd")]
-#[cfg_attr(target_family = "wasm", path = "zstandard_wasm.rs")]
-mod zstandard;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_schema::ArrowError;
 
-use crate::base::{Compression, Error, Result, error};
+use crate::base::{Error, Result, error};
 use crate::codec::{Count, Holds};
 
 const HOLDS: Holds = Holds { file_metadata: true, tensors: Count::Together, ..Holds::TENSORS };
@@ -50,19 +47,6 @@ const UNSUPPORTED: &str = "tensorwire:unsupported";
 const TYPE_LEFT_OUT: &str = "tensorwire:type_left_out";
 /// In a field that we have taken out of a struct, the struct's column. It is never stored.
 const STRUCT_COLUMN: &str = "tensorwire:struct_column";
-
-/// Whether a codec can make this many bytes of so few. Room for them is taken before it runs, and a few
-/// bytes could else ask for gigabytes.
-fn can_inflate(compression: Compression, stored: usize, inflated: usize) -> bool {
-    let greatest_ratio = match compression {
-        Compression::None => 1,
-        Compression::Snappy => 22,
-        Compression::Lz4 => 255,
-        Compression::Deflate => 1032,
-        Compression::Zstd => 32_768,
-    };
-    inflated <= stored.saturating_mul(greatest_ratio)
-}
 
 fn malformed(cause: ArrowError) -> Error {
     error!(Malformed, "{cause}")

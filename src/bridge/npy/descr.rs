@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::base::{Quoted, Result, error};
+use super::LETTERS;
+use crate::base::{Quoted, Result, error, reserve};
+use crate::dtype::DType;
 
 /// Each usual spelling, and numpy's letters and names for the same. `l` and `int` have 64 bits, as
 /// they do wherever numpy runs but on Windows; the length of the data exposes the other case.
@@ -63,8 +65,16 @@ impl Descr {
         Ok(Self { is_big_endian: text.starts_with('>'), letter, size })
     }
 
+    /// There is none for numpy's opaque bytes, or for a width that we lack.
+    pub fn dtype(&self) -> Option<DType> {
+        let fits = |(dtype, letter): &&(DType, char)| {
+            *letter == self.letter && dtype.width().is_none_or(|own| own == self.width())
+        };
+        LETTERS.iter().find(fits).map(|(dtype, _)| *dtype)
+    }
+
     /// The stored bytes of one element.
-    pub(super) fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.size.saturating_mul(if self.letter == 'U' { size_of::<char>() } else { 1 })
     }
 }
@@ -78,4 +88,27 @@ impl fmt::Display for Descr {
         };
         write!(f, "{order}{}{}", self.letter, self.size)
     }
+}
+
+/// The bytes of a string element, without the NULs that pad it. Text is UTF-32, and its UTF-8 is put in `text`.
+pub(in crate::bridge) fn unpadded<'e>(
+    element: &'e [u8],
+    dtype: DType,
+    is_big_endian: bool,
+    text: &'e mut Vec<u8>,
+) -> Result<&'e [u8]> {
+    let used = element.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+    if dtype == DType::Binary {
+        return Ok(element.split_at(used).0);
+    }
+    text.clear();
+    reserve(text, used.next_multiple_of(size_of::<char>()))?;
+    for unit in element.as_chunks().0.iter().take(used.div_ceil(size_of::<char>())) {
+        let code =
+            if is_big_endian { u32::from_be_bytes(*unit) } else { u32::from_le_bytes(*unit) };
+        let character = char::from_u32(code)
+            .ok_or_else(|| error!(Malformed, "{code:#x} is no Unicode character"))?;
+        text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+    }
+    Ok(text)
 }

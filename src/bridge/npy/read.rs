@@ -1,7 +1,7 @@
 //! From the arrays of a file to lazy tensors.
 
 use super::header::{self, ArrayHeader};
-use super::{LETTERS, text};
+use super::text;
 use crate::base::{DecodeOptions, Layout, Remedy, Result, error};
 use crate::bridge::array_data::{ArrayData, numbers};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, no_member};
@@ -49,13 +49,10 @@ impl ArrayHeader {
     }
 
     fn dtype(&self, stated: Option<&str>) -> Result<DType> {
-        let fits = |(dtype, letter): &&(DType, char)| {
-            *letter == self.descr.letter && dtype.width().is_none_or(|own| own == self.width())
-        };
         let unsupported =
             || error!(Unsupported, "the numpy dtype '{}' is not supported", self.descr);
         if self.descr.letter != 'V' {
-            return LETTERS.iter().find(fits).map(|(dtype, _)| *dtype).ok_or_else(unsupported);
+            return self.descr.dtype().ok_or_else(unsupported);
         }
         match stated.map(str::parse::<DType>).transpose()? {
             Some(dtype) if dtype.width() == Some(self.width()) => Ok(dtype),

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use crate::base::{Layout, Limits, MemoryOrder, Result, error, index_of, reserve, resize};
+use crate::base::{Layout, Limits, MemoryOrder, Result, error, index_of, resize};
 use crate::bridge::array_data::{ArrayData, ReadAt};
 use crate::dtype::DType;
 use crate::lazy::{BLOCK_BYTES, Cursor, Source, in_pieces};
@@ -72,23 +72,7 @@ impl Padded<'_> {
         Elements::single(spool.into_storage()?, self.dtype)
     }
     fn unpadded<'c>(&self, element: &'c [u8], text: &'c mut Vec<u8>) -> Result<&'c [u8]> {
-        let used = element.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
-        if self.dtype == DType::Binary {
-            return Ok(element.split_at(used).0);
-        }
-        text.clear();
-        reserve(text, used.next_multiple_of(size_of::<char>()))?;
-        for unit in element.as_chunks().0.iter().take(used.div_ceil(size_of::<char>())) {
-            let code = if self.is_big_endian {
-                u32::from_be_bytes(*unit)
-            } else {
-                u32::from_le_bytes(*unit)
-            };
-            let character = char::from_u32(code)
-                .ok_or_else(|| error!(Malformed, "{code:#x} is no Unicode character"))?;
-            text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-        }
-        Ok(text)
+        super::descr::unpadded(element, self.dtype, self.is_big_endian, text)
     }
 
     /// The index of the element that is stored at this position.

@@ -2,8 +2,9 @@
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use super::compression::{self, check_len, damaged};
+use super::compression::{check_len, damaged};
 use crate::base::{Error, Layout, Result, error, to_usize};
+use crate::bridge::compressed::Codec;
 use crate::kernels::gather::Strided;
 use crate::store::Workspace;
 
@@ -12,8 +13,6 @@ const BYTES_SHUFFLED: u8 = 1;
 const COPIED: u8 = 2;
 const BITS_SHUFFLED: u8 = 4;
 const NOT_SPLIT: u8 = 16;
-
-type Inflate = fn(&[u8], &mut [u8]) -> Result<()>;
 
 fn cut_short() -> Error {
     damaged("it is cut short")
@@ -29,12 +28,12 @@ pub(super) fn inflate(stored: &[u8], plain: &mut [u8], spare: &mut Workspace) ->
     let (width, block_len) = (usize::from(width), number(stored, 8)?);
     check_len(number(stored, 4)?, plain.len())?;
     check_len(stored.len(), number(stored, 12)?)?;
-    let inflate: Inflate = match (version, flags >> 5) {
-        (1 | 2, 0) => blosclz,
-        (1 | 2, 1) => compression::lz4,
-        (1 | 2, 2) => compression::snappy,
-        (1 | 2, 3) => compression::zlib,
-        (1 | 2, 4) => compression::zstd,
+    let codec = match (version, flags >> 5) {
+        (1 | 2, 0) => None,
+        (1 | 2, 1) => Some(Codec::Lz4Block),
+        (1 | 2, 2) => Some(Codec::Snappy),
+        (1 | 2, 3) => Some(Codec::Zlib),
+        (1 | 2, 4) => Some(Codec::Zstd),
         (_, codec) => {
             return Err(error!(
                 Unsupported,
@@ -56,12 +55,12 @@ pub(super) fn inflate(stored: &[u8], plain: &mut [u8], spare: &mut Workspace) ->
             _ if flags & BYTES_SHUFFLED != 0 && width > 1 => unshuffle_bytes,
             _ if flags & BITS_SHUFFLED != 0 && count % 8 == 0 => unshuffle_bits,
             _ => {
-                inflate_parts(parts, splits, inflate, block)?;
+                inflate_parts(parts, splits, codec, block)?;
                 continue;
             }
         };
         let shuffled = spare.room(block.len())?;
-        inflate_parts(parts, splits, inflate, shuffled)?;
+        inflate_parts(parts, splits, codec, shuffled)?;
         let ((shuffled, odd), (elements, end)) =
             (shuffled.split_at(count * width), block.split_at_mut(count * width));
         end.copy_from_slice(odd);
@@ -76,13 +75,22 @@ fn copy(stored: &[u8], plain: &mut [u8]) -> Result<()> {
     check_len(stored.len(), plain.len()).map(|()| plain.copy_from_slice(stored))
 }
 
-/// Each part is behind its length. One that compression wouldn't shrink is as it was.
-fn inflate_parts(mut parts: &[u8], count: usize, inflate: Inflate, block: &mut [u8]) -> Result<()> {
+/// Each part is behind its length. One that compression wouldn't shrink is as it was. Without a codec, it is Blosc's own.
+fn inflate_parts(
+    mut parts: &[u8],
+    count: usize,
+    codec: Option<Codec>,
+    block: &mut [u8],
+) -> Result<()> {
     check_len(block.len(), block.len() / count * count)?;
     for plain in block.chunks_mut(block.len() / count) {
         let len = number(parts, 0)?;
         let (stored, rest) = parts.split_at(4).1.split_at_checked(len).ok_or_else(cut_short)?;
-        if len == plain.len() { copy(stored, plain) } else { inflate(stored, plain) }?;
+        match codec {
+            _ if len == plain.len() => copy(stored, plain)?,
+            Some(codec) => codec.inflate(stored, plain).map_err(damaged)?,
+            None => blosclz(stored, plain)?,
+        }
         parts = rest;
     }
     Ok(())

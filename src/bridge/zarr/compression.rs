@@ -7,6 +7,7 @@ use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
 use super::blosc;
 use crate::base::{Error, Result, error, to_usize};
+use crate::bridge::compressed::Codec;
 use crate::store::Workspace;
 
 #[derive(Clone, Copy)]
@@ -49,13 +50,14 @@ impl Compressor {
 
     /// `plain` must have the length that the chunk inflates to.
     pub fn inflate(self, stored: &[u8], plain: &mut [u8], spare: &mut Workspace) -> Result<()> {
-        match self {
-            Self::Gzip => stream(MultiGzDecoder::new(stored), plain),
-            Self::Zlib => zlib(stored, plain),
-            Self::Zstd => zstd(stored, plain),
-            Self::Lz4 => lz4(stored.get(4..).unwrap_or_default(), plain),
-            Self::Blosc => blosc::inflate(stored, plain, spare),
-        }
+        let (codec, stored) = match self {
+            Self::Gzip => (Codec::Gzip, stored),
+            Self::Zlib => (Codec::Zlib, stored),
+            Self::Zstd => (Codec::Zstd, stored),
+            Self::Lz4 => (Codec::Lz4Block, stored.get(4..).unwrap_or_default()),
+            Self::Blosc => return blosc::inflate(stored, plain, spare),
+        };
+        codec.inflate(stored, plain).map_err(damaged)
     }
 }
 
@@ -69,26 +71,4 @@ pub(super) fn check_len(have: usize, need: usize) -> Result<()> {
     } else {
         Err(damaged(format_args!("it has {have} bytes, not {need}")))
     }
-}
-
-/// Reading on to the end tests the stream's checksum.
-fn stream(mut decoder: impl Read, plain: &mut [u8]) -> Result<()> {
-    decoder.read_exact(plain).map_err(damaged)?;
-    check_len(plain.len() + decoder.read(&mut [0]).map_err(damaged)?, plain.len())
-}
-
-pub(super) fn zlib(stored: &[u8], plain: &mut [u8]) -> Result<()> {
-    stream(ZlibDecoder::new(stored), plain)
-}
-
-pub(super) fn zstd(stored: &[u8], plain: &mut [u8]) -> Result<()> {
-    check_len(zstd::bulk::decompress_to_buffer(stored, plain).map_err(damaged)?, plain.len())
-}
-
-pub(super) fn lz4(stored: &[u8], plain: &mut [u8]) -> Result<()> {
-    check_len(lz4_flex::block::decompress_into(stored, plain).map_err(damaged)?, plain.len())
-}
-
-pub(super) fn snappy(stored: &[u8], plain: &mut [u8]) -> Result<()> {
-    check_len(snap::raw::Decoder::new().decompress(stored, plain).map_err(damaged)?, plain.len())
 }

@@ -5,6 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::base::{Quoted, Result, ZarrVersion, error};
+use crate::bridge::array_data::swap_bytes;
+use crate::bridge::npy::descr::Descr;
 use crate::dtype::DType;
 use crate::kernels::number::{CastMode, Number, Real};
 use crate::tensor::Tensor;
@@ -72,23 +74,14 @@ impl Element {
 
     /// numpy's type strings, such as `<f4`. tensorstore has the names of version 3 for what those lack.
     pub fn of_version_2(text: &str) -> Result<Self> {
-        let Some((order, letter, count)) =
-            (|| Some((text.get(..1)?, text.get(1..2)?, text.get(2..)?.parse::<usize>().ok()?)))()
-        else {
-            return Self::named(text);
-        };
-        let bits = count.saturating_mul(8);
-        let element = match (letter, count) {
-            ("b", 1) => Self::named("bool"),
-            ("i", _) => Self::named(&format!("int{bits}")),
-            ("u", _) => Self::named(&format!("uint{bits}")),
-            ("f", _) => Self::named(&format!("float{bits}")),
-            ("c", _) => Self::named(&format!("complex{bits}")),
-            ("U", 1..) => Ok(Self::new(DType::String, Some(count.saturating_mul(4)))),
-            ("S", 1..) => Ok(Self::new(DType::Binary, Some(count))),
+        // The specification asks for a byte order, so only a name of version 3 has none.
+        let descr = Descr::parse(text).ok().filter(|_| text.starts_with(['<', '>', '=', '|']));
+        match descr.and_then(|descr| Some((descr.dtype()?, descr.width(), descr.is_big_endian))) {
+            Some((dtype, width @ 1.., is_big_endian)) => {
+                Ok(Self { dtype, width: Some(width), is_big_endian })
+            }
             _ => Self::named(text),
-        };
-        element.map(|element| Self { is_big_endian: order == ">", ..element })
+        }
     }
 
     pub fn new(dtype: DType, width: Option<usize>) -> Self {
@@ -104,12 +97,8 @@ impl Element {
 
     /// Makes stored elements little-endian.
     pub fn swap(&self, bytes: &mut [u8]) {
-        let unit = match self.dtype {
-            DType::String => 4,
-            dtype => dtype.width().unwrap_or(1) / if dtype.is_complex() { 2 } else { 1 },
-        };
-        if self.is_big_endian && unit > 1 {
-            bytes.chunks_exact_mut(unit).for_each(<[u8]>::reverse);
+        if self.is_big_endian {
+            swap_bytes(self.dtype, bytes);
         }
     }
 }

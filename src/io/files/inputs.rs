@@ -82,6 +82,7 @@ impl TensorFiles {
     /// # Errors
     ///
     /// [`Io`](crate::ErrorKind::Io).
+    #[doc(hidden)]
     pub fn parts(&self) -> Result<Vec<Vec<(&Path, u64)>>> {
         let each = self.files.iter().map(|(_, parts)| {
             parts.iter().map(|part| Ok((part.path(), part.open()?.len()))).collect()

@@ -129,6 +129,7 @@ impl OpenOptions {
     /// # Errors
     ///
     /// The same as there.
+    #[doc(hidden)]
     pub fn open_part(&self, path: impl AsRef<Path>) -> Result<TensorFile<'static>> {
         self.open_only(path.as_ref(), Some(SharedHits::new(1)))
     }
@@ -139,6 +140,7 @@ impl OpenOptions {
     /// # Errors
     ///
     /// As for [`open`](Self::open).
+    #[doc(hidden)]
     pub fn open_table_parts(
         &self,
         folder: impl AsRef<Path>,

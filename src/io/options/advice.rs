@@ -6,6 +6,7 @@ use crate::base::{Error, ErrorKind, Remedy, Spelling, Warning, WarningKind, spel
 impl Error {
     /// As [`spelled`](Self::spelled), for a call that takes only some options. Its advice names
     /// no other, unless it is one for opening an input whose elements the call has read.
+    #[doc(hidden)]
     pub fn spelled_for(&self, spelling: Spelling, takes: impl Fn(&Setting) -> bool) -> String {
         let reason = self.reason();
         let whole = self.spelled(as_placeholder);
@@ -30,6 +31,7 @@ impl Error {
 
 impl Warning {
     /// As [`spelled`](Self::spelled), for a call that takes only some options.
+    #[doc(hidden)]
     pub fn spelled_for(&self, spelling: Spelling, takes: impl Fn(&Setting) -> bool) -> String {
         // The others name the format's own options, or those of whoever reads the output.
         if self.kind() != WarningKind::NameRepeated {

@@ -10,6 +10,7 @@ use crate::lazy::LazyTensor;
 
 /// Tensors whose elements are not read yet, with the changes of some [`Settings`].
 #[derive(Debug, Default)]
+#[doc(hidden)]
 #[non_exhaustive]
 pub struct Listed<'a> {
     /// The tensors, in their order.
@@ -28,6 +29,7 @@ impl Settings {
     /// # Errors
     ///
     /// Those of the inputs, and of [`Changes::apply`](crate::Changes::apply).
+    #[doc(hidden)]
     pub fn list<'a>(
         &self,
         inputs: impl IntoIterator<Item = Result<TensorFile<'a>>>,
@@ -59,6 +61,7 @@ impl Settings {
     /// # Errors
     ///
     /// Those of [`Changes::apply`](crate::Changes::apply).
+    #[doc(hidden)]
     pub fn apply<'a>(
         &self,
         tensors: impl IntoIterator<Item = LazyTensor<'a>>,

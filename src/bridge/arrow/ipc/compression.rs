@@ -1,14 +1,14 @@
 //! A compressed IPC buffer: its inflated length as an i64, and then one LZ4 or Zstandard frame.
 
-use std::io::{Read, Write};
+use std::io::Write;
 
 use byteorder::{ByteOrder, LittleEndian};
-use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 
 use crate::base::{Compression, Result, Storage, error, to_usize};
-use crate::bridge::arrow::can_inflate;
 #[cfg(feature = "zstd")]
-use crate::bridge::arrow::zstandard;
+use crate::bridge::compressed::zstandard;
+use crate::bridge::compressed::{Codec, can_inflate};
 use crate::store::{Budget, Region};
 
 pub(in crate::bridge::arrow) const COMPRESSIONS: &[Compression] = &[
@@ -53,24 +53,15 @@ pub(super) fn inflate(
     let Some(len) = len else { return Ok(frame) };
     let frame = frame.hold()?;
     let inflated = budget.filled(len, |out| {
-        let inflated = match compression {
-            _ if len == 0 => Ok(0),
-            Compression::Lz4 => {
-                let mut decoder = FrameDecoder::new(frame.bytes());
-                decoder.read_exact(out).and_then(|()| Ok(len + decoder.read(&mut [0])?))
-            }
+        let codec = match compression {
+            _ if len == 0 => return Ok(()),
+            Compression::Lz4 => Codec::Lz4Frame,
             #[cfg(feature = "zstd")]
-            Compression::Zstd => zstandard::inflate(frame.bytes(), out),
+            Compression::Zstd => Codec::Zstd,
             _ => return Err(error!(Unsupported, "Zstandard needs the feature `zstd`")),
         };
-        match inflated {
-            Ok(inflated) if inflated == len => Ok(()),
-            Ok(_) => Err(error!(
-                Malformed,
-                "a compressed buffer doesn't have the {len} bytes that it states"
-            )),
-            Err(cause) => Err(error!(Malformed, "a compressed buffer is damaged: {cause}")),
-        }
+        let inflated = codec.inflate(frame.bytes(), out);
+        inflated.map_err(|cause| error!(Malformed, "a compressed buffer is damaged: {cause}"))
     });
     inflated.map(Region::from)
 }

@@ -1,11 +1,11 @@
-//! The codecs of pages. Each inflates into a buffer of the stated size, and never past it.
+//! The codecs of pages.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use byteorder::{BigEndian, ReadBytesExt};
 
 use crate::base::{Compression, Result, error, resize};
-use crate::bridge::arrow::{can_inflate, zstandard};
+use crate::bridge::compressed::{Codec, can_inflate, zstandard};
 
 /// A codec's number in a file.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -66,45 +66,31 @@ impl PageCodec {
     }
 
     pub fn inflate(self, stored: &[u8], plain: &mut [u8]) -> Result<()> {
-        let inflated = match self {
-            _ if plain.is_empty() => Some(0),
-            Self::SNAPPY => snap::raw::Decoder::new().decompress(stored, plain).ok(),
-            Self::GZIP => read_all(flate2::bufread::MultiGzDecoder::new(stored), plain),
-            Self::BROTLI => read_all(brotli::Decompressor::new(stored, 4096), plain),
-            Self::ZSTD => zstandard::inflate(stored, plain).ok(),
-            Self::LZ4 => lz4_flex::block::decompress_into(stored, plain).ok(),
+        let codec = match self {
+            _ if plain.is_empty() => return Ok(()),
+            Self::SNAPPY => Codec::Snappy,
+            Self::GZIP => Codec::Gzip,
+            Self::BROTLI => Codec::Brotli,
+            Self::ZSTD => Codec::Zstd,
             // Writers gave this number to three framings, and nothing in a file says which it has.
-            Self::OLD_LZ4 => hadoop_lz4(stored, plain)
-                .or_else(|| read_all(lz4_flex::frame::FrameDecoder::new(stored), plain))
-                .or_else(|| lz4_flex::block::decompress_into(stored, plain).ok()),
+            Self::OLD_LZ4 if hadoop_lz4(stored, plain).is_some() => return Ok(()),
+            Self::OLD_LZ4 if Codec::Lz4Frame.inflate(stored, plain).is_ok() => return Ok(()),
+            Self::OLD_LZ4 | Self::LZ4 => Codec::Lz4Block,
             Self(other) => return Err(error!(Unsupported, "the codec {other} is not supported")),
         };
-        if inflated != Some(plain.len()) {
-            return Err(error!(
-                Malformed,
-                "a page doesn't inflate to the {} bytes that it states",
-                plain.len()
-            ));
-        }
-        Ok(())
+        codec
+            .inflate(stored, plain)
+            .map_err(|cause| error!(Malformed, "a page is damaged: {cause}"))
     }
-}
-
-/// Reading on to the end makes the decoder test its checksum.
-fn read_all(mut decoder: impl Read, plain: &mut [u8]) -> Option<usize> {
-    decoder.read_exact(plain).ok()?;
-    Some(plain.len() + decoder.read(&mut [0]).ok()?)
 }
 
 /// Blocks, each after its inflated and its stored length.
-fn hadoop_lz4(mut stored: &[u8], plain: &mut [u8]) -> Option<usize> {
-    let mut filled = 0;
+fn hadoop_lz4(mut stored: &[u8], mut plain: &mut [u8]) -> Option<()> {
     while !stored.is_empty() {
-        let (plain_len, stored_len) =
-            (stored.read_u32::<BigEndian>().ok()?, stored.read_u32::<BigEndian>().ok()?);
-        let room = plain.get_mut(filled..)?.get_mut(..plain_len as usize)?;
-        filled += lz4_flex::block::decompress_into(stored.split_off(..stored_len as usize)?, room)
-            .ok()?;
+        let plain_len = stored.read_u32::<BigEndian>().ok()? as usize;
+        let stored_len = stored.read_u32::<BigEndian>().ok()? as usize;
+        let (block, room) = (stored.split_off(..stored_len)?, plain.split_off_mut(..plain_len)?);
+        Codec::Lz4Block.inflate(block, room).ok()?;
     }
-    Some(filled).filter(|filled| *filled == plain.len())
+    plain.is_empty().then_some(())
 }

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use byteorder::{ByteOrder, LittleEndian};
 
 use crate::base::{Result, Storage, to_usize};
+use crate::bridge::npy::descr::unpadded;
 use crate::bridge::zarr::compression::{check_len, damaged};
 use crate::bridge::zarr::elements::Element;
 use crate::dtype::DType;
@@ -91,22 +92,12 @@ fn unpad<'c>(
     chunk: &'c mut [u8],
     records: &mut [Record],
 ) -> Result<&'c [u8]> {
-    let mut text = String::new();
+    let mut text = Vec::new();
     for (index, (padded, own)) in chunk.chunks_exact_mut(width).zip(records).enumerate() {
-        let len = if dtype == DType::String {
-            text.clear();
-            for unit in padded.as_chunks().0 {
-                text.push(
-                    char::from_u32(u32::from_le_bytes(*unit))
-                        .ok_or_else(|| damaged("a string is not UTF-32"))?,
-                );
-            }
-            let text = text.trim_end_matches('\0');
-            padded.split_at_mut(text.len()).0.copy_from_slice(text.as_bytes());
-            text.len()
-        } else {
-            padded.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)
-        };
+        let len = unpadded(padded, dtype, false, &mut text)?.len();
+        if dtype == DType::String {
+            padded.split_at_mut(len).0.copy_from_slice(&text);
+        }
         *own = record((index * width) as u64, (index * width + len) as u64);
     }
     Ok(chunk)

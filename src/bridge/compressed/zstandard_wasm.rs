@@ -21,7 +21,7 @@ pub(super) fn inflate(mut stored: &[u8], plain: &mut [u8]) -> io::Result<usize> 
     Ok(out.position() as usize)
 }
 
-pub(super) fn compress(
+pub(in crate::bridge) fn compress(
     len: usize,
     out: &mut (dyn Write + Send),
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
@@ -32,7 +32,7 @@ pub(super) fn compress(
     Ok(out.write_all(&frame)?)
 }
 
-pub(super) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Result<usize> {
+pub(in crate::bridge) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Result<usize> {
     room.clear();
     ruzstd::encoding::compress(plain, &mut *room, CompressionLevel::Fastest);
     Ok(room.len())

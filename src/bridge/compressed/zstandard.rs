@@ -12,7 +12,7 @@ pub(super) fn inflate(stored: &[u8], plain: &mut [u8]) -> io::Result<usize> {
 }
 
 /// Writes one frame, with a checksum, of the `len` bytes that `write` gives.
-pub(super) fn compress(
+pub(in crate::bridge) fn compress(
     len: usize,
     out: &mut (dyn Write + Send),
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
@@ -26,7 +26,7 @@ pub(super) fn compress(
 
 /// Puts one frame at the start of `room`, which may grow, and gives its length.
 #[cfg(feature = "parquet")]
-pub(super) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Result<usize> {
+pub(in crate::bridge) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Result<usize> {
     crate::base::resize(room, zstd::zstd_safe::compress_bound(plain.len()).max(room.len()))?;
     Ok(zstd::bulk::compress_to_buffer(plain, room, LEVEL)?)
 }

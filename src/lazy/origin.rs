@@ -1,0 +1,76 @@
+//! Where a tensor came from, for its errors and for the output that it goes to.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::LazyTensor;
+use crate::base::{Error, ErrorKind, Warnings};
+use crate::store::Location;
+
+/// Where a tensor came from.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub file: Option<Arc<str>>,
+    pub is_remote: bool,
+    pub index: usize,
+    pub name: Option<Arc<str>>,
+    /// The place of its selector among those that the caller has given.
+    pub selected: Option<usize>,
+    pub file_metadata: Option<Arc<crate::tensor::Metadata>>,
+    /// Whether its format has no place for a tensor's own metadata.
+    pub lacks_metadata: bool,
+    /// Whether in its format, the axes of one name in a group are one axis.
+    pub shares_axes: bool,
+    pub input: Option<Arc<OpenedInput>>,
+}
+
+/// What an output must know of an input before it takes the place of any of that input's files.
+#[derive(Clone)]
+pub(crate) struct OpenedInput {
+    pub location: Location,
+    /// The relative paths of the files that it names.
+    pub siblings: BTreeSet<String>,
+    /// What it has that no output can hold, such as a model's graph.
+    pub unread: Option<&'static str>,
+    /// What its opening had to tell.
+    pub warnings: Warnings,
+}
+
+impl LazyTensor<'_> {
+    pub(crate) fn origin(&self) -> Option<&Arc<Origin>> {
+        self.origin.as_ref()
+    }
+
+    pub(crate) fn with_origin(self, origin: Option<Arc<Origin>>) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// Says in the error which tensor of which file this is, if it came from one.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        match &self.origin {
+            Some(origin) if !error.has_file() => error
+                .in_tensor(origin.index, origin.name.as_deref())
+                .in_file(origin.file.as_deref()),
+            _ => error,
+        }
+    }
+
+    /// As [`locate`](Self::locate); a tensor from no file goes by this index.
+    pub(crate) fn locate_as(&self, index: usize, error: Error) -> Error {
+        let error = self.locate(error);
+        if error.has_file() { error } else { error.in_tensor(index, self.name()) }
+    }
+
+    /// As [`locate_as`](Self::locate_as), unless a writer failed.
+    pub(crate) fn locate_refusal(&self, index: usize, error: Error) -> Error {
+        if matches!(error.kind(), ErrorKind::Io | ErrorKind::Cancelled) {
+            error
+        } else {
+            self.locate_as(index, error)
+        }
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.is_remote)
+    }
+}
