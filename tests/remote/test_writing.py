@@ -49,7 +49,8 @@ def test_a_failure_aborts_the_upload_and_leaves_the_old_object(s3, relay, failin
     cast = ["--cast", "f16"] if failing == "input" else []
     refusal("convert", "a.npy", "-o", s3 / "a.npy", *cast)
     assert s3["a.npy"] == b"old" and not s3.uploads()
-    assert relay.requests[-1].method == "DELETE"
+    # A part that was cut off may reach the relay after the abort.
+    assert [request.method for request in relay.requests if request.method != "PUT"][-1] == "DELETE"
 
 
 def is_commit(request):
