@@ -1,6 +1,7 @@
 """Times URLs beside obstore, pyarrow and polars, on MinIO with 20 ms added to each request.
 
-usage, after a release build: scripts/peers scripts/with-minio python scripts/measure_remote.py
+usage, after a release build: scripts/peers scripts/with-minio python scripts/measure_remote.py [--far]
+With --far it times only a download, with 50 ms added and 10 MiB/s on each connection.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import multiprocessing
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -25,17 +27,23 @@ from measuring import GIB, MIB, TENSORWIRE, best_seconds, noise, peak_heap_mib, 
 from obstore.store import S3Store
 from pyarrow.fs import S3FileSystem
 
-DELAY, PARTS, ROUNDS = 0.02, 200, 5
-PIECE, PIECES_AT_A_TIME = 8 * MIB, 12
+IS_FAR = "--far" in sys.argv
+DELAY, BYTES_A_SECOND = (0.05, 10 * MIB) if IS_FAR else (0.02, None)
+PARTS, ROUNDS = 200, 5
+PIECE, PIECES_AT_A_TIME = (4 * MIB, 64) if IS_FAR else (8 * MIB, 12)
 
 
 def pass_on(source: socket.socket, target: socket.socket, is_new: list[bool], asks: bool) -> None:
     """The kernel moves the bytes. What a client sends after an answer is a new request."""
     out, into = os.pipe()
+    due = 0.0
     with contextlib.suppress(OSError):
         while count := os.splice(source.fileno(), into, MIB):
             if asks and is_new[0]:
                 time.sleep(DELAY)
+            if BYTES_A_SECOND:
+                due = max(due, time.monotonic() - 0.01) + count / BYTES_A_SECOND
+                time.sleep(max(0, due - time.monotonic()))
             is_new[0] = not asks
             while count:
                 count -= os.splice(out, target.fileno(), count)
@@ -95,6 +103,21 @@ def measure_checkpoint(store: S3Store, folder: Path) -> None:
     print(f"bucket to bucket: {heap:.0f} MiB")
 
 
+def measure_far(direct: S3Store, store: S3Store, folder: Path) -> None:
+    copy, url = folder / "c.safetensors", "s3://one/m.safetensors"
+    tensors = dict.fromkeys((f"t{n}" for n in range(300)), noise(GIB // 1200))
+    obstore.put(direct, "m.safetensors", st.save(tensors))
+    ours, plain = best_seconds(
+        [
+            lambda: tensorwire("convert", url, "-o", copy, "--memory", "1GiB"),
+            lambda: asyncio.run(download(store, "m.safetensors", copy)),
+        ],
+        lambda: copy.unlink(missing_ok=True),
+        rounds=2,
+    )
+    print(f"download with 1 GiB: {ours:.2f} s; obstore {plain:.2f} s")
+
+
 def measure_table(store: S3Store, folder: Path) -> None:
     def lists(width: int) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(noise(1000 * width), width)
@@ -136,12 +159,15 @@ def measure_listing(url: str) -> None:
 
 
 def main() -> None:
+    direct = S3Store("one", client_options={"allow_http": True})
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     port = int(os.environ["AWS_ENDPOINT_URL"].rsplit(":", 1)[1])
     multiprocessing.Process(target=relay, args=(listener, port), daemon=True).start()
     os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
     store = S3Store("one", client_options={"allow_http": True})
     with tempfile.TemporaryDirectory() as folder:
+        if IS_FAR:
+            return measure_far(direct, store, Path(folder))
         measure_checkpoint(store, Path(folder))
         measure_table(store, Path(folder))
         weights = Path(folder, "w.safetensors")

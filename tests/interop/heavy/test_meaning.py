@@ -181,7 +181,9 @@ def test_a_pyramid_stays_but_no_new_axis_gets_two_lengths():
     assert zarr.open_group(convert("a.zarr", "b.zarr", "--slice", "c=:1"))["1"].shape == (1, 4)
     assert '"x"' in tensorwire("convert", "a.zarr", "-o", "c.zarr", "--slice", "x=2:", status=1)
     root.attrs["multiscales"] = [{"axes": ["c", "x"]}]
-    assert "multiscales" in tensorwire("convert", "a.zarr", "-o", "c.zarr", "--slice", "c=0", status=1)
+    assert "multiscales" in tensorwire(
+        "convert", "a.zarr", "-o", "c.zarr", "--slice", "c=0", status=1
+    )
     month("2026-01-01").to_zarr("m.zarr")
     splitting = "convert m.zarr -o c.zarr --split t=a,b,c".split()
     assert 'axis "time" would have' in tensorwire(*splitting, status=1)
