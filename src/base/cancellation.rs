@@ -59,6 +59,10 @@ impl Cancellation {
         }
     }
 
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     #[inline]
     pub(super) fn is_set(&self) -> bool {
         self.0.flag.load(Ordering::SeqCst)
@@ -67,16 +71,16 @@ impl Cancellation {
 
 /// Has the present work's cancellation remove this output.
 pub(crate) fn remove_if_cancelled(output: Weak<dyn Unfinished>) {
-    if let Some(Cancellation(state)) = Resources::current().cancellation {
+    for Cancellation(state) in Resources::current().cancellations() {
         let mut outputs = locked(&state.outputs);
         outputs.retain(|other| other.strong_count() > 0);
-        outputs.push(output);
+        outputs.push(Weak::clone(&output));
     }
 }
 
-/// While the result lives, no cancellation stops this thread. A commit or a clean-up must not end halfway.
-pub(crate) fn uncancellable() -> Option<Entered> {
-    Resources::new().cancellation(&Cancellation::new()).enter()
+/// While the result lives, no [`Cancellation`] stops this thread. A commit or a clean-up must not end halfway.
+pub(crate) fn uncancellable() -> Entered {
+    Resources::enter_uncancellable()
 }
 
 /// Runs `work`, during which the library asks `is_interrupted` between blocks of elements, and when

@@ -141,6 +141,11 @@ impl Error {
         self.0.io.as_ref()
     }
 
+    /// Whether the work failed or was stopped, which says nothing of what an input holds.
+    pub(crate) fn is_failed_work(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Io | ErrorKind::Cancelled)
+    }
+
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
         let message = printable(&message.to_string());

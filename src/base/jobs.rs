@@ -2,6 +2,8 @@
 //!
 //! The calling thread makes the jobs, takes the results, and does jobs itself when it has nothing else to do. Helping
 //! threads start when there is work for them, and end with the call, so none outlives what it borrows, or a fork.
+//!
+//! A *turn* is the right to compute. Calls that share their resources have as many turns as threads between them.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -224,7 +226,7 @@ impl<J, R> Board<J, R> {
                 continue;
             }
             let busy = self.supply.busy.fetch_add(1, Ordering::Relaxed) + 1;
-            // The only worker has the caller's own turn.
+            // A lone worker never waits for a turn, since the caller can do nothing until it has a result.
             let has_turn = self.workers == Workers::One || self.is_within_threads(busy);
             if has_turn && let Some((number, input)) = state.waiting.pop_front() {
                 drop(state);

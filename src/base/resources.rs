@@ -11,6 +11,8 @@ use super::Cancellation;
 
 const DEFAULT_MEMORY: usize = 128 << 20;
 pub(crate) const MIN_MEMORY: usize = 16 << 20;
+/// More is never used, and multiples of a share of this don't overflow.
+const MAX_MEMORY: usize = if usize::BITS == 32 { 1 << 29 } else { usize::MAX >> 20 };
 const MAX_THREADS: usize = 1024;
 
 /// What work has that was given nothing.
@@ -38,7 +40,8 @@ thread_local!(static CURRENT: RefCell<Resources> = const { RefCell::new(Resource
 #[must_use]
 pub struct Resources {
     supply: Option<Arc<Supply>>,
-    pub(super) cancellation: Option<Cancellation>,
+    /// Any of them stops the work. An input and its output may each have their own.
+    cancellations: Option<Arc<[Cancellation]>>,
 }
 
 /// Threads and memory, and how much of them is in use. Only atomics count that, so a forked process finds no lock taken.
@@ -49,7 +52,7 @@ pub(super) struct Supply {
     /// The helping threads that compute, less the calling ones that wait.
     pub busy: AtomicIsize,
     leased: AtomicUsize,
-    /// The part of that which spools have.
+    /// How many of the leased bytes are those of spools.
     spooled: AtomicUsize,
 }
 
@@ -65,9 +68,10 @@ impl Supply {
 }
 
 impl Resources {
-    /// Sets nothing: work keeps the resources of the call that it is part of, or else the defaults.
+    /// Sets nothing: work keeps the resources of the call that it is part of, or else the defaults. Setting the threads
+    /// or the memory starts a budget of its own, with the default for the other.
     pub const fn new() -> Self {
-        Self { supply: None, cancellation: None }
+        Self { supply: None, cancellations: None }
     }
 
     /// The most threads that compute for a call, its own among them. Calls that share these resources share the others.
@@ -84,12 +88,15 @@ impl Resources {
     /// The bytes of elements that may be in memory on their way, which are at least 16 MiB. With more, more blocks and
     /// requests are under way at a time. Tensors that you load don't count.
     pub fn memory(self, bytes: usize) -> Self {
-        Self { supply: Some(Supply::new(self.supply().threads, bytes.max(MIN_MEMORY))), ..self }
+        Self {
+            supply: Some(Supply::new(self.supply().threads, bytes.clamp(MIN_MEMORY, MAX_MEMORY))),
+            ..self
+        }
     }
 
     /// Lets this stop the work, which then fails with [`Cancelled`](crate::ErrorKind::Cancelled).
     pub fn cancellation(self, cancellation: &Cancellation) -> Self {
-        Self { cancellation: Some(cancellation.clone()), ..self }
+        Self { cancellations: Some([cancellation.clone()].into()), ..self }
     }
 
     /// Runs any calls of the library with these resources.
@@ -98,25 +105,47 @@ impl Resources {
         work()
     }
 
-    /// As many threads as rayon's current pool has, or one.
+    /// As many threads as rayon's current pool has, or one. Calls from the tasks of a pool share them.
     #[cfg(feature = "rayon")]
     pub(crate) fn like_rayon(self, parallel: bool) -> Self {
-        self.threads(if parallel { rayon::current_num_threads() } else { 1 })
+        use std::{collections::BTreeMap, sync::Mutex};
+        static BY_THREADS: Mutex<BTreeMap<usize, Option<Arc<Supply>>>> =
+            Mutex::new(BTreeMap::new());
+
+        let threads = if parallel { rayon::current_num_threads() } else { 1 };
+        if self.supply.is_some() {
+            return self.threads(threads);
+        }
+        let new = || Self::new().threads(threads).supply;
+        Self {
+            supply: super::locked(&BY_THREADS).entry(threads).or_insert_with(new).clone(),
+            ..self
+        }
     }
 
     /// Makes them this thread's, until the result is dropped.
     #[inline]
     pub(crate) fn enter(&self) -> Option<Entered> {
-        let sets_any = self.supply.is_some() || self.cancellation.is_some();
+        let sets_any = self.supply.is_some() || self.cancellations.is_some();
         sets_any.then(|| Entered(CURRENT.replace(self.or(&Self::current()))))
     }
 
-    /// These, with what they don't set taken from others.
+    /// Sets this thread's cancellations aside, until the result is dropped.
+    pub(super) fn enter_uncancellable() -> Entered {
+        Entered(CURRENT.replace(Self { cancellations: None, ..Self::current() }))
+    }
+
+    /// These, with the cancellations of others too, and with their threads and memory if these set neither.
     pub(crate) fn or(&self, others: &Self) -> Self {
-        Self {
-            supply: self.supply.as_ref().or(others.supply.as_ref()).cloned(),
-            cancellation: self.cancellation.as_ref().or(others.cancellation.as_ref()).cloned(),
-        }
+        let own = self.cancellations();
+        let more =
+            || others.cancellations().iter().filter(|one| !own.iter().any(|own| own.is(one)));
+        let cancellations = match more().next() {
+            None => self.cancellations.clone(),
+            Some(_) if own.is_empty() => others.cancellations.clone(),
+            Some(_) => Some(own.iter().chain(more()).cloned().collect()),
+        };
+        Self { supply: self.supply.as_ref().or(others.supply.as_ref()).cloned(), cancellations }
     }
 
     pub(crate) fn current() -> Self {
@@ -125,7 +154,11 @@ impl Resources {
 
     #[inline]
     pub(super) fn is_current_cancelled() -> bool {
-        CURRENT.with_borrow(|own| own.cancellation.as_ref().is_some_and(Cancellation::is_set))
+        CURRENT.with_borrow(|own| own.cancellations().iter().any(Cancellation::is_set))
+    }
+
+    pub(super) fn cancellations(&self) -> &[Cancellation] {
+        self.cancellations.as_deref().unwrap_or_default()
     }
 
     fn supply(&self) -> &Arc<Supply> {

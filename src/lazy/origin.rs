@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::LazyTensor;
-use crate::base::{Error, ErrorKind, Warnings};
+use crate::base::{Error, Warnings};
 use crate::store::Location;
 
 /// Where a tensor came from.
@@ -63,11 +63,7 @@ impl LazyTensor<'_> {
 
     /// As [`locate_as`](Self::locate_as), unless a writer failed.
     pub(crate) fn locate_refusal(&self, index: usize, error: Error) -> Error {
-        if matches!(error.kind(), ErrorKind::Io | ErrorKind::Cancelled) {
-            error
-        } else {
-            self.locate_as(index, error)
-        }
+        if error.is_failed_work() { error } else { self.locate_as(index, error) }
     }
 
     pub(crate) fn is_remote(&self) -> bool {

@@ -64,7 +64,8 @@ impl<'t, 'a> OwnCursor<'t, 'a> {
         while !out.is_empty() {
             let block = cursor.block(position..horizon)?;
             position += block.len();
-            let _whole_or_last = std::io::Write::write(&mut out, block.bytes())?;
+            // The last block may reach past the piece, and is then copied only in part.
+            let _copied = std::io::Write::write(&mut out, block.bytes())?;
         }
         Ok(())
     }
@@ -185,7 +186,7 @@ pub(crate) fn computed_ahead<'t, 'a: 't>(
     let is_shared = threads() > 1 && tensors.size_hint().1 != Some(1);
     let jobs = tensors.enumerate().map(|(index, tensor)| {
         let is_job = is_shared && tensor.is_one_job();
-        let bytes = if is_job { tensor.layout().byte_len() } else { 0 };
+        let bytes = if is_job { tensor.layout().byte_len() + tensor.place_bytes() } else { 0 };
         Ok(Job { bytes, input: (index, tensor, is_job) })
     });
     let compute = |(index, tensor, is_job): (usize, &LazyTensor<'a>, bool)| {

@@ -46,6 +46,7 @@ impl LazyTensor<'_> {
     /// Those of [`load`](Self::load).
     pub fn inspect(&self) -> Result<Inspection> {
         const SMALL_ELEMENTS: usize = 4096;
+        let _entered = self.resources.enter();
         if let Some(tensor) = self.ready() {
             return Ok(Inspection::new(tensor.preview(), Some(tensor.byte_len())));
         } else if let Some((name, bytes)) = self.quantized() {

@@ -126,3 +126,15 @@ fn a_cancellation_stops_reading_computing_and_writing() {
     assert!(written.load(Ordering::Relaxed) < 2 << 20);
     assert_refused(tensor.stats(), ErrorKind::Cancelled, "cancelled");
 }
+
+#[test]
+fn the_cancellation_of_an_input_does_not_hide_that_of_the_call() -> anyhow::Result<()> {
+    let (of_input, of_call) = (Cancellation::new(), Cancellation::new());
+    let tensor = LazyTensor::from(Tensor::zeros(DType::F32, &[1000])?).cast(DType::F64)?;
+    let tensor = tensor.resources(&Resources::new().cancellation(&of_input));
+    let load = || Resources::new().cancellation(&of_call).run(|| tensor.load());
+    assert_eq!(load()?.len(), 1000);
+    of_call.cancel();
+    assert_eq!(load().unwrap_err().kind(), ErrorKind::Cancelled);
+    Ok(())
+}

@@ -30,7 +30,7 @@ fn saved_folder(
             let state = folder.child(STATE);
             listed.iter().map(|name| state.sibling(name)).collect::<Result<_>>()?
         }
-        (Some(Err(error)), has_info) if has_info || error.io_error().is_some() => {
+        (Some(Err(error)), has_info) if has_info || error.is_failed_work() => {
             return Err(error);
         }
         (Some(_), true) => return Err(error!(Malformed, "{STATE} lists no files")),

@@ -79,7 +79,7 @@ fn shards_of(index: &Location, limits: &Limits) -> Result<BTreeSet<String>> {
         return Ok(BTreeSet::new());
     }
     match listed(index, limits) {
-        Err(error) if error.io_error().is_some() => Err(error),
+        Err(error) if error.is_failed_work() => Err(error),
         shards => Ok(shards.unwrap_or_default().into_iter().collect()),
     }
 }

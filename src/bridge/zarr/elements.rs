@@ -74,8 +74,9 @@ impl Element {
 
     /// numpy's type strings, such as `<f4`. tensorstore has the names of version 3 for what those lack.
     pub fn of_version_2(text: &str) -> Result<Self> {
-        // The specification asks for a byte order, so only a name of version 3 has none.
-        let descr = Descr::parse(text).ok().filter(|_| text.starts_with(['<', '>', '=', '|']));
+        // Zarr has only the spelling with a size, and not those such as `<l` that depend on a platform.
+        let has_size = text.get(2..).is_some_and(|size| size.parse::<usize>().is_ok());
+        let descr = Descr::parse(text).ok().filter(|_| has_size);
         match descr.and_then(|descr| Some((descr.dtype()?, descr.width(), descr.is_big_endian))) {
             Some((dtype, width @ 1.., is_big_endian)) => {
                 Ok(Self { dtype, width: Some(width), is_big_endian })

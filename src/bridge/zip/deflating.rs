@@ -58,7 +58,9 @@ impl Write for Deflating {
         let most =
             (memory_share(8) / BLOCK_BYTES).min(if threads() == 1 { 1 } else { 8 * threads() })
                 * BLOCK_BYTES;
-        if self.plain.len() >= most {
+        // The threads may differ from write to write, and a block is never cut short.
+        let most = most.max(self.plain.len().next_multiple_of(BLOCK_BYTES));
+        if self.plain.len() == most {
             self.deflate()?;
         }
         self.plain.write(bytes.split_at(bytes.len().min(most - self.plain.len())).0)

@@ -56,7 +56,7 @@ pub(super) fn detect_with(
 ) -> Result<Format> {
     match detect(input, file) {
         told if options.message.schema.is_none() => told,
-        Err(error) if error.io_error().is_none() => Ok(Format::FlatbufferMessage),
+        Err(error) if !error.is_failed_work() => Ok(Format::FlatbufferMessage),
         // People give `.fb` to FlatBuffers of any schema.
         Ok(Format::Flatbuffer) if !starts_with_a_frame(input)? => Ok(Format::FlatbufferMessage),
         told => told,

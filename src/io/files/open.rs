@@ -146,6 +146,7 @@ impl OpenOptions {
         folder: impl AsRef<Path>,
         parts: &[PathBuf],
     ) -> Result<TensorFile<'static>> {
+        let _entered = self.decode.resources.enter();
         let folder = self.location(folder);
         let parts = Vec::from_iter(parts.iter().map(|part| folder.at(part.clone())));
         let format = parts.first().and_then(|first| self.format.or_else(|| by_name(first)));
@@ -249,6 +250,7 @@ impl OpenOptions {
         file: &Location,
         hits: Option<SharedHits>,
     ) -> Result<TensorFile<'static>> {
+        let _entered = self.decode.resources.enter();
         let input = Input::open(file, self.decode.limits);
         let opened = input.and_then(|input| self.start(input, Some(file), Budget::Bounded));
         Ok(opened.map_err(|error| file.locate(error))?.of_file(file, hits))
@@ -260,6 +262,7 @@ impl OpenOptions {
         file: Option<&Location>,
         budget: Budget,
     ) -> Result<TensorFile<'a>> {
+        let _entered = self.decode.resources.enter();
         let format = self.format.map_or_else(|| detect_with(&mut input, file, &self.decode), Ok)?;
         TensorFile::new(input, format, budget, self)
     }

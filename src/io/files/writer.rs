@@ -76,7 +76,7 @@ impl BufferedOutput<'_> {
         out.transaction = self.transaction.as_mut();
         let outcome = write(&mut out);
         self.has_failed =
-            outcome.as_ref().is_err_and(|error| out.len() > 0 || error.io_error().is_some());
+            outcome.as_ref().is_err_and(|error| out.len() > 0 || error.is_failed_work());
         self.warnings.extend(out.warnings.as_slice());
         outcome
     }

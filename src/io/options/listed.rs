@@ -66,6 +66,7 @@ impl Settings {
         &self,
         tensors: impl IntoIterator<Item = LazyTensor<'a>>,
     ) -> Result<Listed<'a>> {
+        let _entered = self.resources.enter();
         let (tensors, warnings) =
             self.changes().apply_within(self.limits, tensors.into_iter().map(Ok))?;
         Ok(Listed { tensors, warnings: warnings.as_slice().into(), ..Listed::default() })

@@ -82,11 +82,11 @@ pub(super) fn threads(text: &str) -> Result<usize> {
         .parse()
         .ok()
         .filter(|count| *count > 0)
-        .ok_or_else(|| wrong(text, "a number from 1"))
+        .ok_or_else(|| wrong(text, "a number of threads, which is at least 1"))
 }
 
 pub(super) fn memory(text: &str) -> Result<usize> {
     let bytes =
         Some(crate::base::to_usize(size(text)?)).filter(|bytes| *bytes >= crate::base::MIN_MEMORY);
-    bytes.ok_or_else(|| wrong(text, "a size from 16MiB"))
+    bytes.ok_or_else(|| wrong(text, "a size of memory, which is at least 16MiB"))
 }

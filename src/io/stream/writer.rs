@@ -37,6 +37,7 @@ impl<W: Write> Writer<W> {
     /// Those of [encoding](crate::bridge#errors), which write nothing, so that the stream can go
     /// on; and those of [`Frame::write_to`](crate::Frame::write_to), after which it can't.
     pub fn write(&mut self, tensor: &Tensor<'_>) -> Result<()> {
+        let _entered = self.options.resources.enter();
         let frame = super::encode_nth(self.format, tensor, self.count, &self.options)?;
         frame.write_through(&mut self.writer, &mut self.scratch)?;
         self.warnings.extend(frame.warnings());

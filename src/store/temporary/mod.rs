@@ -5,19 +5,20 @@
 mod shared_file;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapMut};
 
 use crate::base::{Error, Result};
 
-/// A file without a name.
-pub(super) struct Temporary(File);
+/// A file without a name. It is buffered, since some append an element at a time.
+pub(super) struct Temporary(BufWriter<File>);
 
 impl Temporary {
     pub fn new() -> Result<Self> {
-        tempfile::tempfile().map(Self).map_err(in_temporary_folder)
+        let file = tempfile::tempfile().map_err(in_temporary_folder)?;
+        Ok(Self(BufWriter::with_capacity(64 << 10, file)))
     }
 
     /// `len` bytes, which `fill` writes in place.
@@ -28,7 +29,7 @@ impl Temporary {
     }
 
     pub fn zeroed(len: usize) -> Result<MmapMut> {
-        let Self(file) = Self::new()?;
+        let file = tempfile::tempfile().map_err(in_temporary_folder)?;
         // On a full disk, a store into a hole of the map would end the process.
         let mut zeros = io::BufReader::with_capacity(1 << 20, io::repeat(0).take(len as u64));
         io::copy(&mut zeros, &mut &file).map_err(in_temporary_folder)?;
@@ -41,9 +42,10 @@ impl Temporary {
     }
 
     /// All that was appended.
-    pub fn into_bytes(self) -> Result<Bytes> {
+    pub fn into_bytes(mut self) -> Result<Bytes> {
+        self.0.flush().map_err(in_temporary_folder)?;
         // SAFETY: the file has no name, and its only handle ends here.
-        unsafe { Mmap::map(&self.0) }.map(Bytes::from_owner).map_err(in_temporary_folder)
+        unsafe { Mmap::map(self.0.get_ref()) }.map(Bytes::from_owner).map_err(in_temporary_folder)
     }
 }
 

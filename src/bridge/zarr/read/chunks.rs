@@ -117,9 +117,9 @@ impl Array {
                 )
             });
             spares.put(buffers);
-            read.map_err(|error| match error.io_error() {
-                Some(_) => error,
-                None => error.within(format_args!(
+            read.map_err(|error| match error.is_failed_work() {
+                true => error,
+                false => error.within(format_args!(
                     "the chunk {}",
                     Quoted(&self.files.key(&self.description, &first))
                 )),

@@ -75,7 +75,7 @@ fn check_rest(all: &Region<'_>, end: u64, options: &DecodeOptions) -> Result<Opt
     let next = start + (zeros - zeros % OFFSET_LEN) as u64;
     match Message::plain(all.slice(next, all.len() - next)?, options) {
         Ok(_) => Err(error!(Malformed, "a second message follows, with no size").at_byte(next)),
-        Err(failure) if failure.io_error().is_some() => Err(failure),
+        Err(failure) if failure.is_failed_work() => Err(failure),
         Err(_) => {
             as_size_prefixed(all, options).map_or(Ok(Some(format!("the last {len} bytes"))), Err)
         }
