@@ -172,10 +172,13 @@ pub(crate) struct MessageOptions {
     pub schema: Option<AnySchema>,
     pub root: Option<String>,
     pub is_size_prefixed: bool,
+    /// How many came before the input, where a log is read a message at a time. Errors count on from it.
+    pub earlier_messages: u64,
 }
 
 impl MessageOptions {
-    const NONE: Self = Self { schema: None, root: None, is_size_prefixed: false };
+    const NONE: Self =
+        Self { schema: None, root: None, is_size_prefixed: false, earlier_messages: 0 };
 }
 
 /// Only its format knows what this is, since the formats stand on this module.

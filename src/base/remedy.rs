@@ -62,6 +62,8 @@ remedies! {
     Rename: "give it another with Tensor::with_name", "give it another with {rename}";
     HandleNulls: "use DecodeOptions::drop_nulls or DecodeOptions::fill_null",
         "pass {drop-nulls}, or {fill-null} with a value";
+    DropNulls: "leave such rows out with DecodeOptions::drop_nulls",
+        "leave such rows out with {drop-nulls}";
     ChangeSomeColumns: "change only some with Changes::only, or choose Rows::One",
         "change only some with {only}, or pass {rows one}";
     FollowLinks: "allow that with OpenOptions::follow_links, if you trust the input",

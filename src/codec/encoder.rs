@@ -170,6 +170,12 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
+    /// Writes the held tensors as a part of a log, which more can follow.
+    pub fn end_message(&mut self, out: &mut Output<'_, 'a>) -> Result<()> {
+        self.held_bytes = 0;
+        (self.spec.write)(&std::mem::take(&mut self.held), &self.options, out)
+    }
+
     pub fn finish(mut self, out: &mut Output<'_, 'a>) -> Result<()> {
         if self.spec.holds.tensors == Count::One && self.count == 0 {
             return Err(error!(

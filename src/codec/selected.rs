@@ -26,6 +26,8 @@ pub(crate) struct Selected<'a> {
     picks: VecDeque<Pick>,
     /// Whether the held members are of no more use once the picks are given.
     has_ended_message: bool,
+    /// Of a log, the number of the message that the last tensor is from.
+    pub message: usize,
     rows: Option<(Arc<dyn TensorRows>, Range<usize>)>,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Selected<'a> {
             held,
             picks,
             has_ended_message: false,
+            message: 0,
             rows,
         })
     }
@@ -74,6 +77,11 @@ impl<'a> Selected<'a> {
     /// Whether the input has shown any member, also one that was not selected.
     pub fn has_members(&self) -> bool {
         self.members > 0
+    }
+
+    /// Whether the last tensor is known to be the last that is selected from its message.
+    pub fn is_between_messages(&self) -> bool {
+        self.has_ended_message && self.picks.is_empty()
     }
 
     pub fn end(&mut self) {
@@ -113,6 +121,7 @@ impl<'a> Selected<'a> {
             };
             if std::mem::take(&mut self.has_ended_message) {
                 self.held.clear();
+                self.message += 1;
             }
             let member = match contents.next_member(&mut self.reading) {
                 Ok(Some(member)) => member,

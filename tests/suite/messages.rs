@@ -131,6 +131,11 @@ fn all_of_a_message_is_read_or_named() {
     assert_eq!(partly.next().unwrap().unwrap(), tensors[0]);
     assert!(partly.warnings()[0].to_string().contains("a field of T that the schema lacks"));
 
+    let options = DecodeOptions::new().schema(&schema("a: T; b: T;")).size_prefixed(true);
+    let mut hollow = decode_all(sharing(2), &options);
+    assert!(hollow.next().is_none());
+    assert!(hollow.warnings()[0].to_string().contains("the empty table b"));
+
     assert_refused(read(&new, &message.repeat(2)), ErrorKind::Malformed, "a second message");
     assert_refused(
         read(&new, &log_of(&new, [tensors.clone(), tensors])),
@@ -158,28 +163,32 @@ fn damage_is_an_error_or_a_sound_message() {
     assert!(refusals > whole.len() / 3, "{refusals}");
 }
 
-#[test]
-fn tables_that_share_their_children_are_bounded() {
-    for (levels, words) in [(40, "list of tensors"), (100, "64 tables")] {
-        let (mut builder, mut child) = (FlatBufferBuilder::new(), None);
-        for _ in 0..levels {
-            let start = builder.start_table();
-            if let Some(child) = child {
-                builder.push_slot_always(4, child);
-                builder.push_slot_always(6, child);
-            }
-            child = Some(builder.end_table(start));
+/// A size-prefixed message in which both fields of each table point at the next.
+fn sharing(levels: usize) -> Vec<u8> {
+    let (mut builder, mut child) = (FlatBufferBuilder::new(), None);
+    for _ in 0..levels {
+        let start = builder.start_table();
+        if let Some(child) = child {
+            builder.push_slot_always(4, child);
+            builder.push_slot_always(6, child);
         }
-        builder.finish_minimal(child.unwrap());
-        let options = DecodeOptions::new()
-            .schema(&schema("a: T; b: T;"))
-            .limits(Limits::new().header_bytes(1 << 16));
-        assert_refused(
-            decode_all(builder.finished_data(), &options).single(),
-            ErrorKind::LimitExceeded,
-            words,
-        );
+        child = Some(builder.end_table(start));
     }
+    builder.finish_size_prefixed(child.unwrap(), None);
+    builder.finished_data().into()
+}
+
+#[test]
+fn tables_that_share_their_children_are_bounded_in_a_message_and_in_a_log() {
+    let limits = Limits::new().header_bytes(1 << 18).expansion_bytes(1 << 18);
+    let options =
+        DecodeOptions::new().schema(&schema("a: T; b: T;")).size_prefixed(true).limits(limits);
+    let read = |log: Vec<u8>| decode_all(log, &options).collect::<Result<Vec<_>>>();
+    assert_eq!(read(sharing(10)).unwrap(), []);
+    assert_eq!(read(sharing(1).repeat(10_000)).unwrap(), []);
+    assert_refused(read(sharing(40)), ErrorKind::LimitExceeded, "list of tensors");
+    assert_refused(read(sharing(100)), ErrorKind::LimitExceeded, "64 tables");
+    assert_refused(read(sharing(10).repeat(9)), ErrorKind::LimitExceeded, "an expansion");
 }
 
 const FRAME: &str = "id: uint; word: string; image: tensorwire.Tensor; extra: [int];";
@@ -220,8 +229,14 @@ fn a_log_is_stacked_as_its_messages_would_be_one_by_one() {
         stacked(&log[..], options.clone().select(["2", "id"]), Changes::new().cast(DType::F32))
             .unwrap();
     assert_eq!(changed, [2, 0].map(|at| column(at).cast(DType::F32).unwrap()));
+    let rare = options.clone().select(["extra"]);
+    assert_refused(
+        stacked(&log[..], rare.clone(), Changes::new()),
+        ErrorKind::InvalidArgument,
+        "drop_nulls",
+    );
     assert_eq!(
-        stacked(&log[..], options.clone().select(["extra"]), Changes::new()).unwrap()[0].shape(),
+        stacked(&log[..], rare.drop_nulls(true), Changes::new()).unwrap()[0].shape(),
         [3, 3]
     );
 
@@ -233,6 +248,26 @@ fn a_log_is_stacked_as_its_messages_would_be_one_by_one() {
     );
     let cut = stacked(&log[..log.len() - 1], options.select(["id"]), Changes::new());
     assert_refused(cut, ErrorKind::Truncated, "message 299");
+
+    let own = schema("v: [int];");
+    let full = vec![counting(DType::I32, &[2]).with_name("v")];
+    let log = [log_of(&own, [full]), sharing(1)].concat();
+    let gap = stacked(&log[..], DecodeOptions::new().schema(&own), Changes::new());
+    assert_refused(gap, ErrorKind::InvalidArgument, "message 1: it lacks \"v\"");
+}
+
+#[test]
+fn messages_stay_apart_from_log_to_log() {
+    let own = schema("x: int = null; y: int = null; z: int = null;");
+    let messages = [vec![number("x", 1), number("z", 2)], vec![number("y", 3)]];
+    let (log, mut bytes) = (log_of(&own, messages), Vec::new());
+    let options = DecodeOptions::new().schema(&own).size_prefixed(true).excluding(["z"]);
+    let input = OpenOptions::new().decode(options).open_reader(&log[..]).unwrap();
+    let writing = EncodeOptions::new().schema(&own).size_prefixed(true);
+    let mut writer = TensorWriter::new(&mut bytes, Format::FlatbufferMessage, &writing).unwrap();
+    writer.convert(input, &Changes::new()).unwrap();
+    writer.finish().unwrap();
+    assert_eq!(bytes, log_of(&own, [vec![number("x", 1)], vec![number("y", 3)]]));
 }
 
 #[test]
@@ -260,6 +295,11 @@ fn a_log_gives_each_message_before_it_reads_the_next() {
     }
     decoder.finish().unwrap();
     assert_same_with_labels(&tensors, &[frame(0), frame(1)].concat());
+    assert_refused(
+        decoder.push(&mut &[4, 0, 0, 0, 0, 0, 0, 0][..]),
+        ErrorKind::Malformed,
+        "message 2",
+    );
 
     let writing = EncodeOptions::new().schema(&own).size_prefixed(true);
     assert_eq!(encode_all(&tensors, &writing).unwrap().to_vec().unwrap(), log);

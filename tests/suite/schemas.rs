@@ -76,6 +76,14 @@ fn includes_are_found_beside_their_files_and_read_once() {
 }
 
 #[test]
+fn an_include_leaves_the_root_and_the_identifier_as_they_are() {
+    let own = "table T {} root_type T; file_identifier 'MINE';";
+    let [early, late] =
+        [format!("include 'bundle.fbs'; {own}"), format!("{own} include 'bundle.fbs';")];
+    assert_eq!(late.parse::<Schema>().unwrap(), early.parse::<Schema>().unwrap());
+}
+
+#[test]
 fn a_root_needs_its_namespace_only_where_that_tells() {
     let schema: Schema =
         "namespace a; table T { x: int; } table U {} namespace b; table T {}".parse().unwrap();

@@ -5,6 +5,7 @@ import os
 import re
 import runpy
 import shutil
+import subprocess
 from pathlib import Path
 
 import ml_dtypes
@@ -290,12 +291,14 @@ def test_shards_get_an_index():
         assert_same(safetensors.numpy.load_file(Path("out", places[name]))[name], array)
 
 
-def test_the_recipes_run():
-    text = (ROOT / "docs" / "recipes.md").read_text()
+def test_the_recipes_run_and_so_do_the_last_releases():
+    release = (ROOT / "scripts" / "release").read_text().strip()
+    show = ["git", "-C", ROOT, "show", f"{release}:docs/recipes.md"]
+    text = (ROOT / "docs" / "recipes.md").read_text() + subprocess.check_output(show, text=True)
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     recipes = [block for block in blocks if "import tensorwire" in block]
-    assert len(recipes) == 3
-    for recipe in recipes:
+    assert len(recipes) == 3 + 3
+    for recipe in dict.fromkeys(recipes):
         exec(recipe, {})
 
 

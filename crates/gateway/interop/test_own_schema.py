@@ -74,6 +74,15 @@ def test_plain_fields_fit_a_batch_of_one_exactly_or_not_at_all(call):
     assert status == 422 and "Gone" in message
 
 
+def test_no_message_of_a_log_is_passed_over(gateway, tmp_path):
+    (tmp_path / "m.json").write_text('{"x": 1, "text": ""}')
+    options = ["--binary", "--size-prefixed", "--root-type", "app.Row"]
+    flatc(tmp_path, *options, SCHEMA, tmp_path / "m.json")
+    route = "/v2/models/table/infer?input-root=Row&root=Answer&size-prefixed"
+    answer = gateway.ask(route, (tmp_path / "m.bin").read_bytes() * 2, Content_Type=MESSAGE)
+    assert answer.status == 422 and b"comes twice" in answer.body
+
+
 def test_a_request_names_no_schema_and_damage_is_its_own_fault(gateway):
     route = "/v2/models/image/infer"
     assert gateway.ask(f"{route}?schema=x.fbs", b"\4\0\0\0", Content_Type=MESSAGE).status == 400

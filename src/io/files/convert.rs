@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{TensorFile, TensorFiles, TensorWriter};
 use crate::base::{Result, WarningKind, Warnings};
 use crate::codec::KeptRest;
+use crate::io::Format;
 use crate::lazy::LazyTensor;
 use crate::ops::Changes;
 use crate::ops::pass::Pass;
@@ -109,7 +110,15 @@ impl<'a> TensorWriter<'a> {
                 self.sources.add(&opened);
             }
             let gives_rows = input.stacks_for(changes);
+            let keeps_messages = [input.format(), self.format] == [Format::FlatbufferMessage; 2]
+                && self.options.message.is_size_prefixed
+                && changes.join.is_none();
+            let mut last_message = None;
             while let Some(mut tensor) = input.next().transpose()? {
+                let message = input.selected.message;
+                if keeps_messages && last_message.replace(message) != Some(message) {
+                    self.end_message()?;
+                }
                 if let Some(stem) =
                     input.stem.as_ref().filter(|_| uses_stems && tensor.name().is_none())
                 {
@@ -117,6 +126,10 @@ impl<'a> TensorWriter<'a> {
                 }
                 let take = if gives_rows { Pass::take_rows } else { Pass::take };
                 take(&mut pass, tensor, &mut |tensor| self.write_lazy(tensor))?;
+                // On a live pipe, the next message may be long in coming.
+                if keeps_messages && input.selected.is_between_messages() {
+                    self.end_message()?;
+                }
                 if input.is_live && self.sink.is_live() {
                     self.flush()?;
                 }

@@ -207,6 +207,11 @@ impl<'a> TensorWriter<'a> {
         self.write_rest().map_err(|error| error.in_file(name.as_deref()))
     }
 
+    /// Closes a message of a log, so that no later tensor joins it.
+    pub(super) fn end_message(&mut self) -> Result<()> {
+        self.sink.with_output(|out| self.encoder.end_message(out))
+    }
+
     fn write_rest(mut self) -> Result<Vec<Warning>> {
         for joiner in std::mem::take(&mut self.appended) {
             let joined = joiner.finish(&mut self.sink.warnings)?;

@@ -73,7 +73,8 @@ impl Decoder {
     /// # Errors
     ///
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the format is neither streamable nor
-    /// a size-prefixed `flatbuffer-message`, or if the options select tensors, which only a [`Reader`](super::Reader) can.
+    /// a size-prefixed `flatbuffer-message`, or if the options select tensors, which only a
+    /// [`Reader`](super::Reader) can.
     pub fn new(format: Format, options: &DecodeOptions) -> Result<Self> {
         if !options.selection.takes_all() {
             return Err(error!(
@@ -205,6 +206,7 @@ impl Decoder {
         self.taken += self.fields.len();
         self.options.limits.check_count(self.taken)?;
         self.count += self.fields.len();
+        self.options.message.earlier_messages += 1;
         self.enter(State::Header(1), len);
         Ok(())
     }

@@ -67,6 +67,11 @@ impl<'a> TableReader<'a> {
         self.end
     }
 
+    /// What has been [counted](Self::count) so far.
+    pub fn header_len(&self) -> usize {
+        self.header_len
+    }
+
     /// Takes the buffer to end at this byte, and gives where it ended before.
     pub fn end_at(&mut self, len: u64) -> u64 {
         std::mem::replace(&mut self.len, len)

@@ -1,5 +1,7 @@
 //! Between the fields of a client's own FlatBuffers tables and a model's inputs and outputs.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 use tensorwire::Tensor;
 use tensorwire::bridge::flatbuffer_message::Schema;
@@ -46,12 +48,23 @@ impl<'s> OwnTable<'s> {
                 None => others.push(tensor),
             }
         }
+        let in_vector: HashSet<_> =
+            taken.iter().filter_map(Tensor::name).map(String::from).collect();
+        let mut filled = HashSet::new();
         for tensor in others {
-            let is_free = taken.iter().all(|other| other.name() != tensor.name());
-            match tensor.name().map(input) {
-                Some(Some(input)) if is_free => taken.push(with_unit_axes(tensor, input)?),
-                None => taken.push(tensor),
-                _ => left_out.push(tensor),
+            let Some(name) = tensor.name() else {
+                taken.push(tensor);
+                continue;
+            };
+            match input(name).filter(|_| !in_vector.contains(name)) {
+                Some(input) if filled.insert(name.to_owned()) => {
+                    taken.push(with_unit_axes(tensor, input)?);
+                }
+                Some(_) => {
+                    let message = format!("{name:?} comes twice; send one message in a request");
+                    return Err(Failure::unfit(message));
+                }
+                None => left_out.push(tensor),
             }
         }
         notices.extend(notice("fields that are no inputs of the model", &left_out));
@@ -67,9 +80,9 @@ impl<'s> OwnTable<'s> {
         let (mut taken, mut left_out) = (Vec::new(), Vec::new());
         for Part { mut tensor, .. } in parts {
             let name = tensor.name().unwrap_or_default().to_owned();
-            let fields = self.fields.iter().filter(|(field, _)| Some(*field) != self.vector);
-            match ({ fields }.find(|(field, _)| name.split('.').next() == Some(field)), self.vector)
-            {
+            let outermost = name.split('.').next().filter(|field| Some(*field) != self.vector);
+            let field = self.fields.iter().find(|(field, _)| Some(*field) == outermost);
+            match (field, self.vector) {
                 (Some((_, rank)), _) => {
                     // A model gives a batch of one, where a field has one number or one vector.
                     while rank.is_some_and(|rank| tensor.rank() > rank) && tensor.shape()[0] == 1 {

@@ -4,7 +4,7 @@
 use super::message::Message;
 use super::runs::Runs;
 use super::stated_len;
-use crate::base::{DecodeOptions, Remedy, Result};
+use crate::base::{DecodeOptions, Remedy, Result, WarningKind};
 use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::bridge::flatbuffer_message::schema::Root;
 use crate::codec::{Contents, Input, Member, Opened, Reading, no_member};
@@ -24,7 +24,7 @@ pub(super) struct Log<'a> {
 impl<'a> Log<'a> {
     pub fn new(input: Input<'a>, options: &DecodeOptions) -> Result<Self> {
         Root::of(&options.message, Remedy::StateInputRoot)?;
-        Ok(Self { input, count: 0, batch: None, runs: None })
+        Ok(Self { input, count: options.message.earlier_messages, batch: None, runs: None })
     }
 
     fn read_batch(&mut self, reading: &mut Reading) -> Result<Option<Batch<'a>>> {
@@ -49,6 +49,10 @@ impl<'a> Log<'a> {
             runs.start(&message, number, &reading.options)?;
         }
         let count = message.leaves.len();
+        if count == 0 {
+            let what = format!("the empty message {number}");
+            reading.warnings.add_about(WarningKind::PartLeftOut, [what]);
+        }
         Ok((Box::new(message.into_contents(start, self.runs.is_some(), reading)?), count))
     }
 }

@@ -19,10 +19,15 @@ use crate::store::{Budget, Region};
 use crate::tensor::elements::{Elements, VariableElements};
 use crate::tensor::{Entry, Tensor};
 
+/// A table takes at least its own offset to its vtable, and the one that points at it.
+const LEAST_TABLE_BYTES: u64 = 8;
+
 pub(super) struct Message<'a> {
     pub bytes: MessageBytes<'a>,
     pub leaves: Vec<Leaf>,
     pub warnings: Warnings,
+    /// Whether the walk has entered more tables than the bytes have room for.
+    shares_tables: bool,
 }
 
 /// What the leaves of a message point into.
@@ -64,10 +69,16 @@ impl<'a> Message<'a> {
                 .with_remedy(Remedy::StateInputRoot));
         }
         let (mut leaves, mut warnings) = (Vec::with_capacity(8), Warnings::default());
-        let mut walk =
-            Walk { model, reader: &mut reader, leaves: &mut leaves, warnings: &mut warnings };
+        let mut walk = Walk {
+            model,
+            reader: &mut reader,
+            leaves: &mut leaves,
+            warnings: &mut warnings,
+            visits: 0,
+        };
         walk.root(table, start, &Path::Root)?;
-        Ok(Self { bytes: MessageBytes(reader), leaves, warnings })
+        let shares_tables = walk.visits > reader.region().len() / LEAST_TABLE_BYTES;
+        Ok(Self { bytes: MessageBytes(reader), leaves, warnings, shares_tables })
     }
 
     /// The end of the last thing that the message points at.
@@ -81,7 +92,9 @@ impl<'a> Message<'a> {
 
     /// The message's bytes, and those that its tensors take of them. Any number may share one vector.
     fn expansion(&self) -> (usize, usize) {
-        let taken = self.leaves.iter().map(Leaf::stored_len).fold(0, usize::saturating_add);
+        // The limit on a header holds for each message, so only this bounds the walks of a whole log.
+        let walked = if self.shares_tables { self.bytes.0.header_len() } else { 0 };
+        let taken = self.leaves.iter().map(Leaf::stored_len).fold(walked, usize::saturating_add);
         (to_usize(self.bytes.region().len()), taken)
     }
 

@@ -9,8 +9,9 @@ use super::message::{Message, MessageBytes};
 use super::stated_len;
 use super::walk::{Leaf, Place};
 use crate::base::{
-    DecodeOptions, MemoryOrder, PerAxis, Quoted, Remedy, Result, Storage, error, to_usize,
+    DecodeOptions, MemoryOrder, Nulls, PerAxis, Quoted, Remedy, Result, Storage, error, to_usize,
 };
+use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::codec::{Input, Listing, Member, Reading, Selector, no_member};
 use crate::lazy::LazyTensor;
 use crate::tensor::elements::{Elements, ElementsBuilder, Payload};
@@ -25,7 +26,7 @@ const RUN_BYTES: usize = 1 << 20;
 pub(super) struct Runs {
     /// The message that the next ones must be like: each of its tensors, and whether it is selected.
     pattern: Option<Vec<(Entry, bool)>>,
-    /// The first message from which anything was selected, and the names of that.
+    /// The first message that gave a row, and the names that were selected from it.
     first: Option<(u64, BTreeSet<Option<Arc<str>>>)>,
 }
 
@@ -40,9 +41,10 @@ impl Runs {
         let members = message.members();
         let wanted = Selector::wanted(&options.selection, &members)?;
         let (mut names, mut may_run) = (BTreeSet::new(), true);
-        for ((leaf, member), _) in
-            message.leaves.iter().zip(members).zip(&wanted).filter(|all| *all.1)
-        {
+        for ((leaf, member), is_wanted) in message.leaves.iter().zip(members).zip(&wanted) {
+            if !is_wanted {
+                continue;
+            }
             let is_refused = matches!(leaf.place, Place::Refused(_));
             names.extend((!is_refused || !options.skip_unsupported).then_some(member.name));
             may_run &= !is_refused;
@@ -52,14 +54,12 @@ impl Runs {
             && options.limits.check_count(usize::MAX).is_ok();
         let entries = message.leaves.iter().map(|leaf| leaf.entry.clone());
         self.pattern = may_run.then(|| entries.zip(wanted).collect());
-        self.check_lined_up(names, number)
+        let is_passed_over = names.is_empty() && options.nulls == Nulls::DropRows;
+        if is_passed_over { Ok(()) } else { self.check_lined_up(names, number) }
     }
 
     /// The rows of all the stacks must come from the same messages.
     fn check_lined_up(&mut self, names: BTreeSet<Option<Arc<str>>>, number: u64) -> Result<()> {
-        if names.is_empty() {
-            return Ok(());
-        }
         let (first, first_names) = self.first.get_or_insert_with(|| (number, names.clone()));
         let Some(odd) = names.symmetric_difference(first_names).next() else { return Ok(()) };
         let (own, other) = if names.contains(odd) { ("has", "lacks") } else { ("lacks", "has") };
@@ -68,7 +68,8 @@ impl Runs {
             "it {own} {}, which message {first} {other}, so the rows would not line up",
             Quoted(odd.as_deref().unwrap_or_default())
         );
-        Err(error.with_remedy(Remedy::Select))
+        let one_has_none = names.is_empty() || first_names.is_empty();
+        Err(error.with_remedy(if one_has_none { Remedy::DropNulls } else { Remedy::Select }))
     }
 
     /// The next messages that are like the pattern, if there are any. It adds their number to `count`.
@@ -79,16 +80,16 @@ impl Runs {
         reading: &mut Reading,
     ) -> Result<Option<Batch<'a>>> {
         let Some(pattern) = &self.pattern else { return Ok(None) };
-        let next_len = stated_len(input.peek(4)?);
+        let next_len = stated_len(input.peek(OFFSET_LEN)?);
         if next_len > SMALL_BYTES {
             return Ok(None);
-        } else if input.peek(4)?.len() < next_len {
+        } else if input.peek(OFFSET_LEN)?.len() < next_len {
             input.peek(RUN_BYTES)?;
         }
         let mut columns = Vec::from_iter(
             pattern.iter().map(|(entry, is_wanted)| is_wanted.then(|| Column::new(entry))),
         );
-        let (mut rest, mut rows, mut read, mut copied) = (input.peek(4)?, 0, 0, 0);
+        let (mut rest, mut rows, mut read, mut copied) = (input.peek(OFFSET_LEN)?, 0, 0, 0);
         while read.max(copied) < RUN_BYTES
             && let Some(bytes) = rest.split_off(..stated_len(rest))
             // A damaged message ends the run, and gives its error when it is read by itself.

@@ -45,6 +45,8 @@ pub(super) struct Walk<'s, 'w, 'a> {
     pub reader: &'w mut TableReader<'a>,
     pub leaves: &'w mut Vec<Leaf>,
     pub warnings: &'w mut Warnings,
+    /// How often it has entered a table.
+    pub visits: u64,
 }
 
 impl Walk<'_, '_, '_> {
@@ -56,6 +58,7 @@ impl Walk<'_, '_, '_> {
 
     fn table(&mut self, object: &Object, table: u64, path: &Path<'_>) -> Result<()> {
         path.check_depth()?;
+        self.visits += 1;
         self.reader.count(FIELD_BYTES * (1 + object.fields.len()))?;
         let (vtable, vtable_len) = self.reader.vtable(table)?;
         if !table.is_multiple_of(4)
@@ -96,7 +99,7 @@ impl Walk<'_, '_, '_> {
             }
             (kind, Repeat::One) => {
                 let target = self.follow(position, field.offset_len)?;
-                self.value(kind, target, path)
+                self.untagged(kind, target, path)
             }
             (kind, _) => {
                 let target = self.follow(position, field.offset_len)?;
@@ -125,6 +128,18 @@ impl Walk<'_, '_, '_> {
         };
         let dtype = if let Type::Number(dtype) = field.kind { dtype } else { DType::String };
         self.add(Entry::new(dtype, PerAxis::new())?, place, path)
+    }
+
+    /// As [`value`](Self::value), outside a union. Only a tag can show a table that gives no tensor.
+    fn untagged(&mut self, kind: &Type, position: u64, path: &Path<'_>) -> Result<()> {
+        let before = self.leaves.len();
+        self.value(kind, position, path)?;
+        if self.leaves.len() == before {
+            let what = format!("the empty table {path}");
+            self.reader.count(what.len())?;
+            self.leave_out(what);
+        }
+        Ok(())
     }
 
     /// Walks the table, the struct or the string that lies at this position.
@@ -171,7 +186,7 @@ impl Walk<'_, '_, '_> {
             }
             (kind, _) => offsets.enumerate().try_for_each(|(index, offset)| {
                 let (path, target) = (Path::Index(path, index), self.follow(offset, OFFSET_LEN)?);
-                self.value(kind, target, &path).map_err(|error| path.locate(error))
+                self.untagged(kind, target, &path).map_err(|error| path.locate(error))
             }),
         }
     }

@@ -38,7 +38,7 @@ impl Schema {
     }
 
     /// As the option `schema` takes it. A schema's text ends in `;` or `}` or has several lines, and a
-    /// path doesn't.
+    /// path doesn't. Give a stranger's schema to [`from_bytes`](Self::from_bytes), which opens no file.
     ///
     /// # Errors
     ///

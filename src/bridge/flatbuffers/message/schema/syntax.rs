@@ -141,13 +141,17 @@ impl Parser<'_> {
                 // These two count only in the first file.
                 "root_type" => {
                     let root = dotted_name(&mut tokens, "a table")?;
-                    self.syntax.root = (depth == 0).then_some((root, scope));
+                    if depth == 0 {
+                        self.syntax.root = Some((root, scope));
+                    }
                 }
                 "file_identifier" => {
                     let given = tokens.of_kind(&[Kind::Text], "a string")?;
                     let bytes = given.text.as_bytes().try_into();
                     let bytes = bytes.map_err(|_| given.unexpected("an identifier of 4 bytes"))?;
-                    self.syntax.identifier = (depth == 0).then_some(bytes);
+                    if depth == 0 {
+                        self.syntax.identifier = Some(bytes);
+                    }
                 }
                 _ => return Err(keyword.unexpected("a declaration")),
             }
