@@ -89,6 +89,7 @@ remedies! {
     StateRoot: "name the root table with EncodeOptions::root", "name the root table with {root}";
     StateSizePrefixed: "set the options' `size_prefixed` for messages in a row",
         "pass {size-prefixed} for messages in a row";
+    Unstack: "make a message of each row with Changes::unstack", "pass {unstack} for a message for each row";
 }
 
 impl Remedy {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::base::{DecodeOptions, Expansion, Rest, Result, Warnings, error};
-use crate::lazy::LazyTensor;
+use crate::lazy::{LazyTensor, Unevenness};
 use crate::store::Budget;
 use crate::tensor::Metadata;
 
@@ -103,6 +103,11 @@ pub(crate) trait Contents<'a>: Send {
     /// so nothing waits for the log's end.
     fn ends_message(&self) -> bool {
         false
+    }
+
+    /// Where a log notes that its messages can't be stacked.
+    fn unevenness(&self) -> Option<Unevenness> {
+        None
     }
 
     /// Asks a log to stack its messages, and tells whether this is one. Each tensor then has a first

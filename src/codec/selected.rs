@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Contents, Member, Opened, Pick, Reading, Selector, SharedHits, TensorRows};
 use crate::base::{Error, ErrorKind, Quoted, Result, WarningKind, error};
-use crate::lazy::{LazyTensor, Origin};
+use crate::lazy::{LazyTensor, Origin, Unevenness};
 
 /// It goes on after a tensor that is unsupported, and ends after any other error.
 pub(crate) struct Selected<'a> {
@@ -28,6 +28,7 @@ pub(crate) struct Selected<'a> {
     has_ended_message: bool,
     /// Of a log, the number of the message that the last tensor is from.
     pub message: usize,
+    unevenness: Option<Unevenness>,
     rows: Option<(Arc<dyn TensorRows>, Range<usize>)>,
 }
 
@@ -48,6 +49,7 @@ impl Found {
 
 impl<'a> Selected<'a> {
     pub fn new(contents: Box<dyn Contents<'a> + 'a>, reading: Reading) -> Result<Self> {
+        let unevenness = contents.unevenness();
         let listing = Some((contents, Selector::new(&reading.options.selection)?));
         let selectors =
             reading.options.selection.names_or_indexes.iter().cloned().zip(0..).collect();
@@ -64,6 +66,7 @@ impl<'a> Selected<'a> {
             picks,
             has_ended_message: false,
             message: 0,
+            unevenness,
             rows,
         })
     }
@@ -211,7 +214,8 @@ impl<'a> Selected<'a> {
                 .find_map(|text| self.selectors.get(*text))
                 .copied(),
         };
-        let origin = Origin { index, name, selected, ..self.origin.clone() };
+        let unevenness = self.unevenness.clone();
+        let origin = Origin { index, name, selected, unevenness, ..self.origin.clone() };
         let tensor = if self.reading.options.dequantize { tensor.unpacked()? } else { tensor };
         Ok(tensor.with_origin(Some(Arc::new(origin))).resources(&self.reading.options.resources))
     }

@@ -25,7 +25,7 @@ pub(crate) use concatenation::{Concatenation, MAX_LOOSE_TENSORS};
 pub(crate) use interleaved::Interleaved;
 pub(crate) use joined::JoinedCursor;
 pub(crate) use marks::Marks;
-pub(crate) use origin::{OpenedInput, Origin};
+pub(crate) use origin::{OpenedInput, Origin, Unevenness};
 pub(crate) use pieces::*;
 pub(crate) use rearranged::spooled_variable;
 use shared::Shared;

@@ -1,10 +1,10 @@
 //! Where a tensor came from, for its errors and for the output that it goes to.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::LazyTensor;
-use crate::base::{Error, Warnings};
+use crate::base::{Error, Remedy, Result, Warnings, error};
 use crate::store::Location;
 
 /// Where a tensor came from.
@@ -22,6 +22,31 @@ pub(crate) struct Origin {
     /// Whether in its format, the axes of one name in a group are one axis.
     pub shares_axes: bool,
     pub input: Option<Arc<OpenedInput>>,
+    /// Of a log.
+    pub unevenness: Option<Unevenness>,
+}
+
+/// Why the messages of a log can't be stacked, once its reader has found that. All its tensors share it.
+#[derive(Clone, Default)]
+pub(crate) struct Unevenness(Arc<OnceLock<(String, Remedy)>>);
+
+impl Unevenness {
+    pub fn note(&self, reason: String, remedy: Remedy) {
+        self.0.get_or_init(|| (reason, remedy));
+    }
+
+    pub fn is_found(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    pub fn is_of_same_log(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub fn check(&self, file: Option<&str>) -> Result<()> {
+        let Some((reason, remedy)) = self.0.get() else { return Ok(()) };
+        Err(error!(InvalidArgument, "{reason}").with_remedy(*remedy).in_file(file))
+    }
 }
 
 /// What an output must know of an input before it takes the place of any of that input's files.

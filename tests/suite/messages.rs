@@ -123,6 +123,48 @@ fn writing_refuses_what_would_not_come_back() {
 }
 
 #[test]
+fn a_vector_must_be_sorted_by_its_key() {
+    let unsorted = |schema: &Schema, tensors: &[Tensor<'_>]| {
+        assert_refused(write(schema, tensors), ErrorKind::InvalidArgument, "sorted by its key");
+    };
+    let binary = Schema::from_bytes(&project_file("tests/fixtures/schemas/kinds.bfbs")).unwrap();
+    let notes = |a, b| [text("notes.0.text", a), text("notes.1.text", b)];
+    for (a, b) in [("Z", "a"), ("a", "aa"), ("aa", "b"), ("z", "é")] {
+        write(&binary, &notes(a, b)).unwrap();
+        write(&binary, &notes(a, a)).unwrap();
+        unsorted(&binary, &notes(b, a));
+    }
+
+    let own: Schema =
+        "table I { k: short = 5 (key); n: int; } struct F { n: float; k: float (key); }
+        struct A { k: [ubyte:2] (key); } table T { i: [I]; f: [F]; a: [A]; } root_type T;"
+            .parse()
+            .unwrap();
+    write(&own, &[number("i.0.k", -1), number("i.1.n", 0), number("i.2.k", 256)]).unwrap();
+    unsorted(&own, &[number("i.0.n", 0), number("i.1.k", 4)]);
+    let pairs =
+        |name, all: [f32; 4]| [Tensor::from_vec(&[2, 2], all.to_vec()).unwrap().with_name(name)];
+    write(&own, &pairs("f", [9.0, -2.0, 0.0, -1.0])).unwrap();
+    unsorted(&own, &pairs("f", [0.0, -1.0, 9.0, -2.0]));
+    unsorted(&own, &pairs("f", [0.0, f32::NAN, 0.0, 1.0]));
+    write(&own, &pairs("a", [1.0, 9.0, 200.0, 0.0])).unwrap();
+    unsorted(&own, &pairs("a", [1.0, 9.0, 1.0, 8.0]));
+}
+
+#[test]
+fn an_empty_vector_of_tables_is_written_if_it_is_required_and_else_named() {
+    let (required, optional) = (schema("id: int; w: [T] (required);"), schema("id: int; w: [T];"));
+    let message = write(&required, &[number("id", 1)]).unwrap();
+    let warnings = |schema: &Schema| {
+        let mut tensors = decode_all(&message, &DecodeOptions::new().schema(schema));
+        assert_eq!(tensors.by_ref().collect::<Result<Vec<_>>>().unwrap(), [number("id", 1)]);
+        String::from_iter(tensors.warnings().iter().map(ToString::to_string))
+    };
+    assert_eq!(warnings(&required), "");
+    assert!(warnings(&optional).contains("the empty vector w"));
+}
+
+#[test]
 fn all_of_a_message_is_read_or_named() {
     let (old, new) = (schema("a: int;"), schema("a: int; b: [int];"));
     let tensors = vec![number("a", 1), counting(DType::I32, &[2]).with_name("b")];
@@ -254,6 +296,35 @@ fn a_log_is_stacked_as_its_messages_would_be_one_by_one() {
     let log = [log_of(&own, [full]), sharing(1)].concat();
     let gap = stacked(&log[..], DecodeOptions::new().schema(&own), Changes::new());
     assert_refused(gap, ErrorKind::InvalidArgument, "message 1: it lacks \"v\"");
+}
+
+#[test]
+fn every_way_to_stack_takes_only_rows_that_line_up() {
+    let own = schema("x: string; y: int = null;");
+    let (x, y) = (vec![text("x", "1")], vec![number("y", 2)]);
+    let log = log_of(&own, [x.clone(), x, y]);
+    let options = DecodeOptions::new().schema(&own).size_prefixed(true);
+    let open =
+        |options: &DecodeOptions| OpenOptions::new().decode(options.clone()).open_reader(&log[..]);
+    let mut settings = options::Settings::new(|_, _| None);
+    settings.set("stack", "true").unwrap();
+    let stacks = |options| {
+        [
+            settings.changes().apply(open(&options).unwrap()),
+            settings.list([open(&options)]).map(|all| all.tensors),
+        ]
+    };
+    let only_x = options.clone().select(["x"]);
+    for uneven in [options, only_x.clone()].into_iter().flat_map(stacks) {
+        assert_refused(uneven, ErrorKind::InvalidArgument, "message 2: it lacks \"x\"");
+    }
+    for even in stacks(only_x.drop_nulls(true)) {
+        assert_eq!(even.unwrap()[0].shape(), [2]);
+    }
+
+    let column = [counting(DType::I32, &[2]).with_name("y")];
+    let writing = EncodeOptions::new().schema(&own).size_prefixed(true);
+    assert_refused(encode_all(&column, &writing), ErrorKind::WouldLoseData, "Changes::unstack");
 }
 
 #[test]

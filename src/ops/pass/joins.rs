@@ -1,13 +1,14 @@
 //! Joins the tensors of each name, over all inputs.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::Passing;
 use super::axes::Axes;
 use super::shared_axes::SharedAxes;
 use crate::base::{Quoted, Remedy, Result, Warnings, error, natural_key, push};
 use crate::codec::names::or_unnamed;
-use crate::lazy::LazyTensor;
+use crate::lazy::{LazyTensor, Unevenness};
 use crate::ops::{DiffOptions, Join, Joiner};
 use crate::tensor::Outgoing;
 
@@ -23,6 +24,8 @@ pub(super) struct Joins<'a> {
     empty_tables: HashSet<usize>,
     /// The input in which each old name first came, until one comes in two.
     owners: Option<HashMap<String, usize>>,
+    /// The logs that are stacked, with the names of their files.
+    logs: Vec<(Unevenness, Option<Arc<str>>)>,
 }
 
 /// The tensors of one name.
@@ -55,6 +58,7 @@ impl<'a> Joins<'a> {
             inputs,
             empty_tables,
             owners: Some(HashMap::new()),
+            logs: Vec::new(),
         }
     }
 
@@ -79,6 +83,7 @@ impl<'a> Joins<'a> {
         axes: &mut Axes<'_>,
         shared: &mut SharedAxes,
     ) -> Result<()> {
+        self.check_lined_up(&passing.tensor)?;
         let input = self.inputs.len().saturating_sub(1);
         let place = *self.places.entry(passing.name().into()).or_insert(self.groups.len());
         if self.gives_way(&passing.tensor) {
@@ -123,6 +128,17 @@ impl<'a> Joins<'a> {
         self.groups[place].add(&passing, self.join, input)
     }
 
+    /// Refuses to stack a log whose messages so far differ in their fields.
+    fn check_lined_up(&mut self, tensor: &LazyTensor<'_>) -> Result<()> {
+        let origin = tensor.origin().filter(|_| self.join == Join::Stack);
+        let log = origin.and_then(|origin| Some((origin.unevenness.as_ref()?, &origin.file)));
+        let Some((log, file)) = log else { return Ok(()) };
+        if !self.logs.last().is_some_and(|(last, _)| last.is_of_same_log(log)) {
+            push(&mut self.logs, (log.clone(), file.clone()))?;
+        }
+        log.check(file.as_deref())
+    }
+
     /// Adds rows to the stack of the tensor that was taken last, which they are like.
     pub fn add_rows(&mut self, rows: LazyTensor<'a>) -> Result<()> {
         let run = self.groups[self.last_place].runs.last_mut();
@@ -130,6 +146,8 @@ impl<'a> Joins<'a> {
     }
 
     pub fn finish(mut self, warnings: &mut Warnings) -> Result<Vec<Passing<'a>>> {
+        // A log's last messages may have given no tensor.
+        self.logs.iter().try_for_each(|(log, file)| log.check(file.as_deref()))?;
         if self.groups.iter().any(|group| !group.inputs.is_empty()) {
             self.groups.retain(|group| !group.inputs.is_empty());
             self.check_none_lacks()?;

@@ -48,6 +48,8 @@ pub(super) struct Field {
     pub absent: Absent,
     /// Whether it says which member the union in the next field has.
     pub is_tag: bool,
+    /// Whether a vector of its table or struct is sorted by it.
+    pub is_key: bool,
     /// The root table of the FlatBuffer that its bytes are.
     pub nested: Option<usize>,
     /// What `force_align` asks of a vector's elements.
@@ -145,6 +147,7 @@ impl Field {
             offset,
             absent: Absent::Nothing,
             is_tag: false,
+            is_key: false,
             nested: None,
             alignment: 1,
             offset_len: OFFSET_LEN,

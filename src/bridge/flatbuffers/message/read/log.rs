@@ -1,6 +1,7 @@
 //! Any number of messages in a row, each after its size. Each is a batch, and is given as soon as it
 //! has come.
 
+use super::lined_up::LinedUp;
 use super::message::Message;
 use super::runs::Runs;
 use super::stated_len;
@@ -8,6 +9,7 @@ use crate::base::{DecodeOptions, Remedy, Result, WarningKind};
 use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::bridge::flatbuffer_message::schema::Root;
 use crate::codec::{Contents, Input, Member, Opened, Reading, no_member};
+use crate::lazy::Unevenness;
 
 /// The tensors of a message or of a run of them, and their number.
 pub(super) type Batch<'a> = (Box<dyn Contents<'a> + 'a>, usize);
@@ -19,12 +21,14 @@ pub(super) struct Log<'a> {
     /// The present batch, with the number of its tensors that are not named yet.
     batch: Option<Batch<'a>>,
     runs: Option<Runs>,
+    lined_up: LinedUp,
 }
 
 impl<'a> Log<'a> {
     pub fn new(input: Input<'a>, options: &DecodeOptions) -> Result<Self> {
         Root::of(&options.message, Remedy::StateInputRoot)?;
-        Ok(Self { input, count: options.message.earlier_messages, batch: None, runs: None })
+        let count = options.message.earlier_messages;
+        Ok(Self { input, count, batch: None, runs: None, lined_up: LinedUp::default() })
     }
 
     fn read_batch(&mut self, reading: &mut Reading) -> Result<Option<Batch<'a>>> {
@@ -45,8 +49,9 @@ impl<'a> Log<'a> {
         let (start, len) = (self.input.position(), stated_len(self.input.peek_exact(OFFSET_LEN)?));
         let message = Message::size_prefixed(self.input.take(len)?, &reading.options);
         let message = message.map_err(|error| error.shifted(start))?;
+        self.lined_up.note(&message, number, &reading.options)?;
         if let Some(runs) = &mut self.runs {
-            runs.start(&message, number, &reading.options)?;
+            runs.start(&message, &reading.options)?;
         }
         let count = message.leaves.len();
         if count == 0 {
@@ -77,6 +82,10 @@ impl<'a> Contents<'a> for Log<'a> {
 
     fn ends_message(&self) -> bool {
         matches!(self.batch, Some((_, 0)))
+    }
+
+    fn unevenness(&self) -> Option<Unevenness> {
+        Some(self.lined_up.unevenness.clone())
     }
 
     fn stack_messages(&mut self) -> bool {

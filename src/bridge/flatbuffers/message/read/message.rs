@@ -137,7 +137,7 @@ impl<'a> Message<'a> {
 }
 
 impl Leaf {
-    fn name(&self) -> Option<Arc<str>> {
+    pub fn name(&self) -> Option<Arc<str>> {
         self.entry.labels.as_ref()?.name.clone()
     }
 

@@ -1,6 +1,7 @@
 //! Reads one message, or a log of size-prefixed ones. `walk` finds the tensors of a message, and
 //! `message` makes them.
 
+mod lined_up;
 mod log;
 mod message;
 mod runs;

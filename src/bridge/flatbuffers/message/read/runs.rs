@@ -1,16 +1,13 @@
 //! Stacks a log while it is read. A tensor for each field of each small message would cost far more
 //! than its bytes, so a run of messages that are alike gives one tensor for each field.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::log::Batch;
 use super::message::{Message, MessageBytes};
 use super::stated_len;
 use super::walk::{Leaf, Place};
-use crate::base::{
-    DecodeOptions, MemoryOrder, Nulls, PerAxis, Quoted, Remedy, Result, Storage, error, to_usize,
-};
+use crate::base::{DecodeOptions, MemoryOrder, PerAxis, Result, Storage, to_usize};
 use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::codec::{Input, Listing, Member, Reading, Selector, no_member};
 use crate::lazy::LazyTensor;
@@ -26,50 +23,20 @@ const RUN_BYTES: usize = 1 << 20;
 pub(super) struct Runs {
     /// The message that the next ones must be like: each of its tensors, and whether it is selected.
     pattern: Option<Vec<(Entry, bool)>>,
-    /// The first message that gave a row, and the names that were selected from it.
-    first: Option<(u64, BTreeSet<Option<Arc<str>>>)>,
 }
 
 impl Runs {
     /// Takes a message that is given by itself as the pattern for those after it.
-    pub fn start(
-        &mut self,
-        message: &Message<'_>,
-        number: u64,
-        options: &DecodeOptions,
-    ) -> Result<()> {
-        let members = message.members();
-        let wanted = Selector::wanted(&options.selection, &members)?;
-        let (mut names, mut may_run) = (BTreeSet::new(), true);
-        for ((leaf, member), is_wanted) in message.leaves.iter().zip(members).zip(&wanted) {
-            if !is_wanted {
-                continue;
-            }
-            let is_refused = matches!(leaf.place, Place::Refused(_));
-            names.extend((!is_refused || !options.skip_unsupported).then_some(member.name));
-            may_run &= !is_refused;
-        }
-        // A run is not one tensor to whoever has set a limit on tensors.
-        may_run &= options.limits.check_tensor(2 * RUN_BYTES).is_ok()
+    pub fn start(&mut self, message: &Message<'_>, options: &DecodeOptions) -> Result<()> {
+        let wanted = Selector::wanted(&options.selection, &message.members())?;
+        let mut leaves = message.leaves.iter().zip(&wanted);
+        let may_run = !leaves.any(|(leaf, is_wanted)| *is_wanted && matches!(leaf.place, Place::Refused(_)))
+            // A run is not one tensor to whoever has set a limit on tensors.
+            && options.limits.check_tensor(2 * RUN_BYTES).is_ok()
             && options.limits.check_count(usize::MAX).is_ok();
         let entries = message.leaves.iter().map(|leaf| leaf.entry.clone());
         self.pattern = may_run.then(|| entries.zip(wanted).collect());
-        let is_passed_over = names.is_empty() && options.nulls == Nulls::DropRows;
-        if is_passed_over { Ok(()) } else { self.check_lined_up(names, number) }
-    }
-
-    /// The rows of all the stacks must come from the same messages.
-    fn check_lined_up(&mut self, names: BTreeSet<Option<Arc<str>>>, number: u64) -> Result<()> {
-        let (first, first_names) = self.first.get_or_insert_with(|| (number, names.clone()));
-        let Some(odd) = names.symmetric_difference(first_names).next() else { return Ok(()) };
-        let (own, other) = if names.contains(odd) { ("has", "lacks") } else { ("lacks", "has") };
-        let error = error!(
-            InvalidArgument,
-            "it {own} {}, which message {first} {other}, so the rows would not line up",
-            Quoted(odd.as_deref().unwrap_or_default())
-        );
-        let one_has_none = names.is_empty() || first_names.is_empty();
-        Err(error.with_remedy(if one_has_none { Remedy::DropNulls } else { Remedy::Select }))
+        Ok(())
     }
 
     /// The next messages that are like the pattern, if there are any. It adds their number to `count`.

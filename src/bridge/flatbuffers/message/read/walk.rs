@@ -134,12 +134,7 @@ impl Walk<'_, '_, '_> {
     fn untagged(&mut self, kind: &Type, position: u64, path: &Path<'_>) -> Result<()> {
         let before = self.leaves.len();
         self.value(kind, position, path)?;
-        if self.leaves.len() == before {
-            let what = format!("the empty table {path}");
-            self.reader.count(what.len())?;
-            self.leave_out(what);
-        }
-        Ok(())
+        if self.leaves.len() == before { self.leave_out_empty("table", path) } else { Ok(()) }
     }
 
     /// Walks the table, the struct or the string that lies at this position.
@@ -160,10 +155,15 @@ impl Walk<'_, '_, '_> {
     fn elements(&mut self, field: &Field, vector: Vector, path: &Path<'_>) -> Result<()> {
         let (len, mut offsets) = (to_usize(vector.len), vector.positions(OFFSET_LEN as u64));
         match (&field.kind, field.nested) {
-            (_, Some(_)) if len == 0 => Ok(()),
+            (Type::Table(_), _) | (_, Some(_)) if len == 0 => match field.absent {
+                Absent::Nothing => self.leave_out_empty("vector", path),
+                // Where it can't be absent, no tensors mean that it is empty.
+                _ => Ok(()),
+            },
             (_, Some(root)) => {
                 let outer_len = self.reader.end_at(vector.start + vector.len);
-                self.root(self.model.object(root), vector.start, path)?;
+                let table = self.follow(vector.start, OFFSET_LEN)?;
+                self.untagged(&Type::Table(root), table, path)?;
                 self.reader.end_at(outer_len);
                 Ok(())
             }
@@ -301,6 +301,13 @@ impl Walk<'_, '_, '_> {
         let name_len = leaf.entry.name().map_or(0, str::len);
         self.reader.count(size_of::<Leaf>() + size_of::<Labels>() + name_len)?;
         push(self.leaves, leaf)
+    }
+
+    fn leave_out_empty(&mut self, kind: &str, path: &Path<'_>) -> Result<()> {
+        let what = format!("the empty {kind} {path}");
+        self.reader.count(what.len())?;
+        self.leave_out(what);
+        Ok(())
     }
 
     fn leave_out(&mut self, what: String) {

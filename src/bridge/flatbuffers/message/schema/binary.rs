@@ -28,8 +28,8 @@ mod slot {
     pub mod field {
         pub const TYPE: u16 = 6; pub const ID: u16 = 8; pub const OFFSET: u16 = 10;
         pub const INTEGER: u16 = 12; pub const REAL: u16 = 14; pub const DEPRECATED: u16 = 16;
-        pub const REQUIRED: u16 = 18; pub const ATTRIBUTES: u16 = 22; pub const OPTIONAL: u16 = 26;
-        pub const OFFSET_64: u16 = 30;
+        pub const REQUIRED: u16 = 18; pub const KEY: u16 = 20; pub const ATTRIBUTES: u16 = 22;
+        pub const OPTIONAL: u16 = 26; pub const OFFSET_64: u16 = 30;
     }
     pub mod kind {
         pub const BASE: u16 = 4; pub const ELEMENT: u16 = 6; pub const INDEX: u16 = 8;
@@ -190,6 +190,7 @@ impl Reflection<'_> {
         }
         let offset = self.reader.scalar(table, slot::field::OFFSET, 2)? as usize;
         let mut field = Field::new(&self.name(table)?, kind, repeat, offset);
+        field.is_key = self.flag(table, slot::field::KEY)?;
         if base == VECTOR_64 {
             (field.offset_len, field.length_len) = (8, 8);
         } else if self.flag(table, slot::field::OFFSET_64)? {

@@ -199,13 +199,14 @@ impl<'s> Types<'s> {
         let nested = attributes.get("nested_flatbuffer");
         field.nested = nested.map(|name| self.table(name, scope)).transpose()?;
         field.alignment = alignment(attributes)?;
+        field.is_key = attributes.has("key");
         if attributes.has("vector64") {
             (field.offset_len, field.length_len) = (8, 8);
         } else if attributes.has("offset64") {
             field.offset_len = 8;
         }
         let is_text = (&field.kind, field.repeat) == (&Type::String, Repeat::One);
-        let is_required = attributes.has("required") || (is_text && attributes.has("key"));
+        let is_required = attributes.has("required") || (is_text && field.is_key);
         let is_deprecated = attributes.has("deprecated");
         if is_in_struct {
             let default = written.default.as_ref().map(constants::real).transpose()?;

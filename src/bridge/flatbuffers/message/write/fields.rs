@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::buffer::{self, Body, Slot, Value};
-use super::elements;
 use super::named::{Named, leading_index};
+use super::{elements, keys};
 use crate::base::{EncodeOptions, Error, Remedy, Result, WarningKind, Warnings, error};
 use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::bridge::flatbuffer_message::model::{
@@ -63,6 +63,10 @@ impl<'a> Fields<'_, 'a> {
         let name = path.to_string();
         let value = match (&field.kind, field.repeat, field.nested) {
             (Type::Union(union), ..) => return self.union(field, union, path, slots),
+            // An empty vector of tables is the only kind that no tensor can stand for.
+            (Type::Table(_), Repeat::Vector, _) if field.absent == Absent::Error => {
+                Some(self.tables(&field.kind, path)?)
+            }
             _ if !self.tensors.has_any(&name) => None,
             (_, _, Some(root))
                 if self.tensors.get(&name).is_none() || self.model.object(root).is_tensor() =>
@@ -81,6 +85,9 @@ impl<'a> Fields<'_, 'a> {
             (Type::String, ..) => self.strings(1, path)?,
             (kind, ..) => Some(self.tables(kind, path)?),
         };
+        if let (Some(vector), Repeat::Vector) = (&value, field.repeat) {
+            keys::check_sorted(self.model, &field.kind, vector)?;
+        }
         slots.extend(value.map(|value| Slot {
             slot: field.offset,
             offset_len: field.offset_len,
@@ -287,13 +294,18 @@ impl<'a> Fields<'_, 'a> {
         shape: &[Option<usize>],
     ) -> Result<Option<LazyTensor<'a>>> {
         let Some(tensor) = self.tensors.take(name) else { return Ok(None) };
-        let mut axes = shape.iter().zip(tensor.shape());
-        if shape.len() != tensor.rank()
-            || axes.any(|(fixed, len)| fixed.is_some_and(|fixed| fixed != *len))
-        {
+        let fits = |given: &[usize]| {
+            let mut axes = shape.iter().zip(given);
+            shape.len() == given.len()
+                && axes.all(|(fixed, len)| fixed.is_none_or(|own| own == *len))
+        };
+        if !fits(tensor.shape()) {
             let lens = shape.iter().map(|len| len.map_or("n".into(), |len| len.to_string()));
             let (wanted, given) = (Vec::from_iter(lens).join(", "), tensor.shape());
-            return Err(error!(WouldLoseData, "it takes the shape [{wanted}], not {given:?}"));
+            let error = error!(WouldLoseData, "it takes the shape [{wanted}], not {given:?}");
+            let is_column =
+                self.options.message.is_size_prefixed && given.get(1..).is_some_and(fits);
+            return Err(if is_column { error.with_remedy(Remedy::Unstack) } else { error });
         } else if tensor.entry().has_dim_names() {
             let error = error!(WouldLoseData, "it has no place for dimension names");
             return Err(error.with_remedy(Remedy::DropDimNames));

@@ -4,6 +4,7 @@
 mod buffer;
 mod elements;
 mod fields;
+mod keys;
 mod named;
 
 use std::collections::HashMap;
