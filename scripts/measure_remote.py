@@ -1,6 +1,6 @@
 """Times URLs beside obstore, pyarrow and polars, on MinIO with 20 ms added to each request.
 
-usage, after a release build: scripts/peers scripts/with-minio python scripts/measure_remote.py [--far]
+usage, after a release build: scripts/peers scripts/with-minio python scripts/measure_remote.py
 With --far it times only a download, with 50 ms added and 10 MiB/s on each connection.
 """
 
