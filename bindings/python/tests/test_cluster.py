@@ -73,7 +73,7 @@ def test_a_killed_worker_leaves_nothing_partial_or_doubled(bucket):
 
 def test_a_job_that_fails_leaves_the_folder_as_it_was(bucket):
     tw.save(f"{bucket}/in.safetensors", WEIGHTS)
-    tw.save(f"{bucket}/out/old.npy", np.eye(2))
+    tw.save(f"{bucket}/out/old.safetensors", {"old": np.eye(2)})
 
     class Failing(TensorDatasink):
         def write(self, blocks, ctx):
@@ -83,7 +83,7 @@ def test_a_job_that_fails_leaves_the_folder_as_it_was(bucket):
     sink = Failing(f"{bucket}/out", "safetensors", mode="overwrite")
     with pytest.raises(Exception, match="division"):
         read_tensors(f"{bucket}/in.safetensors").write_datasink(sink, concurrency=1)
-    assert contents(f"{bucket}/out") == (["old.npy"], [])
+    assert contents(f"{bucket}/out") == (["old.safetensors"], [])
 
 
 def test_a_checkpoint_replaces_the_last_and_gets_its_index(bucket):
