@@ -107,7 +107,8 @@ impl MultipartStore for OwnStore {
     async fn abort_multipart(&self, _: &Path, id: &MultipartId) -> Result<()> {
         let upload = self.upload(id)?;
         locked(&self.uploads).remove(id);
-        upload.writer.lock().await.abort().await
+        let mut writer = upload.writer.lock().await;
+        writer.abort().await
     }
 }
 
