@@ -20,6 +20,7 @@ use tensorwire::SaveOptions;
 use tensorwire::bridge::flatbuffer_bundle::SCHEMAS;
 
 fn main() -> ExitCode {
+    system::keep_freed_buffers();
     let matches = Cli::command().try_get_matches().unwrap_or_else(|error| report::exit_with(error));
     let command =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with(error)).command;

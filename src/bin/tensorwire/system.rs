@@ -1,7 +1,17 @@
-//! What the command takes upon itself, and a library may not: signals.
+//! What the command takes upon itself, and a library may not: signals, and the allocator's settings.
 #![allow(unsafe_code)]
 
 pub use signals::{cancel_on_signals, survive_file_size_limit};
+
+/// By default glibc gives each freed page's buffer back to the system, and the next page pays for its page faults.
+pub fn keep_freed_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes only integers, and `main` calls this before there is another thread.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
+}
 
 #[cfg(unix)]
 mod signals {
