@@ -65,6 +65,8 @@ pub mod read {
 pub mod internal {
     #[cfg(feature = "zarr")]
     pub use crate::bridge::zarr::attributes::attribute_text;
+    #[cfg(feature = "json")]
+    pub use crate::io::answers::{GroupRow, Row, TensorRow};
     #[cfg(feature = "files")]
     pub use crate::io::files::measure_each;
     #[cfg(feature = "remote")]

@@ -29,6 +29,7 @@ struct Details {
     message: String,
     file: Option<String>,
     tensor: Option<String>,
+    name: Option<String>,
     offset: Option<u64>,
     axis: Option<usize>,
     element: Option<Vec<usize>>,
@@ -97,6 +98,12 @@ impl Error {
         self.0.element.as_deref()
     }
 
+    /// The name of the tensor or the column that an input could not give.
+    #[doc(hidden)]
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+
     /// What would make the call succeed, if an option does.
     pub fn remedy(&self) -> Option<Remedy> {
         self.remedies().next()
@@ -151,6 +158,7 @@ impl Error {
         let message = printable(&message.to_string());
         let (file, tensor, offset, axis, element, remedy, io, stated) = Default::default();
         Self(Box::new(Details {
+            name: None,
             kind,
             message,
             file,
@@ -227,6 +235,11 @@ impl Error {
     /// As [`in_tensor`](Self::in_tensor), in any words.
     pub(crate) fn in_member(mut self, member: impl Display) -> Self {
         self.0.tensor.get_or_insert_with(|| member.to_string());
+        self
+    }
+
+    pub(crate) fn with_name(mut self, name: Option<&str>) -> Self {
+        self.0.name = name.map(Into::into);
         self
     }
 

@@ -264,9 +264,11 @@ fn count_elements(shape: &[usize], width: usize) -> Result<usize, usize> {
 #[cold]
 fn overflow(axis: usize) -> Error {
     if usize::BITS < 64 {
-        let why =
-            "the tensor has 2 GiB or more, which is past the limit where addresses have 32 bits";
-        return error!(LimitExceeded, "{why}").at_axis(axis);
+        // As an unsupported one, it doesn't keep the other tensors of its file from being read.
+        return error!(
+            Unsupported,
+            "it has 2 GiB or more, which is too much for addresses of 32 bits"
+        );
     }
     error!(Malformed, "the shape overflows: no memory has that many elements").at_axis(axis)
 }

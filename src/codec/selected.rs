@@ -40,6 +40,7 @@ struct Found {
 
 impl Found {
     fn locate(&self, error: Error) -> Error {
+        let error = error.with_name(self.member.label().map(|label| &**label));
         match self.member.label().filter(|_| self.member.column.is_some()) {
             Some(column) => error.in_member(format_args!("column {}", Quoted(column))),
             None => error.in_tensor(self.index, self.member.name.as_deref()),

@@ -1,5 +1,7 @@
 //! Formats that are chosen at run time, files and streams.
 
+#[cfg(feature = "json")]
+pub(crate) mod answers;
 #[cfg(feature = "files")]
 pub(crate) mod files;
 mod format;

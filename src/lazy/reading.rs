@@ -24,8 +24,9 @@ impl LazyTensor<'_> {
         matches!(&self.backing, Backing::Computed(source, _) if source.is_slow_to_read())
     }
 
-    /// See [`Source::quantized`].
-    pub(crate) fn quantized(&self) -> Option<(&'static str, usize)> {
+    /// The type and the stored bytes of quantized elements that are only listed.
+    #[doc(hidden)]
+    pub fn quantized(&self) -> Option<(&'static str, usize)> {
         if let Backing::Computed(source, _) = &self.backing { source.quantized() } else { None }
     }
 

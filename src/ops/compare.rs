@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::mismatch::{Found, fixed_mismatch, variable_mismatch};
+use super::mismatch::{Found, mismatch};
 use crate::base::{Quoted, Result, error, index_of};
+use crate::dtype::DType;
 use crate::kernels::gather::Strided;
+use crate::kernels::measure::Mismatch;
 use crate::lazy::LazyTensor;
 use crate::tensor::elements::{Payload, RawElement};
 use crate::tensor::meaning::MEANING_KEYS;
@@ -30,7 +32,7 @@ impl DiffOptions {
     }
 
     /// Takes numbers as equal if `|a - b| <= atol + rtol * |b|`, or both are NaN or the same
-    /// infinity. Real dtypes may then differ.
+    /// infinity. Real dtypes may then differ, and so may complex ones.
     pub const fn tolerance(self, atol: f64, rtol: f64) -> Self {
         Self { tolerance: Some([atol, rtol]), ..self }
     }
@@ -55,14 +57,28 @@ impl DiffOptions {
 /// The first way in which two tensors differ. It displays as one line with both values.
 #[derive(Clone, Debug)]
 pub struct Difference {
+    pub(super) name: Option<String>,
     element: Option<Vec<usize>>,
     pub(super) description: String,
     pub(super) positions: [Option<usize>; 2],
     count: Option<u64>,
-    max_error: Option<f64>,
+    errors: Option<Errors>,
+}
+
+/// What is measured of numbers that differ.
+#[derive(Clone, Debug)]
+struct Errors {
+    not_finite: u64,
+    largest: Option<(f64, Vec<usize>)>,
+    relative: f64,
 }
 
 impl Difference {
+    /// The tensor's name, if it has one on either side.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
     /// The index of the first element that differs, unless the dtypes, shapes or dimension names do.
     pub fn cell(&self) -> Option<&[usize]> {
         self.element.as_deref()
@@ -78,17 +94,58 @@ impl Difference {
         self.count
     }
 
-    /// The largest distance among those, if they are numbers.
+    /// How many of those have a NaN or an infinity on a side, if they are numbers. The errors leave them out.
+    pub fn not_finite(&self) -> Option<u64> {
+        Some(self.errors.as_ref()?.not_finite)
+    }
+
+    /// The largest distance among the others, if there are any.
     pub fn max_error(&self) -> Option<f64> {
-        self.max_error
+        Some(self.errors.as_ref()?.largest.as_ref()?.0)
+    }
+
+    /// The index of the first element that has that distance.
+    pub fn max_at(&self) -> Option<&[usize]> {
+        Some(&self.errors.as_ref()?.largest.as_ref()?.1)
+    }
+
+    /// ‖B − A‖ / ‖A‖, over all the elements that are finite on both sides. It is infinite if only A is all zeros.
+    pub fn relative_error(&self) -> Option<f64> {
+        Some(self.errors.as_ref()?.relative)
     }
 
     pub(super) fn described(description: String) -> Self {
-        Self { element: None, description, positions: [None; 2], count: None, max_error: None }
+        let (name, element, positions, count, errors) = Default::default();
+        Self { name, element, description, positions, count, errors }
+    }
+
+    /// Adds what a comparison of all the tensor's elements has found.
+    fn add_counts(&mut self, tensor: &LazyTensor<'_>, mismatch: Mismatch) {
+        let Mismatch { count, not_finite, largest, norms, .. } = mismatch;
+        let by = match (largest, not_finite) {
+            (None, 0) => String::new(),
+            (None, _) => ", by a NaN or an infinity".into(),
+            (Some((most, _)), 0) => format!(", by at most {most:.3e}"),
+            (Some((most, _)), _) => {
+                format!(
+                    ", {not_finite} by a NaN or an infinity, and the others by at most {most:.3e}"
+                )
+            }
+        };
+        self.description += &format!("; {count} of {} elements differ{by}", tensor.len());
+        self.count = Some(count);
+        let [size, error] = norms.map(|norm| norm.get());
+        self.errors = tensor.dtype().width().map(|_| Errors {
+            not_finite,
+            largest: largest.map(|(most, at)| (most, tensor.layout().index_of(at))),
+            relative: if error == 0.0 { 0.0 } else { error / size },
+        });
     }
 
     fn of_entries(a: &Entry, b: &Entry, options: &DiffOptions) -> Option<Self> {
-        let may_differ = options.tolerance.is_some() && a.dtype.is_real() && b.dtype.is_real();
+        let are_both = |is: fn(DType) -> bool| is(a.dtype) && is(b.dtype);
+        let may_differ = options.tolerance.is_some()
+            && (are_both(DType::is_real) || are_both(DType::is_complex));
         let description = if a.dtype != b.dtype && !may_differ {
             format!("dtype: {} and {}", a.dtype, b.dtype)
         } else if a.shape() != b.shape() {
@@ -244,32 +301,23 @@ impl LazyTensor<'_> {
                 InvalidArgument,
                 "a tolerance must be finite and not negative, unlike {wrong}"
             ));
-        } else if let Some(difference) =
-            Difference::of_entries(self.entry(), other.entry(), options)
-                .or_else(|| Difference::of_metadata(self, other, options))
-        {
-            return Ok(Some(difference));
         }
-        let _entered = self.resources.or(&other.resources).enter();
-        let Found { mismatch, elements } = match self.dtype().width() {
-            Some(_) => fixed_mismatch(self, other, options)?,
-            None => variable_mismatch(self, other, options)?,
+        let named = |difference| {
+            Some(Difference { name: self.name().or(other.name()).map(Into::into), ..difference })
         };
+        if let Some(difference) = Difference::of_entries(self.entry(), other.entry(), options)
+            .or_else(|| Difference::of_metadata(self, other, options))
+        {
+            return Ok(named(difference));
+        }
+        let Found { mismatch, elements } = mismatch(self, other, options)?;
         let Some((position, [a, b])) = mismatch.first.zip(elements) else { return Ok(None) };
         let (a, b) = (a.shown(self.dtype()), b.shown(other.dtype()));
         let mut difference = Difference::of_elements(self.layout().index_of(position), a, b);
         if options.all {
-            difference.count = Some(mismatch.count);
-            difference.max_error =
-                (self.dtype().is_real() || self.dtype().is_complex()).then_some(mismatch.largest);
-            let by = difference
-                .max_error
-                .map(|largest| format!(", by at most {largest:.3e}"))
-                .unwrap_or_default();
-            difference.description +=
-                &format!("; {} of {} elements differ{by}", mismatch.count, self.len());
+            difference.add_counts(self, mismatch);
         }
-        Ok(Some(difference))
+        Ok(named(difference))
     }
 }
 

@@ -1,17 +1,13 @@
 //! Finds the elements in which two tensors of one shape differ.
 
-use std::cell::Cell;
-
-use bytemuck::pod_read_unaligned;
-use num_complex::{Complex32, Complex64};
+use std::ops::ControlFlow::{Break, Continue};
 
 use super::DiffOptions;
-use super::stats::RUN_ELEMENTS;
-use crate::base::{Job, Result, Workers, in_order};
+use super::runs::measure_runs;
+use crate::base::Result;
 use crate::dtype::DType;
-use crate::kernels::measure::{self, Mismatch, Widener};
-use crate::kernels::number::Real;
-use crate::lazy::{LazyTensor, OwnCursor, Piece, pieces};
+use crate::kernels::measure::{Mismatch, Numbers, surely_match};
+use crate::lazy::LazyTensor;
 use crate::tensor::ShownElement;
 use crate::tensor::elements::RawElement;
 
@@ -37,141 +33,59 @@ impl KeptElement {
     }
 }
 
-impl Found {
-    /// Adds what a later run has, which starts at this position. `pair` gives its elements at an offset.
-    fn add<'e>(
-        &mut self,
-        own: Mismatch,
-        start: usize,
-        pair: impl FnOnce(usize) -> Option<(RawElement<'e>, RawElement<'e>)>,
-    ) {
-        if self.elements.is_none() {
-            self.elements = own.first.and_then(pair).map(|(a, b)| [a, b].map(KeptElement::of));
-        }
-        self.mismatch = std::mem::take(&mut self.mismatch).merged(own, start);
-    }
-
-    fn is_enough(&self, options: &DiffOptions) -> bool {
-        self.elements.is_some() && !options.all
-    }
-}
-
-pub(super) fn fixed_mismatch(
+pub(super) fn mismatch(
     a: &LazyTensor<'_>,
     b: &LazyTensor<'_>,
     options: &DiffOptions,
 ) -> Result<Found> {
-    let common_cut = |position| {
-        let cut = b.next_cut(a.next_cut(position)?)?;
-        (a.next_cut(cut)? == cut).then_some(cut)
+    let Some((left, right)) = Numbers::of(a.dtype()).zip(Numbers::of(b.dtype())) else {
+        return variable_mismatch(a, b, options);
     };
-    let (has_cuts, pieces) = pieces(0..a.len(), a.layout().width(), common_cut);
-    let (mut all, is_enough) = (Found::default(), Cell::new(false));
-    let bytes = a.place_bytes() + b.place_bytes();
-    let jobs = pieces.take_while(|_| !is_enough.get()).map(|input| Ok(Job { bytes, input }));
-    let new_worker = || {
-        let mut sides = (Side::of(a), Side::of(b));
-        // A fault past the first difference is no error, since one thread would not have come to it.
-        move |piece| Ok(compare_piece(&mut sides.0, &mut sides.1, piece, options))
-    };
-    in_order(Workers::any_if(has_cuts), jobs, new_worker, |found| {
-        if !is_enough.get() {
-            let Found { mismatch, elements } = found?;
-            all.elements = all.elements.take().or(elements);
-            all.mismatch = std::mem::take(&mut all.mismatch).merged(mismatch, 0);
-            is_enough.set(all.is_enough(options));
+    let up_to_first = |start, [a, b]: [&[u8]; 2]| {
+        let sides = [(&left, a), (&right, b)];
+        if surely_match(sides, options.tolerance) {
+            return Continue(None);
         }
-        Ok(())
-    })?;
-    Ok(all)
-}
-
-/// One tensor, as one thread reads it.
-struct Side<'t, 'a> {
-    dtype: DType,
-    width: usize,
-    cursor: OwnCursor<'t, 'a>,
-    spare: Vec<u8>,
-}
-
-impl<'t, 'a> Side<'t, 'a> {
-    fn of(tensor: &'t LazyTensor<'a>) -> Self {
-        let (dtype, width) = (tensor.dtype(), tensor.layout().width());
-        Self { dtype, width, cursor: OwnCursor::new(tensor), spare: Vec::new() }
-    }
-}
-
-fn compare_piece(
-    left: &mut Side<'_, '_>,
-    right: &mut Side<'_, '_>,
-    Piece { elements, horizon }: Piece,
-    options: &DiffOptions,
-) -> Result<Found> {
-    let (dtype, widths) = (left.dtype, [left.width, right.width]);
-    let within = Widener::of(dtype).zip(Widener::of(right.dtype)).zip(options.tolerance);
+        let Some(first) = Mismatch::of(sides, options.tolerance, start).first else {
+            return Continue(None);
+        };
+        let elements = sides.map(|(numbers, run)| {
+            let data = run[(first - start) * numbers.width()..][..numbers.width()].into();
+            KeptElement { tag: Vec::new(), data }
+        });
+        let mismatch = Mismatch { first: Some(first), ..Mismatch::default() };
+        Break(Some(Found { mismatch, elements: Some(elements) }))
+    };
     let mut found = Found::default();
-    for start in elements.clone().step_by(RUN_ELEMENTS) {
-        let len = RUN_ELEMENTS.min(elements.end - start);
-        left.cursor.get()?.with_run(start..horizon, len, &mut left.spare, |a| {
-            right.cursor.get()?.with_run(start..horizon, len, &mut right.spare, |b| {
-                let mut pairs = a.chunks(widths[0]).zip(b.chunks(widths[1]));
-                let own = match &within {
-                    Some(((left, right), tolerance)) => {
-                        measure::mismatch([(left, a), (right, b)], *tolerance)
-                    }
-                    None if a == b => Mismatch::default(),
-                    None => Mismatch::among(
-                        pairs.clone().map(|(a, b)| distance(dtype, a, b, options.tolerance)),
-                    ),
-                };
-                let untagged = |(a, b)| (RawElement::untagged(a), RawElement::untagged(b));
-                found.add(own, start, |at| pairs.nth(at).map(untagged));
-                Ok(())
-            })
-        })?;
-        if found.is_enough(options) {
-            break;
-        }
+    measure_runs((a, Some(b)), 0, up_to_first, |own| found = own.unwrap_or_default())?;
+    // The norms take every element, so only tensors that differ pay for them.
+    if options.all && found.elements.is_some() {
+        let measure = |start, [a, b]: [&[u8]; 2]| {
+            Continue(Mismatch::of([(&left, a), (&right, b)], options.tolerance, start))
+        };
+        measure_runs((a, Some(b)), 0, measure, |own| found.mismatch = found.mismatch.merged(own))?;
     }
     Ok(found)
 }
 
-pub(super) fn variable_mismatch(
+fn variable_mismatch(
     left: &LazyTensor<'_>,
     right: &LazyTensor<'_>,
     options: &DiffOptions,
 ) -> Result<Found> {
+    let _entered = left.resources.or(&right.resources).enter();
     let (mut found, mut start, len) = (Found::default(), 0, left.len());
     let (mut left, mut right) = (left.cursor()?, right.cursor()?);
-    while start < len && !found.is_enough(options) {
+    while start < len && (options.all || found.elements.is_none()) {
         let (a, b) = (left.block(start..len)?, right.block(start..len)?);
-        let pairs = || a.elements().zip(b.elements());
-        let own = Mismatch::among(pairs().map(|(a, b)| (a != b).then_some(0.0)));
-        found.add(own, start, |at| pairs().nth(at));
+        for (position, (a, b)) in (start..).zip(a.elements().zip(b.elements())) {
+            if a != b {
+                found.mismatch.first.get_or_insert(position);
+                found.mismatch.count += 1;
+                found.elements.get_or_insert_with(|| [a, b].map(KeptElement::of));
+            }
+        }
         start += a.len().min(b.len());
     }
     Ok(found)
-}
-
-/// How far apart two elements of one dtype are, if they differ. Only complex ones have a tolerance here.
-fn distance(dtype: DType, a: &[u8], b: &[u8], tolerance: Option<[f64; 2]>) -> Option<f64> {
-    if a == b {
-        return None;
-    } else if let Some(real) = Real::of(dtype) {
-        return measure::excess(real.read(a), real.read(b), [0.0; 2]).or(Some(0.0));
-    }
-    let [a, b] = [a, b].map(|element| match dtype {
-        DType::Complex64 => {
-            let Complex32 { re, im } = pod_read_unaligned(element);
-            Complex64::new(re.into(), im.into())
-        }
-        _ => pod_read_unaligned(element),
-    });
-    let distance = if a.is_finite() && b.is_finite() { (a - b).norm() } else { f64::INFINITY };
-    let is_within = |[atol, rtol]: [f64; 2]| {
-        a == b
-            || (a.is_nan() && b.is_nan())
-            || (b.is_finite() && distance <= atol + rtol * b.norm())
-    };
-    (!tolerance.is_some_and(is_within)).then_some(distance)
 }

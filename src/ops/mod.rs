@@ -18,9 +18,12 @@ mod ownership;
 mod pairs;
 pub(crate) mod pass;
 mod raw;
+mod reduction;
 mod renames;
+mod runs;
 mod slice;
 mod stats;
+mod values;
 mod view;
 
 pub use changes::Changes;
@@ -30,8 +33,10 @@ pub use join::Join;
 pub(crate) use join::Joiner;
 pub use name_or_number::NameOrNumber;
 pub use pairs::diff_all;
+pub use reduction::Reduction;
 pub use slice::Slice;
 pub use stats::Stats;
+pub use values::{Histogram, Landmark, Summary, Values};
 
 pub use crate::base::{MemoryOrder, interruptible};
 use crate::lazy::LazyTensor;

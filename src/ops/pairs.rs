@@ -98,7 +98,7 @@ impl Report<'_> {
         let name = Quoted(tensor.name().unwrap_or_default());
         let mut difference =
             Difference::described(format!("only {} has a tensor {name}", side.escape_debug()));
-        difference.positions = positions;
+        (difference.name, difference.positions) = (tensor.name().map(Into::into), positions);
         self.differences.push(difference);
         check(tensor)
     }

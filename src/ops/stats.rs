@@ -1,26 +1,19 @@
 //! Statistics of real numbers.
 
-use crate::base::{Job, Result, Workers, error, in_order};
+use std::ops::ControlFlow::Continue;
+
+use super::runs::measure_runs;
+use crate::base::{Result, error};
 use crate::kernels::measure::{Moments, Widener};
-use crate::lazy::{LazyTensor, OwnCursor, Piece, pieces};
+use crate::lazy::LazyTensor;
 use crate::tensor::Tensor;
-
-/// The elements that are summed by themselves. Runs start at its multiples, wherever the pieces of threads do, so that
-/// the rounding is always the same.
-pub(super) const RUN_ELEMENTS: usize = 64 << 10;
-
-/// What a piece has of a run.
-enum Run {
-    Whole(Moments),
-    Part(Vec<u8>),
-}
 
 /// The statistics of a tensor of real numbers or bools. All but the counts are over its finite
 /// elements, and are `None` if it has none. They don't depend on the layout or on threads.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stats {
-    moments: Moments,
-    is_float: bool,
+    pub(super) moments: Moments,
+    pub(super) is_float: bool,
 }
 
 impl Stats {
@@ -65,6 +58,14 @@ impl Stats {
         self.moments.zeros
     }
 
+    /// The statistics of both tensors' elements together.
+    pub(crate) fn merged(self, other: Self) -> Self {
+        let is_float = self.is_float || other.is_float;
+        let [a, b] =
+            [self, other].map(|own| Moments { integers: own.integer_range(), ..own.moments });
+        Self { moments: a.merged(b), is_float }
+    }
+
     fn if_any(&self, value: f64) -> Option<f64> {
         (self.moments.finite > 0).then_some(value)
     }
@@ -99,50 +100,9 @@ impl LazyTensor<'_> {
         let dtype = self.dtype();
         let widener = Widener::of(dtype)
             .ok_or_else(|| error!(TypeMismatch, "{dtype} elements are no real numbers"))?;
-        let (_entered, width) = (self.resources.enter(), widener.width());
-        let (has_cuts, pieces) = pieces(0..self.len(), width, |at| self.next_cut(at));
-        let jobs = pieces.map(|input| Ok(Job { bytes: self.place_bytes(), input }));
-        let new_worker = || {
-            let (mut cursor, mut spare, widener) = (OwnCursor::new(self), Vec::new(), &widener);
-            move |piece| runs_of(piece, &mut cursor, widener, &mut spare)
-        };
-        let (mut moments, mut parts) = (Moments::default(), Vec::new());
-        in_order(Workers::any_if(has_cuts), jobs, new_worker, |runs| {
-            for run in runs {
-                match run {
-                    Run::Whole(own) => moments = moments.merged(own),
-                    Run::Part(bytes) => parts.extend(bytes),
-                }
-                if parts.len() == RUN_ELEMENTS * width {
-                    moments = moments.merged(widener.moments(&std::mem::take(&mut parts)));
-                }
-            }
-            Ok(())
-        })?;
-        if !parts.is_empty() {
-            moments = moments.merged(widener.moments(&parts));
-        }
+        let mut moments = Moments::default();
+        let measure = |_, [run, _]: [&[u8]; 2]| Continue(widener.moments(run));
+        measure_runs((self, None), 0, measure, |own| moments = moments.merged(own))?;
         Ok(Stats { moments, is_float: dtype.is_float() })
     }
-}
-
-fn runs_of(
-    Piece { elements, horizon }: Piece,
-    cursor: &mut OwnCursor<'_, '_>,
-    widener: &Widener,
-    spare: &mut Vec<u8>,
-) -> Result<Vec<Run>> {
-    let (mut runs, mut start) = (Vec::new(), elements.start);
-    while start < elements.end {
-        let len = (RUN_ELEMENTS - start % RUN_ELEMENTS).min(elements.end - start);
-        runs.push(cursor.get()?.with_run(start..horizon, len, spare, |bytes| {
-            Ok(if len == RUN_ELEMENTS {
-                Run::Whole(widener.moments(bytes))
-            } else {
-                Run::Part(bytes.into())
-            })
-        })?);
-        start += len;
-    }
-    Ok(runs)
 }

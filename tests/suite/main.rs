@@ -1,6 +1,7 @@
 //! The library and the command, through their public surface. One binary links faster than many.
 
 mod accounting;
+mod answers;
 mod arrays;
 mod bad_input;
 mod casts;

@@ -239,8 +239,8 @@ fn a_tolerance_is_numpys_and_is_exact_for_wide_integers() {
     );
     assert_eq!(within(floats(&[10.0, 1.0]), floats(&[9.0, 4.0]), 0.0, 0.1), Some((2, 3.0)));
     assert_eq!(
-        within(floats(&[1.0]), floats(&[f64::INFINITY]), 1.0, 1.0),
-        Some((1, f64::INFINITY))
+        within(floats(&[1.0, 9.0]), floats(&[f64::INFINITY, 1.0]), 1.0, 1.0),
+        Some((2, 8.0))
     );
     assert_eq!(
         within(Tensor::scalar(i64::MAX).unwrap(), Tensor::scalar(1u64 << 63).unwrap(), 0.5, 0.0),

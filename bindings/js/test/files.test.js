@@ -87,7 +87,7 @@ test("many small tensors are listed, compared and converted from a blob", async 
     differences.map(({ message: _, ...rest }) => rest),
     [
       { positions: [0, null], element: null, count: null, maxError: null },
-      { positions: [7, 6], element: [3], count: 1, maxError: Number.POSITIVE_INFINITY },
+      { positions: [7, 6], element: [3], count: 1, maxError: null },
     ],
   );
   assert.equal((await b.stats("t7")).inf, 1);

@@ -1,6 +1,7 @@
 //! Whole inputs and outputs, and what takes several tensors.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -8,12 +9,12 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 use tensorwire::bytes::Bytes;
-use tensorwire::ops::diff_all;
-
+use tensorwire::internal::{GroupRow, Row, TensorRow, measure_each};
+use tensorwire::ops::{Difference, diff_all};
 use tensorwire::{Format, Frame, LazyTensor};
 
 use crate::errors::{OrRaise, detached, warn, warn_in};
-use crate::options::{self, COMPARING, CONVERTING, Keywords, SAVING, settings};
+use crate::options::{self, COMPARING, CONVERTING, Keywords, READING, SAVING, settings};
 use crate::tensor::{Tensor, from_start, loaded};
 use crate::writer::{changed, save_options};
 
@@ -146,15 +147,59 @@ pub enum Side {
     Tensors(Vec<Tensor>),
 }
 
+/// Each row as JSON.
+fn sorted<R: Row>(mut rows: Vec<R>, key: Option<&str>) -> Vec<String> {
+    if let Some(key) = key {
+        R::sort(&mut rows, key);
+    }
+    rows.iter().map(|row| row.json().to_string()).collect()
+}
+
 #[pyfunction]
-#[pyo3(signature = (a, b, /, **options))]
+#[pyo3(signature = (paths, group, sort, stats, /, **options))]
+pub fn inspect(
+    py: Python<'_>,
+    paths: Vec<PathBuf>,
+    group: Option<NonZeroUsize>,
+    sort: Option<&str>,
+    stats: bool,
+    options: Option<&Keywords<'_>>,
+) -> PyResult<Vec<String>> {
+    let (settings, key) =
+        (settings(options, &READING)?, sort.map(TensorRow::key).transpose().or_raise()?);
+    let listing = settings.decode_options().list_quantized(true);
+    let open = options::open_options(&settings, options)?.decode(listing);
+    let (stats, mut rows, mut warnings) =
+        (stats || TensorRow::needs_stats(key), Vec::new(), Vec::new());
+    let list = || {
+        for file in open.open_all(paths)? {
+            let mut file = file?;
+            let (name, format) = (file.name().unwrap_or_default().to_owned(), file.format());
+            let measure = |index, tensor| TensorRow::new((&name, format), index, tensor, stats);
+            measure_each(&mut file, stats, measure, |row| row.map(|row| rows.push(row)))?;
+            warnings.extend_from_slice(file.warnings());
+        }
+        Ok(())
+    };
+    detached(py, || settings.resources().run(list)).or_raise()?;
+    warn(py, &warnings)?;
+    Ok(match group {
+        Some(parts) => sorted(GroupRow::group(&rows, parts), key),
+        None => sorted(rows, key),
+    })
+}
+
+#[pyfunction]
+#[pyo3(signature = (a, b, sort, /, **options))]
 pub fn diff(
     py: Python<'_>,
     a: Side,
     b: Side,
+    sort: Option<&str>,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<String>> {
-    let settings = settings(options, &COMPARING)?;
+    let (settings, key) =
+        (settings(options, &COMPARING)?, sort.map(Difference::key).transpose().or_raise()?);
     let (open, options) = (options::open_options(&settings, options)?, settings.diff_options());
     let given = |tensors: Vec<Tensor>| tensors.into_iter().map(|tensor| Ok(tensor.lazy));
     let mut files = Vec::new();
@@ -175,5 +220,5 @@ pub fn diff(
     });
     let differences = differences.or_raise()?;
     files.iter().try_for_each(|side| warn(py, side.warnings()))?;
-    Ok(differences.iter().map(ToString::to_string).collect())
+    Ok(sorted(differences, key))
 }

@@ -22,7 +22,7 @@ mod _native {
     #[pymodule_export]
     use super::arrow::{ArrowTable, from_arrow_stream};
     #[pymodule_export]
-    use super::files::{concat, convert, decode, describe, diff, encode, formats, stack};
+    use super::files::{concat, convert, decode, describe, diff, encode, formats, inspect, stack};
     #[pymodule_export]
     use super::job::{Job, plan};
     #[pymodule_export]

@@ -6,7 +6,7 @@ use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyEllipsis, PySlice, PyTuple};
 
-use tensorwire::ops::Slice;
+use tensorwire::ops::{Slice, Stats, Values};
 use tensorwire::{ErrorKind, Format, LazyTensor};
 
 use crate::capsules::{self, Receiver, Shared};
@@ -91,6 +91,19 @@ fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
 fn unpacked<'py>(arguments: &Bound<'py, PyTuple>) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let only = arguments.get_item(0).ok().filter(|_| arguments.len() == 1);
     only.and_then(|only| only.extract().ok()).map_or_else(|| arguments.extract(), Ok)
+}
+
+fn dict_of(py: Python<'_>, stats: Stats) -> PyResult<Bound<'_, PyDict>> {
+    let all = PyDict::new(py);
+    let over_finite =
+        [("min", stats.min()), ("max", stats.max()), ("mean", stats.mean()), ("std", stats.std())];
+    over_finite.into_iter().try_for_each(|(key, value)| all.set_item(key, value))?;
+    let counts = [("nan", stats.nan()), ("inf", stats.inf()), ("zeros", stats.zeros())]
+        .map(|(key, count)| (key, i128::from(count)));
+    let range =
+        stats.integer_range().into_iter().flat_map(|(min, max)| [("min", min), ("max", max)]);
+    counts.into_iter().chain(range).try_for_each(|(key, value)| all.set_item(key, value))?;
+    Ok(all)
 }
 
 #[pymethods]
@@ -276,21 +289,55 @@ impl Tensor {
 
     /// The min, max, mean and std of the finite elements, and the counts of nan, inf and zeros.
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (stats, all) =
-            (detached(py, || self.lazy.stats()).or_raise_in(&METHOD)?, PyDict::new(py));
-        let over_finite = [
-            ("min", stats.min()),
-            ("max", stats.max()),
-            ("mean", stats.mean()),
-            ("std", stats.std()),
-        ];
-        over_finite.into_iter().try_for_each(|(key, value)| all.set_item(key, value))?;
-        let counts = [("nan", stats.nan()), ("inf", stats.inf()), ("zeros", stats.zeros())]
-            .map(|(key, count)| (key, i128::from(count)));
-        let range =
-            stats.integer_range().into_iter().flat_map(|(min, max)| [("min", min), ("max", max)]);
-        counts.into_iter().chain(range).try_for_each(|(key, value)| all.set_item(key, value))?;
-        Ok(all)
+        dict_of(py, detached(py, || self.lazy.stats()).or_raise_in(&METHOD)?)
+    }
+
+    /// The counts of the finite elements in bins of one width, by default from the min to the max.
+    #[pyo3(signature = (bins = 10, range = None))]
+    fn histogram(
+        &self,
+        py: Python<'_>,
+        bins: usize,
+        range: Option<[f64; 2]>,
+    ) -> PyResult<Vec<u64>> {
+        let count = || {
+            let values = Values::of(&self.lazy)?;
+            let whole = || values.summary().map(|all| [all.stats.min(), all.stats.max()]);
+            let range =
+                range.map_or_else(|| whole().map(|ends| ends.map(|end| end.unwrap_or(0.0))), Ok)?;
+            Ok(values.histogram(bins, range)?.counts)
+        };
+        detached(py, count).or_raise_in(&METHOD)
+    }
+
+    /// Cuts each axis into at most `size` cells. Gives each cell's first, min and max, and whether it has a nan.
+    fn reduce(&self, py: Python<'_>, size: Vec<usize>) -> PyResult<BTreeMap<&'static str, Self>> {
+        let reduce = || {
+            let cells = Values::of(&self.lazy)?.reduce(&size)?;
+            let mut all =
+                BTreeMap::from([("nan", Loaded::from_vec(&cells.shape, cells.nan)?.into())]);
+            for (key, values) in [("first", cells.first), ("min", cells.min), ("max", cells.max)] {
+                all.insert(key, Loaded::from_vec(&cells.shape, values)?.into());
+            }
+            Ok(all)
+        };
+        detached(py, reduce).or_raise_in(&METHOD)
+    }
+
+    /// The statistics, with the usual range and that of a scale of colors.
+    fn _summary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let summary = detached(py, || Values::of(&self.lazy)?.summary()).or_raise_in(&METHOD)?;
+        let all = dict_of(py, summary.stats)?;
+        all.set_item("usual", summary.usual)?;
+        all.set_item("scale", summary.scale).map(|()| all)
+    }
+
+    fn _preview(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(self.loaded(py)?.preview())
+    }
+
+    fn _repr_html_<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        slf.py().import("tensorwire._notebook")?.call_method1("tensor_html", (slf,))
     }
 
     /// The SHA-256 of the elements in hex, which is the same in every format and layout.

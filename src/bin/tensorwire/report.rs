@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use tensorwire::Warning;
+use tensorwire::internal::Row;
 use tensorwire::report::{Remedy, WarningKind};
 
 use crate::args::{as_flag, format_list};
@@ -85,7 +86,7 @@ fn say(level: &str, message: &str) {
 }
 
 /// Whether a terminal would act on the character, or reorder the text around it.
-pub fn is_unsafe(character: char) -> bool {
+fn is_unsafe(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}')
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -100,4 +101,16 @@ pub fn escaped(text: &str) -> String {
         }
     }
     safe
+}
+
+/// JSON itself lets some control characters through.
+pub fn json_line(row: &impl Row) -> String {
+    let mut line = String::new();
+    for character in row.json().to_string().chars() {
+        match is_unsafe(character) {
+            true => line += &format!("\\u{:04x}", u32::from(character)),
+            false => line.push(character),
+        }
+    }
+    line
 }

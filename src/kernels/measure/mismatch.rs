@@ -1,73 +1,185 @@
-//! Comparing real elements within a tolerance.
+//! Comparing real or complex elements.
+
+use bytemuck::pod_read_unaligned;
+use num_complex::{Complex32, Complex64};
 
 use super::{Room, Widener};
+use crate::dtype::DType;
 use crate::kernels::cast::RUN_ELEMENTS;
 use crate::kernels::number::Number;
 use crate::kernels::vectorised;
 
 const PAIRS_A_RUN: usize = RUN_ELEMENTS / 2;
 
-/// How some elements of two tensors differ.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Mismatch {
-    /// The position of the first.
-    pub first: Option<usize>,
-    pub count: u64,
-    /// The largest distance among them; infinite where only one side is finite or NaN.
-    pub largest: f64,
+/// Reads the elements of a real or a complex dtype.
+pub(crate) struct Numbers {
+    dtype: DType,
+    /// A complex dtype has none.
+    pub widener: Option<Widener>,
 }
 
-impl Mismatch {
-    /// `later` counts its positions from `start`.
-    pub fn merged(self, later: Self, start: usize) -> Self {
-        let first = self.first.or(later.first.map(|first| start + first));
-        Self { first, count: self.count + later.count, largest: self.largest.max(later.largest) }
+/// As many elements on each side, which are both real or both complex.
+pub(crate) type Sides<'s> = [(&'s Numbers, &'s [u8]); 2];
+
+impl Numbers {
+    pub fn of(dtype: DType) -> Option<Self> {
+        let widener = Widener::of(dtype);
+        (widener.is_some() || dtype.is_complex()).then_some(Self { dtype, widener })
     }
 
-    /// Sums up the distances of the pairs that differ.
-    pub fn among(distances: impl Iterator<Item = Option<f64>>) -> Self {
-        distances.enumerate().fold(Self::default(), |all, (at, distance)| match distance {
-            Some(largest) => all.merged(Self { first: Some(0), count: 1, largest }, at),
-            None => all,
+    pub fn width(&self) -> usize {
+        self.dtype.width().unwrap_or(1)
+    }
+
+    pub fn complex(&self, elements: &[u8]) -> impl Iterator<Item = Complex64> {
+        elements.chunks_exact(self.width()).map(|element| match self.dtype {
+            DType::Complex64 => {
+                let Complex32 { re, im } = pod_read_unaligned(element);
+                Complex64::new(re.into(), im.into())
+            }
+            _ => pod_read_unaligned(element),
         })
     }
 }
 
-/// The distance of two numbers, unless it is within `absolute + relative * |b|`.
-pub(crate) fn excess(a: Number, b: Number, [absolute, relative]: [f64; 2]) -> Option<f64> {
+/// Visits each pair with its error `b - a`, or the magnitudes of all three if they are complex. The error is 0 between
+/// two NaNs or equal infinities, and NaN for any other pair that isn't finite.
+pub(crate) fn each_pair([(left, a), (right, b)]: Sides<'_>, mut visit: impl FnMut([f64; 3])) {
+    let unless_same = |is_same: bool| if is_same { 0.0 } else { f64::NAN };
+    let Some((left, right)) = left.widener.as_ref().zip(right.widener.as_ref()) else {
+        for (a, b) in left.complex(a).zip(right.complex(b)) {
+            let error = match a.is_finite() && b.is_finite() {
+                true => (b - a).norm(),
+                false => unless_same(a == b || (a.is_nan() && b.is_nan())),
+            };
+            visit([a.norm(), b.norm(), error]);
+        }
+        return;
+    };
+    let (mut rooms, is_too_wide) =
+        ((Room::new(), Room::new()), left.is_too_wide() || right.is_too_wide());
+    for (a, b) in left.runs(a, PAIRS_A_RUN).zip(right.runs(b, PAIRS_A_RUN)) {
+        let pairs = left.values(a, &mut rooms.0).iter().zip(right.values(b, &mut rooms.1));
+        for (at, (&x, &y)) in pairs.enumerate() {
+            let error = match x.is_finite() && y.is_finite() {
+                true if is_too_wide => exact_error(left.number(a, at), right.number(b, at)),
+                true => y - x,
+                false => unless_same(x == y || (x.is_nan() && y.is_nan())),
+            };
+            visit([x, y, error]);
+        }
+    }
+}
+
+/// Whole numbers are subtracted before they are rounded.
+fn exact_error(a: Number, b: Number) -> f64 {
     let whole = |number| match number {
         Number::Integer(value) => Some(value),
         Number::Float(value) => {
             (value.trunc() == value && value.abs() < 1e30).then_some(value as i128)
         }
     };
-    let (x, y) = (a.as_f64(), b.as_f64());
-    let distance = whole(a).zip(whole(b)).map_or((x - y).abs(), |(a, b)| a.abs_diff(b) as f64);
-    match x.is_finite() && y.is_finite() {
-        true => (distance > absolute + relative * y.abs()).then_some(distance),
-        false => (x != y && !(x.is_nan() && y.is_nan())).then_some(f64::INFINITY),
+    whole(a).zip(whole(b)).map_or(b.as_f64() - a.as_f64(), |(a, b)| (b - a) as f64)
+}
+
+/// A Euclidean norm. Very large and very small numbers are summed apart and scaled, so that no square leaves the range.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Norm([f64; 3]);
+
+impl Norm {
+    const SCALE: f64 = 1e180;
+
+    #[inline(always)]
+    fn add(&mut self, value: f64) {
+        let [small, usual, large] = &mut self.0;
+        match value.abs() {
+            ..1e-140 => *small += (value * Self::SCALE).powi(2),
+            1e140.. => *large += (value / Self::SCALE).powi(2),
+            _ => *usual += value * value,
+        }
+    }
+
+    pub fn get(self) -> f64 {
+        let [small, usual, large] = self.0.map(f64::sqrt);
+        (small / Self::SCALE).hypot(usual).hypot(large * Self::SCALE)
     }
 }
 
-/// Compares as many elements on each side.
-pub(crate) fn mismatch([a, b]: [(&Widener, &[u8]); 2], tolerance: [f64; 2]) -> Mismatch {
-    let (mut all, mut rooms) = (Mismatch::default(), (Room::new(), Room::new()));
-    let is_too_wide = a.0.is_too_wide() || b.0.is_too_wide();
-    for (index, (x, y)) in a.0.runs(a.1, PAIRS_A_RUN).zip(b.0.runs(b.1, PAIRS_A_RUN)).enumerate() {
-        let is_same = a.0.dtype == b.0.dtype && x == y;
-        if is_same
-            || (!is_too_wide
-                && are_close(a.0.values(x, &mut rooms.0), b.0.values(y, &mut rooms.1), tolerance))
-        {
-            continue;
-        }
-        let pairs = x.chunks_exact(a.0.width()).zip(y.chunks_exact(b.0.width()));
-        let run = Mismatch::among(
-            pairs.map(|(x, y)| excess(a.0.real.read(x), b.0.real.read(y), tolerance)),
-        );
-        all = all.merged(run, index * PAIRS_A_RUN);
+/// How some elements of two tensors differ.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mismatch {
+    /// The position of the first that differs.
+    pub first: Option<usize>,
+    pub count: u64,
+    /// How many of those have a NaN or an infinity on a side.
+    pub not_finite: u64,
+    /// The largest distance among the others, and the first position that has it.
+    pub largest: Option<(f64, usize)>,
+    /// Of the first side and of the errors, over all the finite pairs.
+    pub norms: [Norm; 2],
+}
+
+impl Mismatch {
+    /// Without a tolerance the sides have one dtype, and any bit counts. Positions count from `start`.
+    pub fn of(sides: Sides<'_>, tolerance: Option<[f64; 2]>, start: usize) -> Self {
+        let ([(numbers, left), (_, right)], mut all) = (sides, Self::default());
+        let (width, is_same, mut position) = (numbers.width(), left == right, start);
+        each_pair(sides, |[a, b, error]| {
+            let bytes = (position - start) * width..(position - start + 1) * width;
+            let differs = match tolerance {
+                Some([absolute, relative]) => {
+                    error.is_nan() || error.abs() > absolute + relative * b.abs()
+                }
+                None => error != 0.0 || (!is_same && left[bytes.clone()] != right[bytes]),
+            };
+            let is_finite = a.is_finite() && b.is_finite();
+            if is_finite {
+                all.norms[0].add(a);
+                all.norms[1].add(error);
+            }
+            if differs {
+                all.first.get_or_insert(position);
+                all.count += 1;
+                all.not_finite += u64::from(!is_finite);
+                if is_finite && all.largest.is_none_or(|(most, _)| error.abs() > most) {
+                    all.largest = Some((error.abs(), position));
+                }
+            }
+            position += 1;
+        });
+        all
     }
-    all
+
+    pub fn merged(self, later: Self) -> Self {
+        let is_larger = |(own, _): &(f64, usize)| self.largest.is_none_or(|(most, _)| *own > most);
+        let sum = |a: Norm, b: Norm| Norm([0, 1, 2].map(|at| a.0[at] + b.0[at]));
+        Self {
+            first: self.first.or(later.first),
+            count: self.count + later.count,
+            not_finite: self.not_finite + later.not_finite,
+            largest: later.largest.filter(is_larger).or(self.largest),
+            norms: [0, 1].map(|side| sum(self.norms[side], later.norms[side])),
+        }
+    }
+}
+
+/// A quick test that no pair differs. Where it fails, [`Mismatch::of`] has the answer.
+pub(crate) fn surely_match(
+    [(left, a), (right, b)]: Sides<'_>,
+    tolerance: Option<[f64; 2]>,
+) -> bool {
+    if left.dtype == right.dtype && a == b {
+        return true;
+    }
+    let (Some(left), Some(right), Some(tolerance)) = (&left.widener, &right.widener, tolerance)
+    else {
+        return false;
+    };
+    let mut rooms = (Room::new(), Room::new());
+    !(left.is_too_wide() || right.is_too_wide())
+        && left.runs(a, PAIRS_A_RUN).zip(right.runs(b, PAIRS_A_RUN)).all(|(a, b)| {
+            are_close(left.values(a, &mut rooms.0), right.values(b, &mut rooms.1), tolerance)
+        })
 }
 
 /// A value that is not finite is close to nothing here.

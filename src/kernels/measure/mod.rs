@@ -11,12 +11,12 @@ mod short;
 
 use std::slice::Chunks;
 
-pub(crate) use mismatch::{Mismatch, excess, mismatch};
+pub(crate) use mismatch::{Mismatch, Numbers, each_pair, surely_match};
 pub(crate) use moments::Moments;
 use moments::{float_moments, wide_range};
 
 use super::cast::{Cast, RUN_ELEMENTS, Scratch};
-use super::number::{CastMode, Real};
+use super::number::{CastMode, Number, Real};
 use super::vectorised;
 use crate::dtype::DType;
 
@@ -70,6 +70,19 @@ impl Widener {
         // A saturating cast to f64 refuses nothing.
         let _ = self.cast.run(run, bytemuck::cast_slice_mut(values), &mut room.scratch);
         values
+    }
+
+    /// Visits the values some at a time, with the position of the first.
+    pub fn for_each(&self, elements: &[u8], mut visit: impl FnMut(usize, &[f64])) {
+        let mut room = Room::new();
+        for (index, run) in self.runs(elements, VALUES_A_RUN).enumerate() {
+            visit(index * VALUES_A_RUN, self.values(run, &mut room));
+        }
+    }
+
+    /// The exact value of one of the elements.
+    pub fn number(&self, elements: &[u8], position: usize) -> Number {
+        self.real.read(&elements[position * self.width()..][..self.width()])
     }
 
     /// Whether an f64 may not hold an element.

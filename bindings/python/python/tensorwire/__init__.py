@@ -8,6 +8,7 @@ file must not change while its tensors live. Functions that write take `format` 
 changes, they take `drop_dim_names` and those for casts; `convert` has all.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import IO, Any, Self
@@ -37,9 +38,11 @@ __all__ = [
     "convert",
     "decode",
     "diff",
+    "differences",
     "encode",
     "formats",
     "from_arrow",
+    "inspect",
     "load",
     "open",
     "save",
@@ -179,12 +182,31 @@ def stack(tensors: Any, axis: int = 0) -> Tensor:
     return _native.stack(to_join(tensors), axis)
 
 
+def inspect(
+    inputs: _Path | Sequence[_Path],
+    *,
+    group: int | None = None,
+    sort: str | None = None,
+    stats: bool = False,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """The rows of the command's `inspect --json`: one for each tensor or group of names."""
+    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    return [json.loads(row) for row in _native.inspect(paths, group, sort, stats, **options)]
+
+
 def diff(a: Any, b: Any, **options: Any) -> list[str]:
     """The first difference between two paths or sets of tensors; none if they are the same.
 
     It takes atol, rtol, ignore_dim_names and all, and for paths the options for reading.
     """
+    options.setdefault("all", False)
+    return [row["message"] for row in differences(a, b, **options)]
+
+
+def differences(a: Any, b: Any, *, sort: str | None = None, **options: Any) -> list[dict[str, Any]]:
+    """As `diff`, with the rows of the command's `diff --json`: one for each tensor that differs."""
     first, second = (
         side if isinstance(side, str | PathLike) else listed(side, copy=False) for side in (a, b)
     )
-    return _native.diff(first, second, **options)
+    return [json.loads(row) for row in _native.diff(first, second, sort, **{"all": True} | options)]

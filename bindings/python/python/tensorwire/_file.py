@@ -1,5 +1,6 @@
 """An open input."""
 
+import os
 from collections.abc import Sequence
 from os import PathLike
 from typing import IO, Any, Self
@@ -7,10 +8,15 @@ from typing import IO, Any, Self
 from ._errors import Error
 from ._named import Tensors
 from ._native import Reader, Tensor, describe
+from ._notebook import tensors_html
 from ._objects import FileObject, format_by_name
 
 Path = str | PathLike[str]
 Source = Path | Sequence[Path] | IO[bytes]
+
+
+def _is_pipe(path: Path) -> bool:
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 class File:
@@ -90,6 +96,13 @@ class File:
 
     def __repr__(self) -> str:
         return f"File({self._name!r}, format={self.format!r})"
+
+    def _repr_html_(self) -> str | None:
+        # Listing a stream or a pipe would use it up.
+        is_object = isinstance(self._source, tuple)
+        if self._source[1] is None if is_object else any(map(_is_pipe, self._source)):
+            return None
+        return tensors_html(self._name, self._all(), [error.reason for error in self._refusals])
 
     def _all(self) -> Tensors:
         """A column that is no tensor must not keep the others from being taken by name."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ._errors import Error, MissingName
 from ._native import Tensor
+from ._notebook import tensors_html
 
 MAX_SHOWN = 20
 
@@ -57,6 +58,9 @@ class Tensors(Sequence[Tensor]):
             lines.append(f"  {position} {tensor.name!r}: {tensor.dtype} {list(tensor.shape)}")
         more = [f"  and {len(self) - MAX_SHOWN} more"] if len(self) > MAX_SHOWN else []
         return "\n".join(lines + more)
+
+    def _repr_html_(self) -> str:
+        return tensors_html(self._source, self._tensors)
 
     def names(self) -> list[str | None]:
         """The name of each tensor."""

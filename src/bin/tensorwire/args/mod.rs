@@ -2,6 +2,7 @@
 
 mod options;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -10,6 +11,8 @@ use options::flags;
 pub use options::{as_flag, open_options, settings};
 use tensorwire::Format;
 use tensorwire::bridge::flatbuffer_bundle::{HELPERS, SCHEMAS};
+use tensorwire::internal::{Row, TensorRow};
+use tensorwire::ops::Difference;
 use tensorwire::options::Group;
 
 /// Moves tensors losslessly between formats: the exact tensor, or a clear refusal
@@ -42,6 +45,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   tensorwire inspect model.safetensors --match '*.bias' --stats
+  tensorwire inspect model.safetensors --group 2 --sort bytes
   tensorwire inspect frames.compact --json --digest")]
     #[command(args = flags(&[]))]
     Inspect(Inspect),
@@ -49,7 +53,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   tensorwire diff model.safetensors model.arrow
-  tensorwire diff half.safetensors model.safetensors --rtol 0.004 --all")]
+  tensorwire diff half.safetensors model.safetensors --rtol 0.004 --all
+  tensorwire diff base.safetensors tuned.safetensors --atol 0 --json --sort relative-error")]
     #[command(args = flags(&[Group::Comparing]))]
     Diff(Diff),
     /// Print or write the FlatBuffers schemas, for including in your own
@@ -93,6 +98,12 @@ pub struct Inspect {
     /// Add the range, mean and deviation of real numbers, and their NaNs, infinities and zeros
     #[arg(long)]
     pub stats: bool,
+    /// Give a row for each first N parts of a name, which dots and slashes divide
+    #[arg(long, value_name = "N", conflicts_with = "digest")]
+    pub group: Option<NonZeroUsize>,
+    /// Sort by name, or largest first by tensors, elements, bytes, min, max, mean, std, nan, inf or zeros
+    #[arg(long, value_name = "KEY", value_parser = TensorRow::key)]
+    pub sort: Option<&'static str>,
 }
 
 #[derive(Args)]
@@ -103,6 +114,12 @@ pub struct Diff {
     /// The second
     #[arg(value_hint = ValueHint::AnyPath)]
     pub b: PathBuf,
+    /// Print a JSON object for each tensor that differs
+    #[arg(long)]
+    pub json: bool,
+    /// Sort those tensors by name, or largest first by differing, not-finite, max-error or relative-error
+    #[arg(long, value_name = "KEY", value_parser = Difference::key)]
+    pub sort: Option<&'static str>,
 }
 
 #[derive(Args)]

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use bytesize::ByteSize;
 use tensorwire::TensorFile;
+use tensorwire::internal::{GroupRow, TensorRow};
 use tensorwire::ops::Stats;
 use unicode_width::UnicodeWidthStr;
 
-use super::ShownTensor;
+use super::has_stats;
 use crate::args::Inspect;
 use crate::report::escaped;
 
@@ -19,6 +20,7 @@ const STATS: [&str; 7] = ["min", "max", "mean", "std", "nan", "inf", "zeros"];
 pub struct TextTable {
     /// It starts with the heading.
     page: Vec<Vec<String>>,
+    has_file: bool,
     has_digest: bool,
     has_stats: bool,
     files: usize,
@@ -28,19 +30,18 @@ pub struct TextTable {
 }
 
 impl TextTable {
-    pub fn new(args: &Inspect) -> Self {
-        let mut heading = vec!["#", "name", "dtype", "shape", "layout", "size"];
-        heading.extend(args.digest.then_some("sha256"));
-        heading.extend(if args.stats { &STATS[..] } else { &["values"] });
+    pub fn new(args: &Inspect, has_file: bool) -> Self {
+        let (has_digest, has_stats) = (args.digest, has_stats(args));
+        let mut heading = match args.group {
+            Some(_) => vec!["name", "tensors", "elements", "size"],
+            None if has_file => vec!["file", "#", "name", "dtype", "shape", "layout", "size"],
+            None => vec!["#", "name", "dtype", "shape", "layout", "size"],
+        };
+        heading.extend(has_digest.then_some("sha256"));
+        heading.extend(if has_stats { &STATS[..] } else { &[] });
+        heading.extend((!has_stats && args.group.is_none()).then_some("values"));
         let page = vec![heading.into_iter().map(String::from).collect()];
-        Self {
-            page,
-            has_digest: args.digest,
-            has_stats: args.stats,
-            files: 0,
-            in_this_file: 0,
-            totals: [0; 3],
-        }
+        Self { page, has_file, has_digest, has_stats, files: 0, in_this_file: 0, totals: [0; 3] }
     }
 
     pub fn start(&mut self, file: &TensorFile<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -52,29 +53,47 @@ impl TextTable {
         })
     }
 
-    pub fn add(&mut self, listed: &ShownTensor, out: &mut dyn Write) -> io::Result<()> {
-        let (tensor, bytes) = (&listed.tensor, listed.inspection.byte_len());
+    pub fn add(&mut self, listed: &TensorRow, out: &mut dyn Write) -> io::Result<()> {
+        let (tensor, bytes) = (&listed.tensor, listed.inspection.byte_len().map(|len| len as u64));
         let axes = tensor.shape().iter().zip(tensor.dim_names()).map(|(len, name)| match name {
             Some(name) => format!("{}={len}", shortened(name)),
             None => len.to_string(),
         });
-        let mut row = vec![
+        let mut row = Vec::from_iter(self.has_file.then(|| shortened(&listed.file)));
+        row.extend([
             listed.index.to_string(),
             shortened(tensor.name().unwrap_or("-")),
             listed.dtype().into(),
             format!("[{}]", axes.collect::<Vec<_>>().join(", ")),
             listed.layout().into(),
-            bytes.map_or("?".into(), |bytes| ByteSize(bytes as u64).to_string()),
-        ];
+            size(bytes),
+        ]);
         row.extend(self.has_digest.then(|| listed.digest.clone().unwrap_or_else(|| "-".into())));
-        match self.has_stats {
-            true => row.extend(listed.stats.as_ref().map_or(STATS.map(|_| "-".into()), stats)),
-            false => row.push(shortened(listed.inspection.preview())),
+        row.extend((!self.has_stats).then(|| shortened(listed.inspection.preview())));
+        self.push(row, listed.stats, [1, tensor.len() as u64, bytes.unwrap_or(0)], out)
+    }
+
+    pub fn add_group(&mut self, group: &GroupRow, out: &mut dyn Write) -> io::Result<()> {
+        let GroupRow { name, tensors, elements, bytes, stats } = group;
+        let name = shortened(if name.is_empty() { "-" } else { name });
+        let row = vec![name, tensors.to_string(), elements.to_string(), size(*bytes)];
+        self.push(row, *stats, [*tensors, *elements, bytes.unwrap_or(0)], out)
+    }
+
+    fn push(
+        &mut self,
+        mut row: Vec<String>,
+        own: Option<Stats>,
+        counts: [u64; 3],
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        if self.has_stats {
+            row.extend(own.as_ref().map_or(STATS.map(|_| "-".into()), stats));
         }
         self.page.push(row);
         self.in_this_file += 1;
-        for (total, more) in self.totals.iter_mut().zip([1, tensor.len(), bytes.unwrap_or(0)]) {
-            *total = total.saturating_add(more as u64);
+        for (total, more) in self.totals.iter_mut().zip(counts) {
+            *total = total.saturating_add(more);
         }
         if self.page.len() > PAGE_ROWS { self.end(false, out) } else { Ok(()) }
     }
@@ -103,6 +122,10 @@ impl TextTable {
             ),
         }
     }
+}
+
+fn size(bytes: Option<u64>) -> String {
+    bytes.map_or("?".into(), |bytes| ByteSize(bytes).to_string())
 }
 
 fn stats(stats: &Stats) -> [String; 7] {
