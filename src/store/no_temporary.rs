@@ -16,6 +16,11 @@ impl Temporary {
         Self::new()?.into_bytes()
     }
 
+    #[cfg(feature = "files")]
+    pub fn zeroed(_: usize) -> Result<memmap2::MmapMut> {
+        match Self::new()? {}
+    }
+
     pub fn append(&mut self, _: &[u8]) -> Result<()> {
         match *self {}
     }

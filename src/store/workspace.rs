@@ -12,8 +12,9 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    /// More than this many bytes lie in a temporary file.
+    /// More than this many bytes lie in a temporary file, where there is a disk.
     pub fn new(max_heap_bytes: usize) -> Self {
+        let max_heap_bytes = if cfg!(target_family = "wasm") { usize::MAX } else { max_heap_bytes };
         Self { max_heap_bytes, heap: Vec::new(), mapped: None }
     }
 

@@ -37,3 +37,22 @@ pub(in crate::bridge) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Resu
     ruzstd::encoding::compress(plain, &mut *room, CompressionLevel::Fastest);
     Ok(room.len())
 }
+
+pub(in crate::bridge) fn inflated_len(mut stored: &[u8], most: u64) -> io::Result<u64> {
+    let mut len = 0;
+    while !stored.is_empty() && len < most {
+        let frame = StreamingDecoder::new(&mut stored).map_err(io::Error::other)?;
+        len += io::copy(&mut frame.take(most - len), &mut io::sink())?;
+    }
+    Ok(len)
+}
+
+#[derive(Default)]
+pub(in crate::bridge) struct Framer(());
+
+impl Framer {
+    pub fn compress(&mut self, plain: &[u8], _: i32, mut room: &mut [u8]) -> io::Result<usize> {
+        let frame = ruzstd::encoding::compress_to_vec(plain, CompressionLevel::Fastest);
+        room.write_all(&frame).map(|()| frame.len())
+    }
+}

@@ -7,7 +7,7 @@ use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
 use super::blosc;
 use crate::base::{Error, Result, error, to_usize};
-use crate::bridge::compressed::Codec;
+use crate::bridge::compressed::{Codec, zstandard};
 use crate::store::Workspace;
 
 #[derive(Clone, Copy)]
@@ -36,16 +36,17 @@ impl Compressor {
     pub fn inflated_len(self, stored: &[u8], most: usize) -> Result<usize> {
         let stated =
             |at: usize| stored.get(at..at + 4).map(|len| to_usize(LittleEndian::read_u32(len)));
+        let past = (most as u64).saturating_add(1);
         let stream: Box<dyn Read> = match self {
             Self::Gzip => Box::new(MultiGzDecoder::new(stored)),
             Self::Zlib => Box::new(ZlibDecoder::new(stored)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(stored)?),
+            Self::Zstd => {
+                return zstandard::inflated_len(stored, past).map(to_usize).map_err(damaged);
+            }
             Self::Lz4 => return stated(0).ok_or_else(|| damaged("it is cut short")),
             Self::Blosc => return stated(4).ok_or_else(|| damaged("it is cut short")),
         };
-        io::copy(&mut stream.take((most as u64).saturating_add(1)), &mut io::sink())
-            .map(to_usize)
-            .map_err(damaged)
+        io::copy(&mut stream.take(past), &mut io::sink()).map(to_usize).map_err(damaged)
     }
 
     /// `plain` must have the length that the chunk inflates to.

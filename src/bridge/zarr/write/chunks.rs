@@ -7,6 +7,7 @@ use super::chunking::Chunking;
 use crate::base::{
     Compression, EncodeOptions, Layout, PerAxis, Result, Spares, ZarrVersion, each, error, threads,
 };
+use crate::bridge::compressed::zstandard::Framer;
 use crate::bridge::zarr::grid::{Band, Piece, Placed, Positions, band_bytes, pieces};
 use crate::bridge::zarr::names::below;
 use crate::bridge::zarr::{ChunkJobs, INDEX_ENTRY_LEN, is_variable, max_heap_chunk_bytes};
@@ -176,7 +177,7 @@ fn has_only(bytes: &[u8], element: &[u8]) -> bool {
 struct Encoder {
     compression: Option<Compression>,
     version: ZarrVersion,
-    zstd: Option<zstd::bulk::Compressor<'static>>,
+    zstd: Framer,
     plain: Workspace,
     stored: Workspace,
     spare: Vec<u8>,
@@ -186,7 +187,7 @@ impl Encoder {
     fn new(options: &EncodeOptions) -> Self {
         let [plain, stored] = [(); 2].map(|()| Workspace::new(max_heap_chunk_bytes()));
         let (compression, version) = (options.compression, options.zarr_version);
-        Self { compression, version, zstd: None, plain, stored, spare: Vec::new() }
+        Self { compression, version, zstd: Framer::default(), plain, stored, spare: Vec::new() }
     }
 
     fn encode(
@@ -216,10 +217,7 @@ impl Encoder {
             };
             out?.position() as usize
         } else {
-            let mut zstd =
-                self.zstd.take().map_or_else(|| zstd::bulk::Compressor::new(ZSTD_LEVEL), Ok)?;
-            zstd.include_checksum(true)?;
-            self.zstd.insert(zstd).compress_to_buffer(plain, room)?
+            self.zstd.compress(plain, ZSTD_LEVEL, room)?
         };
         Ok(Some(room.split_at(len).0))
     }
