@@ -58,6 +58,12 @@ pub enum WarningKind {
     PartLeftOut,
     /// A table has one row, since the tensors' first axes differ. The subject says how.
     OneRow,
+    /// A checkpoint has objects that only their own code could load. A plain dict has their entries and tensors.
+    ObjectLeftOut,
+    /// Tensors that shared their elements were cast differently, so each now has its own.
+    TieBroken,
+    /// Nothing states the shapes of tensors that were saved in pieces. The subject says how many ranks were found.
+    RanksAssumed,
 }
 
 /// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
@@ -117,6 +123,7 @@ impl fmt::Display for Warning {
                 | WarningKind::RowsDropped
                 | WarningKind::PartLeftOut
                 | WarningKind::OneRow
+                | WarningKind::RanksAssumed
         );
         for (position, subject) in self.subjects.iter().enumerate() {
             match (are_phrases, position) {
@@ -233,6 +240,13 @@ impl fmt::Display for WarningKind {
                 "raw bytes don't say what they hold, so their reader must be told"
             }
             Self::OneRow => "the table has one row, with a whole tensor in each column",
+            Self::ObjectLeftOut => {
+                "objects that need their own code to load are left out, but for their entries and tensors"
+            }
+            Self::TieBroken => "tensors that were tied are cast differently, and are tied no more",
+            Self::RanksAssumed => {
+                "the files don't state the number of ranks, and tensors are cut short if the last are missing"
+            }
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })
     }

@@ -33,6 +33,8 @@ pub(crate) struct Spec {
     pub shares_axes: bool,
     /// The warning about what surrounds its tensors, which doesn't hold where the same format is written.
     pub rest_warning: Option<WarningKind>,
+    /// Whether what surrounds its tensors is of use only if all of them are written, under their old names.
+    pub rest_needs_all_names: bool,
     pub open: Open,
     pub write: Write,
     /// Only a format that the incremental decoder reads has a header parser.
@@ -93,6 +95,7 @@ impl Spec {
         holds: Holds::TENSORS,
         shares_axes: false,
         rest_warning: None,
+        rest_needs_all_names: false,
         open: |_, _| Err(error!(Unsupported, "the format can't be read")),
         write: |_, _, _| Err(error!(Unsupported, "the format can't be written")),
         parse_header: None,

@@ -29,6 +29,8 @@ pub(crate) use origin::{OpenedInput, Origin, Unevenness};
 pub(crate) use pieces::*;
 pub(crate) use rearranged::spooled_variable;
 use shared::Shared;
+#[cfg(feature = "pytorch")]
+pub(crate) use shared::SharedView;
 pub(crate) use source::*;
 
 use crate::base::{EncodeOptions, Layout, Limits, MemoryOrder, Resources, Result};

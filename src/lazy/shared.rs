@@ -5,7 +5,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Backing, LazyTensor, picked, rearranged};
-use crate::base::Result;
+use crate::base::{Layout, MemoryOrder, Result};
+use crate::dtype::DType;
+use crate::kernels::number::CastMode;
 use crate::tensor::Entry;
 use crate::tensor::elements::Elements;
 
@@ -22,7 +24,35 @@ enum State {
     Copied(Elements<'static>),
 }
 
+/// Where a tensor's elements come from, if that is a backing of many views.
+#[cfg_attr(not(feature = "pytorch"), expect(dead_code))]
+pub(crate) struct SharedView {
+    /// An address that only the views of that backing have.
+    pub backing: usize,
+    /// Where the layout's span starts in the backing, in bytes.
+    pub start: usize,
+    pub layout: Layout,
+    /// What is made of the elements after that.
+    pub cast: Option<(DType, CastMode)>,
+}
+
 impl LazyTensor<'_> {
+    /// It gives `None` unless the tensor is such a view, or one cast of it.
+    #[cfg_attr(not(feature = "pytorch"), expect(dead_code))]
+    pub(crate) fn shared_view(&self) -> Option<SharedView> {
+        let (view, cast) = match (&self.shared, &self.backing) {
+            (None, Backing::Computed(source, _)) => {
+                let (from, mode) = source.cast_of()?;
+                let is_all =
+                    self.shape() == from.shape() && self.layout().order() == MemoryOrder::RowMajor;
+                is_all.then_some((from, Some((self.dtype(), mode))))?
+            }
+            _ => (self, None),
+        };
+        let backing = Arc::as_ptr(view.shared.as_ref()?).addr();
+        Some(SharedView { backing, start: view.start, layout: view.layout().clone(), cast })
+    }
+
     /// Prepares for any number of [views](Self::viewed). The tensor must be all of its backing, with
     /// elements of a fixed width.
     #[cfg_attr(not(feature = "pytorch"), expect(dead_code))]

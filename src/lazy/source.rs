@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::LazyTensor;
 use crate::base::{Result, check_cancelled, error, resize};
+use crate::kernels::number::CastMode;
 use crate::tensor::elements::{Elements, Mark, Payload, RawElement};
 
 /// About the bytes of a block that a source has to make: few enough to stay in the cache.
@@ -42,6 +44,11 @@ pub(crate) trait Source: Send + Sync {
 
     /// What more there is to elements that lie in chunks.
     fn chunked(&self) -> Option<&dyn Chunked> {
+        None
+    }
+
+    /// The tensor whose elements these are a cast of.
+    fn cast_of(&self) -> Option<(&LazyTensor<'_>, CastMode)> {
         None
     }
 

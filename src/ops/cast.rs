@@ -132,13 +132,14 @@ impl LazyTensor<'_> {
             ..Entry::new(dtype, self.shape().into())?
         };
         let marks = take_along(self.entry(), &mut entry, mode)?;
-        Ok(self.derived(entry, Casting { from: self.clone(), dtype, cast, marks }))
+        Ok(self.derived(entry, Casting { from: self.clone(), dtype, mode, cast, marks }))
     }
 }
 
 struct Casting<'a> {
     from: LazyTensor<'a>,
     dtype: DType,
+    mode: CastMode,
     cast: Cast,
     marks: Option<CastMarks>,
 }
@@ -167,6 +168,10 @@ impl Source for Casting<'_> {
 
     fn is_slow_to_read(&self) -> bool {
         self.from.is_slow_to_read()
+    }
+
+    fn cast_of(&self) -> Option<(&LazyTensor<'_>, CastMode)> {
+        Some((&self.from, self.mode))
     }
 
     fn place_bytes(&self) -> usize {

@@ -7,6 +7,7 @@ use crate::base::{Limits, Result, error, push};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
+use crate::tensor::meaning::is_optimizer_scalar;
 
 /// What to do to every tensor of a conversion. The changes are made in the order in which their
 /// methods stand here, whatever the order of the calls.
@@ -116,7 +117,7 @@ impl Changes {
         Self { cast: Some(dtype), ..self }
     }
 
-    /// Casts the tensors of a floating-point dtype.
+    /// Casts the tensors of a floating-point dtype, but for an optimizer's scalars, such as `step`.
     pub fn cast_floats(self, dtype: DType) -> Self {
         Self { cast_floats: Some(dtype), ..self }
     }
@@ -266,10 +267,22 @@ impl Changes {
         if let Some(sizes) = &self.reshape {
             tensor = tensor.reshape(sizes)?;
         }
-        match self.cast_floats.filter(|_| tensor.dtype().is_float()).or(self.cast) {
+        let floats = self.cast_floats.filter(|_| tensor.dtype().is_float());
+        let is_spared = || tensor.rank() == 0 && tensor.name().is_some_and(is_optimizer_scalar);
+        match floats.or(self.cast).filter(|_| floats.is_none() || !is_spared()) {
             Some(dtype) => tensor.cast_with(dtype, self.cast_mode),
             None => Ok(tensor),
         }
+    }
+
+    /// Whether each tensor gives one tensor, of the same name.
+    #[cfg(feature = "files")]
+    pub(crate) fn keeps_names(&self) -> bool {
+        let regroups = self.join.is_some() || self.unstack;
+        !regroups
+            && self.renames.texts().is_empty()
+            && self.splits.is_empty()
+            && self.fuses.is_empty()
     }
 
     /// Whether a stack gets each tensor's elements as they are, along the first axis.

@@ -1,6 +1,8 @@
 """Runs the command and the JavaScript peer on files in a temporary folder."""
 
 import json
+import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -27,6 +29,14 @@ def tensorwire(*arguments, status=0):
 def convert(source, target, *options):
     tensorwire("convert", source, "-o", target, *options)
     return target
+
+
+def recipe(marker):
+    """Runs the commands of the block of the recipes that has this text."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
+    [block] = [block for block in blocks if marker in block]
+    for line in block.replace("\\\n", "").splitlines():
+        tensorwire(*shlex.split(line)[1:])
 
 
 def run_example(name, *arguments):

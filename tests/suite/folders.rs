@@ -433,7 +433,8 @@ fn a_checkpoint_is_not_flattened_onto_itself_by_any_way() {
     open(folder.at("c.pt")).unwrap().for_each(|tensor| writer.write_lazy(tensor.unwrap()).unwrap());
     assert_refused(writer.finish(), ErrorKind::WouldLoseData, "own input");
     if cfg!(target_os = "linux") {
-        let mut command = crate::command::tensorwire(&folder.at(""), "convert - -o c.pt");
+        let mut command =
+            crate::command::tensorwire(&folder.at(""), "convert - -o c.pt --rename model=net");
         let said =
             command.stdin(fs::File::open(folder.at("c.pt")).unwrap()).output().unwrap().stderr;
         assert!(String::from_utf8_lossy(&said).contains("own input"));

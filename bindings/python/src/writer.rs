@@ -95,6 +95,17 @@ impl Writer {
         })
     }
 
+    /// The arrays stay as they are until the end.
+    fn write_nested(&self, py: Python<'_>, pickle: &[u8], arrays: Vec<Tensor>) -> PyResult<()> {
+        let arrays = arrays.into_iter().map(|array| array.lazy).collect();
+        self.with(py, |writer| writer.write_nested(pickle.into(), arrays, &self.changes))
+    }
+
+    #[getter]
+    fn keeps_nesting(&self, py: Python<'_>) -> bool {
+        py.detach(|| locked(&self.writer).as_ref().is_some_and(TensorWriter::keeps_nesting))
+    }
+
     fn append(&self, py: Python<'_>, batch: Vec<Tensor>) -> PyResult<()> {
         self.with(py, |writer| writer.append(&loaded(&changed(batch, &self.changes)?)?))
     }

@@ -3,9 +3,10 @@
 //!
 //! The pickle is read as data. Nothing that it names is imported, called or opened. A tensor's name is its
 //! path through dicts, lists and objects, such as `optimizer.state.0.exp_avg`, and a module's tensors
-//! have the names of its state dict. Plain values are left out with a warning.
+//! have the names of its state dict. A folder of `torch.distributed.checkpoint` gives its whole tensors.
 //!
-//! The output is one flat dict, or one bare tensor if that has no name.
+//! A conversion from this format to itself keeps the nesting, the plain values and the ties. Any other output is one
+//! flat dict, or one bare tensor if that has no name.
 //!
 //! ```
 //! use tensorwire::{Tensor, bridge::pytorch};
@@ -15,6 +16,10 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
+mod distributed;
+#[cfg(feature = "files")]
+mod given;
+mod nesting;
 mod numpy;
 mod pickle;
 mod read;
@@ -23,7 +28,10 @@ mod view;
 mod walk;
 mod write;
 
+#[cfg(feature = "files")]
+pub(crate) use self::given::named;
 use super::shards::Naming;
+use crate::base::WarningKind;
 use crate::codec::{Count, Holds, Shards, Spec, verbs};
 use crate::dtype::DType;
 
@@ -39,12 +47,20 @@ pub(crate) static SPEC: Spec = Spec {
         tensors: Count::Together,
         ..Holds::ELEMENTS
     },
+    rest_warning: Some(WarningKind::ValueLeftOut),
+    rest_needs_all_names: true,
     open: |input, reading| super::scaled::open(read::open, input, reading),
     write: write::write,
     shards: Some(Shards {
-        is_index: |name| NAMING.is_index(name),
-        saved_folder: |folder, names, limits| {
-            NAMING.checkpoint_in(folder, names, MODEL_STEMS, limits)
+        is_index: |name| NAMING.is_index(name) || name == distributed::INDEX,
+        saved_folder: |folder, names, limits| match NAMING.checkpoint_in(
+            folder,
+            names,
+            MODEL_STEMS,
+            limits,
+        )? {
+            None => distributed::checkpoint_in(folder, names),
+            found => Ok(found),
         },
         inputs_of_named: |files| {
             NAMING.check_named(files.iter().filter(|file| is_model(&file.name()))).map(|()| files)

@@ -1,5 +1,8 @@
 //! numpy's arrays and scalars, whose elements lie in the pickle itself.
 
+use byteorder::{ByteOrder, LittleEndian};
+use half::f16;
+
 use super::pickle::{Id, Object, Pickle, PickledBytes, Value, wrongly_described};
 use crate::base::{Quoted, Result, error, stated_shape};
 use crate::bridge::npy::descr::Descr;
@@ -72,6 +75,36 @@ pub(super) fn scalar<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(Descr, PickledB
         return None;
     };
     descr(pickle, dtype).ok().zip(PickledBytes::of(pickle, data))
+}
+
+pub(super) enum Scalar {
+    Bool(bool),
+    Int(i128),
+    F32(f32),
+    F64(f64),
+    Bytes(Vec<u8>),
+    Text(String),
+}
+
+impl Scalar {
+    /// A scalar is always saved in the byte order of its machine.
+    pub fn of(descr: &Descr, bytes: Vec<u8>) -> Option<Self> {
+        Some(match (descr.letter, bytes.len()) {
+            _ if descr.is_big_endian => return None,
+            ('b', 1) => Self::Bool(bytes != [0]),
+            ('i', len @ 1..=8) => Self::Int(LittleEndian::read_int(&bytes, len).into()),
+            ('u', len @ 1..=8) => Self::Int(LittleEndian::read_uint(&bytes, len).into()),
+            ('f', 2) => Self::F32(f16::from_bits(LittleEndian::read_u16(&bytes)).to_f32()),
+            ('f', 4) => Self::F32(LittleEndian::read_f32(&bytes)),
+            ('f', 8) => Self::F64(LittleEndian::read_f64(&bytes)),
+            ('S', _) => Self::Bytes(bytes),
+            ('U', _) => {
+                let codes = bytes.as_chunks().0.iter().map(|code| u32::from_le_bytes(*code));
+                Self::Text(codes.map(char::from_u32).collect::<Option<_>>()?)
+            }
+            _ => return None,
+        })
+    }
 }
 
 /// A dtype is made from a code such as `f4`. Its state has a version, the byte order, the shape of an

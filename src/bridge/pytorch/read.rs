@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::nesting::{NESTING, Nesting};
 use super::pickle::Pickle;
 use super::storages::{Bytes, Storages};
 use super::view::{Tensorlike, View};
 use super::walk::{self, Found};
-use super::{NAMING, numpy};
+use super::{NAMING, distributed, numpy};
 use crate::base::{Limits, Result, Warnings, error};
 use crate::bridge::array_data::numbers;
 use crate::bridge::mapped::mapped;
@@ -24,32 +25,42 @@ pub(super) fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Contai
         let checkpoint = index::open::<Saved<'static>>(input, place, reading)?;
         return Ok(Container { shares_metadata: false, ..checkpoint });
     }
-    let mut saved = Saved::new(input, reading.options.limits)?;
-    let members = saved.members(&mut reading.warnings);
-    let unread = (!saved.is_flat()).then_some("the nesting of its tensors");
+    if let Some(place) = input.location.clone().filter(|file| file.name() == distributed::INDEX) {
+        return distributed::open(input, &place, reading);
+    }
+    let limits = reading.options.limits;
+    let mut saved = Saved::new(input, "", limits)?;
+    let (members, is_nested) = (saved.members(&mut reading.warnings), !saved.is_flat());
+    let pickle = saved.pickle.stored.clone().into_owned()?;
+    let rest = Nesting::of_one(pickle, is_nested, saved.warnings.clone(), limits).into_rest();
     let listing = Listing::new(members, move |index, reading| saved.open(index, reading));
-    Ok(Container { unread, ..Container::new(listing) })
+    Ok(Container {
+        unread: is_nested.then_some(NESTING),
+        rest: Some(rest),
+        ..Container::new(listing)
+    })
 }
 
 /// What one call of `torch.save` wrote.
-struct Saved<'a> {
-    pickle: Pickle<'a>,
+pub(super) struct Saved<'a> {
+    pub pickle: Pickle<'a>,
     tensors: Vec<Found>,
     elements: StorageElements<'a>,
     warnings: Warnings,
 }
 
 impl<'a> Saved<'a> {
-    fn new(input: Input<'a>, limits: Limits) -> Result<Self> {
+    /// The names of its tensors start with `path`.
+    pub fn new(input: Input<'a>, path: &str, limits: Limits) -> Result<Self> {
         let mut warnings = Warnings::default();
         let (pickle, storages) = Storages::read(input, limits, &mut warnings)?;
-        let tensors = walk::tensors(&pickle, limits, &mut warnings)?;
+        let tensors = walk::tensors(&pickle, path, limits, &mut warnings)?;
         let untaken = Untaken::of(&storages.file);
         let elements = StorageElements { storages, opened: HashMap::new(), untaken };
         Ok(Self { pickle, tensors, elements, warnings })
     }
 
-    /// Whether it is one tensor, or a dict from names to tensors, as what we write is.
+    /// Whether it is one tensor, or a dict from names to tensors.
     fn is_flat(&self) -> bool {
         let pickle = &self.pickle;
         let is_tensor = |id| Tensorlike::of(pickle, id).is_some();
@@ -61,12 +72,12 @@ impl<'a> Saved<'a> {
                 .is_some_and(|entries| entries.iter().all(is_named_tensor))
     }
 
-    fn members(&self, warnings: &mut Warnings) -> Vec<Member> {
+    pub fn members(&self, warnings: &mut Warnings) -> Vec<Member> {
         warnings.extend(self.warnings.as_slice());
         self.tensors.iter().map(|found| Member::tensor(Some(&found.name))).collect()
     }
 
-    fn open(&mut self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'a>> {
+    pub fn open(&mut self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'a>> {
         let Found { name, id, name_fault } = self.tensors.get(index).ok_or_else(no_member)?;
         if let Some(fault) = name_fault {
             return Err(error!(Unsupported, "{fault}"));
@@ -164,7 +175,7 @@ impl ShardFile for Saved<'static> {
     const NAMING: Naming = NAMING;
 
     fn read(input: Input<'static>, limits: Limits) -> Result<Self> {
-        Self::new(input, limits)
+        Self::new(input, "", limits)
     }
 
     fn stored_names(&self) -> impl Iterator<Item = &str> {

@@ -66,11 +66,14 @@ impl<'a> Storages<'a> {
         warnings: &mut Warnings,
     ) -> Result<(Pickle<'a>, Self)> {
         // Only its name tells such a file of one piece from a whole tensor.
-        if input.location.as_ref().is_some_and(|file| file.name().ends_with(".distcp")) {
+        if input
+            .location
+            .as_ref()
+            .is_some_and(|file| file.name().ends_with(super::distributed::EXTENSION))
+        {
             return Err(error!(
                 Unsupported,
-                "this is a .distcp, which has pieces of a torch.distributed.checkpoint; \
-                 `python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER out.pt` joins them"
+                "this is a .distcp, which has pieces of a torch.distributed.checkpoint; name its folder"
             ));
         }
         match input.peek(16)? {

@@ -76,6 +76,28 @@ pub(super) fn states(pickle: &Pickle<'_>, id: Id) -> Vec<Id> {
     Tensorlike::layers(pickle, id).filter_map(|(_, state)| state).collect()
 }
 
+#[derive(Default)]
+pub(super) struct Training {
+    pub is_parameter: bool,
+    pub requires_grad: bool,
+}
+
+pub(super) fn training(pickle: &Pickle<'_>, id: Id) -> Training {
+    let of_layer = |(layer, _)| {
+        let (is_parameter, flag) = match layer {
+            Tensorlike::Rebuilt(name, all) if name.starts_with("_rebuild_parameter") => {
+                (true, all.get(1))
+            }
+            Tensorlike::Rebuilt("_rebuild_tensor_v2" | "_rebuild_tensor_v3", all) => {
+                (false, all.get(4))
+            }
+            _ => return None,
+        };
+        Some(Training { is_parameter, requires_grad: pickle.int(*flag?)? != 0 })
+    };
+    Tensorlike::layers(pickle, id).find_map(of_layer).unwrap_or_default()
+}
+
 pub(super) fn is_quantized(pickle: &Pickle<'_>, id: Id) -> bool {
     matches!(Tensorlike::of(pickle, id), Some(Tensorlike::Rebuilt("_rebuild_qtensor", _)))
 }
@@ -89,7 +111,7 @@ pub(super) struct Storage<'p> {
 }
 
 impl<'p> Storage<'p> {
-    fn fields(pickle: &'p Pickle<'_>, id: Id) -> Option<&'p [Id]> {
+    pub fn fields(pickle: &'p Pickle<'_>, id: Id) -> Option<&'p [Id]> {
         let Value::Persistent(fields) = pickle.get(id) else { return None };
         let (kind, fields) = pickle.items(*fields)?.split_first()?;
         (pickle.text(*kind)? == "storage").then_some(fields)

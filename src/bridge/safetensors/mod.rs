@@ -17,6 +17,7 @@
 //! ```
 
 mod checkpoint;
+mod ranks;
 mod read;
 mod replaced;
 mod write;
@@ -47,8 +48,14 @@ pub(crate) static SPEC: Spec = Spec {
     write: checkpoint::write,
     shards: Some(Shards {
         is_index: |name| NAMING.is_index(name),
-        saved_folder: |folder, names, limits| {
-            NAMING.checkpoint_in(folder, names, MODEL_STEMS, limits)
+        saved_folder: |folder, names, limits| match NAMING.checkpoint_in(
+            folder,
+            names,
+            MODEL_STEMS,
+            limits,
+        )? {
+            None => ranks::checkpoint_in(folder, names, limits),
+            found => Ok(found),
         },
         inputs_of_folder: |files| NAMING.check_unindexed(&files).map(|()| files),
         inputs_of_named: |files| NAMING.check_named(files.iter()).map(|()| files),

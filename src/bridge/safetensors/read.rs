@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{DTYPES, FORMAT, METADATA, NAMING, PREFIX_LEN, key_of};
+use super::{DTYPES, FORMAT, METADATA, NAMING, PREFIX_LEN, key_of, ranks};
 use crate::base::{Error, Limits, Quoted, Result, Warnings, error, stated_shape};
 use crate::bridge::packed;
 use crate::bridge::repeated::repeated;
@@ -23,9 +23,6 @@ use crate::dtype::DType;
 use crate::lazy::LazyTensor;
 use crate::store::Region;
 use crate::tensor::{Entry, Labels, Metadata, metadata_of};
-
-/// The metadata key under which torch.distributed.checkpoint says where each piece belongs.
-const PIECES_KEY: &str = "DCP_SHARDING_INFO";
 
 #[derive(Deserialize)]
 struct Info {
@@ -78,9 +75,19 @@ struct FileHeader {
 
 pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     if let Some(place) = index::place_of(&input, NAMING) {
-        return index::open::<Shard>(input, place, reading);
+        let checkpoint = index::open::<Shard>(input, place.clone(), reading)?;
+        return match ranks::has_pieces(checkpoint.metadata.as_deref()) {
+            true => ranks::open_by_index(&place, reading),
+            false => Ok(checkpoint),
+        };
     }
     let header = FileHeader::read(&mut input, &reading.options.limits)?;
+    if ranks::has_pieces(header.metadata.as_deref()) {
+        return ranks::open_by_first(
+            input.location.as_ref().ok_or_else(ranks::only_pieces)?,
+            reading,
+        );
+    }
     if input.total_len().is_none() {
         header.check_wanted(reading)?;
     }
@@ -91,9 +98,16 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     Ok(Container { metadata, shares_metadata, ..Container::new(listing) })
 }
 
-struct Shard {
+pub(super) struct Shard {
     header: FileHeader,
     data: Region<'static>,
+}
+
+impl Shard {
+    /// The tensor as this file has it, which may be only a piece.
+    pub fn as_stored(&self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'static>> {
+        self.header.tensor(index, &self.data, reading)
+    }
 }
 
 impl ShardFile for Shard {
@@ -118,7 +132,10 @@ impl ShardFile for Shard {
     }
 
     fn tensor(&mut self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'static>> {
-        self.header.tensor(index, &self.data, reading)
+        match self.header.all_metadata.contains_key(ranks::PIECES_KEY) {
+            true => Err(ranks::only_pieces()),
+            false => self.as_stored(index, reading),
+        }
     }
 }
 
@@ -139,13 +156,6 @@ impl FileHeader {
             None => None,
         };
         let mut all_metadata = HashMap::from_iter(stated.into_iter().flat_map(|all| all.0));
-        if all_metadata.contains_key(PIECES_KEY) {
-            return Err(error!(
-                Unsupported,
-                "it has one rank's pieces of a torch.distributed.checkpoint, as its {PIECES_KEY} says; \
-                 saving with HuggingFaceStorageWriter(enable_consolidation=True) joins them"
-            ));
-        }
         let is_set = |key, value| all_metadata.get(key).is_some_and(|own| own == value);
         if is_set(keys::IMPLIED, FORMAT.0) && is_set(FORMAT.0, FORMAT.1) {
             all_metadata.remove(FORMAT.0);

@@ -61,6 +61,13 @@ pub(in crate::bridge) fn listed(index: &Location, limits: &Limits) -> Result<Vec
     ))
 }
 
+/// The bytes of all the tensors, if an index states them.
+#[cfg(feature = "safetensors")]
+pub(in crate::bridge) fn total_size(index: &Location, limits: &Limits) -> Result<Option<u64>> {
+    let metadata = Index::read(&index.open()?, limits)?.metadata.unwrap_or_default();
+    Ok(metadata.get("total_size").and_then(serde_json::Value::as_u64))
+}
+
 /// Refuses an index that leaves out a shard of a series that it lists. The listing fixes the shards' versions.
 fn check_lists_all(naming: Naming, files: &BTreeSet<&str>, index: &Location) -> Result<()> {
     naming.check_whole(files.iter().copied(), 1).map_err(|error| error.within("in the index"))?;

@@ -4,6 +4,8 @@
 pub(super) mod index;
 #[cfg(any(feature = "pytorch", feature = "safetensors"))]
 mod inputs;
+#[cfg(any(feature = "pytorch", feature = "safetensors"))]
+pub(super) mod pieces;
 
 use std::collections::{BTreeMap, BTreeSet};
 

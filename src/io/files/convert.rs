@@ -104,6 +104,10 @@ impl<'a> TensorWriter<'a> {
             let mut input = input?;
             pass.next_input(input.name());
             self.inherit(pass.kept_metadata(input.metadata.as_ref()), input.shares_metadata);
+            if input.format().spec().rest_needs_all_names {
+                let has_all = input.selected.reading.options.takes_all() && changes.keeps_names();
+                input.keep_rest_if(has_all && input.format() == self.format);
+            }
             if let Some(mut opened) = input.selected.origin.input.take() {
                 // Those that still hold join the writer's own below.
                 Arc::make_mut(&mut opened).warnings = Warnings::default();

@@ -142,6 +142,14 @@ impl<'a> TensorFile<'a> {
             && self.selected.untouched().is_some_and(|(contents, _)| contents.stack_messages())
     }
 
+    /// Gives up the rest, or else notes that an output will hold it.
+    pub(super) fn keep_rest_if(&mut self, is_kept: bool) {
+        self.rest = self.rest.take().filter(|_| is_kept);
+        if let (Some(_), Some(opened)) = (&self.rest, &mut self.selected.origin.input) {
+            Arc::make_mut(opened).unread = None;
+        }
+    }
+
     pub(super) fn with_warnings(mut self, warnings: &Warnings) -> Self {
         self.selected.reading.warnings.extend(warnings.as_slice());
         self

@@ -10,6 +10,8 @@ mod inputs;
 #[cfg(feature = "remote")]
 mod job;
 mod named;
+#[cfg(feature = "pytorch")]
+mod nested;
 mod open;
 mod own_input;
 mod save;

@@ -3,8 +3,6 @@
 import itertools
 import json
 import os
-import re
-import shlex
 import subprocess
 
 import netCDF4
@@ -13,7 +11,7 @@ import pytest
 import torch
 import xarray as xr
 import zarr
-from conftest import BUILT, ROOT, assert_same, convert, tensorwire
+from conftest import BUILT, assert_same, convert, recipe, tensorwire
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 
@@ -32,14 +30,6 @@ names = (f"{number}.zarr" for number in itertools.count())
 
 def seen(path):
     return xr.open_zarr(path, chunks=None, consolidated=False).load()
-
-
-def recipe(marker):
-    """Runs the commands of the block of the recipes that has this text."""
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
-    [block] = [block for block in blocks if marker in block]
-    for line in block.replace("\\\n", "").splitlines():
-        tensorwire(*shlex.split(line)[1:])
 
 
 def random_dataset(random):

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import torch.distributed.checkpoint as dcp
 from conftest import NUMBERS, assert_same, convert, noise, tensorwire
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
@@ -328,16 +327,6 @@ def test_other_archives_are_refused_by_name():
             assert kind in said.partition("this is")[2] and "torch.save" in said
 
 
-def test_pieces_of_a_distributed_checkpoint_are_refused_by_name():
-    dcp.save({"a": torch.ones(2)}, checkpoint_id="one", no_dist=True)
-    assert "dcp_to_torch" in tensorwire("inspect", "one/__0_0.distcp", status=1)
-    writer = dcp.HuggingFaceStorageWriter("hub", save_distributed=True, enable_consolidation=True)
-    dcp.save({"a": torch.ones(2)}, storage_writer=writer, no_dist=True)
-    [piece], [joined] = Path("hub").glob("*/*.safetensors"), Path("hub").glob("*.safetensors")
-    assert "one rank's pieces" in tensorwire("inspect", piece, status=1)
-    tensorwire("inspect", joined)
-
-
 def test_a_dtensor_is_refused_by_name():
     torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
     try:
@@ -419,11 +408,3 @@ def test_a_real_model_equals_its_safetensors():
         # Some mirrors of the hub serve no pickles.
         torch.save(load_file(safe), pickled := "pytorch_model.bin")
     tensorwire("diff", pickled, safe)
-
-
-def test_a_nested_checkpoint_is_not_flattened_onto_itself():
-    torch.save({"model": {"w": torch.ones(2)}}, "a.pt")
-    assert "nesting" in tensorwire("convert", "a.pt", "-o", "a.pt", status=1)
-    assert list(torch.load("a.pt")["model"]) == ["w"]
-    convert(convert("a.pt", "flat.pt"), "flat.pt", "--cast", "f16")
-    assert torch.load("flat.pt")["model.w"].dtype == torch.float16

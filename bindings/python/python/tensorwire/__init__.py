@@ -19,9 +19,10 @@ from ._errors import Error, MissingName, Notice
 from ._file import File, Source
 from ._named import Tensors
 from ._native import ArrowTable, Schema, Tensor, formats
+from ._nested import pickled
 from ._objects import FileObject, format_by_name
 from ._pandas import is_frame
-from ._tensors import each, listed, to_join, with_metadata
+from ._tensors import each, is_plain_dict, listed, to_join, with_metadata
 
 __all__ = [
     "ArrowTable",
@@ -86,8 +87,14 @@ def load(path: Source, format: str | None = None, **options: Any) -> Tensors:
 
 
 def save(path: _Path | IO[bytes], tensors: Any, format: str | None = None, **options: Any) -> None:
-    """Writes a file, which appears whole or not at all."""
+    """Writes a file, which appears whole or not at all.
+
+    A PyTorch file keeps a dict's nesting and plain values. Elsewhere an array is named by its path.
+    """
     with Writer(path, format, **with_metadata(tensors, options)) as writer:
+        if is_plain_dict(tensors) and writer._writer.keeps_nesting:
+            writer._writer.write_nested(*pickled(tensors))
+            return
         for tensor, is_lasting in each(tensors):
             writer._writer.write(tensor, keep=is_lasting)
 

@@ -1,10 +1,11 @@
 """The ways in which several tensors may be passed."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ._arrays import arrow_tensors
-from ._errors import Error
+from ._errors import Error, Notice
 from ._file import File
 from ._named import Tensors
 from ._native import Tensor
@@ -66,8 +67,8 @@ def items(
     if (dataset := as_dataset(tensors)) is not None:
         yield from ((name, one, True) for name, one in variables_of(dataset))
     elif isinstance(tensors, Mapping):
-        is_lasting = type(tensors).__getitem__ is dict.__getitem__
-        yield from ((name, one, is_lasting) for name, one in tensors.items())
+        for name, value in tensors.items():
+            yield from leaves(name, value, is_plain_dict(tensors))
     elif isinstance(tensors, list | tuple | Tensors | File):
         yield from ((None, one, True) for one in tensors)
     elif isinstance(tensors, Iterator):
@@ -83,3 +84,28 @@ def items(
         yield from ((None, one, True) for one in arrow_tensors(tensors))
     else:
         yield None, tensors, True
+
+
+def is_plain_dict(value: Any) -> bool:
+    """Whether it is a dict that doesn't compute its values."""
+    return isinstance(value, dict) and type(value).__getitem__ is dict.__getitem__
+
+
+def leaves(name: Any, value: Any, is_lasting: bool) -> Iterator[tuple[str | None, Any, bool]]:
+    """What a value gives: itself, or what lies in its dicts, named by the path with dots."""
+    inner: Iterator[tuple[Any, Any, bool]]
+    if as_dataset(value) is not None and isinstance(value, Mapping):
+        inner = items(value, may_be_empty=True)
+    elif isinstance(value, Mapping):
+        inner = ((key, one, is_plain_dict(value)) for key, one in value.items())
+    elif isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
+        inner = ((index, one, True) for index, one in enumerate(value))
+    else:
+        yield name, value, is_lasting
+        return
+    for key, one, is_own_lasting in inner:
+        path = f"{name}.{key}"
+        if one is None:
+            warnings.warn(f"None is no tensor, so {path!r} is left out", Notice, stacklevel=2)
+        else:
+            yield from leaves(path, one, is_lasting and is_own_lasting)

@@ -184,6 +184,14 @@ impl<'a> Pickle<'a> {
         }
     }
 
+    /// An attribute of an object that has few, such as a dataclass.
+    pub fn field(&self, id: Id, name: &str) -> Option<Id> {
+        const MAX_FIELDS: usize = 32;
+        let Value::Dict(fields) = self.get(self.object(id)?.state?) else { return None };
+        let field = fields.iter().take(MAX_FIELDS).find(|[key, _]| self.text(*key) == Some(name));
+        field.map(|[_, value]| *value)
+    }
+
     /// Every value that this one refers to.
     pub fn held_by(&self, id: Id) -> impl Iterator<Item = Id> {
         let parts: [&[Id]; 5] = match self.get(id) {

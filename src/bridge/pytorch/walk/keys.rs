@@ -3,27 +3,32 @@
 use std::fmt::Write;
 
 use byteorder::{ByteOrder, LittleEndian};
-use half::f16;
 
-use super::super::numpy;
+use super::super::numpy::{self, Scalar};
 use super::super::pickle::{Id, MAX_TEXT_BYTES, Object, Pickle, PickledBytes, Value};
 use crate::base::Result;
-use crate::bridge::npy::descr::Descr;
 
 /// How deep a key's tuples may lie within one another.
 const MAX_DEPTH: usize = 8;
 
 /// Spells keys as Python prints them, but bytes as their text and a tuple as its items with dots between.
-pub(super) struct Speller<'s, 'a> {
-    pub pickle: &'s Pickle<'a>,
-    pub name: String,
-    /// The bytes that were read for it, whether they gave a name or not.
-    pub work: usize,
+pub(in super::super) struct Speller<'s, 'a> {
+    pickle: &'s Pickle<'a>,
+    name: String,
+    work: usize,
 }
 
-impl Speller<'_, '_> {
+impl<'s, 'a> Speller<'s, 'a> {
+    /// The key's spelling if it has one, and the bytes that were read and made to find that out.
+    pub fn spelling(pickle: &'s Pickle<'a>, key: Id) -> Result<(Option<String>, usize)> {
+        let mut speller = Self { pickle, name: String::new(), work: 0 };
+        let is_spelled = speller.spell(key, 0)? && speller.name.len() <= MAX_TEXT_BYTES;
+        let work = speller.work + speller.name.len();
+        Ok((is_spelled.then_some(speller.name), work))
+    }
+
     /// Adds the key to the name, and gives false if there is no spelling for it.
-    pub fn spell(&mut self, key: Id, depth: usize) -> Result<bool> {
+    fn spell(&mut self, key: Id, depth: usize) -> Result<bool> {
         let pickle = self.pickle;
         if depth > MAX_DEPTH || self.name.len() > MAX_TEXT_BYTES {
             return Ok(false);
@@ -45,7 +50,7 @@ impl Speller<'_, '_> {
                     self.read(&bytes)?.and_then(|bytes| String::from_utf8(bytes).ok())
                 }
                 (_, Some((descr, bytes)), _) => {
-                    self.read(&bytes)?.and_then(|bytes| of_scalar(&descr, bytes))
+                    self.read(&bytes)?.and_then(|bytes| of_scalar(Scalar::of(&descr, bytes)?))
                 }
                 (.., Value::Object(object)) => return self.spell_call(object, depth),
                 _ => None,
@@ -106,21 +111,13 @@ fn of_float(float: impl std::fmt::Debug) -> String {
     }
 }
 
-/// A scalar is always saved in the byte order of its machine.
-fn of_scalar(descr: &Descr, bytes: Vec<u8>) -> Option<String> {
-    Some(match (descr.letter, bytes.len()) {
-        _ if descr.is_big_endian => return None,
-        ('b', 1) => of_bool(bytes != [0]),
-        ('i', len @ 1..=8) => LittleEndian::read_int(&bytes, len).to_string(),
-        ('u', len @ 1..=8) => LittleEndian::read_uint(&bytes, len).to_string(),
-        ('f', 2) => of_float(f16::from_bits(LittleEndian::read_u16(&bytes)).to_f32()),
-        ('f', 4) => of_float(LittleEndian::read_f32(&bytes)),
-        ('f', 8) => of_float(LittleEndian::read_f64(&bytes)),
-        ('S', _) => String::from_utf8(bytes).ok()?,
-        ('U', _) => {
-            let codes = bytes.as_chunks().0.iter().map(|code| u32::from_le_bytes(*code));
-            codes.map(char::from_u32).collect::<Option<_>>()?
-        }
-        _ => return None,
+fn of_scalar(scalar: Scalar) -> Option<String> {
+    Some(match scalar {
+        Scalar::Bool(is_true) => of_bool(is_true),
+        Scalar::Int(int) => int.to_string(),
+        Scalar::F32(float) => of_float(float),
+        Scalar::F64(float) => of_float(float),
+        Scalar::Bytes(bytes) => String::from_utf8(bytes).ok()?,
+        Scalar::Text(text) => text,
     })
 }

@@ -7,15 +7,15 @@ mod reach;
 use std::collections::{HashMap, HashSet};
 use std::fmt::{Display, Write};
 
-use keys::Speller;
+pub(super) use keys::Speller;
 use module::{Module, is_hidden_wrapper};
-use reach::Reach;
+pub(super) use reach::Reach;
 
-use super::pickle::{Id, MAX_TEXT_BYTES, Object, Pickle, Value};
+use super::pickle::{Id, Object, Pickle, Value};
 use super::view::{self, Tensorlike};
 use crate::base::{Limits, Result, WarningKind, Warnings, error};
 
-const MAX_DEPTH: usize = 200;
+pub(super) const MAX_DEPTH: usize = 200;
 /// About what a tensor takes in a listing, besides its name.
 const FOUND_BYTES: usize = 128;
 /// What each step counts for, since shared values can multiply the paths.
@@ -30,13 +30,15 @@ pub(super) struct Found {
     pub name_fault: Option<&'static str>,
 }
 
+/// The pickle's own value lies at `path`.
 pub(super) fn tensors(
     pickle: &Pickle<'_>,
+    path: &str,
     limits: Limits,
     warnings: &mut Warnings,
 ) -> Result<Vec<Found>> {
-    let (marks, path, name_fault, found, set_aside, bytes) = Default::default();
-    let reach = Reach::of(pickle);
+    let (marks, name_fault, found, set_aside, bytes) = Default::default();
+    let (reach, path) = (Reach::of(pickle), path.to_owned());
     let mut walk =
         Walk { pickle, limits, warnings, reach, marks, path, name_fault, found, set_aside, bytes };
     match pickle.get(pickle.root) {
@@ -46,7 +48,7 @@ pub(super) fn tensors(
         Value::Object(object) if Module::of(pickle, object).is_some() => {
             walk.holder(pickle.root, 0)?
         }
-        _ if pickle.is_blank(pickle.root) => NOWHERE,
+        _ if pickle.is_blank(pickle.root) && walk.path.is_empty() => NOWHERE,
         _ => walk.visit(pickle.root, 0)?,
     };
     walk.account_for_the_rest()?;
@@ -241,11 +243,10 @@ impl Walk<'_, '_> {
 
     /// Takes a step with the key's spelling added to the path.
     fn below_key<T>(&mut self, key: Id, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut speller = Speller { pickle: self.pickle, name: String::new(), work: 0 };
-        if speller.spell(key, 0)? && speller.name.len() <= MAX_TEXT_BYTES {
-            return self.below(speller.name, step);
+        match Speller::spelling(self.pickle, key)? {
+            (Some(name), _) => return self.below(name, step),
+            (None, work) => self.count(work)?,
         }
-        self.count(speller.name.len() + speller.work)?;
         let outer = self.name_fault.replace("a key on its path has no spelling as a name");
         let outcome = self.below('?', step);
         self.name_fault = outer;
@@ -257,8 +258,7 @@ impl Walk<'_, '_> {
         part: impl Display,
         step: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let len = self.path.len();
-        let _ = write!(self.path, "{}{part}", if len > 0 { "." } else { "" });
+        let len = extend_path(&mut self.path, part);
         self.count(STEP_BYTES + self.path.len() - len)?;
         let outcome = step(self);
         self.path.truncate(len);
@@ -313,7 +313,14 @@ impl Walk<'_, '_> {
     }
 }
 
-fn warn(warnings: &mut Warnings, kind: WarningKind, path: &str) {
+/// Adds a part to a path, and gives the length that it had.
+pub(super) fn extend_path(path: &mut String, part: impl Display) -> usize {
+    let len = path.len();
+    let _ = write!(path, "{}{part}", if len > 0 { "." } else { "" });
+    len
+}
+
+pub(super) fn warn(warnings: &mut Warnings, kind: WarningKind, path: &str) {
     let end = path.char_indices().nth(MAX_SHOWN_CHARS).map_or(path.len(), |(end, _)| end);
     match path.split_at(end).0 {
         "" => warnings.add(kind),

@@ -3,7 +3,7 @@
 use super::super::pickle::{Id, Pickle};
 use super::super::view::Tensorlike;
 
-pub(super) struct Reach<'r, 'a> {
+pub(in super::super) struct Reach<'r, 'a> {
     pickle: &'r Pickle<'a>,
     /// For each value, whether it is a tensor or holds one, however deep.
     has_tensor: Vec<bool>,

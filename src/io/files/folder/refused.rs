@@ -44,14 +44,6 @@ pub(super) fn by_its_entries(folder: &Location, entries: &[ListEntry]) -> Result
             "it is a DatasetDict; name the folder of one of its splits: {}",
             splits.join(", ")
         ))
-    } else if has(".metadata")
-        && entries.iter().any(|entry| entry.name().to_string_lossy().ends_with(".distcp"))
-    {
-        Err(error!(
-            Unsupported,
-            "it is a checkpoint of torch.distributed, whose files hold pieces of tensors; \
-             python -m torch.distributed.checkpoint.format_utils dcp_to_torch joins them"
-        ))
     } else {
         Ok(())
     }
