@@ -64,7 +64,7 @@ pub mod read {
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "zarr")]
-    pub use crate::bridge::zarr::attributes::attribute_text;
+    pub use crate::bridge::chunked::attributes::attribute_text;
     #[cfg(feature = "json")]
     pub use crate::io::answers::{GroupRow, Row, TensorRow};
     #[cfg(feature = "files")]

@@ -99,7 +99,7 @@ impl Limits {
         self.check_tensor(bytes).map_err(|error| error.with_stated_len(bytes))
     }
 
-    #[cfg(feature = "zarr")]
+    #[cfg(any(feature = "hdf5", feature = "zarr"))]
     pub(crate) fn expansion_len(&self) -> usize {
         crate::base::to_usize(self.expansion_bytes)
     }
@@ -194,7 +194,7 @@ impl Expansion {
     }
 
     /// Whether this many more bytes would leave half of the limit.
-    #[cfg(feature = "zarr")]
+    #[cfg(any(feature = "hdf5", feature = "zarr"))]
     pub fn is_ample_for(&self, more: usize) -> bool {
         (self.bytes.load(Ordering::Relaxed).saturating_add(more) as u64)
             <= self.limits.expansion_bytes / 2

@@ -30,8 +30,10 @@
 mod array_data;
 #[cfg(feature = "arrow-60-core")]
 mod arrow;
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
+pub(crate) mod chunked;
 pub mod compact;
-#[cfg(any(feature = "arrow-60-core", feature = "zarr"))]
+#[cfg(any(feature = "arrow-60-core", feature = "hdf5", feature = "zarr"))]
 mod compressed;
 #[cfg(feature = "dlpack")]
 pub mod dlpack;
@@ -40,6 +42,8 @@ pub mod executorch;
 mod flatbuffers;
 #[cfg(feature = "gguf")]
 pub mod gguf;
+#[cfg(feature = "hdf5")]
+pub mod hdf5;
 #[cfg(feature = "json")]
 pub mod json;
 #[cfg(feature = "kserve")]
@@ -56,6 +60,8 @@ pub mod onnx;
 pub mod onnx_model;
 #[cfg(any(feature = "onnx", feature = "pytorch", feature = "safetensors", feature = "tflite"))]
 mod packed;
+#[cfg(feature = "png")]
+pub mod png;
 #[cfg(feature = "pytorch")]
 pub mod pytorch;
 #[cfg(feature = "raw")]

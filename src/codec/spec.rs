@@ -35,6 +35,8 @@ pub(crate) struct Spec {
     pub rest_warning: Option<WarningKind>,
     /// Whether what surrounds its tensors is of use only if all of them are written, under their old names.
     pub rest_needs_all_names: bool,
+    /// The name of another format whose writer also keeps what surrounds its tensors.
+    pub rest_also_for: &'static str,
     pub open: Open,
     pub write: Write,
     /// Only a format that the incremental decoder reads has a header parser.
@@ -96,6 +98,7 @@ impl Spec {
         shares_axes: false,
         rest_warning: None,
         rest_needs_all_names: false,
+        rest_also_for: "",
         open: |_, _| Err(error!(Unsupported, "the format can't be read")),
         write: |_, _, _| Err(error!(Unsupported, "the format can't be written")),
         parse_header: None,

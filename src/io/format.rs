@@ -121,6 +121,8 @@ formats! {
     Bvecs bvecs "vecs" "bvecs";
     Raw raw "raw" "raw";
     FlatbufferMessage flatbuffer_message;
+    Hdf5 hdf5 "hdf5" "h5 hdf5 nc mat keras";
+    Png png "png" "png";
 }
 
 impl Format {
@@ -139,7 +141,7 @@ impl Format {
         self.spec().media_type
     }
 
-    /// Whether it can be written, as all but `onnx-model`, `gguf` and `tflite` can.
+    /// Whether it can be written, as all but `onnx-model`, `gguf`, `tflite` and `hdf5` can.
     pub fn is_writable(self) -> bool {
         self.spec().holds.tensors != Count::None
     }
@@ -165,7 +167,7 @@ impl Format {
         Self::ALL.iter().copied().find(|format| format.extensions().iter().any(has_it))
     }
 
-    /// The format that an input's first bytes show. Only npy, GGUF and the three Arrow IPC forms have a
+    /// The format that an input's first bytes show. Only npy, GGUF, HDF5, PNG and the three Arrow IPC forms have a
     /// signature; for what the known writers make, 128 bytes are enough.
     pub fn from_signature(start: &[u8]) -> Option<Self> {
         Self::ALL.iter().copied().find(|format| (format.spec().has_signature)(start))

@@ -143,10 +143,13 @@ impl Location {
         self.at(real.unwrap_or_else(|| path.into()))
     }
 
-    /// The folders that it really lies in, the nearest first. Those of a URL end with its bucket.
+    /// The folders that it really lies in, the nearest first. Those of a URL end with its bucket or its repository.
     pub fn folders_above(&self) -> Vec<Self> {
         let real = self.real().path;
-        let is_folder = |above: &&Path| !url::is_url(&real) || above.components().count() > 1;
+        let is_folder = |above: &&Path| match url::is_on_the_hub(&real) {
+            true => self.backend.identity(above).is_some(),
+            false => !url::is_url(&real) || above.components().count() > 1,
+        };
         real.ancestors().skip(1).take_while(is_folder).map(|above| self.at(above.into())).collect()
     }
 

@@ -45,7 +45,7 @@ mod temporary;
 mod transaction;
 mod url;
 pub(crate) mod versions;
-#[cfg(feature = "zarr")]
+#[cfg(any(feature = "hdf5", feature = "png", feature = "zarr"))]
 mod workspace;
 
 use std::any::Any;
@@ -83,7 +83,7 @@ pub(crate) use stores::Stores;
 pub(crate) use transaction::Transaction;
 pub use url::describe;
 pub(crate) use versions::Versions;
-#[cfg(feature = "zarr")]
+#[cfg(any(feature = "hdf5", feature = "png", feature = "zarr"))]
 pub(crate) use workspace::Workspace;
 
 pub use crate::base::Cancellation;

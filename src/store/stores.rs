@@ -28,7 +28,12 @@ impl Stores {
             }
             let for_url = Some(&self.remote).filter(|_| url::is_supported(path));
             if let Some(remote) = own.map_or(for_url, <dyn Any>::downcast_ref) {
-                return Location::new(Arc::new(remote.downloading_at_most(max_bytes)), path, None);
+                let remote = remote.downloading_at_most(max_bytes);
+                let backend: Arc<dyn Backend> = match url::is_on_the_hub(path) {
+                    true => Arc::new(super::remote::Hub::new(remote)),
+                    false => Arc::new(remote),
+                };
+                return Location::new(backend, path, None);
             }
         }
         match &self.own {

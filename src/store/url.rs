@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 /// The schemes that the feature `remote` opens.
-const SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "az", "abfs", "abfss", "http", "https"];
+const SCHEMES: [&str; 9] = ["s3", "s3a", "gs", "az", "abfs", "abfss", "http", "https", "hf"];
 
 /// What messages call a path. A URL is shown without its user, its password, its query and its fragment.
 ///
@@ -49,6 +49,10 @@ pub(super) fn is_url(path: &Path) -> bool {
 
 pub(super) fn is_web(path: &Path) -> bool {
     split(&path.to_string_lossy()).is_some_and(|(scheme, _)| scheme.starts_with("http"))
+}
+
+pub(super) fn is_on_the_hub(path: &Path) -> bool {
+    split(&path.to_string_lossy()).is_some_and(|(scheme, _)| scheme == "hf")
 }
 
 /// Whether the feature `remote` opens this.

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from conftest import assert_same, convert, noise, tensorwire
+from conftest import assert_same, convert, noise, recipe, tensorwire
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 from safetensors import safe_open
@@ -77,3 +77,12 @@ def test_odd_counts_and_transposes_are_packed_as_onnx_does(name):
     onnx.save_tensor(numpy_helper.from_array(array, "w"), "in.pb")
     ours = convert(convert("in.pb", "a.parquet"), "out.pb", "--transpose", "1,0")
     assert onnx.load_tensor(ours) == numpy_helper.from_array(array.T.copy(), "w")
+
+
+def test_the_recipe_for_one_tensor_from_the_hub(monkeypatch):
+    path = hf_hub_download("distilbert/distilgpt2", "model.safetensors")
+    # The whole file would have to wait in a temporary one.
+    monkeypatch.setenv("TMPDIR", "nowhere")
+    recipe("hf://")
+    with safe_open(path, "numpy") as file:
+        assert_same(np.load("positions.npy"), file.get_tensor("transformer.wpe.weight"))

@@ -70,7 +70,6 @@ fn a_foreign_file_is_named_with_a_way_on() {
         ("a", b"CDF\x02\0\0\0\0", "NetCDF-3", "xarray"),
         ("a", b"MATLAB 5.0 MAT-file, Platform: posix", "MATLAB", "loadmat"),
         ("version4.MAT", b"\0\0\0\0\x01\0\0\0", "MATLAB", "loadmat"),
-        ("a.mat", b"MATLAB 7.3 MAT-file, Platform: GLNXA64", "HDF5", "h5py"),
         ("checkpoint_9", b"\x82\xa6params\x81", "Flax", "msgpack_restore"),
         ("a.npy", b"II*\0\x08\0\0\0", "TIFF", "tifffile"),
         ("a", b"MM\0+\0\x08\0\0", "TIFF", "tifffile"),
@@ -83,8 +82,8 @@ fn a_foreign_file_is_named_with_a_way_on() {
         assert_eq!((error.kind(), error.remedy()), (ErrorKind::Unsupported, None), "{error}");
         assert!(error.reason().contains(kind) && error.reason().contains(way_on), "{error}");
     }
-    let saved = SaveOptions::new().store(Arc::new(Memory::new())).save("a.h5", &[named("a")]);
-    assert_refused(saved, ErrorKind::InvalidArgument, "HDF5 file, and that format is not written");
+    let saved = SaveOptions::new().store(Arc::new(Memory::new())).save("a.tif", &[named("a")]);
+    assert_refused(saved, ErrorKind::InvalidArgument, "TIFF image, and that format is not written");
 }
 
 #[test]
@@ -125,6 +124,8 @@ fn one_file_of_each() -> Vec<(Format, Vec<u8>)> {
     });
     let read_only = [
         (Format::Gguf, "samples/model-f32.gguf"),
+        (Format::Hdf5, "samples/weather.nc"),
+        (Format::Png, "tests/fixtures/pillow.png"),
         (Format::Tflite, "tests/fixtures/litert.tflite"),
         (Format::OnnxModel, "samples/model.onnx"),
         (Format::Pytorch, "tests/fixtures/torch-legacy.pt"),

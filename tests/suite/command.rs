@@ -115,7 +115,7 @@ fn errors() {
         "convert cut.compact -o out.tensor",
         "convert unknown.bin -o out.tensor",
         "convert image.npy -o out.bin",
-        "convert image.npy -o out.npy --to hdf5",
+        "convert image.npy -o out.npy --to tiff",
         "convert - - -o out.npy",
     ]));
 }

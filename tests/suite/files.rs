@@ -254,7 +254,7 @@ fn a_file_is_told_by_its_content_and_another_kind_is_named() {
     }
     for (start, kind) in [
         (&b"version https://git-lfs.github.com/spec/v1\n"[..], "Git LFS"),
-        (b"\x89HDF\r\n\x1a\n\xff\xff\xff\xff", "h5py"),
+        (b"CDF\x01\xff\xff\xff\xff\xff\xff\xff\xff", "xarray"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x01\x02", "gzip"),
     ] {
         for format in Format::ALL.iter().filter(|format| {

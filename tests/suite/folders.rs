@@ -18,7 +18,7 @@ impl Folder {
             let extension = Path::new(name).extension().and_then(|extension| extension.to_str());
             match extension
                 .and_then(Format::from_extension)
-                .filter(|format| *format != Format::Json)
+                .filter(|format| *format != Format::Json && format.is_writable())
             {
                 Some(format) => folder.put(name, encode(format, &[x(&[place as u8])])),
                 None => folder.put(name, "{}"),

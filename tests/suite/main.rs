@@ -10,6 +10,7 @@ mod checksums;
 mod columns;
 mod command;
 mod command_io;
+mod containers;
 mod decthings;
 mod exactness;
 mod failures;

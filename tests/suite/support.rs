@@ -11,9 +11,9 @@ pub const STREAMABLE: [Format; 3] = [Format::Compact, Format::ArrowTensor, Forma
 
 /// kserve is written as JSON, which holds only some values, and has tests of its own.
 pub fn writable() -> impl Iterator<Item = &'static Format> + Clone {
-    use Format::{Bvecs, FlatbufferMessage, Fvecs, Ivecs, Kserve, Raw, Zarr};
+    use Format::{Bvecs, FlatbufferMessage, Fvecs, Ivecs, Kserve, Png, Raw, Zarr};
     let apart =
-        |format| [Bvecs, FlatbufferMessage, Fvecs, Ivecs, Kserve, Raw, Zarr].contains(format);
+        |format| [Bvecs, FlatbufferMessage, Fvecs, Ivecs, Kserve, Png, Raw, Zarr].contains(format);
     Format::ALL.iter().filter(move |format| format.is_writable() && !apart(format))
 }
 
@@ -69,7 +69,8 @@ pub fn holds(format: Format, dtype: DType) -> bool {
         Format::Ivecs => dtype == DType::I32,
         Format::Bvecs => dtype == DType::U8,
         Format::Raw => dtype.bits().is_some_and(|bits| bits >= 8),
-        Format::OnnxModel | Format::Gguf | Format::Tflite => false,
+        Format::OnnxModel | Format::Gguf | Format::Tflite | Format::Hdf5 => false,
+        Format::Png => matches!(dtype, DType::U8 | DType::U16),
         Format::Pytorch => dtype.width().is_some() && !(dtype.is_integer() && is_for_models),
         Format::Executorch => {
             dtype.bits().is_some_and(|bits| bits >= 8)

@@ -12,7 +12,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 AS_BYTES = {
     format: {"ivecs": "i4", "bvecs": "u1"}.get(format, "f4")
     for format in tw.formats()
-    if format not in ["onnx-model", "gguf", "tflite", "zarr", "flatbuffer-message"]
+    if format not in ["onnx-model", "gguf", "tflite", "hdf5", "png", "zarr", "flatbuffer-message"]
 }
 
 

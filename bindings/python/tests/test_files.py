@@ -144,6 +144,13 @@ def test_polars_and_duckdb_need_no_glue():
     assert_same(tw.from_arrow(rows)["x"], BATCH[:2])
 
 
+def test_a_netcdf_variable_is_read_and_saved_as_an_image():
+    t = tw.load(ROOT / "samples" / "weather.nc", select="t", dequantize=True)["t"]
+    assert_same(t.numpy(), 270 + np.arange(60).reshape(10, 2, 3) / 4)
+    tw.save("a.png", pixels := (t.numpy() - 270).astype("u1"))
+    assert_same(tw.load("a.png")[0].numpy(), pixels)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 @pytest.mark.parametrize("is_released", [False, True])
 def test_the_manual_runs(page, is_released):

@@ -6,6 +6,7 @@ import json
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,14 @@ def started(gateway, body, sent):
     headers = {"Content-Type": NPY, "Content-Length": str(len(body))}
     connection.request("POST", "/convert", body[:sent], headers)
     return connection
+
+
+def test_it_takes_netcdf_and_gives_an_image(gateway):
+    body = (Path(__file__).parents[3] / "samples" / "weather.nc").read_bytes()
+    query = "/convert?select=t&slice=0&cast=u16&drop-dim-names&drop-metadata=*"
+    image = gateway.ask(query, body, content_type="application/x-hdf5", accept="image/png")
+    back = gateway.ask("/convert", image.body, content_type="image/png", accept=NPY)
+    assert_same(np.load(io.BytesIO(back.body)), np.arange(1080, 1086, dtype="u2").reshape(2, 3))
 
 
 def test_it_converts_by_the_headers(gateway):

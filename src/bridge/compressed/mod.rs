@@ -12,13 +12,13 @@ use crate::base::Compression;
 pub(super) enum Codec {
     #[cfg(feature = "parquet")]
     Brotli,
-    #[cfg(any(feature = "parquet", feature = "zarr"))]
+    #[cfg(any(feature = "parquet", feature = "hdf5", feature = "zarr"))]
     Gzip,
     Lz4Block,
     Lz4Frame,
-    #[cfg(any(feature = "parquet", feature = "zarr"))]
+    #[cfg(any(feature = "parquet", feature = "hdf5", feature = "zarr"))]
     Snappy,
-    #[cfg(feature = "zarr")]
+    #[cfg(any(feature = "hdf5", feature = "zarr"))]
     Zlib,
     #[cfg(feature = "zstd")]
     Zstd,
@@ -30,15 +30,15 @@ impl Codec {
         let len = match self {
             #[cfg(feature = "parquet")]
             Self::Brotli => fill(brotli::Decompressor::new(stored, 4096), plain)?,
-            #[cfg(any(feature = "parquet", feature = "zarr"))]
+            #[cfg(any(feature = "parquet", feature = "hdf5", feature = "zarr"))]
             Self::Gzip => fill(flate2::bufread::MultiGzDecoder::new(stored), plain)?,
             Self::Lz4Block => {
                 lz4_flex::block::decompress_into(stored, plain).map_err(io::Error::other)?
             }
             Self::Lz4Frame => fill(lz4_flex::frame::FrameDecoder::new(stored), plain)?,
-            #[cfg(any(feature = "parquet", feature = "zarr"))]
+            #[cfg(any(feature = "parquet", feature = "hdf5", feature = "zarr"))]
             Self::Snappy => snap::raw::Decoder::new().decompress(stored, plain)?,
-            #[cfg(feature = "zarr")]
+            #[cfg(any(feature = "hdf5", feature = "zarr"))]
             Self::Zlib => fill(flate2::bufread::ZlibDecoder::new(stored), plain)?,
             #[cfg(feature = "zstd")]
             Self::Zstd => zstandard::inflate(stored, plain)?,

@@ -32,7 +32,7 @@ pub(in crate::bridge) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Resu
 }
 
 /// The length that the frames inflate to, up to `most`.
-#[cfg(feature = "zarr")]
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(in crate::bridge) fn inflated_len(stored: &[u8], most: u64) -> io::Result<u64> {
     io::copy(&mut io::Read::take(zstd::Decoder::with_buffer(stored)?, most), &mut io::sink())
 }

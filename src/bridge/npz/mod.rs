@@ -26,6 +26,7 @@ pub(crate) static SPEC: Spec = Spec {
         matches!(bytes, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
             && !super::zip::is_of_pytorch(bytes)
             && !super::zip::is_of_zarr(bytes)
+            && !super::zip::is_of_keras(bytes)
     },
     holds: Holds {
         dtype: npy::has_dtype,

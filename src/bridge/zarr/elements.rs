@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::base::{Quoted, Result, ZarrVersion, error};
-use crate::bridge::array_data::swap_bytes;
+use crate::bridge::chunked::Element;
 use crate::bridge::npy::descr::Descr;
 use crate::dtype::DType;
 use crate::kernels::number::{CastMode, Number, Real};
@@ -45,15 +45,6 @@ pub(super) const NAMES: &[(DType, &str)] = &[
     (DType::Binary, "bytes"),
 ];
 
-/// How an array stores one element.
-#[derive(Clone, Copy)]
-pub(super) struct Element {
-    pub dtype: DType,
-    /// Strings that have a width are padded with NULs, and their text is UTF-32.
-    pub width: Option<usize>,
-    pub is_big_endian: bool,
-}
-
 impl Element {
     pub fn of_version_3(data_type: &Value) -> Result<Self> {
         let name = data_type.as_str().or(data_type["name"].as_str()).unwrap_or_default();
@@ -85,22 +76,11 @@ impl Element {
         }
     }
 
-    pub fn new(dtype: DType, width: Option<usize>) -> Self {
-        Self { dtype, width, is_big_endian: false }
-    }
-
     fn named(name: &str) -> Result<Self> {
         let dtype = DType::with_code(&name, NAMES).ok_or_else(|| {
             error!(Unsupported, "the data type {} is not supported", Quoted(name))
         })?;
         Ok(Self::new(dtype, dtype.width()))
-    }
-
-    /// Makes stored elements little-endian.
-    pub fn swap(&self, bytes: &mut [u8]) {
-        if self.is_big_endian {
-            swap_bytes(self.dtype, bytes);
-        }
     }
 }
 

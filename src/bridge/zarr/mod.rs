@@ -16,24 +16,16 @@
 //! # Ok::<(), tensorwire::Error>(())
 //! ```
 
-pub(crate) mod attributes;
-mod blosc;
-mod checksums;
-mod compression;
+mod attributes;
 mod elements;
-mod filters;
-mod grid;
-mod json;
 mod names;
 mod read;
-mod rest;
 mod surroundings;
 mod write;
 
 use self::names::{ARRAY_2, DOCUMENTS, GROUP_2, MARKERS, NODE};
-use crate::base::{Compression, Error, WarningKind, Workers, error, memory_share};
+use crate::base::{Compression, Error, WarningKind, error};
 use crate::codec::{Count, Holds, Spec, verbs};
-use crate::dtype::DType;
 use crate::store::FolderRules;
 
 pub(crate) static SPEC: Spec = Spec {
@@ -71,33 +63,4 @@ fn is_no_folder() -> Error {
         InvalidArgument,
         "zarr is a folder, named by its path, with a {NODE}, {ARRAY_2} or {GROUP_2} that is not empty"
     )
-}
-
-/// A larger chunk waits in a temporary file.
-fn max_heap_chunk_bytes() -> usize {
-    memory_share(16)
-}
-
-/// The jobs that each decode or encode one chunk.
-#[derive(Clone, Copy)]
-struct ChunkJobs {
-    workers: Workers,
-    /// A chunk as it is stored, and as it is decoded.
-    bytes: usize,
-}
-
-impl ChunkJobs {
-    fn new(chunk_bytes: usize, is_remote: bool) -> Self {
-        let workers = if is_remote { Workers::Waiting } else { Workers::Any };
-        Self { workers, bytes: 2 * chunk_bytes.clamp(1, max_heap_chunk_bytes()) }
-    }
-
-    /// About how many run at a time.
-    fn count(self) -> usize {
-        self.workers.count().min(memory_share(4) / self.bytes)
-    }
-}
-
-fn is_variable(dtype: DType) -> bool {
-    dtype.width().is_none()
 }

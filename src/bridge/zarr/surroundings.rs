@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::json::{self, Object};
 use super::names::{ARRAY_2, CONSOLIDATED_2, DOCUMENTS, GROUP_2, NODE, is_chunk_key};
 use crate::base::{Limits, Result, error, to_usize};
+use crate::bridge::chunked::json::{self, Object};
 use crate::store::Location;
 
 /// See [`FolderRules::foreign_file`](crate::store::FolderRules::foreign_file).

@@ -28,7 +28,7 @@ impl<'a> Deflated<'a> {
     }
 
     /// All that it inflates to.
-    #[cfg(any(feature = "pytorch", feature = "zarr"))]
+    #[cfg(any(feature = "pytorch", feature = "hdf5", feature = "zarr"))]
     pub fn spooled(&self, limits: crate::base::Limits) -> Result<Region<'static>> {
         limits.check_inflation(crate::base::to_usize(self.stored.len()), self.len)?;
         let mut spool = crate::store::Spool::default();

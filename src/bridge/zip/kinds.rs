@@ -21,11 +21,7 @@ const KINDS: &[(&str, &str)] = &[
         "a TorchScript archive; in Python, \
          torch.save(torch.jit.load(path).state_dict(), 'out.pt') saves its weights",
     ),
-    (
-        "model.weights.h5",
-        "a Keras model; in Python, \
-         numpy.savez('out.npz', *keras.saving.load_model(path).get_weights()) saves its weights",
-    ),
+    ("model.weights.h5", "a Keras model, whose format is hdf5"),
 ];
 
 pub(in crate::bridge) fn refuse_other_kinds(files: &[Listed]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The zip around npz, PyTorch files and Zarr stores. The `zip` crate reads its directory.
+//! The zip around npz, PyTorch and Keras files, and Zarr stores. The `zip` crate reads its directory.
 
 mod deflated;
 mod deflating;
@@ -106,7 +106,7 @@ impl<'a> Zip<'a> {
 
 impl<'a> ZipMember<'a> {
     /// The bytes, for reading at any offset. A deflated member is spooled.
-    #[cfg(feature = "zarr")]
+    #[cfg(any(feature = "hdf5", feature = "zarr"))]
     pub fn into_region(self, limits: Limits) -> Result<Region<'a>> {
         let Some(len) = self.inflated_len else {
             return crate::store::Checksummed::wrap(self.stored, self.crc);
@@ -133,6 +133,11 @@ pub(super) fn is_of_zarr(start: &[u8]) -> bool {
     let name = first_name(start).map(String::from_utf8_lossy).unwrap_or_default();
     let is_store = name.contains(".zarr/") && !name.ends_with(".npy");
     is_store || is_zarr_document(&name)
+}
+
+/// Whether a zip starts with the member that Keras puts first.
+pub(super) fn is_of_keras(start: &[u8]) -> bool {
+    first_name(start) == Some(b"metadata.json")
 }
 
 pub(super) fn is_zarr_document(name: &str) -> bool {

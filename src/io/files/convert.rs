@@ -142,7 +142,9 @@ impl<'a> TensorWriter<'a> {
                 pass.forget_input();
             }
             let mut warnings = pass.without_dropped_keys(input.warnings());
-            if let Some(rest) = input.rest.take().filter(|_| input.format() == self.format) {
+            let takes_rest = input.format() == self.format
+                || input.format().spec().rest_also_for == self.format.name();
+            if let Some(rest) = input.rest.take().filter(|_| takes_rest) {
                 let takes_all = input.selected.reading.options.takes_all();
                 let dropped_keys = Arc::clone(&pass.dropped_keys);
                 self.encoder.rests.push(KeptRest { rest, takes_all, dropped_keys });

@@ -92,13 +92,16 @@ fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<Format> {
             break;
         }
     }
-    if let Some(format) = file.and_then(by_name) {
+    // Without HDF5's signature, a `.nc` or a `.mat` is of an older format.
+    if let Some(format) = file.filter(|file| Foreign::by_name(file).is_none()).and_then(by_name) {
         return Ok(format);
     }
     // A zip is told by the name of its first member, and is of no use before its end.
     let len = if input.peek(16)?.starts_with(b"PK") { KEPT_BYTES } else { 16 };
     let start = input.peek(len)?;
-    for (signature, format) in [(b"PAR1", "parquet"), (b"GGUF", "gguf")] {
+    for (signature, format) in
+        [(b"PAR1", "parquet"), (b"GGUF", "gguf"), (b"\x89HDF", "hdf5"), (b"\x89PNG", "png")]
+    {
         lacks_feature(format).filter(|_| start.starts_with(signature)).map_or(Ok(()), Err)?;
     }
     if let Some(foreign) = Foreign::by_signature(start) {

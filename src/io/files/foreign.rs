@@ -41,21 +41,13 @@ const KINDS: &[Foreign] = &[
         },
     },
     Foreign {
-        what: "an HDF5 file",
-        way_on: "in Python, numpy.save('out.npy', h5py.File(path)[name][()]) saves one of its datasets",
-        extensions: &["h5", "hdf5"],
-        has_signature: |start| {
-            start.starts_with(b"\x89HDF\r\n\x1a\n") || start.starts_with(b"MATLAB 7.3")
-        },
-    },
-    Foreign {
         what: "a NetCDF-3 file",
         way_on: "in Python, xarray.open_dataset(path).to_zarr('out.zarr') converts it",
         extensions: &["nc", "cdf"],
         has_signature: |start| matches!(start, [b'C', b'D', b'F', 1 | 2 | 5, ..]),
     },
     Foreign {
-        what: "a MATLAB file",
+        what: "a MATLAB file from before version 7.3",
         way_on: "in Python, numpy.save('out.npy', scipy.io.loadmat(path)[name]) saves one of its arrays",
         extensions: &["mat"],
         has_signature: |start| start.starts_with(b"MATLAB 5.0"),
@@ -111,7 +103,7 @@ const KINDS: &[Foreign] = &[
 ];
 
 /// These are zips, which the readers of zips refuse by name.
-const ZIPPED_EXTENSIONS: &[&str] = &["pt2", "distcp", "keras"];
+const ZIPPED_EXTENSIONS: &[&str] = &["pt2", "distcp"];
 
 /// Whether the file's name shows it to hold data in a format that we don't read.
 pub(super) fn is_foreign_data(file: &Location) -> bool {

@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::time::Duration;
 use std::{fmt, io};
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 
 use crate::base::{Error, Remedy};
 use crate::store::backend::BareDenial;
@@ -69,7 +69,7 @@ impl Failure {
         }
     }
 
-    /// Whether the object is missing, and not its whole bucket.
+    /// Whether the object is missing, and not its whole bucket or repository.
     pub fn is_absence(&self) -> bool {
         self.status() == Some(StatusCode::NOT_FOUND)
             && matches!(self, Self::Status(refusal) if !refusal.lacks_bucket())
@@ -89,8 +89,27 @@ impl Refusal {
         }
     }
 
+    /// The hub names its cause in a header. To a stranger, a missing repository looks like a private one.
+    pub fn of_the_hub(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let code = match (status.as_u16(), header("x-error-code").unwrap_or_default()) {
+            (401 | 403 | 404, code @ ("GatedRepo" | "RepoNotFound" | "RevisionNotFound")) => code,
+            (401, _)
+                if header("x-error-message")
+                    .is_some_and(|own| own.starts_with("Invalid credentials")) =>
+            {
+                "InvalidCredentials"
+            }
+            (401, _) => "RepoNotFound",
+            _ => return None,
+        };
+        Some(Self { code: Some(code.into()), ..Self::new(status, false) })
+    }
+
     fn lacks_bucket(&self) -> bool {
-        matches!(self.code.as_deref(), Some("NoSuchBucket" | "ContainerNotFound"))
+        let codes =
+            ["NoSuchBucket", "ContainerNotFound", "RepoNotFound", "RevisionNotFound", "GatedRepo"];
+        self.code.as_deref().is_some_and(|code| codes.contains(&code))
     }
 
     fn advice(&self) -> &'static str {
@@ -99,6 +118,16 @@ impl Refusal {
             _ if self.is_of_login => " to the request for credentials; check how you log in",
             _ if matches!(code, "ExpiredToken" | "TokenRefreshRequired") => {
                 "; the credentials have expired, so log in again"
+            }
+            _ if code == "GatedRepo" => {
+                "; it is gated, so accept its terms on the hub, and log in or set HF_TOKEN"
+            }
+            _ if code == "RepoNotFound" => {
+                "; the hub has no such repository, or it is private and needs your HF_TOKEN"
+            }
+            _ if code == "RevisionNotFound" => "; it has no such branch, tag or commit",
+            _ if code == "InvalidCredentials" => {
+                "; the hub doesn't know the token, so log in again or set HF_TOKEN"
             }
             _ if code == "InvalidToken" => "; check the session's token",
             _ if code == "RequestTimeTooSkewed" => "; check this machine's clock",

@@ -8,6 +8,7 @@ mod config;
 mod download;
 mod failure;
 mod google;
+mod hub;
 mod listing;
 mod login;
 mod lost_commit;
@@ -34,6 +35,7 @@ use bucket::{Bucket, Key};
 use client::OwnStore;
 use config::{BucketName, Config};
 use download::{Address, Stamp};
+pub(super) use hub::Hub;
 use object::Object;
 pub use staging::StagedFile;
 pub(crate) use staging::Staging;
@@ -48,7 +50,7 @@ use super::{Blob, ListEntry, NewBlob, Store, Version, changed};
 /// A longer timeout could overflow a clock.
 const MAX_READ_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// The store of URLs: `s3://`, `gs://` and `az://` are read and written, and `http://` and `https://`
+/// The store of URLs: `s3://`, `gs://` and `az://` are read and written, and `http://`, `https://` and `hf://`
 /// are read. Paths that are such URLs go here unasked, so you need this only to change its settings.
 ///
 /// It takes each provider's own environment variables. Calls block, also inside an async runtime, and

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use futures_util::{StreamExt, TryStreamExt};
 use http::header::{
-    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_RANGE, ETAG, LAST_MODIFIED, LOCATION, RANGE,
+    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_RANGE, ETAG, LAST_MODIFIED, LINK, LOCATION, RANGE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::percent_decode_str;
@@ -15,11 +15,14 @@ use reqwest::{Request, Response, Url};
 
 use super::download::{Reply, Stamp};
 use super::failure::{Failure, Refusal};
+use super::retries::Retries;
+use super::session::run;
 use super::transport::{Transport, successful};
 use super::{Remote, invalid};
 use crate::store::locked;
 
 const MAX_REDIRECTS: usize = 10;
+const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 
 pub(super) struct WebFile {
     url: Url,
@@ -28,6 +31,9 @@ pub(super) struct WebFile {
     transport: Transport,
     /// Where the last redirect has led, so that not every range has to take that way.
     redirected: Mutex<Option<Url>>,
+    is_on_the_hub: bool,
+    /// What stands for the server's own tags, where the URL names one version.
+    version: Option<String>,
 }
 
 fn parsed(path: &Path) -> io::Result<Url> {
@@ -90,7 +96,52 @@ impl WebFile {
         // These fail only for a URL without a host, which has neither.
         let _ = (url.set_username(""), url.set_password(None));
         let transport = Transport { read_timeout: remote.read_timeout, ..Transport::default() };
-        Ok(Self { url, headers, transport, redirected: Mutex::new(None) })
+        let (redirected, is_on_the_hub, version) = Default::default();
+        Ok(Self { url, headers, transport, redirected, is_on_the_hub, version })
+    }
+
+    pub fn on_the_hub(self) -> Self {
+        Self { is_on_the_hub: true, ..self }
+    }
+
+    pub fn of_version(self, version: Option<String>) -> Self {
+        Self { version, ..self }
+    }
+
+    /// All of a short answer, unless it is absent, and the next page if it links to one.
+    pub fn document(self) -> io::Result<Option<(Vec<u8>, Option<Self>)>> {
+        run(async move {
+            let mut retries = Retries::at_first();
+            loop {
+                match self.page().await {
+                    Ok((body, next)) => {
+                        let redirected = Mutex::new(None);
+                        return Ok(Some((body, next.map(|url| Self { url, redirected, ..self }))));
+                    }
+                    Err(failure) if failure.is_absence() => return Ok(None),
+                    Err(failure) => retries.pause(failure).await?,
+                }
+            }
+        })
+    }
+
+    async fn page(&self) -> Result<(Vec<u8>, Option<Url>), Failure> {
+        let (mut answer, mut body) = (self.follow(self.url.clone(), &None).await?, Vec::new());
+        let links = answer.headers().get(LINK).and_then(|links| links.to_str().ok());
+        let next = links.unwrap_or_default().split('<').find(|link| link.contains("rel=\"next\""));
+        // A mirror passes on links to the hub itself, which must not get the mirror's token.
+        let next = next.map(|link| {
+            let (mut url, link) = (self.url.clone(), link.split('>').next().unwrap_or_default());
+            url.set_query(link.split_once('?').map(|(_, query)| query));
+            url
+        });
+        while let Some(chunk) = answer.chunk().await? {
+            body.extend(chunk);
+            if body.len() > MAX_DOCUMENT_BYTES {
+                return Err(Failure::Other("the server's answer is too long".into()));
+            }
+        }
+        Ok((body, next))
     }
 
     pub async fn get(&self, range: Option<Range<u64>>) -> Result<Reply, Failure> {
@@ -103,13 +154,19 @@ impl WebFile {
                     if failure
                         .status()
                         .is_some_and(|status| status.is_client_error() && status != 429) => {}
-                answer => return reply_of(answer?),
+                answer => return self.reply_of(answer?),
             }
         }
         let answer = self.follow(self.url.clone(), &range).await?;
         *locked(&self.redirected) =
             Some(answer.url().clone()).filter(|url| url.as_str() != self.url.as_str());
-        reply_of(answer)
+        self.reply_of(answer)
+    }
+
+    fn reply_of(&self, answer: Response) -> Result<Reply, Failure> {
+        let mut reply = reply_of(answer)?;
+        reply.stamp.version = self.version.clone().or(reply.stamp.version);
+        Ok(reply)
     }
 
     async fn follow(&self, mut url: Url, range: &Option<Range<u64>>) -> Result<Response, Failure> {
@@ -127,6 +184,12 @@ impl WebFile {
             headers.extend(range.map(|range| (RANGE, range)));
 
             let answer = self.transport.read(request).await?;
+            if self.is_on_the_hub
+                && url.origin() == self.url.origin()
+                && let Some(refusal) = Refusal::of_the_hub(answer.status(), answer.headers())
+            {
+                return Err(refusal.into());
+            }
             let is_absent = answer.status() == StatusCode::NOT_FOUND;
             let is_elsewhere = last_name(&url) != last_name(&self.url);
             let location =

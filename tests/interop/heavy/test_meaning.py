@@ -109,7 +109,7 @@ def test_the_recipes_for_a_time_range_and_for_two_months():
     winter = xr.concat(list(months.values()), "time", data_vars="minimal")
     xr.testing.assert_identical(seen("winter.zarr"), winter)
     os.rename("winter.zarr", "weather.zarr")
-    recipe("time=2:9")
+    recipe("week.zarr")
     xr.testing.assert_identical(seen("week.zarr"), winter.isel(time=slice(2, 9)))
 
 

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::description::{field, name_of, unsupported, wrong};
 use crate::base::{Result, to_usize};
-use crate::bridge::zarr::checksums::{Algorithm, Checksum};
-use crate::bridge::zarr::compression::Compressor;
-use crate::bridge::zarr::elements::Element;
-use crate::bridge::zarr::filters::{Delta, Filter, Pipeline};
+use crate::bridge::chunked::Element;
+use crate::bridge::chunked::checksums::{Algorithm, Checksum};
+use crate::bridge::chunked::compression::Compressor;
+use crate::bridge::chunked::filters::{Delta, Filter, Pipeline};
 
 /// No writer has this many, and each is a pass over the chunk.
 const MAX_FILTERS: usize = 16;

@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::codecs;
 use super::hierarchy::Node;
 use crate::base::{Error, Limits, PerAxis, Quoted, Result, error, to_usize};
+use crate::bridge::chunked::filters::Pipeline;
+use crate::bridge::chunked::json::Object;
+use crate::bridge::chunked::{Block, Element};
 use crate::bridge::zarr::attributes::DIMENSIONS_2;
-use crate::bridge::zarr::elements::{Element, fill_bytes};
-use crate::bridge::zarr::filters::Pipeline;
-use crate::bridge::zarr::json::Object;
+use crate::bridge::zarr::elements::fill_bytes;
 use crate::dtype::DType;
 use crate::kernels::number::{Number, Real};
 
@@ -43,15 +44,6 @@ pub(super) struct Description {
     pub pipeline: Pipeline,
     /// The fill value of version 2, where xarray takes it for what is missing.
     pub mark: Option<Number>,
-}
-
-/// A chunk or a shard.
-#[derive(Clone)]
-pub(super) struct Block {
-    /// Along the array's axes.
-    pub shape: PerAxis<usize>,
-    /// The axes as they lie in it, the slowest first.
-    pub order: PerAxis<usize>,
 }
 
 pub(super) struct Shards {

@@ -1,5 +1,6 @@
 //! Where a chunk's bytes are: in a file of their own, or in a shard.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
@@ -7,10 +8,13 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::description::{Description, Index, Shards};
 use super::strays::sample_keys;
-use crate::base::{Limits, PerAxis, Result, Storage, memory_share};
+use super::{size, strings};
+use crate::base::{Limits, PerAxis, Quoted, Result, Storage, memory_share};
+use crate::bridge::chunked::array::{Chunk, Chunks};
+use crate::bridge::chunked::checksums::Checksum;
+use crate::bridge::chunked::compression::damaged;
+use crate::bridge::chunked::texts::{Record, Texts};
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
-use crate::bridge::zarr::checksums::Checksum;
-use crate::bridge::zarr::compression::damaged;
 use crate::bridge::zarr::names::below;
 use crate::store::{Location, Region, Witness, locked};
 
@@ -69,16 +73,6 @@ impl Files {
             *has_sampled = true;
         }
         Ok(None)
-    }
-
-    /// Makes sure that the chunks that were found, and those that were not, are of the array that was opened.
-    pub fn check_unchanged(&self) -> Result<()> {
-        self.witness.as_ref().map_or(Ok(()), Witness::check)
-    }
-
-    /// The stored bytes of the chunk that has this element, unless it is all the fill value.
-    pub fn chunk(&self, array: &Description, element: &[usize]) -> Result<Option<Region<'static>>> {
-        self.within(array, array.shards.len(), element)
     }
 
     /// The bytes of the shard or the chunk that lies within this many shards.
@@ -149,9 +143,47 @@ impl Files {
         })?;
         Ok(Arc::new(Shard { bytes, index: stored }))
     }
+}
 
-    /// Lets go of the shards, once a reading has ended.
-    pub fn forget(&self) {
-        locked(&self.kept).clear();
+pub(super) struct ArrayFiles {
+    pub description: Description,
+    pub files: Files,
+}
+
+impl Chunks for ArrayFiles {
+    fn find(&self, element: &[usize]) -> Result<Option<Chunk<'_>>> {
+        let array = &self.description;
+        let stored = self.files.within(array, array.shards.len(), element)?;
+        Ok(stored.map(|stored| Chunk { stored, pipeline: Cow::Borrowed(&array.pipeline) }))
+    }
+
+    fn name(&self, element: &[usize]) -> String {
+        Quoted(&self.files.key(&self.description, element)).to_string()
+    }
+
+    fn stored_bytes(&self, enough: usize) -> Result<usize> {
+        size::stored_bytes(self, enough)
+    }
+
+    fn to_records(
+        &self,
+        _: &[usize],
+        chunk: &mut [u8],
+        texts: &Texts,
+        records: &mut [Record],
+    ) -> Result<()> {
+        strings::to_records(self.description.element, chunk, texts, records)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.files.marker.is_remote()
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        self.files.witness.as_ref().map_or(Ok(()), Witness::check)
+    }
+
+    fn forget(&self) {
+        locked(&self.files.kept).clear();
     }
 }

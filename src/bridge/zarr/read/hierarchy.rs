@@ -10,7 +10,8 @@ use super::strays;
 use crate::base::{
     Limits, Quoted, Result, WarningKind, Warnings, check_cancelled, error, to_usize,
 };
-use crate::bridge::zarr::json::{self, Object};
+use crate::bridge::chunked::attributes::is_bookkeeping;
+use crate::bridge::chunked::json::{self, Object};
 use crate::bridge::zarr::names::{ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, NODE, below};
 use crate::bridge::zarr::surroundings::is_group;
 use crate::bridge::zarr::{attributes, is_no_folder};
@@ -81,7 +82,7 @@ pub(super) fn read(
     }
     nodes.push(root);
     for node in &mut nodes {
-        node.attributes.retain(|key, _| !attributes::is_bookkeeping(key));
+        node.attributes.retain(|key, _| !is_bookkeeping(key));
     }
     Ok(Hierarchy { nodes, is_pinned })
 }

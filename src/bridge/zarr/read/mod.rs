@@ -1,31 +1,28 @@
 //! From a store's arrays to lazy tensors.
 
-mod chunks;
 mod codecs;
 mod description;
 mod files;
 mod hierarchy;
-mod selection;
 mod size;
 mod strays;
 mod strings;
 mod zipped;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
-use self::chunks::Array;
 use self::description::Description;
-use self::files::Files;
+use self::files::{ArrayFiles, Files};
 use self::hierarchy::{Hierarchy, Node};
-use self::selection::Selection;
-use super::json::Object;
+use super::attributes::order;
+use super::is_no_folder;
 use super::names::MARKERS;
-use super::rest::{StoredArray, StoredGroups};
-use super::{attributes, is_no_folder};
 use crate::base::{Rest, Result, WarningKind, error, to_usize};
+use crate::bridge::chunked::array::{Array, ArrayFormat};
+use crate::bridge::chunked::attributes;
+use crate::bridge::chunked::json::Object;
+use crate::bridge::chunked::rest::{StoredArray, StoredGroups};
 use crate::codec::{Container, Input, Listing, Member, Reading, keys, no_member};
-use crate::kernels::number::Real;
 use crate::lazy::LazyTensor;
 use crate::store::Location;
 use crate::tensor::{Entry, Labels};
@@ -54,15 +51,13 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     let (mut arrays, groups): (Vec<_>, Vec<_>) = nodes.into_iter().partition(Node::is_array);
     let groups =
         BTreeMap::from_iter(groups.into_iter().map(|group| (group.path, group.attributes)));
-    for (path, attributes) in groups.iter().filter(|(path, _)| !path.is_empty()) {
-        let keys = attributes.keys().map(|key| format!("{path}/{key}"));
-        reading.warnings.add_about(WarningKind::InputMetadataLeftOut, keys);
-    }
     let metadata = groups.get("").and_then(attributes::to_metadata);
     sort(&mut arrays, groups.get(""));
     let members: Vec<Member> = arrays.iter().map(member).collect::<Result<_>>()?;
     let paths = arrays.iter().map(|array| array.path.clone()).collect();
-    let rest = Some(Rest::new(StoredGroups { attributes: groups, arrays: paths }));
+    let groups = StoredGroups { attributes: groups, arrays: paths };
+    groups.warn_of_inner_attributes(&mut reading.warnings);
+    let rest = Some(Rest::new(groups));
     let listing = Listing::new(members.clone(), move |index, reading| {
         let (node, member) = arrays.get(index).zip(members.get(index)).ok_or_else(no_member)?;
         tensor(node, member, &place, reading)
@@ -72,7 +67,7 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
 
 /// Puts the arrays in the order in which we wrote them. Those that another program added go last.
 fn sort(arrays: &mut [Node], root: Option<&Object>) {
-    let order = root.and_then(attributes::order).unwrap_or_default();
+    let order = root.and_then(order).unwrap_or_default();
     let places: HashMap<&str, usize> = order.iter().map(String::as_str).zip(0..).collect();
     arrays.sort_by_cached_key(|array| {
         (places.get(array.path.as_str()).copied().unwrap_or(usize::MAX), array.path.clone())
@@ -103,7 +98,12 @@ fn tensor(
             error!(Malformed, "it has {} dimension names for {} axes", names.len(), entry.rank())
         })?;
     }
-    let stored = stored_array(node, &description, &entry, attributes);
+    let stored = StoredArray {
+        chunks: Some(description.chunks.shape.clone()),
+        shards: description.shards.first().map(|shards| shards.block.shape.clone()),
+        has_nested_keys: !node.is_version_3 && description.separators == ['/'],
+        ..StoredArray::new(&node.path, &entry, attributes, &description.fill)
+    };
     entry.relabel(|labels| labels.rest = Some(Rest::new(stored)));
 
     let Place { marker, is_pinned, most_bytes } = place;
@@ -112,30 +112,12 @@ fn tensor(
     // A disk's listing leaves out the folders that are links, and its witness costs next to nothing.
     let witness = (!is_pinned || !marker.is_remote()).then(|| node.witness.clone());
     let files = Files::new(marker.clone(), &node.path, witness, reading.options.limits);
-    let array = Array::new(description, files, *most_bytes, reading)?;
-    Ok(LazyTensor::computed(entry, Selection::all(Arc::new(array))))
-}
-
-fn stored_array(
-    node: &Node,
-    array: &Description,
-    entry: &Entry,
-    attributes: Object,
-) -> StoredArray {
-    let fill_is_mark = Real::of(entry.dtype).is_some_and(|real| {
-        let (fill, marks) = (real.read(&array.fill), entry.meaning().marks().unwrap_or_default());
-        marks.into_iter().any(|mark| real.value(mark).as_f64() == fill.as_f64())
-    });
-    StoredArray {
-        path: node.path.clone(),
-        dtype: entry.dtype,
-        shape: array.shape.clone(),
-        dim_names: array.dim_names.clone().unwrap_or_default(),
-        attributes,
-        fill: array.fill.clone(),
-        fill_is_mark,
-        chunks: array.chunks.shape.clone(),
-        shards: array.shards.first().map(|shards| shards.block.shape.clone()),
-        has_nested_keys: !node.is_version_3 && array.separators == ['/'],
-    }
+    let format = ArrayFormat {
+        shape: description.shape.clone(),
+        element: description.element,
+        fill: description.fill.clone(),
+        chunk: description.chunks.clone(),
+        most_bytes: *most_bytes,
+    };
+    Ok(Array::new(format, ArrayFiles { description, files }, reading)?.into_tensor(entry))
 }

@@ -1,57 +1,21 @@
-//! Strings as records of a fixed width, so that they are cut and arranged as numbers are.
-
-use std::io::Write;
-use std::sync::Mutex;
+//! The strings of a chunk, which are padded or each behind its length.
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::base::{Result, Storage, to_usize};
+use crate::base::{Result, to_usize};
+use crate::bridge::chunked::Element;
+use crate::bridge::chunked::compression::{check_len, damaged};
+use crate::bridge::chunked::texts::{Record, Texts, record};
 use crate::bridge::npy::descr::unpadded;
-use crate::bridge::zarr::compression::{check_len, damaged};
-use crate::bridge::zarr::elements::Element;
 use crate::dtype::DType;
-use crate::store::{Spool, locked};
-
-/// Where a string starts among the texts, and where it ends.
-pub(super) const RECORD_LEN: usize = 16;
-type Record = [u8; RECORD_LEN];
-
-/// The bytes of the strings that have been decoded, and how many they are.
-#[derive(Default)]
-pub(super) struct Texts(Mutex<(Spool, u64)>);
-
-impl Texts {
-    pub fn add(&self, text: &[u8]) -> Result<Record> {
-        let (spool, len) = &mut *locked(&self.0);
-        spool.write_all(text)?;
-        let start = std::mem::replace(len, *len + text.len() as u64);
-        Ok(record(start, *len))
-    }
-
-    pub fn finish(self) -> Result<Storage<'static>> {
-        std::mem::take(&mut locked(&self.0).0).into_storage()
-    }
-}
-
-fn record(start: u64, end: u64) -> Record {
-    (u128::from(end) << 64 | u128::from(start)).to_le_bytes()
-}
-
-pub(super) fn text_of<'t>(record: &[u8], texts: &'t [u8]) -> &'t [u8] {
-    let (start, end) = record.split_at(8);
-    texts
-        .get(to_usize(LittleEndian::read_u64(start))..to_usize(LittleEndian::read_u64(end)))
-        .unwrap_or_default()
-}
 
 /// `chunk` has been decompressed, and is changed.
 pub(super) fn to_records(
     element: Element,
     chunk: &mut [u8],
     texts: &Texts,
-    records: &mut [u8],
+    records: &mut [Record],
 ) -> Result<()> {
-    let records = records.as_chunks_mut::<RECORD_LEN>().0;
     let start = match element.width {
         Some(width) => unpad(element.dtype, width, chunk, records)?,
         None => find_prefixed(element.dtype, chunk, records)?,

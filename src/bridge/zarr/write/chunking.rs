@@ -1,8 +1,8 @@
 //! The shapes of a new array's chunks and shards.
 
 use crate::base::{EncodeOptions, Layout, PerAxis, Result, ZarrVersion, error};
+use crate::bridge::chunked::rest::StoredArray;
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
-use crate::bridge::zarr::rest::StoredArray;
 use crate::lazy::LazyTensor;
 use crate::tensor::Entry;
 
@@ -93,16 +93,17 @@ impl Chunking {
         width: usize,
         options: &EncodeOptions,
     ) -> Option<Self> {
+        let chunks = stored.chunks.as_ref()?;
         let shards = stored.shards.as_ref().filter(|_| options.zarr_version == ZarrVersion::V3);
         // A small array may claim a vast chunk.
         let is_small =
-            Layout::byte_len_of(&stored.chunks, width).is_some_and(|bytes| bytes <= DEFAULT_BYTES);
+            Layout::byte_len_of(chunks, width).is_some_and(|bytes| bytes <= DEFAULT_BYTES);
         let (mut chunk, mut file) = (PerAxis::new(), PerAxis::new());
         for (old, len) in old_axes(stored, entry)?.into_iter().zip(entry.shape()) {
             let was = |sizes: &[usize]| old.and_then(|old| sizes.get(old).copied()).unwrap_or(1);
             let most =
                 if is_small && was(&stored.shape) == *len { usize::MAX } else { (*len).max(1) };
-            let own = was(&stored.chunks).min(most);
+            let own = was(chunks).min(most);
             chunk.push(own);
             file.push(shards.map_or(own, |shards| was(shards).min(most).next_multiple_of(own)));
         }

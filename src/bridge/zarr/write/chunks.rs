@@ -7,10 +7,11 @@ use super::chunking::Chunking;
 use crate::base::{
     Compression, EncodeOptions, Layout, PerAxis, Result, Spares, ZarrVersion, each, error, threads,
 };
+use crate::bridge::chunked::grid::{Band, Piece, Placed, Positions, band_bytes, pieces};
+use crate::bridge::chunked::{ChunkJobs, is_variable, max_heap_chunk_bytes};
 use crate::bridge::compressed::zstandard::Framer;
-use crate::bridge::zarr::grid::{Band, Piece, Placed, Positions, band_bytes, pieces};
+use crate::bridge::zarr::INDEX_ENTRY_LEN;
 use crate::bridge::zarr::names::below;
-use crate::bridge::zarr::{ChunkJobs, INDEX_ENTRY_LEN, is_variable, max_heap_chunk_bytes};
 use crate::lazy::{Cursor, LazyTensor, spooled_variable};
 use crate::store::{FolderWriter, Workspace};
 use crate::tensor::elements::{Mark, VariableElements};

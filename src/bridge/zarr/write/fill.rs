@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::version_2::is_labelled;
 use crate::base::{Result, ZarrVersion};
+use crate::bridge::chunked::rest::StoredArray;
 use crate::bridge::zarr::elements::{fill_bytes, fill_json};
-use crate::bridge::zarr::rest::StoredArray;
 use crate::kernels::number::{CastMode, Number, Real};
 use crate::tensor::Entry;
 use crate::tensor::meaning::FILL_VALUE;

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Groups, NewArray};
 use crate::base::{EncodeOptions, Quoted, Remedy, Result, WarningKind, Warnings, error};
-use crate::bridge::zarr::attributes::{self, raw};
-use crate::bridge::zarr::json::{self, Object};
+use crate::bridge::chunked::attributes::{self, raw};
+use crate::bridge::chunked::json::{self, Object};
+use crate::bridge::chunked::rest::StoredGroups;
 use crate::bridge::zarr::names::{DOCUMENTS, below};
-use crate::bridge::zarr::rest::StoredGroups;
 use crate::codec::{KeptRest, Output};
 
 /// As for reading.

@@ -13,12 +13,13 @@ use serde::Serialize;
 
 use self::chunking::Chunking;
 use self::fill::Fill;
-use super::attributes::{self, raw};
+use super::attributes::write_meaning;
 use super::is_no_folder;
-use super::json::{Object, with_bare_specials};
-use super::rest::StoredArray;
 use super::surroundings::refuse_consolidated_above;
 use crate::base::{EncodeOptions, Result, ZarrVersion, error};
+use crate::bridge::chunked::attributes::{self, raw};
+use crate::bridge::chunked::json::{Object, with_bare_specials};
+use crate::bridge::chunked::rest::StoredArray;
 use crate::codec::{Output, keys, names};
 use crate::lazy::LazyTensor;
 use crate::store::FolderWriter;
@@ -80,7 +81,7 @@ impl<'t, 'a> NewArray<'t, 'a> {
         }
         let originals = stored.map(|stored| &stored.attributes);
         let mut attributes = attributes::of_metadata(tensor.metadata(), originals)?;
-        attributes::write_meaning(&mut attributes, entry, version)?;
+        write_meaning(&mut attributes, entry, version)?;
         if tensor.name().unwrap_or_default() != path {
             attributes.insert(keys::NAME.into(), raw(tensor.name())?);
         }

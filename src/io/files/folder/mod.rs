@@ -158,7 +158,9 @@ fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
     }
     let found = only_format(files.iter(), options)?;
     let of_output = files.iter().find_map(|(_, role)| role.format());
-    let format = found.or(of_output).ok_or_else(|| nothing_to_read(&files, &strays))?;
+    let of_images = files.iter().find_map(|(_, role)| role.format().filter(|own| is_image(*own)));
+    let format =
+        found.or(of_images).or(of_output).ok_or_else(|| nothing_to_read(&files, &strays))?;
 
     let (mut chosen, mut unknown) = (Vec::new(), Vec::new());
     for (file, role) in files {
@@ -166,6 +168,7 @@ fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
             Role::Tensors(own) if own == format => chosen.push(file),
             Role::Unknown => unknown.push(file),
             Role::ForeignRows if options.format.is_none() => strays.push(file),
+            Role::Tensors(own) if is_image(own) && options.format.is_none() => strays.push(file),
             Role::DanglingLink => return Err(file.locate(crate::store::dangling_link())),
             // The caller has chosen among the formats, or this is an earlier run's output.
             Role::Tensors(_) | Role::Foreign | Role::ForeignRows => {}
@@ -195,6 +198,7 @@ fn only_format<'f>(
     for (file, role) in files.filter(|(_, role)| has_table || !matches!(role, Role::ForeignRows)) {
         if let Some(name) = role.format_name().filter(|name| !names.contains(name))
             && !options.is_output(file)
+            && !role.format().is_some_and(is_image)
         {
             names.insert(name);
             examples.push(format!("{name} ({})", Quoted(&file.name())));
@@ -289,6 +293,11 @@ fn warnings_of(choice: &Choice, folder: &Location, options: &OpenOptions) -> War
 
 pub(super) fn is_table(format: Format) -> bool {
     format.spec().tables.is_some()
+}
+
+/// Beside other tensors, an image is mostly a figure.
+fn is_image(format: Format) -> bool {
+    format.media_type().starts_with("image/")
 }
 
 fn folders_between(folder: &Location, file: &Location) -> Vec<String> {

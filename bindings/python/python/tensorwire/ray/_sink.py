@@ -14,7 +14,7 @@ from .._native import Job
 from ._plan import for_any_worker
 from ._rows import to_tensor
 
-ONE_TENSOR_A_FILE = {"npy", "onnx", "fvecs", "ivecs", "bvecs", "raw"}
+ONE_TENSOR_A_FILE = {"npy", "onnx", "fvecs", "ivecs", "bvecs", "raw", "png"}
 TABLES = {"arrow-file", "arrow-stream", "parquet"}
 
 Mode = Literal["error", "overwrite", "append"]

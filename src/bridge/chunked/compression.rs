@@ -5,19 +5,21 @@ use std::io::{self, Read};
 use byteorder::{ByteOrder, LittleEndian};
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
-use super::blosc;
-use crate::base::{Error, Result, error, to_usize};
-use crate::bridge::compressed::{Codec, zstandard};
+use super::blosc::{self, Lz};
+use crate::base::{Compression, Error, Result, error, to_usize};
+use crate::bridge::compressed::{Codec, can_inflate, zstandard};
 use crate::store::Workspace;
 
 #[derive(Clone, Copy)]
-pub(super) enum Compressor {
+pub(in crate::bridge) enum Compressor {
     Gzip,
     Zlib,
     Zstd,
     /// numcodecs' own: the length, and then one block.
     Lz4,
     Blosc,
+    /// Only HDF5 has it, whose chunks all have a known length.
+    Lzf,
 }
 
 impl Compressor {
@@ -45,8 +47,23 @@ impl Compressor {
             }
             Self::Lz4 => return stated(0).ok_or_else(|| damaged("it is cut short")),
             Self::Blosc => return stated(4).ok_or_else(|| damaged("it is cut short")),
+            Self::Lzf => return Err(damaged("its length is not known")),
         };
         io::copy(&mut stream.take(past), &mut io::sink()).map(to_usize).map_err(damaged)
+    }
+
+    /// Room for `len` bytes is taken before a chunk is inflated, and a damaged shape could ask for gigabytes.
+    pub fn check_can_give(self, stored: &[u8], len: usize) -> Result<()> {
+        let like = match self {
+            Self::Gzip | Self::Zlib => Compression::Deflate,
+            Self::Zstd => Compression::Zstd,
+            Self::Lz4 | Self::Lzf => Compression::Lz4,
+            Self::Blosc => return check_len(self.inflated_len(stored, len)?, len),
+        };
+        match can_inflate(like, stored.len(), len) {
+            true => Ok(()),
+            false => Err(damaged(format_args!("it can't inflate to its {len} bytes"))),
+        }
     }
 
     /// `plain` must have the length that the chunk inflates to.
@@ -57,16 +74,17 @@ impl Compressor {
             Self::Zstd => (Codec::Zstd, stored),
             Self::Lz4 => (Codec::Lz4Block, stored.get(4..).unwrap_or_default()),
             Self::Blosc => return blosc::inflate(stored, plain, spare),
+            Self::Lzf => return blosc::inflate_lz(Lz::Lzf, stored, plain),
         };
         codec.inflate(stored, plain).map_err(damaged)
     }
 }
 
-pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+pub(in crate::bridge) fn damaged(cause: impl std::fmt::Display) -> Error {
     error!(Malformed, "it is damaged: {cause}")
 }
 
-pub(super) fn check_len(have: usize, need: usize) -> Result<()> {
+pub(in crate::bridge) fn check_len(have: usize, need: usize) -> Result<()> {
     if have == need {
         Ok(())
     } else {

@@ -1,4 +1,4 @@
-//! The JSON of Zarr's documents, kept as text. Parsed, its values would take a hundred times the memory, and would lose
+//! The JSON of attributes and of Zarr's documents, kept as text. Parsed, its values would take a hundred times the memory, and would lose
 //! large integers and Python's bare `NaN`.
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::base::without_bom;
 
-pub(super) type Object = BTreeMap<String, Box<RawValue>>;
+pub(in crate::bridge) type Object = BTreeMap<String, Box<RawValue>>;
 
 /// Python writes these words bare, which JSON forbids. Here each is a string, with an escape that no writer uses.
 const SPECIALS: [(&str, &str); 3] = [
@@ -20,17 +20,19 @@ const SPECIALS: [(&str, &str); 3] = [
 /// Most readers of JSON stop at a depth of 128, and an attribute lies a few levels down in its document.
 const MAX_DEPTH: usize = 100;
 
-pub(super) fn parse<T: serde::de::DeserializeOwned>(text: &[u8]) -> serde_json::Result<T> {
+pub(in crate::bridge) fn parse<T: serde::de::DeserializeOwned>(
+    text: &[u8],
+) -> serde_json::Result<T> {
     serde_json::from_slice(&with_quoted_specials(without_bom(text)))
 }
 
 /// The value as an object. Anything else is an empty one.
-pub(super) fn object(value: Option<&RawValue>) -> Object {
+pub(in crate::bridge) fn object(value: Option<&RawValue>) -> Object {
     value.and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
 }
 
 /// It gives `None` if the value is no object.
-pub(super) fn count_keys(value: &RawValue) -> Option<usize> {
+pub(in crate::bridge) fn count_keys(value: &RawValue) -> Option<usize> {
     struct Keys;
 
     impl<'de> Visitor<'de> for Keys {
@@ -51,13 +53,13 @@ pub(super) fn count_keys(value: &RawValue) -> Option<usize> {
     serde_json::Deserializer::from_str(value.get()).deserialize_map(Keys).ok()
 }
 
-pub(super) fn as_string(value: &RawValue) -> Option<String> {
+pub(in crate::bridge) fn as_string(value: &RawValue) -> Option<String> {
     serde_json::from_str(value.get()).ok().filter(|_| bare(value.get()).is_none())
 }
 
 /// The one spelling of a value: without spaces, with its keys in order, and with its floats as short as can be. It gives
 /// `None` if the value lies too deep.
-pub(super) fn canonical(value: &RawValue) -> Option<String> {
+pub(in crate::bridge) fn canonical(value: &RawValue) -> Option<String> {
     let mut text = String::new();
     spell(value, MAX_DEPTH, &mut text).map(|()| text)
 }
@@ -119,7 +121,7 @@ fn bare(text: &str) -> Option<&'static str> {
 }
 
 /// A document's text as Python would write it.
-pub(super) fn with_bare_specials(text: String) -> String {
+pub(in crate::bridge) fn with_bare_specials(text: String) -> String {
     SPECIALS.iter().fold(text, |text, (word, quoted)| text.replace(quoted, word))
 }
 

@@ -6,13 +6,13 @@ use crate::base::{Layout, PerAxis, Result, index_of, memory_share, resize};
 use crate::kernels::gather::{Offsets, Strided};
 
 /// A band has about this many bytes, if its chunks allow that. A larger one waits in a temporary file.
-pub(super) fn band_bytes() -> usize {
+pub(in crate::bridge) fn band_bytes() -> usize {
     memory_share(8)
 }
 
 /// Evenly spaced positions along an axis that is cut into chunks.
 #[derive(Clone, Copy)]
-pub(super) struct Positions {
+pub(in crate::bridge) struct Positions {
     pub start: usize,
     pub step: isize,
     pub len: usize,
@@ -62,7 +62,7 @@ impl Positions {
 }
 
 /// A box's elements that follow one another in row-major order, and share no chunk with its others.
-pub(super) struct Band {
+pub(in crate::bridge) struct Band {
     pub elements: Range<usize>,
     pub axes: PerAxis<Positions>,
 }
@@ -100,7 +100,7 @@ impl Band {
 }
 
 /// What one chunk has of a box.
-pub(super) struct Piece {
+pub(in crate::bridge) struct Piece {
     /// Where it starts in the box.
     pub corner: PerAxis<usize>,
     pub axes: PerAxis<Positions>,
@@ -112,12 +112,12 @@ impl Piece {
     }
 }
 
-pub(super) fn chunk_count(axes: &[Positions]) -> usize {
+pub(in crate::bridge) fn chunk_count(axes: &[Positions]) -> usize {
     axes.iter().map(|axis| axis.chunks()).product()
 }
 
 /// The piece of each chunk that a box touches, in row-major order.
-pub(super) fn pieces(axes: &[Positions]) -> impl Iterator<Item = Piece> + Send {
+pub(in crate::bridge) fn pieces(axes: &[Positions]) -> impl Iterator<Item = Piece> + Send {
     let counts: PerAxis<usize> = axes.iter().map(|axis| axis.chunks()).collect();
     (0..chunk_count(axes)).map(move |position| {
         let own = axes
@@ -130,7 +130,7 @@ pub(super) fn pieces(axes: &[Positions]) -> impl Iterator<Item = Piece> + Send {
 }
 
 /// Some of the elements in a buffer.
-pub(super) struct Placed {
+pub(in crate::bridge) struct Placed {
     /// Where the layout's span starts.
     start: usize,
     layout: Layout,

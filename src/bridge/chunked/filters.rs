@@ -11,15 +11,15 @@ use crate::store::Workspace;
 
 /// A step that keeps the length of the bytes, or adds a checksum's.
 #[derive(Clone, Copy)]
-pub(super) enum Filter {
+pub(in crate::bridge) enum Filter {
     Checksum(Checksum),
     /// The first bytes of all elements of this width come first, then the second ones, and so on.
     Shuffle(usize),
 }
 
 /// The steps in the order in which a writer takes them.
-#[derive(Default)]
-pub(super) struct Pipeline {
+#[derive(Clone, Default)]
+pub(in crate::bridge) struct Pipeline {
     pub delta: Option<Delta>,
     pub before: Vec<Filter>,
     pub compressor: Option<Compressor>,
@@ -27,7 +27,7 @@ pub(super) struct Pipeline {
 }
 
 /// The room that undoing a pipeline needs.
-pub(super) struct Rooms {
+pub(in crate::bridge) struct Rooms {
     pub stored: Workspace,
     inflated: Workspace,
     summed: Workspace,
@@ -59,6 +59,7 @@ impl Pipeline {
                 Some(len) => len.saturating_add(sums.count() * checksums::LEN),
                 None => measure(compressor, bytes)?,
             };
+            compressor.check_can_give(bytes, len)?;
             let inflated = rooms.inflated.room(len)?;
             compressor.inflate(bytes, inflated, spare)?;
             bytes = inflated;
@@ -98,7 +99,7 @@ fn undo_filters<'b>(
 
 /// Each element is stored as its difference from the one before, perhaps as a narrower integer.
 #[derive(Clone, Copy)]
-pub(super) struct Delta {
+pub(in crate::bridge) struct Delta {
     dtype: DType,
     /// The bytes of a difference, and of an element.
     widths: [usize; 2],

@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunks::{Array, Buffers, Target};
-use super::size;
-use super::strings::{Texts, text_of};
+use super::array::{Array, Buffers, Target};
+use super::grid::{Band, Positions, band_bytes};
+use super::is_variable;
+use super::texts::{Texts, text_of};
 use crate::base::{Layout, PerAxis, Result, Spares, Storage, index_of};
-use crate::bridge::zarr::grid::{Band, Positions, band_bytes};
-use crate::bridge::zarr::is_variable;
 use crate::lazy::{Block, Chunked, Cursor, Source};
 use crate::store::Workspace;
 use crate::tensor::elements::RawElement;
@@ -24,7 +23,7 @@ pub(super) struct Selection {
 
 impl Selection {
     pub fn all(array: Arc<Array>) -> Self {
-        let axes = array.description.shape.iter().zip(array.chunk.shape());
+        let axes = array.format.shape.iter().zip(array.chunk.shape());
         let axes: PerAxis<_> =
             axes.map(|(len, chunk_len)| Positions::all(*len, *chunk_len)).collect();
         Self { order: (0..axes.len()).collect(), axes, array }
@@ -43,7 +42,7 @@ impl Source for Selection {
     }
 
     fn next_cut(&self, position: usize) -> Option<usize> {
-        if self.array.files.marker.is_remote() {
+        if self.array.chunks.is_remote() {
             return None;
         } else if position >= self.axes.iter().map(|axis| axis.len).product() {
             return Some(position);
@@ -115,7 +114,7 @@ impl Chunked for Selection {
     }
 
     fn check_size(&self) -> Result<()> {
-        size::check(&self.array, &self.axes)
+        self.array.check_size(&self.axes)
     }
 }
 
@@ -163,7 +162,7 @@ impl Cursor for Bands<'_> {
             self.held.start,
             elements,
         );
-        if !is_variable(array.description.element.dtype) {
+        if !is_variable(array.format.element.dtype) {
             return Ok(block);
         }
         let records = block.bytes().chunks_exact(width).take(BLOCK_STRINGS);
@@ -194,6 +193,6 @@ impl Cursor for Bands<'_> {
 
 impl Drop for Bands<'_> {
     fn drop(&mut self) {
-        self.selection.array.files.forget();
+        self.selection.array.chunks.forget();
     }
 }

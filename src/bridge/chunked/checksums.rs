@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::compression::damaged;
 use crate::base::Result;
 
-pub(super) const LEN: usize = 4;
+pub(in crate::bridge) const LEN: usize = 4;
 
 #[derive(Clone, Copy)]
-pub(super) enum Algorithm {
+pub(in crate::bridge) enum Algorithm {
     Adler32,
     Crc32,
     Crc32c,
@@ -18,7 +18,7 @@ pub(super) enum Algorithm {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Checksum {
+pub(in crate::bridge) struct Checksum {
     pub algorithm: Algorithm,
     pub is_at_start: bool,
 }
@@ -78,7 +78,7 @@ fn two_sums(words: impl Iterator<Item = u16>, start: u64, modulus: u64) -> [u32;
 }
 
 /// Bob Jenkins's hash, which stirs three words with each 12 bytes.
-fn lookup3(bytes: &[u8], seed: u32) -> u32 {
+pub(in crate::bridge) fn lookup3(bytes: &[u8], seed: u32) -> u32 {
     let start = 0xdead_beef_u32.wrapping_add(bytes.len() as u32).wrapping_add(seed);
     let [mut a, mut b, mut c] = [start; 3];
     let mut blocks = bytes.chunks(12).peekable();

@@ -89,7 +89,7 @@ fn inflate_parts(
         match codec {
             _ if len == plain.len() => copy(stored, plain)?,
             Some(codec) => codec.inflate(stored, plain).map_err(damaged)?,
-            None => blosclz(stored, plain)?,
+            None => inflate_lz(Lz::Blosc, stored, plain)?,
         }
         parts = rest;
     }
@@ -129,8 +129,15 @@ fn unshuffle_bits(shuffled: &[u8], width: usize, elements: &mut [u8]) -> Result<
     Ok(())
 }
 
-/// Blosc's own codec. Each run of literals, and each match, starts with a byte that tells which it is.
-fn blosclz(stored: &[u8], plain: &mut [u8]) -> Result<()> {
+/// Blosc's own codec is LZF with longer and farther matches.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lz {
+    Lzf,
+    Blosc,
+}
+
+/// Each run of literals, and each match, starts with a byte that tells which it is.
+pub(super) fn inflate_lz(kind: Lz, stored: &[u8], plain: &mut [u8]) -> Result<()> {
     const FAR: usize = (31 << 8) + 255;
     let (mut rest, mut done) = (stored, 0);
     let next = |rest: &mut &[u8]| {
@@ -150,10 +157,10 @@ fn blosclz(stored: &[u8], plain: &mut [u8]) -> Result<()> {
             let mut goes_on = control >> 5 == 7;
             while goes_on {
                 let more = next(&mut rest)?;
-                (len, goes_on) = (len + more, more == 255);
+                (len, goes_on) = (len + more, more == 255 && kind == Lz::Blosc);
             }
             let back = match ((control & 31) << 8) + next(&mut rest)? {
-                FAR => FAR + (next(&mut rest)? << 8) + next(&mut rest)?,
+                FAR if kind == Lz::Blosc => FAR + (next(&mut rest)? << 8) + next(&mut rest)?,
                 near => near,
             };
             let start = done.checked_sub(back + 1).filter(|_| len <= plain.len() - done);

@@ -1,0 +1,3 @@
+#![no_main]
+
+tensorwire_fuzz::parser_target!(Hdf5);

@@ -1,0 +1,303 @@
+//! The superblock, and the small blocks that all of a file's structure is made of.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+
+use super::heaps::Collections;
+use super::{damaged, unsupported};
+use crate::base::{Limits, Result, WarningKind, error, locked, memory_share, to_usize};
+use crate::bridge::chunked::checksums::{self, lookup3};
+use crate::codec::Reading;
+use crate::store::{NEAR_BYTES, Region};
+
+pub(super) const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
+/// Most headers and nodes are no longer.
+const USUAL_LEN: u64 = 1024;
+/// About what it takes to keep something, besides its bytes.
+pub(super) const OVERHEAD: usize = 64;
+
+/// Where the superblock may lie. What comes before it is the user's own.
+pub(super) fn places() -> impl Iterator<Item = u64> {
+    [0].into_iter().chain((9..u64::BITS).map(|power| 1 << power))
+}
+
+/// The bytes of an address and of a length, which each file chooses.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub address: usize,
+    pub length: usize,
+}
+
+pub(super) struct File<'a> {
+    /// From the superblock on, which addresses count from.
+    pub region: Region<'a>,
+    pub sizes: Sizes,
+    pub root: u64,
+    limits: Limits,
+    /// The blocks that were read last, by their address, length and signature, and the bytes of them all.
+    #[expect(clippy::type_complexity)]
+    blocks: Mutex<(HashMap<(u64, usize, &'static str), Bytes>, usize)>,
+    pub collections: Mutex<Collections>,
+    /// The memory that the file's structure has taken.
+    counted: Mutex<usize>,
+    /// The bytes that no dataset has taken for its own yet. Any number of them could point to the same ones.
+    untaken: Arc<Mutex<usize>>,
+}
+
+impl<'a> File<'a> {
+    pub fn open(all: &Region<'a>, reading: &mut Reading) -> Result<Self> {
+        let mut found = None;
+        for place in places().take_while(|place| *place < all.len()) {
+            found = has_signature_at(all, place)?.then_some(place);
+            if found.is_some() {
+                break;
+            }
+        }
+        let base = found.ok_or_else(|| error!(Malformed, "it lacks the signature of HDF5"))?;
+        let (sizes, untaken) = (Sizes { address: 8, length: 8 }, to_usize(all.len()));
+        let region = all.slice(base, all.len() - base)?;
+        let mut file = Self::new(region, sizes, reading.options.limits, Arc::new(untaken.into()));
+        let end = file.read_superblock()?;
+        let stray = file.region.len().saturating_sub(end);
+        if has_signature_at(&file.region, end)? {
+            return Err(error!(Malformed, "a second file follows the first").at_byte(base + end));
+        } else if stray > 0 {
+            let stray = format!("{stray} bytes after its end");
+            reading.warnings.add_about(WarningKind::PartLeftOut, [stray]);
+        }
+        file.region = file.region.slice(0, end)?;
+        Ok(file)
+    }
+
+    fn new(region: Region<'a>, sizes: Sizes, limits: Limits, untaken: Arc<Mutex<usize>>) -> Self {
+        let (blocks, collections, counted) = Default::default();
+        Self { region, sizes, root: 0, limits, blocks, collections, counted, untaken }
+    }
+
+    /// It gives the length that the file states.
+    fn read_superblock(&mut self) -> Result<u64> {
+        let mut fields = self.start_of(0)?;
+        let version = fields.skip(SIGNATURE.len())?.byte()?;
+        let (address, length) =
+            (fields.skip(if version < 2 { 4 } else { 0 })?.small(1)?, fields.small(1)?);
+        if version > 3 {
+            return Err(unsupported(format_args!("version {version} of the superblock")));
+        } else if ![address, length].iter().all(|size| [2, 4, 8].contains(size)) {
+            return Err(damaged("the superblock"));
+        }
+        self.sizes = Sizes { address, length };
+        fields.sizes = self.sizes;
+        if version < 2 {
+            fields.skip(if version == 0 { 9 } else { 13 })?;
+        } else {
+            self.checked(0, 12 + 4 * address, "")?;
+            if fields.byte()? & 1 != 0 && version == 3 {
+                return Err(error!(
+                    Unsupported,
+                    "a writer has it open, or has not closed it; in that case, `h5clear -s` mends it"
+                ));
+            }
+        }
+        let (base, end) = (fields.pointer()?, fields.skip(address)?.pointer()?);
+        if version < 2 {
+            if fields.address()?.is_some() {
+                return Err(unsupported("a family of several files"));
+            }
+            fields.skip(length)?;
+        }
+        self.root = fields.pointer()?;
+        end.checked_sub(base).filter(|end| *end > 0).ok_or_else(|| damaged("the superblock"))
+    }
+
+    /// The same file, for tensors that may outlive borrowed bytes.
+    pub fn to_owned(&self) -> Result<File<'static>> {
+        let region = self.region.clone().into_owned()?;
+        Ok(File::new(region, self.sizes, self.limits, Arc::clone(&self.untaken)))
+    }
+
+    /// The first bytes of something whose length they tell.
+    pub fn start_of(&self, address: u64) -> Result<Fields> {
+        let len = self.region.len().saturating_sub(address).clamp(1, USUAL_LEN);
+        self.read(address, to_usize(len), "")
+    }
+
+    /// What follows the signature in a block of this length.
+    pub fn read(&self, address: u64, len: usize, signature: &'static str) -> Result<Fields> {
+        self.read_if(address, len, signature, |_| true)
+    }
+
+    /// As [`read`](Self::read), for a block that its checksum follows.
+    pub fn checked(&self, address: u64, len: usize, signature: &'static str) -> Result<Fields> {
+        let is_sound = |all: &[u8]| {
+            all.split_last_chunk().is_some_and(|(own, sum)| lookup3(own, 0).to_le_bytes() == *sum)
+        };
+        let with_sum = len.saturating_add(checksums::LEN);
+        self.read_if(address, with_sum, signature, is_sound)?
+            .take(len.saturating_sub(signature.len()))
+    }
+
+    pub fn read_if(
+        &self,
+        address: u64,
+        len: usize,
+        signature: &'static str,
+        is_sound: impl FnOnce(&[u8]) -> bool,
+    ) -> Result<Fields> {
+        let key = (address, len, signature);
+        if let Some(bytes) = locked(&self.blocks).0.get(&key) {
+            return self.fields(bytes.clone()).at(signature.len());
+        }
+        let wrong = || damaged("a block of its structure").at_byte(address);
+        let region = self.region.slice(address, len).map_err(|_| wrong())?;
+        self.limits.check_header(len)?;
+        let bytes = region.load()?.into_bytes();
+        if !bytes.starts_with(signature.as_bytes()) || !is_sound(&bytes) {
+            return Err(wrong());
+        }
+        let (blocks, kept) = &mut *locked(&self.blocks);
+        if *kept > memory_share(32) {
+            (*blocks, *kept) = Default::default();
+        }
+        *kept += len + OVERHEAD;
+        blocks.insert(key, bytes.clone());
+        self.fields(bytes).at(signature.len())
+    }
+
+    pub fn fields(&self, bytes: Bytes) -> Fields {
+        Fields { bytes, sizes: self.sizes }
+    }
+
+    /// Says that the headers or nodes here will be read, so that a remote file fetches them together.
+    pub fn will_read(&self, addresses: impl Iterator<Item = u64>) {
+        addresses.for_each(|at| self.region.will_read(at..at.saturating_add(USUAL_LEN)));
+    }
+
+    /// Headers lie among the elements. Where they are this many, a small remote file takes fewer requests as a whole.
+    pub fn expect_objects(&self, count: u64) -> Result<()> {
+        let len = self.region.len();
+        if self.region.is_remote()
+            && len / NEAR_BYTES < count / 2
+            && to_usize(len) <= memory_share(4)
+        {
+            self.region.will_read(0..len);
+            self.region.read_at(0, &mut [0])?;
+        }
+        Ok(())
+    }
+
+    /// Counts memory toward the limit on a header. Parts of the structure may be shared any number of times.
+    pub fn count(&self, bytes: usize) -> Result<()> {
+        let mut counted = locked(&self.counted);
+        *counted = counted.saturating_add(bytes);
+        self.limits.check_tensor_list(*counted)
+    }
+
+    /// Takes up to this many of the file's bytes for a dataset's own, and gives their number.
+    pub fn take(&self, wanted: usize) -> usize {
+        let mut untaken = locked(&self.untaken);
+        let taken = wanted.min(*untaken);
+        *untaken -= taken;
+        taken
+    }
+
+    pub fn forget(&self) {
+        *locked(&self.blocks) = Default::default();
+        *locked(&self.collections) = Default::default();
+    }
+}
+
+fn has_signature_at(region: &Region<'_>, offset: u64) -> Result<bool> {
+    match region.slice(offset, SIGNATURE.len()) {
+        Ok(start) => Ok(start.load()?.bytes() == SIGNATURE),
+        Err(_) => Ok(false),
+    }
+}
+
+/// The bytes of a block that have not been read yet. Numbers are little-endian.
+#[derive(Clone)]
+pub(super) struct Fields {
+    bytes: Bytes,
+    sizes: Sizes,
+}
+
+impl Fields {
+    pub fn take(&mut self, len: usize) -> Result<Self> {
+        if len > self.len() {
+            return Err(error!(Malformed, "a block of its structure ends too soon"));
+        }
+        Ok(Self { bytes: self.bytes.split_to(len), sizes: self.sizes })
+    }
+
+    pub fn skip(&mut self, len: usize) -> Result<&mut Self> {
+        self.take(len).map(|_| self)
+    }
+
+    /// The fields from an offset on.
+    pub fn at(&self, offset: usize) -> Result<Self> {
+        let mut rest = self.clone();
+        rest.skip(offset)?;
+        Ok(rest)
+    }
+
+    pub fn number(&mut self, len: usize) -> Result<u64> {
+        Ok(self.take(len)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    }
+
+    pub fn small(&mut self, len: usize) -> Result<usize> {
+        self.number(len).map(to_usize)
+    }
+
+    pub fn byte(&mut self) -> Result<u8> {
+        Ok(self.number(1)? as u8)
+    }
+
+    pub fn length(&mut self) -> Result<u64> {
+        self.number(self.sizes.length)
+    }
+
+    /// A length that may be unlimited.
+    pub fn limit(&mut self) -> Result<Option<u64>> {
+        self.unless_all_ones(self.sizes.length)
+    }
+
+    /// An address that may be undefined.
+    pub fn address(&mut self) -> Result<Option<u64>> {
+        self.unless_all_ones(self.sizes.address)
+    }
+
+    /// An address that must be there.
+    pub fn pointer(&mut self) -> Result<u64> {
+        self.address()?.ok_or_else(|| damaged("an address"))
+    }
+
+    fn unless_all_ones(&mut self, len: usize) -> Result<Option<u64>> {
+        Ok(Some(self.number(len)?).filter(|number| *number != u64::MAX >> (64 - 8 * len)))
+    }
+
+    /// A name, whose NUL and padding end at a multiple of `alignment`.
+    pub fn name(&mut self, alignment: usize) -> Result<String> {
+        let name = text_of(until_nul(self));
+        self.skip((until_nul(self).len() + 1).next_multiple_of(alignment)).map(|_| name)
+    }
+}
+
+impl Deref for Fields {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
+}
+
+/// Old programs write Latin-1, as which any bytes can be read.
+pub(super) fn text_of(bytes: &[u8]) -> String {
+    let as_latin_1 = |_| bytes.iter().map(|byte| char::from(*byte)).collect();
+    str::from_utf8(bytes).map_or_else(as_latin_1, String::from)
+}
