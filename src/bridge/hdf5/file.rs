@@ -154,7 +154,8 @@ impl<'a> File<'a> {
         let region = self.region.slice(address, len).map_err(|_| wrong())?;
         self.limits.check_header(len)?;
         let bytes = region.load()?.into_bytes();
-        if !bytes.starts_with(signature.as_bytes()) || !is_sound(&bytes) {
+        // A fuzzer can't mend checksums, and would never get past one.
+        if !bytes.starts_with(signature.as_bytes()) || !(is_sound(&bytes) || cfg!(fuzzing)) {
             return Err(wrong());
         }
         let (blocks, kept) = &mut *locked(&self.blocks);

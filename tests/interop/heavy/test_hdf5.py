@@ -99,6 +99,8 @@ def test_rare_layouts_and_types(libver):
     with h5py.File("a.h5", "w", libver=libver) as file:
         create(file, "compact", noise("i2", 3, 5), compact)
         create(file, "implicit", noise("f4", 3, 5), implicit)
+        if libver == "latest":
+            create(file, "complex", noise("c8", 3), compact, h5py.h5t.COMPLEX_IEEE_F32LE)
         file["type"] = np.dtype(">f8")
         file.create_dataset("of a named type", data=[1, 2], dtype=file["type"])
         file["enum"] = np.array([0, 7], h5py.enum_dtype({"sea": 0, "ice": 7}, "i2"))
@@ -108,6 +110,21 @@ def test_rare_layouts_and_types(libver):
         skipping.id.write_direct_chunk((4,), b"four", filter_mask=1)
     assert_as_h5py("a.h5")
     assert listed("a.h5")["enum"]["metadata"] == {"enum": '{"ice":7,"sea":0}'}
+
+
+@pytest.mark.parametrize("sizes", [(4, 4), (8, 4), (4, 8)])
+@pytest.mark.parametrize("is_old", [True, False])
+def test_addresses_and_lengths_of_other_sizes(sizes, is_old):
+    creation, access = h5py.h5p.create(h5py.h5p.FILE_CREATE), h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    creation.set_sizes(*sizes)
+    oldest = h5py.h5f.LIBVER_EARLIEST if is_old else h5py.h5f.LIBVER_LATEST
+    access.set_libver_bounds(oldest, h5py.h5f.LIBVER_LATEST)
+    with h5py.File(h5py.h5f.create(b"a.h5", fcpl=creation, fapl=access)) as file:
+        for number in range(20):
+            file.create_dataset(f"{number}", data=noise("f4", 9, 9), chunks=(2, 2), compression=1)
+        file.attrs["text"] = "ü"
+    assert_as_h5py("a.h5")
+    assert "text = ü" in tensorwire("inspect", "a.h5")
 
 
 def test_bf16_is_not_taken_for_f16():
