@@ -29,7 +29,9 @@ pub use codec::Column;
 pub use dtype::{DType, Element};
 pub use half;
 #[cfg(feature = "files")]
-pub use io::files::{OpenOptions, SaveOptions, TensorFile, TensorWriter, load, open, save};
+pub use io::files::{
+    OpenOptions, SaveOptions, TensorFile, TensorWriter, convert, load, open, save,
+};
 pub use io::{Format, stream};
 pub use kernels::number::CastMode;
 pub use lazy::LazyTensor;
@@ -70,7 +72,7 @@ pub mod internal {
     #[cfg(feature = "files")]
     pub use crate::io::files::measure_each;
     #[cfg(feature = "remote")]
-    pub use crate::io::files::{Job, SaveMode};
+    pub use crate::io::files::{Commit, Job, SaveMode, SharedConversion};
     #[cfg(feature = "remote")]
     pub use crate::store::remote::StagedFile;
     pub use crate::store::versions::Versions;

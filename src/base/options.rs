@@ -398,6 +398,8 @@ pub struct EncodeOptions {
     pub(crate) message: MessageOptions,
     /// `SaveOptions` sets this, since only a file can have others beside it.
     pub(crate) max_shard_size: Option<u64>,
+    /// Of an output of several files, if other processes write the rest.
+    pub(crate) share: Option<super::Share>,
 }
 
 impl EncodeOptions {
@@ -419,6 +421,7 @@ impl EncodeOptions {
             metadata: BTreeMap::new(),
             message: MessageOptions::NONE,
             max_shard_size: None,
+            share: None,
         }
     }
 

@@ -90,6 +90,8 @@ remedies! {
     StateSizePrefixed: "set the options' `size_prefixed` for messages in a row",
         "pass {size-prefixed} for messages in a row";
     Unstack: "make a message of each row with Changes::unstack", "pass {unstack} for a message for each row";
+    SmallerBatches: "make them smaller with EncodeOptions::batch_bytes", "make them smaller with {batch-bytes}";
+    Overwrite: "replace it with SaveOptions::overwrite", "pass {overwrite} to replace it";
 }
 
 impl Remedy {

@@ -64,6 +64,8 @@ pub enum WarningKind {
     TieBroken,
     /// Nothing states the shapes of tensors that were saved in pieces. The subject says how many ranks were found.
     RanksAssumed,
+    /// A model's `config.json` was copied, but these of its keys are no longer true of the weights.
+    ConfigStale,
 }
 
 /// A [`WarningKind`], with the keys or the tensors that it is about. It displays as one line that is
@@ -177,6 +179,14 @@ impl Warnings {
         });
     }
 
+    pub fn map_subjects(&mut self, kind: WarningKind, change: impl Fn(&str) -> String) {
+        for warning in
+            self.0.iter_mut().flat_map(|all| all.iter_mut()).filter(|own| own.kind == kind)
+        {
+            warning.subjects.iter_mut().for_each(|subject| *subject = change(subject));
+        }
+    }
+
     pub fn extend(&mut self, warnings: &[Warning]) {
         for Warning { kind, subjects, has_more } in warnings {
             self.add_about(*kind, subjects);
@@ -246,6 +256,9 @@ impl fmt::Display for WarningKind {
             Self::TieBroken => "tensors that were tied are cast differently, and are tied no more",
             Self::RanksAssumed => {
                 "the files don't state the number of ranks, and tensors are cut short if the last are missing"
+            }
+            Self::ConfigStale => {
+                "the copied config.json still describes the old weights, so edit or override"
             }
             Self::InputEmpty => "the input is empty, so it has no tensors",
         })

@@ -75,7 +75,7 @@ mod scaled;
 #[cfg(feature = "serde")]
 mod serde;
 #[cfg(any(feature = "gguf", feature = "pytorch", feature = "safetensors"))]
-mod shards;
+pub(crate) mod shards;
 #[cfg(feature = "tflite")]
 pub mod tflite;
 #[cfg(feature = "vecs")]
@@ -87,6 +87,8 @@ mod zip;
 
 #[cfg(feature = "parquet")]
 pub use self::arrow::parquet;
+#[cfg(all(feature = "arrow-60-core", feature = "files"))]
+pub(crate) use self::arrow::rewrite::{Rewrite, without_features};
 #[cfg(feature = "arrow-60-core")]
 pub use self::arrow::{arrow_60, arrow_file, arrow_stream};
 #[cfg(feature = "flatbuffers-26")]

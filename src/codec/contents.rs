@@ -1,8 +1,10 @@
 //! What an input holds, member by member: each is named before anything else of it is looked at.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::Choice;
 use crate::base::{DecodeOptions, Expansion, Rest, Result, Warnings, error};
 use crate::lazy::{LazyTensor, Unevenness};
 use crate::store::Budget;
@@ -16,6 +18,8 @@ pub(crate) struct Reading {
     pub siblings: BTreeSet<String>,
     pub expansion: Expansion,
     pub budget: Budget,
+    /// The tensors that a conversion changes, unless that is all.
+    pub choice: Option<Arc<Choice>>,
 }
 
 impl Reading {
@@ -27,6 +31,7 @@ impl Reading {
             siblings: BTreeSet::new(),
             expansion,
             budget: Budget::Heap,
+            choice: None,
         }
     }
 }
@@ -123,6 +128,11 @@ pub(crate) trait Contents<'a>: Send {
 
     /// The next batch, as if it were all that the input holds.
     fn next_batch(&mut self, _: &mut Reading) -> Result<Option<Box<dyn Contents<'a> + 'a>>> {
+        Ok(None)
+    }
+
+    /// If this is a table, all of it, in a form that only the formats of tables understand.
+    fn whole_table(&mut self, _: &mut Reading) -> Result<Option<Box<dyn Any>>> {
         Ok(None)
     }
 }

@@ -78,6 +78,22 @@ impl<'a> Selected<'a> {
         Some((contents.as_mut(), &mut self.reading))
     }
 
+    /// The names of the members that are selected, none of which is opened.
+    pub fn names(&mut self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        while let Some((contents, selector)) = &mut self.listing {
+            match contents.next_member(&mut self.reading)? {
+                Some(member) if selector.offer(&member).is_wanted() => {
+                    names.push(member.name.as_deref().unwrap_or_default().into())
+                }
+                Some(_) => {}
+                None => self.finish_listing()?,
+            }
+        }
+        self.end();
+        Ok(names)
+    }
+
     /// Whether the input has shown any member, also one that was not selected.
     pub fn has_members(&self) -> bool {
         self.members > 0

@@ -1,9 +1,12 @@
 //! The changes that a conversion makes to its tensors, in one fixed order.
 
+use std::sync::Arc;
+
 use super::pass::{Fuse, Pass, Split};
 use super::renames::Renames;
 use super::{Join, NameOrNumber, Slice};
 use crate::base::{Limits, Result, error, push};
+use crate::codec::{Choice, Globs};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
@@ -41,6 +44,8 @@ pub struct Changes {
     pub(super) unstack: bool,
     pub(super) axes: Vec<AxisRule>,
     pub(super) dim_names: Option<Vec<String>>,
+    /// Whether the input is one file of a folder, so that an option may fit only others.
+    pub(crate) is_for_one_of_many: bool,
 }
 
 /// The axis of the tensors whose names match, or of all.
@@ -249,17 +254,8 @@ impl Changes {
         if !is_chosen {
             return Ok(tensor);
         }
-        if let Some(axes) = &self.transpose {
-            // As in xarray, a tensor whose axes are all named takes the order of those that it has.
-            let has_all_names = tensor.dim_names().all(|name| name.is_some());
-            let is_its_own = |axis: &&NameOrNumber| match axis {
-                NameOrNumber::Name(name) if has_all_names && axes.len() > tensor.rank() => {
-                    tensor.axis(name).is_ok()
-                }
-                _ => true,
-            };
-            let order = axes.iter().filter(is_its_own).map(|axis| axis_of(&tensor, axis));
-            tensor = tensor.transpose(&order.collect::<Result<Vec<_>>>()?)?;
+        if let Some(order) = self.axis_order(&tensor)? {
+            tensor = tensor.transpose(&order)?;
         }
         if self.reshape.is_some() && (self.drop_dim_names || self.dim_names.is_some()) {
             tensor = tensor.without_dim_names();
@@ -267,6 +263,27 @@ impl Changes {
         if let Some(sizes) = &self.reshape {
             tensor = tensor.reshape(sizes)?;
         }
+        self.with_cast(tensor)
+    }
+
+    pub(super) fn axis_order(&self, tensor: &LazyTensor<'_>) -> Result<Option<Vec<usize>>> {
+        let Some(axes) = &self.transpose else { return Ok(None) };
+        // As in xarray, a tensor whose axes are all named takes the order of those that it has.
+        let has_all_names = tensor.dim_names().all(|name| name.is_some());
+        let is_its_own = |axis: &&NameOrNumber| match axis {
+            NameOrNumber::Name(name) if has_all_names && axes.len() > tensor.rank() => {
+                tensor.axis(name).is_ok()
+            }
+            _ => true,
+        };
+        axes.iter()
+            .filter(is_its_own)
+            .map(|axis| axis_of(tensor, axis))
+            .collect::<Result<_>>()
+            .map(Some)
+    }
+
+    pub(crate) fn with_cast<'a>(&self, tensor: LazyTensor<'a>) -> Result<LazyTensor<'a>> {
         let floats = self.cast_floats.filter(|_| tensor.dtype().is_float());
         let is_spared = || tensor.rank() == 0 && tensor.name().is_some_and(is_optimizer_scalar);
         match floats.or(self.cast).filter(|_| floats.is_none() || !is_spared()) {
@@ -285,10 +302,38 @@ impl Changes {
             && self.fuses.is_empty()
     }
 
+    /// The dtype that floats get.
+    pub(crate) fn float_dtype(&self) -> Option<DType> {
+        self.cast_floats.or(self.cast)
+    }
+
+    /// Whether they have a name or a glob, which is an error if it fits nothing.
+    pub(crate) fn name_something(&self) -> bool {
+        let names_axis = self.slice.as_ref().is_some_and(|slice| slice.names().next().is_some());
+        let has_none =
+            self.except.is_empty() && self.renames.texts().is_empty() && self.axes.is_empty();
+        names_axis
+            || self.only.is_some()
+            || !(has_none && self.splits.is_empty() && self.fuses.is_empty())
+    }
+
+    pub(crate) fn casts(&self) -> bool {
+        self.cast.or(self.cast_floats).is_some()
+    }
+
+    /// The tensors that are changed, unless that is all.
+    pub(crate) fn choice(&self) -> Result<Option<Arc<Choice>>> {
+        if self.only.is_none() && self.except.is_empty() {
+            return Ok(None);
+        }
+        let only = self.only.as_deref().map(Globs::new).transpose()?;
+        Ok(Some(Arc::new(Choice { only, except: Globs::new(&self.except)? })))
+    }
+
     /// Whether a stack gets each tensor's elements as they are, along the first axis.
     pub(super) fn only_stacks(&self) -> bool {
         let moves = self.slice.is_some() || self.transpose.is_some() || self.reshape.is_some();
-        !moves && self.cast.or(self.cast_floats).is_none() && self.axes.is_empty()
+        !moves && !self.casts() && self.axes.is_empty()
     }
 }
 

@@ -35,7 +35,7 @@ enum Item {
 
 /// What is taken of one axis.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Cut {
+pub(crate) struct Cut {
     pub start: usize,
     pub step: isize,
     /// An axis that is dropped has no length.
@@ -131,12 +131,25 @@ impl Slice {
 
     /// One for each axis.
     pub(super) fn cuts(&self, entry: &Entry) -> Result<Vec<Cut>> {
-        let items =
-            if self.axes.is_empty() { self.by_place(entry.rank()) } else { self.by_axis(entry) }?;
+        let items = self.items_for(entry)?;
         let cut = |(axis, (item, len)): (usize, (Item, &usize))| {
             item.cut(*len as isize).map_err(|error| error.at_axis(axis))
         };
         items.into_iter().zip(entry.shape()).enumerate().map(cut).collect()
+    }
+
+    /// What it takes of the first axis, unless that is all; and the slice of the others, unless it takes all of any.
+    pub(super) fn split_first(&self, entry: &Entry) -> Result<(Option<Cut>, Option<Self>)> {
+        let (mut items, cuts) = (self.items_for(entry)?, self.cuts(entry)?);
+        let is_whole = |item: &Item| matches!(item, Item::Range(None | Some(0), None, 1));
+        let first = items.first_mut().map(|first| std::mem::replace(first, WHOLE));
+        let cut = cuts.first().copied().filter(|_| !first.as_ref().is_some_and(is_whole));
+        let has_more = !items.iter().all(is_whole);
+        Ok((cut, has_more.then(|| Self { items: items.into_vec(), axes: Vec::new() })))
+    }
+
+    fn items_for(&self, entry: &Entry) -> Result<PerAxis<Item>> {
+        if self.axes.is_empty() { self.by_place(entry.rank()) } else { self.by_axis(entry) }
     }
 
     /// A name cuts every axis that has it.

@@ -211,9 +211,10 @@ impl Exchange {
     }
 
     fn check_files(&self) -> Result<()> {
-        let listed = match self.footprint {
-            Footprint::Tree => self.folder.files_below(),
-            _ => self.folder.list().map(|entries| entries.unwrap_or_default().to_vec()),
+        let is_nested = self.put.keys().any(|path| path.iter().count() > 1);
+        let listed = match is_nested || self.footprint == Footprint::Tree {
+            true => self.folder.files_below(),
+            false => self.folder.list().map(|entries| entries.unwrap_or_default().to_vec()),
         };
         let listed = match listed {
             Err(error) if cannot_be_listed(&error) => return self.check_mark(),

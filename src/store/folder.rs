@@ -24,11 +24,30 @@ pub(crate) struct FolderRules {
     /// Finds a file that is no part of the output, among the relative paths of all a folder's files. After an
     /// unfinished commit, the documents may be missing.
     pub foreign_file: fn(&Location, &[&Path], is_unfinished: bool) -> Result<Option<PathBuf>>,
+    /// Refuses a place where a new folder would harm what lies around it.
+    pub check_place: fn(&Location) -> Result<()>,
 }
 
-impl FolderRules {
+/// As [`FolderRules::foreign_file`]. It may also refuse to replace anything.
+type ForeignFile = dyn Fn(&[&Path], bool) -> Result<Option<PathBuf>> + Send + Sync;
+
+/// What a new folder is, and so which old files it may take the place of.
+#[derive(Clone)]
+pub(crate) enum Replacing {
+    Format(FolderRules),
+    /// A folder of files that each stand by themselves.
+    Files(Arc<ForeignFile>),
+}
+
+impl Replacing {
     fn is_document(&self, path: &Path) -> bool {
-        self.documents.iter().any(|name| path.ends_with(name))
+        match self {
+            Self::Format(rules) => rules.documents.iter().any(|name| path.ends_with(name)),
+            Self::Files(_) => {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                name.contains(".index.") || name == "_SUCCESS"
+            }
+        }
     }
 
     /// The files of the folder, if all of them are ours to replace.
@@ -46,10 +65,18 @@ impl FolderRules {
         let paths = entries.iter().filter(counts).map(|entry| Path::new(entry.name()));
         let paths = Vec::from_iter(paths.filter(|path| !is_litter(path)));
 
-        let has_marker = self.markers.iter().any(|marker| paths.contains(&Path::new(marker)));
-        if !(paths.is_empty() || has_marker || is_unfinished) {
-            return Err(self.not_ours());
-        } else if let Some(file) = (self.foreign_file)(folder, &paths, is_unfinished)? {
+        let foreign = match self {
+            Self::Files(foreign_file) => foreign_file(&paths, is_unfinished)?,
+            Self::Format(rules) => {
+                let has_marker =
+                    rules.markers.iter().any(|marker| paths.contains(&Path::new(marker)));
+                if !(paths.is_empty() || has_marker || is_unfinished) {
+                    return Err(self.not_ours());
+                }
+                (rules.foreign_file)(folder, &paths, is_unfinished)?
+            }
+        };
+        if let Some(file) = foreign {
             return Err(error!(
                 InvalidArgument,
                 "replacing it would remove {}, which is no part of it; move that, or write elsewhere",
@@ -64,21 +91,28 @@ impl FolderRules {
     }
 
     fn not_ours(&self) -> crate::base::Error {
-        let marker = self.markers.first().unwrap_or(&"");
+        let Self::Format(rules) = self else {
+            return error!(InvalidArgument, "it is a file, and no folder");
+        };
+        let marker = rules.markers.first().unwrap_or(&"");
         error!(InvalidArgument, "it exists and has no {marker}, so it is not ours to replace")
     }
 
     /// As [`old_files`](Self::old_files), for a folder that we haven't marked ourselves.
-    fn survey(&self, folder: &Location) -> Result<OldFiles> {
-        match folder.list_or_pin()? {
+    pub fn survey(&self, folder: &Location) -> Result<OldFiles> {
+        let old = match folder.list_or_pin()? {
             Some(entries) => {
                 let is_unfinished = entries.iter().any(|entry| entry.name() == FOLDER_MARK)
                     && Mark::read_if_allowed(&folder.child(FOLDER_MARK))?.is_some();
-                self.old_files(folder, is_unfinished)
+                self.old_files(folder, is_unfinished)?
             }
-            None if folder.exists()? => Err(self.not_ours()),
-            None => Ok(OldFiles::default()),
+            None if folder.exists()? => return Err(self.not_ours()),
+            None => OldFiles::default(),
+        };
+        if let Self::Format(rules) = self {
+            (rules.check_place)(folder)?;
         }
+        Ok(old)
     }
 }
 
@@ -86,7 +120,8 @@ impl FolderRules {
 #[derive(Clone)]
 pub(crate) struct FolderWriter {
     pub location: Location,
-    rules: FolderRules,
+    /// A worker has none, since another process commits its files.
+    rules: Option<Replacing>,
     /// It is gone once it is committed or cancelled.
     folder: Arc<RwLock<Option<Box<dyn NewFolder>>>>,
     progress: ProgressCallback,
@@ -95,30 +130,57 @@ pub(crate) struct FolderWriter {
 impl FolderWriter {
     pub(super) fn create(
         location: &Location,
-        rules: FolderRules,
+        rules: Replacing,
         progress: &ProgressCallback,
     ) -> Result<Self> {
+        if location.backend.is_staging() {
+            return Ok(Self::of_worker(location, progress));
+        }
         // The commit looks again. This only saves the work of a write that it would refuse.
         let old = rules.survey(location)?;
+        let is_format = matches!(rules, Replacing::Format(_));
         let folder = match location.backend.renaming() {
-            Some(renaming) => renaming.create_folder(&location.absolute())?,
-            None => {
-                let is_new = old.indexes.is_empty() && old.others.is_empty();
-                Box::new(FileByFile::new(location, rules, is_new)?)
+            // A folder of files that is there stays, since it may be a mount point or somebody's current folder.
+            Some(renaming) if is_format || location.list()?.is_none() => {
+                if !is_format {
+                    location.parent().make_folder()?;
+                }
+                renaming.create_folder(&location.absolute())?
+            }
+            _ => {
+                // Other programs know nothing of marks, and would take some of a table's parts for all.
+                let streams = is_format && old.indexes.is_empty() && old.others.is_empty();
+                Box::new(FileByFile::new(location, rules.clone(), streams)?)
             }
         };
+        let folder = Arc::new(RwLock::new(Some(folder)));
         Ok(Self {
             location: location.clone(),
-            rules,
-            folder: Arc::new(RwLock::new(Some(folder))),
+            rules: Some(rules),
+            folder,
             progress: progress.clone(),
         })
+    }
+
+    /// In the store of a job's workers, where each file only waits for the job's commit.
+    pub fn of_worker(location: &Location, progress: &ProgressCallback) -> Self {
+        let folder: Box<dyn NewFolder> = Box::new(WorkersFolder(location.clone()));
+        let (folder, progress) = (Arc::new(RwLock::new(Some(folder))), progress.clone());
+        Self { location: location.clone(), rules: None, folder, progress }
+    }
+
+    /// That commit.
+    pub fn commit_staged(location: &Location, rules: Replacing, files: Vec<Staged>) -> Result<()> {
+        location.make_folder()?;
+        let folder =
+            FileByFile { staged: files.into(), ..FileByFile::new(location, rules, false)? };
+        Ok(Box::new(folder).commit(&|_| Ok(()))?)
     }
 
     pub fn add(
         &self,
         relative: &str,
-        mut fill: impl FnMut(&mut dyn Write) -> Result<()>,
+        mut fill: impl FnMut(&mut (dyn Write + Send)) -> Result<()>,
     ) -> Result<()> {
         let folder = self.folder.read().unwrap_or_else(PoisonError::into_inner);
         let mut fill = |out: &mut (dyn Write + Send)| {
@@ -152,7 +214,11 @@ impl NewBlob for PendingFolder {
 
     fn commit(self: Box<Self>) -> io::Result<Option<String>> {
         let FolderWriter { location, rules, .. } = &self.0;
-        let check_old = |old: &Path| Ok(rules.survey(&location.at(old.into())).map(drop)?);
+        let check_old = |old: &Path| {
+            Ok(rules
+                .iter()
+                .try_for_each(|rules| rules.survey(&location.at(old.into())).map(drop))?)
+        };
         self.0.take().ok_or_else(cancelled)?.commit(&check_old).map(|()| None)
     }
 }
@@ -163,10 +229,30 @@ impl Drop for PendingFolder {
     }
 }
 
-/// A folder in a store that can't rename one.
+struct WorkersFolder(Location);
+
+impl NewFolder for WorkersFolder {
+    fn add(&self, relative: &Path, fill: Fill<'_>) -> io::Result<()> {
+        filled(&self.0.child(relative), fill)?.commit().map(drop)
+    }
+
+    fn commit(self: Box<Self>, _: &dyn Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A closed file that waits for its commit.
+fn filled(file: &Location, fill: Fill<'_>) -> io::Result<Box<dyn NewBlob>> {
+    file.parent().make_folder()?;
+    let mut blob = file.create_like(file)?;
+    fill(&mut blob)?;
+    blob.close().map(|()| blob)
+}
+
+/// A folder that is not renamed as a whole.
 struct FileByFile {
     location: Location,
-    rules: FolderRules,
+    rules: Replacing,
     staged: Mutex<Vec<Staged>>,
     /// Where there was nothing, files go to their places at once, and need not wait in a spool. The time is that of
     /// the last look at the mark.
@@ -174,12 +260,12 @@ struct FileByFile {
 }
 
 impl FileByFile {
-    fn new(location: &Location, rules: FolderRules, is_new: bool) -> Result<Self> {
+    fn new(location: &Location, rules: Replacing, streams: bool) -> Result<Self> {
         let mut folder =
             Self { location: location.clone(), rules, staged: Mutex::default(), streaming: None };
-        if is_new {
+        if streams {
             let exchange = folder.begin_exchange(true)?;
-            let old = rules.old_files(location, exchange.earlier().is_some())?;
+            let old = folder.rules.old_files(location, exchange.earlier().is_some())?;
             // Another writer may have come and gone since the first look.
             if old.indexes.is_empty() && old.others.is_empty() {
                 folder.streaming = Some(Mutex::new((exchange, location.backend.now())));
@@ -195,10 +281,7 @@ impl FileByFile {
 
 impl NewFolder for FileByFile {
     fn add(&self, relative: &Path, fill: Fill<'_>) -> io::Result<()> {
-        let file = self.location.child(relative);
-        let mut blob = file.create()?;
-        fill(&mut blob)?;
-        blob.close()?;
+        let blob = filled(&self.location.child(relative), fill)?;
         let Some(streaming) = self.streaming.as_ref().filter(|_| !self.rules.is_document(relative))
         else {
             locked(&self.staged).push((relative.into(), blob));

@@ -102,6 +102,16 @@ impl Location {
         }
     }
 
+    /// Whether the path ends with a slash, which says that it is meant as a folder.
+    pub fn has_slash(&self) -> bool {
+        self.path.to_string_lossy().ends_with(std::path::is_separator)
+    }
+
+    /// Whether a file that is committed here still waits for the commit of a whole job.
+    pub fn is_staged(&self) -> bool {
+        self.backend.is_staging()
+    }
+
     pub fn is_remote(&self) -> bool {
         self.backend.is_remote()
     }
@@ -213,8 +223,7 @@ impl Location {
             };
         }
         // The path is tried as a file first, since many who may read a bucket may not list it.
-        let has_slash = self.path.to_string_lossy().ends_with(std::path::is_separator);
-        let as_file = match if has_slash { Ok(None) } else { pin() } {
+        let as_file = match if self.has_slash() { Ok(None) } else { pin() } {
             // Some programs mark a folder with an empty object of its name.
             Ok(Some(file)) if file.version.len > 0 => return Ok(None),
             Err(error) if !is_denied(&error) => return Err(error.into()),
@@ -253,6 +262,7 @@ impl Location {
     }
 
     /// All but the folders at any depth below this one, as they are now. Each is named by its relative path.
+    /// Files that wait for a commit are left out.
     pub fn files_below(&self) -> Result<Vec<ListEntry>> {
         let root = self.absolute();
         let tree = self.backend.list_tree(&root, MAX_FILES_BELOW)?;
@@ -262,7 +272,12 @@ impl Location {
         for (folder, entries) in tree {
             let relative = folder.strip_prefix(&root).unwrap_or(&folder);
             for entry in entries.into_iter().filter(|entry| !entry.is_own_folder()) {
-                files.push(ListEntry { name: relative.join(entry.name).into(), kind: entry.kind });
+                let path = relative.join(entry.name);
+                let starts_with =
+                    |prefix| path.iter().any(|name| name.to_string_lossy().starts_with(prefix));
+                if !starts_with(super::TEMPORARY_PREFIX) && !starts_with(super::STAGING_PREFIX) {
+                    files.push(ListEntry { name: path.into(), kind: entry.kind });
+                }
             }
         }
         Ok(files)

@@ -62,7 +62,7 @@ pub(crate) use destination::{Destination, ProgressCallback};
 #[cfg(feature = "files")]
 pub use disk::Disk;
 pub(crate) use exchange::{Exchange, Footprint, OldFiles, Staged};
-pub(crate) use folder::{FolderRules, FolderWriter};
+pub(crate) use folder::{FolderRules, FolderWriter, Replacing};
 pub use listing::ListEntry;
 pub(crate) use listing::{EntryKind, Version};
 pub(crate) use location::{Location, Witness, cannot_be_listed};
@@ -92,8 +92,9 @@ pub(crate) use crate::base::locked;
 /// In a remote file, fetching a gap of up to this size is cheaper than another request.
 pub(crate) const NEAR_BYTES: u64 = 128 << 10;
 /// How the name of an unfinished file or folder starts. Readers pass over a name that starts with a dot.
-#[cfg(feature = "files")]
 pub(crate) const TEMPORARY_PREFIX: &str = ".tensorwire-";
+/// The start of the name of a folder in which a job's workers stage their files.
+const STAGING_PREFIX: &str = "_unfinished-";
 
 /// Files by their paths.
 ///

@@ -169,6 +169,22 @@ impl<'a> Region<'a> {
         }))
     }
 
+    /// Writes all the bytes, through a buffer that stays in the cache.
+    pub fn write_to(&self, out: &mut dyn io::Write) -> Result<()> {
+        const BUFFER_BYTES: usize = 256 << 10;
+        if let Some(storage) = self.in_memory() {
+            return Ok(out.write_all(storage.bytes())?);
+        }
+        self.will_read(0..self.len());
+        let mut buffer = vec![0; to_usize(self.len()).min(BUFFER_BYTES)];
+        for offset in (0..self.len()).step_by(BUFFER_BYTES) {
+            let step = &mut buffer[..to_usize(self.len() - offset).min(BUFFER_BYTES)];
+            self.read_at(offset, step)?;
+            out.write_all(step)?;
+        }
+        Ok(())
+    }
+
     pub fn reader(&self) -> RegionReader<'a> {
         RegionReader { region: self.clone(), position: 0 }
     }

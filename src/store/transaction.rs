@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use super::folder::PendingFolder;
 use super::{
-    Destination, Exchange, FolderRules, FolderWriter, Footprint, Location, MARK_SUFFIX, Mark,
-    NewBlob, OldFiles, ProgressCallback, locked,
+    Destination, Exchange, FolderWriter, Footprint, Location, MARK_SUFFIX, Mark, NewBlob, OldFiles,
+    ProgressCallback, Replacing, Staged, locked,
 };
 use crate::base::{
-    Result, Unfinished, cancelled, check_cancelled, error, remove_if_cancelled, uncancellable,
+    Result, Unfinished, cancelled, check_cancelled, remove_if_cancelled, uncancellable,
 };
 
 /// The files that wait for their commit. Dropping one removes it.
@@ -50,30 +50,41 @@ impl Transaction {
         Ok((transaction, destination))
     }
 
-    /// For a format that is a folder. Nothing can be written to the destination.
+    /// For an output that is a folder, whose files go to the writer.
     pub fn begin_folder(
         location: &Location,
-        rules: FolderRules,
+        rules: Replacing,
         progress: &ProgressCallback,
-    ) -> Result<(Self, Destination<'static>)> {
-        if location.backend.is_staging() {
-            return Err(error!(
-                Unsupported,
-                "many workers can write only files, and not a format that is a folder; convert their output"
-            ));
-        }
+    ) -> Result<(Self, FolderWriter)> {
         let mut transaction = Self::new(location, progress);
         let mut pending = locked(&transaction.pending);
         check_cancelled()?;
         let folder = FolderWriter::create(location, rules, progress)?;
         pending.push(Box::new(PendingFolder(folder.clone())));
         drop(pending);
-        transaction.folder = Some(folder);
-        let destination = Destination {
-            name: Some(location.to_string()),
-            ..Destination::of_writer(transaction.writer(0))
-        };
-        Ok((transaction, destination))
+        transaction.folder = Some(folder.clone());
+        Ok((transaction, folder))
+    }
+
+    /// Of a folder. Nothing can be written to it.
+    pub fn destination(&self) -> Destination<'static> {
+        Destination {
+            name: Some(self.location.to_string()),
+            ..Destination::of_writer(self.writer(0))
+        }
+    }
+
+    /// For files that other processes have written: the named one, or else its siblings with their index last.
+    pub fn of_staged(location: &Location, files: Vec<Staged>) -> Self {
+        let mut transaction = Self::new(location, &ProgressCallback::default());
+        let (names, blobs): (Vec<_>, _) = files.into_iter().unzip();
+        *locked(&transaction.pending) = blobs;
+        transaction.siblings = if names.len() > 1 { names } else { Vec::new() };
+        transaction
+    }
+
+    pub fn siblings(&self) -> &[PathBuf] {
+        &self.siblings
     }
 
     fn new(location: &Location, progress: &ProgressCallback) -> Self {
@@ -136,10 +147,15 @@ impl Transaction {
         check_cancelled()?;
         let _uncancellable = uncancellable();
         let mut blobs = std::mem::take(&mut *pending);
-        blobs.drain(..usize::from(!self.siblings.is_empty()));
-        let Some(survey) = self.survey.as_ref().filter(|_| !self.location.backend.is_staging())
-        else {
-            approve(std::slice::from_ref(&self.location))?;
+        if !self.siblings.is_empty() {
+            blobs.drain(..blobs.len() - self.siblings.len());
+        }
+        // A worker's files replace nothing until its job commits them.
+        let is_staged = self.location.backend.is_staging();
+        let Some(survey) = self.survey.as_ref().filter(|_| !is_staged) else {
+            if !is_staged {
+                approve(std::slice::from_ref(&self.location))?;
+            }
             return Ok(blobs.into_iter().try_for_each(|blob| blob.commit().map(drop))?);
         };
 

@@ -79,8 +79,9 @@ fn every_format_passes_through_a_pipe() {
         child.stdin.as_ref().unwrap().write_all(&encode(*format, &tensors)).unwrap();
         let [passed, direct] =
             [child.wait_with_output().unwrap().stdout, encode(*format, &tensors)];
-        // In a pipe, a zip's checksum follows its member.
-        assert!(passed == direct || *format == Format::Pytorch, "{format}");
+        // In a pipe, a zip's checksum follows its member. A copied table gets a new footer.
+        let may_differ = matches!(format, Format::Pytorch | Format::Parquet);
+        assert!(passed == direct || may_differ, "{format}");
         assert_eq!(decode(*format, passed).unwrap(), decode(*format, direct).unwrap());
     }
 }

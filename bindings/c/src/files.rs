@@ -217,10 +217,8 @@ pub unsafe extern "C" fn tw_convert(
             )
         };
         given(inputs.first(), "the first input")?;
-        let inputs = settings.open_options().except(&output).open_all(inputs)?;
-        let mut writer = settings.save_options().create(&output)?;
-        writer.convert_all(inputs, &settings.changes())?;
-        warn(&writer.finish()?);
+        let (open, save) = (settings.open_options(), settings.save_options());
+        warn(&tensorwire::convert(inputs, output, &open, &settings.changes(), &save)?);
         Ok(())
     })
 }

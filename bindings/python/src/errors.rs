@@ -88,9 +88,13 @@ pub fn warn(py: Python<'_>, warnings: &[Warning]) -> PyResult<()> {
     warn_in(py, warnings, &UNCHANGING)
 }
 
+pub fn spelled(warning: &Warning, usage: &Use) -> String {
+    warning.spelled_for(usage.spelling, |setting| usage.takes(setting))
+}
+
 pub fn warn_in(py: Python<'_>, warnings: &[Warning], usage: &Use) -> PyResult<()> {
     for warning in warnings {
-        let message = warning.spelled_for(usage.spelling, |setting| usage.takes(setting));
+        let message = spelled(warning, usage);
         // The level passes over the package's own function.
         PyErr::warn(py, py.get_type::<Notice>().as_any(), &CString::new(message)?, 2)?;
     }

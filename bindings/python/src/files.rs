@@ -103,13 +103,10 @@ pub fn convert(
     options: Option<&Keywords<'_>>,
 ) -> PyResult<()> {
     let settings = settings(options, &CONVERTING)?;
-    let open = options::open_options(&settings, options)?.except(&output);
-    let converted = detached(py, || {
-        let inputs = open.open_all(inputs)?;
-        let mut writer = save_options(&settings, progress).create(&output)?;
-        writer.convert_all(inputs, &settings.changes())?;
-        writer.finish()
-    });
+    let (open, save) =
+        (options::open_options(&settings, options)?, save_options(&settings, progress));
+    let converted =
+        detached(py, || tensorwire::convert(inputs, output, &open, &settings.changes(), &save));
     warn_in(py, &converted.or_raise_in(&CONVERTING)?, &CONVERTING)
 }
 

@@ -24,7 +24,7 @@ mod _native {
     #[pymodule_export]
     use super::files::{concat, convert, decode, describe, diff, encode, formats, inspect, stack};
     #[pymodule_export]
-    use super::job::{Job, plan};
+    use super::job::{Commit, Job, SharedConversion, plan, table_rows, table_stream};
     #[pymodule_export]
     use super::options::{attribute_text, described_options};
     #[pymodule_export]

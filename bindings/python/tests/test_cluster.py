@@ -1,17 +1,31 @@
 """Two Ray nodes that have only a bucket in common."""
 
+import datetime
 import json
 import os
+import re
+import subprocess
+from pathlib import Path
 
 import boto3
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import ray
 import tensorwire as tw
 from conftest import assert_same, noise, ray_environment
 from ray.cluster_utils import Cluster
-from tensorwire.ray import TensorDatasink, read_rows, read_tensors, write_rows, write_tensors
+from tensorwire.ray import (
+    TensorDatasink,
+    _convert,
+    read_rows,
+    read_tensors,
+    write_rows,
+    write_tensors,
+)
 
+ROOT = Path(__file__).resolve().parents[3]
 WEIGHTS = {f"t{n}": np.full((1200, 1000), n, "f4") for n in range(12)}
 
 
@@ -105,3 +119,57 @@ def test_rows_go_from_bucket_to_bucket(bucket):
     write_rows(read_rows(f"{bucket}/in"), f"{bucket}/out")
     back = tw.load(f"{bucket}/out").to_numpy()
     assert_same(back["e"][back["id"].argsort()], table["e"])
+
+
+def test_the_recipe_takes_a_partitioned_table_from_bucket_to_bucket(bucket, monkeypatch):
+    vectors = pa.array([None if at % 9 == 0 else [at / 7] * 8 for at in range(600)])
+    days = [datetime.date(2024, 1, 1 + at % 28) for at in range(600)]
+    table = pa.table({"year": np.arange(600) // 100, "embedding": vectors, "day": days})
+    pq.write_to_dataset(table, "events", ["year"], basename_template="part-{i}.parquet")
+    tw.convert("events", f"{bucket}/events/")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
+    [recipe] = [block for block in blocks if "ray.convert" in block]
+    client = boto3.client("s3")
+    prefix = bucket.removeprefix("s3://one/")
+
+    def dying(shared, task):
+        """Each node's first worker dies after it has uploaded its files."""
+        # A worker imports the module anew, and so has the real function.
+        from tensorwire.ray._convert import run
+
+        done, mark = run(shared, task), f"deaths/{ray.get_runtime_context().get_node_id()}.npy"
+        if not boto3.client("s3").list_objects_v2(Bucket="one", Prefix=f"{prefix}/{mark}")[
+            "KeyCount"
+        ]:
+            tw.save(f"{bucket}/{mark}", np.zeros(1))
+            os.kill(os.getpid(), 9)
+        return done
+
+    monkeypatch.setattr(_convert, "run", dying)
+    exec(re.sub("s3://(one|two)", bucket, recipe), {})
+    assert len(contents(f"{bucket}/deaths")[0]) == 2
+
+    options = "--only embedding --cast f16 --round".split()
+    command = [ROOT / "target/debug/tensorwire", "convert", f"{bucket}/events", *options]
+    subprocess.run([*command, "-o", "expected/"], check=True)
+    names, uploads = contents(f"{bucket}/half-events")
+    assert names == [f"year={year}/part-0.parquet" for year in range(6)] and not uploads
+    for name in names:
+        stored = client.get_object(Bucket="one", Key=f"{prefix}/half-events/{name}")["Body"].read()
+        assert stored == Path("expected", name).read_bytes()
+
+
+def test_tasks_write_the_shards_of_a_checkpoint_and_of_a_store(bucket):
+    tw.save(f"{bucket}/in/model.safetensors", WEIGHTS, max_shard_size="10MB")
+    tw.save(f"{bucket}/one/model.safetensors", {"old": np.eye(2), "older": 1}, max_shard_size=1)
+    outputs = {
+        "folder/": {},
+        "one/model.safetensors": {"max_shard_size": "20MB"},
+        "a.zarr": {"chunks": [100, -1], "shards": [400, -1]},
+    }
+    for output, options in outputs.items():
+        tw.ray.convert(f"{bucket}/in", f"{bucket}/{output}", cast="f16", **options)
+        result = f"{bucket}/{output.split('/')[0]}"
+        assert tw.diff(result, WEIGHTS, atol=0, all=True) == []
+        names, uploads = contents(result)
+        assert not uploads and not any("unfinished" in name for name in names)

@@ -1,5 +1,6 @@
 """A real local Ray, which listens on every interface: run this under scripts/with-minio."""
 
+import datetime
 import json
 import os
 import re
@@ -11,6 +12,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 import ray
@@ -251,9 +253,10 @@ def test_each_remedy_is_an_argument(read, write):
 def test_the_remedy_for_a_null_is_an_argument():
     dataset = ray.data.from_arrow(pa.table({"x": [1, None]}))
     with pytest.raises(Exception, match="pass drop_nulls=True"):
-        write_rows(dataset, "out")
-    write_rows(dataset, "out", fill_null=7)
-    assert tw.load("out")["x"].numpy().tolist() == [1, 7]
+        write_rows(dataset, "out", format="npz")
+    write_rows(dataset, "out", format="npz", fill_null=7)
+    [part] = Path("out").glob("*.npz")
+    assert np.load(part)["x"].tolist() == [1, 7]
 
 
 def test_a_task_reads_only_its_own_parts_of_a_table():
@@ -296,7 +299,7 @@ def test_the_recipes_run_and_so_do_the_last_releases():
     show = ["git", "-C", ROOT, "show", f"{release}:docs/recipes.md"]
     text = (ROOT / "docs" / "recipes.md").read_text() + subprocess.check_output(show, text=True)
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    recipes = [block for block in blocks if "import tensorwire" in block]
+    recipes = [block for block in blocks if "import tensorwire" in block and "s3://" not in block]
     assert len(recipes) == 3 + 3
     for recipe in dict.fromkeys(recipes):
         exec(recipe, {})
@@ -315,3 +318,71 @@ def test_overwriting_removes_the_rows_of_partitions_and_no_other_table():
     for folder, why in ("lake", "in no partition"), ("t", "Delta"):
         with pytest.raises(tw.Error, match=why):
             write_rows(rows, folder, mode="overwrite")
+
+
+def events(rows=900):
+    vectors = pa.array([[at / 4, 1] for at in range(rows)], pa.list_(pa.float32()))
+    at = [datetime.datetime(2024, 1, 1 + at % 28) for at in range(rows)]
+    meta = [None if at % 5 == 0 else {"n": at} for at in range(rows)]
+    tags = [["a"] * (at % 3) for at in range(rows)]
+    return pa.table({"id": range(rows), "embedding": vectors, "at": at, "meta": meta, "tags": tags})
+
+
+def test_a_large_part_is_converted_by_its_row_groups():
+    os.mkdir("in")
+    pq.write_table(events(), "in/part-1.parquet", row_group_size=100)
+    pq.write_table(events(5), "in/part-2.parquet")
+    options, written = {"only": "embedding", "cast": "f16", "slice": "3::2"}, []
+    tw.ray.convert("in", "out/", task_bytes=8000, progress=written.append, **options)
+    tw.convert("in", "expected/", **options)
+    assert len(os.listdir("out")) > 3 and pq.read_table("out").equals(pq.read_table("expected"))
+    assert sum(written) == sum(file.stat().st_size for file in Path("out").iterdir())
+
+    before = sorted(os.listdir("out"))
+    with pytest.raises(tw.Error, match="overwrite"):
+        tw.ray.convert("in", "out/")
+    with pytest.raises(tw.Error, match="id") as failure:
+        tw.ray.convert("in", "out/", overwrite=True, task_bytes=8000, only="id", cast="u8")
+    assert failure.value.kind == "WouldLoseData" and sorted(os.listdir("out")) == before
+
+
+def test_a_store_from_many_tasks_is_the_one_from_one():
+    tw.save("in.npz", {"a": noise("i2", 50, 30, 7), "b": noise("f4", 999), "c": np.zeros(0)})
+    tw.convert("in.npz", "expected.zarr", chunks=[4, 16, 7])
+    for _ in range(2):
+        tw.ray.convert("in.npz", "a.zarr", chunks=[4, 16, 7], task_bytes=3000)
+    files = [
+        {path.relative_to(store): path.read_bytes() for path in store.rglob("*") if path.is_file()}
+        for store in map(Path, ["a.zarr", "expected.zarr"])
+    ]
+    assert files[0] == files[1]
+    with pytest.raises(tw.Error, match="own input"):
+        tw.ray.convert("a.zarr", "a.zarr")
+    with pytest.warns(tw.Notice, match="names"):
+        tw.ray.convert("a.zarr", "b.npy", select="b")
+    assert_same(np.load("b.npy"), noise("f4", 999))
+
+
+def test_rows_keep_their_other_columns_and_their_partitions():
+    table = events().append_column("kind", pa.array(["a/b", None, "c d"] * 300))
+    pq.write_to_dataset(table, "in", ["kind"])
+    rows = read_rows("in")
+    assert rows.take_batch(2)["embedding"].shape == (2, 2)
+    write_rows(rows, "out", columns="list")
+    assert sorted(os.listdir("out")) == sorted(os.listdir("in"))
+    back = pq.read_table("out", partitioning=pa.dataset.partitioning(flavor="hive"))
+    assert back.sort_by("id").to_pylist() == table.to_pylist()
+    write_rows(rows, "flat", partition_by=[], columns="list")
+    assert pq.read_table("flat").sort_by("id").to_pylist() == table.to_pylist()
+
+
+def test_a_column_with_nulls_in_some_parts_is_written_alike_in_all():
+    os.mkdir("in")
+    parts = [[[1.0, 2.0]] * 200, [[3.0, 4.0], None] * 100]
+    for number, vectors in enumerate(parts):
+        pq.write_table(
+            pa.table({"id": range(number * 200, number * 200 + 200), "e": vectors}),
+            f"in/{number}.parquet",
+        )
+    write_rows(read_rows("in"), "out")
+    assert pq.read_table("out").sort_by("id")["e"].to_pylist() == parts[0] + parts[1]

@@ -1,6 +1,7 @@
 //! `tensorwire convert`.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
@@ -42,11 +43,11 @@ fn convert(
     settings: &Settings,
     cancellation: &Cancellation,
 ) -> Result<Vec<Warning>> {
-    let inputs =
-        open_options(settings, &args.inputs)?.except(&args.output).open_all(&args.inputs)?;
-    let progress = Progress::new(inputs.stored_len());
-    let options = settings.save_options().dash_is_stdout(true).cancellation(cancellation);
-    let mut writer = options.progress(move |bytes| progress.add(bytes)).create(&args.output)?;
-    writer.convert_all(inputs, &settings.changes())?;
-    Ok(writer.finish()?)
+    let (open, bar) = (open_options(settings, &args.inputs)?, Arc::new(Progress::new(None)));
+    let (expecting, adding) = (Arc::clone(&bar), Arc::clone(&bar));
+    let save = settings.save_options().dash_is_stdout(true).cancellation(cancellation);
+    let save = save
+        .expecting(move |bytes| expecting.expect(bytes))
+        .progress(move |bytes| adding.add(bytes));
+    Ok(tensorwire::convert(&args.inputs, &args.output, &open, &settings.changes(), &save)?)
 }

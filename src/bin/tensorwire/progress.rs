@@ -10,16 +10,20 @@ const DELAY: Duration = Duration::from_millis(500);
 pub struct Progress(ProgressBar);
 
 impl Progress {
-    /// `expected` is an estimate of the bytes to come, if there is one.
     pub fn new(expected: Option<u64>) -> Self {
-        let template = match expected {
-            Some(_) => "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left",
-            None => "{spinner} {bytes}, {bytes_per_sec}",
-        };
-        let style =
-            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::with_draw_target(expected, ProgressDrawTarget::hidden());
-        Self(bar.with_style(style).with_finish(ProgressFinish::AndClear))
+        let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
+        let bar = bar.with_style(style("{spinner} {bytes}, {bytes_per_sec}"));
+        let progress = Self(bar.with_finish(ProgressFinish::AndClear));
+        if let Some(bytes) = expected {
+            progress.expect(bytes);
+        }
+        progress
+    }
+
+    /// Takes an estimate of all the bytes to come.
+    pub fn expect(&self, bytes: u64) {
+        self.0.set_length(bytes);
+        self.0.set_style(style("{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left"));
     }
 
     pub fn add(&self, bytes: u64) {
@@ -32,4 +36,8 @@ impl Progress {
             bar.set_length(bar.position());
         }
     }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }

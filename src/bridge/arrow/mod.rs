@@ -16,6 +16,8 @@ mod ipc;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod read;
+#[cfg(feature = "files")]
+pub(super) mod rewrite;
 mod saved_dataset;
 mod types;
 mod write;

@@ -1,5 +1,7 @@
 //! arrow-rs's names for the types of elements, and for the lists around them.
 
+use std::sync::Arc;
+
 use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::base::{Result, error};
@@ -20,6 +22,28 @@ pub(super) fn width(data_type: &DataType) -> Option<usize> {
         DataType::FixedSizeBinary(width) => (*width).try_into().ok(),
         other => other.primitive_width(),
     }
+}
+
+/// Whether reading some of its items reads all that lies below them, since they may point anywhere.
+pub(super) fn is_read_whole(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(data_type, ListView(_) | LargeListView(_) | Union(..) | RunEndEncoded(..))
+        || children(data_type).iter().any(|child| is_read_whole(child.data_type()))
+}
+
+/// The bytes of one item with all below it, if its type fixes those.
+pub(super) fn item_bytes(data_type: &DataType) -> Option<usize> {
+    match data_type {
+        DataType::FixedSizeList(item, len) => {
+            item_bytes(item.data_type())?.checked_mul(*len as usize)
+        }
+        other => width(other),
+    }
+}
+
+/// The type apart from any dictionary.
+pub(super) fn value_type(data_type: &DataType) -> &DataType {
+    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 
 pub(super) fn has_list_views(data_type: &DataType) -> bool {
@@ -93,30 +117,67 @@ pub(super) fn item_of(list: &DataType) -> Option<&FieldRef> {
 /// however many show the same bytes; we check once their total is known to be within the limits.
 pub(super) fn with_unchecked_text(data_type: &DataType) -> DataType {
     use DataType::*;
-    let child = |field: &FieldRef| -> FieldRef {
-        field.as_ref().clone().with_data_type(with_unchecked_text(field.data_type())).into()
-    };
     match data_type {
         Utf8 => Binary,
         LargeUtf8 => LargeBinary,
         Utf8View => BinaryView,
+        Dictionary(keys, values) => Dictionary(keys.clone(), with_unchecked_text(values).into()),
+        other => map_children(other, |child| {
+            child.clone().with_data_type(with_unchecked_text(child.data_type()))
+        }),
+    }
+}
+
+/// The fields within a type. A dictionary's values lie elsewhere.
+pub(super) fn children(data_type: &DataType) -> Vec<&FieldRef> {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().collect(),
+        DataType::Map(entries, _) => vec![entries],
+        DataType::Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        DataType::RunEndEncoded(ends, values) => vec![ends, values],
+        other => item_of(other).into_iter().collect(),
+    }
+}
+
+/// The same type, with what `change` makes of each of its [`children`].
+pub(super) fn map_children(
+    data_type: &DataType,
+    mut change: impl FnMut(&Field) -> Field,
+) -> DataType {
+    use DataType::*;
+    let mut child = |field: &FieldRef| Arc::new(change(field));
+    match data_type {
         List(item) => List(child(item)),
         LargeList(item) => LargeList(child(item)),
         ListView(item) => ListView(child(item)),
         LargeListView(item) => LargeListView(child(item)),
         FixedSizeList(item, size) => FixedSizeList(child(item), *size),
-        Struct(children) => Struct(children.iter().map(child).collect()),
-        Dictionary(keys, values) => Dictionary(keys.clone(), with_unchecked_text(values).into()),
+        Struct(fields) => Struct(fields.iter().map(child).collect()),
+        Map(entries, is_sorted) => Map(child(entries), *is_sorted),
+        Union(fields, mode) => {
+            Union(fields.iter().map(|(id, field)| (id, child(field))).collect(), *mode)
+        }
+        RunEndEncoded(ends, values) => RunEndEncoded(child(ends), child(values)),
         other => other.clone(),
     }
 }
 
-/// The fields of a struct, or the item of a list. A dictionary's values lie elsewhere.
-pub(super) fn children(data_type: &DataType) -> &[FieldRef] {
-    match data_type {
-        DataType::Struct(fields) => fields,
-        other => item_of(other).map_or(&[], std::slice::from_ref),
+/// The same field, with what `change` makes of each field that has no children, in order.
+pub(super) fn map_leaves(field: &Field, change: &mut dyn FnMut(&Field) -> Field) -> Field {
+    if children(field.data_type()).is_empty() {
+        return change(field);
     }
+    field.clone().with_data_type(map_children(field.data_type(), |child| map_leaves(child, change)))
+}
+
+/// The same field, in whose lists and structs anything may be null.
+pub(super) fn with_nullable_children(field: &Field) -> Field {
+    let data_type = field.data_type();
+    if item_of(data_type).is_none() && !matches!(data_type, DataType::Struct(_)) {
+        return field.clone();
+    }
+    let nullable = |child: &Field| with_nullable_children(child).with_nullable(true);
+    field.clone().with_data_type(map_children(data_type, nullable))
 }
 
 /// The same field with one more key in its metadata.

@@ -2,17 +2,17 @@
 
 use std::io::Write;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use super::replaced::{index_beside, old_files, stem_of};
 use super::write::{file_metadata, write_file};
 use super::{EXTENSION, METADATA};
-use crate::base::{EncodeOptions, Limits, Result};
-use crate::bridge::packed::packed_len;
+use crate::base::{EncodeOptions, Limits, Result, Share};
+use crate::bridge::shards::index::index_text;
+use crate::bridge::shards::{numbered_shard, stored_len, tensors_in_each_shard};
 use crate::codec::{Output, names};
 use crate::lazy::LazyTensor;
 use crate::store::{Location, Mark, Transaction};
-use crate::tensor::Outgoing;
 
 pub(super) fn write<'a>(
     tensors: &[LazyTensor<'a>],
@@ -22,9 +22,11 @@ pub(super) fn write<'a>(
     let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
     let metadata = file_metadata(&tensors, options, &mut out.warnings)?;
     let names = names::distinct(&tensors, &[METADATA]);
-    let counts = split(&tensors, options.max_shard_size.unwrap_or(u64::MAX));
+    let share = options.share.unwrap_or(Share::ALL);
+    let counts = tensors_in_each_shard(&tensors, options.max_shard_size.unwrap_or(u64::MAX));
     let transaction = match out.transaction.take() {
         Some(transaction) if counts.len() > 1 => transaction,
+        _ if !share.is_first() => return Ok(()),
         transaction => {
             if let Some(transaction) = transaction {
                 replace_shards_by_one_file(transaction, options.limits)?;
@@ -36,17 +38,25 @@ pub(super) fn write<'a>(
     let plain = transaction.location().exact_name()?;
     let stem = stem_of(&plain);
     let files: Vec<String> = (1..=counts.len())
-        .map(|shard| format!("{stem}-{shard:05}-of-{:05}{EXTENSION}", counts.len()))
+        .map(|shard| numbered_shard(stem, shard, counts.len(), EXTENSION))
         .collect();
     let like = replace_checkpoint(transaction, files.clone(), options.limits)?;
 
     let (mut weight_map, mut scratch) = (Map::new(), Vec::new());
+    let len_of =
+        |tensors: &[LazyTensor<'_>]| tensors.iter().map(stored_len).fold(0, u64::saturating_add);
+    let (total, mut before) = (len_of(&tensors), 0u64);
     let mut rest = (tensors.as_slice(), names.as_slice());
     for (file, count) in files.iter().zip(counts) {
         let ((tensors, later_tensors), (names, later_names)) =
             (rest.0.split_at(count), rest.1.split_at(count));
         rest = (later_tensors, later_names);
         weight_map.extend(names.iter().map(|name| (name.clone(), json!(file))));
+        let start = before;
+        before = before.saturating_add(len_of(tensors));
+        if !share.has(start, total) {
+            continue;
+        }
         transaction.write_sibling(file, &like, |shard| {
             let mut buffered = std::io::BufWriter::new(shard);
             write_file(
@@ -59,53 +69,22 @@ pub(super) fn write<'a>(
             Ok(buffered.flush()?)
         })?;
     }
+    if !share.is_first() {
+        return Ok(());
+    }
     let text = index_text(tensors.iter(), weight_map, metadata);
     let index = index_beside(transaction.location()).name();
     transaction.write_sibling(&index, &like, |file| Ok(file.write_all(text.as_bytes())?))
 }
 
-/// The index of shards that others have written, each with its name, if every tensor has a name of its own.
-pub(crate) fn index_of(shards: &[(String, Vec<LazyTensor<'_>>)]) -> Option<String> {
-    let mut weight_map = Map::new();
-    for (file, tensors) in shards {
-        for tensor in tensors {
-            if weight_map.insert(tensor.name()?.into(), json!(file)).is_some() {
-                return None;
-            }
-        }
-    }
-    Some(index_text(shards.iter().flat_map(|(_, tensors)| tensors), weight_map, []))
-}
-
-fn index_text<'t, 'a: 't>(
-    tensors: impl Iterator<Item = &'t LazyTensor<'a>>,
-    weight_map: Map<String, Value>,
-    metadata: impl IntoIterator<Item = (String, String)>,
-) -> String {
-    let mut about: Map<_, _> =
-        metadata.into_iter().map(|(key, value)| (key, Value::from(value))).collect();
-    about.insert("total_size".into(), tensors.map(stored_len).fold(0, u64::saturating_add).into());
-    format!("{:#}\n", json!({"metadata": about, "weight_map": weight_map}))
-}
-
-fn stored_len(tensor: &LazyTensor<'_>) -> u64 {
-    packed_len(tensor.entry()) as u64
-}
-
-/// The number of tensors in each shard.
-fn split(tensors: &[LazyTensor<'_>], max_bytes: u64) -> Vec<usize> {
-    let (mut counts, mut filled) = (Vec::new(), 0u64);
-    for bytes in tensors.iter().map(stored_len) {
-        filled = filled.saturating_add(bytes);
-        match counts.last_mut() {
-            Some(count) if filled <= max_bytes => *count += 1,
-            _ => {
-                counts.push(1);
-                filled = bytes;
-            }
-        }
-    }
-    counts
+/// Has the commit of files that other processes have written replace the checkpoint of their name.
+pub(crate) fn replacing_shards(
+    mut transaction: Transaction,
+    limits: Limits,
+) -> Result<Transaction> {
+    let shards = transaction.siblings().iter().map(|name| name.to_string_lossy().into_owned());
+    let shards = Vec::from_iter(shards.filter(|name| name.ends_with(EXTENSION)));
+    replace_checkpoint(&mut transaction, shards, limits).map(|_| transaction)
 }
 
 /// Has the commit replace the checkpoint of this name, and gives a file of that whose permissions the new ones take.

@@ -24,7 +24,7 @@ mod write;
 
 use ::safetensors::tensor::Dtype;
 
-pub(crate) use self::checkpoint::index_of;
+pub(crate) use self::checkpoint::replacing_shards;
 use super::shards::Naming;
 use crate::codec::{Count, Holds, Shards, Spec, verbs};
 use crate::dtype::DType;

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use super::Naming;
+use super::{Naming, stored_len};
 use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize, without_bom};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
 use crate::lazy::LazyTensor;
@@ -50,12 +51,14 @@ impl Index {
     }
 }
 
+/// The file of each tensor.
+pub(crate) fn weight_map(index: &Location, limits: &Limits) -> Result<BTreeMap<String, String>> {
+    Ok(Index::read(&index.open()?, limits).map_err(|error| index.locate(error))?.weight_map)
+}
+
 /// The files that an index lists, each once.
-pub(in crate::bridge) fn listed(index: &Location, limits: &Limits) -> Result<Vec<String>> {
-    let files = Index::read(&index.open()?, limits)
-        .map_err(|error| index.locate(error))?
-        .weight_map
-        .into_values();
+pub(crate) fn listed(index: &Location, limits: &Limits) -> Result<Vec<String>> {
+    let files = weight_map(index, limits)?.into_values();
     Ok(Vec::from_iter(
         files.map(|file| file.trim_start_matches("./").into()).collect::<BTreeSet<_>>(),
     ))
@@ -66,6 +69,30 @@ pub(in crate::bridge) fn listed(index: &Location, limits: &Limits) -> Result<Vec
 pub(in crate::bridge) fn total_size(index: &Location, limits: &Limits) -> Result<Option<u64>> {
     let metadata = Index::read(&index.open()?, limits)?.metadata.unwrap_or_default();
     Ok(metadata.get("total_size").and_then(serde_json::Value::as_u64))
+}
+
+/// The index of shards that others have written, each with its name, if every tensor has a name of its own.
+pub(crate) fn of_shards(shards: &[(String, Vec<LazyTensor<'_>>)]) -> Option<String> {
+    let mut weight_map = Map::new();
+    for (file, tensors) in shards {
+        for tensor in tensors {
+            if weight_map.insert(tensor.name()?.into(), json!(file)).is_some() {
+                return None;
+            }
+        }
+    }
+    Some(index_text(shards.iter().flat_map(|(_, tensors)| tensors), weight_map, []))
+}
+
+pub(in crate::bridge) fn index_text<'t, 'a: 't>(
+    tensors: impl Iterator<Item = &'t LazyTensor<'a>>,
+    weight_map: Map<String, Value>,
+    metadata: impl IntoIterator<Item = (String, String)>,
+) -> String {
+    let mut about: Map<_, _> =
+        metadata.into_iter().map(|(key, value)| (key, Value::from(value))).collect();
+    about.insert("total_size".into(), tensors.map(stored_len).fold(0, u64::saturating_add).into());
+    format!("{:#}\n", json!({"metadata": about, "weight_map": weight_map}))
 }
 
 /// Refuses an index that leaves out a shard of a series that it lists. The listing fixes the shards' versions.

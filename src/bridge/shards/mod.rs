@@ -1,15 +1,25 @@
 //! Which files belong to one checkpoint, by the names that the Hugging Face libraries give them.
 
 #[cfg(any(feature = "pytorch", feature = "safetensors"))]
-pub(super) mod index;
+pub(crate) mod index;
 #[cfg(any(feature = "pytorch", feature = "safetensors"))]
 mod inputs;
 #[cfg(any(feature = "pytorch", feature = "safetensors"))]
 pub(super) mod pieces;
+#[cfg(any(feature = "pytorch", feature = "safetensors"))]
+mod sizes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::{Quoted, Result, error};
+
+/// `extension` starts with its dot.
+pub(crate) fn numbered_shard(stem: &str, number: usize, count: usize, extension: &str) -> String {
+    format!("{stem}-{number:05}-of-{count:05}{extension}")
+}
+
+#[cfg(any(feature = "pytorch", feature = "safetensors"))]
+pub(crate) use sizes::{stored_len, tensors_in_each_shard};
 
 /// The names of one format's shards, by their extension with its dot.
 #[derive(Clone, Copy)]

@@ -36,6 +36,7 @@ pub(crate) static SPEC: Spec = Spec {
         markers: MARKERS,
         documents: DOCUMENTS,
         foreign_file: surroundings::foreign_file,
+        check_place: surroundings::refuse_consolidated_above,
     }),
     holds: Holds {
         dtype: |dtype| dtype.code_in(elements::NAMES).is_some(),

@@ -12,6 +12,19 @@ pub(crate) use self::hits::{Hits, SharedHits};
 use super::Member;
 use crate::base::{Result, SelectBy, Selection};
 
+/// The tensors that `only` and `except` let a conversion change.
+pub(crate) struct Choice {
+    pub only: Option<Globs>,
+    pub except: Globs,
+}
+
+impl Choice {
+    pub fn has(&self, name: &str) -> bool {
+        let matches = |globs: &Globs| globs.matching(name).next().is_some();
+        self.only.as_ref().is_none_or(matches) && !matches(&self.except)
+    }
+}
+
 /// How a selector fits a member. Only its best fits count.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Default)]
 enum Fit {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::folder::is_table;
 use super::{TensorFile, TensorFiles, TensorWriter};
 use crate::base::{Result, WarningKind, Warnings};
 use crate::codec::KeptRest;
 use crate::io::Format;
 use crate::lazy::LazyTensor;
-use crate::ops::Changes;
 use crate::ops::pass::Pass;
+use crate::ops::{Changes, Join, Scope};
 use crate::tensor::meaning::{MEANING_KEYS, without_keys};
 use crate::tensor::{Metadata, Outgoing, metadata_of};
 
@@ -17,7 +18,8 @@ impl<'a> TensorWriter<'a> {
     /// Writes the tensors of an input with these changes, in bounded memory.
     ///
     /// The file's own metadata stays the file's if the format has such, and else goes onto each
-    /// tensor. The input's warnings join those that [`finish`](Self::finish) gives.
+    /// tensor. The input's warnings join those that [`finish`](Self::finish) gives. If the input and the output
+    /// are tables and nothing else is written, all that the changes don't touch stays as it is.
     ///
     /// ```
     /// use tensorwire::{Changes, DType, SaveOptions};
@@ -34,7 +36,19 @@ impl<'a> TensorWriter<'a> {
     ///
     /// Those of the input, of the changes and of [`write_lazy`](Self::write_lazy).
     pub fn convert<'i: 'a>(&mut self, input: TensorFile<'i>, changes: &Changes) -> Result<()> {
-        self.convert_each([Ok(input)].into_iter(), false, changes)
+        self.convert_in(input, changes, &Scope::Whole)
+    }
+
+    pub(super) fn convert_in<'i: 'a>(
+        &mut self,
+        input: TensorFile<'i>,
+        changes: &Changes,
+        scope: &Scope,
+    ) -> Result<()> {
+        match self.keep_table(vec![input], changes, scope)? {
+            Some(inputs) => self.convert_each(inputs.into_iter().map(Ok), false, changes),
+            None => Ok(()),
+        }
     }
 
     /// As [`convert`](Self::convert), for any number of inputs. Of several, an unnamed tensor takes
@@ -43,11 +57,86 @@ impl<'a> TensorWriter<'a> {
     /// # Errors
     ///
     /// The same as there.
-    pub fn convert_all(&mut self, inputs: TensorFiles, changes: &Changes) -> Result<()> {
+    pub fn convert_all(&mut self, mut inputs: TensorFiles, changes: &Changes) -> Result<()> {
         // A name that is only a file's stem is no loss, and deserves no warning.
         let uses_stems =
             inputs.count > 1 && changes.join.is_none() && self.format.spec().holds.names;
-        self.convert_each(inputs, uses_stems, changes)
+        let (count, mut tables) = (inputs.count, Vec::new());
+        let may_be_table =
+            is_table(self.format) && (count == 1 || changes.join == Some(Join::Concat));
+        let are_tables =
+            |opened: &[TensorFile<'_>]| opened.last().is_none_or(|last| is_table(last.format()));
+        while may_be_table && tables.len() < count && are_tables(&tables) {
+            let Some(input) = inputs.next() else { break };
+            tables.push(input?);
+        }
+        match self.keep_table(tables, changes, &Scope::Whole)? {
+            Some(opened) => {
+                self.convert_each(opened.into_iter().map(Ok).chain(inputs), uses_stems, changes)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps the inputs as one table for the end, or else gives them back.
+    #[cfg(feature = "arrow-60-core")]
+    fn keep_table<'i: 'a>(
+        &mut self,
+        mut inputs: Vec<TensorFile<'i>>,
+        changes: &Changes,
+        scope: &Scope,
+    ) -> Result<Option<Vec<TensorFile<'i>>>> {
+        let _entered = self.options.resources.enter();
+        let may_be_table = is_table(self.format) && self.is_empty();
+        let plan =
+            may_be_table.then(|| super::table::plan(&mut inputs, changes, scope, &self.options));
+        let Some((rewrite, warnings)) = plan.transpose()?.flatten() else {
+            if matches!(
+                scope,
+                Scope::Part { among: Some(_), .. } | Scope::Part { piece: Some(_), .. }
+            ) {
+                let error = crate::base::error!(
+                    InvalidArgument,
+                    "its rows can't be sliced as those of the other parts are"
+                );
+                return Err(error.in_file(inputs.first().and_then(TensorFile::name)));
+            }
+            return Ok(Some(inputs));
+        };
+        inputs.iter_mut().for_each(|input| self.note_source(input));
+        let changes = changes.clone();
+        let as_tensors = Box::new(move |writer: &mut Self| {
+            writer.convert_each(inputs.into_iter().map(Ok), false, &changes)
+        });
+        self.table = Some(super::table::KeptTable { rewrite, as_tensors, warnings });
+        Ok(None)
+    }
+
+    #[cfg(not(feature = "arrow-60-core"))]
+    fn keep_table<'i>(
+        &mut self,
+        inputs: Vec<TensorFile<'i>>,
+        _: &Changes,
+        _: &Scope,
+    ) -> Result<Option<Vec<TensorFile<'i>>>> {
+        Ok(Some(inputs))
+    }
+
+    /// Other tensors are coming, so a table that was kept can only be tensors beside them.
+    pub(super) fn give_up_table(&mut self) -> Result<()> {
+        #[cfg(feature = "arrow-60-core")]
+        if let Some(table) = self.table.take() {
+            return (table.as_tensors)(self);
+        }
+        Ok(())
+    }
+
+    fn note_source(&mut self, input: &mut TensorFile<'_>) {
+        if let Some(mut opened) = input.selected.origin.input.take() {
+            // Those that still hold join the writer's own.
+            Arc::make_mut(&mut opened).warnings = Warnings::default();
+            self.sources.add(&opened);
+        }
     }
 
     /// As [`convert`](Self::convert), for tensors that are at hand and the metadata of their file.
@@ -61,6 +150,7 @@ impl<'a> TensorWriter<'a> {
         metadata: &BTreeMap<String, String>,
         changes: &Changes,
     ) -> Result<()> {
+        self.give_up_table()?;
         let mut tensors = tensors.into_iter().peekable();
         // A checkpoint's tensors share their file's map, which the encoder knows by its address.
         let shared = tensors.peek().and_then(|first| first.entry().shared_metadata().cloned());
@@ -99,7 +189,8 @@ impl<'a> TensorWriter<'a> {
         changes: &Changes,
     ) -> Result<()> {
         let _entered = self.options.resources.enter();
-        let mut pass = changes.start(self.options.limits)?;
+        self.give_up_table()?;
+        let (mut pass, choice) = (changes.start(self.options.limits)?, changes.choice()?);
         for input in inputs {
             let mut input = input?;
             pass.next_input(input.name());
@@ -108,11 +199,8 @@ impl<'a> TensorWriter<'a> {
                 let has_all = input.selected.reading.options.takes_all() && changes.keeps_names();
                 input.keep_rest_if(has_all && input.format() == self.format);
             }
-            if let Some(mut opened) = input.selected.origin.input.take() {
-                // Those that still hold join the writer's own below.
-                Arc::make_mut(&mut opened).warnings = Warnings::default();
-                self.sources.add(&opened);
-            }
+            self.note_source(&mut input);
+            input.selected.reading.choice.clone_from(&choice);
             let gives_rows = input.stacks_for(changes);
             let keeps_messages = [input.format(), self.format] == [Format::FlatbufferMessage; 2]
                 && self.options.message.is_size_prefixed

@@ -37,7 +37,7 @@ pub struct TensorFile<'a> {
     /// The file's name without its extension.
     pub(super) stem: Option<String>,
     /// What the input has besides its tensors and its metadata, such as a model's graph.
-    unread: Option<&'static str>,
+    pub(super) unread: Option<&'static str>,
     pub(super) rest: Option<Rest>,
     /// Whether tensors may be slow to come.
     pub(super) is_live: bool,

@@ -228,7 +228,7 @@ impl Job {
         let tensors =
             Ahead::each(&files, |file| OpenOptions::new().open_one(file, None)?.collect());
         let shards = files.iter().zip(tensors).map(|(file, tensors)| Ok((file.name(), tensors?)));
-        let index = crate::bridge::safetensors::index_of(&shards.collect::<Result<Vec<_>>>()?);
+        let index = crate::bridge::shards::index::of_shards(&shards.collect::<Result<Vec<_>>>()?);
         Ok(index.map(|text| ("model.safetensors.index.json", text)))
     }
 

@@ -1,6 +1,7 @@
 //! Files, folders and pipes: opening them lazily, and saving whole or not at all.
 
 mod append;
+mod conversion;
 mod convert;
 mod detect;
 mod file;
@@ -15,16 +16,24 @@ mod nested;
 mod open;
 mod own_input;
 mod save;
+#[cfg(feature = "arrow-60-core")]
+mod table;
+#[cfg(feature = "remote")]
+mod tasks;
+mod to_folder;
 mod writer;
 
 use std::path::Path;
 
+pub use conversion::convert;
 pub use file::{TensorFile, measure_each};
 pub use inputs::TensorFiles;
 #[cfg(feature = "remote")]
 pub use job::{Job, SaveMode};
 pub use open::OpenOptions;
 pub use save::SaveOptions;
+#[cfg(feature = "remote")]
+pub use tasks::{Commit, SharedConversion};
 pub use writer::TensorWriter;
 
 use crate::base::{Result, Warning, WarningKind, error};

@@ -20,6 +20,11 @@ impl Sources {
         self.inputs.entry(Arc::as_ptr(input).addr()).or_insert_with(|| Arc::clone(input));
     }
 
+    /// What an input has that the output won't hold.
+    pub fn unread(&self) -> Option<&'static str> {
+        self.inputs.values().find_map(|input| input.unread)
+    }
+
     /// Refuses to give up the files `replaced` of the old `output`, if that would lose something of an input.
     pub fn approve(
         &self,
@@ -53,18 +58,7 @@ impl Sources {
                     None => continue,
                 }
             }
-            let loss = warnings
-                .iter()
-                .chain(of_input.as_slice())
-                .find(|warning| is_unasked_loss(warning.kind()));
-            if let Some(loss) =
-                loss.map(Warning::to_string).or(unread.map(|what| format!("{what} is left out")))
-            {
-                return Err(error!(
-                    WouldLoseData,
-                    "it would replace its own input, and {loss}; write it elsewhere"
-                ));
-            }
+            refuse_loss(&[warnings, of_input.as_slice()].concat(), *unread)?;
             let is_root_marker = || input.parent().identity() == output_identity;
             is_whole |= Some(&identity) == output_identity.as_ref()
                 || format_of_index(input).is_some()
@@ -85,6 +79,18 @@ impl Sources {
     }
 }
 
+/// For an output that replaces its input. `unread` is what that has besides its tensors.
+pub(super) fn refuse_loss(warnings: &[Warning], unread: Option<&str>) -> Result<()> {
+    let loss = warnings.iter().find(|warning| is_unasked_loss(warning.kind()));
+    match loss.map(Warning::to_string).or(unread.map(|what| format!("{what} is left out"))) {
+        Some(loss) => Err(error!(
+            WouldLoseData,
+            "it would replace its own input, and {loss}; write it elsewhere"
+        )),
+        None => Ok(()),
+    }
+}
+
 fn is_unasked_loss(kind: WarningKind) -> bool {
     use WarningKind::*;
     !matches!(
@@ -93,6 +99,6 @@ fn is_unasked_loss(kind: WarningKind) -> bool {
         UnsupportedLeftOut | RowsDropped
         // These lose nothing.
         | FixedMediaTagsAssumed | MediaTagsAmbiguous | NonUtf8Strings | NameRepeated | RankOverNumpy | InputEmpty
-        | NameMadeSafe | StaleKeyIgnored | SubfolderLeftOut | FileLeftOut | HeaderLeftOut | OneRow
+        | ConfigStale | NameMadeSafe | StaleKeyIgnored | SubfolderLeftOut | FileLeftOut | HeaderLeftOut | OneRow
     )
 }

@@ -9,7 +9,7 @@ use super::named::is_marker;
 use crate::base::{EncodeOptions, Remedy, Result, Warning, error};
 use crate::io::Format;
 use crate::store::{
-    Cancellation, Destination, Location, ProgressCallback, Store, Stores, Transaction,
+    Cancellation, Destination, Location, ProgressCallback, Replacing, Store, Stores, Transaction,
 };
 use crate::tensor::Tensor;
 
@@ -36,11 +36,13 @@ use crate::tensor::Tensor;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SaveOptions {
-    encode: EncodeOptions,
-    format: Option<Format>,
-    stores: Stores,
+    pub(super) encode: EncodeOptions,
+    pub(super) format: Option<Format>,
+    pub(super) stores: Stores,
+    pub(super) overwrites: bool,
     pub(crate) max_shard_size: Option<u64>,
-    progress: ProgressCallback,
+    pub(super) progress: ProgressCallback,
+    pub(super) expected: ProgressCallback,
 }
 
 impl SaveOptions {
@@ -93,6 +95,11 @@ impl SaveOptions {
         Self { max_shard_size: Some(max_shard_size), ..self }
     }
 
+    /// Lets [`convert`](crate::convert) replace a folder that has files, if those are all of an output like the new one.
+    pub fn overwrite(self, overwrites: bool) -> Self {
+        Self { overwrites, ..self }
+    }
+
     /// Lets this stop the save.
     pub fn cancellation(mut self, cancellation: &Cancellation) -> Self {
         self.encode.resources = self.encode.resources.cancellation(cancellation);
@@ -104,6 +111,12 @@ impl SaveOptions {
         Self { progress: ProgressCallback(Some(Arc::new(progress))), ..self }
     }
 
+    /// Has [`convert`](crate::convert) tell the bytes of its inputs before it writes, if it knows them.
+    #[doc(hidden)]
+    pub fn expecting(self, tell: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { expected: ProgressCallback(Some(Arc::new(tell))), ..self }
+    }
+
     /// A writer whose [`finish`](TensorWriter::finish) gives the file its name.
     ///
     /// # Errors
@@ -112,8 +125,7 @@ impl SaveOptions {
     /// the format can't be told or doesn't fit the options.
     pub fn create<'a>(&self, path: impl AsRef<Path>) -> Result<TensorWriter<'a>> {
         let _entered = self.encode.resources.enter();
-        let file = self.stores.locate(path.as_ref(), u64::MAX);
-        let encode = EncodeOptions { max_shard_size: self.max_shard_size, ..self.encode.clone() };
+        let (file, encode) = (self.locate(path.as_ref()), self.with_shard_size());
         let format = self
             .format_of(&file)
             .and_then(|format| format.spec().check_options(&encode).map(|()| format));
@@ -125,9 +137,15 @@ impl SaveOptions {
                     "{format} is written as a folder, and not into a zip"
                 )));
             }
-            let begun = Transaction::begin_folder(&file, rules, &self.progress);
-            let (transaction, destination) = begun.map_err(|error| file.locate(error))?;
-            return TensorWriter::to(destination, Some(transaction), format, &encode);
+            if file.is_staged() && encode.share.is_none() {
+                return Err(file.locate(error!(
+                    Unsupported,
+                    "many workers can write only files, and not a format that is a folder; convert their output"
+                )));
+            }
+            let begun = Transaction::begin_folder(&file, Replacing::Format(rules), &self.progress);
+            let (transaction, _) = begun.map_err(|error| file.locate(error))?;
+            return TensorWriter::to(transaction.destination(), Some(transaction), format, &encode);
         }
         let (destination, transaction) = Destination::create(&file, &self.progress)?;
         if self.max_shard_size.is_some() && transaction.is_none() {
@@ -177,7 +195,21 @@ impl SaveOptions {
         })
     }
 
-    fn format_of(&self, file: &Location) -> Result<Format> {
+    pub(super) fn locate(&self, path: &Path) -> Location {
+        self.stores.locate(path, u64::MAX)
+    }
+
+    pub(super) fn with_shard_size(&self) -> EncodeOptions {
+        EncodeOptions { max_shard_size: self.max_shard_size, ..self.encode.clone() }
+    }
+
+    pub(super) fn expect(&self, bytes: Option<u64>) {
+        if let Some((tell, bytes)) = self.expected.0.as_ref().zip(bytes) {
+            tell(bytes);
+        }
+    }
+
+    pub(super) fn format_of(&self, file: &Location) -> Result<Format> {
         if let Some(format) = format_of_index(file) {
             return Err(error!(
                 InvalidArgument,

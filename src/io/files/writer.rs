@@ -45,6 +45,8 @@ pub struct TensorWriter<'a> {
     count: usize,
     /// The rows that have been appended, for each name.
     pub(super) appended: Vec<Joiner<'a>>,
+    #[cfg(feature = "arrow-60-core")]
+    pub(super) table: Option<super::table::KeptTable<'a>>,
 }
 
 pub(super) struct BufferedOutput<'a> {
@@ -124,6 +126,7 @@ impl<'a> TensorWriter<'a> {
     /// repeat, or once anything has been written.
     pub fn with_columns(mut self, columns: &[Column]) -> Result<Self> {
         let _entered = self.options.resources.enter();
+        self.give_up_table()?;
         let tables = self.format.spec().tables.as_ref();
         let start = tables
             .map(|tables| tables.start_batches)
@@ -145,6 +148,7 @@ impl<'a> TensorWriter<'a> {
     /// Those of [encoding](crate::bridge#errors), and [`Io`](crate::ErrorKind::Io).
     pub fn write(&mut self, tensor: &Tensor<'_>) -> Result<()> {
         let _entered = self.options.resources.enter();
+        self.give_up_table()?;
         if self.batches.is_some() {
             return self.write_lazy(tensor.lazy().spooled()?);
         }
@@ -162,6 +166,7 @@ impl<'a> TensorWriter<'a> {
     /// Those of [`write`](Self::write) and of [`LazyTensor::load`].
     pub fn write_lazy(&mut self, mut tensor: LazyTensor<'a>) -> Result<()> {
         let _entered = self.options.resources.enter();
+        self.give_up_table()?;
         if let Some(input) = tensor.origin().and_then(|origin| origin.input.as_ref()) {
             self.sources.add(input);
         }
@@ -207,6 +212,15 @@ impl<'a> TensorWriter<'a> {
         self.write_rest().map_err(|error| error.in_file(name.as_deref()))
     }
 
+    /// Whether it has been given nothing yet.
+    #[cfg(feature = "arrow-60-core")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
+            && self.batches.is_none()
+            && self.appended.is_empty()
+            && self.table.is_none()
+    }
+
     /// Closes a message of a log, so that no later tensor joins it.
     pub(super) fn end_message(&mut self) -> Result<()> {
         self.sink.with_output(|out| self.encoder.end_message(out))
@@ -226,6 +240,15 @@ impl<'a> TensorWriter<'a> {
                 ));
             }
             Some(batches) => self.sink.with_output(|out| batches.writer.finish(out))?,
+            #[cfg(feature = "arrow-60-core")]
+            None if self.table.is_some() => {
+                if let Some(table) = &self.table {
+                    self.sink.warnings.extend(table.warnings.as_slice());
+                    self.sink.with_output(|out| {
+                        table.rewrite.write(self.format.spec(), &self.options, out)
+                    })?;
+                }
+            }
             None => self.sink.with_output(|out| self.encoder.finish(out))?,
         }
         self.sink.out.flush()?;
@@ -262,6 +285,8 @@ impl<'a> TensorWriter<'a> {
             sources: Sources::default(),
             count: 0,
             appended: Vec::new(),
+            #[cfg(feature = "arrow-60-core")]
+            table: None,
         })
     }
 }

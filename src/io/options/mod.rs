@@ -139,7 +139,16 @@ const NEEDS: &[(&str, &[&str])] = &[
     ("except", CHANGES),
 ];
 const CASTS: &[&str] = &["cast", "cast-floats"];
-const CHANGES: &[&str] = &["slice", "transpose", "reshape", "cast", "cast-floats", "dim-names"];
+const CHANGES: &[&str] = &[
+    "slice",
+    "transpose",
+    "reshape",
+    "cast",
+    "cast-floats",
+    "dim-names",
+    "fill-null",
+    "drop-nulls",
+];
 
 impl Settings {
     /// The defaults. Messages name options with this spelling.
@@ -310,7 +319,8 @@ impl Settings {
 
     /// The options for saving files.
     pub fn save_options(&self) -> SaveOptions {
-        let mut options = SaveOptions::new().encode(self.encode_options()).sync(self.has("sync"));
+        let mut options = SaveOptions::new().encode(self.encode_options());
+        options = options.sync(self.has("sync")).overwrite(self.has("overwrite"));
         options.max_shard_size = self.encode.max_shard_size;
         #[cfg(feature = "remote")]
         let options = options.remote(self.remote());

@@ -102,7 +102,7 @@ pub static OPTIONS: &[Setting] = {
             |s, v| size(v).map(|bytes| s.limits = s.limits.input_bytes(bytes))),
 
         repeated(Changing, "only", "GLOB",
-            "Slice, transpose, reshape, cast and name the axes of only these, by their old names; repeatable",
+            "Slice, transpose, reshape, cast, fill and name the axes of only these, by their old names; repeatable",
             |s, v| add(s.changes.only.get_or_insert_default(), v)),
         repeated(Changing, "except", "GLOB", "Do that to all but these; repeatable",
             |s, v| add(&mut s.changes.except, v)),
@@ -178,6 +178,7 @@ pub static OPTIONS: &[Setting] = {
         option(Writing, "media-tags", "DIALECT",
             "The media dialect of compact output [default: that of a compact input, else fixed]",
             |s, v| set(&mut s.encode.media_tags, Some(v.parse()?))).of(names_of!(MediaTags)),
+        switch(Writing, "overwrite", "Let an output that is a FOLDER/ replace an earlier one").about_files(),
         switch(Writing, "sync", "Wait until the output is on the disk").about_files(),
 
         switch(Comparing, "ignore-dim-names", "Don't compare dimension names"),

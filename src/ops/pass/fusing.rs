@@ -126,7 +126,7 @@ impl<'c, 'a> Fusing<'c, 'a> {
         )))
     }
 
-    pub fn finish(self) -> Result<Warnings> {
+    pub fn finish(self, must_all_fit: bool) -> Result<Warnings> {
         if let Some(((number, before, after), parts)) = self.waiting.first_key_value() {
             let name = |is_there: bool| {
                 let mut olds = self.rules[*number].olds.iter().zip(parts);
@@ -141,7 +141,12 @@ impl<'c, 'a> Fusing<'c, 'a> {
                 name(true)
             ));
         }
-        match self.rules.iter().zip(&self.has_fitted).find(|(_, has_fitted)| !**has_fitted) {
+        match self
+            .rules
+            .iter()
+            .zip(&self.has_fitted)
+            .find(|(_, has_fitted)| must_all_fit && !**has_fitted)
+        {
             Some((rule, _)) => Err(super::matches_nothing(&rule.olds.join(","))),
             None => Ok(self.warnings),
         }

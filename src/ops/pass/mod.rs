@@ -163,12 +163,20 @@ impl<'c, 'a> Pass<'c, 'a> {
         }
     }
 
+    /// Whether `only` and `except` let the changes apply to a tensor of this name.
+    pub fn chooses(&mut self, name: &str) -> bool {
+        (self.only.matches(name) || self.changes.only.is_none()) & !self.except.matches(name)
+    }
+
+    pub fn renamed(&mut self, name: &str) -> Option<String> {
+        self.changes.renames.apply(name, &mut self.has_renamed)
+    }
+
     pub fn take(&mut self, original: LazyTensor<'a>, emit: Emit<'_, 'a>) -> Result<()> {
         let old_name = original.name().unwrap_or_default().to_owned();
-        let is_chosen = (self.only.matches(&old_name) || self.changes.only.is_none())
-            & !self.except.matches(&old_name);
+        let is_chosen = self.chooses(&old_name);
         let mut tensor = original.clone();
-        if let Some(name) = self.changes.renames.apply(&old_name, &mut self.has_renamed) {
+        if let Some(name) = self.renamed(&old_name) {
             tensor = tensor.with_name(name);
         }
         if !self.changes.drop_metadata.is_empty() {
@@ -212,15 +220,20 @@ impl<'c, 'a> Pass<'c, 'a> {
 
     pub fn finish(mut self, emit: Emit<'_, 'a>) -> Result<Warnings> {
         let mut warnings = Warnings::default();
-        self.check_matched()?;
-        self.shared_axes.check_found(self.changes.slice.as_ref())?;
+        let must_all_fit = !self.changes.is_for_one_of_many;
+        if must_all_fit {
+            self.check_matched()?;
+            self.shared_axes.check_found(self.changes.slice.as_ref())?;
+        }
         if let Some(joins) = self.joins.take() {
             for joined in joins.finish(&mut warnings)? {
                 self.after_join(joined, emit)?;
             }
         }
-        self.axes.check_fitted(self.count)?;
-        warnings.extend(self.fusing.finish()?.as_slice());
+        if must_all_fit {
+            self.axes.check_fitted(self.count)?;
+        }
+        warnings.extend(self.fusing.finish(must_all_fit)?.as_slice());
         Ok(warnings)
     }
 
@@ -258,7 +271,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         parts.try_for_each(|part| emit_named(part?))
     }
 
-    fn check_matched(&self) -> Result<()> {
+    pub fn check_matched(&self) -> Result<()> {
         let splits = self.changes.splits.iter().map(|split| &split.old).zip(&self.has_split);
         let globs = [&self.only, &self.except]
             .into_iter()

@@ -15,7 +15,9 @@ use super::upload::{self, Upload};
 use super::{Key, Remote, invalid};
 use crate::base::Result;
 use crate::store::backend::Backend;
-use crate::store::{Ahead, Blob, ListEntry, Location, NewBlob, Staged, Store, Stores, locked};
+use crate::store::{
+    Ahead, Blob, ListEntry, Location, NewBlob, STAGING_PREFIX, Staged, Store, Stores, locked,
+};
 
 /// The store of one job's workers. Its paths are names in the job's output folder. A worker sees no file there, and so
 /// replaces none.
@@ -45,7 +47,7 @@ impl Staging {
         let folder = Stores { remote: remote.clone(), ..Stores::default() }
             .locate(&folder.join(""), u64::MAX);
         Self {
-            own_folder: folder.child(format!("_unfinished-{id}/")),
+            own_folder: folder.child(format!("{STAGING_PREFIX}{id}/")),
             folder,
             remote,
             staged: Arc::default(),
@@ -212,7 +214,10 @@ impl NewBlob for Adopted {
 
     fn commit(self: Box<Self>) -> io::Result<Option<String>> {
         match *self {
-            Self::File { from, to } => std::fs::rename(from, to).map(|()| None),
+            Self::File { from, to } => {
+                std::fs::create_dir_all(to.with_file_name(""))?;
+                std::fs::rename(from, to).map(|()| None)
+            }
             Self::Upload { key, id, parts, remote, note } => {
                 let version = run(upload::complete(key, id, parts))?;
                 remote.remove(&[note]).map(|()| version)

@@ -104,7 +104,8 @@ def convert(
 ) -> None:
     """Does what the command's `convert` does, with all its options, in bounded memory.
 
-    `input_format` is its `--from`, and `format` its `--to`.
+    `input_format` is its `--from`, and `format` its `--to`. An output that ends with a slash is a
+    folder; give it as a string, since a `Path` drops the slash.
     """
     paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
     if len(paths) == 0:

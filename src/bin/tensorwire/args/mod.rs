@@ -79,7 +79,7 @@ pub struct Convert {
     /// Files or folders to read; - is standard input
     #[arg(required = true, value_name = "INPUT", value_hint = ValueHint::AnyPath)]
     pub inputs: Vec<PathBuf>,
-    /// The file to write; - is standard output
+    /// The file to write, or FOLDER/ for each file under its own name; - is standard output
     #[arg(short, long, value_hint = ValueHint::FilePath)]
     pub output: PathBuf,
 }

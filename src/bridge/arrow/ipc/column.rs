@@ -91,7 +91,7 @@ impl BatchSchema {
         children.try_for_each(|(stored, child)| self.add_field(stored, child, &structs))
     }
 
-    /// An array without a `data_type` lies within a type that no tensor can have, and is never read.
+    /// An array without a `data_type` lies within a type that we don't know, and is never read.
     fn add_array(
         &mut self,
         stored: fb::Field<'_>,
@@ -120,7 +120,7 @@ impl BatchSchema {
             column.arrays.push(self.arrays.len());
         }
         self.arrays.push(ArrayLayout::of_values(stored)?);
-        let mut read = data_type.map_or(&[][..], types::children).iter();
+        let mut read = data_type.map(types::children).unwrap_or_default().into_iter();
         for child in stored.children().into_iter().flatten() {
             self.add_array(child, read.next().map(|field| field.data_type()), column)?;
         }

@@ -5,11 +5,15 @@
 //! its signatures, whose version it changes in minor releases.
 
 mod batch;
+#[cfg(feature = "files")]
+mod builder;
 mod column;
 mod compression;
 mod file;
 mod message;
 mod open;
+#[cfg(feature = "files")]
+pub(super) mod rewrite;
 mod schema;
 mod table;
 mod write;

@@ -3,8 +3,6 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_schema::Fields;
-
 use super::batch::{Batch, BatchHeader, OLD_COMPRESSION_KEY, size};
 use super::column::{ArrayLayout, BatchSchema, ColumnSchema};
 use super::fb::{Message, Version};
@@ -49,12 +47,12 @@ impl TableReader for IpcReader {
         };
         let columns = self.shared(columns);
         let messages = Messages { place, decoder, columns, prefetch, ahead: VecDeque::new() };
-        let fields: Fields =
-            schema.fields().iter().flat_map(structs::flatten).map(|flat| flat.field).collect();
+        let flat = Vec::from_iter(schema.fields().iter().flat_map(structs::flatten));
         let in_footer = footer_metadata.iter().map(|(key, value)| (key, value));
         TableFile::new(
             schema.metadata().iter().chain(in_footer),
-            fields,
+            flat.iter().map(|flat| Arc::clone(&flat.field)).collect(),
+            structs::nesting(flat.iter()),
             Box::new(messages),
             reading,
         )
@@ -174,7 +172,7 @@ enum Header {
         is_delta: bool,
         header: BatchHeader,
     },
-    /// A dictionary within a type that no tensor has.
+    /// A dictionary within a type that we don't know.
     Unused,
 }
 

@@ -11,7 +11,9 @@ use arrow_data::transform::MutableArrayData;
 use super::batch::Batch;
 use super::column::{BatchSchema, ColumnSchema};
 use crate::base::{Limits, Result, error, to_usize};
-use crate::bridge::arrow::read::{Arrays, Chunks, Prefetch, Sizes, Table, structs};
+use crate::bridge::arrow::read::{
+    Arrays, Chunks, Holder, Prefetch, Sizes, StoredTable, Table, structs,
+};
 use crate::bridge::arrow::{malformed, types, without_panic};
 use crate::codec::no_member;
 use crate::lazy::BLOCK_BYTES;
@@ -94,7 +96,11 @@ impl Table for IpcTable {
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
-        Box::new(IpcChunks { table: self, column, current: None, decoded: HashMap::new() })
+        Box::new(IpcChunks::new(self, column, false))
+    }
+
+    fn holder(self: Arc<Self>, column: usize, _: usize) -> Option<Holder> {
+        Some(Holder { rows: 0..self.rows(), file: self, column, name: None })
     }
 
     fn next_cut(&self, row: usize) -> Option<usize> {
@@ -156,13 +162,34 @@ impl Table for IpcTable {
     }
 }
 
+impl StoredTable for IpcTable {
+    fn batch_end(&self, row: usize) -> usize {
+        let is_read_whole = || self.columns.iter().any(|own| types::is_read_whole(&own.data_type));
+        match self.batches_from(row).first() {
+            Some((end, record)) if record.batch.is_compressed() || is_read_whole() => *end,
+            _ => row + 1,
+        }
+    }
+
+    fn kept_chunks(self: Arc<Self>, column: usize, _: bool) -> Result<Box<dyn Chunks>> {
+        Ok(Box::new(IpcChunks::new(self, column, true)))
+    }
+}
+
 struct IpcChunks {
     table: Arc<IpcTable>,
     column: usize,
+    keeps_structs: bool,
     /// The arrays of the batch that was read last, under the row after its end.
     current: Option<(usize, Arrays)>,
     /// The last dictionary of each id, and its values.
     decoded: HashMap<i64, (Dictionary, ArrayData)>,
+}
+
+impl IpcChunks {
+    fn new(table: Arc<IpcTable>, column: usize, keeps_structs: bool) -> Self {
+        Self { table, column, keeps_structs, current: None, decoded: HashMap::new() }
+    }
 }
 
 impl Chunks for IpcChunks {
@@ -190,9 +217,8 @@ impl Chunks for IpcChunks {
             let arrays = &mut self.current.insert((*end, arrays)).1;
             let rows = chunk_around(row - (end - arrays.len()), arrays, schema);
             let data = arrays.rows(&schema.data_type, rows.clone(), dictionaries)?;
-            without_panic(|| {
-                Ok((rows.start, structs::only_field(&make_array(data), schema.depth)?))
-            })
+            let depth = if self.keeps_structs { 0 } else { schema.depth };
+            without_panic(|| Ok((rows.start, structs::only_field(&make_array(data), depth)?)))
         });
         let chunk = dictionaries.and_then(read);
         let (first, array) =
@@ -202,10 +228,10 @@ impl Chunks for IpcChunks {
 }
 
 /// The rows to read at a time, of those of a batch: about a block's worth, or all if they are in
-/// memory. List views may point anywhere, so a few of them would cost as much as all.
+/// memory or a few of them would cost as much as all.
 fn chunk_around(row: usize, arrays: &Arrays, schema: &ColumnSchema) -> Range<usize> {
     let chunks = to_usize(arrays.unread_bytes() / BLOCK_BYTES as u64);
-    if chunks <= 1 || types::has_list_views(&schema.data_type) {
+    if chunks <= 1 || types::is_read_whole(&schema.data_type) {
         return 0..arrays.len();
     }
     let step = arrays.len().div_ceil(chunks);

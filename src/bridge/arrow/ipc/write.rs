@@ -16,13 +16,14 @@ use crate::store::Budget;
 use crate::tensor::Part;
 
 const ALIGNMENT: usize = 64;
-const COMPRESSED_BATCH_BYTES: u64 = 8 << 20;
+pub(super) const BATCH_BYTES: u64 = 8 << 20;
 
 pub(in crate::bridge::arrow) struct IpcWriter<const IS_FILE: bool> {
     schema: Arc<Schema>,
     compression: Option<Compression>,
     position: usize,
     blocks: Vec<Block>,
+    dictionaries: Vec<Block>,
 }
 
 impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
@@ -34,7 +35,8 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
         out: &mut Output<'_, '_>,
     ) -> Result<Self> {
         let compression = options.compression.filter(|asked| *asked != Compression::None);
-        let mut writer = Self { schema, compression, position: 0, blocks: Vec::new() };
+        let (blocks, dictionaries) = Default::default();
+        let mut writer = Self { schema, compression, position: 0, blocks, dictionaries };
         if IS_FILE {
             writer.put([FILE_MAGIC, &[0; 2]].concat(), out)?;
         }
@@ -43,7 +45,7 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
     }
 
     fn default_batch_bytes(&self) -> Option<u64> {
-        self.compression.map(|_| COMPRESSED_BATCH_BYTES)
+        self.compression.map(|_| BATCH_BYTES)
     }
 
     fn encoder(&self) -> IpcEncoder {
@@ -67,7 +69,7 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
         let args = fb::FooterArgs {
             version: Version::V5,
             schema: Some(schema::encode(&mut builder, &self.schema)),
-            dictionaries: Some(builder.create_vector::<Block>(&[])),
+            dictionaries: Some(builder.create_vector(&self.dictionaries)),
             record_batches: Some(builder.create_vector(&self.blocks)),
             metadata: None,
         };
@@ -79,6 +81,11 @@ impl<const IS_FILE: bool> TableWriter for IpcWriter<IS_FILE> {
 }
 
 impl<const IS_FILE: bool> IpcWriter<IS_FILE> {
+    /// As [`note`](TableWriter::note), for a dictionary's batch.
+    pub(super) fn note_dictionary(&mut self, lens: [usize; 2]) -> Result<()> {
+        self.note(lens).map(|()| self.dictionaries.extend(self.blocks.pop()))
+    }
+
     fn put(&mut self, bytes: Vec<u8>, out: &mut Output<'_, '_>) -> Result<()> {
         self.position = self.position.saturating_add(bytes.len());
         out.put(Part::Ready(bytes.into()))
@@ -86,7 +93,7 @@ impl<const IS_FILE: bool> IpcWriter<IS_FILE> {
 }
 
 pub(in crate::bridge::arrow) struct IpcEncoder {
-    compression: Option<Compression>,
+    pub(super) compression: Option<Compression>,
 }
 
 impl BatchEncoder for IpcEncoder {
@@ -111,45 +118,80 @@ impl BatchEncoder for IpcEncoder {
                 })?;
             }
         }
-        let (mut nodes, mut buffers, mut body_len) = (Vec::new(), Vec::new(), 0usize);
+        let mut head = BatchHead::default();
         for node in columns.iter().flat_map(|column| &column.nodes) {
-            nodes.push(fb::FieldNode::new(node.len as i64, 0));
             // Without nulls, the bitmap of them is empty.
-            for len in [0].into_iter().chain(node.buffers.iter().map(Buffer::len)) {
-                buffers.push(fb::Buffer::new(body_len as i64, len as i64));
-                body_len =
-                    body_len.saturating_add(len).saturating_add(len.wrapping_neg() % ALIGNMENT);
-            }
+            head.add(node.len, 0, [0].into_iter().chain(node.buffers.iter().map(Buffer::len)));
         }
+        let lens = head.put(rows, self.compression, None, out)?;
+        columns.into_iter().try_for_each(|column| column.put(out, put_padding))?;
+        Ok(lens)
+    }
+}
+
+/// What follows a buffer of this length.
+pub(super) fn put_padding(len: usize, out: &mut Output<'_, '_>) -> Result<()> {
+    static ZEROS: [u8; ALIGNMENT] = [0; ALIGNMENT];
+    out.put(Part::Ready(Bytes::from_static(&ZEROS).slice(..len.wrapping_neg() % ALIGNMENT).into()))
+}
+
+/// Where the arrays of a batch will lie in its body.
+#[derive(Default)]
+pub(super) struct BatchHead {
+    nodes: Vec<fb::FieldNode>,
+    buffers: Vec<fb::Buffer>,
+    /// For each array of views, the buffers that those point into.
+    pub variadic_counts: Vec<i64>,
+    body_len: usize,
+}
+
+impl BatchHead {
+    pub fn add(&mut self, len: usize, nulls: usize, buffer_lens: impl Iterator<Item = usize>) {
+        self.nodes.push(fb::FieldNode::new(len as i64, nulls as i64));
+        for len in buffer_lens {
+            self.buffers.push(fb::Buffer::new(self.body_len as i64, len as i64));
+            let padded = len.saturating_add(len.wrapping_neg() % ALIGNMENT);
+            self.body_len = self.body_len.saturating_add(padded);
+        }
+    }
+
+    /// Writes it, for a record batch or else for the dictionary of an id. It gives its bytes, and those of its body.
+    pub fn put(
+        self,
+        rows: usize,
+        compression: Option<Compression>,
+        dictionary: Option<i64>,
+        out: &mut Output<'_, '_>,
+    ) -> Result<[usize; 2]> {
         let mut builder = FlatBufferBuilder::new();
+        let has_views = !self.variadic_counts.is_empty();
         let args = fb::RecordBatchArgs {
             length: rows as i64,
-            nodes: Some(builder.create_vector(&nodes)),
-            buffers: Some(builder.create_vector(&buffers)),
-            compression: self.compression.map(|compression| {
-                let codec = if compression == Compression::Lz4 {
-                    fb::Codec::Lz4Frame
-                } else {
-                    fb::Codec::Zstd
-                };
+            nodes: Some(builder.create_vector(&self.nodes)),
+            buffers: Some(builder.create_vector(&self.buffers)),
+            compression: compression.map(|compression| {
+                let is_lz4 = compression == Compression::Lz4;
+                let codec = if is_lz4 { fb::Codec::Lz4Frame } else { fb::Codec::Zstd };
                 fb::BodyCompression::create(&mut builder, &fb::BodyCompressionArgs { codec })
             }),
-            variadic_buffer_counts: None,
+            variadic_buffer_counts: has_views.then(|| {
+                // A count is declared without alignment, but other readers verify it as a `long`.
+                WIPOffset::new(builder.create_vector(&self.variadic_counts).value())
+            }),
         };
-        let batch = fb::RecordBatch::create(&mut builder, &args).as_union_value();
+        let batch = fb::RecordBatch::create(&mut builder, &args);
+        let (kind, header) = match dictionary {
+            Some(id) => {
+                let args = fb::DictionaryBatchArgs { id, data: Some(batch), is_delta: false };
+                let values = fb::DictionaryBatch::create(&mut builder, &args);
+                (Header::DictionaryBatch, values.as_union_value())
+            }
+            None => (Header::RecordBatch, batch.as_union_value()),
+        };
         // Every message ends at a multiple of the alignment, so any such place will do.
-        let head = message(builder, Header::RecordBatch, batch, body_len, 0);
-        let head_len = head.len();
-        out.put(Part::Ready(head.into()))?;
-        columns.into_iter().try_for_each(|column| {
-            column.put(out, |len, out| {
-                static ZEROS: [u8; ALIGNMENT] = [0; ALIGNMENT];
-                out.put(Part::Ready(
-                    Bytes::from_static(&ZEROS).slice(..len.wrapping_neg() % ALIGNMENT).into(),
-                ))
-            })
-        })?;
-        Ok([head_len, body_len])
+        let head = message(builder, kind, header, self.body_len, 0);
+        let lens = [head.len(), self.body_len];
+        out.put(Part::Ready(head.into())).map(|()| lens)
     }
 }
 

@@ -30,6 +30,15 @@ impl PageCodec {
         }
     }
 
+    /// This codec if we write it, or else the nearest that we do.
+    pub fn or_nearest(self) -> Self {
+        match self {
+            Self::NONE | Self::SNAPPY | Self::GZIP | Self::LZ4 => self,
+            Self::OLD_LZ4 => Self::LZ4,
+            _ => Self::ZSTD,
+        }
+    }
+
     /// `room` is a buffer that may be used, and that keeps its length from page to page.
     pub fn compress<'b>(self, plain: &'b [u8], room: &'b mut Vec<u8>) -> Result<&'b [u8]> {
         let mut make_room = |len: usize| resize(room, len.max(room.len()));

@@ -14,7 +14,7 @@
 mod codec;
 mod read;
 mod thrift;
-mod write;
+pub(super) mod write;
 
 use ::parquet::basic::{Encoding, Type};
 use ::parquet::errors::ParquetError;

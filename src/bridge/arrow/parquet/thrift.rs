@@ -1,6 +1,6 @@
 //! As much of Thrift's compact protocol as Parquet's footer and page headers need.
 
-use crate::base::{Error, Result, error, leb128, to_usize};
+use crate::base::{Error, Result, error, leb128, push, to_usize};
 
 const MAX_DEPTH: usize = 16;
 const I32: u8 = 5;
@@ -16,8 +16,8 @@ pub(super) enum ThriftItem<'b> {
     Bytes(&'b [u8]),
     /// The start of a struct.
     Struct,
-    /// The end of a struct that takes this many bytes.
-    StructEnd(usize),
+    /// The end of a struct, with all its bytes.
+    StructEnd(&'b [u8]),
     /// The end of a field of the outer struct, after this many bytes.
     FieldEnd(usize),
 }
@@ -30,6 +30,38 @@ pub(super) fn walk<'b>(bytes: &'b [u8], visit: Visit<'_, 'b>) -> Result<usize> {
     let mut walk = ThriftWalk { len: bytes.len(), rest: bytes, path: Vec::new(), visit };
     walk.value(STRUCT, 0)?;
     Ok(bytes.len() - walk.rest.len())
+}
+
+/// A field of a struct, as it is encoded.
+#[derive(Clone, Copy)]
+pub(super) struct RawField<'b> {
+    pub number: i64,
+    kind: u8,
+    pub value: &'b [u8],
+}
+
+impl<'b> RawField<'b> {
+    /// The fields of a struct.
+    pub fn all(bytes: &'b [u8]) -> Result<Vec<Self>> {
+        let (mut fields, mut start) = (Vec::new(), 0);
+        walk(bytes, &mut |path, item| {
+            if let ([number], ThriftItem::FieldEnd(end)) = (path, item) {
+                let mut value = bytes.get(start..end).unwrap_or_default();
+                let header = *value.split_off_first().ok_or_else(ends_early)?;
+                if header >> 4 == 0 {
+                    leb128::take(&mut value);
+                }
+                push(&mut fields, Self { number: *number, kind: header & 15, value })?;
+                start = end;
+            }
+            Ok(())
+        })?;
+        Ok(fields)
+    }
+
+    pub fn integer(mut self) -> Result<i64> {
+        leb128::take(&mut self.value).map(leb128::unzigzag).ok_or_else(ends_early)
+    }
 }
 
 struct ThriftWalk<'v, 'b> {
@@ -65,12 +97,13 @@ impl<'b> ThriftWalk<'_, 'b> {
 
     fn fields(&mut self, depth: usize) -> Result<()> {
         (self.visit)(&self.path, ThriftItem::Struct)?;
-        let (mut number, left) = (0i64, self.rest.len());
+        let (mut number, all) = (0i64, self.rest);
         loop {
             let header = self.byte()?;
             number = match header >> 4 {
                 _ if header & 15 == 0 => {
-                    return (self.visit)(&self.path, ThriftItem::StructEnd(left - self.rest.len()));
+                    let (own, _) = all.split_at(all.len() - self.rest.len());
+                    return (self.visit)(&self.path, ThriftItem::StructEnd(own));
                 }
                 0 => self.signed()?,
                 step => number.wrapping_add(step.into()),
@@ -135,6 +168,10 @@ impl<'o> ThriftFields<'o> {
 
     pub fn bytes(&mut self, number: u8, bytes: &[u8]) {
         put_bytes(bytes, self.start(number, BINARY));
+    }
+
+    pub fn copy(&mut self, field: RawField<'_>) {
+        self.start(field.number as u8, field.kind).extend_from_slice(field.value);
     }
 
     pub fn child(&mut self, number: u8, write: impl FnOnce(&mut ThriftFields<'_>)) {

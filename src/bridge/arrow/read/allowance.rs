@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use crate::base::{Expansion, Result};
 use crate::store::locked;
 
-pub(super) struct Allowance {
+pub(in crate::bridge::arrow) struct Allowance {
     expansion: Expansion,
     /// The bytes that may still be made before any count as an expansion.
     left: Mutex<usize>,

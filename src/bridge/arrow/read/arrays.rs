@@ -124,7 +124,7 @@ impl ArrayReader<'_> {
                 let values = self.bits(values, &items)?;
                 builder.offset(values.offset()).add_buffer(values.into_inner())
             }
-            (Binary | List(_), buffers) => {
+            (Binary | List(_) | Map(..), buffers) => {
                 self.with_offsets::<i32>(builder, data_type, buffers, &items)?
             }
             (LargeBinary | LargeList(_), buffers) => {
@@ -166,6 +166,28 @@ impl ArrayReader<'_> {
                     children.iter().map(|child| self.array(child.data_type(), Some(items.clone())));
                 builder.child_data(children.collect::<Result<_>>()?)
             }
+            (Union(children, _), [ids, offsets @ ..]) => {
+                let mut builder =
+                    builder.add_buffer(self.numbers(&Int8, ids, &items, Role::Structure)?);
+                // A dense union's offsets may point anywhere in its children.
+                let of_children = offsets.is_empty().then(|| items.clone());
+                for offsets in offsets {
+                    builder = builder.add_buffer(self.numbers(
+                        &Int32,
+                        offsets,
+                        &items,
+                        Role::Structure,
+                    )?);
+                }
+                let children = children
+                    .iter()
+                    .map(|(_, child)| self.array(child.data_type(), of_children.clone()));
+                builder.child_data(children.collect::<Result<_>>()?)
+            }
+            (RunEndEncoded(ends, values), _) => builder
+                .offset(items.start)
+                .add_child_data(self.array(ends.data_type(), None)?)
+                .add_child_data(self.array(values.data_type(), None)?),
             (Dictionary(keys, _), [indexes]) => {
                 let values = self.dictionaries.next().ok_or_else(too_short)?;
                 builder
@@ -216,7 +238,7 @@ impl ArrayReader<'_> {
                 .collect();
         }
         let builder = builder.add_buffer(offsets);
-        Ok(match (types::item_of(data_type), buffers.get(1)) {
+        Ok(match (types::children(data_type).first(), buffers.get(1)) {
             (Some(item), _) => {
                 builder.add_child_data(self.array(item.data_type(), Some(start..end))?)
             }

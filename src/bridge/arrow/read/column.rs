@@ -22,7 +22,7 @@ use crate::codec::Reading;
 use crate::store::Region;
 use crate::tensor::{Entry, Labels, WasColumn};
 
-pub(super) struct Column {
+pub(in crate::bridge::arrow) struct Column {
     pub table: Arc<dyn Table>,
     index: usize,
     name: String,
@@ -32,7 +32,7 @@ pub(super) struct Column {
     pub allowance: Arc<Allowance>,
     has_views: bool,
     /// What to put in the place of a null.
-    fill: Option<String>,
+    pub fill: Option<String>,
     count: Mutex<RowCount>,
 }
 
@@ -52,9 +52,13 @@ impl Column {
         index: usize,
         name: &str,
         column_type: ColumnType,
+        is_filled: bool,
         Reading { expansion, options, .. }: &Reading,
     ) -> Result<Self> {
-        let fill = if let Nulls::Fill(value) = &options.nulls { Some(value.clone()) } else { None };
+        let fill = match &options.nulls {
+            Nulls::Fill(value) if is_filled => Some(value.clone()),
+            _ => None,
+        };
         let Sizes { stored, inflated, has_views } = table.sizes(index)?;
         allowance.add(stored, inflated)?;
         let count = Mutex::new(RowCount { allowed: stored.max(inflated), ..RowCount::default() });
@@ -117,7 +121,7 @@ impl Column {
             _ => lists.clone(),
         };
         let is_stated = !matches!(kind, Kind::Plain | Kind::SparkVector);
-        Descent { lens, is_stated, limits: self.expansion.limits }
+        Descent { lens, is_stated, takes_null_elements: false, limits: self.expansion.limits }
     }
 
     /// The elements of these rows, the first of which has this number. They count from position 0.

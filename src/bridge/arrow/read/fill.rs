@@ -10,11 +10,41 @@ use arrow_schema::DataType;
 
 use super::leaf::element_at;
 use super::lists::{Descent, in_row, list_parts};
-use crate::base::{Quoted, Result, error, push};
+use super::{ColumnType, Listed};
+use crate::base::{Nulls, Quoted, Result, error, push};
 use crate::bridge::arrow::malformed;
+use crate::codec::Reading;
 use crate::dtype::DType;
 use crate::kernels::number::{CastMode, Number, Real};
 use crate::store::Spool;
+
+/// For each column, whether the options fill its nulls. A number goes into text only if all that is chosen is text.
+pub(in crate::bridge::arrow) fn filled_columns(
+    listed: &[Listed],
+    reading: &Reading,
+) -> Result<Vec<bool>> {
+    let Nulls::Fill(value) = &reading.options.nulls else { return Ok(Vec::new()) };
+    let mut chosen = super::wanted(listed, reading)?;
+    if let Some(choice) = &reading.choice {
+        chosen.retain(|(column, _)| choice.has(column.member.name.as_deref().unwrap_or_default()));
+    }
+    let is_number = |column_type: &ColumnType| column_type.dtype.width().is_some();
+    if number_of(value).is_some() && chosen.iter().any(|(_, own)| is_number(own)) {
+        chosen.retain(|(_, own)| is_number(own));
+    }
+    let is_chosen = |one: &Listed| chosen.binary_search_by_key(&one.index, |(own, _)| own.index);
+    Ok(listed.iter().map(|one| is_chosen(one).is_ok()).collect())
+}
+
+fn number_of(value: &str) -> Option<Number> {
+    match value.trim().to_ascii_lowercase().as_str() {
+        "true" => Some(Number::Integer(1)),
+        "false" => Some(Number::Integer(0)),
+        text => {
+            text.parse().map(Number::Integer).ok().or_else(|| text.parse().map(Number::Float).ok())
+        }
+    }
+}
 
 /// As [`Descent::leaf`], for rows that have nulls.
 pub(super) fn filled(
@@ -58,13 +88,7 @@ fn bytes_of(value: &str, dtype: DType) -> Result<Vec<u8>> {
     if matches!(dtype, DType::String | DType::Binary) {
         return Ok(value.into());
     }
-    let number = match value.trim().to_ascii_lowercase().as_str() {
-        "true" => Some(Number::Integer(1)),
-        "false" => Some(Number::Integer(0)),
-        text => {
-            text.parse().map(Number::Integer).ok().or_else(|| text.parse().map(Number::Float).ok())
-        }
-    };
+    let number = number_of(value);
     let bits =
         Real::of(dtype).zip(number).and_then(|(real, number)| real.cast(number, CastMode::Exact));
     let bits = bits.ok_or_else(|| {

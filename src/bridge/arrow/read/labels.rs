@@ -11,15 +11,15 @@ use crate::codec::keys;
 use crate::tensor::elements::Elements;
 use crate::tensor::{Labels, Metadata};
 
-pub(super) struct RowLabels {
+pub(in crate::bridge::arrow) struct RowLabels {
     /// One for each tensor, or one for all.
     by_position: Vec<Labels>,
-    pub names: Option<RowReader>,
-    pub metadata: Option<RowReader>,
+    pub(super) names: Option<RowReader>,
+    pub(super) metadata: Option<RowReader>,
 }
 
 /// The name that a field gives its tensors.
-pub(super) fn own_name(field: &Field) -> Result<Option<String>> {
+pub(in crate::bridge::arrow) fn own_name(field: &Field) -> Result<Option<String>> {
     keys::name_from_json(field.metadata().get(keys::NAME), field.name())
 }
 
@@ -78,7 +78,7 @@ impl RowLabels {
     }
 }
 
-pub(super) fn is_the_containers(key: &str) -> bool {
+pub(in crate::bridge::arrow) fn is_the_containers(key: &str) -> bool {
     key.starts_with(EXTENSION_PREFIX) || key == "PARQUET:field_id"
 }
 

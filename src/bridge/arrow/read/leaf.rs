@@ -19,7 +19,7 @@ use crate::tensor::elements::{Elements, VariableElements};
 type ElementAt<'l> = Box<dyn Fn(usize) -> &'l [u8] + 'l>;
 
 /// Elements of a tensor that follow one another.
-pub(super) struct Leaf {
+pub(in crate::bridge::arrow) struct Leaf {
     pub array: ArrayRef,
     pub dtype: DType,
     /// The position in the tensor of the first.
@@ -131,7 +131,7 @@ fn shared(buffer: &Buffer, range: Range<usize>) -> Result<Storage<'static>> {
     storage.ok_or_else(|| error!(Malformed, "an Arrow buffer is shorter than its array"))
 }
 
-fn fixed_values(array: &dyn Array, width: usize) -> Buffer {
+pub(in crate::bridge::arrow) fn fixed_values(array: &dyn Array, width: usize) -> Buffer {
     let data = array.to_data();
     data.buffers().first().map(|values| values.slice(data.offset() * width)).unwrap_or_default()
 }
@@ -145,7 +145,7 @@ fn rebased<O: ArrowNativeType>(own: &[O], values: &Buffer) -> Result<(Vec<i64>, 
 }
 
 /// The bytes of the element at a position, for any type that has a dtype.
-pub(super) fn element_at(array: &dyn Array) -> ElementAt<'_> {
+pub(in crate::bridge::arrow) fn element_at(array: &dyn Array) -> ElementAt<'_> {
     macro_rules! values_of {
         ($array:expr) => {{
             let array = $array;

@@ -13,16 +13,18 @@ use arrow_schema::DataType;
 use crate::base::{Error, Limits, Remedy, Result, error, reserved_vec};
 use crate::bridge::arrow::{malformed, types};
 
-pub(super) fn in_row(error: Error, row: usize) -> Error {
+pub(in crate::bridge::arrow) fn in_row(error: Error, row: usize) -> Error {
     error.within(format_args!("row {row}"))
 }
 
 /// A way down through lists that have one length at each level.
-pub(super) struct Descent {
+pub(in crate::bridge::arrow) struct Descent {
     /// Where one is `None`, the first list of that level sets it.
     pub lens: Vec<Option<usize>>,
     /// Whether the input has stated the lengths, so that another one is its fault.
     pub is_stated: bool,
+    /// Whether an element may be null. A list never may.
+    pub takes_null_elements: bool,
     pub limits: Limits,
 }
 
@@ -36,7 +38,9 @@ impl Descent {
         for level in 0..=self.lens.len() {
             let locate =
                 |(error, item): Fault| in_row(error, first_row + item / items_a_row.max(1));
-            refuse_nulls(&array).map_err(locate)?;
+            if level < self.lens.len() || !self.takes_null_elements {
+                refuse_nulls(&array).map_err(locate)?;
+            }
             let Some(mut len) = self.lens.get(level).copied() else { break };
             array = self.values(&array, &mut len).map_err(locate)?;
             items_a_row = items_a_row.saturating_mul(len.unwrap_or(0));
@@ -166,7 +170,7 @@ fn copied_bytes(array: &ArrayRef) -> Result<usize> {
     array.to_data().get_slice_memory_size().map_err(malformed)
 }
 
-pub(super) fn refuse_nulls(array: &dyn Array) -> Result<(), Fault> {
+pub(in crate::bridge::arrow) fn refuse_nulls(array: &dyn Array) -> Result<(), Fault> {
     let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
     match nulls.and_then(|nulls| nulls.iter().position(|is_valid| !is_valid)) {
         Some(item) => Err((
@@ -179,7 +183,7 @@ pub(super) fn refuse_nulls(array: &dyn Array) -> Result<(), Fault> {
 
 /// The values of an array of lists, and which of them each list has.
 #[expect(clippy::type_complexity)]
-pub(super) fn list_parts(
+pub(in crate::bridge::arrow) fn list_parts(
     lists: &ArrayRef,
 ) -> Option<(&ArrayRef, Box<dyn Fn(usize) -> Range<usize> + '_>)> {
     macro_rules! parts {

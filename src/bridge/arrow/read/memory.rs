@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_schema::{Fields, Schema};
 
-use super::structs::{self, FlatField};
+use super::structs::{self, FlatField, Nesting};
 use super::table::{Batches, Chunks, Sizes, Table, TableFile};
 use crate::base::{Result, error};
 use crate::bridge::arrow::types;
@@ -50,7 +50,8 @@ pub(in crate::bridge::arrow) fn open_in_memory(
     reading: &mut Reading,
 ) -> Result<Container<'static>> {
     let batches = Box::new(OneBatch { table: Arc::new(table), is_taken: false });
-    Ok(TableFile::new(schema.metadata().iter(), fields, batches, reading)?.into_container())
+    let file = TableFile::new(schema.metadata().iter(), fields, Nesting::new(), batches, reading);
+    Ok(file?.into_container())
 }
 
 impl Table for InMemory {

@@ -1,27 +1,28 @@
 //! From a table to tensors: each column is a member, which opens as one tensor or as rows.
 
-mod allowance;
+pub(super) mod allowance;
 mod arrays;
-mod column;
-mod column_type;
+pub(super) mod column;
+pub(super) mod column_type;
 mod daft;
 mod fill;
 mod joined;
-mod labels;
-mod leaf;
-mod lists;
+pub(super) mod labels;
+pub(super) mod leaf;
+pub(super) mod lists;
 mod memory;
-mod nulls;
-mod pandas;
+pub(super) mod nulls;
+pub(super) mod pandas;
 mod partition;
-mod parts;
+pub(super) mod parts;
 mod prefetch;
 mod rows;
-mod schema;
+pub(super) mod schema;
 pub(super) mod structs;
 mod survey;
 mod table;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use allowance::Allowance;
@@ -30,13 +31,16 @@ use arrow_schema::{Field, Fields};
 use column::Column;
 pub(super) use column_type::ColumnType;
 use column_type::Kind;
+pub(super) use fill::filled_columns;
 use labels::RowLabels;
 pub(super) use memory::{InMemory, open_in_memory};
 pub(super) use parts::open_parts;
 pub(super) use prefetch::Prefetch;
 use rows::{RowReader, Rows};
 use schema::Listed;
-pub(super) use table::{Batches, Chunks, Sizes, Table, TableFile, TableReader};
+pub(super) use table::{
+    Batches, Chunks, Holder, Sizes, StoredTable, Table, TableFile, TableHead, TableReader,
+};
 
 use super::{ONE_ROW, ROWS_ARE_TENSORS, TYPE_LEFT_OUT};
 use crate::base::{ErrorKind, Nulls, Remedy, Result, WarningKind, Warnings};
@@ -57,29 +61,35 @@ impl<'a> TableFile<'a> {
     pub fn new<'m>(
         entries: impl Iterator<Item = (&'m String, &'m String)>,
         fields: Fields,
+        nesting: structs::Nesting,
         batches: Box<dyn Batches + 'a>,
         reading: &mut Reading,
     ) -> Result<Self> {
-        let entries = Vec::from_iter(entries.map(|(key, value)| (key.as_str(), value.as_str())));
-        let metadata = schema::file_metadata(entries.iter().copied(), &mut reading.warnings);
-        let file = Self { metadata, fields, batches };
-        match entries.iter().rfind(|(key, _)| *key == pandas::KEY) {
-            Some((_, json)) => pandas::with_range_index(file, json, reading),
-            None => Ok(file),
-        }
+        let (metadata, descriptions) = schema::file_metadata(entries, &mut reading.warnings);
+        let head = TableHead { metadata, descriptions, fields, nesting };
+        pandas::with_range_index(Self { head, batches }, reading)
     }
 
     fn into_container(self) -> Container<'a> {
-        let listed = Arc::new(schema::listed(&self.fields));
-        let contents = TableContents::new(self.fields, listed, Supply::Batches(self.batches));
-        Container { metadata: self.metadata, ..Container::new(contents) }
+        let (listed, metadata) = (schema::listed(&self.head.fields), self.head.metadata.clone());
+        let supply = Supply::Batches(self.batches);
+        let contents = TableContents::new(Arc::new(self.head), Arc::new(listed), supply);
+        Container { metadata, ..Container::new(contents) }
     }
 }
 
+/// A table with all its rows, as [`Contents::whole_table`] gives it.
+pub(super) struct WholeTable {
+    pub head: Arc<TableHead>,
+    pub table: Arc<dyn Table>,
+}
+
 struct TableContents<'a> {
-    fields: Fields,
+    head: Arc<TableHead>,
     listed: Arc<Vec<Listed>>,
     supply: Supply<'a>,
+    /// For each column that is listed, whether its nulls are filled.
+    is_filled: Vec<bool>,
     /// The members that have been named.
     named: usize,
     /// The only column, if it was opened to see whether its rows are the members.
@@ -88,27 +98,34 @@ struct TableContents<'a> {
 
 enum Supply<'a> {
     Batches(Box<dyn Batches + 'a>),
-    /// All the rows of one batch.
-    Batch(Arc<dyn Table>),
+    /// All the rows of the input, or of one batch.
+    Rows(Arc<dyn Table>),
     /// The rows that are wanted, and what their columns may still inflate to.
     Table(Arc<dyn Table>, Arc<Allowance>),
 }
 
 impl<'a> TableContents<'a> {
-    fn new(fields: Fields, listed: Arc<Vec<Listed>>, supply: Supply<'a>) -> Self {
-        Self { fields, listed, supply, named: 0, only: None }
+    fn new(head: Arc<TableHead>, listed: Arc<Vec<Listed>>, supply: Supply<'a>) -> Self {
+        Self { head, listed, supply, is_filled: Vec::new(), named: 0, only: None }
     }
 
-    fn table(&mut self, reading: &mut Reading) -> Result<(Arc<dyn Table>, Arc<Allowance>)> {
-        let mut table = match &mut self.supply {
-            Supply::Table(table, allowance) => {
-                return Ok((Arc::clone(table), Arc::clone(allowance)));
-            }
-            Supply::Batch(table) => Arc::clone(table),
+    fn all_rows(&mut self, reading: &mut Reading) -> Result<Arc<dyn Table>> {
+        let table = match &mut self.supply {
+            Supply::Rows(table) | Supply::Table(table, _) => return Ok(Arc::clone(table)),
             Supply::Batches(batches) => {
                 batches.all(&element_widths(&self.listed, reading)?, reading)?
             }
         };
+        self.supply = Supply::Rows(Arc::clone(&table));
+        Ok(table)
+    }
+
+    fn table(&mut self, reading: &mut Reading) -> Result<(Arc<dyn Table>, Arc<Allowance>)> {
+        if let Supply::Table(table, allowance) = &self.supply {
+            return Ok((Arc::clone(table), Arc::clone(allowance)));
+        }
+        let mut table = self.all_rows(reading)?;
+        self.is_filled = filled_columns(&self.listed, reading)?;
         if reading.options.nulls == Nulls::DropRows {
             let columns = wanted(&self.listed, reading)?
                 .into_iter()
@@ -124,10 +141,8 @@ impl<'a> TableContents<'a> {
         let (table, allowance) = self.table(reading)?;
         let listed = self.listed.get(position).ok_or_else(no_member)?;
         let column = |index: usize, reading: &mut Reading| {
-            let field = self.fields.get(index).ok_or_else(no_member)?;
-            let mut column_type =
-                ColumnType::of(field, reading.options.ignore_extensions, &mut reading.warnings)?;
-            name_list_axes(field, &mut column_type, &mut reading.warnings)?;
+            let field = self.head.fields.get(index).ok_or_else(no_member)?;
+            let column_type = type_with_axis_names(field, reading)?;
             if field.metadata().contains_key(TYPE_LEFT_OUT) {
                 reading.warnings.add_about(WarningKind::ColumnTypeLeftOut, [field.name()]);
             }
@@ -137,6 +152,7 @@ impl<'a> TableContents<'a> {
                 index,
                 field.name(),
                 column_type,
+                self.is_filled.get(position) == Some(&true),
                 reading,
             )
         };
@@ -195,11 +211,9 @@ fn rows_are_tensors(
 }
 
 /// Nested lists have no place of their own for the names of their axes.
-fn name_list_axes(
-    field: &Field,
-    column_type: &mut ColumnType,
-    warnings: &mut Warnings,
-) -> Result<()> {
+pub(super) fn type_with_axis_names(field: &Field, reading: &mut Reading) -> Result<ColumnType> {
+    let warnings = &mut reading.warnings;
+    let mut column_type = ColumnType::of(field, reading.options.ignore_extensions, warnings)?;
     if let Some(json) =
         field.metadata().get(keys::DIM_NAMES).filter(|_| column_type.kind == Kind::Plain)
     {
@@ -208,7 +222,7 @@ fn name_list_axes(
         column_type.extension.dim_names =
             Some((0..rank).map(|axis| names.get(axis).unwrap_or_default().into()).collect());
     }
-    Ok(())
+    Ok(column_type)
 }
 
 /// The columns that are selected and can be tensors. Selectors may be meant for an only column's rows.
@@ -272,7 +286,12 @@ impl<'a> Contents<'a> for TableContents<'a> {
     fn next_batch(&mut self, reading: &mut Reading) -> Result<Option<Box<dyn Contents<'a> + 'a>>> {
         let Supply::Batches(batches) = &mut self.supply else { return Ok(None) };
         let Some(table) = batches.next(reading)? else { return Ok(None) };
-        let (fields, listed) = (self.fields.clone(), Arc::clone(&self.listed));
-        Ok(Some(Box::new(Self::new(fields, listed, Supply::Batch(table)))))
+        let (head, listed) = (Arc::clone(&self.head), Arc::clone(&self.listed));
+        Ok(Some(Box::new(Self::new(head, listed, Supply::Rows(table)))))
+    }
+
+    fn whole_table(&mut self, reading: &mut Reading) -> Result<Option<Box<dyn Any>>> {
+        let table = self.all_rows(reading)?;
+        Ok(Some(Box::new(WholeTable { head: Arc::clone(&self.head), table })))
     }
 }

@@ -26,6 +26,24 @@ pub(super) fn without_null_rows(
     columns: &[(usize, &str)],
     reading: &mut Reading,
 ) -> Result<Arc<dyn Table>> {
+    let Some(is_kept) = rows_without_nulls(&table, columns, 0..table.rows(), reading)? else {
+        return Ok(table);
+    };
+    let mut kept_before = vec![0];
+    for start in (0..is_kept.len()).step_by(BLOCK_ROWS) {
+        let block = is_kept.slice(start, BLOCK_ROWS.min(is_kept.len() - start));
+        kept_before.push(kept_before.last().unwrap_or(&0) + block.count_set_bits());
+    }
+    Ok(Arc::new(KeptRows { table, is_kept, kept_before }))
+}
+
+/// Which rows have no null in these columns, unless that is all of them. A warning tells of the others.
+pub(in crate::bridge::arrow) fn rows_without_nulls(
+    table: &Arc<dyn Table>,
+    columns: &[(usize, &str)],
+    searched: Range<usize>,
+    reading: &mut Reading,
+) -> Result<Option<BooleanBuffer>> {
     let (rows, mut bits) = (table.rows(), Vec::new());
     // This reading counts by itself, since the columns are counted again when they are opened.
     let allowance = Allowance::new(table.stored_len(), Expansion::new(reading.options.limits));
@@ -33,9 +51,9 @@ pub(super) fn without_null_rows(
         let locate = |error: Error| error.in_member(format_args!("column {}", Quoted(name)));
         let Sizes { stored, inflated, .. } = table.sizes(*column).map_err(locate)?;
         allowance.add(stored, inflated.max(rows)).map_err(locate)?;
-        table.will_read(*column, 0..rows);
-        let (mut chunks, mut row) = (Arc::clone(&table).chunks(*column), 0);
-        while row < rows {
+        table.will_read(*column, searched.clone());
+        let (mut chunks, mut row) = (Arc::clone(table).chunks(*column), searched.start);
+        while row < searched.end {
             check_cancelled()?;
             let (first, chunk) = chunks.containing(row).map_err(locate)?;
             if let Some(whole) = whole_items(&chunk) {
@@ -48,26 +66,36 @@ pub(super) fn without_null_rows(
         }
     }
     if bits.is_empty() {
-        return Ok(table);
+        return Ok(None);
     }
     bits.iter_mut().for_each(|byte| *byte = !*byte);
     let is_kept = BooleanBuffer::new(bits.into(), 0, rows);
-    let blocks = (0..rows)
-        .step_by(BLOCK_ROWS)
-        .map(|start| is_kept.slice(start, BLOCK_ROWS.min(rows - start)));
-    let mut kept_before = vec![0];
-    blocks.for_each(|block| {
-        kept_before.push(kept_before.last().unwrap_or(&0) + block.count_set_bits())
-    });
-    let kept = KeptRows { table, is_kept, kept_before };
-    reading
-        .warnings
-        .add_about(WarningKind::RowsDropped, [format!("{} of {rows}", rows - kept.rows())]);
-    Ok(Arc::new(kept))
+    let rows = searched.len();
+    let dropped = rows - is_kept.slice(searched.start, rows).count_set_bits();
+    reading.warnings.add_about(WarningKind::RowsDropped, [format!("{dropped} of {rows}")]);
+    Ok(Some(is_kept))
+}
+
+pub(in crate::bridge::arrow) fn has_nulls(
+    table: &Arc<dyn Table>,
+    column: usize,
+    rows: Range<usize>,
+) -> Result<bool> {
+    table.will_read(column, rows.clone());
+    let (mut chunks, mut row) = (Arc::clone(table).chunks(column), rows.start);
+    while row < rows.end {
+        check_cancelled()?;
+        let (first, chunk) = chunks.containing(row)?;
+        if whole_items(&chunk).is_some() {
+            return Ok(true);
+        }
+        row = first + chunk.len();
+    }
+    Ok(false)
 }
 
 /// Which items have no null at any depth, unless that is all of them.
-pub(super) fn whole_items(array: &ArrayRef) -> Option<NullBuffer> {
+pub(in crate::bridge::arrow) fn whole_items(array: &ArrayRef) -> Option<NullBuffer> {
     let within = if let Some((values, range_of)) = list_parts(array) {
         whole_items(values).map(|values| {
             let is_whole = |at| {

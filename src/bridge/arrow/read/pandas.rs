@@ -10,35 +10,42 @@ use arrow_schema::{DataType, Field};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::table::{Batches, Chunks, Sizes, Table, TableFile};
+use super::table::{Batches, Chunks, Holder, Sizes, Table, TableFile};
 use crate::base::{Result, WarningKind};
 use crate::codec::Reading;
 use crate::store::Region;
 
-pub(super) const KEY: &str = "pandas";
+pub(in crate::bridge::arrow) const KEY: &str = "pandas";
+/// What a warning calls a range that is no column.
+pub(in crate::bridge::arrow) const INDEX: &str = "pandas index";
 const MAX_INDEX_BYTES: usize = 64 << 10;
 const CHUNK_ROWS: usize = 32 << 10;
 
-/// Adds a range that has a name as the last column. `json` is the value of [`KEY`].
+/// Adds a range that has a name as the last column.
 pub(super) fn with_range_index<'a>(
     mut file: TableFile<'a>,
-    json: &str,
     reading: &mut Reading,
 ) -> Result<TableFile<'a>> {
-    let Some((name, range, rows)) = range_index(json) else { return Ok(file) };
+    let index = file.head.descriptions.get(KEY).and_then(|json| range_index(json));
+    let (Some((name, range, rows)), fields) = (index, &mut file.head.fields) else {
+        return Ok(file);
+    };
     match name {
         None if (range.start, range.step) == (0, 1) => {}
         // Other programs filter and split a table, and leave the metadata as it was.
-        Some(name)
-            if file.fields.find(&name).is_none() && file.batches.has_rows(rows, reading)? =>
-        {
-            let (column, field) = (file.fields.len(), Field::new(name, DataType::Int64, false));
-            file.fields = file.fields.iter().cloned().chain([Arc::new(field)]).collect();
+        Some(name) if fields.find(&name).is_none() && file.batches.has_rows(rows, reading)? => {
+            let (column, field) = (fields.len(), Field::new(name, DataType::Int64, false));
+            *fields = fields.iter().cloned().chain([Arc::new(field)]).collect();
             file.batches = Box::new(IndexedBatches { stored: file.batches, column, range });
         }
-        _ => reading.warnings.add_about(WarningKind::InputMetadataLeftOut, ["pandas index"]),
+        _ => reading.warnings.add_about(WarningKind::InputMetadataLeftOut, [INDEX]),
     }
     Ok(file)
+}
+
+/// The name of the index, if that is a range.
+pub(in crate::bridge::arrow) fn range_name(json: &str) -> Option<String> {
+    range_index(json)?.0
 }
 
 /// The index's name, its values and their number.
@@ -131,6 +138,10 @@ impl Table for Indexed {
             Some(table) => Arc::clone(table).chunks(column),
             None => Box::new(IndexChunks { range: self.range, rows: self.rows() }),
         }
+    }
+
+    fn holder(self: Arc<Self>, column: usize, row: usize) -> Option<Holder> {
+        Arc::clone(self.storing(column)?).holder(column, row)
     }
 
     fn will_measure(&self, column: usize) {

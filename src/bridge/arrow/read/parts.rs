@@ -5,67 +5,102 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::Fields;
+use arrow_schema::{Field, Fields};
 
-use super::partition;
 use super::survey::{Place, Survey};
-use super::table::{Batches, Chunks, Sizes, Table, TableFile, TableReader};
+use super::table::{Batches, Chunks, Holder, Sizes, Table, TableFile, TableHead, TableReader};
+use super::{WholeTable, partition};
 use crate::base::{Error, Result, Warnings, check_cancelled, error};
 use crate::bridge::arrow::NAME_COLUMN;
 use crate::codec::{Container, Input, Reading, TablePart, keys, no_member};
 use crate::store::{Ahead, Location};
-use crate::tensor::Metadata;
 
 /// A [`Tables::open_parts`](crate::codec::Tables::open_parts).
 pub(in crate::bridge::arrow) fn open_parts<R: TableReader>(
     files: &[TablePart],
     reading: &mut Reading,
 ) -> Result<Option<Container<'static>>> {
-    let has_partitions = files
-        .iter()
-        .flat_map(|part| &part.folders)
-        .any(|folder| partition::column_of(folder).is_some());
-    let (mut survey, mut parts, mut fields_of_empty) = (Survey::default(), Vec::new(), None);
-    let mut end = 0usize;
-    for (TablePart { file, folders }, opened) in files.iter().zip(open_each::<R>(files, reading)) {
+    let partitions_of = |part: &TablePart| {
+        Vec::from_iter(part.folders.iter().filter_map(|folder| partition::column_of(folder)))
+    };
+    let has_partitions = files.iter().any(|part| !partitions_of(part).is_empty());
+    let parts = files.iter().zip(open_each::<R>(files, reading)).map(|(part, opened)| {
+        let opened = opened.map_err(|error| part.file.locate(error))?;
+        Ok(OpenPart { partitions: partitions_of(part), ..opened })
+    });
+    let Some((head, parts)) = joined(parts, has_partitions, reading)? else { return Ok(None) };
+    Ok(Some(TableFile { head, batches: Box::new(parts) }.into_container()))
+}
+
+/// Tables that are open already as one, unless they are unrelated. Each comes with its name.
+pub(in crate::bridge::arrow) fn concatenated(
+    tables: Vec<(Arc<str>, WholeTable)>,
+    reading: &mut Reading,
+) -> Result<Option<WholeTable>> {
+    let parts = tables.into_iter().map(|(name, WholeTable { head, table })| {
+        let (head, partitions, warnings) =
+            (TableHead::clone(&head), Vec::new(), Warnings::default());
+        Ok(OpenPart { name, head, table, partitions, warnings })
+    });
+    let joined = joined(parts, false, reading)?;
+    Ok(joined.map(|(head, parts)| WholeTable { head: Arc::new(head), table: Arc::new(parts) }))
+}
+
+fn joined(
+    opened: impl Iterator<Item = Result<OpenPart>>,
+    has_partitions: bool,
+    reading: &mut Reading,
+) -> Result<Option<(TableHead, Parts)>> {
+    let (mut survey, mut parts, mut head_of_empty) = (Survey::default(), Vec::new(), None);
+    let (mut end, mut nesting) = (0usize, None);
+    for opened in opened {
         check_cancelled()?;
-        let opened = opened.map_err(|error| file.locate(error))?;
-        reading.warnings.extend(opened.warnings.as_slice());
-        if !has_partitions && opened.holds_whole_tensors() {
+        let OpenPart { name, head, table, partitions, warnings } = opened?;
+        reading.warnings.extend(warnings.as_slice());
+        if !has_partitions && holds_whole_tensors(&head.fields) {
             return Ok(None);
-        } else if opened.table.rows() == 0 {
-            fields_of_empty.get_or_insert(opened.fields);
+        } else if table.rows() == 0 {
+            head_of_empty.get_or_insert(head);
             continue;
         }
-        let name = Arc::from(file.to_string());
-        let partitions: Vec<_> =
-            folders.iter().filter_map(|folder| partition::column_of(folder)).collect();
         let partition_fields = partitions.iter().map(|(field, _)| Arc::new(field.clone()));
-        let has_common = survey.add(&opened.fields, partition_fields, &name, reading);
-        if !has_common.map_err(|error| file.locate(error))? {
+        let has_common = survey.add(&head.fields, partition_fields, &name, reading);
+        if !has_common.map_err(|error| error.in_file(Some(&name)))? {
             return Ok(None);
         }
-        survey.add_metadata(&opened.metadata.unwrap_or_default(), &mut reading.warnings);
+        survey.add_metadata(&head, &mut reading.warnings);
+        nesting.get_or_insert(head.nesting);
 
         let start = end;
         end = start
-            .checked_add(opened.table.rows())
+            .checked_add(table.rows())
             .ok_or_else(|| error!(Malformed, "the number of rows overflows"))?;
         let partitions =
             partitions.into_iter().map(|(field, value)| (field.name().clone(), value)).collect();
-        parts.push(Part { name, table: opened.table, rows: start..end, partitions });
+        parts.push(Part { name, table, rows: start..end, partitions });
     }
 
     let surveyed = survey.columns.iter().map(|column| {
         let lacking = parts.get(column.places.len()).map(|part| &*part.name);
         column.field(lacking, &mut reading.warnings)
     });
-    let fields = fields_of_empty.filter(|_| parts.is_empty()).unwrap_or_else(|| surveyed.collect());
+    let head = TableHead {
+        fields: surveyed.collect(),
+        metadata: survey.metadata.filter(|metadata| !metadata.is_empty()).map(Arc::new),
+        descriptions: survey.descriptions.unwrap_or_default(),
+        nesting: nesting.unwrap_or_default(),
+    };
+    let head = head_of_empty.filter(|_| parts.is_empty()).unwrap_or(head);
     let places = survey.columns.into_iter().map(|column| column.places).collect();
-    let (range, folder) = (0..parts.len(), Folder { fields: fields.clone(), places, parts });
-    let batches = Box::new(Parts { folder: Arc::new(folder), range });
-    let metadata = survey.metadata.filter(|metadata| !metadata.is_empty()).map(Arc::new);
-    Ok(Some(TableFile { metadata, fields, batches }.into_container()))
+    let (range, folder) = (0..parts.len(), Folder { fields: head.fields.clone(), places, parts });
+    Ok(Some((head, Parts { folder: Arc::new(folder), range })))
+}
+
+/// Whether we wrote it with a tensor in each row. Joining such files could only change those.
+pub(in crate::bridge::arrow) fn holds_whole_tensors(fields: &Fields) -> bool {
+    fields
+        .iter()
+        .any(|field| field.name() == NAME_COLUMN || field.metadata().contains_key(keys::ROWS))
 }
 
 /// Remote parts are opened many at a time, so each has a reading of its own.
@@ -79,25 +114,19 @@ fn open_each<R: TableReader>(files: &[TablePart], reading: &Reading) -> Ahead<Op
 }
 
 struct OpenPart {
-    fields: Fields,
+    name: Arc<str>,
+    head: TableHead,
     table: Arc<dyn Table>,
-    metadata: Option<Arc<Metadata>>,
+    partitions: Vec<(Field, Option<String>)>,
     warnings: Warnings,
 }
 
 impl OpenPart {
     fn new(reader: &impl TableReader, file: &Location, mut reading: Reading) -> Result<Self> {
         let input = Input::whole(file.open()?, reading.options.limits)?;
-        let TableFile { metadata, fields, mut batches } = reader.open(input, &mut reading)?;
-        let table = batches.all(&[], &mut reading)?;
-        Ok(Self { fields, table, metadata, warnings: reading.warnings })
-    }
-
-    /// Whether we wrote it with a tensor in each row. Joining such files could only change those.
-    fn holds_whole_tensors(&self) -> bool {
-        self.fields
-            .iter()
-            .any(|field| field.name() == NAME_COLUMN || field.metadata().contains_key(keys::ROWS))
+        let TableFile { head, mut batches } = reader.open(input, &mut reading)?;
+        let (name, table) = (file.to_string().into(), batches.all(&[], &mut reading)?);
+        Ok(Self { name, head, table, partitions: Vec::new(), warnings: reading.warnings })
     }
 }
 
@@ -204,6 +233,18 @@ impl Table for Parts {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
         Box::new(PartChunks { parts: self, column, current: None })
+    }
+
+    fn holder(self: Arc<Self>, column: usize, row: usize) -> Option<Holder> {
+        let number = self.folder.part_of(self.first_row() + row);
+        let (part, Place::Stored(own)) = self.folder.places(column, number..number + 1).next()?
+        else {
+            return None;
+        };
+        let start = part.rows.start - self.first_row();
+        let holder = Arc::clone(&part.table).holder(own as usize, row - start)?;
+        let name = holder.name.or_else(|| Some(Arc::clone(&part.name)));
+        Some(Holder { rows: start + holder.rows.start..start + holder.rows.end, name, ..holder })
     }
 
     fn next_cut(&self, row: usize) -> Option<usize> {

@@ -12,7 +12,7 @@ use crate::codec::{Member, keys};
 use crate::dtype::DType;
 use crate::tensor::{Metadata, metadata_of};
 
-/// The starts of keys that describe the columns as their writer saw them, and so fit no other file.
+/// The starts of keys that describe the columns as their writer saw them.
 const DESCRIPTIVE_KEYS: &[&str] = &[
     "ARROW:",
     "org.apache.spark.",
@@ -25,21 +25,22 @@ const DESCRIPTIVE_KEYS: &[&str] = &[
 const DESCRIPTIVE_NAMES: &[&str] =
     &["pandas", "huggingface", "geo", "r", "content_defined_chunking"];
 
-/// The file's own metadata.
+/// The file's own metadata, and its descriptions of the columns.
 pub(super) fn file_metadata<'m>(
-    entries: impl Iterator<Item = (&'m str, &'m str)>,
+    entries: impl Iterator<Item = (&'m String, &'m String)>,
     warnings: &mut Warnings,
-) -> Option<Arc<Metadata>> {
+) -> (Option<Arc<Metadata>>, Metadata) {
     let (descriptive, own): (Vec<_>, Vec<_>) = entries.partition(|(key, _)| {
-        DESCRIPTIVE_NAMES.contains(key)
+        DESCRIPTIVE_NAMES.contains(&key.as_str())
             || DESCRIPTIVE_KEYS.iter().any(|start| key.starts_with(start))
     });
     warnings.add_about(WarningKind::InputMetadataLeftOut, descriptive.iter().map(|(key, _)| key));
-    metadata_of(own.into_iter())
+    let descriptions = descriptive.into_iter().map(|(key, value)| (key.clone(), value.clone()));
+    (metadata_of(own.into_iter()), descriptions.collect())
 }
 
 /// A column that selectors see.
-pub(super) struct Listed {
+pub(in crate::bridge::arrow) struct Listed {
     pub index: usize,
     pub field: Arc<Field>,
     pub member: Member,
@@ -48,7 +49,7 @@ pub(super) struct Listed {
 }
 
 /// A column of labels belongs to the tensors before it, or else to the first that follow.
-pub(super) fn listed(fields: &Fields) -> Vec<Listed> {
+pub(in crate::bridge::arrow) fn listed(fields: &Fields) -> Vec<Listed> {
     let kind_of_label = |field: &Field| {
         let is_text = types::dtype_of(field.data_type()).ok() == Some(DType::String);
         [NAME_COLUMN, METADATA_COLUMN].iter().position(|name| is_text && field.name() == name)

@@ -1,6 +1,7 @@
 //! The fields of a struct column as columns of their own, named `COLUMN.FIELD`. A container decodes each
 //! by itself, within structs that have no other field, so that the time doesn't grow with its siblings.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -12,7 +13,11 @@ use super::column_type::is_spark_vector;
 use crate::base::{Result, error};
 use crate::bridge::arrow::{STRUCT_COLUMN, malformed, types};
 
+/// The fields of structs, by the names that they are listed under.
+pub(in crate::bridge::arrow) type Nesting = HashMap<String, FlatField>;
+
 /// A stored column that is no struct, or a field of one that is.
+#[derive(Clone)]
 pub(in crate::bridge::arrow) struct FlatField {
     /// The field as it is listed.
     pub field: FieldRef,
@@ -20,6 +25,11 @@ pub(in crate::bridge::arrow) struct FlatField {
     pub alone: FieldRef,
     /// The number of the child at each level of structs.
     pub path: Vec<usize>,
+}
+
+pub(in crate::bridge::arrow) fn nesting<'f>(all: impl Iterator<Item = &'f FlatField>) -> Nesting {
+    let nested = all.filter(|flat| !flat.path.is_empty());
+    nested.map(|flat| (flat.field.name().clone(), flat.clone())).collect()
 }
 
 /// The fields come depth first.
@@ -35,7 +45,9 @@ pub(in crate::bridge::arrow) fn flatten(column: &FieldRef) -> Vec<FlatField> {
             field: types::with_key(&inner.field, STRUCT_COLUMN, column.name())
                 .with_name(name)
                 .into(),
-            alone: Field::new(column.name(), only_child, column.is_nullable()).into(),
+            alone: Field::new(column.name(), only_child, column.is_nullable())
+                .with_metadata(column.metadata().clone())
+                .into(),
             path: [&[number], inner.path.as_slice()].concat(),
         }
     };

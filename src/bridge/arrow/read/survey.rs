@@ -7,6 +7,7 @@ use arrow_schema::{FieldRef, Fields};
 
 use super::column_type::ColumnType;
 use super::labels::is_the_containers;
+use super::{TableHead, pandas};
 use crate::base::{Quoted, Result, WarningKind, Warnings, error};
 use crate::bridge::arrow::{UNSUPPORTED, types};
 use crate::codec::{Reading, keys};
@@ -33,6 +34,7 @@ pub(super) struct Survey {
     parts: usize,
     /// The entries that all of them have.
     pub metadata: Option<Metadata>,
+    pub descriptions: Option<Metadata>,
 }
 
 pub(super) struct SurveyedColumn {
@@ -82,7 +84,14 @@ impl Survey {
         Ok(has_common)
     }
 
-    pub fn add_metadata(&mut self, own: &Metadata, warnings: &mut Warnings) {
+    pub fn add_metadata(&mut self, head: &TableHead, warnings: &mut Warnings) {
+        // What pandas says of each part differs only in the range of its rows.
+        let described = self.descriptions.get_or_insert_with(|| head.descriptions.clone());
+        described
+            .retain(|key, value| key == pandas::KEY || head.descriptions.get(key) == Some(value));
+
+        let none = Metadata::new();
+        let own = head.metadata.as_deref().unwrap_or(&none);
         let agreed = self.metadata.get_or_insert_with(|| own.clone());
         let differing =
             agreed.keys().chain(own.keys()).filter(|key| agreed.get(*key) != own.get(*key));
@@ -114,17 +123,42 @@ fn is_all_null(field: &FieldRef) -> bool {
     field.data_type().is_null() && !field.metadata().contains_key(UNSUPPORTED)
 }
 
+fn nullable(field: &FieldRef) -> FieldRef {
+    Arc::new(types::with_nullable_children(field).with_nullable(true))
+}
+
+/// Whether a field allows a null anywhere that another doesn't.
+fn has_more_nulls(field: &FieldRef, other: &FieldRef) -> bool {
+    let mut children =
+        types::children(field.data_type()).into_iter().zip(types::children(other.data_type()));
+    (field.is_nullable() && !other.is_nullable())
+        || children.any(|(own, other)| has_more_nulls(own, other))
+}
+
 impl SurveyedColumn {
     fn add(&mut self, field: FieldRef, file: &Arc<str>, ignore_extensions: bool) {
         if is_all_null(&self.field) {
-            (self.field, self.file) = (field, Arc::clone(file));
+            (self.field, self.file) = (nullable(&field), Arc::clone(file));
             return;
-        } else if field == self.field || is_all_null(&field) || self.misfit.is_some() {
+        } else if field == self.field || self.misfit.is_some() {
+            return;
+        }
+        if is_all_null(&field) || has_more_nulls(&field, &self.field) {
+            self.field = nullable(&self.field);
+        }
+        if is_all_null(&field) {
             return;
         }
         let type_of = |field| ColumnType::of(field, ignore_extensions, &mut Warnings::default());
         match (type_of(&self.field), type_of(&field)) {
             (Ok(first), Ok(own)) if own.is_like(&first) => self.add_metadata(&field, file),
+            (Err(_), Err(_))
+                if nullable(&field)
+                    .data_type()
+                    .equals_datatype(nullable(&self.field).data_type()) =>
+            {
+                self.add_metadata(&field, file)
+            }
             _ => {
                 let (first, own) = (self.field.data_type(), field.data_type());
                 self.misfit = Some(format!(

@@ -1,5 +1,6 @@
 //! What a container gives the reader: columns whose chunks are decoded when they are asked for.
 
+use std::any::Any;
 use std::iter::Sum;
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_schema::Fields;
 
+use super::structs::Nesting;
 use crate::base::Result;
 use crate::codec::{Input, Reading};
 use crate::store::Region;
@@ -21,10 +23,19 @@ pub(in crate::bridge::arrow) trait TableReader:
 
 /// An input whose schema has been read.
 pub(in crate::bridge::arrow) struct TableFile<'a> {
+    pub head: TableHead,
+    pub batches: Box<dyn Batches + 'a>,
+}
+
+/// All that a table has besides its rows.
+#[derive(Clone, Default)]
+pub(in crate::bridge::arrow) struct TableHead {
     pub metadata: Option<Arc<Metadata>>,
+    /// The entries that describe the columns as their writer saw them, and so fit only another table.
+    pub descriptions: Metadata,
     /// Each field of a [struct](super::structs) is a column of its own.
     pub fields: Fields,
-    pub batches: Box<dyn Batches + 'a>,
+    pub nesting: Nesting,
 }
 
 /// The bytes of a column.
@@ -57,6 +68,11 @@ pub(in crate::bridge::arrow) trait Table: Send + Sync {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks>;
 
+    /// The file that stores a row of a column. None stores a partition's key, or the index of pandas.
+    fn holder(self: Arc<Self>, _column: usize, _row: usize) -> Option<Holder> {
+        None
+    }
+
     /// The first row from this one on at which new [`chunks`](Self::chunks) can start without decoding what lies before.
     fn next_cut(&self, _row: usize) -> Option<usize> {
         None
@@ -85,6 +101,27 @@ pub(in crate::bridge::arrow) trait Table: Send + Sync {
     fn is_slow_to_read(&self) -> bool {
         false
     }
+}
+
+/// One file of a table.
+pub(in crate::bridge::arrow) struct Holder {
+    pub file: Arc<dyn StoredTable>,
+    /// The column's number in the file.
+    pub column: usize,
+    /// The file's rows among the table's.
+    pub rows: Range<usize>,
+    /// What messages call it, if the table has several.
+    pub name: Option<Arc<str>>,
+}
+
+/// What a file can give to the writer of another table.
+pub(in crate::bridge::arrow) trait StoredTable: Any + Send + Sync {
+    /// The first row after this one at which a reading can start without decoding what lies before.
+    fn batch_end(&self, row: usize) -> usize;
+
+    /// As [`Table::chunks`], within the column's structs and with its dictionaries. With `is_physical`, Parquet gives
+    /// its values as it stores them, whatever they stand for.
+    fn kept_chunks(self: Arc<Self>, column: usize, is_physical: bool) -> Result<Box<dyn Chunks>>;
 }
 
 /// One reading of a column. It is quickest forwards.

@@ -200,7 +200,7 @@ fn assemble(
     let node =
         nodes.next().ok_or_else(|| error!(Malformed, "an array of {data_type} is missing"))?;
     let children =
-        types::children(data_type).iter().map(|child| assemble(child.data_type(), nodes));
+        types::children(data_type).into_iter().map(|child| assemble(child.data_type(), nodes));
     let builder =
         ArrayData::builder(data_type.clone()).child_data(children.collect::<Result<_>>()?);
     builder.len(node.len).buffers(node.buffers).align_buffers(true).build().map_err(malformed)

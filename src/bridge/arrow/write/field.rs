@@ -14,7 +14,7 @@ use crate::tensor::{ENTRY_OVERHEAD, MAX_FLATBUFFER_TEXT, Metadata};
 /// More than a field takes in a schema, besides its text.
 const FIELD_OVERHEAD: usize = 512;
 /// Readers refuse a schema that is nested much deeper.
-pub(super) const MAX_LIST_DEPTH: usize = 32;
+pub(in crate::bridge::arrow) const MAX_LIST_DEPTH: usize = 32;
 
 pub(super) fn to_i32(count: usize, what: &str) -> Result<i32> {
     count.try_into().map_err(|_| {
@@ -65,7 +65,11 @@ impl SchemaBuilder {
     }
 }
 
-fn field(column: &Column, mut metadata: Metadata, style: Columns) -> Result<Field> {
+pub(in crate::bridge::arrow) fn field(
+    column: &Column,
+    mut metadata: Metadata,
+    style: Columns,
+) -> Result<Field> {
     let mut set = |key: &str, value: &str| _ = metadata.insert(key.into(), value.into());
     let leaf = types::leaf_type(column.dtype);
     if types::dtype_of(&leaf).ok() != Some(column.dtype) {

@@ -16,6 +16,7 @@ use batches::write_batches;
 pub(super) use buffers::{Buffer, ColumnBatch};
 use elements::ColumnElements;
 use field::SchemaBuilder;
+pub(super) use field::{MAX_LIST_DEPTH, field};
 use plan::{Plan, PlannedColumn};
 
 use super::{METADATA_COLUMN, NAME_COLUMN, malformed};

@@ -25,8 +25,10 @@ enum Held<'h> {
     Variable(VariableElements<'h>),
 }
 
+/// `is_ours` tells whether to write the file that comes after this part of the array's files.
 pub(super) fn write(
     array: &NewArray<'_, '_>,
+    is_ours: &(dyn Fn(f64) -> bool + Sync),
     options: &EncodeOptions,
     folder: &FolderWriter,
 ) -> Result<()> {
@@ -41,8 +43,20 @@ pub(super) fn write(
     let jobs = ChunkJobs::new(chunk.element_count() * chunking.width, folder.location.is_remote());
     let spares = Spares::<Option<Encoder>>::default();
     let (mut cursor, mut room, mut position) = (tensor.cursor()?, Workspace::new(band_bytes()), 0);
+    let is_ours = |file: &Piece| {
+        let counts = tensor.shape().iter().zip(&chunking.file).map(|(len, own)| len.div_ceil(*own));
+        let (before, all) =
+            file.axes.iter().zip(counts).fold((0, 1), |(before, all), (axis, count)| {
+                (before * count + axis.start / axis.chunk_len, all * count)
+            });
+        is_ours(before as f64 / all as f64)
+    };
     while position < tensor.len() {
         let band = Band::around(position, &axes, chunking.width, jobs.count());
+        position = band.elements.end;
+        if !pieces(&band.axes).any(|file| is_ours(&file)) {
+            continue;
+        }
         let layout =
             Layout::row_major(band.axes.iter().map(|axis| axis.len).collect(), chunk.width())?;
         with_band(cursor.as_mut(), tensor, &band, &mut room, |held| {
@@ -52,7 +66,7 @@ pub(super) fn write(
                 chunk: &chunk,
                 fill: array.fill.element.as_deref(),
             };
-            each(jobs.workers, pieces(&band.axes), jobs.bytes, |file| {
+            each(jobs.workers, pieces(&band.axes).filter(is_ours), jobs.bytes, |file| {
                 let mut encoder = spares.take().unwrap_or_else(|| Encoder::new(options));
                 let key = key(array, &file, options.zarr_version);
                 match chunking.is_sharded {
@@ -66,7 +80,6 @@ pub(super) fn write(
                 Ok(())
             })
         })?;
-        position = band.elements.end;
     }
     Ok(())
 }

@@ -15,8 +15,7 @@ use self::chunking::Chunking;
 use self::fill::Fill;
 use super::attributes::write_meaning;
 use super::is_no_folder;
-use super::surroundings::refuse_consolidated_above;
-use crate::base::{EncodeOptions, Result, ZarrVersion, error};
+use crate::base::{EncodeOptions, Result, Share, ZarrVersion, error};
 use crate::bridge::chunked::attributes::{self, raw};
 use crate::bridge::chunked::json::{Object, with_bare_specials};
 use crate::bridge::chunked::rest::StoredArray;
@@ -47,7 +46,6 @@ pub(super) fn write<'a>(
 ) -> Result<()> {
     let folder = out.transaction.as_ref().and_then(|transaction| transaction.folder.clone());
     let folder = folder.ok_or_else(is_no_folder)?;
-    refuse_consolidated_above(&folder.location)?;
     let tensors = names::without_duplicates(tensors, options, &mut out.warnings)?;
     chunking::check_applies(&tensors, options)?;
     let is_one_array = matches!(&tensors[..], [only] if only.name().is_none());
@@ -63,8 +61,20 @@ pub(super) fn write<'a>(
     {
         only.attributes.extend(groups.remove("").unwrap_or_default());
     }
+    let share = options.share.unwrap_or(Share::ALL);
+    let len_of = |array: &NewArray<'_, '_>| array.tensor.layout().byte_len() as u64;
+    let (total, mut before) = (arrays.iter().map(len_of).fold(0, u64::saturating_add), 0u64);
     for array in &arrays {
-        chunks::write(array, options, &folder)?;
+        let is_ours = |part: f64| share.has(before + (part * len_of(array) as f64) as u64, total);
+        // Nobody reads a shared array from its start to its end, which would test its checksum.
+        if share.count > 1 && is_ours(0.0) {
+            array.tensor.verify()?;
+        }
+        chunks::write(array, &is_ours, options, &folder)?;
+        before = before.saturating_add(len_of(array));
+    }
+    if !share.is_first() {
+        return Ok(());
     }
     match options.zarr_version {
         ZarrVersion::V2 => version_2::describe(&arrays, groups, options, &folder),

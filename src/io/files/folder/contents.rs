@@ -131,7 +131,7 @@ impl Contents {
 }
 
 /// It gives `None` for a file of a kind that holds no tensors.
-fn role_of(file: &Location, stated: Option<Format>) -> Option<Role> {
+pub(in crate::io::files) fn role_of(file: &Location, stated: Option<Format>) -> Option<Role> {
     let (name, extension) = (file.name(), file.extension().map(|own| own.to_ascii_lowercase()));
     let is_companion = COMPANION_NAMES.iter().any(|start| name.starts_with(start))
         || extension.as_deref().is_some_and(|extension| COMPANIONS.contains(&extension))
@@ -168,7 +168,7 @@ pub(super) fn first_bytes(file: &Location) -> Result<Vec<u8>> {
 }
 
 /// A partition's key may start with an underscore, as in Spark, and so does each file of a distributed checkpoint.
-pub(super) fn is_hidden(name: &OsStr) -> bool {
+pub(in crate::io::files) fn is_hidden(name: &OsStr) -> bool {
     let text = name.to_string_lossy();
     text.starts_with('.')
         || (text.starts_with('_') && !is_partition(name) && !text.ends_with(".distcp"))

@@ -10,8 +10,8 @@ mod walk;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub(super) use self::contents::{Contents, Role, is_partition};
-use self::contents::{first_bytes, is_hidden};
+use self::contents::first_bytes;
+pub(super) use self::contents::{Contents, Role, is_hidden, is_partition, role_of};
 #[cfg(feature = "remote")]
 pub(super) use self::refused::part_of_a_table_with_a_log;
 pub(super) use self::walk::subfolders_at_any_depth;

@@ -1,4 +1,4 @@
-"""Tensor files as a Ray Dataset.
+"""Conversions on Ray, and tensor files as a Ray Dataset.
 
 `read_rows` takes the first axis as the rows, and `read_tensors` gives a row for each tensor.
 
@@ -16,6 +16,7 @@ from typing import Any
 import ray.data
 
 from ._columns import LABELS, Labels, with_metadata
+from ._convert import convert
 from ._rows import to_row, to_tensor
 from ._sink import Mode, TensorDatasink
 from ._source import TensorDatasource
@@ -25,6 +26,7 @@ from ._writing import RowDatasink, UnlikeParts
 __all__ = [
     "TensorDatasink",
     "TensorDatasource",
+    "convert",
     "read_rows",
     "read_tensors",
     "to_row",
@@ -60,7 +62,10 @@ def write_tensors(
 
 
 def read_rows(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dataset:
-    """A column for each tensor, whose first axis is the rows. The options are those of `open`."""
+    """A column for each tensor, whose first axis is the rows. The options are those of `open`.
+
+    A table's other columns come as Arrow has them.
+    """
     paths = [paths] if isinstance(paths, str | PathLike) else paths
     return _labelled(RowDatasource(paths, **options))
 
@@ -71,22 +76,28 @@ def write_rows(
     format: str = "parquet",
     *,
     mode: Mode = "error",
+    partition_by: Sequence[str] | None = None,
     **options: Any,
 ) -> None:
     """Writes a tensor for each column. `mode` and the options are those of `write_tensors`, and
     `select`, `skip_unsupported`, `drop_nulls`, `fill_null` and `ignore_extensions`.
 
+    A table takes the other columns too. It gets the partitions that `read_rows` found, unless
+    `partition_by` names other columns, or none.
+
     A column of `read_rows` gets back its axis names and metadata, and its dtype if that holds all
     its values. If it holds those of only some tasks, the Dataset is run once more.
     """
-    labels, wide = _labels_of(dataset), set[str]()
+    labels, wide, as_lists = _labels_of(dataset), set[str](), set[str]()
     while True:
         try:
-            sink = RowDatasink(directory, format, labels, wide, mode=mode, **options)
+            sink = RowDatasink(
+                directory, format, labels, wide, as_lists, partition_by, mode=mode, **options
+            )
             dataset.write_datasink(sink)
             return
         except UnlikeParts as unlike:
-            wide = wide | unlike.names
+            wide, as_lists = wide | unlike.wide, as_lists | unlike.as_lists
 
 
 def _labelled(source: TensorDatasource | RowDatasource) -> ray.data.Dataset:

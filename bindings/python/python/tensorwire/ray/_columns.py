@@ -36,6 +36,8 @@ class Labels(NamedTuple):
     columns: dict[str, Column]
     #: The metadata of the files.
     metadata: dict[str, str]
+    #: The columns that were in the names of folders.
+    partitions: tuple[str, ...] = ()
 
 
 Batch = list[tuple[Tensor, Column | None]]
@@ -80,12 +82,14 @@ def merged(first: Labels, other: Labels, path: str) -> Labels:
     """What holds for the rows of two inputs that have the same columns, by the rules of a join."""
     columns = {}
     for name, a in first.columns.items():
-        b = other.columns[name]
+        if (b := other.columns.get(name)) is None:
+            continue
         if a.dim_names != b.dim_names and any(a.dim_names + b.dim_names):
             raise Error(f"{path}: {name!r} has the axes {b.dim_names}, and before it {a.dim_names}")
         dtype = a.dtype if a.dtype == b.dtype else None
         columns[name] = a._replace(dtype=dtype, metadata=common(a.metadata, b.metadata))
-    return Labels(columns, common(first.metadata, other.metadata))
+    partitions = first.partitions if first.partitions == other.partitions else ()
+    return Labels(columns, common(first.metadata, other.metadata), partitions)
 
 
 def common(a: dict[str, str], b: dict[str, str]) -> dict[str, str]:
@@ -103,8 +107,43 @@ def to_block(tensors: dict[str, Tensor], columns: dict[str, Column]) -> pa.Table
     return pa.table(list(arrays.values()), schema=pa.schema(fields))
 
 
+def table_to_block(table: pa.Table, columns: dict[str, Column]) -> pa.Table:
+    """Its tensors become Ray's. Plain columns, and those that are no tensors, stay as they are."""
+    fields, arrays = [], []
+    for field, array in zip(table.schema, table.columns, strict=True):
+        column = columns.get(field.name)
+        tensor = as_tensor(table, field) if column else None
+        if tensor is not None and column and kind_of(tensor) == column.kind:
+            if is_widened(column) or is_of_arrays(tensor):
+                array = to_array(widened(tensor))
+            field = pa.field(field.name, array.type)
+        labels = {LABELS: json.dumps(column)} if column else {}
+        fields.append(field.with_metadata((field.metadata or {}) | labels))
+        arrays.append(array)
+    return pa.table(arrays, schema=pa.schema(fields))
+
+
+def as_tensor(table: pa.Table, field: pa.Field, **options: Any) -> Tensor | None:
+    """None for a column that has a null, or rows of several shapes, or that holds no tensors."""
+    if pa.types.is_struct(field.type) or pa.types.is_dictionary(field.type):
+        return None
+    try:
+        tensors = from_arrow(table.select([field.name]).replace_schema_metadata(), **options)
+    except Error as error:
+        if error.kind != "Unsupported":
+            raise
+        return None
+    is_ragged = pa.types.is_struct(getattr(field.type, "storage_type", field.type))
+    return tensors[0] if len(tensors) == 1 and not is_ragged else None
+
+
+def is_of_arrays(tensor: Tensor) -> bool:
+    """Whether Ray holds each of its rows as an array."""
+    return len(tensor.shape) > 1 and tensor.dtype in AS_THEY_ARE and 0 not in tensor.shape
+
+
 def to_array(tensor: Tensor) -> Any:
-    if len(tensor.shape) > 1 and tensor.dtype in AS_THEY_ARE and 0 not in tensor.shape:
+    if is_of_arrays(tensor):
         return ArrowTensorArray.from_numpy(tensor.numpy())
     return pa.table(to_arrow(tensor, rows="first-axis", columns="list")).column(0)
 
@@ -115,14 +154,22 @@ def is_widened(column: Column | None) -> bool:
 
 def from_block(block: pa.Table, columns: dict[str, Column], options: dict[str, Any]) -> Batch:
     """Each column's tensor, with what it was read from if it still is that."""
-    marked = (field for field in block.schema if LABELS.encode() in (field.metadata or {}))
-    columns = columns | {f.name: Column(*json.loads(f.metadata[LABELS.encode()])) for f in marked}
     try:
         tensors = from_arrow(block, **options)
     except Error as error:
         if "ragged=" in str(error).removeprefix(error.reason):
             raise Error(f"{error.reason}; pad the rows to one length", error.kind) from None
         raise
+    return with_columns(tensors, block, columns)
+
+
+def labels_in(block: pa.Table, columns: dict[str, Column]) -> dict[str, Column]:
+    marked = (field for field in block.schema if LABELS.encode() in (field.metadata or {}))
+    return columns | {f.name: Column(*json.loads(f.metadata[LABELS.encode()])) for f in marked}
+
+
+def with_columns(tensors: list[Tensor], block: pa.Table, columns: dict[str, Column]) -> Batch:
+    columns = labels_in(block, columns)
     found = [(tensor, columns.get(name_of(tensor))) for tensor in tensors]
     return [(one, was if was and was.kind == kind_of(one) else None) for one, was in found]
 

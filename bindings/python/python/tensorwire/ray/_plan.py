@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from .. import Tensor
 from .._native import Reader, describe, plan
@@ -19,6 +20,8 @@ class Input(NamedTuple):
     #: The files of a folder that is one table, each with its bytes.
     parts: list[tuple[str, int]]
     versions: dict[str, str]
+    #: The rows that it stores, if it is a table whose other columns pass.
+    rows: int | None = None
 
     @property
     def name(self) -> str:
@@ -28,9 +31,19 @@ class Input(NamedTuple):
     def with_parts(self, parts: list[tuple[str, int]]) -> "Input":
         return self._replace(parts=parts, versions=only(self.versions, (path for path, _ in parts)))
 
+    @property
+    def source(self) -> tuple[str, list[str], dict[str, str]]:
+        return self.path, [path for path, _ in self.parts], self.versions
+
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        """The columns that are in the names of its folders."""
+        below = self.parts[0][0].removeprefix(self.path) if self.parts else ""
+        folders = [unquote(name) for name in below.replace(os.sep, "/").split("/")[:-1]]
+        return tuple(unquote(name.partition("=")[0]) for name in folders if name.find("=") > 0)
+
     def tensors(self, options: dict[str, Any]) -> Iterator[Tensor]:
-        source = (self.path, [path for path, _ in self.parts], self.versions)
-        return iter(Reader(source, **options).next_tensor, None)
+        return iter(Reader(self.source, **options).next_tensor, None)
 
 
 def only(versions: dict[str, str], names: Iterable[str]) -> dict[str, str]:
@@ -44,16 +57,16 @@ def for_any_worker(path: str | PathLike[str]) -> str:
 
 
 def planned_inputs(
-    paths: Sequence[str | PathLike[str]], options: dict[str, Any]
+    paths: Sequence[str | PathLike[str]], options: dict[str, Any], keeps_tables: bool = False
 ) -> Iterator[tuple[Input, list[Tensor]]]:
-    """Each input that has selected tensors."""
-    inputs, versions = plan([for_any_worker(path) for path in paths], **options)
-    own = [only(versions, [path, *(part for part, _ in parts)]) for path, _, parts, _ in inputs]
+    """Each input that has selected tensors, or is a table that is kept."""
+    inputs, versions = plan([for_any_worker(path) for path in paths], keeps_tables, **options)
+    own = [only(versions, [path, *(part for part, _ in parts)]) for path, _, parts, *_ in inputs]
     # What is left are the files that inputs name, such as shards.
     named = only(versions, versions.keys() - {name for files in own for name in files})
-    for (path, format, parts, tensors), files in zip(inputs, own, strict=True):
-        if tensors:
-            yield Input(path, format, parts, files | named), tensors
+    for (path, format, parts, tensors, rows), files in zip(inputs, own, strict=True):
+        if tensors or rows is not None:
+            yield Input(path, format, parts, files | named, rows), tensors
 
 
 def task_bytes(total: int, parallelism: int) -> int:

@@ -46,9 +46,11 @@ class TensorDatasink(Datasink[Staged]):
     def _job(self) -> Job:
         return Job(self._directory, self._id, self._format, self._mode, **self._options)
 
+    def _name(self, part: str) -> str:
+        return f"part-{self._id}-{part}.{self._extension}"
+
     def _writer(self, job: Job, part: str, **defaults: Any) -> Writer:
-        name = f"part-{self._id}-{part}.{self._extension}"
-        return StagingWriter(job, name, **(defaults | self._options))
+        return StagingWriter(job, self._name(part), **(defaults | self._options))
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> Staged:
         job, tensors = self._job(), map(to_tensor, rows_of(blocks))

@@ -12,11 +12,22 @@ from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
 from .. import Error, Tensor
-from .._native import describe, load_all
-from ._columns import Column, Labels, labels_of, merged, metadata_of, name_of, to_block
+from .._native import describe, load_all, table_rows, table_stream
+from ._columns import (
+    Column,
+    Labels,
+    as_tensor,
+    labels_of,
+    merged,
+    metadata_of,
+    name_of,
+    table_to_block,
+    to_block,
+)
 from ._plan import Input, planned_inputs, task_bytes
 
 BYTES_A_STRING = 64
+SAMPLE_BYTES = 1 << 20
 
 
 class Table(NamedTuple):
@@ -37,18 +48,21 @@ class RowDatasource(Datasource):
         self._tables: list[Table] = []
         self.labels = Labels({}, {})
         first: tuple[str, list[str]] | None = None
-        for input, tensors in planned_inputs(paths, options):
+        for input, tensors in planned_inputs(paths, options, keeps_tables=True):
             path = input.name
             names, lengths = sorted(map(name_of, tensors)), {one.shape[:1] for one in tensors}
-            if len(lengths) != 1 or () in lengths or len(set(names)) < len(names):
+            is_table = len(lengths) == 1 and () not in lengths and len(set(names)) == len(names)
+            if input.rows is None and not is_table:
                 raise Error(f"{path}: its tensors are no columns of one length; use read_tensors")
             first = first or (path, names)
             if names != first[1]:
                 raise Error(f"{path} has the columns {names}, and {first[0]} has {first[1]}")
-            labels = labels_of(tensors, metadata_of(input, options))
+            whole = tensors if input.rows is None else without_gaps(input, tensors, options)
+            labels = labels_of(whole, metadata_of(input, options))
+            labels = labels._replace(partitions=input.partitions)
             self.labels = merged(self.labels, labels, path) if self._tables else labels
-            rows = len(tensors[0])
-            nbytes = sum(one.nbytes or rows * BYTES_A_STRING for one in tensors)
+            rows = len(tensors[0]) if input.rows is None else input.rows
+            nbytes = max(sum(one.nbytes or len(one) * BYTES_A_STRING for one in tensors), rows)
             self._tables.append(Table(input, columns_of(tensors), rows, nbytes))
 
     def estimate_inmemory_data_size(self) -> int:
@@ -63,7 +77,8 @@ class RowDatasource(Datasource):
         return tasks
 
     def _task(self, table: Table, number: int, count: int) -> ReadTask:
-        rows = None if table.rows is None else piece(table.rows, number, count)
+        is_counted = table.rows is not None and not self._options.get("drop_nulls")
+        rows = piece(table.rows or 0, number, count) if is_counted else None
         metadata = BlockMetadata(
             num_rows=None if rows is None else rows.stop - rows.start,
             size_bytes=table.nbytes // count,
@@ -72,6 +87,19 @@ class RowDatasource(Datasource):
         )
         read = partial(read_block, table, number, count, self.labels.columns, self._options)
         return ReadTask(read, metadata)
+
+
+def without_gaps(input: Input, tensors: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
+    """Leaves out the lists whose first rows have a null or differ in length. They stay lists."""
+    lists = [tensor for tensor in tensors if len(tensor.shape) > 1]
+    if not (lists and input.rows):
+        return tensors
+    row_bytes = sum(tensor.nbytes or 0 for tensor in tensors) // input.rows + BYTES_A_STRING
+    rows = min(input.rows, SAMPLE_BYTES // row_bytes + 2)
+    first = pa.ipc.open_stream(table_stream(input.source, 0, rows, **options)).read_all()
+    names = {name_of(tensor) for tensor in lists} & set(first.column_names)
+    gapped = {name for name in names if as_tensor(first, first.schema.field(name)) is None}
+    return [tensor for tensor in tensors if name_of(tensor) not in gapped]
 
 
 def by_parts(table: Table, share: int) -> Iterator[Table]:
@@ -100,6 +128,10 @@ def read_block(
     table: Table, number: int, count: int, columns: dict[str, Column], options: dict[str, Any]
 ) -> Iterator[pa.Table]:
     """One of `count` equal pieces of the rows."""
+    if table.input.rows is not None:
+        if (own := rows_of_table(table.input, number, count, options)).num_rows:
+            yield table_to_block(own, columns)
+        return
     tensors = opened(table, options)
     rows = piece(len(tensors[0]), number, count)
     if rows.start == rows.stop:
@@ -109,6 +141,19 @@ def read_block(
         raise Error(f"{part} has the columns {columns_of(tensors)}, and its table {table.columns}")
     loaded = {name_of(one): one for one in load_all([tensor[rows] for tensor in tensors])}
     yield to_block(loaded, columns)
+
+
+def rows_of_table(input: Input, number: int, count: int, options: dict[str, Any]) -> pa.Table:
+    rows = piece(table_rows(input.source, **options) or 0, number, count)
+    if rows.start == rows.stop:
+        return pa.table({})
+    own = pa.ipc.open_stream(table_stream(input.source, rows.start, rows.stop, **options))
+    if input.parts and any(map(pa.types.is_null, own.schema.types)):
+        # Parts that have only nulls in a column take its type from the whole table.
+        whole, _ = next(planned_inputs([input.path], options, keeps_tables=True))
+        source = input._replace(parts=input.parts + whole.parts).source
+        own = pa.ipc.open_stream(table_stream(source, rows.start, rows.stop, **options))
+    return own.read_all()
 
 
 def opened(table: Table, options: dict[str, Any]) -> list[Tensor]:

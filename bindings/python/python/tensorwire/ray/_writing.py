@@ -3,10 +3,11 @@
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from ray.data.block import BlockAccessor
 
 from .. import Error
@@ -21,7 +22,8 @@ from ._columns import (
     with_labels,
     with_metadata,
 )
-from ._sink import Staged, TensorDatasink
+from ._parts import partitions, tensors_of, to_stream, with_tensors
+from ._sink import TABLES, Staged, TensorDatasink
 
 #: The options by which a block becomes tensors.
 FOR_COLUMNS = ["select", "skip_unsupported", "drop_nulls", "fill_null", "ignore_extensions"]
@@ -33,11 +35,11 @@ def take(options: dict[str, Any], names: list[str]) -> dict[str, Any]:
 
 
 class UnlikeParts(Exception):
-    """The first dtype of these columns holds the values of only some tasks. Nothing is written."""
+    """Only some rows of these columns fit their first dtype, or are tensors. Nothing is written."""
 
-    def __init__(self, names: set[str]) -> None:
-        super().__init__(names)
-        self.names = names
+    def __init__(self, wide: set[str], as_lists: set[str]) -> None:
+        super().__init__(wide, as_lists)
+        self.wide, self.as_lists = wide, as_lists
 
 
 class Part(NamedTuple):
@@ -48,10 +50,16 @@ class Part(NamedTuple):
     narrow: set[str]
     #: The dtype and the axis names of each column.
     columns: dict[str, tuple[str, tuple[str | None, ...]]]
+    #: The lists that are no tensors in some of its blocks, and the tensors of several axes.
+    lists: frozenset[str] = frozenset()
+    shaped: frozenset[str] = frozenset()
 
 
 class RowDatasink(TensorDatasink):
-    """Each task writes its rows as one tensor for each column. Those in `wide` keep Ray's dtype."""
+    """Each task writes its rows as one tensor for each column.
+
+    Those in `wide` keep Ray's dtype, and those in `as_lists` are written as plain lists.
+    """
 
     def __init__(
         self,
@@ -59,15 +67,23 @@ class RowDatasink(TensorDatasink):
         format: str,
         labels: Labels,
         wide: set[str],
+        as_lists: set[str],
+        partition_by: Sequence[str] | None,
         **options: Any,
     ) -> None:
-        self._columns, self._wide = labels.columns, wide
+        self._columns, self._wide, self._as_lists = labels.columns, wide, as_lists
+        self._found_partitions = labels.partitions
+        self._partition_by = [partition_by] if isinstance(partition_by, str) else partition_by
+        if partition_by and format.strip().lower() not in TABLES:
+            raise Error(f"only a table has partitions, and {format} is none")
         limits = {name: value for name, value in options.items() if name in LIMITS}
         self._reading = take(options, FOR_COLUMNS) | limits
         super().__init__(directory, format, **with_metadata(options, labels))
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> Any:
         with_rows = (block for block in map(BlockAccessor.for_block, blocks) if block.num_rows())
+        if self._format in TABLES:
+            return self._write_table([one.to_arrow() for one in with_rows], f"{ctx.task_idx:06}")
         rest = (from_block(one.to_arrow(), self._columns, self._reading) for one in with_rows)
         job, narrow, tensors = self._job(), set(), []
         if first := next(rest, None):
@@ -83,6 +99,32 @@ class RowDatasink(TensorDatasink):
         columns = {name_of(one): (one.dtype, tuple(one.dim_names)) for one in tensors}
         return Part(job.staged(), narrow, columns)
 
+    def _write_table(self, blocks: list[pa.Table], part: str) -> Part:
+        batches = [tensors_of(block, self._columns) for block in blocks]
+        narrow = narrow_columns(batches, but=self._wide)
+        tensors = [[with_labels(tensor, was) for tensor, was in batch] for batch in batches]
+        columns = {name_of(t): (t.dtype, tuple(t.dim_names)) for own in tensors for t in own}
+        shaped = frozenset(name for name, (_, axes) in columns.items() if len(axes) > 1)
+        lists = frozenset(
+            field.name
+            for block, own in zip(blocks, tensors, strict=True)
+            for field in block.schema
+            if pa.types.is_nested(field.type) and field.name not in map(name_of, own)
+        )
+        job = self._job()
+        if blocks and not (lists & shaped) - self._as_lists:
+            tables = [
+                with_tensors(*both, self._as_lists) for both in zip(blocks, tensors, strict=True)
+            ]
+            table = pa.concat_tables(tables, promote_options="permissive")
+            keys, options = self._partition_by, self._reading | self._options
+            if keys is None:
+                keys = [key for key in self._found_partitions if key in table.column_names]
+                keys = keys if len(keys) < table.num_columns and "select" not in options else []
+            for folder, rows in partitions(table, keys):
+                job.write_table(folder + self._name(part), to_stream(rows), **options)
+        return Part(job.staged(), narrow, columns, lists, shaped)
+
     def on_write_complete(self, write_result: Any) -> None:
         """The parts must be one table."""
         parts: list[Part] = write_result.write_returns
@@ -92,7 +134,10 @@ class RowDatasink(TensorDatasink):
                 dtypes[name].add(dtype)
                 axes[name].add(dim_names if any(dim_names) else ())
         if unlike := {name for part in parts for name in part.narrow if len(dtypes[name]) > 1}:
-            raise UnlikeParts(unlike)
+            raise UnlikeParts(unlike, set())
+        lists = {name for part in parts for name in part.lists} - self._as_lists
+        if unlike := lists & {name for part in parts for name in part.shaped}:
+            raise UnlikeParts(set(), unlike)
         for name in axes:
             if len(axes[name]) > 1 and not self._options.get("drop_dim_names"):
                 message = f"the rows of {name!r} differ in their axis names"

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
-use parquet::basic::LogicalType;
+use parquet::basic::{LogicalType, Type as Physical};
 use parquet::file::metadata::KeyValue;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
@@ -20,10 +20,14 @@ use crate::tensor::Metadata;
 
 /// The parts of a table may give one name a few types, as when a column has only nulls in some.
 const MAX_TYPES_A_NAME: usize = 4;
+const INT96_BYTES: i32 = 12;
 
 /// A stored column that is no struct, or a field of one that is.
-pub(super) struct Column {
-    pub field: FieldRef,
+#[derive(Clone)]
+pub(in crate::bridge::arrow::parquet) struct Column {
+    pub flat: FlatField,
+    /// Whether the footer has an Arrow schema.
+    pub has_hint: bool,
     /// The schema of a file that has nothing else, and the type that the crate is to read from that.
     pub schema: SchemaDescPtr,
     pub read_as: FieldRef,
@@ -36,6 +40,51 @@ pub(super) struct Column {
 impl Column {
     pub fn leaves(&self) -> &[ColumnDescPtr] {
         self.schema.columns()
+    }
+
+    /// The same column, read within its structs and with its dictionaries.
+    pub fn kept(&self) -> Self {
+        Self { read_as: as_it_is_read(&self.flat.alone, true).into(), depth: 0, ..self.clone() }
+    }
+
+    /// As [`kept`](Self::kept), with leaves that are only what stores them. So none loses a bit, whatever it means.
+    pub fn physical(&self) -> Result<Self> {
+        let schema = Arc::new(alone(&without_meaning(self.stored_type())?)?);
+        let read_as = as_it_is_read(&self.physical_field(), true).into();
+        Ok(Self { schema, read_as, depth: 0, ..self.clone() })
+    }
+
+    /// The field within its structs, with the types of [`physical`](Self::physical).
+    pub fn physical_field(&self) -> Field {
+        let mut leaves = self.leaves().iter();
+        types::map_leaves(&self.flat.alone, &mut |field| {
+            let Some(leaf) = leaves.next() else { return field.clone() };
+            let data_type = match (leaf.physical_type(), field.data_type()) {
+                (Physical::BOOLEAN, _) => DataType::Boolean,
+                (Physical::INT32, _) => DataType::Int32,
+                (Physical::INT64, _) => DataType::Int64,
+                (Physical::FLOAT, _) => DataType::Float32,
+                (Physical::DOUBLE, _) => DataType::Float64,
+                (Physical::BYTE_ARRAY, DataType::Dictionary(keys, _)) => {
+                    DataType::Dictionary(keys.clone(), DataType::Binary.into())
+                }
+                (Physical::BYTE_ARRAY, _) => DataType::Binary,
+                (Physical::INT96, _) => DataType::FixedSizeBinary(INT96_BYTES),
+                (Physical::FIXED_LEN_BYTE_ARRAY, _) => {
+                    DataType::FixedSizeBinary(leaf.type_length())
+                }
+            };
+            Field::new(field.name(), data_type, field.is_nullable())
+        })
+    }
+
+    /// Its type in the file, within its structs.
+    pub fn stored_type(&self) -> &Type {
+        self.schema
+            .root_schema()
+            .get_fields()
+            .first()
+            .map_or(self.schema.root_schema(), Arc::as_ref)
     }
 }
 
@@ -76,18 +125,17 @@ fn columns_of(stored: &TypePtr, hint: Option<&FieldRef>) -> Result<Vec<Arc<Colum
         let why = Metadata::from([(UNSUPPORTED.into(), error.reason())]);
         Arc::new(Field::new(stored.name(), DataType::Null, true).with_metadata(why))
     });
-    let column = |(flat, stored): (FlatField, TypePtr)| {
+    let column = |(mut flat, stored): (FlatField, TypePtr)| {
         let (schema, depth) = (Arc::new(alone(&stored)?), flat.path.len());
         let hash = |leaf: &ColumnDescPtr| {
             leaf.path().parts().iter().fold(0, |parent, name| hash_path(parent, name.as_bytes()))
         };
-        let field = match has_lost_type(&stored) {
-            true => Arc::new(types::with_key(&flat.field, TYPE_LEFT_OUT, "")),
-            false => flat.field,
-        };
+        if has_lost_type(&stored) {
+            flat.field = Arc::new(types::with_key(&flat.field, TYPE_LEFT_OUT, ""));
+        }
         let (read_as, paths) =
-            (as_it_is_read(&flat.alone), schema.columns().iter().map(hash).collect());
-        Ok(Arc::new(Column { field, schema, read_as, depth, paths }))
+            (as_it_is_read(&flat.alone, false).into(), schema.columns().iter().map(hash).collect());
+        Ok(Arc::new(Column { flat, has_hint: hint.is_some(), schema, read_as, depth, paths }))
     };
     structs::flatten(&field).into_iter().zip(each_field_alone(stored, &field)).map(column).collect()
 }
@@ -126,10 +174,11 @@ fn has_leaves(stored: &Type) -> bool {
 
 /// Whether it has a logical type that the crate drops.
 fn has_lost_type(stored: &Type) -> bool {
-    use LogicalType::{Float16, Integer, List, Map, String};
+    use LogicalType::*;
     !matches!(
         stored.get_basic_info().logical_type_ref(),
-        None | Some(List | Map | String | Float16 | Integer { .. })
+        None | Some(List | Map | String | Float16 | Integer { .. } | Unknown)
+            | Some(Decimal { .. } | Date | Time { .. } | Timestamp { .. })
     ) || (stored.is_group() && stored.get_fields().iter().any(|child| has_lost_type(child)))
 }
 
@@ -139,20 +188,40 @@ fn alone(column: &TypePtr) -> Result<SchemaDescriptor> {
     Ok(SchemaDescriptor::new(root.map_err(damaged)?.into()))
 }
 
+/// The same type without what annotates its leaves. An INT96 is encoded as any twelve bytes are.
+fn without_meaning(stored: &Type) -> Result<TypePtr> {
+    Ok(Arc::new(match stored {
+        Type::GroupType { basic_info, fields } => Type::GroupType {
+            basic_info: basic_info.clone(),
+            fields: fields.iter().map(|field| without_meaning(field)).collect::<Result<_>>()?,
+        },
+        Type::PrimitiveType { basic_info, physical_type, type_length, .. } => {
+            let (physical_type, len) = match physical_type {
+                Physical::INT96 => (Physical::FIXED_LEN_BYTE_ARRAY, INT96_BYTES),
+                other => (*other, *type_length),
+            };
+            let leaf = Type::primitive_type_builder(stored.name(), physical_type).with_length(len);
+            leaf.with_repetition(basic_info.repetition()).build().map_err(damaged)?
+        }
+    }))
+}
+
 /// Plain lists, whose lengths we check; and views, so that a dictionary's strings are not copied
 /// before their total is known.
-fn as_it_is_read(field: &FieldRef) -> FieldRef {
-    fn read_type(data_type: &DataType) -> DataType {
-        match (data_type, types::item_of(data_type)) {
-            (_, Some(item)) => DataType::LargeList(as_it_is_read(item)),
-            (DataType::Struct(children), _) => {
-                DataType::Struct(children.iter().map(as_it_is_read).collect())
-            }
-            (DataType::Dictionary(_, values), _) => read_type(values),
-            (DataType::Utf8 | DataType::LargeUtf8, _) => DataType::Utf8View,
-            (DataType::Binary | DataType::LargeBinary, _) => DataType::BinaryView,
-            (other, _) => other.clone(),
-        }
-    }
-    Arc::new(Field::new(field.name(), read_type(field.data_type()), field.is_nullable()))
+fn as_it_is_read(field: &Field, keeps_dictionaries: bool) -> Field {
+    use DataType::*;
+    let child = |child: &Field| as_it_is_read(child, keeps_dictionaries);
+    let with_type = |data_type| Field::new(field.name(), data_type, field.is_nullable());
+    let dictionary = |values: DataType| Dictionary(Int32.into(), values.into());
+    with_type(match (field.data_type(), types::item_of(field.data_type())) {
+        (_, Some(item)) => LargeList(child(item).into()),
+        (Dictionary(_, values), _) => match **values {
+            Utf8 | LargeUtf8 | Utf8View if keeps_dictionaries => dictionary(Utf8),
+            Binary | LargeBinary | BinaryView if keeps_dictionaries => dictionary(Binary),
+            _ => return child(&with_type(DataType::clone(values))),
+        },
+        (Utf8 | LargeUtf8, _) => Utf8View,
+        (Binary | LargeBinary, _) => BinaryView,
+        (other, _) => types::map_children(other, child),
+    })
 }

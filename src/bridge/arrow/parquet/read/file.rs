@@ -24,9 +24,11 @@ const CHUNK_BYTES: usize = 4 << 20;
 /// A usual dictionary and a usual page, which any reading of a column starts with.
 const FIRST_PAGES_BYTES: u64 = 3 << 20;
 
-pub(super) struct File {
+pub(in crate::bridge::arrow::parquet) struct File {
     /// All that lies before the footer.
-    bytes: Region<'static>,
+    pub bytes: Region<'static>,
+    /// It is read again only to copy chunks.
+    pub footer: Region<'static>,
     pub prefetch: Prefetch,
     /// Each column, with the number of its first leaf.
     columns: Vec<(Arc<Column>, usize)>,
@@ -43,8 +45,9 @@ pub(super) struct File {
 type Leaf<'f> = (&'f ColumnDescPtr, &'f Chunk);
 
 impl File {
-    pub fn new(
+    pub(super) fn new(
         bytes: Region<'static>,
+        encoded_footer: Region<'static>,
         prefetch: Prefetch,
         columns: Vec<Arc<Column>>,
         footer: Footer<'_>,
@@ -61,6 +64,7 @@ impl File {
         };
         Ok(Self {
             bytes,
+            footer: encoded_footer,
             prefetch,
             columns: columns.into_iter().map(with_first_leaf).collect(),
             chunks,
@@ -89,6 +93,16 @@ impl File {
 
     pub fn column(&self, column: usize) -> Result<&Column> {
         self.columns.get(column).map(|(column, _)| column.as_ref()).ok_or_else(no_member)
+    }
+
+    /// The chunks of a column in a group, if they can be read. Each has its number among the file's, and its leaf's.
+    pub fn chunks(&self, group: usize, column: usize) -> Result<Vec<(usize, usize, Chunk)>> {
+        let (_, first) = self.columns.get(column).ok_or_else(no_member)?;
+        let checked = |(own, leaf): (Leaf<'_>, usize)| {
+            self.check_chunk(own, self.rows(group).len())?;
+            Ok((group * self.leaves + leaf, leaf, *own.1))
+        };
+        self.leaves(group, column).zip(*first..).map(checked).collect()
     }
 
     fn leaves(&self, group: usize, column: usize) -> impl Iterator<Item = Leaf<'_>> {
@@ -213,24 +227,29 @@ impl File {
         self.leaves(group, column).map(|leaf| self.pages(leaf)).collect()
     }
 
-    /// The quickest reader that the column's type allows.
-    pub fn reader(&self, group: usize, column: usize) -> Result<ChunkReader> {
-        let data_type = self.column(column)?.read_as.data_type();
-        let Some(lists) = Lists::new(data_type, self.all_pages(group, column)?, self.budget) else {
-            return self.general_reader(group, column);
+    /// The quickest reader that the type allows, which `form` gives the column.
+    pub(super) fn reader(&self, group: usize, column: usize, form: &Column) -> Result<ChunkReader> {
+        let (data_type, pages) = (form.read_as.data_type(), self.all_pages(group, column)?);
+        let Some(lists) = Lists::new(data_type, pages, self.budget) else {
+            return self.general_reader(group, column, form);
         };
         let row_size = self.row_size(group, column, lists.value_bytes())?;
         Ok(ChunkReader::Lists(lists, self.chunk_rows(group, row_size)))
     }
 
-    pub fn general_reader(&self, group: usize, column: usize) -> Result<ChunkReader> {
+    pub(super) fn general_reader(
+        &self,
+        group: usize,
+        column: usize,
+        form: &Column,
+    ) -> Result<ChunkReader> {
         let (values, bytes) = self.row_size(group, column, BYTES_A_VALUE)?;
         if values > CHUNK_VALUES {
             // The crate would abort if it got no memory.
             reserved_vec::<[u8; BYTES_A_VALUE / 2]>(values)?;
         }
         let (rows, chunk_rows) = (self.rows(group).len(), self.chunk_rows(group, (values, bytes)));
-        General::new(self.column(column)?, self.all_pages(group, column)?, rows, chunk_rows)
+        General::new(form, self.all_pages(group, column)?, rows, chunk_rows)
             .map(ChunkReader::General)
     }
 }

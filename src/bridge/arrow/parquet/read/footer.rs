@@ -35,7 +35,7 @@ pub(super) struct Group {
 
 /// One leaf column of one row group.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Chunk {
+pub(in crate::bridge::arrow::parquet) struct Chunk {
     pub start: u64,
     pub stored_len: u64,
     /// Some old writers leave this 0.
@@ -49,7 +49,7 @@ pub(super) struct Chunk {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Reach {
+pub(in crate::bridge::arrow::parquet) enum Reach {
     #[default]
     Here,
     InAnotherFile,
@@ -142,8 +142,8 @@ impl<'b> Footer<'b> {
                         group.rows = size(rows)?;
                     }
                 }
-                ([4, 1], ThriftItem::StructEnd(len)) => {
-                    footer.add_chunk(std::mem::take(&mut chunk), len as u64)?;
+                ([4, 1], ThriftItem::StructEnd(encoded)) => {
+                    footer.add_chunk(std::mem::take(&mut chunk), encoded.len() as u64)?;
                 }
                 ([4, 1, within @ ..], _) => return chunk.take(within, item),
                 ([5], ThriftItem::Struct) => push(&mut footer.metadata, Default::default())?,

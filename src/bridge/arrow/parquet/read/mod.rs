@@ -8,6 +8,7 @@ mod file;
 mod footer;
 mod general;
 mod indexes;
+mod int96;
 mod levels;
 mod lists;
 mod open;
@@ -15,6 +16,7 @@ mod pages;
 mod table;
 
 pub(super) use open::ParquetReader;
+pub(super) use {columns::Column, file::File, footer::Chunk, table::RowGroups};
 
 use crate::base::{Result, error};
 

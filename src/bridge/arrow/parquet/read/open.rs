@@ -15,8 +15,8 @@ use super::coverage;
 use super::file::File;
 use super::footer::Footer;
 use super::table::RowGroups;
-use crate::base::{ErrorKind, Limits, Result, Storage, error};
-use crate::bridge::arrow::read::{Prefetch, TableFile, TableReader};
+use crate::base::{ErrorKind, Limits, Result, error};
+use crate::bridge::arrow::read::{Prefetch, TableFile, TableReader, structs};
 use crate::bridge::arrow::{ipc, without_panic};
 use crate::codec::{Input, Reading};
 use crate::store::Region;
@@ -33,7 +33,8 @@ impl TableReader for ParquetReader {
     fn open<'a>(&self, input: Input<'a>, reading: &mut Reading) -> Result<TableFile<'a>> {
         let limits = reading.options.limits;
         let (prefetch, input) = Prefetch::of(input, limits)?;
-        let (body, stored) = split(input.into_rest()?.into_owned()?, &limits)?;
+        let [body, encoded] = split(input.into_rest()?.into_owned()?, &limits)?;
+        let stored = encoded.hold()?;
         let footer =
             Footer::parse(stored.bytes(), &limits).map_err(|error| match error.kind() {
                 ErrorKind::Malformed => error.within("the footer is damaged"),
@@ -60,15 +61,16 @@ impl TableReader for ParquetReader {
         }
         let arrow = arrow.unwrap_or_else(Schema::empty);
         let columns = self.known.columns(stored_columns, arrow.fields())?;
-        let fields = columns.iter().map(|column| Arc::clone(&column.field)).collect();
-        let file = File::new(body, prefetch, columns, footer, reading)?;
+        let fields = columns.iter().map(|column| Arc::clone(&column.flat.field)).collect();
+        let nesting = structs::nesting(columns.iter().map(|column| &column.flat));
+        let file = File::new(body, encoded, prefetch, columns, footer, reading)?;
         let batches = Box::new(RowGroups::all(Arc::new(file)));
-        TableFile::new(arrow.metadata().iter().chain(&entries), fields, batches, reading)
+        TableFile::new(arrow.metadata().iter().chain(&entries), fields, nesting, batches, reading)
     }
 }
 
 /// All that lies before the footer, and the footer.
-fn split(bytes: Region<'static>, limits: &Limits) -> Result<(Region<'static>, Storage<'static>)> {
+fn split(bytes: Region<'static>, limits: &Limits) -> Result<[Region<'static>; 2]> {
     let cut = || {
         error!(Truncated, "the Parquet file is truncated: it has no footer").at_byte(bytes.len())
     };
@@ -81,7 +83,7 @@ fn split(bytes: Region<'static>, limits: &Limits) -> Result<(Region<'static>, St
     let len = LittleEndian::read_u32(tail.bytes().strip_suffix(MAGIC).ok_or_else(cut)?) as usize;
     limits.check_header(len)?;
     let start = end.checked_sub(len as u64).ok_or_else(cut)?;
-    Ok((bytes.slice(0, start)?, bytes.slice(start, len)?.hold()?))
+    Ok([bytes.slice(0, start)?, bytes.slice(start, len)?])
 }
 
 fn arrow_schema(text: &str, reading: &mut Reading) -> Result<Schema> {

@@ -4,17 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use parquet::basic::{ConvertedType, Type};
 
+use super::columns::Column;
 use super::file::{ChunkReader, File};
+use super::int96::CheckedTimestamps;
 use crate::base::{Error, Result, error};
-use crate::bridge::arrow::read::{Batches, Chunks, Sizes, Table, structs};
+use crate::bridge::arrow::read::{Batches, Chunks, Holder, Sizes, StoredTable, Table, structs};
 use crate::bridge::arrow::without_panic;
 use crate::codec::Reading;
 
 /// Some of a file's row groups.
 #[derive(Clone)]
-pub(super) struct RowGroups {
-    file: Arc<File>,
+pub(in crate::bridge::arrow::parquet) struct RowGroups {
+    pub file: Arc<File>,
     groups: Range<usize>,
 }
 
@@ -58,7 +61,12 @@ impl Table for RowGroups {
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
-        Box::new(ParquetChunks { table: self, column, reading: None })
+        Box::new(ParquetChunks { table: self, column, form: None, reading: None })
+    }
+
+    fn holder(self: Arc<Self>, column: usize, _: usize) -> Option<Holder> {
+        let is_whole_file = self.groups == self.file.groups();
+        is_whole_file.then(|| Holder { rows: 0..self.rows(), file: self, column, name: None })
     }
 
     fn next_cut(&self, row: usize) -> Option<usize> {
@@ -82,6 +90,34 @@ impl Table for RowGroups {
     }
 }
 
+impl StoredTable for RowGroups {
+    fn batch_end(&self, row: usize) -> usize {
+        self.file.rows(self.file.group_of(row)).end
+    }
+
+    fn kept_chunks(self: Arc<Self>, column: usize, is_physical: bool) -> Result<Box<dyn Chunks>> {
+        let stored = self.file.column(column)?;
+        let chunks = |form| {
+            let table = Arc::clone(&self);
+            Box::new(ParquetChunks { table, column, form: Some(form), reading: None })
+        };
+        let leaves = stored.leaves();
+        if is_physical {
+            Ok(chunks(stored.physical()?))
+        } else if leaves.iter().any(|leaf| leaf.converted_type() == ConvertedType::INTERVAL) {
+            Err(error!(
+                Unsupported,
+                "Parquet's intervals can only go to Parquet of the same schema"
+            ))
+        } else if leaves.iter().any(|leaf| leaf.physical_type() == Type::INT96) {
+            let (typed, physical) = (chunks(stored.kept()), chunks(stored.physical()?));
+            Ok(Box::new(CheckedTimestamps::new(typed, physical, leaves)))
+        } else {
+            Ok(chunks(stored.kept()))
+        }
+    }
+}
+
 fn in_group(group: usize) -> impl Fn(Error) -> Error {
     move |error| error.within(format_args!("row group {group}"))
 }
@@ -89,6 +125,8 @@ fn in_group(group: usize) -> impl Fn(Error) -> Error {
 struct ParquetChunks {
     table: Arc<RowGroups>,
     column: usize,
+    /// How the column is read, if not as a tensor.
+    form: Option<Column>,
     /// The open reader, with the rows of its group that it has yet to give.
     reading: Option<(ChunkReader, Range<usize>)>,
 }
@@ -97,10 +135,11 @@ impl ParquetChunks {
     /// Its rows count from the file's first.
     fn decode(&mut self, group: usize, row: usize) -> Result<(usize, ArrayRef)> {
         let (file, column) = (&self.table.file, self.column);
+        let form = self.form.as_ref().map_or_else(|| file.column(column), Ok)?;
         let (mut reader, mut left) =
             match self.reading.take().filter(|(_, left)| left.contains(&row)) {
                 Some(reading) => reading,
-                None => (file.reader(group, column)?, file.rows(group)),
+                None => (file.reader(group, column, form)?, file.rows(group)),
             };
         let other_rows = || error!(Malformed, "it doesn't have the rows that the footer says");
         loop {
@@ -109,7 +148,7 @@ impl ParquetChunks {
                     return Err(other_rows());
                 }
                 // The crate's own reader can say what is irregular about the rows.
-                (reader, left) = (file.general_reader(group, column)?, file.rows(group));
+                (reader, left) = (file.general_reader(group, column, form)?, file.rows(group));
                 continue;
             };
             if !(1..=left.len()).contains(&chunk.len()) {
@@ -121,7 +160,7 @@ impl ParquetChunks {
                 return Err(other_rows());
             } else if left.start > row {
                 self.reading = Some((reader, left)).filter(|(_, left)| !left.is_empty());
-                return Ok((first, structs::only_field(&chunk, file.column(column)?.depth)?));
+                return Ok((first, structs::only_field(&chunk, form.depth)?));
             }
         }
     }

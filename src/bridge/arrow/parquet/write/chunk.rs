@@ -22,9 +22,22 @@ pub(in crate::bridge::arrow) struct WrittenChunk {
     pub stored_len: u64,
     pub inflated_len: u64,
     pub values: u64,
+    pub nulls: u64,
     pub encodings: Vec<i64>,
     /// The least and the greatest value, in their plain form.
     pub range: Option<[Vec<u8>; 2]>,
+}
+
+impl WrittenChunk {
+    /// Counts a dictionary that has been encoded by itself, and that goes before these pages.
+    pub(super) fn put_after(&mut self, dictionary: &Self) {
+        self.first_data_page = Some(dictionary.stored_len);
+        self.stored_len += dictionary.stored_len;
+        self.inflated_len += dictionary.inflated_len;
+        self.encodings.extend(&dictionary.encodings);
+        self.encodings.sort_unstable();
+        self.encodings.dedup();
+    }
 }
 
 pub(super) struct Page {
@@ -35,21 +48,23 @@ pub(super) struct Page {
     pub body: Bytes,
 }
 
-pub(super) struct ChunkWriter<'w> {
+pub(super) type ChunkWriter<'w> = PageEncoder<&'w mut dyn Write>;
+
+pub(super) struct PageEncoder<W> {
     pub chunk: WrittenChunk,
     queue: Vec<Page>,
     /// Buffers are used again, since fresh memory costs more than compressing it does.
     spare_bodies: Vec<Vec<u8>>,
     rooms: [Vec<u8>; QUEUED_PAGES],
-    out: &'w mut dyn Write,
+    out: W,
 }
 
 fn number_of(encoding: Encoding) -> i64 {
     ENCODINGS.iter().find(|(_, known)| *known == encoding).map_or(0, |(number, _)| *number)
 }
 
-impl<'w> ChunkWriter<'w> {
-    pub fn new(codec: PageCodec, out: &'w mut dyn Write) -> Self {
+impl<W: Write> PageEncoder<W> {
+    pub fn new(codec: PageCodec, out: W) -> Self {
         let chunk = WrittenChunk {
             codec,
             encodings: vec![number_of(Encoding::RLE)],
@@ -74,8 +89,8 @@ impl<'w> ChunkWriter<'w> {
         }
     }
 
-    pub fn finish(mut self) -> Result<WrittenChunk> {
-        self.flush().map(|()| self.chunk)
+    pub fn finish(mut self) -> Result<(WrittenChunk, W)> {
+        self.flush().map(|()| (self.chunk, self.out))
     }
 
     fn flush(&mut self) -> Result<()> {

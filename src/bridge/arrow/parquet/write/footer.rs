@@ -5,7 +5,7 @@ use std::io::Write;
 use arrow_schema::Schema;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter};
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
@@ -26,25 +26,40 @@ pub(super) struct FooterWriter {
     rows: u64,
 }
 
+/// A chunk as the footer lists it.
+pub(super) struct ListedChunk {
+    pub start: u64,
+    pub stored_len: u64,
+    pub inflated_len: u64,
+    /// Its ColumnChunk, in Thrift.
+    pub encoded: Vec<u8>,
+}
+
+impl ListedChunk {
+    pub fn of(chunk: &WrittenChunk, leaf: &ColumnDescriptor) -> Self {
+        let mut encoded = Vec::new();
+        thrift::put_struct(&mut encoded, |own| {
+            own.i64(2, 0);
+            own.child(3, |metadata| describe(chunk, leaf, metadata));
+        });
+        let WrittenChunk { start, stored_len, inflated_len, .. } = *chunk;
+        Self { start, stored_len, inflated_len, encoded }
+    }
+}
+
 impl FooterWriter {
-    pub fn new(schema: &Schema) -> Result<Self> {
-        // This names the children of lists as Parquet's specification does.
-        let schema =
-            ArrowSchemaConverter::new().with_coerce_types(true).convert(schema).map_err(refused)?;
-        Ok(Self { schema, encoded_groups: Spool::default(), groups: 0, rows: 0 })
+    pub fn new(schema: SchemaDescriptor) -> Self {
+        Self { schema, encoded_groups: Spool::default(), groups: 0, rows: 0 }
     }
 
-    pub fn add_row_group(&mut self, rows: usize, chunks: &[WrittenChunk]) -> Result<()> {
-        let total = |len: fn(&WrittenChunk) -> u64| chunks.iter().map(len).sum::<u64>() as i64;
+    pub fn add_row_group(&mut self, rows: usize, chunks: &[ListedChunk]) -> Result<()> {
+        let total = |len: fn(&ListedChunk) -> u64| {
+            chunks.iter().map(len).fold(0, u64::saturating_add) as i64
+        };
         let mut encoded = Vec::new();
         thrift::put_struct(&mut encoded, |group| {
             let list = group.struct_list(1, chunks.len());
-            for (chunk, column) in chunks.iter().zip(self.schema.columns()) {
-                thrift::put_struct(list, |own| {
-                    own.i64(2, 0);
-                    own.child(3, |metadata| describe(chunk, column, metadata));
-                });
-            }
+            chunks.iter().for_each(|chunk| list.extend_from_slice(&chunk.encoded));
             group.i64(2, total(|chunk| chunk.inflated_len));
             group.i64(3, rows as i64);
             group.i64(5, chunks.first().map_or(0, |first| first.start as i64));
@@ -54,7 +69,8 @@ impl FooterWriter {
         Ok(self.encoded_groups.write_all(&encoded)?)
     }
 
-    pub fn write(self, arrow: &Schema, out: &mut dyn Write) -> Result<()> {
+    /// The metadata of `arrow` is the file's.
+    pub fn write(self, arrow: &Schema, stores_arrow: bool, out: &mut dyn Write) -> Result<()> {
         let mut head = self.version_and_schema()?;
         let mut fields = ThriftFields::after(2, &mut head);
         fields.i64(3, self.rows as i64);
@@ -65,7 +81,8 @@ impl FooterWriter {
         // Tools that don't know Arrow's schema look for the file's metadata beside it.
         let encoded = BASE64_STANDARD.encode(ipc::encode_schema(arrow, 0));
         let own = arrow.metadata().iter().map(|(key, value)| (key.as_str(), value));
-        let entries = Vec::from_iter(own.chain([(ARROW_SCHEMA_META_KEY, &encoded)]));
+        let schema = stores_arrow.then_some((ARROW_SCHEMA_META_KEY, &encoded));
+        let entries = Vec::from_iter(own.chain(schema));
         let list = fields.struct_list(5, entries.len());
         for (key, value) in entries {
             thrift::put_struct(list, |entry| {
@@ -126,7 +143,7 @@ fn describe(chunk: &WrittenChunk, column: &ColumnDescriptor, metadata: &mut Thri
     }
     if let Some([least, greatest]) = &chunk.range {
         metadata.child(12, |statistics| {
-            statistics.i64(3, 0);
+            statistics.i64(3, chunk.nulls as i64);
             statistics.bytes(5, greatest);
             statistics.bytes(6, least);
         });

@@ -9,20 +9,24 @@ mod dictionary;
 mod footer;
 mod levels;
 mod lists;
+#[cfg(feature = "files")]
+pub(in crate::bridge::arrow) mod rewrite;
 mod values;
 
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Schema};
+use arrow_schema::{Field, Schema};
 use chunk::{ChunkWriter, WrittenChunk};
-use footer::FooterWriter;
+use footer::{FooterWriter, ListedChunk};
+use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::Type;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::MAGIC;
 use super::codec::PageCodec;
 use crate::base::{Compression, EncodeOptions, Error, Result, error};
+use crate::bridge::arrow::types;
 use crate::bridge::arrow::write::{BatchEncoder, ColumnBatch, TableWriter};
 use crate::codec::Output;
 use crate::store::Budget;
@@ -45,25 +49,36 @@ fn refused(cause: impl std::fmt::Display) -> Error {
     error!(Unsupported, "Parquet can't hold the columns: {cause}")
 }
 
-fn with_nullable_children(field: &Field) -> Field {
-    let nullable = |child: &FieldRef| Arc::new(with_nullable_children(child).with_nullable(true));
-    field.clone().with_data_type(match field.data_type() {
-        DataType::List(item) => DataType::List(nullable(item)),
-        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(nullable(item), *size),
-        DataType::Struct(children) => DataType::Struct(children.iter().map(nullable).collect()),
-        leaf => leaf.clone(),
-    })
+/// Arrow C++ drops a tensor type, and with it the shape, unless Parquet's children are optional.
+fn adapted(field: &Field) -> Field {
+    match field.extension_type_name() {
+        Some(_) => types::with_nullable_children(field),
+        None => field.clone(),
+    }
+}
+
+/// The codec of a leaf, unless the caller chooses one. Floats and opaque bytes gain little from Snappy.
+fn default_compression(leaf: Type) -> Compression {
+    match leaf {
+        Type::BYTE_ARRAY | Type::INT32 | Type::INT64 | Type::BOOLEAN => Compression::Snappy,
+        _ => Compression::None,
+    }
+}
+
+fn stored_schema(schema: &Schema) -> Result<SchemaDescriptor> {
+    // This names the children of lists as Parquet's specification does.
+    ArrowSchemaConverter::new().with_coerce_types(true).convert(schema).map_err(refused)
+}
+
+fn row_group_bytes(columns: usize) -> u64 {
+    (columns as u64 * BYTES_A_COLUMN).clamp(ROW_GROUP_BYTES, MAX_ROW_GROUP_BYTES)
 }
 
 impl TableWriter for ParquetWriter {
     type Encoder = GroupEncoder;
 
-    /// Arrow C++ drops a tensor type, and with it the shape, unless Parquet's children are optional.
     fn adapt(schema: Arc<Schema>) -> Arc<Schema> {
-        let fields = schema.fields().iter().map(|field| match field.extension_type_name() {
-            Some(_) => Arc::new(with_nullable_children(field)),
-            None => Arc::clone(field),
-        });
+        let fields = schema.fields().iter().map(|field| adapted(field));
         Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), schema.metadata().clone()))
     }
 
@@ -72,16 +87,13 @@ impl TableWriter for ParquetWriter {
         options: &EncodeOptions,
         out: &mut Output<'_, '_>,
     ) -> Result<Self> {
-        let footer = FooterWriter::new(&schema)?;
+        let footer = FooterWriter::new(stored_schema(&schema)?);
         out.write_all(MAGIC)?;
         Ok(Self { schema, footer, position: MAGIC.len() as u64, options: options.clone() })
     }
 
     fn default_batch_bytes(&self) -> Option<u64> {
-        Some(
-            (self.schema.fields().len() as u64 * BYTES_A_COLUMN)
-                .clamp(ROW_GROUP_BYTES, MAX_ROW_GROUP_BYTES),
-        )
+        Some(row_group_bytes(self.schema.fields().len()))
     }
 
     fn encoder(&self) -> GroupEncoder {
@@ -94,11 +106,13 @@ impl TableWriter for ParquetWriter {
             chunk.start = self.position;
             self.position += chunk.stored_len;
         }
-        if rows == 0 { Ok(()) } else { self.footer.add_row_group(rows, &chunks) }
+        let leaves = chunks.iter().zip(self.footer.schema.columns());
+        let listed = Vec::from_iter(leaves.map(|(chunk, leaf)| ListedChunk::of(chunk, leaf)));
+        if rows == 0 { Ok(()) } else { self.footer.add_row_group(rows, &listed) }
     }
 
     fn finish(self, out: &mut Output<'_, '_>) -> Result<()> {
-        self.footer.write(&self.schema, out)
+        self.footer.write(&self.schema, true, out)
     }
 }
 
@@ -132,21 +146,11 @@ impl BatchEncoder for GroupEncoder {
             self.options.limits.check_expansion(0, lists.unwrap_or(0))?;
             for mut leaf in lists::leaves(field, std::mem::take(&mut column.nodes))? {
                 let described = self.described.column(chunks.len());
-                let is_text = described.physical_type() == Type::BYTE_ARRAY;
-                // Floats and opaque bytes gain little from a dictionary or from Snappy.
-                let repeats = is_text
-                    || matches!(
-                        described.physical_type(),
-                        Type::INT32 | Type::INT64 | Type::BOOLEAN
-                    );
+                let usual = default_compression(described.physical_type());
                 let has_long_value = leaf.values.longest() > MAX_COMPRESSED_VALUE_BYTES;
                 let compression = match self.options.compression {
                     _ if has_long_value => Compression::None,
-                    asked => asked.unwrap_or(if repeats {
-                        Compression::Snappy
-                    } else {
-                        Compression::None
-                    }),
+                    asked => asked.unwrap_or(usual),
                 };
                 // DuckDB and polars refuse this encoding for the narrower floats.
                 if compression == Compression::Zstd
@@ -155,12 +159,13 @@ impl BatchEncoder for GroupEncoder {
                     leaf.values.split_bytes();
                 }
                 let mut chunk = ChunkWriter::new(PageCodec::of(compression), out);
-                if repeats && leaf.is_flat() && !has_long_value {
+                // What gains nothing from Snappy gains nothing from a dictionary.
+                if usual != Compression::None && leaf.is_flat() && !has_long_value {
                     dictionary::write(&mut leaf.values, column.cursor, &described, &mut chunk)?;
                 } else {
                     lists::write(leaf, rows, column.cursor, &mut chunk)?;
                 }
-                chunks.push(chunk.finish()?);
+                chunks.push(chunk.finish()?.0);
             }
             column.rest_if_told();
         }

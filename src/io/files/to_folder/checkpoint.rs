@@ -1,0 +1,126 @@
+//! A checkpoint in a folder. It is changed as a whole, since a weight's scale or its other half may lie in another shard.
+
+use std::path::Path;
+
+use super::item::{Item, write_file};
+use super::names::converted;
+use crate::base::{Result, Share, Warnings, error};
+use crate::bridge::shards::{index, numbered_shard, stored_len, tensors_in_each_shard};
+use crate::io::Format;
+use crate::io::files::detect::format_of_index;
+use crate::io::files::{SaveOptions, TensorFile};
+use crate::lazy::LazyTensor;
+use crate::ops::Changes;
+use crate::store::FolderWriter;
+
+type Shard = (String, Vec<LazyTensor<'static>>);
+
+/// Writes the shards that are this share's, and with the first share the index. The item's output is the name that the
+/// checkpoint has as one file.
+pub(super) fn write(
+    item: &Item,
+    mut file: TensorFile<'static>,
+    share: Share,
+    folder: &FolderWriter,
+    changes: &Changes,
+    save: &SaveOptions,
+) -> Result<Warnings> {
+    let (from, limits) = (file.format(), save.encode.limits);
+    let format = save.format.unwrap_or(from);
+    format
+        .spec()
+        .check_options(&save.with_shard_size())
+        .map_err(|error| item.input.locate(error))?;
+    let (tensors, mut warnings) = changes.apply_within(limits, file.by_ref())?;
+    let mut pass = changes.start(limits)?;
+    warnings.extend(pass.without_dropped_keys(file.warnings()).as_slice());
+    let metadata = pass.kept_metadata(file.metadata.as_ref()).unwrap_or_default();
+
+    let (within, plain) = item.output.split_at(item.output.rfind('/').map_or(0, |slash| slash + 1));
+    let shards = match save.max_shard_size {
+        Some(most) => {
+            let mut rest = tensors.iter().cloned();
+            renumbered(
+                tensors_in_each_shard(&tensors, most)
+                    .into_iter()
+                    .map(|count| rest.by_ref().take(count).collect())
+                    .collect(),
+                plain,
+            )
+        }
+        None => as_they_were(item, tensors, [from, format], plain, save)?,
+    };
+    let len_of =
+        |tensors: &[LazyTensor<'_>]| tensors.iter().map(stored_len).fold(0, u64::saturating_add);
+    let (total, mut before) =
+        (shards.iter().map(|(_, own)| len_of(own)).fold(0, u64::saturating_add), 0u64);
+    for (name, tensors) in &shards {
+        if share.has(before, total) {
+            let own = write_file(folder, &format!("{within}{name}"), format, save, |writer| {
+                writer.convert_tensors(tensors.iter().cloned(), &metadata, &Changes::new())
+            });
+            warnings.extend(own?.as_slice());
+        }
+        before = before.saturating_add(len_of(tensors));
+    }
+
+    let name = match format_of_index(&item.input) {
+        Some(own) if own == format && item.input.name().contains(".index.") => {
+            item.input.exact_name()?
+        }
+        _ => format!("{plain}.index.json"),
+    };
+    let has_index = format_of_index(&folder.location.child(&name)) == Some(format);
+    if share.is_first() && has_index && shards.iter().any(|(name, _)| name != plain) {
+        let text = index::of_shards(&shards).ok_or_else(|| {
+            error!(InvalidArgument, "each tensor of a checkpoint needs a name of its own")
+        })?;
+        folder.add(&format!("{within}{name}"), |out| Ok(out.write_all(text.as_bytes())?))?;
+    }
+    Ok(warnings)
+}
+
+/// Each tensor stays in its shard. The shards keep their names, unless one has become empty.
+fn as_they_were(
+    item: &Item,
+    tensors: Vec<LazyTensor<'static>>,
+    [from, to]: [Format; 2],
+    plain: &str,
+    save: &SaveOptions,
+) -> Result<Vec<Shard>> {
+    let weight_map = index::weight_map(&item.input, &save.encode.limits)?;
+    let mut shards =
+        std::collections::BTreeMap::from_iter(weight_map.values().map(|file| (file, Vec::new())));
+    let mut last = weight_map.values().next();
+    for tensor in tensors {
+        last = tensor.origin().and_then(|origin| weight_map.get(origin.name.as_deref()?)).or(last);
+        last.and_then(|file| shards.get_mut(file))
+            .into_iter()
+            .for_each(|shard| shard.push(tensor.clone()));
+    }
+    if shards.values().any(Vec::is_empty) {
+        return Ok(renumbered(
+            shards.into_values().filter(|shard| !shard.is_empty()).collect(),
+            plain,
+        ));
+    }
+    // Reading has refused a name that leaves the folder.
+    let named = |(name, shard): (&String, _)| {
+        (converted(name.trim_start_matches("./"), Some(from), Some(to), true), shard)
+    };
+    Ok(shards.into_iter().map(named).collect())
+}
+
+fn renumbered(mut shards: Vec<Vec<LazyTensor<'static>>>, plain: &str) -> Vec<Shard> {
+    let count = shards.len();
+    if count <= 1 {
+        return vec![(plain.into(), shards.pop().unwrap_or_default())];
+    }
+    let extension = Path::new(plain).extension().map_or(0, |own| own.len() + 1);
+    let (stem, extension) = plain.split_at(plain.len() - extension);
+    shards
+        .into_iter()
+        .zip(1..)
+        .map(|(shard, number)| (numbered_shard(stem, number, count, extension), shard))
+        .collect()
+}

@@ -1,0 +1,156 @@
+//! What only all the files together can tell: that each option fits something, and which rows a slice takes of a table.
+
+use super::item::Item;
+use super::listing::Found;
+use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error};
+use crate::codec::{Globs, SharedHits};
+use crate::io::files::{OpenOptions, SaveOptions, TensorFile};
+use crate::ops::Changes;
+use crate::store::Location;
+use crate::tensor::Outgoing;
+
+/// It leaves out the files of which nothing is selected.
+pub(super) fn check_changes(
+    found: &mut Found,
+    open: &OpenOptions,
+    changes: &Changes,
+    save: &SaveOptions,
+) -> Result<()> {
+    let Found { items, tables, .. } = found;
+    if tables.is_empty() && items.iter().filter(|item| !item.is_copy()).count() == 1 {
+        return Ok(());
+    }
+    items.iter_mut().for_each(|item| item.is_one_of_many = true);
+    let is_in_table = |at: &usize| tables.iter().any(|(_, parts)| parts.contains(at));
+    let others =
+        Vec::from_iter((0..items.len()).filter(|at| !is_in_table(at) && !items[*at].is_copy()));
+    if !tables.is_empty() && (tables.len() > 1 || !others.is_empty()) {
+        return Err(error!(
+            InvalidArgument,
+            "a folder that is one table goes to a folder by itself; convert each input in turn"
+        ));
+    }
+    if let Some((table, parts)) = tables.pop() {
+        let name = table.name().map(String::from);
+        return check_table(table, &mut items[parts], open, changes, save)
+            .map_err(|error| error.in_file(name.as_deref()));
+    }
+    if open.decode.selection.takes_all() && !changes.name_something() {
+        return Ok(());
+    }
+
+    let (hits, mut pass, mut is_empty) =
+        (SharedHits::new(1), changes.start(save.encode.limits)?, vec![false; items.len()]);
+    for at in others {
+        let mut file = open.open_one(&items[at].input, Some(hits.clone()))?;
+        pass.next_input(file.name());
+        #[cfg(feature = "arrow-60-core")]
+        if let Some(names) = super::tables::column_names(&mut file, changes, save)? {
+            is_empty[at] = names.is_empty();
+            names.iter().for_each(|name| _ = (pass.chooses(name), pass.renamed(name)));
+            continue;
+        }
+        is_empty[at] = !open.decode.selection.takes_all();
+        for tensor in file {
+            is_empty[at] = false;
+            pass.take(tensor?, &mut |_| Ok(()))?;
+        }
+    }
+    hits.end_side(&open.decode.selection)?;
+    pass.finish(&mut |_| Ok(()))?;
+    let mut is_empty = is_empty.into_iter();
+    items.retain(|_| is_empty.next() == Some(false));
+    Ok(())
+}
+
+fn check_table(
+    #[cfg_attr(not(feature = "arrow-60-core"), expect(unused_mut))] mut table: TensorFile<'static>,
+    parts: &mut [Item],
+    open: &OpenOptions,
+    changes: &Changes,
+    save: &SaveOptions,
+) -> Result<()> {
+    let folders = parts.iter().flat_map(|part| part.output.rsplit('/').skip(1));
+    let keys = std::collections::BTreeSet::from_iter(
+        folders.filter_map(|name| Some(name.split_once('=')?.0.to_owned())),
+    );
+    let excluding = Globs::new(&open.decode.selection.excluding)?;
+    if let Some(key) = keys.iter().find(|key| excluding.matching(key).next().is_some()) {
+        return Err(error!(
+            InvalidArgument,
+            "the column {} is in the names of folders, which stay; write one file to leave it out",
+            Quoted(key)
+        ));
+    }
+    #[cfg(feature = "arrow-60-core")]
+    if super::tables::check(&mut table, parts, open, changes, save)? {
+        return Ok(());
+    }
+    table.selected.reading.choice = changes.choice()?;
+    let mut pass = changes.start(save.encode.limits)?;
+    for tensor in table {
+        let tensor = tensor?;
+        let rows = tensor.entry().table_rows().filter(|_| changes.slices() && parts.len() > 1);
+        if !tensor.name().is_some_and(|name| keys.contains(name)) {
+            pass.take(tensor.clone(), &mut |_| Ok(()))?;
+            if rows.is_some() && changes.cuts_first_axis(&tensor)? {
+                return Err(error!(
+                    InvalidArgument,
+                    "the slice takes some of the table's rows, so it must go to a table or to one file"
+                ));
+            }
+        }
+    }
+    pass.finish(&mut |_| Ok(())).map(drop)
+}
+
+/// The bytes of the files that an index lists.
+pub(super) fn len_of_shards(index: &Location, save: &SaveOptions) -> Result<u64> {
+    let files = shards_of(index, &save.encode.limits)?;
+    files.iter().map(|file| Ok(index.open_sibling(file)?.len())).sum()
+}
+
+#[cfg_attr(not(any(feature = "pytorch", feature = "safetensors")), expect(unused_variables))]
+pub(super) fn shards_of(index: &Location, limits: &Limits) -> Result<Vec<String>> {
+    #[cfg(any(feature = "pytorch", feature = "safetensors"))]
+    return crate::bridge::shards::index::listed(index, limits);
+    #[cfg(not(any(feature = "pytorch", feature = "safetensors")))]
+    Ok(Vec::new())
+}
+
+/// A model's settings are copied as they are, but its libraries load it in the dtype that those state.
+pub(super) fn warn_of_stale_config(
+    items: &[Item],
+    open: &OpenOptions,
+    changes: &Changes,
+    warnings: &mut Warnings,
+) -> Result<()> {
+    for item in items
+        .iter()
+        .filter(|item| item.is_copy() && item.output.rsplit('/').next() == Some("config.json"))
+    {
+        let text = item.input.open_sibling(&item.output)?.hold()?;
+        let text = String::from_utf8_lossy(text.bytes());
+        let value_of = |key: &str| {
+            Some(
+                text.split_once(&format!("\"{key}\""))?
+                    .1
+                    .trim_start()
+                    .strip_prefix(':')?
+                    .trim_start(),
+            )
+        };
+        let states_other_dtype = |key: &&str| {
+            let stated = value_of(key)
+                .and_then(|rest| rest.strip_prefix('"')?.split('"').next()?.parse().ok());
+            stated
+                .zip(changes.float_dtype())
+                .is_some_and(|(stated, new): (crate::dtype::DType, _)| stated != new)
+        };
+        let dtypes = ["dtype", "torch_dtype"].into_iter().filter(states_other_dtype);
+        let schemes = Some("quantization_config")
+            .filter(|key| open.decode.dequantize && value_of(key).is_some());
+        warnings.add_about(WarningKind::ConfigStale, dtypes.chain(schemes));
+    }
+    Ok(())
+}

@@ -1,0 +1,449 @@
+"""A table to a table keeps what no change touches, and a folder goes to a folder."""
+
+import datetime
+import decimal
+import json
+import os
+import random
+import uuid
+from pathlib import Path
+
+import datasets
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import safetensors.numpy as st
+from conftest import convert, recipe, tensorwire
+
+ROWS = 300
+DAY = datetime.datetime(2024, 1, 1)
+RANKS = pa.array(["low", "unused", "medium", "high"])
+
+
+def column(make, type=None, nulls=0.2):
+    seeded = random.Random(str(type))
+    return pa.array([None if seeded.random() < nulls else make(at) for at in range(ROWS)], type)
+
+
+def mixed():
+    """A column of every type that both Arrow and Parquet have."""
+    point = pa.struct([("x", pa.float32()), ("inner", pa.struct([("at", pa.date32())]))])
+    columns = {
+        "id": pa.array(range(ROWS)),
+        "embedding": column(
+            lambda at: [at / 4, None if at % 7 == 0 else 1, -2], pa.list_(pa.float32())
+        ),
+        "at": column(lambda at: DAY + datetime.timedelta(at), pa.timestamp("us", "Asia/Tokyo")),
+        "time": column(lambda at: datetime.time(at % 24), pa.time64("us")),
+        "lasts": column(lambda at: datetime.timedelta(at), pa.duration("ms")),
+        "price": column(lambda at: decimal.Decimal(at - 100) / 100, pa.decimal128(7, 2)),
+        "fortune": column(lambda at: decimal.Decimal(100 - at) * 10**25, pa.decimal128(30, 1)),
+        "small": column(lambda at: at % 200 - 100, pa.int8()),
+        "huge": column(lambda at: 2**64 - 1 - at, pa.uint64()),
+        "flag": column(lambda at: at % 3 == 0, pa.bool_()),
+        "text": column(lambda at: "é" * (at % 20), pa.string()),
+        "long": column(lambda at: bytes([at % 256]) * 3, pa.large_binary()),
+        "pixels": column(lambda at: list(range(at % 5)), pa.large_list(pa.uint8())),
+        "tags": column(lambda at: [["a"], [], None][: at % 4], pa.list_(pa.list_(pa.string()))),
+        "point": column(
+            lambda at: {
+                "x": at if at % 2 else None,
+                "inner": None if at % 3 else {"at": DAY.date()},
+            },
+            point,
+        ),
+        "points": column(lambda at: [{"x": 1.5, "inner": None}] * (at % 3), pa.list_(point)),
+        "counts": column(
+            lambda at: [("a", at), ("b", None)][: at % 3], pa.map_(pa.string(), pa.int32())
+        ),
+        "rank": pa.DictionaryArray.from_arrays(
+            column(lambda at: [3, 0, 2][at % 3], pa.int8()), RANKS, ordered=True
+        ),
+        "nothing": pa.nulls(ROWS),
+    }
+    return pa.table(columns, metadata={"source": "a test"})
+
+
+def write(table, path, rows=64):
+    if path.endswith(".parquet"):
+        pq.write_table(table, path, row_group_size=rows)
+        return path
+    new = pa.ipc.new_stream if path.endswith(".arrows") else pa.ipc.new_file
+    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        writer.write_table(table, rows)
+    return path
+
+
+def read(path):
+    if path.endswith(".parquet"):
+        table = pq.read_table(path, page_checksum_verification=True)
+    else:
+        table = (pa.ipc.open_stream if path.endswith(".arrows") else pa.ipc.open_file)(
+            path
+        ).read_all()
+    table.validate(full=True)
+    return table
+
+
+def assert_equal(actual, expected):
+    assert actual.schema == expected.schema
+    for name in expected.column_names:
+        assert actual[name].to_pylist() == expected[name].to_pylist(), name
+
+
+def halved(table):
+    return table.set_column(1, "embedding", table["embedding"].cast(pa.list_(pa.float16())))
+
+
+@pytest.mark.parametrize("source", ["a.parquet", "a.arrow"])
+@pytest.mark.parametrize("target", ["b.parquet", "b.arrow", "b.arrows"])
+def test_other_columns_pass_and_follow_the_rows(source, target):
+    table = mixed()
+    write(table, source)
+    halve = ["--only", "embedding", "--cast", "f16"]
+    assert tensorwire("convert", source, "-o", target, *halve) == ""
+    assert_equal(read(target), halved(table))
+    assert read(target).schema.metadata[b"source"] == b"a test"
+    for text, rows in (
+        ("70:200", slice(70, 200)),
+        ("5::7", slice(5, None, 7)),
+        ("-3:10:-2", slice(-3, 10, -2)),
+        (":0", slice(0)),
+    ):
+        convert(
+            source,
+            target,
+            *halve,
+            f"--slice={text}",
+            "--batch-bytes",
+            "4000",
+            "--compression",
+            "zstd",
+        )
+        assert_equal(read(target), halved(table).take(pa.array(range(ROWS)[rows], pa.int64())))
+        assert all(part.dictionary == RANKS for part in read(target)["rank"].chunks if len(part))
+    convert(source, target, "--only", "at", "--drop-nulls", "--slice", "1:")
+    assert_equal(read(target), table.filter(table["at"].is_valid())[1:])
+    if target.endswith(".parquet"):
+        assert (
+            duckdb.sql(f"select count(*), count(\"at\") from '{target}'").fetchall()[0]
+            == (read(target).num_rows,) * 2
+        )
+        assert pl.read_parquet(target)["id"].to_list() == read(target)["id"].to_pylist()
+
+
+def test_types_that_only_arrow_has():
+    ids, offsets = pa.array([5, 7, 5, 7], pa.int8()), pa.array([0, 0, 1, 1], pa.int32())
+    members = [pa.array([1, None, 3, 4]), pa.array(["a", "b", None, "d"])]
+    table = pa.table(
+        {
+            "x": pa.array([[1, 2], None, [3, None], [5, 6]], pa.list_(pa.float64(), 2)),
+            "dense": pa.UnionArray.from_dense(ids, offsets, members, type_codes=[5, 7]),
+            "sparse": pa.UnionArray.from_sparse(ids, members, type_codes=[5, 7]),
+            "runs": pa.RunEndEncodedArray.from_arrays(pa.array([3, 4], pa.int16()), ["a", None]),
+            "views": pa.array(["short", None, "longer than twelve", ""], pa.string_view()),
+            "lists": pa.array([[1], None, [], [2, 3]], pa.list_view(pa.int8())),
+            "months": pa.array(
+                [(1, 2, 3), None, (4, 5, 6), (0, 0, 0)], pa.month_day_nano_interval()
+            ),
+        }
+    )
+    convert(
+        write(table, "a.arrow", 4), "b.arrow", "--only", "x", "--cast", "i8", "--slice", ":0:-1"
+    )
+    result = read("b.arrow")
+    assert result.to_pylist() == table.to_pylist()[:0:-1]
+    assert result.schema == table.schema.set(0, pa.field("x", pa.list_(pa.int8(), 2)))
+    assert "no place for the type" in tensorwire("convert", "a.arrow", "-o", "b.parquet", status=1)
+
+
+def test_seconds_and_days_keep_their_meaning_in_parquet():
+    table = pa.table(
+        {
+            "at": pa.array([DAY, None], pa.timestamp("s")),
+            "day": pa.array([DAY.date(), None], pa.date64()),
+        }
+    )
+    convert(write(table, "a.arrow"), "b.parquet")
+    assert read("b.parquet").to_pylist() == table.to_pylist()
+    assert duckdb.sql("from 'b.parquet'").fetchall()[0] == (DAY, DAY.date())
+
+
+def chunks_of(path, name):
+    data, metadata = Path(path).read_bytes(), pq.read_metadata(path)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    for chunk in (chunk for chunk in chunks if chunk.path_in_schema.startswith(name)):
+        start = chunk.dictionary_page_offset or chunk.data_page_offset
+        yield data[start : start + chunk.total_compressed_size], chunk.statistics
+
+
+def test_untouched_chunks_are_copied_with_their_statistics():
+    pq.write_table(
+        mixed(), "a.parquet", row_group_size=100, compression="brotli", data_page_version="2.0"
+    )
+    convert(
+        "a.parquet",
+        "b.parquet",
+        "--only",
+        "embedding",
+        "--cast",
+        "f16",
+        "--rename",
+        "point=place",
+        "--exclude",
+        "points",
+    )
+    for old, new in ("price", "price"), ("point.", "place."), ("counts", "counts"):
+        assert list(chunks_of("a.parquet", old)) == list(chunks_of("b.parquet", new)) != []
+    assert read("b.parquet")["place"].equals(read("a.parquet")["point"])
+
+
+def test_what_only_parquet_has_stays():
+    columns = "uuid() as key, interval 14 month as term, i % 50 as kind, [i::float] as x"
+    duckdb.sql(f"copy (select {columns} from range(5000) t(i)) to 'a.parquet'")
+    for rows in ":", "::2":
+        convert("a.parquet", "b.parquet", "--only", "x", "--cast", "f64", "--slice", rows)
+        before, after = (duckdb.sql(f"from '{name}.parquet'").fetchall() for name in "ab")
+        assert after == before[:: 2 if rows == "::2" else 1] and isinstance(after[0][0], uuid.UUID)
+    convert("a.parquet", "b.parquet")
+    probe = "select bloom_filter_excludes from parquet_bloom_probe('b.parquet', 'kind', {})"
+    assert [duckdb.sql(probe.format(kind)).fetchall()[0][0] for kind in (7, 5000)] == [False, True]
+
+    old = pa.table({"at": pa.array([DAY, datetime.datetime(9999, 12, 31)], pa.timestamp("us"))})
+    pq.write_table(old, "old.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    convert("old.parquet", "b.parquet", "--slice", "1:")
+    assert pq.read_table("b.parquet", coerce_int96_timestamp_unit="us").equals(old[1:])
+    assert "2262" in tensorwire("convert", "old.parquet", "-o", "b.arrow", status=1)
+
+
+def test_a_changed_column_keeps_its_nulls():
+    grids = [[[1, 2, 3], [4, None, 6]], None, [[7, 8, 9], [10, 11, 12]]]
+    hidden = pa.array(np.array([1, np.nan, 3]), mask=np.array([False, True, False]))
+    table = pa.table(
+        {
+            "grid": grids,
+            "hidden": hidden,
+            "ragged": [[1.0], [], None],
+            "meta": [{"n": 1.0}, None, {"n": None}],
+        }
+    )
+    write(table, "a.arrow")
+
+    def changed(name, *options):
+        return read(convert("a.arrow", "b.parquet", "--only", name, *options))[
+            name.split(".")[0]
+        ].to_pylist()
+
+    assert changed("grid", "--transpose", "0,2,1", "--cast", "u8") == [
+        [[1, 4], [2, None], [3, 6]],
+        None,
+        [[7, 10], [8, 11], [9, 12]],
+    ]
+    assert changed("grid", "--slice", ":,1,1:") == [[None, 6], None, [11, 12]]
+    assert changed("grid", "--slice", ":,0,0") == [1, None, 7]
+    assert changed("grid", "--reshape=-1,6", "--fill-null", "0")[:2] == [
+        [1, 2, 3, 4, 0, 6],
+        [0] * 6,
+    ]
+    assert changed("hidden", "--cast", "i8") == [1, None, 3]
+    assert changed("ragged", "--cast", "i8") == [[1], [], None]
+    assert changed("meta.n", "--cast", "i8") == [{"n": 1}, None, {"n": None}]
+    assert "ragged" in tensorwire(
+        "convert", "a.arrow", "-o", "b.arrow", "--only", "ragged", "--slice", ":,:5", status=1
+    )
+    assert "[2, 0, 0]" in tensorwire(
+        "convert",
+        write(pa.table({"x": [[[1]], None, [[300]]]}), "c.arrow"),
+        "-o",
+        "b.arrow",
+        "--cast",
+        "u8",
+        status=1,
+    )
+
+
+def test_filling_heeds_only_and_writes_no_number_into_text():
+    write(
+        pa.table({"a": [1, None], "b": [2.5, None], "text": ["x", None], "at": [DAY, None]}),
+        "a.parquet",
+    )
+
+    def last_row(*options):
+        return list(read(convert("a.parquet", "b.parquet", *options)).to_pylist()[-1].values())
+
+    assert last_row("--fill-null", "0") == [0, 0, None, None]
+    assert last_row("--fill-null", "0", "--only", "b") == [None, 0, None, None]
+    assert last_row("--fill-null", "0", "--only", "text") == [None, None, "0", None]
+    for options in ["--fill-null", "0", "--only", "at"], ["--cast", "f32", "--only", "at"]:
+        assert "Timestamp" in tensorwire(
+            "convert", "a.parquet", "-o", "b.parquet", *options, status=1
+        )
+    assert "null" in tensorwire(
+        "convert", "a.parquet", "-o", "b.npz", "--exclude", "at", "--fill-null", "0", status=1
+    )
+
+
+def test_what_pandas_says_of_the_columns_follows_them():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(
+        {"x": pd.array([0.5, None, 2, 3], "Float64"), "n": pd.array([1, None, 3, 4], "Int32")}
+    )
+    frame.index = pd.RangeIndex(10, 14, name="key")
+    frame.to_parquet("a.parquet")
+    assert tensorwire("convert", "a.parquet", "-o", "a.parquet", "--compression", "zstd") == ""
+    pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), frame)
+    convert(
+        "a.parquet",
+        "b.parquet",
+        "--only",
+        "x",
+        "--cast",
+        "f32",
+        "--slice",
+        "1:",
+        "--rename",
+        "n=count",
+    )
+    expected = frame[1:].astype({"x": "float32"}).rename(columns={"n": "count"})
+    pd.testing.assert_frame_equal(pd.read_parquet("b.parquet"), expected, check_index_type=False)
+
+
+def test_tables_are_joined_with_all_their_columns():
+    table = mixed()
+    tensorwire(
+        "convert",
+        write(table[:100], "a.parquet"),
+        write(table[100:], "b.arrow"),
+        "--concat",
+        "-o",
+        "c.parquet",
+    )
+    assert read("c.parquet").to_pylist() == table.to_pylist()
+
+
+def partitioned(folder="events"):
+    table = mixed().append_column("year", pa.array([2023 + at // 120 for at in range(ROWS)]))
+    pq.write_to_dataset(
+        table, folder, ["year"], basename_template="part-{i}.parquet", use_threads=False
+    )
+    return pq.read_table(folder)
+
+
+def files_of(folder):
+    return sorted(
+        str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file()
+    )
+
+
+def test_the_recipe_for_one_column_of_a_partitioned_table():
+    table = partitioned()
+    recipe("-o half-events/")
+    assert files_of("half-events") == files_of("events")
+    assert_equal(pq.read_table("half-events"), halved(table))
+
+
+def test_a_slice_of_a_folder_counts_the_rows_of_the_whole_table():
+    table = partitioned()
+    convert("events", "out/", "--slice", "100:250:3")
+    assert pq.read_table("out").to_pylist() == table.to_pylist()[100:250:3]
+    for options, why in [
+        (["--slice", "::-1"], "reversed"),
+        (["--slice", ":9", "--select", "id", "--to", "npy"], "must go to a table"),
+        (["--exclude", "year"], "names of folders"),
+        (["--only", "nowhere", "--cast", "f16"], "matches"),
+        (["--concat"], "name a file"),
+    ]:
+        assert why in tensorwire("convert", "events", "-o", "other/", *options, status=1)
+    assert "part of this table" in tensorwire("convert", "events", "-o", "events/half/", status=1)
+    assert not os.path.exists("other")
+
+
+def test_a_folder_is_replaced_only_when_asked_and_only_if_it_is_such_an_output():
+    table = partitioned()
+    os.mkdir("out")
+    convert("events", "out/")
+    assert "--overwrite" in tensorwire("convert", "events", "-o", "out/", status=1)
+    tensorwire(
+        "convert", "events", "-o", "out/", "--overwrite", "--only", "id", "--cast", "i8", status=1
+    )
+    assert (
+        files_of("out") == files_of("events")
+        and pq.read_table("out").to_pylist() == table.to_pylist()
+    )
+
+    os.rename("out/year=2023", "out/year=1999")
+    Path("out/notes.txt").write_text("mine")
+    assert "notes.txt" in tensorwire("convert", "events", "-o", "out/", "--overwrite", status=1)
+    os.remove("out/notes.txt")
+    convert("events", "out/", "--overwrite")
+    assert files_of("out") == files_of("events")
+    convert("out", "out/", "--overwrite", "--only", "embedding", "--cast", "f16")
+    assert_equal(pq.read_table("out"), halved(table))
+    assert "holds the input" in tensorwire(
+        "convert", "out/year=2023", "-o", "out/", "--overwrite", status=1
+    )
+
+
+def test_a_saved_dataset_loads_with_its_new_dtype():
+    features = datasets.Features(
+        {
+            "x": datasets.List(datasets.Value("float64")),
+            "label": datasets.ClassLabel(names=["no", "yes"]),
+        }
+    )
+    datasets.Dataset.from_dict({"x": [[0.5], [1, 2]], "label": [0, 1]}, features).save_to_disk(
+        "in", num_shards=2
+    )
+    convert("in", "out/", "--cast-floats", "f32", "--rename", "label=answer")
+    result = datasets.load_from_disk("out")
+    assert result.features == {
+        "x": datasets.List(datasets.Value("float32")),
+        "answer": features["label"],
+    }
+    assert result[:] == {"x": [[0.5], [1, 2]], "answer": [0, 1]}
+
+
+def test_a_models_folder_keeps_its_shards_and_its_other_files():
+    weights = {name: np.full((2, 2), at, "f4") for at, name in enumerate(["h.q", "h.k", "norm"])}
+    os.makedirs("in/pooling")
+    st.save_file(weights, "whole.safetensors")
+    convert("whole.safetensors", "in/model.safetensors", "--max-shard-size", "16")
+    st.save_file({"w": weights["norm"]}, "in/pooling/model.safetensors")
+    others = {
+        "config.json": '{"dtype": "float32"}',
+        "pooling/config.json": "{}",
+        "tokenizer.model": "?",
+    }
+    for name, text in (others | {".secret": "", "optimizer.pt": ""}).items():
+        Path("in", name).write_text(text)
+
+    said = tensorwire("convert", "in", "-o", "out/", "--cast-floats", "f16", "--except", "norm")
+    assert "optimizer.pt" in said and "config.json" in said
+    assert set(files_of("in")) - set(files_of("out")) == {".secret", "optimizer.pt"}
+    assert all(Path("out", name).read_text() == text for name, text in others.items())
+    assert (
+        json.loads(Path("out/model.safetensors.index.json").read_text())["metadata"]["total_size"]
+        == 32
+    )
+    assert st.load_file("out/pooling/model.safetensors")["w"].dtype == "f2"
+
+    convert("in", "fused/", "--fuse", "qk=q,k", "--to", "pytorch")
+    assert "pytorch_model-00002-of-00002.bin" in files_of("fused")
+    convert("fused", "back/", "--split", "qk=q,k", "--to", "safetensors", "--max-shard-size", "1GB")
+    tensorwire("diff", "back/model.safetensors", "whole.safetensors")
+
+    os.symlink(os.path.abspath("whole.safetensors"), "in/vocab.txt")
+    assert "--follow-links" in tensorwire("convert", "in", "-o", "linked/", status=1)
+
+
+def test_loose_files_go_to_their_own_names():
+    os.mkdir("in")
+    for name in "ab":
+        np.save(f"in/{name}.npy", np.arange(3))
+    convert("in", "new/deep/", "--to", "arrow-tensor", "--cast", "u8")
+    assert [Path(name).stem for name in files_of("new/deep")] == ["a", "b"]
+    assert "both become" in tensorwire("convert", "in/a.npy", "in", "-o", "out/", status=1)
