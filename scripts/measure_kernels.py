@@ -1,5 +1,5 @@
 """Runs the benchmark's casts and permutations, gives numpy and PyTorch the same cases on one
-thread, prints all three in memcpys, and draws docs/speed.svg.
+thread, and prints all three in memcpys.
 
 usage: "$(scripts/heavy-peer python)/bin/python" scripts/measure_kernels.py
 """
@@ -16,7 +16,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import torch
-from chart import bars
 
 ROOT = Path(__file__).resolve().parent.parent
 CELLS = 4 << 20
@@ -68,18 +67,13 @@ def peers_in_memcpys(case: str) -> list[float]:
 def main() -> None:
     torch.set_num_threads(1)
     print("| work | cases | tensorwire | numpy | PyTorch | our worst |\n|---|--:|--:|--:|--:|---|")
-    means = {}
     for word, work in WORKS.items():
         cases = our_cases(word)
         sides = list(zip(*([ours, *peers_in_memcpys(case)] for case, ours in cases), strict=True))
-        means[work] = [statistics.geometric_mean(side) for side in sides]
-        shown = [
-            f"{mean:.2f}, {max(side):.1f}" for mean, side in zip(means[work], sides, strict=True)
-        ]
+        means = [statistics.geometric_mean(side) for side in sides]
+        shown = [f"{mean:.2f}, {max(side):.1f}" for mean, side in zip(means, sides, strict=True)]
         worst, _ = max(cases, key=lambda case: case[1])
         print(f"| {work} | {len(cases)} | {' | '.join(shown)} | {worst} |", flush=True)
-    title = "Time in memcpys on one thread, as a geometric mean; shorter is better"
-    (ROOT / "docs" / "speed.svg").write_text(bars(title, ["tensorwire", "numpy", "PyTorch"], means))
 
 
 if __name__ == "__main__":

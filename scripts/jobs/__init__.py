@@ -1,0 +1,1 @@
+"""The whole jobs that measure_jobs.py times."""
