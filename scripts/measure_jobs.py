@@ -148,7 +148,7 @@ def measure(job: Job) -> float:
     print("|", " | ".join([*cells, f"{own_heap:.0f} MiB", f"{peer_heap:.0f} MiB"]), "|", flush=True)
     remove("ours*")
     remove("peer*")
-    return peer / own
+    return float(peer / own)
 
 
 def comparable(job: Job) -> list[str]:
@@ -158,7 +158,8 @@ def comparable(job: Job) -> list[str]:
 
 def main(folder: str, *functions: str) -> None:
     print("| job | time | beside | as fast | heap | the peer's |\n|---|--:|---|--:|--:|--:|")
-    chosen, gains = [job for job in JOBS if not functions or job.function in functions], {}
+    chosen = [job for job in JOBS if not functions or job.function in functions]
+    gains: dict[str, float] = {}
     for make_input, jobs in itertools.groupby(chosen, lambda job: job.make_input):
         with tempfile.TemporaryDirectory(dir=folder) as own_folder:
             os.chdir(own_folder)

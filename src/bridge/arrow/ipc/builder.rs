@@ -87,9 +87,8 @@ impl<'b> Builder<'b> {
         match (items, data_type, self.children.as_mut_slice()) {
             (Items::Values(values), DataType::Dictionary(keys, value_type), _) => {
                 for at in run.clone() {
-                    let key = self
-                        .dictionary
-                        .and_then(|all| Some(all.find(values.get(at, value_type).ok()?)?));
+                    let key =
+                        self.dictionary.and_then(|all| all.find(values.get(at, value_type).ok()?));
                     let key = u64::from(key.ok_or_else(misfit)?).to_le_bytes();
                     self.put(key.split_at(types::width(keys).unwrap_or(0)).0, meter)?;
                 }

@@ -34,18 +34,18 @@ use crate::ops::pass::Pass;
 use crate::ops::{Changes, Cut, RowChange, Scope};
 use crate::tensor::{Entry, Metadata, Outgoing, RESERVED_PREFIX};
 
+/// What [`whole_table`](crate::codec::Contents::whole_table) has given, after its input's name.
+type NamedTable = (Option<Arc<str>>, Box<dyn Any>);
+
 impl Rewrite {
-    /// `tables` are what [`whole_table`](crate::codec::Contents::whole_table) has given, each with its name.
     pub fn plan(
-        tables: Vec<(Option<Arc<str>>, Box<dyn Any>)>,
+        tables: Vec<NamedTable>,
         changes: &Changes,
         scope: &Scope,
         options: &EncodeOptions,
         reading: &mut Reading,
     ) -> Result<Option<Self>> {
-        let whole = |(name, table): (Option<Arc<str>>, Box<dyn Any>)| {
-            Some((name, *table.downcast::<WholeTable>().ok()?))
-        };
+        let whole = |(name, table): NamedTable| Some((name, *table.downcast::<WholeTable>().ok()?));
         let Some(mut tables) = tables.into_iter().map(whole).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
