@@ -95,7 +95,7 @@ if __name__ == "__main__":
         measure("the command's code on one thread", tw.convert)
         for workers in 1, 2:
             ray.shutdown()
-            local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+            local: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
             ray.init(address="local", num_cpus=workers, **local)
             measure(f"{workers} worker(s)", tw.ray.convert)
         measure_driver(10_000)

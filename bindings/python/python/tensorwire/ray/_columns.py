@@ -160,7 +160,7 @@ def from_block(block: pa.Table, columns: dict[str, Column], options: dict[str, A
         if "ragged=" in str(error).removeprefix(error.reason):
             raise Error(f"{error.reason}; pad the rows to one length", error.kind) from None
         raise
-    return with_columns(tensors, block, columns)
+    return with_columns(list(tensors), block, columns)
 
 
 def labels_in(block: pa.Table, columns: dict[str, Column]) -> dict[str, Column]:

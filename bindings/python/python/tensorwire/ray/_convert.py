@@ -40,7 +40,7 @@ def convert(
         ray.init()
     places = [for_any_worker(path) for path in paths], for_any_worker(output), uuid.uuid4().hex[:8]
     threads = options.get("threads") or 1
-    workers = int(ray.cluster_resources().get("CPU", 1)) // threads  # type: ignore[no-untyped-call]
+    workers = int(ray.cluster_resources().get("CPU", 1)) // threads
     tasks, commit = SharedConversion(*places, **options).plan(workers, max(task_bytes, 1))
 
     shared, remote = ray.put((places, options)), ray.remote(num_cpus=threads)(run)
