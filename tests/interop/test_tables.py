@@ -133,7 +133,9 @@ def test_each_column_keeps_its_layout():
 
 def test_a_uuid_that_becomes_binary_is_told():
     duckdb.sql("SELECT uuid() AS id").write_parquet("a.parquet")
-    assert "uuid" in tensorwire("convert", "a.parquet", "-o", "b.parquet").lower()
+    assert "uuid" in tensorwire("convert", "a.parquet", "-o", "b.fbb").lower()
+    assert tensorwire("convert", "a.parquet", "-o", "b.parquet") == ""
+    assert duckdb.sql("SELECT typeof(id) FROM 'b.parquet'").fetchall() == [("UUID",)]
 
 
 @pytest.mark.parametrize("format", ["parquet", "arrow"])
