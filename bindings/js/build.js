@@ -1,15 +1,8 @@
-// Builds dist/: the WebAssembly, the types that come from the library's tables, and the TypeScript.
+// Builds dist/: the WebAssembly, the types that come from the library's tables, the TypeScript and the viewer.
 import { execFileSync } from "node:child_process";
-import {
-  copyFileSync,
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { copyFileSync, cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { build } from "vite";
 
 process.chdir(fileURLToPath(new URL(".", import.meta.url)));
 const TARGET = "wasm32-unknown-unknown";
@@ -42,7 +35,7 @@ function describe(wasm) {
     WebAssembly.Module.imports(module).map(({ name }) => [name, () => {}]),
   );
   let event;
-  host.request = (into) => request.copy(memory(), into);
+  host.receive = (into) => request.copy(memory(), into);
   host.emit = (start, length) => {
     event = JSON.parse(memory().toString("utf8", start, start + length));
   };
@@ -78,19 +71,21 @@ function tables({ options, formats, dtypes }) {
     "// build.js makes this from the library's tables.",
     `export const DTYPES = {\n${dtypes.map(dtype).join("")}};`,
     `export const FORMATS = ${JSON.stringify(formats)} as const;`,
+    `export const OPTIONS = ${JSON.stringify(options)};`,
     ...[...new Set(options.map((option) => option.group))].map(group),
   ].join("\n\n");
 }
 
-const [slim, wasm] = [buildWasm(""), buildWasm("parquet")];
+const [slim, wasm] = [buildWasm(""), buildWasm("full")];
 writeFileSync("src/tables.ts", tables(describe(wasm)));
 rmSync("dist", { recursive: true, force: true });
-mkdirSync("dist/viewer", { recursive: true });
-execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: ["ignore", 2, 2] });
+for (const project of [".", "viewer"]) {
+  const tsc = ["node_modules/typescript/bin/tsc", "--project", project];
+  execFileSync(process.execPath, tsc, { stdio: ["ignore", 2, 2] });
+}
 // Each entry finds its WebAssembly beside its own code, which is how bundlers find it too.
 cpSync("dist/src", "dist/slim", { recursive: true });
-writeFileSync("dist/src/tensorwire.wasm", wasm);
+for (const folder of ["src", "dist/src"]) writeFileSync(`${folder}/tensorwire.wasm`, wasm);
 writeFileSync("dist/slim/tensorwire.wasm", slim);
-for (const file of ["index.html", "style.css"])
-  copyFileSync(`viewer/${file}`, `dist/viewer/${file}`);
+await build({ root: "viewer" });
 for (const file of ["LICENSE-MIT", "LICENSE-APACHE"]) copyFileSync(`../../${file}`, `dist/${file}`);

@@ -72,6 +72,16 @@ export function bytesOf(given: ArrayBufferView | ArrayBuffer): Uint8Array {
   return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
 }
 
+export function joined(parts: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
+  const bytes = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let end = 0;
+  for (const part of parts) {
+    bytes.set(part, end);
+    end += part.length;
+  }
+  return bytes;
+}
+
 /** The elements of nested arrays in one, and the shape that those have. */
 export function flattened(data: GivenElements): [GivenElements, number[] | undefined] {
   if (!Array.isArray(data) || !Array.isArray(data[0])) return [data, undefined];

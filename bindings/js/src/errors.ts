@@ -10,21 +10,32 @@ export type ErrorKind =
   | "Io"
   | "Internal";
 
+/** An option that would get past a refusal. Its value is empty unless one is advised. */
+export interface Remedy {
+  option: string;
+  value: string;
+}
+
 /** A refusal. Its message says what is wrong and where, and which option would get past it. */
 export class TensorwireError extends Error {
   override readonly name = "TensorwireError";
   readonly kind: ErrorKind;
   /** The byte of the input or of the stream at which the fault lies, if it lies at one. */
   readonly offset: number | null;
+  /** The message without its advice, which the remedies have. */
+  readonly reason: string;
+  readonly remedies: readonly Remedy[];
 
   constructor(
     kind: ErrorKind,
     message: string,
-    options?: ErrorOptions & { offset?: number | null },
+    options?: ErrorOptions & { offset?: number | null; reason?: string; remedies?: Remedy[] },
   ) {
     super(message, options);
     this.kind = kind;
     this.offset = options?.offset ?? null;
+    this.reason = options?.reason ?? message;
+    this.remedies = options?.remedies ?? [];
   }
 }
 

@@ -1,5 +1,5 @@
 import { check } from "./errors.js";
-import { type Callbacks, call, type Entry, plain } from "./module.js";
+import { type Callbacks, call, type Entry, plain, type Request } from "./module.js";
 import type { SchemaOptions } from "./schema.js";
 import { BlobSource, type Source, WebSource } from "./sources.js";
 import type { Changing, Comparing, FORMATS, Limits, Reading, Writing } from "./tables.js";
@@ -22,9 +22,14 @@ export interface Difference {
   positions: [number | null, number | null];
   /** The index of the first element that differs, unless the dtypes, shapes or names do. */
   element: number[] | null;
-  /** With the option `all`, the number of elements that differ and their largest distance. */
+  /** With the option `all`, the number of elements that differ, and of those that do by a NaN or an infinity. */
   count: number | null;
+  notFinite: number | null;
+  /** The largest distance among the others, and its index. */
   maxError: number | null;
+  maxAt: number[] | null;
+  /** ‖B − A‖ / ‖A‖, over the elements that are finite on both sides. */
+  relativeError: number | null;
 }
 
 /** An open input. Only its headers have been read, and there is nothing to close. */
@@ -54,8 +59,8 @@ export class TensorFile {
     const reading = plain({ ...rest, from });
     const source =
       typeof input === "string" || input instanceof URL
-        ? new WebSource(urlOf(input), reading, fetch)
-        : new BlobSource(blobsOf(input), reading);
+        ? new WebSource(urlOf(input), { options: reading }, fetch)
+        : new BlobSource(blobsOf(input), { options: reading });
     type Listed = { format: Format; metadata: Record<string, string> };
     const { tensors, result } = await call<Listed>({
       action: "list",
@@ -80,7 +85,14 @@ export class TensorFile {
     { bins = 0, ...options }: ChangeOptions & { bins?: number } = {},
   ): Promise<Stats> {
     return only(
-      (await call<Stats[]>({ action: "stats", ...this.#choose([which]), options, bins })).result,
+      (
+        await call<Stats[]>({
+          action: "stats",
+          ...this.#choose([which]),
+          options,
+          measure: { bins },
+        })
+      ).result,
     );
   }
 
@@ -90,22 +102,12 @@ export class TensorFile {
     { tensors, ...options }: WriteOptions & { tensors?: readonly (string | number)[] } = {},
   ): Promise<Blob> {
     const writing = { ...options, to: format };
-    return new Blob(
-      (await call({ action: "encode", ...this.#choose(tensors), options: writing })).output,
-    );
+    return (await convert({ ...this.#choose(tensors), options: writing })).blob;
   }
 
   /** Gives the first difference from another input, or with the option `all` each tensor's. */
   async diff(other: TensorFile, options: Comparing & Callbacks = {}): Promise<Difference[]> {
-    const { result } = await call<Difference[]>({
-      action: "diff",
-      sources: [this.#source, other.#source],
-      options,
-    });
-    return result.map((one) => ({
-      ...one,
-      maxError: one.maxError === null ? null : Number(one.maxError),
-    }));
+    return diff({ sources: [this.#source, other.#source], options });
   }
 
   #choose(all?: readonly (string | number)[]): { sources: Source[]; chosen?: number[] } {
@@ -125,7 +127,27 @@ export class TensorFile {
   }
 }
 
-function urlOf(input: URL | string): URL {
+/** A browser can move blobs to its disk, but only one at a time, so a large output is made of several. */
+export async function convert(request: Omit<Request, "action">) {
+  const { blobs, output, notes } = await call({
+    ...request,
+    action: "encode",
+    blobBytes: 32 << 20,
+  });
+  return { blob: new Blob([...blobs, ...output]), notes };
+}
+
+export async function diff(request: Omit<Request, "action">): Promise<Difference[]> {
+  const { result } = await call<Difference[]>({ ...request, action: "diff" });
+  const number = (text: unknown) => (text === null ? null : Number(text));
+  return result.map((one) => ({
+    ...one,
+    maxError: number(one.maxError),
+    relativeError: number(one.relativeError),
+  }));
+}
+
+export function urlOf(input: URL | string): URL {
   const base = globalThis.location?.href;
   const url = URL.canParse(input, base) ? new URL(input, base) : undefined;
   const isWeb = url && ["http:", "https:", "blob:"].includes(url.protocol);

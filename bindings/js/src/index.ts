@@ -1,6 +1,6 @@
 // tensorwire moves tensors between formats: the exact tensor, or a clear refusal.
 
-import { bytesOf } from "./elements.js";
+import { bytesOf, joined } from "./elements.js";
 import { check } from "./errors.js";
 import { type Format, type ReadOptions, TensorFile, type WriteOptions } from "./file.js";
 import { callNow, plain } from "./module.js";
@@ -8,7 +8,7 @@ import { Source } from "./sources.js";
 import { sourceOf, type Tensor, tensorsOf } from "./tensor.js";
 
 export type { Elements, ElementsOf, Media, TypedArray } from "./elements.js";
-export { type ErrorKind, TensorwireError } from "./errors.js";
+export { type ErrorKind, type Remedy, TensorwireError } from "./errors.js";
 export {
   type Difference,
   type Format,
@@ -46,12 +46,7 @@ export function encode(
   options: WriteOptions = {},
 ): Uint8Array<ArrayBuffer> {
   const writing = { ...options, to: format };
-  const { output } = callNow({ action: "encode", sources: [sourceOf(tensors)], options: writing });
-  const bytes = new Uint8Array(output.reduce((sum, part) => sum + part.length, 0));
-  let end = 0;
-  for (const part of output) {
-    bytes.set(part, end);
-    end += part.length;
-  }
-  return bytes;
+  return joined(
+    callNow({ action: "encode", sources: [sourceOf(tensors)], options: writing }).output,
+  );
 }

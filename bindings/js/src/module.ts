@@ -1,6 +1,6 @@
 // The WebAssembly module, and one call to it. `wasm/host.rs` is the other side.
 
-import { check, type ErrorKind, TensorwireError, wellFormed } from "./errors.js";
+import { check, type ErrorKind, type Remedy, TensorwireError, wellFormed } from "./errors.js";
 import { filesOf, type SchemaOptions } from "./schema.js";
 import type { Source } from "./sources.js";
 import type { DTYPES } from "./tables.js";
@@ -25,33 +25,39 @@ export interface Callbacks {
 
 export interface Request {
   action:
-    | "list"
-    | "decode"
-    | "load"
-    | "preview"
-    | "stats"
-    | "encode"
-    | "diff"
-    | "start"
-    | "push"
-    | "finish";
+    | ("list" | "decode" | "load" | "preview" | "stats" | "encode" | "diff")
+    | ("start" | "push" | "finish")
+    | ("survey" | "summary" | "histogram" | "reduce" | "find" | "texts");
   sources: Source[];
   chosen?: number[];
   options?: Callbacks;
-  bins?: number;
+  /** The fields of `Measure` in `wasm/measures.rs`. */
+  measure?: object;
   format?: string;
+  /** Each so many bytes of the output become one of the answer's blobs. */
+  blobBytes?: number;
 }
 
 export interface Answer<T> {
   result: T;
   tensors: { entry: Entry; bytes: Uint8Array<ArrayBuffer> }[];
+  blobs: Blob[];
   output: Uint8Array<ArrayBuffer>[];
+  /** The warnings, without the options that bear on them. */
+  notes: string[];
 }
 
 interface Event {
   result?: unknown;
-  error?: { kind: ErrorKind; message: string; offset: number | null };
+  error?: {
+    kind: ErrorKind;
+    message: string;
+    offset?: number;
+    reason?: string;
+    remedies?: Remedy[];
+  };
   warning?: string;
+  note?: string;
   tensor?: Entry;
   size?: number | null;
 }
@@ -80,7 +86,13 @@ let idle: Instance | undefined;
 
 /** One run of a request. It ends early if a source has to wait for bytes. */
 class Run<T> {
-  readonly answer: Answer<T> = { result: undefined as T, tensors: [], output: [] };
+  readonly answer: Answer<T> = {
+    result: undefined as T,
+    tensors: [],
+    blobs: [],
+    output: [],
+    notes: [],
+  };
   readonly warnings: string[] = [];
   failure?: { cause: unknown };
   mustWait = false;
@@ -89,16 +101,18 @@ class Run<T> {
 
   constructor(
     readonly request: Request,
-    readonly json: Uint8Array,
+    /** What Rust receives next. */
+    public json: Uint8Array,
   ) {}
 
   source(id: number): Source {
     return this.request.sources.find((source) => source.id === id) as Source;
   }
 
-  take({ result, error, warning, tensor, size }: Event): void {
+  take({ result, error, warning, note, tensor, size }: Event): void {
     if (error) throw new TensorwireError(error.kind, error.message, error);
     if (warning) this.warnings.push(warning);
+    if (note) this.answer.notes.push(note);
     if (result !== undefined) this.answer.result = result as T;
     if (!tensor) return;
     const metadata = Object.freeze(tensor.metadata ?? this.answer.tensors.at(-1)?.entry.metadata);
@@ -111,6 +125,9 @@ class Run<T> {
     if (tensor) tensor.bytes.set(bytes, this.filled);
     else this.answer.output.push(bytes.slice());
     this.filled += bytes.length;
+    if (this.filled < (this.request.blobBytes ?? Number.POSITIVE_INFINITY)) return;
+    this.answer.blobs.push(new Blob(this.answer.output.splice(0)));
+    this.filled = 0;
   }
 
   read(source: number, file: number, offset: number, into: Uint8Array): boolean {
@@ -126,6 +143,13 @@ class Run<T> {
     this.mustWait ||= file === undefined;
     return file ?? -1;
   }
+
+  list(source: number, path: string): number {
+    const entries = this.source(source).list(path);
+    if (!entries) return entries === null ? -1 : -2;
+    this.json = new TextEncoder().encode(JSON.stringify([...entries]));
+    return this.json.length;
+  }
 }
 
 export class Instance {
@@ -138,10 +162,11 @@ export class Instance {
       new Uint8Array(this.exports.memory.buffer, start >>> 0, length >>> 0);
     const text = (start: number, length: number) => decoder.decode(bytes(start, length));
     const host: Record<string, (run: Run<unknown>, ...numbers: number[]) => unknown> = {
-      request: (run, into, length) => bytes(into, length).set(run.json),
+      receive: (run, into, length) => bytes(into, length).set(run.json),
       emit: (run, start, length) => run.take(JSON.parse(text(start, length))),
       write: (run, start, length) => run.write(bytes(start, length)),
       locate: (run, source, start, length) => run.locate(source, text(start, length)),
+      list: (run, source, start, length) => run.list(source, text(start, length)),
       size: (run, source, file) => run.source(source).files[file].size,
       read: (run, source, file, offset, into, length) =>
         run.read(source, file, offset, bytes(into, length)),
@@ -232,7 +257,9 @@ function attempt<T>(request: Request): Answer<T> | undefined {
   // A callback may call again, and then gets an instance of its own.
   const [run, instance] = [prepare<T>(request), idle ?? new Instance()];
   idle = undefined;
-  if (instance.perform(run) && (run.mustWait || instance.isSmall)) idle = instance;
+  // A measure may keep its tensors there, for the next one.
+  const isNeeded = () => run.mustWait || "keeps" in (request.measure ?? {});
+  if (instance.perform(run) && (isNeeded() || instance.isSmall)) idle = instance;
   if (run.failure) throw run.failure.cause;
   if (run.mustWait) return undefined;
   warn(run);

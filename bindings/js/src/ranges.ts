@@ -9,13 +9,17 @@ type Range = [start: number, end: number];
 const NEAR_BYTES = 64 << 10;
 const MAX_REQUEST_BYTES = 16 << 20;
 const MAX_REQUESTS = 8;
+const MAX_HELD_BYTES = 48 << 20;
 
 declare const FileReaderSync:
   | undefined
   | (new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer });
 
 /** A browser's worker may wait for bytes, so it reads as it goes and keeps almost nothing. */
-const IN_WORKER = typeof FileReaderSync !== "undefined";
+export const IN_WORKER = typeof FileReaderSync !== "undefined";
+
+/** What a worker has read lately, of all its files. */
+const held = { files: new Set<RangedFile>(), bytes: 0 };
 
 export abstract class RangedFile implements SourceFile {
   /** In the order of their starts. They don't overlap. */
@@ -26,7 +30,11 @@ export abstract class RangedFile implements SourceFile {
   private lastFetch = { end: -1, milliseconds: Number.POSITIVE_INFINITY };
   private fetching = Promise.resolve();
 
-  constructor(readonly size: number) {}
+  constructor(
+    readonly size: number,
+    /** What tells this version of the file from another. */
+    readonly pin: string | Blob,
+  ) {}
 
   protected abstract get(start: number, end: number): Promise<ArrayBuffer>;
 
@@ -70,17 +78,32 @@ export abstract class RangedFile implements SourceFile {
     this.chunks.splice(this.firstEndingAfter(start), 0, { start, bytes: new Uint8Array(bytes) });
   }
 
+  /** As `keep`, for bytes that can be read again at once. */
+  protected hold(start: number, bytes: ArrayBuffer, end: number): void {
+    held.bytes += end - start;
+    if (held.bytes > MAX_HELD_BYTES) {
+      for (const file of held.files) file.chunks = [];
+      [held.files, held.bytes] = [new Set(), end - start];
+    }
+    held.files.add(this);
+    this.keep(start, bytes, end);
+  }
+
   private fillNow(start: number, needed: number): boolean {
     const wanted = this.announced.findLast(([from, to]) => from <= start && start < to)?.[1] ?? 0;
+    const readAhead =
+      start === this.lastFetch.end
+        ? Math.min(2 * this.readAhead, MAX_REQUEST_BYTES / 8)
+        : NEAR_BYTES;
     const end = Math.min(
-      Math.max(needed, wanted, start + NEAR_BYTES),
+      Math.max(needed, wanted, start + readAhead),
       start + MAX_REQUEST_BYTES,
-      this.size,
+      this.chunks[this.firstEndingAfter(start)]?.start ?? this.size,
     );
     const bytes = this.getNow(start, end);
     if (!bytes) return false;
-    this.chunks = [];
-    this.keep(start, bytes, end);
+    [this.readAhead, this.lastFetch.end] = [readAhead, end];
+    this.hold(start, bytes, end);
     return true;
   }
 
@@ -137,19 +160,29 @@ export abstract class RangedFile implements SourceFile {
 }
 
 export class BlobFile extends RangedFile {
-  static readonly readsAtOnce = IN_WORKER;
-
   constructor(private readonly blob: Blob) {
-    super(blob.size);
+    super(blob.size, blob);
   }
 
   protected get(start: number, end: number): Promise<ArrayBuffer> {
-    return this.blob.slice(start, end).arrayBuffer();
+    return this.blob
+      .slice(start, end)
+      .arrayBuffer()
+      .catch((cause) => Promise.reject(this.unreadable(cause)));
   }
 
   protected getNow(start: number, end: number): ArrayBuffer | undefined {
     if (typeof FileReaderSync === "undefined") return undefined;
-    return new FileReaderSync().readAsArrayBuffer(this.blob.slice(start, end));
+    try {
+      return new FileReaderSync().readAsArrayBuffer(this.blob.slice(start, end));
+    } catch (cause) {
+      throw this.unreadable(cause);
+    }
+  }
+
+  private unreadable(cause: unknown): TensorwireError {
+    const name = (this.blob as File).name ?? "the blob";
+    return new TensorwireError("Io", `${name} has changed or is gone; open it again`, { cause });
   }
 }
 
@@ -158,10 +191,10 @@ export class WebFile extends RangedFile {
     size: number,
     private readonly url: URL,
     private readonly name: string,
-    private readonly version: string,
+    version: string,
     private readonly request?: typeof fetch,
   ) {
-    super(size);
+    super(size, version);
   }
 
   /** Gives null if there is no such file. One whose server has no ranges is downloaded whole. */
@@ -183,6 +216,24 @@ export class WebFile extends RangedFile {
     return file;
   }
 
+  /** As `open`, in a worker. It leaves any unusual answer to that, and then gives undefined. */
+  static openNow(url: URL, name: string): RangedFile | null | undefined {
+    const first = sendNow(url, name, [0, NEAR_BYTES]);
+    const header = (name: string) => first.getResponseHeader(name);
+    if (first.status === 404) return null;
+    if (first.status === 200) return new BlobFile(new Blob([first.response]));
+    const short = first.response?.byteLength < NEAR_BYTES ? first.response.byteLength : undefined;
+    if (first.status !== 206) return undefined;
+    const stated = header("Content-Range")?.split("/")[1] ?? short;
+    const size = Number(
+      stated ?? sendNow(url, name).getResponseHeader("Content-Length") ?? Number.NaN,
+    );
+    if (!Number.isSafeInteger(size)) return undefined;
+    const file = new WebFile(size, url, name, versionOf(name, first.status, header));
+    file.hold(0, first.response, Math.min(size, NEAR_BYTES));
+    return file;
+  }
+
   protected async get(start: number, end: number): Promise<ArrayBuffer> {
     const response = await send(this.url, this.name, this.request, {
       headers: rangeOf(start, end),
@@ -193,21 +244,13 @@ export class WebFile extends RangedFile {
 
   protected getNow(start: number, end: number): ArrayBuffer | undefined {
     if (!IN_WORKER || this.request) return undefined;
-    const request = new XMLHttpRequest();
-    request.open("GET", this.url, false);
-    request.responseType = "arraybuffer";
-    request.setRequestHeader("Range", rangeOf(start, end).Range);
-    try {
-      request.send();
-    } catch {
-      throw unreachable(this.name);
-    }
+    const request = sendNow(this.url, this.name, [start, end]);
     this.check(start, request.status, (header) => request.getResponseHeader(header));
     return request.response;
   }
 
   private check(start: number, status: number, header: (name: string) => string | null): void {
-    if (versionOf(this.name, status, header) !== this.version) {
+    if (versionOf(this.name, status, header) !== this.pin) {
       throw new TensorwireError("Io", `${this.name}: the file has changed since it was opened`);
     }
     if (header("Content-Range")?.startsWith(`bytes ${start}-`) === false) {
@@ -229,6 +272,20 @@ function unreachable(name: string): TensorwireError {
     "Io",
     `${name}: the server can't be reached, or doesn't let this page read it`,
   );
+}
+
+/** Without a range, it asks only for the headers. */
+function sendNow(url: URL, name: string, range?: Range): XMLHttpRequest {
+  const request = new XMLHttpRequest();
+  request.open(range ? "GET" : "HEAD", url, false);
+  request.responseType = "arraybuffer";
+  if (range) request.setRequestHeader("Range", rangeOf(...range).Range);
+  try {
+    request.send();
+  } catch {
+    throw unreachable(name);
+  }
+  return request;
 }
 
 async function send(

@@ -1,7 +1,7 @@
 // Where the bytes of an input lie.
 
-import { check } from "./errors.js";
-import { BlobFile, type RangedFile, WebFile } from "./ranges.js";
+import { check, TensorwireError } from "./errors.js";
+import { BlobFile, IN_WORKER, type RangedFile, WebFile } from "./ranges.js";
 
 export interface SourceFile {
   readonly size: number;
@@ -9,6 +9,12 @@ export interface SourceFile {
   read(offset: number, into: Uint8Array): boolean;
   willRead?(start: number, end: number): void;
 }
+
+/** Each name in a folder, with its size if it is a file. */
+type Entries = Map<string, number | null>;
+
+/** For each file of a URL, its version; or all its bytes, if its server has no ranges. */
+export type Pins = Map<string, string | Blob>;
 
 let lastId = 0;
 
@@ -38,6 +44,11 @@ export class Source {
     return -1;
   }
 
+  /** A folder's entries; null if the path is no folder, and undefined if it can't be listed. */
+  list(_path: string): Entries | null | undefined {
+    return null;
+  }
+
   begin(): void {}
 
   /** Fetches what the last run lacked. That run took `wasted` milliseconds. */
@@ -64,25 +75,42 @@ abstract class RangedSource extends Source {
   }
 }
 
-/** One blob, or several files that are taken as a folder. */
+/** A file's path within what the user has chosen. */
+export function pathOf(blob: Blob): string {
+  return (blob as File).webkitRelativePath || ((blob as File).name ?? "");
+}
+
+/** One blob, or several files that are taken as a folder. Their names may be paths. */
 export class BlobSource extends RangedSource {
   private readonly positions: Map<string, number>;
+  private readonly folders = new Map<string, Entries>();
 
-  constructor(blobs: readonly Blob[], options: object) {
-    const names = blobs.map((blob) => (blob as File).name ?? "");
+  constructor(blobs: readonly Blob[], input: object) {
+    const names = blobs.map(pathOf);
     const positions = new Map(names.map((name, position) => [name, position]));
     check(blobs.length > 0, "there is no file to open");
     check(
       blobs.length === 1 || (positions.size === blobs.length && !positions.has("")),
       "each of several files needs a name of its own",
     );
-    const path = blobs.length > 1 ? "." : names[0] || undefined;
-    const input = { path, names, options, isOpen: true, isRemote: !BlobFile.readsAtOnce };
+    const [top, ...others] = new Set(names.map((name) => name.split("/")[0]));
+    const path = others.length > 0 ? "." : top || undefined;
     super(
-      input,
+      { ...input, path, isOpen: true, isRemote: !IN_WORKER },
       blobs.map((blob) => new BlobFile(blob)),
     );
     this.positions = positions;
+    for (const [name, position] of positions) {
+      for (const [depth, part] of name.split("/").entries()) {
+        const folder = name.split("/", depth).join("/");
+        const size = depth === name.split("/").length - 1 ? blobs[position].size : null;
+        this.folders.set(folder, (this.folders.get(folder) ?? new Map()).set(part, size));
+      }
+    }
+  }
+
+  override list(path: string): Entries | null {
+    return this.folders.get(path) ?? null;
   }
 
   override locate(path: string): number {
@@ -98,21 +126,35 @@ export class WebSource extends RangedSource {
 
   constructor(
     private readonly url: URL,
-    options: object,
+    input: object,
     private readonly request?: typeof fetch,
+    /** Another source of this URL may have filled these. This one then reads the same versions, or fails. */
+    readonly pins: Pins = new Map(),
   ) {
-    const last = url.pathname.split("/").at(-1) ?? "";
+    const last = url.pathname.split("/").findLast(Boolean) ?? "";
     const path =
       new URLSearchParams(`n=${last.replace(/[+&]/g, encodeURIComponent)}`)
         .get("n")
         ?.replaceAll("/", "%2F") || "download";
-    super({ path, options, isOpen: true, isRemote: true });
+    super({ ...input, path, isOpen: true, isRemote: true });
     this.path = path;
   }
 
   override locate(path: string): number | undefined {
-    if (!this.positions.has(path)) this.wanted.add(path);
+    if (!this.positions.has(path)) {
+      const pin = this.pins.get(path);
+      // A store has many files, and each that is fetched between runs costs a whole run.
+      const mayWait = IN_WORKER && !this.request && path !== this.path;
+      if (pin instanceof Blob) this.add(path, new BlobFile(pin));
+      else this.add(path, mayWait ? WebFile.openNow(this.urlOf(path), path) : undefined);
+    }
     return this.positions.get(path);
+  }
+
+  /** The input is a folder only if a file has been found in it. */
+  override list(path: string): null | undefined {
+    const isInside = (own: string) => own.startsWith(`${path}/`);
+    return path === this.path && ![...this.pins.keys()].some(isInside) ? null : undefined;
   }
 
   override async fetch(wasted: number): Promise<void> {
@@ -122,9 +164,22 @@ export class WebSource extends RangedSource {
   }
 
   private async find(path: string): Promise<void> {
-    const relative = `./${path.split("/").map(encodeURIComponent).join("/")}`;
-    const url = path === this.path ? this.url : new URL(relative, this.url);
-    const file = await WebFile.open(url, path, this.request);
-    if (!this.positions.has(path)) this.positions.set(path, file ? this.files.push(file) - 1 : -1);
+    const file = await WebFile.open(this.urlOf(path), path, this.request);
+    if (!this.positions.has(path)) this.add(path, file);
+  }
+
+  private urlOf(path: string): URL {
+    if (path === this.path) return this.url;
+    const beside = this.url.pathname.endsWith("/") ? ".." : ".";
+    return new URL(`${beside}/${path.split("/").map(encodeURIComponent).join("/")}`, this.url);
+  }
+
+  /** Takes null for a file that is absent, and undefined for one that has to be fetched. */
+  private add(path: string, file: RangedFile | null | undefined): void {
+    if (file === undefined) return void this.wanted.add(path);
+    if (this.pins.has(path) && this.pins.get(path) !== file?.pin)
+      throw new TensorwireError("Io", `${path}: the file has changed since it was opened`);
+    if (file) this.pins.set(path, file.pin);
+    this.positions.set(path, file ? this.files.push(file) - 1 : -1);
   }
 }

@@ -123,7 +123,8 @@ class Tensor<D extends DType = DType> implements Entry {
 
   stats({ bins = 0, ...others }: { bins?: number } = {}): Stats {
     checkKeys(others, []);
-    return callNow<Stats[]>({ action: "stats", sources: [sourceOf([this])], bins }).result[0];
+    return callNow<Stats[]>({ action: "stats", sources: [sourceOf([this])], measure: { bins } })
+      .result[0];
   }
 
   /** The first few elements, each exactly. */

@@ -74,7 +74,9 @@ test("a damaged file is an error, after which the module works", () => {
       format === "flatbuffer-message"
         ? "include 'tensor.fbs'; root_type tensorwire.Tensor;"
         : undefined;
-    const whole = matrix.change({ cast: { ivecs: "i32", bvecs: "u8" }[format] ?? "f32" });
+    const whole = matrix.change({
+      cast: { ivecs: "i32", bvecs: "u8", png: "u8" }[format] ?? "f32",
+    });
     const bytes = encode(whole, format, { schema, ...quiet });
     const options = format === "raw" ? { inputDtype: "f32" } : { schema, ...quiet };
     for (let at = 0; at < bytes.length; at++) {
@@ -132,7 +134,7 @@ test("options are the library's, and a refusal names the way out", () => {
   assert.equal(named.change({ rename: { "a.": "b.", a: "c" } }).name, "b.w");
   assert.throws(() => named.change({ colour: 1 }), /no option "colour"/);
   assert.throws(() => named.change({ compression: "lz4" }), /no meaning/);
-  assert.throws(() => decode(new Uint8Array(4), "hdf5"), /hdf5/);
+  assert.throws(() => decode(new Uint8Array(4), "mcap"), /mcap/);
   const warnings = [];
   encode(matrix, "npy", { onWarning: (message) => warnings.push(message) });
   assert.match(warnings.join(), /name/);

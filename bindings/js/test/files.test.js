@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
 import { decode, encode, open, Tensor } from "tensorwire";
-import { command, counting, hugeCheckpoint, serve, temporaryFolder } from "./support.js";
+import { hugeCheckpoint } from "./browsers.js";
+import { command, counting, serve, temporaryFolder } from "./support.js";
 
 const folder = temporaryFolder();
 const web = await serve(folder);
@@ -82,12 +83,13 @@ test("many small tensors are listed, compared and converted from a blob", async 
   const a = await open(new Blob([encode(tensors, "npz")]));
   tensors[7].data[3] = Number.POSITIVE_INFINITY;
   const b = await open(new Blob([encode(tensors.slice(1), "arrow-tensor")]));
+  const unmeasured = { maxError: null, maxAt: null, relativeError: null };
   const differences = await a.diff(b, { all: true });
   assert.deepEqual(
     differences.map(({ message: _, ...rest }) => rest),
     [
-      { positions: [0, null], element: null, count: null, maxError: null },
-      { positions: [7, 6], element: [3], count: 1, maxError: null },
+      { ...unmeasured, positions: [0, null], element: null, count: null, notFinite: null },
+      { ...unmeasured, positions: [7, 6], element: [3], count: 1, notFinite: 1, relativeError: 0 },
     ],
   );
   assert.equal((await b.stats("t7")).inf, 1);
@@ -108,4 +110,28 @@ test("a server's faults are errors that show no secret", async () => {
   await assert.rejects(open(web.url.replace("//", "//me:secret@").concat("/absent.npy")), hidden);
   await assert.rejects(open("model.npy"), /openAsBlob/);
   await assert.rejects(open(url, { fetch: async () => new Response("", { status: 403 }) }), /403/);
+});
+
+test("Zarr opens from files and from a URL, and an array of 2 GiB can be skipped", async () => {
+  put("store.fbb", encode([large, small], "flatbuffer-bundle"));
+  command("convert", join(folder, "store.fbb"), "-o", join(folder, "store.zarr"));
+  const paths = readdirSync(join(folder, "store.zarr"), { recursive: true }).map(
+    (path) => `store.zarr/${path}`,
+  );
+  const files = paths
+    .filter((path) => statSync(join(folder, path)).isFile())
+    .map((path) => new File([readFileSync(join(folder, path))], path));
+  const wide = {
+    ...JSON.parse(readFileSync(join(folder, "store.zarr/large/zarr.json"))),
+    shape: [1 << 20, 1024],
+  };
+  files.push(new File([JSON.stringify(wide)], "store.zarr/wide/zarr.json"));
+  await assert.rejects(open(files), {
+    kind: "Unsupported",
+    remedies: [{ option: "skipUnsupported", value: "" }],
+  });
+  for (const input of [files, `${web.url}/store.zarr`]) {
+    const file = await open(input, { skipUnsupported: true, ...quiet });
+    assert.deepEqual((await file.load("large", { slice: "-2:" })).data, large.data.slice(-2048));
+  }
 });

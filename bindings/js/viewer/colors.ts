@@ -1,81 +1,45 @@
-// From numbers to pixels.
+// The scales of colors, which the page and the worker share.
 
-import type { Window } from "./worker.js";
+import { scaleLinear } from "d3-scale";
+import { interpolateViridis } from "d3-scale-chromatic";
 
-type Color = [number, number, number];
+export type Range = [low: number, high: number];
 
-// style.css has these four for the legend.
-const NAN: Color = [255, 0, 255];
-const ABOVE: Color = [0, 224, 0];
-const BELOW: Color = [0, 224, 224];
-const DIFFERS: Color = [255, 208, 0];
+export interface Scale {
+  range: Range;
+  /** What lies outside this is an outlier. */
+  usual: Range;
+  /** Whether 0 is in the middle, where it has the page's own color. */
+  isDiverging: boolean;
+  isDark: boolean;
+}
 
-const GRAYS: Color[] = [
-  [0, 0, 0],
-  [255, 255, 255],
-];
-const BLUES: Color[] = [
-  [247, 247, 247],
-  [90, 150, 205],
-  [8, 48, 107],
-];
-const SIGNED: Color[] = [
-  [8, 48, 107],
-  [90, 150, 205],
-  [247, 247, 247],
-  [220, 110, 80],
-  [110, 0, 30],
-];
+export const [NAN_COLOR, INF_COLOR] = ["#ff00ff", "#00ff66"];
 
-export class Scale {
-  readonly low: number;
-  readonly high: number;
-  private readonly colors: Color[];
+const [LIGHT, DARK] = [
+  ["#1d4e9e", "#6fa8dc", "#f6f5f2", "#f0956a", "#a82218"],
+  ["#b5dcff", "#3579d1", "#22252c", "#d2552f", "#ffd0a8"],
+].map((stops) => scaleLinear([0, 0.25, 0.5, 0.75, 1], stops));
 
-  /**
-   * A heatmap leaves out the furthest two of every thousand values, which would make the rest look
-   * alike, and has 0 in its middle if it has both signs. An image of bytes is shown as it is.
-   */
-  constructor(values: Float64Array, isImage: boolean, isBytes: boolean) {
-    const finite = values.filter(Number.isFinite).sort();
-    const far = Math.floor(finite.length / 1000);
-    const skipped = isImage || finite[far] === finite.at(-1 - far) ? 0 : far;
-    let [low, high] = [finite[skipped] ?? 0, finite.at(-1 - skipped) ?? 0];
-    const isSigned = !isImage && low < 0 && high > 0;
-    if (isSigned) [low, high] = [Math.min(low, -high), Math.max(high, -low)];
-    [this.low, this.high] = isImage && isBytes ? [0, 255] : [low, high];
-    this.colors = isImage ? GRAYS : isSigned ? SIGNED : BLUES;
-  }
+/** The place of a value in a range, from 0 to 1. Halves keep the width of any range finite. */
+export function level(value: number, [low, high]: Range): number {
+  if (low === high) return value === low ? 0.5 : Number(value > low);
+  return Math.min(Math.max((value / 2 - low / 2) / (high / 2 - low / 2), 0), 1);
+}
 
-  private share(value: number): number {
-    // Halves keep the width of any range finite.
-    const share = (value / 2 - this.low / 2) / (this.high / 2 - this.low / 2) || 0;
-    return Math.min(Math.max(share, 0), 1);
-  }
+export function colorAt(level: number, { isDiverging, isDark }: Scale): string {
+  return isDiverging ? (isDark ? DARK : LIGHT)(level) : interpolateViridis(level);
+}
 
-  colorAt(share: number): Color {
-    const place = share * (this.colors.length - 1);
-    const [from, to] = [this.colors[Math.floor(place)], this.colors[Math.ceil(place)]];
-    return from.map((part, at) => part + (to[at] - part) * (place % 1)) as Color;
-  }
+/** The red, green and blue of a color as d3 writes it. */
+export function channels(color: string): number[] {
+  const isHex = color.startsWith("#");
+  return (color.match(isHex ? /\w\w/g : /\d+/g) ?? []).map((part) =>
+    parseInt(part, isHex ? 16 : 10),
+  );
+}
 
-  /** A pixel for each `channels` values. */
-  paint({ values, differs }: Window, channels: number, image: ImageData): void {
-    const palette = Array.from({ length: 256 }, (_, level) => this.colorAt(level / 255));
-    const pixels = image.data.fill(255);
-    for (let pixel = 0; pixel * channels < values.length; pixel++) {
-      const start = pixel * channels;
-      let mark: Color | undefined;
-      for (let at = start; at < start + channels; at++) {
-        if (!Number.isFinite(values[at]))
-          mark = values[at] > 0 ? ABOVE : values[at] < 0 ? BELOW : NAN;
-        else if (differs?.[at]) mark ??= DIFFERS;
-      }
-      const color =
-        mark ?? (channels === 1 && palette[Math.round(255 * this.share(values[start]))]);
-      for (let part = 0; part < 3; part++) {
-        pixels[4 * pixel + part] = color ? color[part] : 255 * this.share(values[start + part]);
-      }
-    }
-  }
+/** The color of text that can be read on a color. */
+export function inkOn([red, green, blue]: Iterable<number> & ArrayLike<number>): string {
+  return 0.3 * red + 0.59 * green + 0.11 * blue > 140 ? "#111" : "#fff";
 }

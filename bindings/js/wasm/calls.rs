@@ -11,21 +11,21 @@ use tensorwire::{LazyTensor, Warning};
 
 use crate::host::{Output, emit};
 use crate::inputs::Input;
+use crate::measures::{Measure, with_histogram};
 use crate::options::{Options, as_property, settings};
-use crate::{Error, Result, describe, stats, stream};
+use crate::{Error, Result, describe, stream};
 
 #[derive(Deserialize)]
 pub struct Request {
     action: String,
     #[serde(default)]
     inputs: Vec<Input>,
-    /// The positions of the tensors that are meant, if not all are.
+    /// The positions of the tensors that are meant, if not all are. With two inputs, each has one.
     chosen: Option<Vec<usize>>,
     #[serde(default)]
     options: Options,
-    /// The number of a histogram's bins.
     #[serde(default)]
-    bins: u16,
+    measure: Measure,
     /// The format of a stream.
     #[serde(default)]
     format: String,
@@ -44,14 +44,26 @@ impl Request {
     }
 }
 
-pub fn answer(Request { action, inputs, chosen, options, bins, format }: Request) -> Result<Value> {
+pub fn answer(
+    Request { action, inputs, chosen, options, measure, format }: Request,
+) -> Result<Value> {
     match (action.as_str(), inputs.as_slice()) {
         ("start", []) => return stream::start(&format, &options).map(Value::from),
         ("push", [input]) => return stream::push(&input.file(0)).map(Value::from),
         ("finish", []) => return stream::finish().map(Value::from),
         _ => {}
     }
-    let inputs = inputs.into_iter().map(Input::listed).collect::<Result<Vec<_>>>()?;
+    let sources = Vec::from_iter(inputs.iter().map(|input| input.source));
+    let listings = inputs.into_iter().map(Input::listing).collect::<Result<Vec<_>>>()?;
+    let inputs = Vec::from_iter(listings.iter().map(|listing| &listing.0));
+    let one_of_each = || -> Result<Vec<LazyTensor<'static>>> {
+        let sides = inputs.iter().zip(&sources).zip(chosen.iter().flatten());
+        sides
+            .map(|((input, source), at)| {
+                measure.part((*source, *at), &choose(input, Some(&[*at]))?[0])
+            })
+            .collect()
+    };
     let changed = |input| -> Result<Vec<LazyTensor<'static>>> {
         let changed =
             settings(&options, &[Group::Changing])?.apply(choose(input, chosen.as_deref())?)?;
@@ -65,13 +77,21 @@ pub fn answer(Request { action, inputs, chosen, options, bins, format }: Request
             warn(&input.warnings);
             json!({ "format": input.format.map(|format| format.name()), "metadata": input.metadata })
         }
+        ("survey", [input]) => {
+            warn(&input.warnings);
+            listings[0].1.describe(input)
+        }
+        ("summary" | "histogram" | "reduce" | "find" | "texts", _) => {
+            measure.answer(&action, &one_of_each()?)?
+        }
         ("load", [input]) => emit_tensors(&changed(input)?, true)?.into(),
         ("preview", [input]) => {
             changed(input)?.iter().map(|one| Ok(one.load()?.preview())).collect::<Result<_>>()?
         }
-        ("stats", [input]) => {
-            changed(input)?.iter().map(|one| stats::of(one, bins.into())).collect::<Result<_>>()?
-        }
+        ("stats", [input]) => changed(input)?
+            .iter()
+            .map(|one| with_histogram(one, measure.bins))
+            .collect::<Result<_>>()?,
         ("encode", [input]) => {
             let settings = settings(&options, &[Group::Changing, Group::Writing])?;
             let mut writer = settings.save_options().create_in(Output)?;
@@ -85,6 +105,9 @@ pub fn answer(Request { action, inputs, chosen, options, bins, format }: Request
         }
         ("diff", [a, b]) => {
             let options = settings(&options, &[Group::Comparing])?.diff_options();
+            if let [a, b] = one_of_each()?.as_slice() {
+                return Ok(a.diff_with(b, &options)?.iter().map(difference).collect());
+            }
             let [a, b] = [a, b].map(|side| side.tensors.iter().cloned().map(Ok));
             diff_all(a, b, &options)?.iter().map(difference).collect()
         }
@@ -100,7 +123,9 @@ fn choose(input: &Listed<'static>, chosen: Option<&[usize]>) -> Result<Vec<LazyT
 }
 
 pub fn warn(warnings: &[Warning]) {
-    warnings.iter().for_each(|warning| emit(&json!({ "warning": warning.spelled(as_property) })));
+    for warning in warnings {
+        emit(&json!({ "warning": warning.spelled(as_property), "note": warning.to_string() }));
+    }
 }
 
 pub fn emit_tensors(tensors: &[LazyTensor<'_>], with_elements: bool) -> Result<()> {
@@ -139,12 +164,17 @@ pub fn emit_tensors(tensors: &[LazyTensor<'_>], with_elements: bool) -> Result<(
 }
 
 fn difference(difference: &Difference) -> Value {
+    // JSON has no infinity.
+    let text =
+        |error: Option<f64>| error.map(|error| format!("{error:e}").replace("inf", "Infinity"));
     json!({
         "message": difference.to_string(),
         "positions": difference.positions(),
         "element": difference.cell(),
         "count": difference.count(),
-        // JSON has no NaN and no infinity.
-        "maxError": difference.max_error().map(|error| error.to_string().replace("inf", "Infinity")),
+        "notFinite": difference.not_finite(),
+        "maxError": text(difference.max_error()),
+        "maxAt": difference.max_at(),
+        "relativeError": text(difference.relative_error()),
     })
 }

@@ -21,7 +21,9 @@ pub fn tables() -> Value {
             })
         });
     let formats = Format::ALL.iter().map(|format| {
-        json!({ "name": format.name(), "extensions": format.extensions(), "isWritable": format.is_writable() })
+        // An output here is one file, and Zarr's is a folder.
+        let is_writable = format.is_writable() && format.name() != "zarr";
+        json!({ "name": format.name(), "extensions": format.extensions(), "isWritable": is_writable })
     });
     let dtypes = DType::ALL.iter().map(|dtype| json!({ "name": dtype.name(), "array": array_of(*dtype), "width": dtype.width().unwrap_or(0) }));
     json!({ "options": Vec::from_iter(options), "formats": Vec::from_iter(formats), "dtypes": Vec::from_iter(dtypes) })

@@ -12,11 +12,14 @@ use tensorwire::store::{Blob, ListEntry, NewBlob, Store};
 mod imports {
     #[link(wasm_import_module = "host")]
     unsafe extern "C" {
-        pub fn request(into: *mut u8, len: usize);
+        /// The JSON of the request, or of the last listing.
+        pub fn receive(into: *mut u8, len: usize);
         pub fn emit(json: *const u8, len: usize);
         pub fn write(bytes: *const u8, len: usize);
         /// The file's number in its source, or -1 if there is none.
         pub fn locate(source: u32, path: *const u8, len: usize) -> i32;
+        /// The length of a folder's entries in JSON; -1 if the path is no folder, and -2 if it can't be listed.
+        pub fn list(source: u32, path: *const u8, len: usize) -> i32;
         pub safe fn size(source: u32, file: u32) -> f64;
         pub fn read(source: u32, file: u32, offset: f64, into: *mut u8, len: usize) -> bool;
         pub safe fn will_read(source: u32, file: u32, start: f64, end: f64);
@@ -32,10 +35,10 @@ fn check(is_done: bool) -> io::Result<()> {
     if is_done { Ok(()) } else { Err(io::Error::other("the bytes are not at hand")) }
 }
 
-pub fn request(len: usize) -> Vec<u8> {
+pub fn receive(len: usize) -> Vec<u8> {
     let mut json = vec![0; len];
     // SAFETY: the vector has that many bytes.
-    unsafe { imports::request(json.as_mut_ptr(), len) };
+    unsafe { imports::receive(json.as_mut_ptr(), len) };
     json
 }
 
@@ -95,17 +98,22 @@ impl Blob for File {
     }
 }
 
-/// The files of one source. Its root is a folder of `names`, unless there are none.
+/// The files of one source.
 #[derive(Debug)]
 pub struct Files {
     pub source: u32,
-    pub names: Vec<String>,
     pub is_remote: bool,
+}
+
+/// A path as JavaScript knows it.
+fn key(path: &Path) -> String {
+    Vec::from_iter(path.iter().filter(|part| *part != ".").map(|part| part.to_string_lossy()))
+        .join("/")
 }
 
 impl Store for Files {
     fn open(&self, path: &Path) -> io::Result<Option<Arc<dyn Blob>>> {
-        let path = path.strip_prefix(".").unwrap_or(path).to_string_lossy();
+        let path = key(path);
         // SAFETY: these are the parts of a slice.
         let found = unsafe { imports::locate(self.source, path.as_ptr(), path.len()) };
         check(!has_failed())?;
@@ -115,14 +123,25 @@ impl Store for Files {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Option<Vec<ListEntry>>> {
-        if folder.iter().any(|part| part != ".") || self.names.is_empty() {
-            return Ok(None);
-        }
-        let entry = |name: &String| {
-            let file = self.open(name.as_ref())?.ok_or(io::ErrorKind::NotFound)?;
-            Ok(ListEntry::file(name, file.len(), None))
+        let path = key(folder);
+        // SAFETY: these are the parts of a slice.
+        let len = unsafe { imports::list(self.source, path.as_ptr(), path.len()) };
+        check(!has_failed())?;
+        let entries: Vec<(String, Option<u64>)> = match len {
+            -1 => return Ok(None),
+            ..0 => {
+                return Err(io::Error::new(
+                    io::ErrorKind::Unsupported,
+                    "a web server lists no folder",
+                ));
+            }
+            _ => serde_json::from_slice(&receive(len as usize))?,
         };
-        self.names.iter().map(entry).collect::<io::Result<_>>().map(Some)
+        let entry = |(name, len): (String, _)| match len {
+            Some(len) => ListEntry::file(name, len, None),
+            None => ListEntry::folder(name),
+        };
+        Ok(Some(entries.into_iter().map(entry).collect()))
     }
 
     fn create(&self, _: &Path) -> io::Result<Box<dyn NewBlob>> {

@@ -12,23 +12,27 @@ use tensorwire::{DType, LazyTensor, Tensor};
 
 use crate::host::{self, File, Files};
 use crate::options::{Options, settings};
+use crate::survey::{self, Survey};
 use crate::{Error, Result};
 
 /// A comparison has two inputs, and a few more spare their headers being read again.
 const KEPT_LISTINGS: usize = 8;
 
+pub type Listing = (Listed<'static>, Survey);
+
 thread_local! {
-    static LISTINGS: RefCell<VecDeque<(u32, Rc<Listed<'static>>)>> = const { RefCell::new(VecDeque::new()) };
+    static LISTINGS: RefCell<VecDeque<(u32, Rc<Listing>)>> = const { RefCell::new(VecDeque::new()) };
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Input {
-    source: u32,
+    pub source: u32,
     /// Where to start in the source. Without a path, its first file is the input.
     path: Option<String>,
+    /// Whether to list it as the viewer does.
     #[serde(default)]
-    names: Vec<String>,
+    is_survey: bool,
     #[serde(default)]
     is_remote: bool,
     /// Whether more calls may come about this source, with these options.
@@ -51,7 +55,7 @@ struct Header {
 }
 
 impl Input {
-    pub fn listed(self) -> Result<Rc<Listed<'static>>> {
+    pub fn listing(self) -> Result<Rc<Listing>> {
         let (source, is_open) = (self.source, self.is_open);
         let kept =
             LISTINGS.with_borrow(|all| all.iter().find(|(kept, _)| *kept == source).cloned());
@@ -72,20 +76,28 @@ impl Input {
         File { source: self.source, file, is_remote: self.is_remote }
     }
 
-    fn list(self) -> Result<Listed<'static>> {
-        let Self { source, names, is_remote, .. } = self;
+    fn list(self) -> Result<Listing> {
+        let Self { source, is_remote, .. } = self;
         let settings = settings(&self.options, &[Group::Reading, Group::Changing])?;
-        let (open, file) = (settings.open_options(), |file| File { source, file, is_remote });
-        Ok(match (self.tensors, self.path) {
+        let open = settings.open_options().store(Arc::new(Files { source, is_remote }));
+        let file = |file| File { source, file, is_remote };
+        let listed = match (self.tensors, self.path) {
             (Some(headers), _) => {
                 let tensors =
                     headers.into_iter().zip(0..).map(|(header, index)| header.tensor(file(index)));
                 settings.apply(tensors.collect::<Result<Vec<_>>>()?)?
             }
-            (_, Some(path)) => settings
-                .list(open.store(Arc::new(Files { source, names, is_remote })).open_all([path])?)?,
+            (_, Some(path)) if self.is_survey => {
+                return survey::list(|dequantizes| {
+                    let decode = settings.decode_options().list_quantized(true);
+                    let decode = if dequantizes { decode.dequantize(true) } else { decode };
+                    Ok(open.clone().decode(decode).open_all([&path])?)
+                });
+            }
+            (_, Some(path)) => settings.list(open.open_all([path])?)?,
             _ => settings.list([open.open_blob(Arc::new(file(0)))])?,
-        })
+        };
+        Ok((listed, Survey::default()))
     }
 }
 

@@ -14,21 +14,15 @@ const TYPES: Record<string, string> = {
   ".wasm": "application/wasm",
 };
 
-const root = new URL("..", import.meta.url);
-const paths = new Set(
-  ["src", "viewer"].flatMap((folder) =>
-    readdirSync(new URL(folder, root)).map((name) => `/${folder}/${name}`),
-  ),
-);
+const root = new URL("viewer/", import.meta.url);
+const names = new Set(readdirSync(root));
 
 const server = createServer((request, response) => {
-  const path = request.url?.split("?")[0] ?? "";
-  if (path === "/") response.writeHead(302, { Location: "/viewer/index.html" }).end();
-  else if (!paths.has(path) || !TYPES[extname(path)]) response.writeHead(404).end();
-  else
-    response
-      .writeHead(200, { "Content-Type": TYPES[extname(path)] })
-      .end(readFileSync(new URL(`.${path}`, root)));
+  const name = request.url?.split("?")[0].slice(1) || "index.html";
+  const type = names.has(name) && TYPES[extname(name)];
+  if (type)
+    response.writeHead(200, { "Content-Type": type }).end(readFileSync(new URL(name, root)));
+  else response.writeHead(404).end();
 });
 
 const port = process.argv[2] ?? "8600";
