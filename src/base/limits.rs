@@ -137,6 +137,13 @@ impl Limits {
             .map_err(|error| error.with_stated_len(bytes))
     }
 
+    /// Lets a header of `stored` bytes take `growth` times as many in memory.
+    #[cfg(feature = "pytorch")]
+    pub(crate) fn for_header(self, stored: u64, growth: usize) -> Result<Self> {
+        self.check_header(crate::base::to_usize(stored))?;
+        Ok(self.header_bytes(self.header_bytes.max(stored.saturating_mul(growth as u64))))
+    }
+
     /// As [`check_header`](Self::check_header), for what a list of tensors takes in memory.
     pub(crate) fn check_tensor_list(&self, bytes: usize) -> Result<()> {
         check("a list of tensors", bytes as u64, self.header_bytes, Remedy::RaiseHeaderBytes)

@@ -58,8 +58,11 @@ pub enum WarningKind {
     PartLeftOut,
     /// A table has one row, since the tensors' first axes differ. The subject says how.
     OneRow,
-    /// A checkpoint has objects that only their own code could load. A plain dict has their entries and tensors.
+    /// A checkpoint has objects that only their own code could load. A plain dict has their tensors, and the entries of a
+    /// dict or a `Namespace`.
     ObjectLeftOut,
+    /// A checkpoint had numpy arrays, which `torch.load` refuses by default, so they are PyTorch's tensors now.
+    ArrayBecameTensor,
     /// Tensors that shared their elements were cast differently, so each now has its own.
     TieBroken,
     /// Nothing states the shapes of tensors that were saved in pieces. The subject says how many ranks were found.
@@ -251,8 +254,10 @@ impl fmt::Display for WarningKind {
             }
             Self::OneRow => "the table has one row, with a whole tensor in each column",
             Self::ObjectLeftOut => {
-                "objects that need their own code to load are left out, but for their entries and tensors"
+                "objects that need their own code to load are left out, but for their tensors \
+                 and the entries of a dict or a Namespace"
             }
+            Self::ArrayBecameTensor => "numpy arrays become PyTorch's tensors",
             Self::TieBroken => "tensors that were tied are cast differently, and are tied no more",
             Self::RanksAssumed => {
                 "the files don't state the number of ranks, and tensors are cut short if the last are missing"

@@ -33,8 +33,8 @@ pub(crate) struct Spec {
     pub shares_axes: bool,
     /// The warning about what surrounds its tensors, which doesn't hold where the same format is written.
     pub rest_warning: Option<WarningKind>,
-    /// Whether what surrounds its tensors is of use only if all of them are written, under their old names.
-    pub rest_needs_all_names: bool,
+    /// Whether what surrounds its tensors is of use only if they keep their names, and none is picked out of it.
+    pub rest_needs_names: bool,
     /// The name of another format whose writer also keeps what surrounds its tensors.
     pub rest_also_for: &'static str,
     pub open: Open,
@@ -97,7 +97,7 @@ impl Spec {
         holds: Holds::TENSORS,
         shares_axes: false,
         rest_warning: None,
-        rest_needs_all_names: false,
+        rest_needs_names: false,
         rest_also_for: "",
         open: |_, _| Err(error!(Unsupported, "the format can't be read")),
         write: |_, _, _| Err(error!(Unsupported, "the format can't be written")),

@@ -10,7 +10,6 @@ use crate::codec::{Choice, Globs};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
-use crate::tensor::meaning::is_optimizer_scalar;
 
 /// What to do to every tensor of a conversion. The changes are made in the order in which their
 /// methods stand here, whatever the order of the calls.
@@ -37,6 +36,8 @@ pub struct Changes {
     pub(super) reshape: Option<Vec<isize>>,
     cast: Option<DType>,
     cast_floats: Option<DType>,
+    /// Whether a cast of floats narrows no 0-d tensor.
+    pub(crate) spares_scalars: bool,
     cast_mode: CastMode,
     pub(super) splits: Vec<Split>,
     pub(crate) join: Option<Join>,
@@ -122,7 +123,7 @@ impl Changes {
         Self { cast: Some(dtype), ..self }
     }
 
-    /// Casts the tensors of a floating-point dtype, but for an optimizer's scalars, such as `step`.
+    /// Casts the tensors of a floating-point dtype, but narrows no 0-d one that goes into a PyTorch file.
     pub fn cast_floats(self, dtype: DType) -> Self {
         Self { cast_floats: Some(dtype), ..self }
     }
@@ -285,8 +286,10 @@ impl Changes {
 
     pub(crate) fn with_cast<'a>(&self, tensor: LazyTensor<'a>) -> Result<LazyTensor<'a>> {
         let floats = self.cast_floats.filter(|_| tensor.dtype().is_float());
-        let is_spared = || tensor.rank() == 0 && tensor.name().is_some_and(is_optimizer_scalar);
-        match floats.or(self.cast).filter(|_| floats.is_none() || !is_spared()) {
+        let is_spared = self.spares_scalars
+            && tensor.rank() == 0
+            && floats.is_some_and(|dtype| dtype.bits() < tensor.dtype().bits());
+        match floats.or(self.cast).filter(|_| !is_spared) {
             Some(dtype) => tensor.cast_with(dtype, self.cast_mode),
             None => Ok(tensor),
         }

@@ -42,17 +42,6 @@ pub(crate) fn weights_of_scale(name: &str) -> impl Iterator<Item = String> {
     ends.into_iter().filter_map(move |(end, own)| Some(format!("{}{own}", name.strip_suffix(end)?)))
 }
 
-/// Whether a scalar of this name is what a PyTorch optimizer counts with, or one of its settings. They are floats, but
-/// training goes wrong if they are narrow ones: in bf16, 256 + 1 is 256.
-pub(crate) fn is_optimizer_scalar(name: &str) -> bool {
-    let is_below = |part: &str| name.split('.').any(|own| own == part);
-    match name.rsplit('.').next() {
-        Some("step") => true,
-        Some("mu_product" | "eta" | "mu") if is_below("state") => true,
-        _ => is_below("param_groups"),
-    }
-}
-
 /// What a tensor's metadata says of its numbers.
 #[derive(Clone, Copy)]
 pub(crate) struct Meaning<'e> {

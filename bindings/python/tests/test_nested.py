@@ -37,11 +37,18 @@ def test_a_checkpoint_keeps_its_nesting_values_and_ties():
     optimizer.load_state_dict(back["optimizer"])
 
 
+def test_parameters_and_gradients_stay():
+    given = [torch.nn.Parameter(torch.ones(1)), torch.ones(1, requires_grad=True), torch.ones(1)]
+    tw.save("a.pt", {"all": given})
+    for ours, theirs in zip(torch.load("a.pt")["all"], given, strict=True):
+        assert (type(ours), ours.requires_grad) == (type(theirs), theirs.requires_grad)
+
+
 def test_what_a_checkpoint_cannot_hold_is_named():
     out = io.BytesIO()
     with pytest.warns(tw.Notice, match='"args"'):
         tw.save(out, {"args": Namespace(rate=1), "w": np.ones(1)}, "pytorch")
-    assert list(torch.load(io.BytesIO(out.getvalue()))) == ["w"]
+    assert torch.load(io.BytesIO(out.getvalue()))["args"] == {"rate": 1}
     with pytest.raises(tw.Error, match="can't be saved"):
         tw.save("a.pt", {"f": lambda: 0})
     with pytest.raises(tw.Error, match="the same name"):

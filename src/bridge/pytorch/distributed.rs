@@ -3,11 +3,11 @@
 //! Each rank writes `.distcp` files, in which the outputs of `torch.save` follow one another: one for each piece of a
 //! tensor, and one for each other value. `.metadata`, a pickle, says where each lies and where it belongs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::DTYPES;
-use super::nesting::{Item, Nesting, Step};
+use super::nesting::{Item, Nesting, Step, as_number};
 use super::pickle::{Id, Pickle};
 use super::read::Saved;
 use super::walk::MAX_DEPTH;
@@ -25,6 +25,8 @@ pub(super) const INDEX: &str = ".metadata";
 pub(super) const EXTENSION: &str = ".distcp";
 /// What each piece counts for against the limit on headers, since tensors may share one list of pieces.
 const PIECE_BYTES: usize = 128;
+/// The memory that each byte of the metadata may take when it is read. Real ones take up to about 40.
+const GROWTH: usize = 64;
 
 pub(super) fn checkpoint_in(folder: &Location, names: &[String]) -> Result<Option<SavedFolder>> {
     let files = names.iter().filter(|name| name.ends_with(EXTENSION));
@@ -49,7 +51,7 @@ pub(super) fn open<'a>(
 ) -> Result<Container<'a>> {
     let (limits, stored) = (reading.options.limits, input.into_rest()?);
     stored.will_read(0..u64::MAX);
-    let pickle = &Pickle::read(&stored, limits)?;
+    let pickle = &Pickle::read(&stored, limits.for_header(stored.len(), GROWTH)?)?;
     if pickle.stored.len() < stored.len() {
         return Err(error!(Malformed, "bytes follow the pickle"));
     }
@@ -69,8 +71,10 @@ pub(super) fn open<'a>(
     }
 
     let (mut members, mut tensors) = (Vec::new(), Vec::new());
-    let (mut items, mut warnings) = (Vec::new(), Warnings::default());
+    let (mut items, mut optimizers, mut warnings) =
+        (Vec::new(), HashSet::new(), Warnings::default());
     for (name, about, chunks) in values {
+        index.count_member(name)?;
         let mut item = Item { path: index.path(name)?, name: name.into(), pickle: None };
         if let Some(chunks) = chunks {
             members.push(Member::tensor(Some(name)));
@@ -78,19 +82,43 @@ pub(super) fn open<'a>(
         } else {
             let mut saved = others.next().ok_or_else(no_member)??;
             for (position, member) in saved.members(&mut warnings).into_iter().enumerate() {
+                index.count_member(member.name.as_deref().unwrap_or_default())?;
                 members.push(member);
                 tensors.push(Some(saved.open(position, reading)));
             }
+            optimizers.extend(numbering_optimizer(&item.path, &saved.pickle));
             item.pickle = Some(saved.pickle.stored);
         }
         items.push(item);
     }
+    items.iter_mut().for_each(|item| restore_numbers(&mut item.path, &optimizers));
     reading.warnings.extend(warnings.as_slice());
     let rest = Nesting { items, is_nested: true, warnings, limits }.into_rest();
     let listing = Listing::new(members, move |position, _| {
         tensors.get_mut(position).and_then(Option::take).ok_or_else(no_member)?
     });
     Ok(Container { rest: Some(rest), ..Container::new(listing) })
+}
+
+/// The path of an optimizer, if this value lists its parameters by number and not by name.
+fn numbering_optimizer(path: &[Step], value: &Pickle<'_>) -> Option<Vec<Step>> {
+    let [optimizer @ .., Step::Key(groups), Step::Index(_), Step::Key(list)] = path else {
+        return None;
+    };
+    value.int(*value.items(value.root)?.first()?)?;
+    (groups == "param_groups" && list == "params").then(|| optimizer.into())
+}
+
+/// Every key is saved as text. With such keys an optimizer would start anew, and a schedule would miss its milestones.
+fn restore_numbers(path: &mut [Step], optimizers: &HashSet<Vec<Step>>) {
+    for end in 2..=path.len() {
+        if let Some([outer @ .., Step::Key(dict), Step::Key(key)]) = path.get(..end)
+            && (dict == "milestones" || (dict == "state" && optimizers.contains(outer)))
+            && let Some((number, step)) = as_number(key).zip(path.get_mut(end - 1))
+        {
+            *step = Step::Number(number);
+        }
+    }
 }
 
 fn damaged() -> Error {
@@ -133,8 +161,10 @@ impl<'p> Index<'p> {
                 text(key, "fqn").zip(text(info, "relative_path")).ok_or_else(damaged)?;
             let extent = number("offset").zip(number("length")).ok_or_else(damaged)?;
             let start = pickle.field(key, "offset").filter(|id| pickle.object(*id).is_some());
-            index.count(PIECE_BYTES + name.len() + file.len())?;
             let start = start.map(|start| pickle.per_axis(start)).transpose()?;
+            index.count(
+                PIECE_BYTES + name.len() + file.len() + start.as_deref().map_or(0, size_of_val),
+            )?;
             files.entry(file).or_default().push((extent, (name, start)));
         }
         reading.siblings.extend(files.keys().map(|file| file.to_string()));
@@ -158,7 +188,11 @@ impl<'p> Index<'p> {
         file: &Region<'static>,
         mut extents: Vec<((usize, usize), Key<'p>)>,
     ) -> Result<()> {
-        let misfit = |at| error!(Malformed, "it isn't laid out as the metadata says").at_byte(at);
+        let misfit = |at| {
+            let causes = "it is of another save, or of SerializationFormat.SAFETENSORS";
+            error!(Malformed, "it isn't laid out as the metadata says, as when {causes}")
+                .at_byte(at)
+        };
         extents.sort();
         let mut end = 0;
         for ((offset, len), key) in extents {
@@ -219,6 +253,11 @@ impl<'p> Index<'p> {
             }));
         }
         Ok(assembled(entry, pieces, self.options.limits)?.with_name(name))
+    }
+
+    /// A listing holds a name several times, with a tensor that may have no pieces.
+    fn count_member(&mut self, name: &str) -> Result<()> {
+        self.count(4 * (PIECE_BYTES + name.len()))
     }
 
     fn count(&mut self, bytes: usize) -> Result<()> {

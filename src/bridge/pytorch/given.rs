@@ -9,7 +9,7 @@ use crate::lazy::LazyTensor;
 use crate::store::Region;
 
 /// Gives each array the name of each place that it has in the pickle, where it stands as the persistent id
-/// `("storage", its index)`. An array that has several places stays one.
+/// `("storage", index, is_parameter, requires_grad)`. An array that has several places stays one.
 pub(crate) fn named<'a>(
     pickle: Region<'static>,
     arrays: Vec<LazyTensor<'a>>,

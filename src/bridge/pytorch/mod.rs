@@ -48,7 +48,7 @@ pub(crate) static SPEC: Spec = Spec {
         ..Holds::ELEMENTS
     },
     rest_warning: Some(WarningKind::ValueLeftOut),
-    rest_needs_all_names: true,
+    rest_needs_names: true,
     open: |input, reading| super::scaled::open(read::open, input, reading),
     write: write::write,
     shards: Some(Shards {

@@ -28,10 +28,17 @@ pub(super) struct Item {
     pub pickle: Option<Region<'static>>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Step {
     Key(String),
+    /// A key that is known to have been an integer.
+    Number(i64),
     Index(usize),
+}
+
+/// The integer that Python prints as this key.
+pub(super) fn as_number(key: &str) -> Option<i64> {
+    key.parse().ok().filter(|number: &i64| number.to_string() == key)
 }
 
 impl Nesting {

@@ -83,6 +83,14 @@ pub(super) struct Training {
 }
 
 pub(super) fn training(pickle: &Pickle<'_>, id: Id) -> Training {
+    // This is an array that Python's `save` was given. A real storage has more fields.
+    if let Some(&[_, is_parameter, requires_grad]) = Storage::fields(pickle, id) {
+        let is_set = |flag| pickle.int(flag) == Some(1);
+        return Training {
+            is_parameter: is_set(is_parameter),
+            requires_grad: is_set(requires_grad),
+        };
+    }
     let of_layer = |(layer, _)| {
         let (is_parameter, flag) = match layer {
             Tensorlike::Rebuilt(name, all) if name.starts_with("_rebuild_parameter") => {

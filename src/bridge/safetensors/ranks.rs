@@ -2,7 +2,7 @@
 //!
 //! A file's metadata says where its pieces start. Nothing states a tensor's shape, which is as far as they reach.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 
@@ -69,11 +69,25 @@ pub(super) fn open_by_first<'a>(first: &Location, reading: &mut Reading) -> Resu
     if files.first() != Some(&first.name()) {
         return Err(only_pieces());
     }
-    let ranks = files.iter().filter_map(|name| rank_of(name));
-    NAMING.check_whole(ranks.clone().map(|(_, rest)| rest), 1)?;
-    let count = ranks.map(|(rank, _)| rank).max().unwrap_or(1);
+    let count = count_ranks(&files)?;
     reading.warnings.add_about(WarningKind::RanksAssumed, [format!("it is taken to be {count}")]);
     open(first, &files, reading).map(|(container, _)| container)
+}
+
+/// Each rank must have each part. A rank skips a part of which it has nothing, but that looks just like a lost file.
+fn count_ranks(files: &[String]) -> Result<u32> {
+    let found = BTreeSet::from_iter(files.iter().filter_map(|name| rank_of(name)));
+    let parts = BTreeSet::from_iter(found.iter().map(|(_, part)| *part));
+    NAMING.check_whole(parts.iter().copied(), 1)?;
+    let count = found.last().map_or(1, |(rank, _)| *rank);
+    let mut expected = (1..=count).flat_map(|rank| parts.iter().map(move |part| (rank, *part)));
+    let Some((rank, part)) = expected.find(|file| !found.contains(file)) else { return Ok(count) };
+    Err(error!(
+        Malformed,
+        "the checkpoint is not whole: {} is missing; if that rank had nothing to save there, \
+         PyTorch's consolidate_safetensors_files joins the others",
+        Quoted(&format!("shard-{rank:05}-{part}"))
+    ))
 }
 
 /// With an index, all ranks write to the same names. That goes well only if one of them has all the tensors.

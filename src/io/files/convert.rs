@@ -156,6 +156,7 @@ impl<'a> TensorWriter<'a> {
         let shared = tensors.peek().and_then(|first| first.entry().shared_metadata().cloned());
         let shared = shared.filter(|shared| **shared == *metadata);
         let _entered = self.options.resources.enter();
+        let changes = &self.fitted(changes);
         let mut pass = changes.start(self.options.limits)?;
         self.encoder.inherit(
             pass.kept_metadata(shared.or_else(|| metadata_of(metadata.iter())).as_ref()).as_ref(),
@@ -166,6 +167,13 @@ impl<'a> TensorWriter<'a> {
         let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
         self.sink.warnings.extend(warnings.as_slice());
         Ok(())
+    }
+
+    /// A checkpoint's scalars are counters and rates, which save no space and go wrong if narrow: in bf16, 256 + 1 is 256.
+    fn fitted(&self, changes: &Changes) -> Changes {
+        let mut changes = changes.clone();
+        changes.spares_scalars = self.format.name() == "pytorch";
+        changes
     }
 
     /// A group's `units` or `scale_factor` says nothing of its tensors, so it must not go where it would be taken for theirs.
@@ -190,14 +198,17 @@ impl<'a> TensorWriter<'a> {
     ) -> Result<()> {
         let _entered = self.options.resources.enter();
         self.give_up_table()?;
+        let changes = &self.fitted(changes);
         let (mut pass, choice) = (changes.start(self.options.limits)?, changes.choice()?);
         for input in inputs {
             let mut input = input?;
             pass.next_input(input.name());
             self.inherit(pass.kept_metadata(input.metadata.as_ref()), input.shares_metadata);
-            if input.format().spec().rest_needs_all_names {
-                let has_all = input.selected.reading.options.takes_all() && changes.keeps_names();
-                input.keep_rest_if(has_all && input.format() == self.format);
+            if input.format().spec().rest_needs_names {
+                let selects = input.selected.reading.options.selection.takes_only_listed;
+                input.keep_rest_if(
+                    !selects && changes.keeps_names() && input.format() == self.format,
+                );
             }
             self.note_source(&mut input);
             input.selected.reading.choice.clone_from(&choice);

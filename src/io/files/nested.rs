@@ -17,7 +17,7 @@ impl<'a> TensorWriter<'a> {
         self.format == Format::Pytorch
     }
 
-    /// Writes a pickle in which each array stands as the persistent id `("storage", its index)`.
+    /// Writes a pickle in which each array stands as the persistent id `("storage", index, is_parameter, requires_grad)`.
     ///
     /// # Errors
     ///

@@ -97,6 +97,7 @@ def test_a_checkpoint_is_whole_or_an_error(saved):
         return tensorwire("convert", "d", "-o", "a.npz", status=1)
 
     shutil.copytree(saved / "cubes", "d")
+    assert "name one of those" in tensorwire("inspect", ".", status=1)
     assert "name its folder" in tensorwire("inspect", "d/__0_0.distcp", status=1)
     shutil.copy("d/__1_0.distcp", "d/__2_0.distcp")
     assert 'passed over: "__2_0.distcp"' in tensorwire("inspect", "d")
@@ -126,6 +127,29 @@ def test_values_of_any_kind_keep_their_places():
     assert load_file("a.safetensors")["rng.0"].equal(torch.arange(3))
 
 
+def test_integer_keys_come_back_or_are_refused():
+    model = torch.nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(model.parameters())
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [5])
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    state = {"optimizer": optimizer.state_dict(), "schedule": schedule.state_dict()}
+    dcp.save(state, checkpoint_id="d", no_dist=True)
+    ours = torch.load(convert("d", "a.pt"))
+    assert_equal(ours["optimizer"], state["optimizer"])
+    assert ours["schedule"] == state["schedule"]
+    dcp.save({"state": {7: torch.ones(1)}}, checkpoint_id="e", no_dist=True)
+    assert 'key 7 in "state.7"' in tensorwire("convert", "e", "-o", "a.pt", status=1)
+    assert list(torch.load(convert("e", "a.pt", "--match", "*"))) == ["state.7"]
+
+
+def test_the_metadata_may_take_the_memory_that_its_bytes_justify():
+    dcp.save({f"w{n}": torch.ones(1) for n in range(100)}, checkpoint_id="d", no_dist=True)
+    size = os.path.getsize("d/.metadata")
+    assert "w99" in tensorwire("inspect", "d", "--max-header-bytes", str(8 * size))
+    assert "limit" in tensorwire("inspect", "d", "--max-header-bytes", str(size - 1), status=1)
+
+
 def save_ranks(*pieces):
     shutil.rmtree("d", ignore_errors=True)
     os.mkdir("d")
@@ -152,6 +176,17 @@ def test_the_pieces_of_safetensors_must_fit_and_agree():
     for words, wrong in faults.items():
         save_ranks(*wrong)
         assert words in tensorwire("convert", "d", "-o", "a.npy", status=1)
+
+
+def test_each_rank_must_have_each_numbered_file():
+    os.mkdir("d")
+    for rank, part in itertools.product([1, 2], [1, 2]):
+        info = {"DCP_SHARDING_INFO": json.dumps({f"w{part}": {"saved_offsets": [rank - 1]}})}
+        name = f"shard-{rank:05}-model-{part:05}-of-00002.safetensors"
+        save_file({f"w{part}": np.ones(1)}, f"d/{name}", info)
+    assert np.load(convert("d", "a.npz"))["w2"].shape == (2,)
+    os.remove(f"d/{name}")
+    assert f'"{name}" is missing' in tensorwire("inspect", "d", status=1)
 
 
 def test_safetensors_of_one_process_have_an_index():

@@ -113,7 +113,22 @@ def test_shared_values_stay_shared_and_are_written_once():
 
 def test_numpy_becomes_what_weights_only_takes():
     value = {np.int64(3): np.eye(2, dtype="f4"), np.str_("a"): [np.float32(0.5), np.bool_(True)]}
-    assert_equal(converted(value), {3: torch.eye(2), "a": [0.5, True]})
+    assert_equal(converted(value, said='tensors: "3"\n'), {3: torch.eye(2), "a": [0.5, True]})
+
+
+def test_halving_spares_the_scalars_of_a_checkpoint():
+    value = {"ema": {"decay": torch.tensor(0.9999)}, "bias": torch.ones(1)}
+    halve = "--cast-floats", "bf16", "--round"
+    assert_equal(converted(value, *halve), value | {"bias": torch.ones(1).bfloat16()})
+    assert converted(value, "--cast-floats", "f64")["ema"]["decay"].dtype == torch.float64
+    assert converted(value, "--cast", "bf16", "--round")["ema"]["decay"] == 1
+
+
+def test_excluding_keeps_the_rest():
+    kept = {"model": {"w": torch.ones(1)}, "step": 3}
+    value = kept | {"ema": {"w": torch.ones(1)}, "classes": np.array(["a", "b"])}
+    ours = converted(value, "--exclude", "ema.*", "--exclude", "classes")
+    assert_equal(ours, kept | {"ema": {}})
 
 
 @pytest.mark.parametrize("form", FORMS[::3])
@@ -135,7 +150,7 @@ def test_no_strangers_code_is_carried(form):
     }
     names = '"call", "list.1", "list.2", "args", "history", "keys.mkdir(made)", "keys.Pair(1,2)"'
     ours = converted(value, said=f'{names}, "model", "noted"\n', **form)
-    expected = {"list": [1, None, {2}], "args": {"mask": one}, "history": {"loss": [0.5]}}
+    expected = {"list": [1, None, {2}], "args": vars(value["args"]), "history": {"loss": [0.5]}}
     expected |= {"keys": {"mkdir(made)": 1, "Pair(1,2)": one}, "model": dict(model.state_dict())}
     assert_equal(ours, expected | {"noted": one, "noted.extra": noted.extra})
     opcodes = pickletools.genops(zipfile.ZipFile("b.pt").read("archive/data.pkl"))
@@ -187,6 +202,7 @@ def test_a_checkpoint_replaces_itself_only_if_nothing_is_lost():
     losses = [
         ({"model": value["model"]}, ["--rename", "model=net"], "nesting"),
         (value | {"split": Split.TEST}, [], '"split"'),
+        (value | {"table": np.ones(1)}, [], "numpy arrays"),
     ]
     for kept, options, words in losses:
         torch.save(kept, "a.pt")

@@ -34,13 +34,14 @@ class Pickler(pickle.Pickler):
         self.arrays: list[tuple[object, Tensor]] = []
         self.indexes: dict[Hashable, int] = {}
 
-    def persistent_id(self, value: Any) -> tuple[str, int] | None:
+    def persistent_id(self, value: Any) -> tuple[str, int, bool, bool] | None:
         if not is_array(value):
             return None
         index = self.indexes.setdefault(identity(value), len(self.arrays))
         if index == len(self.arrays):
             self.arrays.append((value, named(value, self.names.get(id(value)), copy=False)))
-        return "storage", index
+        is_parameter = any(kind.__name__ == "Parameter" for kind in type(value).__mro__)
+        return "storage", index, is_parameter, getattr(value, "requires_grad", False) is True
 
 
 def is_array(value: object) -> bool:

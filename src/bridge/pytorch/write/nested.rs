@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Bound;
 
 use super::super::DTYPES;
-use super::super::nesting::{Item, Nesting, Step};
+use super::super::nesting::{Item, Nesting, Step, as_number};
 use super::super::numpy::{self, Scalar};
 use super::super::pickle::{Id, Object, Pickle, PickledBytes, Value};
 use super::super::view::{self, Tensorlike};
 use super::super::walk::{MAX_DEPTH, Reach, Speller, extend_path, warn};
 use super::pickler::*;
 use super::ties::Place;
-use crate::base::{Limits, Result, WarningKind, Warnings, error};
+use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error};
 use crate::lazy::LazyTensor;
 
 /// What each value counts for, since shared values can multiply the work.
@@ -78,22 +78,25 @@ impl<'t> Target<'t> {
         groups.sort_by_key(|(step, _)| if let Step::Index(index) = step { *index } else { 0 });
         let mut list_len = 0;
         for (step, group) in groups {
-            match step {
-                Step::Index(index) if is_list => {
+            let start = self.out.len();
+            match (step, is_list) {
+                (Step::Index(index), true) => {
                     self.count(STEP_BYTES.saturating_mul(index - list_len))?;
                     (list_len..*index).for_each(|_| self.out.ops(&[NONE, APPEND]));
                     let is_put = self.items(&group, depth + 1)?;
                     self.out.ops(if is_put { &[APPEND] } else { &[NONE, APPEND] });
                     list_len = index + 1;
+                    continue;
                 }
-                Step::Key(key) if !is_list => {
-                    let start = self.out.len();
-                    self.out.text(key);
-                    let is_put = self.items(&group, depth + 1)?;
-                    self.end_entry(start, is_put);
+                (Step::Key(key), false) if as_number(key).is_some() => {
+                    return Err(unknown_type(key, &group));
                 }
+                (Step::Key(key), false) => self.out.text(key),
+                (Step::Number(number), false) => self.out.int((*number).into()),
                 _ => return Err(paths_clash()),
             }
+            let is_put = self.items(&group, depth + 1)?;
+            self.end_entry(start, is_put);
         }
         Ok(true)
     }
@@ -133,6 +136,15 @@ fn paths_clash() -> crate::base::Error {
     error!(Malformed, "the checkpoint's metadata puts two values in one place")
 }
 
+fn unknown_type(key: &str, items: &[&Item]) -> crate::base::Error {
+    error!(
+        WouldLoseData,
+        "the checkpoint doesn't say whether the key {key} in {} was a number or text; \
+         select tensors to get a flat dict, or have PyTorch's dcp_to_torch_save take it for text",
+        Quoted(items.first().map_or("", |item| &item.name))
+    )
+}
+
 /// Copies the values of one pickle. It follows the paths by which the tensors were named.
 struct Copier<'c, 't> {
     target: &'c mut Target<'t>,
@@ -151,7 +163,9 @@ type TensorObject<'t> = (Id, usize, usize, &'t [usize], &'t [usize]);
 impl Copier<'_, '_> {
     fn value(&mut self, id: Id, depth: usize) -> Result<bool> {
         let pickle = self.pickle;
-        self.target.count(STEP_BYTES)?;
+        // The tensors are looked up by the whole path.
+        self.target
+            .count(STEP_BYTES + if self.reach.has_tensor(id) { self.path.len() } else { 0 })?;
         self.target.limits.check_tensor_list(pickle.copied_bytes())?;
         if Tensorlike::of(pickle, id).is_some() {
             return Ok(self.tensor(id));
@@ -197,6 +211,9 @@ impl Copier<'_, '_> {
         if !view::states(self.pickle, id).is_empty() {
             self.leave_out();
         }
+        if let Some(Tensorlike::NumpyArray(_)) = Tensorlike::of(self.pickle, id) {
+            warn(&mut self.target.warnings, WarningKind::ArrayBecameTensor, &self.path);
+        }
         let object = (id, place.storage, place.offset, &place.shape[..], &place.strides[..]);
         if let Some(number) = self.tensors.get(&object) {
             self.target.out.recall(*number);
@@ -236,7 +253,10 @@ impl Copier<'_, '_> {
                 let class_name = class.map_or("", |[_, name]| name);
                 let name = if self.path.is_empty() { class_name } else { &self.path };
                 warn(&mut self.target.warnings, WarningKind::ObjectLeftOut, name);
-                let entries = object.map_or(&[][..], |object| &object.entries);
+                let settings = object.filter(|_| class == Some(["argparse", "Namespace"]));
+                let settings = settings.and_then(|object| pickle.attributes(object.state?));
+                let entries = settings.as_ref().or(object.map(|object| &object.entries));
+                let entries = entries.map_or(&[][..], Vec::as_slice);
                 let is_dict = !entries.is_empty() || class == Some(["collections", "defaultdict"]);
                 if !is_dict && !has_tensors {
                     return Ok(false);

@@ -146,6 +146,10 @@ fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
                     strays.extend(below.files_besides(&saved, options.format));
                     saved.inputs.into_iter().map(|file| (file, Role::Tensors(format))).collect()
                 }
+                Some(_) if below.files.iter().all(|(_, role)| role.format().is_none()) => {
+                    strays.push(below.folder);
+                    continue;
+                }
                 _ => below.files,
             };
             for (file, role) in own {
