@@ -72,6 +72,7 @@ def log() -> None:
     """200,000 messages of 1 KiB, and flatc's Python for them."""
     np.savez("requests.npz", id=np.arange(200_000, dtype="u8"), image=noise(200_000, 14, 16))
     message = ["--to", "flatbuffer-message", "--schema", str(SCHEMA), "--size-prefixed"]
-    tensorwire("convert", "requests.npz", "--unstack", "-o", "log.bin", *message)
+    rows = ["--unstack", "--max-header-bytes", "1GiB"]
+    tensorwire("convert", "requests.npz", *rows, "-o", "log.bin", *message)
     flatc = [str(ROOT / "target/flatbuffers/bin/flatc"), "--python", "--gen-all", "--gen-onefile"]
     subprocess.run([*flatc, "--no-warnings", "-I", ROOT / "schema", SCHEMA], check=True)

@@ -2,6 +2,7 @@
 
 /// The files of an output are shared out by where they start among its bytes, so that each process gets a run of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Share {
     pub index: usize,
     pub count: usize,

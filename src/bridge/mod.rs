@@ -88,7 +88,7 @@ mod zip;
 #[cfg(feature = "parquet")]
 pub use self::arrow::parquet;
 #[cfg(all(feature = "arrow-60-core", feature = "files"))]
-pub(crate) use self::arrow::rewrite::{Rewrite, without_features};
+pub(crate) use self::arrow::rewrite::{NULL_PARTITION, Rewrite, for_saved_dataset};
 #[cfg(feature = "arrow-60-core")]
 pub use self::arrow::{arrow_60, arrow_file, arrow_stream};
 #[cfg(feature = "flatbuffers-26")]

@@ -48,6 +48,17 @@ impl Changes {
         moves || self.dim_names.is_some()
     }
 
+    /// Whether they leave all axes but the first as they are.
+    pub(crate) fn only_cuts_rows(&self) -> bool {
+        let plain = crate::tensor::Entry::new(crate::dtype::DType::U8, [0][..].into());
+        let is_of_one_axis =
+            |slice: &Slice| plain.as_ref().is_ok_and(|plain| slice.split_first(plain).is_ok());
+        self.transpose.is_none()
+            && self.reshape.is_none()
+            && self.dim_names.is_none()
+            && self.slice.iter().all(is_of_one_axis)
+    }
+
     pub(crate) fn slices(&self) -> bool {
         self.slice.is_some()
     }

@@ -308,7 +308,7 @@ def test_what_pandas_says_of_the_columns_follows_them():
         "--rename",
         "n=count",
     )
-    expected = frame[1:].astype({"x": "float32"}).rename(columns={"n": "count"})
+    expected = frame[1:].astype({"x": "Float32"}).rename(columns={"n": "count"})
     pd.testing.assert_frame_equal(pd.read_parquet("b.parquet"), expected, check_index_type=False)
 
 
@@ -447,3 +447,98 @@ def test_loose_files_go_to_their_own_names():
     convert("in", "new/deep/", "--to", "arrow-tensor", "--cast", "u8")
     assert [Path(name).stem for name in files_of("new/deep")] == ["a", "b"]
     assert "both become" in tensorwire("convert", "in/a.npy", "in", "-o", "out/", status=1)
+
+
+def refused(*arguments):
+    return tensorwire("convert", *arguments, status=1)
+
+
+def parts(folder, **tables):
+    for name, columns in tables.items():
+        path = Path(folder, name.replace("_is_", "=") + "/part.parquet")
+        path.parent.mkdir(parents=True)
+        pq.write_table(pa.table(columns), path)
+
+
+def test_fields_in_another_order_are_not_joined_by_their_place():
+    parts("in", k_is_1={"t": [[{"a": 1, "b": 2}]]}, k_is_2={"t": [[{"b": 20, "a": 10}]]})
+    assert "is not like" in refused("in", "-o", "a.parquet")
+
+
+def test_parts_that_would_disagree_with_their_table_are_refused():
+    first = {"id": [1], "v": [1.5], "s": ["a"], "e": [[1.0, 2.0]]}
+    no_list = pa.array([None], pa.list_(pa.float64()))
+    parts(
+        "in",
+        k_is_1=first,
+        k_is_2={"v": [None], "id": [2], "s": pa.array([None], pa.string()), "e": no_list},
+    )
+    for options in "--select 0", "--fill-null 0 --except e", "--columns tensor":
+        assert "by itself" in refused("in", "-o", "out/", *options.split())
+    assert "among the parts" in refused("in", "-o", "out/", "--only", "id", "--reshape", "1,-1")
+    assert "all the columns" in refused("in", "-o", "in/", "--overwrite", "--select", "k")
+    assert '"k" already' in refused("in", "-o", "out/", "--rename", "id=k")
+    os.rename("in/k=2", "in/k=__HIVE_DEFAULT_PARTITION__")
+    assert "nulls of" in refused("in", "-o", "out/", "--drop-nulls")
+    assert not os.path.exists("out")
+    convert("in", "out/", "--drop-nulls", "--only", "s")
+    assert read("out/k=1/part.parquet").to_pydict() == first
+
+
+def test_rows_of_varying_shape_follow_a_slice_and_never_take_the_table_apart():
+    rows = [[[1.0, 2.0]], [[1.0, 2.0], [3.0, 4.0]], [[5.0, 6.0]]]
+    features = {"id": datasets.Value("int64"), "m": datasets.Array2D((None, 2), "float32")}
+    datasets.Dataset.from_dict(
+        {"id": [1, 2, 3], "m": rows}, datasets.Features(features)
+    ).to_parquet("a.parquet")
+    assert read(convert("a.parquet", "b.parquet", "--slice", "1:")).to_pydict() == {
+        "id": [2, 3],
+        "m": rows[1:],
+    }
+    for options in "--cast f16", "--transpose 1,0":
+        assert "by itself" in refused(
+            "a.parquet", "-o", "b.parquet", "--only", "m", *options.split()
+        )
+
+
+def test_a_cast_misses_no_float():
+    write(pa.table({"x": [1.0], "points": [[{"y": 1.0}]]}), "a.parquet")
+    assert "no cast reaches" in refused("a.parquet", "-o", "b.parquet", "--cast-floats", "f32")
+    convert("a.parquet", "b.parquet", "--cast-floats", "f32", "--except", "points")
+    assert read("b.parquet")["x"].type == pa.float32()
+
+
+@pytest.mark.parametrize("target", ["b.parquet", "b.arrow"])
+def test_a_zone_of_seconds_and_a_struct_with_a_new_field_name_stay(target):
+    at = pa.array([0], pa.timestamp("s", "Asia/Tokyo"))
+    write(pa.table({"at": at, "s": [{"p": 1, "q": 2}]}), "a.parquet")
+    result = read(convert("a.parquet", target, "--rename", "s.p=s.z"))
+    assert result["at"].type.tz == "Asia/Tokyo" and result["at"].to_pylist() == at.to_pylist()
+    assert result["s"].to_pylist() == [{"z": 1, "q": 2}]
+
+
+def test_categories_keep_their_order_or_are_refused():
+    def ranks(*categories):
+        return {"r": pa.DictionaryArray.from_arrays([0], list(categories), ordered=True)}
+
+    parts("in", k_is_1=ranks("low", "high"), k_is_2=ranks("low", "middle", "high"))
+    assert "order of their categories" in refused("in", "-o", "a.arrow")
+
+
+def test_pandas_gets_no_stale_index_dtype_or_label():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({0: pd.array([2**60 + 1, None], "Int64")}, index=pd.RangeIndex(100, 102))
+    frame.to_parquet("a.parquet")
+    convert("a.parquet", "b.parquet", "--slice", "::-1", "--cast", "u64", "--rename", "0=n")
+    expected = pd.DataFrame({"n": pd.array([None, 2**60 + 1], "UInt64")})
+    pd.testing.assert_frame_equal(pd.read_parquet("b.parquet"), expected, check_column_type=False)
+
+
+def test_a_saved_dataset_gets_no_stale_fingerprint_or_format():
+    rows = datasets.Dataset.from_dict({"x": [1, 2, 3, 4]})
+    rows.with_format("numpy", columns=["x"]).save_to_disk("in")
+    convert("in", "first/", "--slice", ":2")
+    convert("in", "last/", "--slice", "2:", "--rename", "x=y")
+    loaded = [datasets.load_from_disk(folder) for folder in ["in", "first", "last"]]
+    assert len({one._fingerprint for one in loaded}) == 3
+    assert loaded[2][:]["y"].tolist() == [3, 4]

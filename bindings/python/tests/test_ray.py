@@ -386,3 +386,21 @@ def test_a_column_with_nulls_in_some_parts_is_written_alike_in_all():
         )
     write_rows(read_rows("in"), "out")
     assert pq.read_table("out").sort_by("id")["e"].to_pylist() == parts[0] + parts[1]
+
+
+def test_parts_have_one_type_or_are_refused():
+    tokens = [[1], [2, 3], [5, 6, 7], [4]]
+    pq.write_table(pa.table({"id": range(4), "tokens": tokens, "n": [1, None, 3, 4]}), "a.parquet")
+    rows = read_rows("a.parquet").repartition(4)
+    write_rows(rows.drop_columns(["n"]).map_batches(lambda batch: batch), "out")
+    assert pq.read_table("out").sort_by("id")["tokens"].to_pylist() == tokens
+    with pytest.raises(tw.Error, match="batch_format"):
+        write_rows(rows.map_batches(lambda batch: batch), "drifted")
+
+
+def test_bf16_with_a_null_is_not_taken_for_its_bytes():
+    pq.write_table(pa.table({"v": [1.5, None]}), "a.parquet")
+    tw.convert("a.parquet", "b.parquet", cast="bf16")
+    with pytest.raises(Exception, match="drop_nulls"):
+        read_rows("b.parquet").take_all()
+    assert read_rows("b.parquet", fill_null=0).take_all() == [{"v": 1.5}, {"v": 0}]

@@ -139,6 +139,25 @@ pub(super) fn children(data_type: &DataType) -> Vec<&FieldRef> {
     }
 }
 
+/// Whether one writer can take both: they differ at most in nulls, and in what lists and maps call their items.
+pub(super) fn are_alike(a: &Field, b: &Field) -> bool {
+    fn has_same_names(a: &DataType, b: &DataType, are_named: bool) -> bool {
+        let is_map = matches!(a, DataType::Map(..));
+        let are_named = are_named && matches!(a, DataType::Struct(_) | DataType::Union(..));
+        children(a).into_iter().zip(children(b)).all(|(a, b)| {
+            (!are_named || a.name() == b.name())
+                && has_same_names(a.data_type(), b.data_type(), !is_map)
+        })
+    }
+    let [a, b] = [a, b].map(with_nullable_children);
+    a.data_type().equals_datatype(b.data_type())
+        && has_same_names(a.data_type(), b.data_type(), true)
+}
+
+pub(super) fn has_float(data_type: &DataType) -> bool {
+    data_type.is_floating() || children(data_type).iter().any(|child| has_float(child.data_type()))
+}
+
 /// The same type, with what `change` makes of each of its [`children`].
 pub(super) fn map_children(
     data_type: &DataType,

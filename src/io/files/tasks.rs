@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::detect::format_of_index;
@@ -147,9 +148,9 @@ impl SharedConversion {
             .fold(self.save.clone().store(Arc::new(staging.clone())), SaveOptions::format);
 
         let Some([index, count]) = share else {
-            let items: Vec<Encoded> =
+            let items: Vec<SentItem> =
                 serde_json::from_value(take("items")).map_err(std::io::Error::from)?;
-            let items = Vec::from_iter(items.into_iter().map(|item| decoded(item, &open)));
+            let items = Vec::from_iter(items.into_iter().map(|item| item.received(&open)));
             let warnings = write_items(
                 &items,
                 &FolderWriter::of_worker(&save.locate("".as_ref()), &save.progress),
@@ -286,9 +287,42 @@ fn parted(
     Ok(all)
 }
 
-/// An item's input, its output, its bytes and its two flags; and the fields of its work.
-type Encoded =
-    (PathBuf, String, u64, [bool; 2], Option<String>, Option<[usize; 2]>, [Option<[usize; 2]>; 2]);
+/// An [`Item`] as it goes to another process.
+#[derive(Serialize, Deserialize)]
+struct SentItem {
+    input: PathBuf,
+    output: String,
+    stored_len: u64,
+    work: Work,
+    is_one_of_many: bool,
+    replaces_input: bool,
+}
+
+impl SentItem {
+    fn of(item: &Item) -> Self {
+        let Item { input, output, stored_len, work, is_one_of_many, replaces_input } = item.clone();
+        Self {
+            input: input.absolute().into(),
+            output,
+            stored_len,
+            work,
+            is_one_of_many,
+            replaces_input,
+        }
+    }
+
+    fn received(self, open: &OpenOptions) -> Item {
+        let Self { input, output, stored_len, work, is_one_of_many, replaces_input } = self;
+        Item {
+            input: open.location(input),
+            output,
+            stored_len,
+            work,
+            is_one_of_many,
+            replaces_input,
+        }
+    }
+}
 
 fn tasks_of_items(
     items: &[Item],
@@ -314,40 +348,10 @@ fn tasks_of_items(
         let own =
             items.iter().filter_map(|item| versions.get_key_value(&text(&item.input.absolute())));
         let versions = BTreeMap::from_iter(own.chain(named.iter().copied()));
-        let items = serde_json::to_value(Vec::from_iter(items.iter().map(encoded)))
+        let items = serde_json::to_value(Vec::from_iter(items.iter().map(SentItem::of)))
             .map_err(std::io::Error::from)?;
         Ok(json!({"items": items, "format": format.map(Format::name), "versions": versions})
             .to_string())
     };
     items.chunk_by(has_room).map(task).collect()
-}
-
-fn encoded(item: &Item) -> Encoded {
-    let (copy, share, rows) = match &item.work {
-        Work::Copy(relative) => (Some(relative.clone()), None, [None; 2]),
-        Work::Checkpoint(Share { index, count }) => (None, Some([*index, *count]), [None; 2]),
-        Work::Convert { among, piece } => {
-            (None, None, [*among, piece.as_ref().map(|rows| [rows.start, rows.end])])
-        }
-    };
-    (
-        item.input.absolute().into(),
-        item.output.clone(),
-        item.stored_len,
-        [item.is_one_of_many, item.replaces_input],
-        copy,
-        share,
-        rows,
-    )
-}
-
-fn decoded(item: Encoded, open: &OpenOptions) -> Item {
-    let (input, output, stored_len, [is_one_of_many, replaces_input], copy, share, [among, piece]) =
-        item;
-    let work = match (copy, share) {
-        (Some(relative), _) => Work::Copy(relative),
-        (_, Some([index, count])) => Work::Checkpoint(Share { index, count }),
-        _ => Work::Convert { among, piece: piece.map(|[start, end]| start..end) },
-    };
-    Item { input: open.location(input), output, stored_len, work, is_one_of_many, replaces_input }
 }

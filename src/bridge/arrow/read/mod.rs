@@ -13,7 +13,7 @@ pub(super) mod lists;
 mod memory;
 pub(super) mod nulls;
 pub(super) mod pandas;
-mod partition;
+pub(super) mod partition;
 pub(super) mod parts;
 mod prefetch;
 mod rows;

@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, LargeStringArray};
 use arrow_schema::{DataType, Field};
 use percent_encoding::percent_decode_str;
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 const CHUNK_ROWS: usize = 4096;
 
 /// The column that a folder's name adds, and its value there.
@@ -19,7 +19,7 @@ pub(super) fn column_of(folder: &str) -> Option<(Field, Option<String>)> {
     };
     Some((
         Field::new(decoded(key), DataType::LargeUtf8, true),
-        (value != NULL).then(|| decoded(value)),
+        (value != NULL_PARTITION).then(|| decoded(value)),
     ))
 }
 

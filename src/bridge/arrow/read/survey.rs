@@ -152,11 +152,7 @@ impl SurveyedColumn {
         let type_of = |field| ColumnType::of(field, ignore_extensions, &mut Warnings::default());
         match (type_of(&self.field), type_of(&field)) {
             (Ok(first), Ok(own)) if own.is_like(&first) => self.add_metadata(&field, file),
-            (Err(_), Err(_))
-                if nullable(&field)
-                    .data_type()
-                    .equals_datatype(nullable(&self.field).data_type()) =>
-            {
+            (Err(_), Err(_)) if types::are_alike(&field, &self.field) => {
                 self.add_metadata(&field, file)
             }
             _ => {

@@ -1,8 +1,9 @@
 //! What pandas, datasets, Spark and others say of a table's columns in its metadata. Their readers trust that, so it
 //! must follow the columns or go.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use arrow_schema::DataType;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -19,6 +20,7 @@ pub(super) struct Fate {
     /// It has none if it is left out.
     pub name: Option<String>,
     pub has_old_type: bool,
+    pub data_type: Option<DataType>,
 }
 
 /// What becomes of an index that pandas keeps only as a range in the metadata.
@@ -31,7 +33,10 @@ pub(super) enum RangeIndex {
 
 /// The entries that hold for the output. `fates` are by the columns' old names.
 pub(super) fn kept(all: &Metadata, fates: &HashMap<String, Fate>, range: RangeIndex) -> Metadata {
-    let is_named_in = |text: &str| fates.keys().any(|name| text.contains(&json!(name).to_string()));
+    // A name counts up to any quote in it, so that one pass over a text finds them all.
+    let quoted = |name| json!(name).to_string().split('"').nth(1).map(String::from);
+    let names: HashSet<String> = fates.keys().filter_map(quoted).collect();
+    let is_named_in = |text: &str| text.split('"').any(|between| names.contains(between));
     let kept = |key: &str, text: &String| match key {
         _ if fates.is_empty() && range == RangeIndex::Stays => Some(text.clone()),
         _ if text.len() > MAX_PARSED_BYTES => None,
@@ -46,10 +51,9 @@ fn for_pandas(text: &str, fates: &HashMap<String, Fate>, range: RangeIndex) -> O
     let mut all: Value = serde_json::from_str(text).ok()?;
     let mut added = Vec::new();
     all.get_mut("index_columns")?.as_array_mut()?.retain_mut(|index| {
-        if let Some(name) = index.get("name").and_then(Value::as_str).map(String::from) {
-            if range != RangeIndex::BecomesColumn {
-                return range == RangeIndex::Stays;
-            }
+        if index.is_object() && range != RangeIndex::BecomesColumn {
+            return range == RangeIndex::Stays;
+        } else if let Some(name) = index.get("name").and_then(Value::as_str).map(String::from) {
             added.push(json!({"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64", "metadata": null}));
             *index = name.into();
         }
@@ -57,6 +61,15 @@ fn for_pandas(text: &str, fates: &HashMap<String, Fate>, range: RangeIndex) -> O
         *index = json!(fate.name);
         fate.name.is_some()
     });
+    // Labels that are numbers or tuples would be parsed from the new name.
+    let is_renamed =
+        |(old, fate): (&String, &Fate)| fate.name.as_ref().is_some_and(|new| new != old);
+    let labels = all.get_mut("column_indexes").and_then(Value::as_array_mut);
+    if let Some(levels) = labels.filter(|_| fates.iter().any(is_renamed)) {
+        let is_one = levels.len() == 1;
+        levels
+            .retain(|level| is_one && level.get("pandas_type").is_some_and(|own| own == "unicode"));
+    }
     let columns = all.get_mut("columns")?.as_array_mut()?;
     columns.append(&mut added);
     columns.retain_mut(|column| {
@@ -66,13 +79,29 @@ fn for_pandas(text: &str, fates: &HashMap<String, Fate>, range: RangeIndex) -> O
         if fate.name.as_deref() != old {
             column.extend(["name", "field_name"].map(|key| (key.into(), json!(fate.name))));
         }
-        // With these, pandas goes by the column's own type.
         if !fate.has_old_type {
-            column.extend(["pandas_type", "numpy_type"].map(|key| (key.into(), json!("object"))));
+            let old = column.get("numpy_type").and_then(Value::as_str).unwrap_or_default();
+            let new = numpy_type(old, fate.data_type.as_ref());
+            column.extend([
+                ("pandas_type".into(), json!("object")),
+                ("numpy_type".into(), json!(new)),
+            ]);
         }
         fate.name.is_some()
     });
     Some(all.to_string())
+}
+
+/// A nullable dtype stays one, and pandas names those as Arrow does. With `object`, it goes by the column's own type.
+fn numpy_type(old: &str, new: Option<&DataType>) -> String {
+    let is_nullable =
+        old.starts_with(char::is_uppercase) || old == "boolean" || old.ends_with("[pyarrow]");
+    match new.filter(|_| is_nullable) {
+        Some(new) if new.is_integer() || matches!(new, DataType::Float32 | DataType::Float64) => {
+            new.to_string()
+        }
+        _ => "object".into(),
+    }
 }
 
 /// The library infers the feature of a column that has none.
@@ -86,9 +115,21 @@ fn for_datasets(text: &str, fates: &HashMap<String, Fate>) -> Option<String> {
     })
 }
 
-/// A `dataset_info.json` without its features, which would undo a cast. The files of rows have them too.
-pub(crate) fn without_features(text: &str) -> Option<String> {
-    edited(text, &[], &|info| _ = info.remove("features"))
+/// What one of the files that datasets saves beside the rows says of their copy, unless it is no such file.
+pub(crate) fn for_saved_dataset(file: &str, text: &str, keeps_names: bool) -> Option<String> {
+    match file {
+        // The features would undo a cast. The files of rows have them too.
+        "dataset_info.json" => edited(text, &[], &|info| _ = info.remove("features")),
+        // With the old fingerprint, the library would take the input's cached results for these rows'.
+        _ => edited(text, &[], &|state| {
+            let stale =
+                ["_fingerprint"].into_iter().chain((!keeps_names).then_some("_format_columns"));
+            stale.for_each(|key| {
+                _ = state.entry(key.into()).and_modify(|value| *value = RawValue::NULL.to_owned())
+            });
+        })
+        .filter(|_| text.contains("\"_fingerprint\"")),
+    }
 }
 
 /// The values keep their text, and so the order of their keys.

@@ -11,6 +11,7 @@ mod rows;
 mod run;
 mod view;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -19,11 +20,12 @@ use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, Schema};
 
 use self::change::ColumnChange;
-pub(crate) use self::descriptions::without_features;
+pub(crate) use self::descriptions::for_saved_dataset;
 use self::rows::KeptRows;
 pub(super) use self::rows::Window;
 pub(super) use self::view::{Dictionary, Items, Values, View, misfit};
 use super::ipc::rewrite::IpcRewriter;
+pub(crate) use super::read::partition::NULL_PARTITION;
 use super::read::{Holder, Table};
 use super::{arrow_file, types};
 use crate::base::{EncodeOptions, Limits, Result, check_cancelled};
@@ -135,6 +137,30 @@ impl Rewrite {
             true => self.run::<IpcRewriter<'_, true>>(options, out),
             false => self.run::<IpcRewriter<'_, false>>(options, out),
         }
+    }
+
+    /// The output's columns, and the fields of its structs: each by its name in the input and in the output.
+    pub fn names(&self) -> impl Iterator<Item = [&str; 2]> {
+        self.columns.iter().map(|column| [&*column.name, column.field.name()])
+    }
+
+    /// A column that one part, by itself, makes into something else than this table does. `fills` tells those whose nulls
+    /// are to be filled.
+    pub fn unlike_column<'p>(
+        &self,
+        part: &'p Self,
+        fills: impl Fn(&str) -> bool,
+    ) -> Option<&'p str> {
+        let own =
+            HashMap::<_, _>::from_iter(self.columns.iter().map(|column| (&column.name, column)));
+        let is_unlike = |other: &&KeptColumn| match own.get(&other.name) {
+            Some(own) if other.field.data_type().is_null() => {
+                fills(&own.name) && !own.field.data_type().is_null()
+            }
+            Some(own) => own.is_changed() && !types::are_alike(&own.field, &other.field),
+            None => true,
+        };
+        part.columns.iter().find(is_unlike).map(|column| &*column.name)
     }
 
     /// The rows of the input, before any are left out.

@@ -146,7 +146,8 @@ impl Planner<'_> {
             let locate = |error: Error| {
                 error.in_member(format_args!("column {}", Quoted(column.listed.field.name())))
             };
-            let Some(outcome) = self.outcome(column, rows).map_err(locate)? else {
+            let Some(outcome) = self.outcome(column, rows, picked.len() == 1).map_err(locate)?
+            else {
                 return Ok(None);
             };
             outcomes.push(outcome);
@@ -209,10 +210,11 @@ impl Planner<'_> {
             let (name, metadata) =
                 (listed.member.name.as_deref().unwrap_or_default(), listed.field.metadata());
             let is_selected = |name: &str| selection.names_or_indexes.iter().any(|own| own == name);
-            let is_unfit =
-                metadata.contains_key(UNSUPPORTED) && !matches!(self.scope, Scope::Folder);
-            if is_unfit
-                || metadata.contains_key(keys::LABELS)
+            let is_written = !matches!(self.scope, Scope::Folder);
+            if let Some(why) = metadata.get(UNSUPPORTED).filter(|_| is_written) {
+                let error = error!(Unsupported, "{why}").skippable();
+                return Err(error.in_member(format_args!("column {}", Quoted(name))));
+            } else if metadata.contains_key(keys::LABELS)
                 || (metadata.contains_key(STRUCT_COLUMN) && is_selected(name))
             {
                 return Ok(None);
@@ -244,7 +246,12 @@ impl Planner<'_> {
         !self.is_stored(column.index) && column.field.data_type().is_string()
     }
 
-    fn outcome(&mut self, column: &Picked<'_>, rows: usize) -> Result<Option<Outcome>> {
+    fn outcome(
+        &mut self,
+        column: &Picked<'_>,
+        rows: usize,
+        is_alone: bool,
+    ) -> Result<Option<Outcome>> {
         let (changes, options) = (Arc::clone(&self.changes), self.options);
         let mut field = Field::clone(&column.listed.field);
         field.metadata_mut().retain(|key, _| {
@@ -274,8 +281,19 @@ impl Planner<'_> {
             && !matches!(self.scope, Scope::Folder)
             && has_nulls(&self.table, index, self.piece())?;
         let has_names = column_type.extension.dim_names.is_some();
-        if is_ragged && (changes_axes || (has_names && changes.drops_dim_names())) {
-            return Ok(None);
+        // By itself, such a column is a tensor for each row. Beside others, that would take the table apart.
+        let as_tensors = || match is_ragged && !is_alone {
+            true => Err(error!(
+                Unsupported,
+                "its rows differ in shape, so it can't be changed so beside other columns; select it by itself"
+            )),
+            false => Ok(None),
+        };
+        let only_cuts_rows = !is_alone && options.columns.is_none() && changes.only_cuts_rows();
+        if is_ragged
+            && ((changes_axes && !only_cuts_rows) || (has_names && changes.drops_dim_names()))
+        {
+            return as_tensors();
         }
         let (table, allowance) = (Arc::clone(&self.table), Arc::clone(&self.allowance));
         let own =
@@ -303,14 +321,14 @@ impl Planner<'_> {
         let unpacks = self.reading.options.dequantize;
         let unpacked = if unpacks { before.clone().unpacked()? } else { before.clone() };
         let Some((moves, after)) = changes.for_column(unpacked, column.is_chosen)? else {
-            return Ok(None);
+            return as_tensors();
         };
 
         let casts = after.dtype() != before.dtype() || after.metadata() != before.metadata();
         let Some(style) =
             self.new_style(field, &own.column_type, [&before, &after], &moves, casts || fills)
         else {
-            return Ok(None);
+            return as_tensors();
         };
         outcome.cut = moves.is_sliced.then_some(moves.rows);
         let mut layout = None;
@@ -384,7 +402,8 @@ impl Planner<'_> {
         Ok(self.changes.row_cut(&plain).filter(|_| refused.count() > 0))
     }
 
-    /// A column that is no tensor passes as it is. But a change that is meant for just such columns would do nothing.
+    /// A column that is no tensor passes as it is. But a change that is meant for just such columns would do nothing, and
+    /// a cast would miss the floats in them.
     fn refuse_idle_changes(
         &self,
         picked: &[Picked<'_>],
@@ -403,10 +422,21 @@ impl Planner<'_> {
             let is_named = self.changes.only.iter().flatten().any(|glob| glob == name);
             let may_be_tensor_elsewhere = listed.field.data_type().is_null()
                 || listed.field.metadata().contains_key(UNSUPPORTED);
-            let is_idle = is_named || !(has_tensor || matches!(self.scope, Scope::Part { .. }));
+            let misses_floats = self.changes.casts() && types::has_float(listed.field.data_type());
+            let is_idle = is_named
+                || misses_floats
+                || !(has_tensor || matches!(self.scope, Scope::Part { .. }));
             if let Some(refusal) =
                 outcome.refusal.take().filter(|_| is_idle && !may_be_tensor_elsewhere)
             {
+                let refusal = if misses_floats && !is_named {
+                    error!(
+                        Unsupported,
+                        "its floats lie in a map or a list of structs, where no cast reaches; leave it out of the change"
+                    )
+                } else {
+                    refusal
+                };
                 return Err(refusal.in_member(format_args!("column {}", Quoted(name))));
             }
         }
@@ -432,8 +462,17 @@ impl Planner<'_> {
                 .metadata_mut()
                 .retain(|key, _| ![STRUCT_COLUMN, TYPE_LEFT_OUT].contains(&key.as_str()));
 
+            let mut renamed = self.pass.renamed(name);
+            let path = name.strip_suffix(field.name()).filter(|_| !structs.is_empty());
+            if let Some(own) = path.and_then(|path| renamed.as_ref()?.strip_prefix(path)) {
+                field.set_name(own);
+                renamed = None;
+            }
+            let path = (structs.iter().skip(1).map(|own| own.name().clone()))
+                .chain([field.name().clone()]);
+            let path = Vec::from_iter(path);
             let mut field = fields::within(&structs, field);
-            if let Some(new) = self.pass.renamed(name) {
+            if let Some(new) = renamed {
                 let below = if structs.is_empty() { "" } else { name.strip_prefix(field.name())? };
                 field.set_name(new.strip_suffix(below).filter(|own| !own.is_empty())?);
                 field.metadata_mut().remove(keys::NAME);
@@ -445,8 +484,9 @@ impl Planner<'_> {
                 .zip(&structs)
                 .take_while(|(a, b)| is_renamed_alike && a.name() == b.name());
             let shared_structs = shared.count();
-            let is_distinct = shared_structs > 0 || names.insert((0, field.name().clone()));
-            (is_distinct && names.insert((1, listed.field.name().clone()))).then_some(())?;
+            let is_distinct =
+                shared_structs > 0 || names.insert((field.name().clone(), Vec::new()));
+            (is_distinct && names.insert((field.name().clone(), path))).then_some(())?;
             columns.push(KeptColumn {
                 source: listed.index,
                 name: listed.field.name().clone(),
@@ -488,15 +528,21 @@ impl Planner<'_> {
             columns.iter().map(|column| (column.source, column)).collect();
         for (source, old) in self.head.fields.iter().enumerate() {
             let stored_name = old.metadata().get(STRUCT_COLUMN).unwrap_or(old.name());
-            let fate =
-                fates.entry(stored_name.clone()).or_insert(Fate { name: None, has_old_type: true });
+            let fate = fates.entry(stored_name.clone()).or_insert(Fate {
+                name: None,
+                has_old_type: true,
+                data_type: None,
+            });
             match by_source.get(&source) {
                 Some(new) => {
                     fate.name = Some(new.field.name().clone());
-                    fate.has_old_type &= new
-                        .change
-                        .as_ref()
-                        .is_none_or(|change| change.cast.is_none() && change.layout.is_none());
+                    fate.data_type = Some(new.field.data_type().clone());
+                    let stored = self.head.nesting.get(old.name()).map_or(old, |flat| &flat.alone);
+                    fate.has_old_type &= types::are_alike(stored, &new.field)
+                        && new
+                            .change
+                            .as_ref()
+                            .is_none_or(|change| change.cast.is_none() && change.layout.is_none());
                 }
                 None if range_index == Some(RangeIndex::Stays) && !self.is_stored(source) => {
                     fate.name = Some(stored_name.clone())
@@ -506,11 +552,10 @@ impl Planner<'_> {
         }
         fates.retain(|old, fate| fate.name.as_ref() != Some(old) || !fate.has_old_type);
 
-        let mut metadata = descriptions::kept(
-            &self.head.descriptions,
-            &fates,
-            range_index.unwrap_or(RangeIndex::Stays),
-        );
+        let moves_index = cuts_rows && self.head.descriptions.contains_key(pandas::KEY);
+        let unnamed = if moves_index { RangeIndex::Goes } else { RangeIndex::Stays };
+        let mut metadata =
+            descriptions::kept(&self.head.descriptions, &fates, range_index.unwrap_or(unnamed));
         let keeps_index = metadata.contains_key(pandas::KEY) && !cuts_rows && self.is_one_file();
         self.reading.warnings.remove_subjects(WarningKind::InputMetadataLeftOut, |key| {
             metadata.contains_key(key) || (key == pandas::INDEX && keeps_index)

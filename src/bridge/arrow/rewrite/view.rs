@@ -146,6 +146,8 @@ pub(in crate::bridge::arrow) struct Dictionary {
     pub byte_len: usize,
     /// The categories that were added last.
     categories: Option<ArrayData>,
+    /// Whether some array's categories have another order here than they had.
+    pub has_new_order: bool,
 }
 
 impl Dictionary {
@@ -179,10 +181,12 @@ impl Dictionary {
         if let Items::Values(values) = &view.items
             && !self.categories.as_ref().is_some_and(|last| last.ptr_eq(&data))
         {
+            let mut last = None;
             for at in (0..categories.len())
                 .filter(|at| view.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*at)))
             {
-                self.add(values.get(at, data_type)?);
+                let key = Some(self.add(values.get(at, data_type)?));
+                self.has_new_order |= key < std::mem::replace(&mut last, key);
                 check_len(self.byte_len)?;
             }
         }

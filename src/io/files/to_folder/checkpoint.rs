@@ -1,14 +1,18 @@
 //! A checkpoint in a folder. It is changed as a whole, since a weight's scale or its other half may lie in another shard.
 
+use std::collections::BTreeMap;
 use std::path::Path;
+
+use serde_json::value::RawValue;
 
 use super::item::{Item, write_file};
 use super::names::converted;
-use crate::base::{Result, Share, Warnings, error};
+use crate::base::{Result, Share, WarningKind, Warnings, error};
 use crate::bridge::shards::{index, numbered_shard, stored_len, tensors_in_each_shard};
+use crate::dtype::DType;
 use crate::io::Format;
 use crate::io::files::detect::format_of_index;
-use crate::io::files::{SaveOptions, TensorFile};
+use crate::io::files::{OpenOptions, SaveOptions, TensorFile};
 use crate::lazy::LazyTensor;
 use crate::ops::Changes;
 use crate::store::FolderWriter;
@@ -89,8 +93,7 @@ fn as_they_were(
     save: &SaveOptions,
 ) -> Result<Vec<Shard>> {
     let weight_map = index::weight_map(&item.input, &save.encode.limits)?;
-    let mut shards =
-        std::collections::BTreeMap::from_iter(weight_map.values().map(|file| (file, Vec::new())));
+    let mut shards = BTreeMap::from_iter(weight_map.values().map(|file| (file, Vec::new())));
     let mut last = weight_map.values().next();
     for tensor in tensors {
         last = tensor.origin().and_then(|origin| weight_map.get(origin.name.as_deref()?)).or(last);
@@ -123,4 +126,32 @@ fn renumbered(mut shards: Vec<Vec<LazyTensor<'static>>>, plain: &str) -> Vec<Sha
         .zip(1..)
         .map(|(shard, number)| (numbered_shard(stem, number, count, extension), shard))
         .collect()
+}
+
+/// A model's settings are copied as they are, but its libraries load it in the dtype that those state.
+pub(super) fn warn_of_stale_config(
+    items: &[Item],
+    open: &OpenOptions,
+    changes: &Changes,
+    warnings: &mut Warnings,
+) -> Result<()> {
+    for item in items
+        .iter()
+        .filter(|item| item.is_copy() && item.output.rsplit('/').next() == Some("config.json"))
+    {
+        let text = item.input.open_sibling(&item.output)?.hold()?;
+        let settings: BTreeMap<String, &RawValue> =
+            serde_json::from_slice(text.bytes()).unwrap_or_default();
+        let states_other_dtype = |key: &&str| {
+            let stated = settings
+                .get(*key)
+                .and_then(|value| value.get().trim_matches('"').parse::<DType>().ok());
+            stated.zip(changes.float_dtype()).is_some_and(|(stated, new)| stated != new)
+        };
+        let dtypes = ["dtype", "torch_dtype"].into_iter().filter(states_other_dtype);
+        let schemes = Some("quantization_config")
+            .filter(|key| open.decode.dequantize && settings.contains_key(*key));
+        warnings.add_about(WarningKind::ConfigStale, dtypes.chain(schemes));
+    }
+    Ok(())
 }

@@ -1,8 +1,10 @@
 //! What only all the files together can tell: that each option fits something, and which rows a slice takes of a table.
 
+use std::collections::BTreeSet;
+
 use super::item::Item;
 use super::listing::Found;
-use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error};
+use crate::base::{Limits, Quoted, Result, error};
 use crate::codec::{Globs, SharedHits};
 use crate::io::files::{OpenOptions, SaveOptions, TensorFile};
 use crate::ops::Changes;
@@ -71,9 +73,8 @@ fn check_table(
     save: &SaveOptions,
 ) -> Result<()> {
     let folders = parts.iter().flat_map(|part| part.output.rsplit('/').skip(1));
-    let keys = std::collections::BTreeSet::from_iter(
-        folders.filter_map(|name| Some(name.split_once('=')?.0.to_owned())),
-    );
+    let keys =
+        BTreeSet::from_iter(folders.filter_map(|name| Some(name.split_once('=')?.0.to_owned())));
     let excluding = Globs::new(&open.decode.selection.excluding)?;
     if let Some(key) = keys.iter().find(|key| excluding.matching(key).next().is_some()) {
         return Err(error!(
@@ -83,7 +84,7 @@ fn check_table(
         ));
     }
     #[cfg(feature = "arrow-60-core")]
-    if super::tables::check(&mut table, parts, open, changes, save)? {
+    if super::tables::check(&mut table, parts, &keys, open, changes, save)? {
         return Ok(());
     }
     table.selected.reading.choice = changes.choice()?;
@@ -116,41 +117,4 @@ pub(super) fn shards_of(index: &Location, limits: &Limits) -> Result<Vec<String>
     return crate::bridge::shards::index::listed(index, limits);
     #[cfg(not(any(feature = "pytorch", feature = "safetensors")))]
     Ok(Vec::new())
-}
-
-/// A model's settings are copied as they are, but its libraries load it in the dtype that those state.
-pub(super) fn warn_of_stale_config(
-    items: &[Item],
-    open: &OpenOptions,
-    changes: &Changes,
-    warnings: &mut Warnings,
-) -> Result<()> {
-    for item in items
-        .iter()
-        .filter(|item| item.is_copy() && item.output.rsplit('/').next() == Some("config.json"))
-    {
-        let text = item.input.open_sibling(&item.output)?.hold()?;
-        let text = String::from_utf8_lossy(text.bytes());
-        let value_of = |key: &str| {
-            Some(
-                text.split_once(&format!("\"{key}\""))?
-                    .1
-                    .trim_start()
-                    .strip_prefix(':')?
-                    .trim_start(),
-            )
-        };
-        let states_other_dtype = |key: &&str| {
-            let stated = value_of(key)
-                .and_then(|rest| rest.strip_prefix('"')?.split('"').next()?.parse().ok());
-            stated
-                .zip(changes.float_dtype())
-                .is_some_and(|(stated, new): (crate::dtype::DType, _)| stated != new)
-        };
-        let dtypes = ["dtype", "torch_dtype"].into_iter().filter(states_other_dtype);
-        let schemes = Some("quantization_config")
-            .filter(|key| open.decode.dequantize && value_of(key).is_some());
-        warnings.add_about(WarningKind::ConfigStale, dtypes.chain(schemes));
-    }
-    Ok(())
 }

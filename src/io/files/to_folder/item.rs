@@ -25,6 +25,7 @@ pub(in crate::io::files) struct Item {
 }
 
 #[derive(Clone, PartialEq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(in crate::io::files) enum Work {
     /// The file at this path beside the input holds no tensors, and is copied.
     Copy(String),
@@ -54,7 +55,8 @@ impl Item {
         changes.is_for_one_of_many = self.is_one_of_many;
         let place = folder.location.child(&self.output);
         if let Work::Copy(relative) = &self.work {
-            return self.copy(relative, folder).map(|()| Warnings::default());
+            let keeps_names = open.decode.selection.takes_all() && !changes.name_something();
+            return self.copy(relative, folder, keeps_names).map(|()| Warnings::default());
         }
         let file = self.open(open)?;
         let (format, mut unread) = (save.format.unwrap_or(file.format()), file.unread);
@@ -86,14 +88,15 @@ impl Item {
         Ok(warnings)
     }
 
-    fn copy(&self, relative: &str, folder: &FolderWriter) -> Result<()> {
+    #[cfg_attr(not(feature = "arrow-60-core"), expect(unused_variables))]
+    fn copy(&self, relative: &str, folder: &FolderWriter, keeps_names: bool) -> Result<()> {
         let region =
             self.input.open_sibling(relative).map_err(|error| self.input.parent().locate(error))?;
         #[cfg(feature = "arrow-60-core")]
-        if relative == "dataset_info.json"
+        if matches!(relative, "dataset_info.json" | "state.json")
             && let Some(text) = str::from_utf8(region.hold()?.bytes())
                 .ok()
-                .and_then(crate::bridge::without_features)
+                .and_then(|text| crate::bridge::for_saved_dataset(relative, text, keeps_names))
         {
             return folder.add(&self.output, |out| Ok(out.write_all(text.as_bytes())?));
         }

@@ -87,8 +87,9 @@ impl FolderPlan {
             found.add(input, &output, open, save).map_err(|error| input.locate(error))?;
         }
         checks::check_changes(&mut found, open, changes, save)?;
-        let listing::Found { mut items, mut warnings, .. } = found;
-        checks::warn_of_stale_config(&items, open, changes, &mut warnings)?;
+        #[cfg(any(feature = "pytorch", feature = "safetensors"))]
+        checkpoint::warn_of_stale_config(&found.items, open, changes, &mut found.warnings)?;
+        let listing::Found { mut items, warnings, .. } = found;
         let replacing = replacing::of(named, &mut items, &output, save)
             .map_err(|error| output.locate(error))?;
         Ok(Self { output, items, replacing, warnings })

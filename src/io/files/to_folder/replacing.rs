@@ -60,11 +60,19 @@ pub(super) fn of(
                 && (folders.contains(folder) || folder.iter().all(is_partition)))
     };
     Ok(Replacing::Files(Arc::new(move |old, is_unfinished| {
-        if !(old.is_empty() || overwrites || is_unfinished) {
-            return Err(error!(InvalidArgument, "the folder has files already")
-                .with_remedy(Remedy::Overwrite));
+        let foreign = old.iter().find(|path| !is_old_output(path));
+        match (foreign, old.first()) {
+            (None, Some(first)) if !(overwrites || is_unfinished) => {
+                let (count, first) = (old.len(), first.to_string_lossy());
+                let error = error!(
+                    InvalidArgument,
+                    "the folder has files already: {count}, such as {}, which would all go",
+                    Quoted(&first)
+                );
+                Err(error.with_remedy(Remedy::Overwrite))
+            }
+            _ => Ok(foreign.map(PathBuf::from)),
         }
-        Ok(old.iter().find(|path| !is_old_output(path)).map(PathBuf::from))
     })))
 }
 

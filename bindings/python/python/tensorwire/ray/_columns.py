@@ -113,6 +113,9 @@ def table_to_block(table: pa.Table, columns: dict[str, Column]) -> pa.Table:
     for field, array in zip(table.schema, table.columns, strict=True):
         column = columns.get(field.name)
         tensor = as_tensor(table, field) if column else None
+        if tensor is None and is_widened(column):
+            # Its bytes would pass for its values, so the library says why it is no tensor.
+            from_arrow(table.select([field.name]).replace_schema_metadata())
         if tensor is not None and column and kind_of(tensor) == column.kind:
             if is_widened(column) or is_of_arrays(tensor):
                 array = to_array(widened(tensor))

@@ -24,6 +24,7 @@ from ._columns import (
     table_to_block,
     to_block,
 )
+from ._dtypes import AS_THEY_ARE
 from ._plan import Input, planned_inputs, task_bytes
 
 BYTES_A_STRING = 64
@@ -91,7 +92,11 @@ class RowDatasource(Datasource):
 
 def without_gaps(input: Input, tensors: list[Tensor], options: dict[str, Any]) -> list[Tensor]:
     """Leaves out the lists whose first rows have a null or differ in length. They stay lists."""
-    lists = [tensor for tensor in tensors if len(tensor.shape) > 1]
+    lists = [
+        one
+        for one in tensors
+        if len(one.shape) > 1 and one.dtype in {"string", "binary", *AS_THEY_ARE}
+    ]
     if not (lists and input.rows):
         return tensors
     row_bytes = sum(tensor.nbytes or 0 for tensor in tensors) // input.rows + BYTES_A_STRING
@@ -144,7 +149,9 @@ def read_block(
 
 
 def rows_of_table(input: Input, number: int, count: int, options: dict[str, Any]) -> pa.Table:
-    rows = piece(table_rows(input.source, **options) or 0, number, count)
+    if (all_rows := table_rows(input.source, **options)) is None:
+        raise Error(f"{input.name} is no longer a table")
+    rows = piece(all_rows, number, count)
     if rows.start == rows.stop:
         return pa.table({})
     own = pa.ipc.open_stream(table_stream(input.source, rows.start, rows.stop, **options))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
@@ -34,6 +34,18 @@ def take(options: dict[str, Any], names: list[str]) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}
 
 
+def unlike_types(fields: list[pa.Field]) -> dict[str, tuple[pa.DataType, pa.DataType]]:
+    """The columns that have several types, which no reader could join, with two of those."""
+    first: dict[str, pa.DataType] = {}
+    short = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
+    pairs = {}
+    for field in fields:
+        own = next((small for large, small in short.items() if field.type == large), field.type)
+        if first.setdefault(field.name, own) != own:
+            pairs[field.name] = first[field.name], own
+    return pairs
+
+
 class UnlikeParts(Exception):
     """Only some rows of these columns fit their first dtype, or are tensors. Nothing is written."""
 
@@ -53,10 +65,12 @@ class Part(NamedTuple):
     #: The lists that are no tensors in some of its blocks, and the tensors of several axes.
     lists: frozenset[str] = frozenset()
     shaped: frozenset[str] = frozenset()
+    #: The columns of the table that it wrote.
+    fields: tuple[pa.Field, ...] = ()
 
 
 class RowDatasink(TensorDatasink):
-    """Each task writes its rows as one tensor for each column.
+    """Each task writes its rows as a table, or as one tensor for each column.
 
     Those in `wide` keep Ray's dtype, and those in `as_lists` are written as plain lists.
     """
@@ -111,19 +125,22 @@ class RowDatasink(TensorDatasink):
             for field in block.schema
             if pa.types.is_nested(field.type) and field.name not in map(name_of, own)
         )
-        job = self._job()
+        shapes = {(name_of(one), one.shape[1:]) for own in tensors for one in own}
+        lists |= {name for name, count in Counter(name for name, _ in shapes).items() if count > 1}
+        job, fields = self._job(), ()
         if blocks and not (lists & shaped) - self._as_lists:
             tables = [
                 with_tensors(*both, self._as_lists) for both in zip(blocks, tensors, strict=True)
             ]
             table = pa.concat_tables(tables, promote_options="permissive")
+            fields = tuple(table.schema)
             keys, options = self._partition_by, self._reading | self._options
             if keys is None:
                 keys = [key for key in self._found_partitions if key in table.column_names]
                 keys = keys if len(keys) < table.num_columns and "select" not in options else []
             for folder, rows in partitions(table, keys):
                 job.write_table(folder + self._name(part), to_stream(rows), **options)
-        return Part(job.staged(), narrow, columns, lists, shaped)
+        return Part(job.staged(), narrow, columns, lists, shaped, fields)
 
     def on_write_complete(self, write_result: Any) -> None:
         """The parts must be one table."""
@@ -136,8 +153,13 @@ class RowDatasink(TensorDatasink):
         if unlike := {name for part in parts for name in part.narrow if len(dtypes[name]) > 1}:
             raise UnlikeParts(unlike, set())
         lists = {name for part in parts for name in part.lists} - self._as_lists
+        types = unlike_types([field for part in parts for field in part.fields])
+        lists |= types.keys() - self._as_lists
         if unlike := lists & {name for part in parts for name in part.shaped}:
             raise UnlikeParts(set(), unlike)
+        for name, (first, other) in types.items():
+            message = f"the rows of {name!r} have the types {first} and {other}"
+            raise Error(f'{message}; map with batch_format="pyarrow", which keeps types')
         for name in axes:
             if len(axes[name]) > 1 and not self._options.get("drop_dim_names"):
                 message = f"the rows of {name!r} differ in their axis names"

@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use arrow_schema::{DataType, Field, FieldRef, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
-use parquet::basic::{LogicalType, Type as Physical};
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::file::metadata::KeyValue;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
@@ -144,7 +144,15 @@ fn field_of(stored: &TypePtr, hint: Option<&FieldRef>) -> Result<FieldRef> {
     if let Some(why) = hint.and_then(|hint| hint.metadata().get(UNSUPPORTED)) {
         return Err(error!(Unsupported, "{why}"));
     }
-    let hint = hint.map(|hint| encode_arrow_schema(&Schema::new([Arc::clone(hint)])));
+    // Parquet stores seconds as milliseconds, and the crate would pass over such a hint with its zone.
+    let as_stored = &mut |leaf: &Field| match leaf.data_type() {
+        DataType::Timestamp(TimeUnit::Second, zone) if has_milliseconds(stored) => {
+            leaf.clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
+        }
+        _ => leaf.clone(),
+    };
+    let hint = hint
+        .map(|hint| encode_arrow_schema(&Schema::new(vec![types::map_leaves(hint, as_stored)])));
     let entries = hint.map(|hint| vec![KeyValue::new(ARROW_SCHEMA_META_KEY.into(), hint)]);
     let schema = parquet_to_arrow_schema(&alone(stored)?, entries.as_ref()).map_err(damaged)?;
     let field = schema.fields().first().cloned();
@@ -166,6 +174,12 @@ fn each_field_alone(stored: &TypePtr, field: &Field) -> Vec<TypePtr> {
         }));
     }
     all
+}
+
+/// arrow-rs stores seconds as plain integers.
+fn has_milliseconds(stored: &Type) -> bool {
+    stored.get_basic_info().converted_type() == ConvertedType::TIMESTAMP_MILLIS
+        || (stored.is_group() && stored.get_fields().iter().any(|child| has_milliseconds(child)))
 }
 
 fn has_leaves(stored: &Type) -> bool {

@@ -65,7 +65,7 @@ impl<'r> Rewriter<'r> for ParquetRewriter<'r> {
             let (field, stored_type) = match &stored {
                 Some(stored) => {
                     fields.push(column.field.clone());
-                    (stored.physical_field(), renamed(stored.stored_type(), column.field.name())?)
+                    (stored.physical_field(), named_as(stored.stored_type(), &column.field)?)
                 }
                 None => {
                     let lost = rewrite.parquet_types.iter().filter(|name| **name == column.name);
@@ -206,6 +206,18 @@ fn common_column(rewrite: &Rewrite, column: usize) -> Option<Column> {
         row = holder.rows.end;
     }
     Some(first.clone())
+}
+
+/// The stored type with the names of this field, and of the one field that each of its structs has.
+fn named_as(stored: &Type, field: &Field) -> Result<TypePtr> {
+    if let (Type::GroupType { basic_info, fields }, DataType::Struct(children)) =
+        (stored, field.data_type())
+        && let ([only], [child]) = (&fields[..], &children[..])
+    {
+        let (basic_info, fields) = (basic_info.clone(), vec![named_as(only, child)?]);
+        return renamed(&Type::GroupType { basic_info, fields }, field.name());
+    }
+    renamed(stored, field.name())
 }
 
 /// The field with the nulls that Parquet's readers need it to allow.
