@@ -15,13 +15,15 @@
 use std::io::{self, BufReader, Seek, Write};
 use std::ops::Range;
 
-use ::png::{BitDepth, ColorType, Decoder, DecodingError, Encoder, EncodingError, Reader};
+use ::png::{BitDepth, ColorType, Decoder, DecodingError, Encoder, EncodingError, Info, Reader};
+use serde_json::{Value, json};
 
 use crate::base::{Error, Remedy, Result, WarningKind, error, memory_share, to_usize};
 use crate::codec::{Container, Count, Holds, Input, Listing, Member, Output, Reading, Spec, verbs};
 use crate::dtype::DType;
 use crate::lazy::{Block, Cursor, LazyTensor, Source};
 use crate::store::{Region, RegionReader, Workspace};
+use crate::tensor::meaning::PALETTE;
 use crate::tensor::{Entry, Outgoing};
 
 pub(crate) static SPEC: Spec = Spec {
@@ -40,8 +42,8 @@ pub(crate) static SPEC: Spec = Spec {
     ..Spec::DEFAULTS
 };
 
-/// A list of colours, each as red, green and blue.
-const PALETTE: &str = "palette";
+/// The samples of the one colour that is transparent, in an image without a palette.
+const TRANSPARENT: &str = "transparent";
 /// How opaque each colour of the palette is.
 const PALETTE_ALPHA: &str = "palette_alpha";
 /// The crate keeps a few rows in memory.
@@ -64,16 +66,30 @@ fn open<'a>(input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let channels = Some(info.color_type.samples()).filter(|count| *count > 1);
     let shape = [info.height, info.width].map(to_usize).into_iter().chain(channels);
     let mut entry = Entry::new(dtype, shape.collect())?;
-    if info.color_type == ColorType::Indexed {
-        let palette = info.palette.as_ref().map(|all| serde_json::json!(all.as_chunks::<3>().0));
-        let alpha = info.trns.as_ref().map(|all| serde_json::json!(**all));
-        let texts = [palette, alpha].map(|list| list.map(|list| list.to_string()));
-        entry.change_metadata([PALETTE, PALETTE_ALPHA].into_iter().zip(texts));
-    }
+    let texts = colours_of(info).map(|list| list.map(|list| list.to_string()));
+    entry.change_metadata([PALETTE, PALETTE_ALPHA, TRANSPARENT].into_iter().zip(texts));
     let (len, width) = (entry.layout.byte_len(), entry.layout.width());
     reading.expansion.add_inflated(stored_len, len)?;
     let tensor = LazyTensor::computed(entry, Image { file, len, width });
     Ok(Container::new(Listing::new(vec![Member::default()], move |_, _| Ok(tensor.clone()))))
+}
+
+/// The palette, its opacities and the transparent colour. Greys of less than a byte get a palette, since their 1 may
+/// be white.
+fn colours_of(info: &Info<'_>) -> [Option<Value>; 3] {
+    let (bits, trns) = (info.bit_depth as usize, info.trns.as_deref());
+    if info.color_type == ColorType::Indexed {
+        let palette = info.palette.as_ref().map(|all| json!(all.as_chunks::<3>().0));
+        [palette, trns.map(Value::from), None]
+    } else if bits < 8 {
+        let white = (1u8 << bits) - 1;
+        let alpha =
+            |key: &[u8]| (0..=white).map(|grey| if key == [grey] { 0 } else { 255 }).collect();
+        [Some((0..=white).map(|grey| vec![255 / white * grey; 3]).collect()), trns.map(alpha), None]
+    } else {
+        let sample = |bytes: &[u8]| bytes.iter().fold(0, |all, byte| all << 8 | u32::from(*byte));
+        [None, None, trns.map(|key| key.chunks(bits / 8).map(sample).collect())]
+    }
 }
 
 /// Reads all that comes before the pixels.
@@ -183,7 +199,7 @@ fn write(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Result<()> {
         _ => {
             return Err(error!(
                 WouldLoseData,
-                "png holds [H, W], or [H, W, C] with 2 to 4 channels, and not {shape:?}"
+                "png holds [H, W], or [H, W, C] with 2 to 4 channels, and not {shape:?}; transpose or slice it"
             ));
         }
     };
@@ -194,7 +210,9 @@ fn write(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Result<()> {
         return Err(error!(WouldLoseData, "png holds no image as empty or as long as {shape:?}"));
     }
     let (palette, alpha) = palette_of(tensor).unzip();
+    let transparent = transparent_of(tensor, colour).filter(|_| palette.is_none());
     let is_kept = |key: &str| match key {
+        TRANSPARENT => transparent.is_some(),
         PALETTE => palette.is_some(),
         PALETTE_ALPHA => alpha.as_ref().is_some_and(Option::is_some),
         _ => false,
@@ -213,7 +231,7 @@ fn write(tensor: &LazyTensor<'_>, out: &mut Output<'_, '_>) -> Result<()> {
     if let Some(palette) = palette {
         encoder.set_palette(palette.concat());
     }
-    if let Some(alpha) = alpha.flatten() {
+    if let Some(alpha) = alpha.flatten().or(transparent) {
         encoder.set_trns(alpha);
     }
     let written = write_rows(encoder, tensor, colours);
@@ -231,6 +249,14 @@ fn palette_of(tensor: &LazyTensor<'_>) -> Option<(Palette, Option<Vec<u8>>)> {
     let fits =
         (tensor.dtype(), tensor.rank()) == (DType::U8, 2) && (1..=256).contains(&palette.len());
     fits.then_some((palette, alpha))
+}
+
+/// The transparent colour as it is stored, if the metadata has one that fits the tensor.
+fn transparent_of(tensor: &LazyTensor<'_>, colour: ColorType) -> Option<Vec<u8>> {
+    let samples: Vec<u16> = serde_json::from_str(tensor.metadata().get(TRANSPARENT)?).ok()?;
+    let fits = matches!((colour, samples.len()), (ColorType::Grayscale, 1) | (ColorType::Rgb, 3))
+        && samples.iter().all(|sample| *sample < 256 || tensor.dtype() == DType::U16);
+    fits.then(|| samples.into_iter().flat_map(u16::to_be_bytes).collect())
 }
 
 fn write_rows(

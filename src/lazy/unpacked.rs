@@ -34,8 +34,13 @@ impl LazyTensor<'_> {
             ..Entry::new(dtype, self.shape().into())?
         };
         entry.change_metadata(PACKING_KEYS.map(|key| (key, None)));
-        if is_scaled {
-            unpack_ranges(&mut entry, stored, scale.unwrap_or(1.0), offset.unwrap_or(0.0));
+        if is_scaled || stored != self.dtype() {
+            unpack_ranges(
+                &mut entry,
+                [self.dtype(), stored],
+                scale.unwrap_or(1.0),
+                offset.unwrap_or(0.0),
+            );
         }
         if dtype == self.dtype() && !is_scaled && marks.is_empty() {
             return Ok(self.viewed(Entry { layout: self.layout().clone(), ..entry }, 0));
@@ -54,7 +59,11 @@ impl LazyTensor<'_> {
 }
 
 /// netCDF's readers hide the values outside these ranges.
-fn unpack_ranges(entry: &mut Entry, stored: DType, scale: f64, offset: f64) {
+fn unpack_ranges(entry: &mut Entry, [stored, meant]: [DType; 2], scale: f64, offset: f64) {
+    let of_other_sign = |number: Number| {
+        let bits = Real::of(stored).filter(|_| stored != meant)?.cast(number, CastMode::Exact)?;
+        Some(Real::of(meant)?.value(bits))
+    };
     let [range, least, most] = RANGE_KEYS.map(|key| {
         let text = entry.metadata().get(key)?;
         // Floats beside stored integers are unpacked already.
@@ -64,8 +73,8 @@ fn unpack_ranges(entry: &mut Entry, stored: DType, scale: f64, offset: f64) {
         let Some(packed) = parse_numbers(text).filter(is_packed) else {
             return Some((text.clone(), false));
         };
-        let mut values =
-            Vec::from_iter(packed.iter().map(|number| number.as_f64() * scale + offset));
+        let packed = packed.into_iter().map(|number| of_other_sign(number).unwrap_or(number));
+        let mut values = Vec::from_iter(packed.map(|number| number.as_f64() * scale + offset));
         values.sort_by(f64::total_cmp);
         Some((spell_all(values.into_iter().map(Number::Float)), true))
     });

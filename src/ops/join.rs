@@ -7,7 +7,7 @@ use crate::base::{
     reserved_vec,
 };
 use crate::lazy::{Concatenation, Interleaved, LazyTensor};
-use crate::tensor::meaning::{MEANING_KEYS, PACKING_KEYS};
+use crate::tensor::meaning::{ENUM, MEANING_KEYS, PACKING_KEYS, PALETTE};
 use crate::tensor::{Entry, Metadata, Outgoing, Tensor};
 
 /// About what it takes to be a tensor, besides the elements.
@@ -251,9 +251,11 @@ impl<'a> Joiner<'a> {
                 InvalidArgument,
                 "{a} and {b} can't be joined, since they differ in {difference}"
             );
-            let is_packing = PACKING_KEYS.iter().any(|key| difference.starts_with(key));
-            return Err(if is_packing {
+            let is_in = |keys: &[&str]| keys.iter().any(|key| difference.starts_with(key));
+            return Err(if is_in(&PACKING_KEYS) {
                 error.with_remedy(Remedy::Unpack)
+            } else if is_in(&[ENUM, PALETTE]) {
+                error.with_remedy(Remedy::DropMetadata)
             } else {
                 error!(InvalidArgument, "{error}; save them alike first, as with xarray's encoding")
             });

@@ -17,13 +17,17 @@ pub(crate) const MISSING_VALUE: &str = "missing_value";
 pub(crate) const UNSIGNED: &str = "_Unsigned";
 const UNITS: &str = "units";
 const CALENDAR: &str = "calendar";
+/// The names of an enum's values.
+pub(crate) const ENUM: &str = "enum";
+/// The colour of each index, as red, green and blue.
+pub(crate) const PALETTE: &str = "palette";
 
 /// The keys whose values stand for a missing element.
 pub(crate) const MARK_KEYS: [&str; 2] = [FILL_VALUE, MISSING_VALUE];
 /// The keys without which the stored numbers are wrong.
 pub(crate) const PACKING_KEYS: [&str; 5] = [SCALE, OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED];
-pub(crate) const MEANING_KEYS: [&str; 7] =
-    [SCALE, OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED, UNITS, CALENDAR];
+pub(crate) const MEANING_KEYS: [&str; 9] =
+    [SCALE, OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED, UNITS, CALENDAR, ENUM, PALETTE];
 
 /// The keys whose values are in the same units as the stored numbers.
 pub(crate) const RANGE_KEYS: [&str; 3] = ["valid_range", "valid_min", "valid_max"];

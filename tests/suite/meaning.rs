@@ -370,6 +370,35 @@ fn a_valid_range_is_unpacked_with_its_values() {
     let keys = [("scale_factor", "-0.5"), ("valid_range", "[2,8]"), ("valid_min", "2")];
     let shown = shown(&unpacked(&with(&[4i16], &keys)).unwrap());
     assert_eq!(shown, r#"f64 [-2.0] {"valid_max": "-1.0", "valid_range": "[-4.0,-1.0]"}"#);
+    let keys = [("scale_factor", "0.5"), ("valid_range", "[0,-6]"), ("_Unsigned", "true")];
+    assert_eq!(unpacked(&with(&[4i16], &keys)).unwrap().metadata()["valid_range"], "[0.0,32765.0]");
+}
+
+#[test]
+fn episodes_are_joined_only_if_each_has_every_name() {
+    let join = |names: &str, renames: &str| {
+        let tensors = Vec::from_iter(names.split(' ').map(|name| named(name, &[1], 0)));
+        convert(&[&tensors], &format!("{renames} concat"))
+    };
+    for names in ["e0/a e1/a e1/b e2/b", "e0/a e1/a e1/b", "e0/a e0/b e1/a e1/b e2/a"] {
+        assert_refused(
+            join(names, r"rename-regex:e\d/="),
+            ErrorKind::InvalidArgument,
+            "only one of",
+        );
+    }
+    assert_eq!(join("e0/a e0/b e1/a e1/b", r"rename-regex:e\d/=").unwrap().len(), 2);
+    let splits = "rename-regex:e[01]=train rename-regex:e[23]=test";
+    assert_eq!(join("e0/a e1/a e2/a e3/a", splits).unwrap().len(), 2);
+}
+
+#[test]
+fn indexes_into_unlike_tables_are_unlike() {
+    for key in ["palette", "enum"] {
+        let [a, b] = ["[0,1]", "[1,0]"].map(|table| [with(&[0u8, 1], &[(key, table)])]);
+        assert_refused(convert(&[&a, &b], "stack"), ErrorKind::InvalidArgument, key);
+        assert!(convert(&[&a, &b], &format!("stack drop-metadata:{key}")).is_ok());
+    }
 }
 
 #[test]

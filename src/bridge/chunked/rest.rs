@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Element;
 use super::json::Object;
 use crate::base::{PerAxis, WarningKind, Warnings};
 use crate::dtype::DType;
@@ -29,6 +30,8 @@ impl StoredGroups {
 pub(in crate::bridge) struct StoredArray {
     pub path: String,
     pub dtype: DType,
+    /// Whether its elements were strings of one byte, as NetCDF's chars are.
+    pub has_chars: bool,
     pub shape: PerAxis<usize>,
     /// An axis without a name has an empty one.
     pub dim_names: Vec<String>,
@@ -44,7 +47,13 @@ pub(in crate::bridge) struct StoredArray {
 }
 
 impl StoredArray {
-    pub fn new(path: &str, entry: &Entry, attributes: Object, fill: &[u8]) -> Self {
+    pub fn new(
+        path: &str,
+        entry: &Entry,
+        element: Element,
+        attributes: Object,
+        fill: &[u8],
+    ) -> Self {
         let fill_is_mark = Real::of(entry.dtype).is_some_and(|real| {
             let (fill, marks) = (real.read(fill), entry.meaning().marks().unwrap_or_default());
             marks.into_iter().any(|mark| real.value(mark).as_f64() == fill.as_f64())
@@ -52,6 +61,7 @@ impl StoredArray {
         Self {
             path: path.into(),
             dtype: entry.dtype,
+            has_chars: (element.dtype, element.width) == (DType::Binary, Some(1)),
             shape: entry.shape().into(),
             dim_names: entry.dim_names().map(|name| name.unwrap_or_default().into()).collect(),
             attributes,

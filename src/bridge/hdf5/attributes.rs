@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::datatype::{Class, Dataspace, Datatype};
 use super::file::{Fields, File, OVERHEAD, text_of, until_nul};
@@ -45,13 +46,21 @@ impl Attributes {
         Ok(all)
     }
 
+    /// A list of one counts as its item too.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        serde_json::from_str(self.values.get(name)?.get()).ok()
+        let json = self.values.get(name)?.get();
+        serde_json::from_str(json)
+            .or_else(|_| serde_json::from_str(json).map(|[only]: [T; 1]| only))
+            .ok()
     }
 
-    /// As [`get`](Self::get), for a list, which may have only one item.
-    pub fn list<T: DeserializeOwned>(&self, name: &str) -> Vec<T> {
-        self.get(name).unwrap_or_else(|| Vec::from_iter(self.get(name)))
+    /// NetCDF stores a number as a list of one, so there such a list is its item.
+    pub fn unwrap_if(&mut self, is_unwrapped: impl Fn(&str) -> bool) {
+        for (_, value) in self.values.iter_mut().filter(|(name, _)| is_unwrapped(name)) {
+            if let Ok([only]) = serde_json::from_str::<[Box<RawValue>; 1]>(value.get()) {
+                *value = only;
+            }
+        }
     }
 
     pub fn is(&self, name: &str, text: &str) -> bool {
@@ -94,7 +103,6 @@ impl Attributes {
     }
 }
 
-/// NetCDF stores a number as a list of one, so such a list is its item.
 fn to_json(
     file: &File<'_>,
     datatype: &Datatype,
@@ -116,7 +124,7 @@ fn to_json(
     let mut items: Vec<String> = (0..count)
         .map(|_| item(file, datatype, stored.take(datatype.width)?))
         .collect::<Result<_>>()?;
-    for len in shape.iter().rev().filter(|_| *shape != [1]) {
+    for len in shape.iter().rev() {
         items = items.chunks(*len).map(|row| format!("[{}]", row.join(","))).collect();
     }
     Ok(items.concat())

@@ -16,6 +16,10 @@ use crate::store::{NEAR_BYTES, Region};
 pub(super) const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
 /// Most headers and nodes are no longer.
 const USUAL_LEN: u64 = 1024;
+/// A longer block holds one large thing, and is seldom needed twice.
+const LONG_LEN: usize = 128 << 10;
+/// How many times over the file's bytes may be read in long blocks.
+const MAX_PASSES: u64 = 64;
 /// About what it takes to keep something, besides its bytes.
 pub(super) const OVERHEAD: usize = 64;
 
@@ -37,14 +41,21 @@ pub(super) struct File<'a> {
     pub sizes: Sizes,
     pub root: u64,
     limits: Limits,
-    /// The blocks that were read last, by their address, length and signature, and the bytes of them all.
-    #[expect(clippy::type_complexity)]
-    blocks: Mutex<(HashMap<(u64, usize, &'static str), Bytes>, usize)>,
+    blocks: Mutex<Blocks>,
     pub collections: Mutex<Collections>,
     /// The memory that the file's structure has taken.
     counted: Mutex<usize>,
     /// The bytes that no dataset has taken for its own yet. Any number of them could point to the same ones.
     untaken: Arc<Mutex<usize>>,
+}
+
+#[derive(Default)]
+struct Blocks {
+    /// Those that were read last, by their address, length and signature, and the bytes of them all.
+    kept: HashMap<(u64, usize, &'static str), Bytes>,
+    kept_bytes: usize,
+    /// Long ones that overlap, or that push each other out, would take quadratic time.
+    long_bytes: u64,
 }
 
 impl<'a> File<'a> {
@@ -147,7 +158,7 @@ impl<'a> File<'a> {
         is_sound: impl FnOnce(&[u8]) -> bool,
     ) -> Result<Fields> {
         let key = (address, len, signature);
-        if let Some(bytes) = locked(&self.blocks).0.get(&key) {
+        if let Some(bytes) = locked(&self.blocks).kept.get(&key) {
             return self.fields(bytes.clone()).at(signature.len());
         }
         let wrong = || damaged("a block of its structure").at_byte(address);
@@ -158,12 +169,15 @@ impl<'a> File<'a> {
         if !bytes.starts_with(signature.as_bytes()) || !(is_sound(&bytes) || cfg!(fuzzing)) {
             return Err(wrong());
         }
-        let (blocks, kept) = &mut *locked(&self.blocks);
-        if *kept > memory_share(32) {
-            (*blocks, *kept) = Default::default();
+        let mut blocks = locked(&self.blocks);
+        blocks.long_bytes += if len > LONG_LEN { len as u64 } else { 0 };
+        if blocks.long_bytes / MAX_PASSES > self.region.len() {
+            return Err(error!(Malformed, "its structure leads to the same bytes again and again"));
+        } else if blocks.kept_bytes > memory_share(32) {
+            (blocks.kept, blocks.kept_bytes) = Default::default();
         }
-        *kept += len + OVERHEAD;
-        blocks.insert(key, bytes.clone());
+        blocks.kept_bytes += len + OVERHEAD;
+        blocks.kept.insert(key, bytes.clone());
         self.fields(bytes).at(signature.len())
     }
 

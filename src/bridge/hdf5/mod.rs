@@ -28,7 +28,7 @@ mod read;
 mod trees;
 
 use crate::base::{Error, error};
-use crate::codec::{Count, Holds, Spec, verbs};
+use crate::codec::{Count, Holds, Shards, Spec, verbs};
 use crate::dtype::DType;
 
 pub(crate) static SPEC: Spec = Spec {
@@ -52,6 +52,7 @@ pub(crate) static SPEC: Spec = Spec {
     shares_axes: true,
     rest_also_for: "zarr",
     open: read::open,
+    shards: Some(Shards { inputs_of_folder: keras::whole, ..Shards::DEFAULTS }),
     ..Spec::DEFAULTS
 };
 

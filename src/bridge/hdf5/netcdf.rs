@@ -9,6 +9,7 @@ use super::groups::{Kind, Node};
 use super::object::DATASPACE;
 use crate::base::Result;
 use crate::bridge::chunked::attributes::is_bookkeeping;
+use crate::tensor::meaning::{MEANING_KEYS, RANGE_KEYS};
 
 /// How a scale's `NAME` starts if it only stands for a dimension.
 const NO_VARIABLE: &str = "This is a netCDF dimension but not a netCDF variable";
@@ -59,7 +60,7 @@ pub(super) fn with_axes(file: &File<'_>, nodes: Vec<Node>) -> Result<Vec<(Node, 
         kept.push((node, scales));
     }
     let finish = |(mut node, scales): (Node, Vec<(Option<u64>, bool)>)| {
-        let labels: Vec<String> = node.attributes.list(LABELS);
+        let labels: Vec<String> = node.attributes.get(LABELS).unwrap_or_default();
         let mut axes = Vec::new();
         for axis in 0..scales.len().max(labels.len()) {
             let (scale, is_unlimited) = scales.get(axis).copied().unwrap_or_default();
@@ -79,6 +80,13 @@ pub(super) fn with_axes(file: &File<'_>, nodes: Vec<Node>) -> Result<Vec<(Node, 
                     .contains(&key)
                 || (was_scale && ["CLASS", "NAME", "REFERENCE_LIST"].contains(&key))
         });
+        // Only its scales show an old file to be NetCDF.
+        node.attributes.unwrap_if(|key| {
+            is_netcdf
+                || !names.is_empty()
+                || MEANING_KEYS.contains(&key)
+                || RANGE_KEYS.contains(&key)
+        });
         if is_netcdf {
             node.path = node.path.replace(NO_COORDINATE, "");
         }
@@ -90,14 +98,12 @@ pub(super) fn with_axes(file: &File<'_>, nodes: Vec<Node>) -> Result<Vec<(Node, 
 /// The address of each axis's scale. A scale can point to none, so with several axes it has their numbers.
 fn scales_of(node: &Node, rank: usize, by_id: &HashMap<u64, u64>) -> Vec<Option<u64>> {
     match (is_scale(&node.attributes), rank) {
-        (false, _) => node.attributes.list(DIMENSION_LIST),
+        (false, _) => node.attributes.get(DIMENSION_LIST).unwrap_or_default(),
         (true, 1) => vec![Some(node.address)],
-        (true, _) => node
-            .attributes
-            .list(DIMENSION_IDS)
-            .iter()
-            .map(|id: &u64| by_id.get(id).copied())
-            .collect(),
+        (true, _) => {
+            let ids: Vec<u64> = node.attributes.get(DIMENSION_IDS).unwrap_or_default();
+            ids.iter().map(|id| by_id.get(id).copied()).collect()
+        }
     }
 }
 

@@ -24,11 +24,8 @@ use crate::dtype::DType;
 use crate::lazy::LazyTensor;
 use crate::store::Region;
 use crate::tensor::elements::normalise;
-use crate::tensor::meaning::MEANING_KEYS;
+use crate::tensor::meaning::{ENUM, FILL_VALUE, MEANING_KEYS, spell};
 use crate::tensor::{Entry, Labels};
-
-/// The metadata that has the names of an enum's values.
-const ENUM: &str = "enum";
 
 pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Container<'a>> {
     let start = input.peek(8)?;
@@ -101,11 +98,22 @@ impl<'a> OpenFile<'a> {
         if let Some(key) = attributes.unread.iter().find(|key| MEANING_KEYS.contains(&key.as_str()))
         {
             return Err(unsupported(format_args!("the datatype of its {key}")));
-        } else if let Some(names) = &dataset.datatype.names {
-            attributes.values.entry(ENUM.into()).or_insert(parsed(names)?);
+        } else if let Some(names) = &dataset.datatype.names
+            && attributes.values.insert(ENUM.into(), parsed(names)?).is_some()
+        {
+            attributes.unread.push(ENUM.into());
         }
 
         let mut entry = entry_of(&dataset, axes)?;
+        if reading.options.dequantize {
+            keras::refuse_quantized(&path, &entry)?;
+            // The records that fill up a short variable are missing, even if no attribute names their value.
+            if !entry.shape().starts_with(&dataset.space.shape)
+                && let [mark] = dataset.datatype.numbers(&dataset.fill)[..]
+            {
+                attributes.values.entry(FILL_VALUE.into()).or_insert(parsed(&spell(mark))?);
+            }
+        }
         warn_of_unread(&path, &attributes, &mut reading.warnings);
         let (name, metadata) = (Some(path.as_str().into()), to_metadata(&attributes.values));
         entry.labels = Labels { name, metadata, ..Labels::default() }.shared();
@@ -119,7 +127,7 @@ impl<'a> OpenFile<'a> {
             is_big_endian: dataset.datatype.is_big_endian,
         };
         let fill = self.fill(&dataset, element)?;
-        let stored = Rest::new(StoredArray::new(&path, &entry, attributes.values, &fill));
+        let stored = Rest::new(StoredArray::new(&path, &entry, element, attributes.values, &fill));
         entry.relabel(|labels| labels.rest = Some(stored));
 
         let tensor = match (self.bytes(&dataset, &entry, reading)?, entry.dtype.width()) {

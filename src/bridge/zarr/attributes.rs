@@ -45,6 +45,14 @@ pub(super) fn write_meaning(
         };
         attributes.insert(key.into(), value);
     }
+    // xarray opens no store of version 3 in which a string has this key, and takes the other for the same.
+    if entry.dtype.width().is_none()
+        && version == ZarrVersion::V3
+        && !attributes.contains_key(MISSING_VALUE)
+        && let Some(mark) = attributes.remove(FILL_VALUE)
+    {
+        attributes.insert(MISSING_VALUE.into(), mark);
+    }
     if let Some(text) = entry.metadata().get(UNSIGNED) {
         attributes.insert(UNSIGNED.into(), raw(text.trim_matches('"'))?);
     }

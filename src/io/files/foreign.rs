@@ -69,6 +69,12 @@ const KINDS: &[Foreign] = &[
         },
     },
     Foreign {
+        what: "a JPEG image",
+        way_on: "in Python, PIL.Image.open(path).save('out.png') converts it",
+        extensions: &[],
+        has_signature: |start| start.starts_with(b"\xff\xd8\xff"),
+    },
+    Foreign {
         what: "a CSV file",
         way_on: "in Python, polars.read_csv(path).write_parquet('out.parquet') converts it",
         extensions: &["csv"],

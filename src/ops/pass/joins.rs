@@ -151,8 +151,30 @@ impl<'a> Joins<'a> {
         if self.groups.iter().any(|group| !group.inputs.is_empty()) {
             self.groups.retain(|group| !group.inputs.is_empty());
             self.check_none_lacks()?;
+            self.check_same_numbers()?;
         }
         self.groups.into_iter().map(|group| group.finish(warnings)).collect()
+    }
+
+    /// If one episode lacks a name that the others have, the joined tensors would be out of step.
+    fn check_same_numbers(&self) -> Result<()> {
+        let all = Vec::from_iter(self.groups.iter().filter_map(|own| Some((own, own.numbers()?))));
+        let mut firsts = HashMap::new();
+        for (place, (group, (stem, numbers))) in all.iter().enumerate() {
+            let sharing = numbers.iter().map(|own| *firsts.entry((stem, own)).or_insert(place));
+            for (other, (_, theirs)) in BTreeSet::from_iter(sharing).into_iter().map(|at| &all[at])
+            {
+                if let Some(number) = numbers.symmetric_difference(theirs).next() {
+                    return Err(error!(
+                        InvalidArgument,
+                        "only one of {} and {} has a part number {number}; select the tensors one by one to join them anyway",
+                        Quoted(other.first.name()),
+                        Quoted(group.first.name())
+                    ));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Inputs without a name in common may be the shards of one checkpoint, whose tensors were renamed to be joined.
@@ -261,25 +283,33 @@ impl<'a> Group<'a> {
         Ok(self.first.with(joined))
     }
 
+    /// What comes before the number that renaming took from the old names, and its values. There is none to go by
+    /// where the caller has selected the tensors.
+    fn numbers(&self) -> Option<(String, BTreeSet<u64>)> {
+        let keys = Vec::from_iter(self.runs.iter().map(|run| natural_key(&run.old_name)));
+        let old = keys.first().filter(|_| self.runs.iter().all(|run| run.selected.is_none()))?;
+        let new = natural_key(self.first.name());
+        let values = |at: usize| {
+            let all = keys.iter().map(|key| Some(key.get(at)?.2.parse().unwrap_or(0)));
+            all.collect::<Option<BTreeSet<u64>>>()
+        };
+        let varying = (0..old.len()).find(|at| values(*at).is_some_and(|all| all.len() > 1));
+        let gone = (0..old.len()).find(|at| old.len() > new.len() && old.get(*at) != new.get(*at));
+        let at = varying.or(gone)?;
+        let before = old[..at].iter().flat_map(|(text, _, digits)| [text, digits]);
+        Some((before.chain([&old[at].0]).map(String::as_str).collect(), values(at)?))
+    }
+
     /// Among experts 0, 1 and 3, the last would take the place of the one that is missing.
     fn check_no_number_is_missing(&self) -> Result<()> {
-        let keys = Vec::from_iter(self.runs.iter().map(|run| natural_key(&run.old_name)));
-        let number_at = |at: usize| {
-            let numbers =
-                keys.iter().map(|key| key.get(at).map(|(.., digits)| digits.parse().unwrap_or(0)));
-            numbers.collect::<Option<BTreeSet<u64>>>().filter(|numbers| numbers.len() > 1)
-        };
-        let numbers = (0..keys.first().map_or(0, Vec::len)).find_map(number_at).unwrap_or_default();
-        let is_count = numbers.contains(&1) && self.runs.iter().all(|run| run.selected.is_none());
-        match (1..numbers.last().copied().unwrap_or(0))
-            .find(|own| !is_count || !numbers.contains(own))
-        {
-            Some(missing) if is_count => Err(error!(
+        let (_, numbers) = self.numbers().filter(|(_, all)| all.contains(&1)).unwrap_or_default();
+        match (1..numbers.last().copied().unwrap_or(0)).find(|own| !numbers.contains(own)) {
+            Some(missing) => Err(error!(
                 InvalidArgument,
                 "of the tensors that were renamed to {}, number {missing} is missing; select them one by one to go without it",
                 Quoted(self.first.name())
             )),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 

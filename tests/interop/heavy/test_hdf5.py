@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -142,6 +143,7 @@ def test_strings_and_attributes(libver):
     words = np.array([f"größe {number}" * (number % 3) for number in range(70_002)], object)
     attributes = {"text": "ü", "bytes": np.bytes_(b"\xb0C"), "nan": np.nan, "flag": True}
     attributes |= {"matrix": np.eye(2, dtype=">i2"), "words": ["a", "b"], "one": [0.5]}
+    attributes |= {"valid_min": [2]}
     with h5py.File("a.h5", "w", libver=libver) as file:
         file.create_dataset("words", words.shape, h5py.string_dtype())[:] = words
         file["word"], file["fixed"] = "ü", np.array([b"a", b"bcd"])
@@ -154,7 +156,7 @@ def test_strings_and_attributes(libver):
     assert arrays["fixed"].tolist() == [b"a", b"bcd"]
     assert arrays["some"].tolist() == ["", "", "c", "", ""]
     assert libver == "earliest" or json.loads(metadata.pop("long")) == list(range(20_000))
-    texts = ["ü", "°C", "NaN", "true", "[[1,0],[0,1]]", '["a","b"]', "0.5"]
+    texts = ["ü", "°C", "NaN", "true", "[[1,0],[0,1]]", '["a","b"]', "[0.5]", "2"]
     assert metadata == dict(zip(attributes, texts, strict=True))
     assert 'the attribute "link" of "word"' in tensorwire("inspect", "a.h5", "--select", "word")
 
@@ -227,6 +229,59 @@ def test_netcdf_is_the_same_in_xarray_as_its_zarr(flavour, version):
             xr.testing.assert_identical(xr.open_zarr("a.zarr", group=group, chunks=None), theirs)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_netcdf_s_chars_and_missing_strings_open_in_xarray(version):
+    words = xr.Dataset({"city": ("x", ["Zürich", ""]), "code": ("x", np.array([b"ab", b"c"]))})
+    words.to_netcdf("a.nc", format="NETCDF4_CLASSIC")
+    convert(convert("a.nc", "a.zarr"), "b.zarr", "--zarr-version", version)
+    xr.testing.assert_identical(xr.open_zarr("b.zarr", chunks=None), words)
+    with netCDF4.Dataset("b.nc", "w") as file:
+        file.createVariable("word", str, file.createDimension("x", 2), fill_value="NA")[0] = "a"
+        file.createVariable("char", "S1", "x", fill_value=b" ")[0] = b"a"
+    back = xr.open_zarr(convert("b.nc", "c.zarr", "--zarr-version", version), chunks=None)
+    assert back["word"].isnull().values.tolist() == [False, True] and back["char"][0] == b"a"
+
+
+def test_the_filling_of_a_short_variable_is_missing():
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createVariable("time", "i4", file.createDimension("time"))[:] = range(3)
+        file.createVariable("short", "i2", "time").scale_factor = 0.5
+        file["short"][0] = 1
+    arrays = read("a.nc", "--dequantize")
+    np.testing.assert_equal(arrays["short"], [1, np.nan, np.nan])
+    assert arrays["time"].dtype == "i4"
+
+
+def test_a_group_s_attributes_follow_its_arrays_or_are_named():
+    with h5py.File("a.h5", "w") as file:
+        for name in "pq":
+            file[f"{name}/a"] = [1]
+            file[name].attrs[f"of_{name}"] = 1
+
+    def renamed(*options):
+        said = tensorwire("convert", "a.h5", "-o", "a.zarr", *options)
+        return {name: list(own.attrs) for name, own in zarr.open("a.zarr").groups()}, said
+
+    assert renamed("--rename", "p/=q/", "--rename", "q/=p/") == ({"p": ["of_q"], "q": ["of_p"]}, "")
+    assert renamed("--select", "p/a", "--rename", "p/=q/") == ({"q": ["of_p"]}, "")
+    assert '"p/of_p"' in renamed("--select", "p/a", "--rename", "p/=")[1]
+    groups, said = renamed("--rename", "p/a=q/b")
+    assert groups == {"q": ["of_q"]} and '"p/of_p"' in said
+
+
+def test_heaps_that_overlap_are_not_read_over_and_over():
+    with h5py.File("a.h5", "w") as file:
+        file["words"] = np.array(["x" * 66_000] * 200, h5py.string_dtype())
+    assert len(read("a.h5")["words"]) == 200
+    data = bytearray(Path("a.h5").read_bytes())
+    for start in [found.start() for found in re.finditer(b"GCOL", data)]:
+        data[start + 8 : start + 16] = (len(data) - start).to_bytes(8, "little")
+        data[start + 24 : start + 32] = (len(data) - start - 32).to_bytes(8, "little")
+    Path("a.h5").write_bytes(data)
+    assert "again and again" in tensorwire("convert", "a.h5", "-o", "a.fb", status=1)
+
+
 def test_a_netcdf_enum_and_netcdf_3():
     with netCDF4.Dataset("a.nc", "w") as file:
         kind = file.createEnumType("u1", "cloud", {"clear": 0, "missing": 255})
@@ -272,6 +327,18 @@ def test_the_recipe_for_keras(monkeypatch):
     assert all(ours[name].equal(own.value) for name, own in zip(names, model.weights, strict=True))
     model.save("legacy.h5")
     assert "[90, 80]" in tensorwire("inspect", "legacy.h5", "--skip-unsupported")
+
+    os.mkdir("shards")
+    model.save_weights("shards/m.weights.json", max_shard_size=2.7e-5)
+    assert set(names) < set(load_file(convert("shards", "all.safetensors")))
+    os.replace("shards/m_00001.weights.h5", "shards/m_00009.weights.h5")
+    assert '"m_00001.weights.h5" is missing' in tensorwire("inspect", "shards", status=1)
+    os.link("shards/m_00009.weights.h5", "shards/m_00001.weights.h5")
+    assert "leaves out" in tensorwire("inspect", "shards", status=1)
+    small = keras.Sequential([keras.Input([2]), keras.layers.Dense(2)])
+    small.quantize("int8")
+    small.save("int8.keras")
+    assert "quantized" in tensorwire("inspect", "int8.keras", "--dequantize", status=1)
 
     data = bytearray(Path("model.keras").read_bytes())
     Path("unnamed").write_bytes(data)

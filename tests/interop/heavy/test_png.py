@@ -62,6 +62,27 @@ def test_masks_keep_their_labels_and_palette(colours):
         )
 
 
+@pytest.mark.parametrize(("mode", "key"), [("1", 255), ("L", 9), ("I;16", 300), ("RGB", (1, 2, 3))])
+def test_greys_of_one_bit_and_a_transparent_colour_come_back(mode, key):
+    image = Image.new(mode, (2, 1))
+    image.putpixel((1, 0), key)
+    image.save("a.png", transparency=0 if mode == "1" else key)
+    with Image.open("a.png") as theirs, Image.open(convert("a.png", "b.png")) as ours:
+        assert mode == "1" or ours.info["transparency"] == key
+        assert ours.convert("RGBA").tobytes() == theirs.convert("RGBA").tobytes()
+
+
+def test_a_stack_leaves_no_image_out_and_mixes_no_depths():
+    Path("all").mkdir()
+    for name in ["_DSC1", "DSC2"]:
+        Image.new("L", (2, 2)).save(f"all/{name}.png")
+    assert len(read("all", "--stack")) == 2
+    Image.new("1", (2, 2)).save("all/DSC3.png")
+    assert "palette" in tensorwire("convert", "all", "--stack", "-o", "a.npy", status=1)
+    Image.new("L", (2, 2)).save("a.png", "JPEG")
+    assert "JPEG" in tensorwire("inspect", "a.png", status=1)
+
+
 def test_what_would_not_come_back_is_refused():
     frames = [Image.fromarray(pixels) for pixels in noise("u1", 2, 3, 3)]
     frames[0].save("a.png", save_all=True, append_images=frames[1:])

@@ -102,7 +102,7 @@ fn tensor(
         chunks: Some(description.chunks.shape.clone()),
         shards: description.shards.first().map(|shards| shards.block.shape.clone()),
         has_nested_keys: !node.is_version_3 && description.separators == ['/'],
-        ..StoredArray::new(&node.path, &entry, attributes, &description.fill)
+        ..StoredArray::new(&node.path, &entry, description.element, attributes, &description.fill)
     };
     entry.relabel(|labels| labels.rest = Some(Rest::new(stored)));
 

@@ -65,6 +65,7 @@ pub(super) fn write(
                 layout: &layout,
                 chunk: &chunk,
                 fill: array.fill.element.as_deref(),
+                has_chars: array.has_chars(),
             };
             each(jobs.workers, pieces(&band.axes).filter(is_ours), jobs.bytes, |file| {
                 let mut encoder = spares.take().unwrap_or_else(|| Encoder::new(options));
@@ -127,6 +128,7 @@ struct Cutter<'c> {
     layout: &'c Layout,
     chunk: &'c Layout,
     fill: Option<&'c [u8]>,
+    has_chars: bool,
 }
 
 impl Cutter<'_> {
@@ -162,6 +164,24 @@ impl Cutter<'_> {
                     self.chunk.element_count(),
                     texts().map(|text| text.data.len()).sum::<usize>(),
                 );
+                let is_stored = text_len > 0 || self.fill != Some(&[]);
+                if self.has_chars {
+                    let all = room.room(count)?;
+                    all.fill(0);
+                    for (position, text) in to.offsets().zip(texts()) {
+                        match (text.data, all.get_mut(position)) {
+                            ([], _) => {}
+                            ([byte @ 1..=u8::MAX], Some(place)) => *place = *byte,
+                            _ => {
+                                return Err(error!(
+                                    WouldLoseData,
+                                    "chars are joined with longer strings"
+                                ));
+                            }
+                        }
+                    }
+                    return Ok(is_stored.then_some(&*all));
+                }
                 let too_long =
                     || error!(WouldLoseData, "a string of 4 GiB or more has no place in zarr");
                 let all = room.room(4 * (count + 1) + text_len)?;
@@ -176,7 +196,7 @@ impl Cutter<'_> {
                     done = position + 1;
                 }
                 rest.fill(0);
-                Ok(Some(&*all).filter(|_| text_len > 0 || self.fill != Some(&[])))
+                Ok(is_stored.then_some(&*all))
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The groups of a new store: those that its names lie in, and those that its inputs had.
 
 use std::collections::{BTreeSet, HashMap};
+use std::iter::repeat;
 
 use super::{Groups, NewArray};
 use crate::base::{EncodeOptions, Quoted, Remedy, Result, WarningKind, Warnings, error};
@@ -132,7 +133,8 @@ fn check_images(stored: &StoredGroups, kept: &KeptRest, arrays: &[NewArray<'_, '
     Ok(())
 }
 
-/// Gives an input's inner groups their places. One whose arrays were renamed follows them.
+/// Gives an input's inner groups their places. One whose arrays have all left it follows them, but not into
+/// the root or into a group that stays.
 fn take_over(
     stored: &StoredGroups,
     kept: &KeptRest,
@@ -142,8 +144,14 @@ fn take_over(
 ) {
     let mut moves = HashMap::new();
     for (array, old) in arrays.iter().filter_map(|array| Some((array, array.stored()?))) {
-        moves.extend(parents(&old.path).zip(parents(array.path)));
+        for (from, to) in parents(&old.path).zip(parents(array.path).chain(repeat(""))) {
+            let place = moves.entry(from).or_insert(to);
+            if parents(array.path).any(|own| own == from) {
+                *place = from;
+            }
+        }
     }
+    let filled = BTreeSet::from_iter(moves.values().copied());
     let had_arrays = BTreeSet::from_iter(stored.arrays.iter().flat_map(|path| parents(path)));
     let taken = BTreeSet::from_iter(arrays.iter().map(|array| array.path));
     let is_free = |path: &str| {
@@ -153,8 +161,11 @@ fn take_over(
     };
     for (path, attributes) in stored.attributes.iter().filter(|(path, _)| !path.is_empty()) {
         let place = match moves.get(path.as_str()) {
-            _ if groups.contains_key(path) => Some(path.as_str()),
-            Some(moved) => Some(*moved),
+            Some(to) if to == path => Some(*to),
+            Some(to) => Some(*to).filter(|to| !to.is_empty() && moves.get(to) != Some(to)),
+            None if groups.contains_key(path) && !filled.contains(path.as_str()) => {
+                Some(path.as_str())
+            }
             // The caller has left its arrays out.
             None if !kept.takes_all => continue,
             None => Some(path.as_str()).filter(|path| !had_arrays.contains(path) && is_free(path)),

@@ -20,6 +20,7 @@ use crate::bridge::chunked::attributes::{self, raw};
 use crate::bridge::chunked::json::{Object, with_bare_specials};
 use crate::bridge::chunked::rest::StoredArray;
 use crate::codec::{Output, keys, names};
+use crate::dtype::DType;
 use crate::lazy::LazyTensor;
 use crate::store::FolderWriter;
 use crate::tensor::Outgoing;
@@ -109,6 +110,11 @@ impl<'t, 'a> NewArray<'t, 'a> {
 
     fn stored(&self) -> Option<&'t StoredArray> {
         self.tensor.entry().rest()
+    }
+
+    /// xarray joins chars to words only if each is stored as one byte.
+    fn has_chars(&self) -> bool {
+        self.tensor.dtype() == DType::Binary && self.stored().is_some_and(|own| own.has_chars)
     }
 }
 

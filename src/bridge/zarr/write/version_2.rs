@@ -75,7 +75,7 @@ fn fields(array: &NewArray<'_, '_>, options: &EncodeOptions) -> Value {
     let tensor = array.tensor;
     let filters = match tensor.dtype() {
         DType::String => json!([{"id": "vlen-utf8"}]),
-        DType::Binary => json!([{"id": "vlen-bytes"}]),
+        DType::Binary if !array.has_chars() => json!([{"id": "vlen-bytes"}]),
         _ => Value::Null,
     };
     let compressor = match options.compression {
@@ -87,7 +87,7 @@ fn fields(array: &NewArray<'_, '_>, options: &EncodeOptions) -> Value {
         "zarr_format": 2,
         "shape": tensor.shape(),
         "chunks": *array.chunking.chunk,
-        "dtype": type_string(tensor.dtype()),
+        "dtype": if array.has_chars() { Some("|S1".into()) } else { type_string(tensor.dtype()) },
         "fill_value": array.fill.json,
         "order": "C",
         "filters": filters,

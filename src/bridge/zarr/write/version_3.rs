@@ -69,7 +69,7 @@ fn fields(array: &NewArray<'_, '_>, options: &EncodeOptions) -> Value {
     let little = named("bytes", json!({"endian": "little"}));
     let mut codecs = vec![match tensor.dtype() {
         DType::String => named("vlen-utf8", json!({})),
-        DType::Binary => named("vlen-bytes", json!({})),
+        DType::Binary if !array.has_chars() => named("vlen-bytes", json!({})),
         _ => little.clone(),
     }];
     codecs.extend(match options.compression {
@@ -86,11 +86,15 @@ fn fields(array: &NewArray<'_, '_>, options: &EncodeOptions) -> Value {
         });
         codecs = vec![named("sharding_indexed", shards)];
     }
+    let data_type = match array.has_chars() {
+        true => named("null_terminated_bytes", json!({"length_bytes": 1})),
+        false => json!(tensor.dtype().code_in(NAMES)),
+    };
     let mut document = json!({
         "zarr_format": 3,
         "node_type": "array",
         "shape": tensor.shape(),
-        "data_type": tensor.dtype().code_in(NAMES),
+        "data_type": data_type,
         "chunk_grid": named("regular", json!({"chunk_shape": *chunking.file})),
         "chunk_key_encoding": named("default", json!({"separator": array.separator})),
         "fill_value": array.fill.json,

@@ -167,11 +167,12 @@ pub(super) fn first_bytes(file: &Location) -> Result<Vec<u8>> {
     Ok(bytes.slice(0, to_usize(bytes.len()).min(SAMPLE_BYTES))?.load()?.bytes().into())
 }
 
-/// A partition's key may start with an underscore, as in Spark, and so does each file of a distributed checkpoint.
+/// A partition's key may start with an underscore, as in Spark, and so do a camera's images and each file of a
+/// distributed checkpoint.
 pub(in crate::io::files) fn is_hidden(name: &OsStr) -> bool {
     let text = name.to_string_lossy();
-    text.starts_with('.')
-        || (text.starts_with('_') && !is_partition(name) && !text.ends_with(".distcp"))
+    let is_input = || [".distcp", ".png", ".PNG"].iter().any(|end| text.ends_with(end));
+    text.starts_with('.') || (text.starts_with('_') && !is_partition(name) && !is_input())
 }
 
 pub(in crate::io::files) fn is_partition(name: impl AsRef<OsStr>) -> bool {
