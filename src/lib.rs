@@ -76,6 +76,7 @@ pub mod internal {
     #[cfg(feature = "remote")]
     pub use crate::store::remote::StagedFile;
     pub use crate::store::versions::Versions;
+    pub use crate::tensor::meaning::PACKING_KEYS;
 }
 
 #[cfg(all(doctest, feature = "cli"))]

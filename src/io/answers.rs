@@ -125,6 +125,7 @@ pub struct GroupRow {
     pub elements: u64,
     /// Unless that of a tensor is unknown.
     pub bytes: Option<u64>,
+    /// Unless a tensor has none.
     pub stats: Option<Stats>,
 }
 
@@ -152,7 +153,7 @@ impl GroupRow {
             group.tensors += 1;
             group.elements = group.elements.saturating_add(own.elements);
             group.bytes = group.bytes.zip(own.bytes).map(|(a, b)| a.saturating_add(b));
-            group.stats = group.stats.into_iter().chain(own.stats).reduce(Stats::merged);
+            group.stats = group.stats.zip(own.stats).map(|(a, b)| a.merged(b));
         }
         groups
     }
@@ -214,8 +215,10 @@ impl Row for Difference {
         match key {
             "differing" => self.count().map(|count| count as f64),
             "not-finite" => self.not_finite().map(|count| count as f64),
-            "max-error" => self.max_error(),
-            _ => self.relative_error(),
+            // A new NaN or infinity is worse than any error.
+            _ if self.not_finite()? > 0 => Some(f64::INFINITY),
+            "max-error" => Some(self.max_error()?.min(f64::MAX)),
+            _ => Some(self.relative_error()?.min(f64::MAX)),
         }
     }
 

@@ -134,11 +134,10 @@ impl Difference {
         };
         self.description += &format!("; {count} of {} elements differ{by}", tensor.len());
         self.count = Some(count);
-        let [size, error] = norms.map(|norm| norm.get());
         self.errors = tensor.dtype().width().map(|_| Errors {
             not_finite,
             largest: largest.map(|(most, at)| (most, tensor.layout().index_of(at))),
-            relative: if error == 0.0 { 0.0 } else { error / size },
+            relative: norms[1].over(norms[0]),
         });
     }
 

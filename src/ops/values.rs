@@ -89,7 +89,7 @@ impl<'a> Values<'a> {
     }
 
     /// The errors `b - a` between real tensors of one shape, or their magnitudes between complex ones. The error is 0
-    /// between two NaNs or equal infinities, and NaN for any other pair that isn't finite.
+    /// between two NaNs or equal infinities.
     pub fn errors(a: &LazyTensor<'a>, b: &LazyTensor<'a>) -> Result<Self> {
         if a.shape() != b.shape() || a.dtype().is_complex() != b.dtype().is_complex() {
             let [a, b] = [a, b].map(|side| format!("{} {:?}", side.dtype(), side.shape()));

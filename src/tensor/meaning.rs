@@ -25,7 +25,7 @@ pub(crate) const PALETTE: &str = "palette";
 /// The keys whose values stand for a missing element.
 pub(crate) const MARK_KEYS: [&str; 2] = [FILL_VALUE, MISSING_VALUE];
 /// The keys without which the stored numbers are wrong.
-pub(crate) const PACKING_KEYS: [&str; 5] = [SCALE, OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED];
+pub const PACKING_KEYS: [&str; 5] = [SCALE, OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED];
 pub(crate) const MEANING_KEYS: [&str; 9] =
     [SCALE, OFFSET, FILL_VALUE, MISSING_VALUE, UNSIGNED, UNITS, CALENDAR, ENUM, PALETTE];
 

@@ -33,6 +33,30 @@ fn a_nan_hides_no_error_and_no_norm_leaves_the_range() {
 }
 
 #[test]
+fn an_infinite_error_is_no_nan_and_no_overflow_is_taken_for_one() {
+    const INF: f64 = f64::INFINITY;
+    let (a, b) = (floats(&[1.0, INF, INF]), floats(&[INF, -INF, INF]));
+    assert_eq!(errors(&a, &b), [INF, -INF, 0.0]);
+    let options = DiffOptions::new().tolerance(0.0, 1.0).all(true);
+    assert_eq!(a.diff_with(&b, &options).unwrap().unwrap().not_finite(), Some(2));
+    let found = floats(&[1e308; 9]).diff_with(&floats(&[-1e308; 9]), &options).unwrap().unwrap();
+    assert!((found.relative_error().unwrap() - 2.0).abs() < 1e-12);
+}
+
+#[test]
+fn a_group_has_statistics_of_all_its_elements_or_none() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("q.gguf"), project_file("samples/model-q4.gguf")).unwrap();
+    save(folder.path().join("a.npz"), &[floats(&[1.0]).with_name("weight.norm")]).unwrap();
+    let call = "inspect a.npz q.gguf --group 1 --stats --json";
+    let done = tensorwire(folder.path(), call).output().unwrap();
+    let first = done.stdout.split(|byte| *byte == b'\n').next().unwrap();
+    let group: Value = serde_json::from_slice(first).unwrap();
+    assert_eq!((&group["tensors"], &group["stats"]), (&json!(2), &Value::Null));
+    assert!(String::from_utf8(done.stderr).unwrap().contains("--dequantize"));
+}
+
+#[test]
 fn errors_are_exact_for_wide_integers_and_complex_numbers() {
     let wide = Tensor::from_vec(&[2], vec![1i64 << 53, (1 << 53) + 1]).unwrap();
     assert_eq!(errors(&wide, &floats(&[2f64.powi(53); 2])), [0.0, -1.0]);
@@ -155,9 +179,10 @@ fn the_command_groups_and_sorts() {
     );
     assert_eq!(column("inspect a.npz --json --group 1 --sort nan", "stats")[0]["mean"], 1.0);
     let diff = "diff a.npz b.npz --json --sort relative_error";
-    assert_eq!(column(diff, "name"), json!(["h.2.w", "h.10.w", "h.2/b", "old"]));
-    assert_eq!(column(diff, "relative_error"), json!([null, 0.5, 0.0, null]));
-    assert_eq!(column(diff, "not_finite"), json!([0, 0, 1, null]));
+    assert_eq!(column(diff, "name"), json!(["h.2/b", "h.2.w", "h.10.w", "old"]));
+    assert_eq!(column(diff, "relative_error"), json!([0.0, null, 0.5, null]));
+    assert_eq!(column(diff, "not_finite"), json!([1, 0, 0, null]));
+    assert_eq!(column("diff a.npz b.npz --json --sort max-error", "name")[0], "h.2/b");
     assert_eq!(
         tensorwire(folder.path(), "diff a.npz b.npz --sort bytes").output().unwrap().status.code(),
         Some(2)

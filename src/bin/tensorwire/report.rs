@@ -80,7 +80,7 @@ pub fn exit_with(mut error: clap::Error) -> ! {
     error.exit()
 }
 
-fn say(level: &str, message: &str) {
+pub fn say(level: &str, message: &str) {
     // There is nowhere left to report a failure to.
     let _ = writeln!(io::stderr(), "{level}: {}", escaped(message));
 }

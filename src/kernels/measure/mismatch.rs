@@ -43,16 +43,12 @@ impl Numbers {
 }
 
 /// Visits each pair with its error `b - a`, or the magnitudes of all three if they are complex. The error is 0 between
-/// two NaNs or equal infinities, and NaN for any other pair that isn't finite.
+/// two NaNs or equal infinities.
 pub(crate) fn each_pair([(left, a), (right, b)]: Sides<'_>, mut visit: impl FnMut([f64; 3])) {
-    let unless_same = |is_same: bool| if is_same { 0.0 } else { f64::NAN };
     let Some((left, right)) = left.widener.as_ref().zip(right.widener.as_ref()) else {
         for (a, b) in left.complex(a).zip(right.complex(b)) {
-            let error = match a.is_finite() && b.is_finite() {
-                true => (b - a).norm(),
-                false => unless_same(a == b || (a.is_nan() && b.is_nan())),
-            };
-            visit([a.norm(), b.norm(), error]);
+            let is_same = a == b || (a.is_nan() && b.is_nan());
+            visit([a.norm(), b.norm(), if is_same { 0.0 } else { (b - a).norm() }]);
         }
         return;
     };
@@ -63,8 +59,8 @@ pub(crate) fn each_pair([(left, a), (right, b)]: Sides<'_>, mut visit: impl FnMu
         for (at, (&x, &y)) in pairs.enumerate() {
             let error = match x.is_finite() && y.is_finite() {
                 true if is_too_wide => exact_error(left.number(a, at), right.number(b, at)),
-                true => y - x,
-                false => unless_same(x == y || (x.is_nan() && y.is_nan())),
+                false if x == y || (x.is_nan() && y.is_nan()) => 0.0,
+                _ => y - x,
             };
             visit([x, y, error]);
         }
@@ -99,9 +95,14 @@ impl Norm {
         }
     }
 
-    pub fn get(self) -> f64 {
-        let [small, usual, large] = self.0.map(f64::sqrt);
-        (small / Self::SCALE).hypot(usual).hypot(large * Self::SCALE)
+    /// This norm divided by another, also where either is past the largest float.
+    pub fn over(self, other: Self) -> f64 {
+        let unit = if self.0[2] + other.0[2] > 0.0 { Self::SCALE } else { 1.0 };
+        let [own, others] = [self, other].map(|norm| {
+            let [small, usual, large] = norm.0.map(f64::sqrt);
+            ((small / Self::SCALE).hypot(usual) / unit).hypot(large)
+        });
+        if own == 0.0 { 0.0 } else { own / others }
     }
 }
 
@@ -126,16 +127,21 @@ impl Mismatch {
         let (width, is_same, mut position) = (numbers.width(), left == right, start);
         each_pair(sides, |[a, b, error]| {
             let bytes = (position - start) * width..(position - start + 1) * width;
+            let is_finite = a.is_finite() && b.is_finite();
             let differs = match tolerance {
-                Some([absolute, relative]) => {
-                    error.is_nan() || error.abs() > absolute + relative * b.abs()
+                Some([absolute, relative]) if is_finite => {
+                    error.abs() > absolute + relative * b.abs()
                 }
+                Some(_) => error != 0.0,
                 None => error != 0.0 || (!is_same && left[bytes.clone()] != right[bytes]),
             };
-            let is_finite = a.is_finite() && b.is_finite();
             if is_finite {
                 all.norms[0].add(a);
-                all.norms[1].add(error);
+                match error.is_finite() {
+                    true => all.norms[1].add(error),
+                    // Four halves have the same sum of squares, and don't overflow.
+                    false => (0..4).for_each(|_| all.norms[1].add(a.abs() / 2.0 + b.abs() / 2.0)),
+                }
             }
             if differs {
                 all.first.get_or_insert(position);

@@ -47,6 +47,9 @@ pub fn run(args: &Inspect, settings: &Settings) -> Result<ExitCode> {
             has_unsupported = true;
         }
     }
+    if has_stats(args) && waiting.iter().any(|row| row.inspection.quantization().is_some()) {
+        report::say("warning", "quantized tensors have statistics only with --dequantize");
+    }
     match args.group {
         Some(parts) => sorted(GroupRow::group(&waiting, parts), args).iter().try_for_each(|row| {
             if args.json {
