@@ -44,7 +44,7 @@ function describe(wasm) {
   return event.result;
 }
 
-function tables({ options, formats, dtypes }) {
+function tables({ options, formats, dtypes, packing }) {
   const union = (names) => names.map((name) => JSON.stringify(name)).join(" | ");
   const pairs = "Readonly<Record<string, string>> | Iterable<readonly [string, string]>";
   const several = "string | number | readonly (string | number | null)[]";
@@ -71,6 +71,7 @@ function tables({ options, formats, dtypes }) {
     "// build.js makes this from the library's tables.",
     `export const DTYPES = {\n${dtypes.map(dtype).join("")}};`,
     `export const FORMATS = ${JSON.stringify(formats)} as const;`,
+    `export const PACKING_KEYS = ${JSON.stringify(packing)};`,
     `export const OPTIONS = ${JSON.stringify(options)};`,
     ...[...new Set(options.map((option) => option.group))].map(group),
   ].join("\n\n");

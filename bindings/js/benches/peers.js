@@ -23,6 +23,15 @@ for (const path of [
   console.log(`${path}: ${(length / 1e6).toFixed(2)} MB gzipped`);
 }
 
+const few = new Tensor(Float32Array.from({ length: 256 }, (_, at) => Math.sin(at)));
+const [message, text] = [encode(few, "flatbuffer"), JSON.stringify([...few.data])];
+const [own, peer] = [() => decode(message, "flatbuffer"), () => JSON.parse(text)].map((work) =>
+  median(() => {
+    for (let round = 0; round < 10_000; round++) work();
+  }),
+);
+console.log(`decode 1 KiB: ${(own / 10).toFixed(1)} µs; JSON.parse ${(peer / 10).toFixed(1)} µs`);
+
 const values = Float32Array.from({ length: 16 << 20 }, (_, at) => Math.sin(at));
 const [tensor, used] = [new Tensor(values, [16 << 10, 1024], { name: "x" }), values.slice()];
 const [copy, inPlace] = [median(() => values.slice()), median(() => used.set(values))];

@@ -67,7 +67,7 @@ function ownDType(data: unknown): DType | undefined {
 }
 
 export function bytesOf(given: ArrayBufferView | ArrayBuffer): Uint8Array {
-  check(typeof given?.byteLength === "number", `it takes bytes, not a ${kindOf(given)}`);
+  check(typeof given?.byteLength === "number", () => `it takes bytes, not a ${kindOf(given)}`);
   if (!ArrayBuffer.isView(given)) return new Uint8Array(given);
   return new Uint8Array(given.buffer, given.byteOffset, given.byteLength);
 }
@@ -130,7 +130,7 @@ function exactly(dtype: DType, values: unknown[]): Elements {
 
 /** The elements in the dtype's own kind of array, which shares their memory if it can. */
 export function checked(dtype: DType, data: GivenElements, hasShape: boolean): Elements {
-  check(Object.hasOwn(DTYPES, dtype), `there is no dtype ${JSON.stringify(dtype)}`);
+  check(Object.hasOwn(DTYPES, dtype), () => `there is no dtype ${JSON.stringify(dtype)}`);
   const { width, array } = DTYPES[dtype];
   if (width === 0) {
     const isBytes = (one: unknown) => kindOf(one) === "Uint8Array";
@@ -171,7 +171,10 @@ export function countOf(dtype: DType, data: Elements): number {
   return ArrayBuffer.isView(data) ? data.byteLength / DTYPES[dtype].width : data.length;
 }
 
-const [encoder, decoder] = [new TextEncoder(), new TextDecoder("utf-8", { ignoreBOM: true })];
+export const [encoder, decoder] = [
+  new TextEncoder(),
+  new TextDecoder("utf-8", { ignoreBOM: true }),
+];
 
 /** Elements of varying length pass as a tag and their bytes, each after its length as a u32. */
 export function toBytes(data: Elements): Uint8Array {

@@ -39,8 +39,13 @@ export class TensorwireError extends Error {
   }
 }
 
-export function check(condition: unknown, otherwise: string): asserts condition {
-  if (!condition) throw new TensorwireError("InvalidArgument", otherwise);
+/** A message that is costly to make is given as a function. */
+export function check(condition: unknown, otherwise: string | (() => string)): asserts condition {
+  if (condition) return;
+  throw new TensorwireError(
+    "InvalidArgument",
+    typeof otherwise === "string" ? otherwise : otherwise(),
+  );
 }
 
 /** A string that is valid Unicode. An encoder would change any other in silence. */
@@ -52,5 +57,5 @@ export function wellFormed(text: string): string {
 /** A mistyped key would be passed over in silence. */
 export function checkKeys(given: object, known: readonly string[]): void {
   const unknown = Object.keys(given).find((key) => !known.includes(key));
-  check(unknown === undefined, `there is no option ${JSON.stringify(unknown)}`);
+  check(unknown === undefined, () => `there is no option ${JSON.stringify(unknown)}`);
 }

@@ -1,7 +1,8 @@
 // The WebAssembly module, and one call to it. `wasm/host.rs` is the other side.
 
+import { decoder, encoder } from "./elements.js";
 import { check, type ErrorKind, type Remedy, TensorwireError, wellFormed } from "./errors.js";
-import { filesOf, type SchemaOptions } from "./schema.js";
+import { filesOf } from "./schema.js";
 import type { Source } from "./sources.js";
 import type { DTYPES } from "./tables.js";
 
@@ -58,9 +59,17 @@ interface Event {
   };
   warning?: string;
   note?: string;
-  tensor?: Entry;
-  size?: number | null;
 }
+
+/** The metadata is null if it is that of the last tensor, and the size is if no elements follow. */
+type Header = [
+  name: string | null,
+  dtype: DType,
+  shape: number[],
+  dimNames: Entry["dimNames"],
+  metadata: Entry["metadata"] | null,
+  size: number | null,
+];
 
 interface Exports {
   memory: WebAssembly.Memory;
@@ -81,13 +90,12 @@ async function compile(): Promise<WebAssembly.Module> {
 }
 
 const compiled = await compile();
-const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 let idle: Instance | undefined;
 
 /** One run of a request. It ends early if a source has to wait for bytes. */
 class Run<T> {
   readonly answer: Answer<T> = {
-    result: undefined as T,
+    result: null as T,
     tensors: [],
     blobs: [],
     output: [],
@@ -102,21 +110,31 @@ class Run<T> {
   constructor(
     readonly request: Request,
     /** What Rust receives next. */
-    public json: Uint8Array,
+    public json: string,
   ) {}
+
+  /** The most bytes that it takes in UTF-8. */
+  get room(): number {
+    return 3 * this.json.length;
+  }
 
   source(id: number): Source {
     return this.request.sources.find((source) => source.id === id) as Source;
   }
 
-  take({ result, error, warning, note, tensor, size }: Event): void {
+  take(event: Event | Header): undefined {
+    if (Array.isArray(event)) return this.start(event);
+    const { result, error, warning, note } = event;
     if (error) throw new TensorwireError(error.kind, error.message, error);
     if (warning) this.warnings.push(warning);
     if (note) this.answer.notes.push(note);
     if (result !== undefined) this.answer.result = result as T;
-    if (!tensor) return;
-    const metadata = Object.freeze(tensor.metadata ?? this.answer.tensors.at(-1)?.entry.metadata);
-    this.answer.tensors.push({ entry: { ...tensor, metadata }, bytes: new Uint8Array(size ?? 0) });
+  }
+
+  private start([name, dtype, shape, dimNames, own, size]: Header): undefined {
+    const metadata = Object.freeze(own ?? this.answer.tensors.at(-1)?.entry.metadata ?? {});
+    const entry = { name, dtype, shape, dimNames, metadata };
+    this.answer.tensors.push({ entry, bytes: new Uint8Array(size ?? 0) });
     this.filled = 0;
   }
 
@@ -147,8 +165,8 @@ class Run<T> {
   list(source: number, path: string): number {
     const entries = this.source(source).list(path);
     if (!entries) return entries === null ? -1 : -2;
-    this.json = new TextEncoder().encode(JSON.stringify([...entries]));
-    return this.json.length;
+    this.json = JSON.stringify([...entries]);
+    return this.room;
   }
 }
 
@@ -162,7 +180,7 @@ export class Instance {
       new Uint8Array(this.exports.memory.buffer, start >>> 0, length >>> 0);
     const text = (start: number, length: number) => decoder.decode(bytes(start, length));
     const host: Record<string, (run: Run<unknown>, ...numbers: number[]) => unknown> = {
-      receive: (run, into, length) => bytes(into, length).set(run.json),
+      receive: (run, into, length) => encoder.encodeInto(run.json, bytes(into, length)).written,
       emit: (run, start, length) => run.take(JSON.parse(text(start, length))),
       write: (run, start, length) => run.write(bytes(start, length)),
       locate: (run, source, start, length) => run.locate(source, text(start, length)),
@@ -197,7 +215,7 @@ export class Instance {
   perform(run: Run<unknown>): boolean {
     this.current = run;
     try {
-      this.exports.call(run.json.length);
+      this.exports.call(run.room);
       return true;
     } catch (cause) {
       const message = "the input is damaged, or needs more memory than there is";
@@ -216,11 +234,6 @@ export class Instance {
 
 /** Options as `wasm/options.rs` takes them. The order of pairs counts, so they become lists. */
 export function plain(options: object = {}): object {
-  const { onWarning: _, onProgress: __, schema, ...others } = options as Callbacks & SchemaOptions;
-  const rest = {
-    ...others,
-    schema: schema === undefined || schema === null ? null : filesOf(schema),
-  };
   const value = (given: unknown): unknown => {
     if (given === undefined || given === null) return null;
     if (typeof given === "object")
@@ -231,21 +244,24 @@ export function plain(options: object = {}): object {
     const isNumber = typeof given === "number" || typeof given === "bigint";
     return isNumber && Number.isSafeInteger(Number(given)) ? Number(given) : String(given);
   };
-  const given = Object.entries(rest).filter(([, one]) => one !== undefined && one !== null);
-  return Object.fromEntries(
-    given.map(([name, one]) => [name, Object.is(one, -0) ? "-0" : value(one)]),
-  );
+  const all: Record<string, unknown> = {};
+  for (const name of Object.keys(options)) {
+    const one = Reflect.get(options, name);
+    if (one === undefined || one === null || name === "onWarning" || name === "onProgress")
+      continue;
+    all[name] = Object.is(one, -0) ? "-0" : value(name === "schema" ? filesOf(one) : one);
+  }
+  return all;
 }
 
 function prepare<T>(request: Request): Run<T> {
-  const { sources, options, ...rest } = request;
-  const inputs = sources.map((source) => ({ source: source.id, ...source.input }));
-  const checked = (key: string, value: unknown) => {
-    wellFormed(typeof value === "string" ? `${key} ${value}` : key);
-    return value;
-  };
-  const json = JSON.stringify({ ...rest, inputs, options: plain(options) }, checked);
-  return new Run<T>(request, new TextEncoder().encode(json));
+  const { action, sources, chosen, options, measure, format } = request;
+  const inputs = sources.map((source) => source.input);
+  const json = JSON.stringify({ action, inputs, chosen, options: plain(options), measure, format });
+  // JSON has half of a surrogate pair as such an escape.
+  if (json.includes("\\ud"))
+    wellFormed(json.replace(/\\(u....|.)/g, (own) => JSON.parse(`"${own}"`)));
+  return new Run<T>(request, json);
 }
 
 function warn({ request, warnings }: Run<unknown>): void {

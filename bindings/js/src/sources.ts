@@ -21,12 +21,15 @@ let lastId = 0;
 /** The files of one input. This base has them in memory. */
 export class Source {
   readonly id = ++lastId;
+  /** The fields of `Input` in `wasm/inputs.rs`. */
+  readonly input: object;
 
-  /** `input` has the fields of `Input` in `wasm/inputs.rs`. */
   constructor(
-    readonly input: object,
+    input: object,
     readonly files: SourceFile[] = [],
-  ) {}
+  ) {
+    this.input = { source: this.id, ...input };
+  }
 
   static ofBytes(input: object, files: readonly Uint8Array[]): Source {
     const file = (bytes: Uint8Array): SourceFile => ({

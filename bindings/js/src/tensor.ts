@@ -85,7 +85,7 @@ class Tensor<D extends DType = DType> implements Entry {
     const wanted = this.shape.reduce((all, size) => all * size, 1);
     check(
       wanted === count,
-      `the shape [${this.shape.join(", ")}] has ${wanted} elements, not ${count}`,
+      () => `the shape [${this.shape.join(", ")}] has ${wanted} elements, not ${count}`,
     );
     check(this.dimNames.length === this.shape.length, "each axis needs one name, or null");
     check(!(Symbol.iterator in this.metadata), "metadata must be a plain object");

@@ -39,6 +39,12 @@ export function rounded(value: number, digits = 4): string {
   return Number.isFinite(value) && Number(text) !== value ? `≈\u2009${text}` : text;
 }
 
+/** The digits that all numbers of a range have in common, and that therefore tell nothing. */
+export function commonDigits(low: number, high: number): number {
+  const ratio = Math.max(-low, high) / (high - low);
+  return ratio > 1 && low < high ? Math.floor(Math.log10(ratio)) : 0;
+}
+
 export function listed(parts: readonly unknown[]): string {
   return `[${parts.join(", ")}]`;
 }

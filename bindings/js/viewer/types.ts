@@ -11,6 +11,8 @@ export interface Origin {
   input: File[] | string;
   schemas: File[];
   options: Options;
+  /** The options with which both inputs are read, so that they stay comparable. */
+  common?: Options;
   pins?: Pins;
 }
 

@@ -72,8 +72,12 @@ pub fn answer(
     };
     Ok(match (action.as_str(), inputs.as_slice()) {
         ("describe", []) => describe::tables(),
-        ("list" | "decode", [input]) => {
-            emit_tensors(&input.tensors, action == "decode")?;
+        ("decode", [input]) => {
+            warn(&input.warnings);
+            emit_tensors(&input.tensors, true)?.into()
+        }
+        ("list", [input]) => {
+            emit_tensors(&input.tensors, false)?;
             warn(&input.warnings);
             json!({ "format": input.format.map(|format| format.name()), "metadata": input.metadata })
         }
@@ -128,6 +132,7 @@ pub fn warn(warnings: &[Warning]) {
     }
 }
 
+/// Each tensor's event is an array, which costs less than an object on both sides.
 pub fn emit_tensors(tensors: &[LazyTensor<'_>], with_elements: bool) -> Result<()> {
     let mut last: Option<&BTreeMap<String, String>> = None;
     for tensor in tensors {
@@ -136,13 +141,9 @@ pub fn emit_tensors(tensors: &[LazyTensor<'_>], with_elements: bool) -> Result<(
             .replace(tensor.metadata())
             .is_some_and(|last| std::ptr::eq(last, tensor.metadata()));
         let announce = |size: Option<usize>| {
-            emit(&json!({ "size": size, "tensor": {
-                "name": tensor.name(),
-                "dtype": tensor.dtype().name(),
-                "shape": tensor.shape(),
-                "dimNames": Vec::from_iter(tensor.dim_names()),
-                "metadata": (!is_same).then(|| tensor.metadata()),
-            }}));
+            let (name, dtype, shape) = (tensor.name(), tensor.dtype().name(), tensor.shape());
+            let dim_names = Vec::from_iter(tensor.dim_names());
+            emit(&(name, dtype, shape, dim_names, (!is_same).then(|| tensor.metadata()), size));
         };
         if !with_elements {
             announce(None);

@@ -1,6 +1,7 @@
 //! The library's tables, from which the package's types are made.
 
 use serde_json::{Value, json};
+use tensorwire::internal::PACKING_KEYS;
 use tensorwire::options::OPTIONS;
 use tensorwire::{DType, Format};
 
@@ -26,7 +27,7 @@ pub fn tables() -> Value {
         json!({ "name": format.name(), "extensions": format.extensions(), "isWritable": is_writable })
     });
     let dtypes = DType::ALL.iter().map(|dtype| json!({ "name": dtype.name(), "array": array_of(*dtype), "width": dtype.width().unwrap_or(0) }));
-    json!({ "options": Vec::from_iter(options), "formats": Vec::from_iter(formats), "dtypes": Vec::from_iter(dtypes) })
+    json!({ "options": Vec::from_iter(options), "formats": Vec::from_iter(formats), "dtypes": Vec::from_iter(dtypes), "packing": PACKING_KEYS })
 }
 
 /// A complex number is two floats, and what JavaScript lacks is its bits.

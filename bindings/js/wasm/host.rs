@@ -12,13 +12,13 @@ use tensorwire::store::{Blob, ListEntry, NewBlob, Store};
 mod imports {
     #[link(wasm_import_module = "host")]
     unsafe extern "C" {
-        /// The JSON of the request, or of the last listing.
-        pub fn receive(into: *mut u8, len: usize);
+        /// The JSON of the request, or of the last listing. It gives the number of bytes that it has filled.
+        pub fn receive(into: *mut u8, len: usize) -> usize;
         pub fn emit(json: *const u8, len: usize);
         pub fn write(bytes: *const u8, len: usize);
         /// The file's number in its source, or -1 if there is none.
         pub fn locate(source: u32, path: *const u8, len: usize) -> i32;
-        /// The length of a folder's entries in JSON; -1 if the path is no folder, and -2 if it can't be listed.
+        /// The room for a folder's entries in JSON; -1 if the path is no folder, and -2 if it can't be listed.
         pub fn list(source: u32, path: *const u8, len: usize) -> i32;
         pub safe fn size(source: u32, file: u32) -> f64;
         pub fn read(source: u32, file: u32, offset: f64, into: *mut u8, len: usize) -> bool;
@@ -38,12 +38,13 @@ fn check(is_done: bool) -> io::Result<()> {
 pub fn receive(len: usize) -> Vec<u8> {
     let mut json = vec![0; len];
     // SAFETY: the vector has that many bytes.
-    unsafe { imports::receive(json.as_mut_ptr(), len) };
+    let filled = unsafe { imports::receive(json.as_mut_ptr(), len) };
+    json.truncate(filled);
     json
 }
 
-pub fn emit(event: &serde_json::Value) {
-    let json = event.to_string();
+pub fn emit(event: &impl serde::Serialize) {
+    let json = serde_json::to_vec(event).unwrap_or_default();
     // SAFETY: these are the parts of a slice.
     unsafe { imports::emit(json.as_ptr(), json.len()) };
 }

@@ -17,6 +17,7 @@ use crate::{Error, Result};
 
 /// A comparison has two inputs, and a few more spare their headers being read again.
 const KEPT_LISTINGS: usize = 8;
+const MAX_MESSAGE_BYTES: u64 = 64 << 10;
 
 pub type Listing = (Listed<'static>, Survey);
 
@@ -79,7 +80,8 @@ impl Input {
     fn list(self) -> Result<Listing> {
         let Self { source, is_remote, .. } = self;
         let settings = settings(&self.options, &[Group::Reading, Group::Changing])?;
-        let open = settings.open_options().store(Arc::new(Files { source, is_remote }));
+        let open = || settings.open_options().store(Arc::new(Files { source, is_remote }));
+        let is_plain = !self.is_open && self.options.keys().all(|key| key == "from");
         let file = |file| File { source, file, is_remote };
         let listed = match (self.tensors, self.path) {
             (Some(headers), _) => {
@@ -91,11 +93,21 @@ impl Input {
                 return survey::list(|dequantizes| {
                     let decode = settings.decode_options().list_quantized(true);
                     let decode = if dequantizes { decode.dequantize(true) } else { decode };
-                    Ok(open.clone().decode(decode).open_all([&path])?)
+                    Ok(open().decode(decode).open_all([&path])?)
                 });
             }
-            (_, Some(path)) => settings.list(open.open_all([path])?)?,
-            _ => settings.list([open.open_blob(Arc::new(file(0)))])?,
+            (_, Some(path)) => settings.list(open().open_all([path])?)?,
+            // Reading a short message in parts, and a pass with no changes, would take longer than decoding it.
+            _ if is_plain && file(0).len() <= MAX_MESSAGE_BYTES => {
+                let mut bytes = vec![0; file(0).len() as usize];
+                file(0).read_at(0, &mut bytes)?;
+                let mut message = settings.open_options().open_bytes(bytes)?;
+                let mut listed = Listed::default();
+                listed.tensors = message.by_ref().collect::<tensorwire::Result<_>>()?;
+                listed.warnings = message.warnings().into();
+                listed
+            }
+            _ => settings.list([open().open_blob(Arc::new(file(0)))])?,
         };
         Ok((listed, Survey::default()))
     }

@@ -28,7 +28,7 @@ impl<E: Into<tensorwire::Error>> From<E> for Error {
     }
 }
 
-/// Answers the request of this length, with events that end in a result or an error.
+/// Answers the request, which takes at most this many bytes, with events. The last is its error or its result, if any.
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
 pub extern "C" fn call(len: usize) {
@@ -39,6 +39,7 @@ pub extern "C" fn call(len: usize) {
         .and_then(calls::answer);
     let takes = |setting: &Setting| setting.group.is_among(groups);
     host::emit(&match outcome {
+        Ok(Value::Null) => return,
         Ok(result) => json!({ "result": result }),
         Err(Error::Library(error)) => {
             let mut all = refusal(&error);

@@ -13,14 +13,15 @@ use crate::{Error, Result};
 pub type Options = serde_json::Map<String, Value>;
 
 pub fn camel_case(name: &str) -> String {
-    let words = name.split('-').enumerate();
-    words
-        .map(
-            |(index, word)| {
-                if index == 0 { word.into() } else { word[..1].to_uppercase() + &word[1..] }
-            },
-        )
-        .collect()
+    camel_letters(name).map(char::from).collect()
+}
+
+fn camel_letters(name: &str) -> impl Iterator<Item = u8> {
+    let mut letters = name.bytes();
+    std::iter::from_fn(move || match letters.next()? {
+        b'-' => letters.next().map(|first| first.to_ascii_uppercase()),
+        letter => Some(letter),
+    })
 }
 
 /// There are no links and no folders to write to here.
@@ -45,8 +46,8 @@ pub fn as_property(name: &str, value: Option<&str>) -> Option<String> {
 pub fn settings(options: &Options, groups: &[Group]) -> Result<Settings> {
     let mut settings = Settings::new(as_property);
     for (key, value) in options {
-        let found =
-            OPTIONS.iter().find(|setting| is_offered(setting) && camel_case(setting.name) == *key);
+        let is_it = |setting: &&Setting| camel_letters(setting.name).eq(key.bytes());
+        let found = OPTIONS.iter().find(is_it).filter(|setting| is_offered(setting));
         let setting = found.ok_or_else(|| Error::Invalid(format!("there is no option {key:?}")))?;
         set(&mut settings, setting, value)?;
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tensorwire::options::Listed;
 use tensorwire::read::TensorFiles;
-use tensorwire::{ErrorKind, LazyTensor};
+use tensorwire::{DType, ErrorKind, LazyTensor};
 
 use crate::{Result, refusal};
 
@@ -20,12 +20,23 @@ pub struct Survey {
 
 /// `open` is told whether to dequantize. Only quantized tensors are taken so, since it would also change packed ones.
 pub fn list(open: impl Fn(bool) -> Result<TensorFiles>) -> Result<(Listed<'static>, Survey)> {
-    let (mut listed, survey) = list_once(open(false)?)?;
-    if survey.places.iter().any(|(_, quantized)| quantized.is_some()) {
-        let (dequantized, _) = list_once(open(true)?)?;
-        for (tensor, values) in listed.tensors.iter_mut().zip(dequantized.tensors) {
-            if tensor.quantized().is_some() && tensor.name() == values.name() {
-                *tensor = values;
+    let (mut listed, mut survey) = list_once(open(false)?)?;
+    let quantized = |tensor: &LazyTensor<'_>| {
+        let is_f8 = tensor.dtype().is_float() && tensor.dtype().bits() == Some(8);
+        tensor.quantized().or(is_f8.then(|| (tensor.dtype().name(), tensor.len())))
+    };
+    // A scheme that we can't dequantize leaves the numbers as they are stored.
+    if listed.tensors.iter().any(|tensor| quantized(tensor).is_some())
+        && let Ok((dequantized, _)) = list_once(open(true)?)
+    {
+        // These lack the scales, and what is refused.
+        let mut all = dequantized.tensors.into_iter().peekable();
+        for (tensor, (_, stored)) in listed.tensors.iter_mut().zip(&mut survey.places) {
+            if let Some(values) = all.next_if(|values| values.name() == tensor.name())
+                && values.dtype() == DType::F32
+                && quantized(tensor).is_some()
+            {
+                (*stored, *tensor) = (quantized(tensor), values);
             }
         }
     }
@@ -53,8 +64,12 @@ fn list_once(files: TensorFiles) -> Result<(Listed<'static>, Survey)> {
                 Err(error) => return Err(error.into()),
             }
         }
-        if survey.files.is_empty() {
-            (listed.format, listed.metadata) = (Some(file.format()), file.metadata().clone());
+        listed.format.get_or_insert(file.format());
+        for (key, value) in file.metadata() {
+            if listed.metadata.entry(key.clone()).or_insert_with(|| value.clone()) != value {
+                let key = format!("{key}, in file {}", survey.files.len() + 1);
+                listed.metadata.insert(key, value.clone());
+            }
         }
         survey.files.push(file.name().unwrap_or_default().into());
         listed.warnings.extend_from_slice(file.warnings());

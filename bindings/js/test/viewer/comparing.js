@@ -33,7 +33,7 @@ export default {
     page,
   ) {
     await page.open(a, b);
-    await page.shows("#verdict", "4 changed, 1 added, 1 removed, 0 equal");
+    await page.shows("#verdict", "4 changed, 1 added, 1 removed.");
     assert.deepEqual(await page.texts(".input .tag"), ["A", "B"]);
     assert.deepEqual(await page.texts("#tree :is(b, .badge)"), [
       "complex",
@@ -97,7 +97,60 @@ export default {
     await page.open(put("1.safetensors", noted("one")), put("2.safetensors", noted("two")));
     await page.shows("[data-tone=differs]", "The metadata differs");
     await page.open(put("1.fbb", [bias]), put("2.fbb", [bias.change({ cast: "f64" })]));
-    await page.shows("[data-tone=differs]", "1 with the same values");
+    await page.shows("[data-tone=differs]", "1 with only the stored numbers");
+  },
+
+  async "a scale is applied to both inputs or to neither"(page) {
+    const packed = made("t", [2], () => 6, { metadata: { scale_factor: "0.5" } }, Int16Array);
+    await page.open(put("packed.fbb", [packed]));
+    await page.click("Apply its scale");
+    await page.shows("#value", "= 3.0");
+    await page.add("Compare", put("packed too.fbb", [packed]));
+    await page.shows("#verdict", "The same");
+    await page.shows("#value", "A 3.0 B 3.0");
+    await page.click("Scales are applied");
+    await page.shows("#value", "A 6 B 6");
+  },
+
+  async "f8 weights are compared with their scales"(page) {
+    const stored = made("w", [2, 2], () => 16).change({ cast: "f8e4m3fn" });
+    const scaled = put("8.safetensors", [stored, made("w_scale", [], () => 0.25)], "safetensors");
+    await page.open(put("32.safetensors", [made("w", [2, 2], () => 5)], "safetensors"), scaled);
+    await page.shows("#tree .badge", "20%");
+    await page.choose("w");
+    await page.shows("#value", "A 5.0 B 4.0");
+  },
+
+  async "other axes, rounded errors and close numbers show as what they are"(page) {
+    const tensors = (dimNames, value) => [
+      made("map", [2, 2], (at) => 1e9 + at / 4, { dimNames }, Float64Array),
+      wide(value),
+    ];
+    await page.open(
+      put("yx.fbb", tensors(["y", "x"], 2n ** 62n + 1n)),
+      put("xy.fbb", tensors(["x", "y"], 0n)),
+    );
+    await page.choose("map");
+    await page.shows("#difference", "The stored numbers are equal · axes [y, x] → [x, y]");
+    await page.shows("#legends dd", "1.00000000075e9");
+    await page.choose("wide");
+    await page.shows("[data-layer=error] td", "≈-46");
+    await page.click("[aria-label=Download]");
+    await page.tab.select("#scope", "one");
+    await page.tab.select("#side", "1");
+    await page.click("#save");
+    await page.shows("#saving", "xy-wide.safetensors");
+  },
+
+  async "names that collide are told apart"(page) {
+    await page.open(
+      put(
+        "x.fb",
+        ["x", "x #2", "x"].map((name) => made(name, [1], () => 1)),
+        "flatbuffer",
+      ),
+    );
+    assert.deepEqual(await page.texts("#tree b"), ["x", "x #2", "x #2 #2"]);
   },
 
   async "a comparison that is stopped or fails says so"(page) {

@@ -25,7 +25,7 @@ export default {
     await page.click("compare two");
     await page.shows("#verdict", "2 changed, 1 removed");
     await page.tab.select("#order", "name");
-    await page.shows("[role=treeitem]", "layers26 tensors296K · 1.1 MiB");
+    await page.shows("[role=treeitem]", "layers2 of 66 tensors296K · 1.1 MiB");
   },
 
   async "it opens every sample, and what peers have written"(page) {

@@ -41,6 +41,9 @@ export function viewsFor(item: Item): View[] {
   const count = longAxes(item).length;
   if (!isNumeric(item) || count === 0) return ["table"];
   const views: View[] = count === 1 ? ["line", "table"] : ["heatmap", "image", "line", "table"];
+  // The indexes of a palette are no shades of gray.
+  if (item.metadata.some(([key]) => key === "palette"))
+    return views.filter((own) => own !== "image");
   const { across = 0, down = 0, channel } = axesFor(item, "image");
   // A few planes, such as four heads of attention, are no photo.
   const isColor =

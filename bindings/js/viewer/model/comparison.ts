@@ -2,12 +2,12 @@
 
 import { computed, effect, signal, untracked } from "@preact/signals";
 import type { Difference, Format } from "../../src/index.js";
-import { counted, grouped, visible } from "../text.js";
+import { counted, grouped, listed, visible } from "../text.js";
 import { areAlike, type Compared, type Item } from "../types.js";
 import { files, origins, type Row, rows, typeOf } from "./files.js";
 import { Lane, Task } from "./lane.js";
 
-/** A tensor that is `relabeled` has the same values, and another dtype, axis name or metadata. */
+/** A tensor that is `relabeled` has the same stored numbers, and another dtype, axis name or metadata. */
 export type Kind =
   "changed" | "added" | "removed" | "relabeled" | "uncompared" | "pending" | "same";
 
@@ -62,6 +62,8 @@ export const changedMetadata = computed(() => {
   return b ? changedKeys(a.metadata, b.metadata) : [];
 });
 
+const axesOf = ({ dimNames }: Item) => visible(listed(dimNames.map((name) => name ?? "–")));
+
 const labels = computed(() =>
   pairs.value.map(({ items }) => {
     const [a, b] = items as Item[];
@@ -72,7 +74,7 @@ const labels = computed(() =>
     return [
       a.name !== b.name && a.name !== null && b.name !== null && `B calls it ${visible(b.name)}`,
       typeOf(a) !== typeOf(b) && `${typeOf(a)} → ${typeOf(b)}`,
-      hasOtherAxes && "other axis names",
+      hasOtherAxes && `axes ${axesOf(a)} → ${axesOf(b)}`,
       keys.length > 0 && `other metadata: ${visible(keys.join(", "))}`,
     ].filter((remark) => remark !== false);
   }),
@@ -132,7 +134,7 @@ export const verdict = computed((): Verdict => {
     part("changed"),
     part("added"),
     part("removed"),
-    part("relabeled", "with the same values in another form"),
+    part("relabeled", "with only the stored numbers the same"),
   ].filter(Boolean);
   const missed = [
     counts.uncompared && counted(counts.uncompared, "tensor"),
@@ -146,7 +148,7 @@ export const verdict = computed((): Verdict => {
     phase === "stopped" && "Stopped.",
     phase === "failed" && `Failed: ${comparing.refusal.value?.reason}.`,
     missed.length > 0 && `Not compared: ${missed.join(", ")}.`,
-    `Tensors: ${[...found, `${grouped(counts.same ?? 0)} equal`].join(", ")}.`,
+    `Tensors: ${[...found, part("same", "equal")].filter(Boolean).join(", ") || "none compared"}.`,
     changedMetadata.value.length > 0 && "The metadata differs.",
   ];
   return {

@@ -42,9 +42,11 @@ export function open(
       const retry = (options: Options) =>
         open(side, all.with(nth, remedied(origin, options)), keepsOther);
       attempt.value = { name: describe(origin).name, retry };
-      next[own] = await lane.ask(watch, [origin], "open");
+      const common = next[1 - own]?.origin.common;
+      next[own] = await lane.ask(watch, [{ common, ...origin }], "open");
       watch.signal.throwIfAborted();
-      files.value = [...next];
+      // Inputs that are read anew change together.
+      if (!origin.common || nth === all.length - 1) files.value = [...next];
     }
   };
   return opening.run(work);
@@ -65,11 +67,11 @@ function remedied(origin: Origin, { schema, ...options }: Options): Origin {
   };
 }
 
-/** Both inputs are read with a remedy, so that they stay comparable. */
+/** Reads both inputs with these options, and also one that is compared later. */
 export function reopen(options: Options): void {
   open(
     0,
-    origins.value.map((origin) => remedied(origin, options)),
+    origins.value.map((origin) => ({ ...origin, common: { ...origin.common, ...options } })),
   );
 }
 
@@ -91,8 +93,8 @@ export const rows = computed((): Row[] => {
   const names = new Set<string>();
   return pairs.map((items, index) => {
     const item = (items[0] ?? items[1]) as Item;
-    const own = visible(item.name ?? `tensor ${item.position}`);
-    const name = names.has(own) ? `${own} #${item.position}` : own;
+    let name = visible(item.name ?? `tensor ${item.position}`);
+    while (names.has(name)) name += ` #${item.position}`;
     names.add(name);
     return { index, name, items, item };
   });

@@ -126,7 +126,8 @@ function reset(): void {
     for (const { prefix } of level) prefixes.add(prefix);
     level = next;
   }
-  [opened.value, search.value, order.value, pane.value] = [prefixes, "", "name", "list"];
+  [opened.value, search.value, pane.value] = [prefixes, "", "list"];
+  if (files.value.length < 2) order.value = "name";
   const name = rows.value.length === 1 ? rows.value[0].name : chosen.value?.name;
   choose(name, name !== undefined);
 }

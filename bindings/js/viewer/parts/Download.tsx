@@ -16,7 +16,7 @@ export function Download({ onClose }: { onClose(): void }) {
   const choice = useSignal({ side: "0", scope: "all", format: "safetensors" });
   const remedies = useSignal<Options>({});
   useEffect(() => () => saving.end("idle"), []);
-  const { side, scope, format } = choice.value;
+  const { side, format } = choice.value;
   const file = files.value[Number(side)];
   const [one, some] = [
     chosen.value ? [chosen.value] : [],
@@ -25,6 +25,7 @@ export function Download({ onClose }: { onClose(): void }) {
     rows.map(({ items }) => items[Number(side)]).filter((item) => item !== undefined),
   );
   const scopes: Record<string, Item[]> = { one, some };
+  const scope = scopes[choice.value.scope]?.length ? choice.value.scope : "all";
   const start = (more: Options = {}) => {
     remedies.value = { ...remedies.value, ...more };
     download(file, scopes[scope], choice.value.format, remedies.value);
@@ -41,13 +42,9 @@ export function Download({ onClose }: { onClose(): void }) {
       {label}
       <select
         id={key}
-        value={choice.value[key]}
+        value={{ side, scope, format }[key]}
         onChange={({ currentTarget }) => {
-          choice.value = {
-            ...choice.value,
-            ...(key === "side" && { scope: "all" }),
-            [key]: currentTarget.value,
-          };
+          choice.value = { ...choice.value, [key]: currentTarget.value };
           remedies.value = {};
           saving.end("idle");
         }}
@@ -92,7 +89,7 @@ export function Download({ onClose }: { onClose(): void }) {
         Download
       </button>
       <div id="saving" role="status">
-        {applied.length > 0 && <small>{applied.join(" ")}</small>}
+        {applied.length > 0 && <small>You chose: {applied.join(" ")}</small>}
         {phase === "running" && (
           <Progress task={saving} label="Converting" onStop={() => saving.end("stopped")} />
         )}

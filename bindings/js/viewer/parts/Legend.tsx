@@ -2,7 +2,7 @@
 
 import { colorAt, INF_COLOR, NAN_COLOR } from "../colors.js";
 import type { Look } from "../model/look.js";
-import { counted, grouped, rounded } from "../text.js";
+import { commonDigits, counted, grouped, rounded } from "../text.js";
 import { isNumeric, type Layer, type Pick } from "../types.js";
 
 export const LAYERS = { a: "A", b: "B", error: "B − A" };
@@ -26,6 +26,7 @@ function Colors({ look, layer }: { look: Look; layer: Layer }) {
   if (!scale) return <div class="colors" />;
   const levels = layer === "error" ? undefined : look.levels.value;
   const [low, high] = scale.range;
+  const digits = 3 + commonDigits(low, high);
   const stops = levels
     ? ["#000", "#fff"]
     : Array.from({ length: 17 }, (_, nth) => colorAt(nth / 16, scale));
@@ -54,7 +55,7 @@ function Colors({ look, layer }: { look: Look; layer: Layer }) {
             look.view.value === "line" ? "" : `linear-gradient(to right, ${stops.join()})`,
         }}
       />
-      <span>{rounded(low, 3)}</span>
+      <span>{rounded(low, digits)}</span>
       {below + above > 0 || !look.isClipping.value ? (
         <button
           type="button"
@@ -67,14 +68,15 @@ function Colors({ look, layer }: { look: Look; layer: Layer }) {
       ) : (
         <span />
       )}
-      <span>{rounded(high, 3)}</span>
+      <span>{rounded(high, digits)}</span>
     </div>
   );
 }
 
 function Numbers({ look, layer }: { look: Look; layer: Layer }) {
   const stats = look.summaries.value?.answer[layer]?.stats;
-  const real = (value?: number | null) => (typeof value === "number" ? rounded(value) : "–");
+  const real = (value?: number | null, more = commonDigits(stats?.min ?? 0, stats?.max ?? 0)) =>
+    typeof value === "number" ? rounded(value, 4 + more) : "–";
   const term = (label: string, text: string, pick?: Pick | false, color?: string) => (
     <div>
       <dt>
@@ -103,7 +105,7 @@ function Numbers({ look, layer }: { look: Look; layer: Layer }) {
       {term("min", stats?.integerRange?.[0] ?? real(stats?.min), hasRange && "min")}
       {term("max", stats?.integerRange?.[1] ?? real(stats?.max), hasRange && "max")}
       {term("mean", real(stats?.mean))}
-      {term("std", real(stats?.std))}
+      {term("std", real(stats?.std, 0))}
       {term("NaN", stats ? grouped(stats.nan) : "–", !!stats?.nan && "nan", NAN_COLOR)}
       {term("inf", stats ? grouped(stats.inf) : "–", !!stats?.inf && "inf", INF_COLOR)}
       {term("zeros", stats ? grouped(stats.zeros) : "–")}

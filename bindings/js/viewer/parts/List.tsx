@@ -182,7 +182,7 @@ function ListLine({
       </b>
       {differing > 0 ? (
         <span class="badge" data-kind="changed" title="Not known to be equal">
-          {grouped(differing)}
+          {grouped(differing)} of {grouped(rows.length)}
         </span>
       ) : !children && outcomes.value[index] ? (
         <Badge outcome={outcomes.value[index]} />

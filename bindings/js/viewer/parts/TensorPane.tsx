@@ -1,8 +1,9 @@
 // One tensor: its title, its controls, its views and the value at the cursor.
 
+import { PACKING_KEYS } from "../../src/tables.js";
 import { outcomes } from "../model/comparison.js";
 import { look, lookAgain, sides } from "../model/current.js";
-import { type Row, reopen, typeOf } from "../model/files.js";
+import { origins, type Row, reopen, typeOf } from "../model/files.js";
 import { type Look, preferred } from "../model/look.js";
 import { counted, grouped, listed, rounded, sentence, size, visible } from "../text.js";
 import type { Item, Layer } from "../types.js";
@@ -12,15 +13,16 @@ import { Back, Metadata } from "./Overview.js";
 import { Plot } from "./Plot.js";
 import { quoted, Table } from "./Table.js";
 
-/** The metadata by which the stored numbers stand for others. */
-const PACKING = ["scale_factor", "add_offset", "_FillValue", "missing_value"];
-
 export function TensorPane({ row }: { row: Row }) {
   const [own, outcome] = [look.value, outcomes.value[row.index]];
   const item = sides.value.find(Boolean);
   const layers = row.items.every((one) => one && !one.refusal)
     ? [...new Set<Layer>(["a", "b", ...(own?.layers ?? [])])]
     : [];
+  const isApplied = origins.value[0]?.common?.dequantize;
+  const isPacked = row.items.some((one) =>
+    one?.metadata.some(([key]) => PACKING_KEYS.includes(key)),
+  );
   const choices: [Layer | "all", string][] = layers.map((layer) => [layer, LAYERS[layer]]);
   if (own && own.layers.length > 1) choices.unshift(["all", "Side by side"]);
   return (
@@ -34,10 +36,12 @@ export function TensorPane({ row }: { row: Row }) {
       </div>
       {item && (
         <p id="facts">
-          {item.metadata.some(([key]) => PACKING.includes(key)) && (
+          {(isApplied || isPacked) && (
             <>
-              <button type="button" class="link" onClick={() => reopen({ dequantize: true })}>
-                Apply its scale and its marks of missing values
+              <button type="button" class="link" onClick={() => reopen({ dequantize: !isApplied })}>
+                {isApplied
+                  ? "Scales are applied: undo"
+                  : "Apply its scale and its marks of missing values"}
               </button>
               {" · "}
             </>
@@ -101,7 +105,7 @@ function Difference({ row, look }: { row: Row; look?: Look }) {
   };
   const summary = count
     ? `${grouped(count)} of ${grouped(row.item.elements)} differ${notFinite ? `, ${grouped(notFinite)} by a NaN or an infinity` : ""}`
-    : (message ?? words[kind as keyof typeof words] ?? "The values are equal");
+    : (message ?? words[kind as keyof typeof words] ?? "The stored numbers are equal");
   return (
     <p id="difference">
       {look && place && (
@@ -125,6 +129,7 @@ function Controls({ look }: { look: Look }) {
   const roles = (["down", "across"] as const).filter(
     (role) => free.length > 1 && axes[role] !== undefined,
   );
+  const isGrid = (own: string) => own === "heatmap" || own === "table";
   const swaps = free.length === 2 && roles.length === 2;
   const assign = (role: "down" | "across", axis: number) => {
     const other = role === "down" ? "across" : "down";
@@ -141,7 +146,7 @@ function Controls({ look }: { look: Look }) {
           label="View"
           all={look.views.toSorted().map((own) => [own, sentence(own)])}
           value={view}
-          onChoose={(own) => look.show(own)}
+          onChoose={(own) => look.show(own, [view, own].every(isGrid) ? axes : undefined)}
         />
       )}
       {swaps && (

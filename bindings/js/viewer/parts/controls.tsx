@@ -219,7 +219,7 @@ export function SideTag({ side }: { side: number }) {
 export function Badge({ outcome: { kind, difference } }: { outcome: Outcome }) {
   const error = difference?.relativeError;
   const words =
-    { uncompared: "not compared", relabeled: "same values", same: "equal", pending: "" }[
+    { uncompared: "not compared", relabeled: "same stored numbers", same: "equal", pending: "" }[
       kind as string
     ] ?? kind;
   const percent =

@@ -221,11 +221,10 @@ function drawLabels(pen: Pen, look: Look, layer: Layer, tile: Tile, isLine: bool
         const index = box.map(([start], axis) =>
           axis === across ? column : axis === down ? row : axis === channel ? nth : start,
         );
-        pen.fillText(
-          fitted(texts[offsetIn(box, index)], (text) => 6.4 * text.length < width - 6),
-          x,
-          y + (nth - (depth - 1) / 2) * LINE_HEIGHT,
-        );
+        const text = fitted(texts[offsetIn(box, index)], (own) => 6.4 * own.length < width - 6);
+        // A number that the edge cuts would read as another.
+        if (Math.min(x, plotSize.value[0] - x) < 3.2 * text.length) continue;
+        pen.fillText(text, x, y + (nth - (depth - 1) / 2) * LINE_HEIGHT);
       }
     }
   }

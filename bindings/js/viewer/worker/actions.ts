@@ -89,7 +89,10 @@ export class Actions {
       box,
       box.map(([start, end]) => end - start),
     );
-    return Array.from(first, (error) => String(error).replace("Infinity", "inf"));
+    const isWide = subject.items.some((item) => item?.dtype === "i64" || item?.dtype === "u64");
+    const sign = (error: number) =>
+      isWide && Number.isInteger(error) && !Number.isSafeInteger(error) ? "≈" : "";
+    return Array.from(first, (error) => sign(error) + String(error).replace("Infinity", "inf"));
   }
 
   /** `most` is the number of cells along each axis. With levels it is an image, and else a heatmap. */

@@ -22,10 +22,10 @@ export async function sourceOf(
   isSurvey: boolean,
   more: Options = {},
 ): Promise<Source> {
-  const { input, schemas, options, pins } = origin;
+  const { input, schemas, options, common, pins } = origin;
   const stated = {
     isSurvey,
-    options: plain({ ...options, ...more, schema: await schemaOf(schemas) }),
+    options: plain({ ...options, ...common, ...more, schema: await schemaOf(schemas) }),
   };
   if (typeof input === "string") return new WebSource(urlOf(input), stated, undefined, pins);
   check(

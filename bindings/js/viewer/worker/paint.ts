@@ -100,7 +100,9 @@ export async function paint(
     pixels,
     picks,
     marks: [
-      ...(few(nonzero).length ? nonzero : few(outliers, MAX_MARKED_OUTLIERS)),
+      ...(few(nonzero, Math.min(MAX_MARKS, colors.length / 8)).length
+        ? nonzero
+        : few(outliers, MAX_MARKED_OUTLIERS)),
       ...few(notFinite),
     ],
     band: height === 1 ? [min.slice(), max.slice()] : undefined,
