@@ -65,6 +65,8 @@ pub mod read {
 /// What only our own front ends need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(all(feature = "files", target_os = "linux"))]
+    pub use crate::base::huge_pages::prefer_huge_pages;
     #[cfg(feature = "zarr")]
     pub use crate::bridge::chunked::attributes::attribute_text;
     #[cfg(feature = "json")]

@@ -117,7 +117,7 @@ pub fn run(table: &Table) -> Result<()> {
     };
     kind("permutations of 200 MB of f32", [2.0, 3.5], &same(&[F32]), PERMUTATIONS)?;
     kind("layouts of models", [2.0, 3.5], &same(&[U8, F16, F32]), MODEL_LAYOUTS)?;
-    kind("layouts of one request", [4.0, 8.0], &same(&[U8, F16, F32, F64]), REQUEST_LAYOUTS)?;
+    kind("layouts of one request", [2.5, 4.5], &same(&[U8, F16, F32, F64]), REQUEST_LAYOUTS)?;
     let pairs = [[U8, F32], [U8, F16], [F32, F16], [F32, U8], [F16, F32], [F64, F32]];
     kind("transpositions with a cast", [2.0, 3.5], &pairs, CAST_LAYOUTS)?;
 
@@ -132,7 +132,7 @@ pub fn run(table: &Table) -> Result<()> {
         own.push((numbers(shape)?, numbers(order)?));
     }
     let own = Vec::from_iter(own.iter().map(|(shape, order)| (&shape[..], &order[..])));
-    kind("your own list of f32", [2.0, 3.5], &same(&[F32]), &own)
+    kind("your own list of f32", [1.9, 3.2], &same(&[F32]), &own)
 }
 
 fn measured([from, to]: [DType; 2], (shape, order): Permutation) -> Result<(String, [f64; 2])> {

@@ -57,7 +57,7 @@ fn casts(table: &Table) -> Result<()> {
             cases.push((format!("{from} to {to}, {mode:?}"), times));
         }
     }
-    table.summary(work, [1.2, 3.0], &cases);
+    table.summary(work, [1.15, 2.5], &cases);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ const MIN_BYTES: usize = 32 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// This is only a hint, which changes no byte and may be ignored.
-pub(super) fn prefer_huge_pages(buffer: &mut [u8]) {
+pub fn prefer_huge_pages(buffer: &mut [u8]) {
     if buffer.len() < MIN_BYTES {
         return;
     }

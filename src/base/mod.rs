@@ -5,7 +5,7 @@ mod copy;
 mod error;
 mod growing_buffer;
 #[cfg(all(feature = "files", target_os = "linux"))]
-mod huge_pages;
+pub(crate) mod huge_pages;
 mod jobs;
 mod layout;
 pub(crate) mod leb128;

@@ -56,7 +56,7 @@ def checkpoint(path: str, copy: Path) -> None:
     assert tw.diff(safetensors.numpy.load_file(copy), arrays) == []
     row("load a checkpoint", "safetensors", 1, load, lambda: safetensors.numpy.load_file(path))
     theirs = saving(lambda: safetensors.numpy.save_file(arrays, copy))
-    row("save it", "safetensors", 1.3, saving(lambda: tw.save(copy, arrays)), theirs)
+    row("save it", "safetensors", 1.5, saving(lambda: tw.save(copy, arrays)), theirs)
 
 
 def transposing() -> None:

@@ -24,7 +24,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub fn to_bytes<'py>(py: Python<'py>, frame: &Frame<'_>) -> PyResult<Bound<'py, PyBytes>> {
-    PyBytes::new_with(py, frame.len(), |out| {
+    crate::new_bytes::new_bytes(py, frame.len(), |out| {
         detached(py, || frame.copy_to_slice(out)).or_raise().map(drop)
     })
 }

@@ -8,6 +8,7 @@ mod capsules;
 mod errors;
 mod files;
 mod job;
+mod new_bytes;
 mod objects;
 mod options;
 mod reader;

@@ -21,6 +21,10 @@ pub(super) fn stage<const EXACT: bool>(from: DType, to: DType) -> Option<Stage> 
         // SAFETY: the same.
         (DType::F32, DType::F16) => |elements, out| unsafe { narrow::<EXACT>(elements, out) },
         // SAFETY: the same.
+        (DType::BF16, DType::F16) => |elements, out| unsafe { from_bf16::<EXACT>(elements, out) },
+        // SAFETY: the same.
+        (DType::F16, DType::BF16) => |elements, out| unsafe { to_bf16::<EXACT>(elements, out) },
+        // SAFETY: the same.
         (DType::U8, DType::F16) => |elements, out| unsafe { from_bytes::<false>(elements, out) },
         // SAFETY: the same.
         (DType::I8, DType::F16) => |elements, out| unsafe { from_bytes::<true>(elements, out) },
@@ -56,15 +60,49 @@ fn widen(elements: &[u8], out: &mut [u8]) -> u32 {
 
 #[target_feature(enable = "avx2,f16c")]
 fn narrow<const EXACT: bool>(elements: &[u8], out: &mut [u8]) -> u32 {
-    let is_unusual = each_vector(elements, out, |values| {
-        let made = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values);
-        let magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0), values);
-        match EXACT {
-            true => (made, _mm256_cmp_ps::<_CMP_NEQ_UQ>(_mm256_cvtph_ps(made), values)),
-            false => (made, _mm256_cmp_ps::<_CMP_NLT_UQ>(magnitudes, _mm256_set1_ps(OVERFLOWING))),
-        }
+    let is_unusual = each_vector(elements, out, |values| narrowed::<EXACT>(values));
+    flag(is_unusual, if EXACT { INEXACT } else { UNDECIDED })
+}
+
+#[inline]
+#[target_feature(enable = "avx2,f16c")]
+fn narrowed<const EXACT: bool>(values: __m256) -> (__m128i, __m256) {
+    let made = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(values);
+    let magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0), values);
+    match EXACT {
+        true => (made, _mm256_cmp_ps::<_CMP_NEQ_UQ>(_mm256_cvtph_ps(made), values)),
+        false => (made, _mm256_cmp_ps::<_CMP_NLT_UQ>(magnitudes, _mm256_set1_ps(OVERFLOWING))),
+    }
+}
+
+#[target_feature(enable = "avx2,f16c")]
+fn from_bf16<const EXACT: bool>(elements: &[u8], out: &mut [u8]) -> u32 {
+    let is_unusual = each_vector(elements, out, |halves| {
+        let bits = _mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves));
+        narrowed::<EXACT>(_mm256_castsi256_ps(bits))
     });
     flag(is_unusual, if EXACT { INEXACT } else { UNDECIDED })
+}
+
+/// bf16 has the range of f16, so only a NaN or a lost bit is unusual.
+#[target_feature(enable = "avx2,f16c")]
+fn to_bf16<const EXACT: bool>(elements: &[u8], out: &mut [u8]) -> u32 {
+    let rounded = |halves| {
+        let values = _mm256_cvtph_ps(halves);
+        let bits = _mm256_castps_si256(values);
+        let is_odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+        let to_even = _mm256_add_epi32(is_odd, _mm256_set1_epi32(0x7fff));
+        let made =
+            _mm256_srli_epi32::<16>(if EXACT { bits } else { _mm256_add_epi32(bits, to_even) });
+        let back = if EXACT { _mm256_castsi256_ps(_mm256_slli_epi32::<16>(made)) } else { values };
+        (made, _mm256_cmp_ps::<_CMP_NEQ_UQ>(back, values))
+    };
+    let is_unusual = each_vector(elements, out, |[low, high]: [__m128i; 2]| {
+        let (low, high) = (rounded(low), rounded(high));
+        let made = _mm256_permute4x64_epi64::<0xd8>(_mm256_packus_epi32(low.0, high.0));
+        (made, _mm256_or_ps(low.1, high.1))
+    });
+    flag(is_unusual, UNDECIDED)
 }
 
 /// Tells whether `step` has marked any element.

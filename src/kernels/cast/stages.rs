@@ -85,9 +85,58 @@ fn from_byte(from: DType, to: DType) -> Option<(Stage, usize)> {
     })
 }
 
+/// Its flags have 16 bits too, or they would halve the elements in a vector.
+#[inline(always)]
+fn each_half<const EXACT: bool, From: Element, To: Element>(
+    elements: &[u8],
+    out: &mut [u8],
+) -> u32 {
+    let (from, to) = const { (minifloat(From::DTYPE), minifloat(To::DTYPE)) };
+    let mut flags = 0;
+    for (element, out) in elements.as_chunks().0.iter().zip(out) {
+        let raised;
+        (*out, raised) = half_to_mini::<EXACT>(i16::from_le_bytes(*element), from, to);
+        flags |= raised;
+    }
+    flags.into()
+}
+
+/// A half float goes to a narrower one, or to the other half float, in one stage.
+fn from_half<const EXACT: bool>(from: DType, to: DType) -> Option<(Stage, usize)> {
+    use half::{bf16, f16};
+
+    use crate::dtype::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz};
+    fn stage<const EXACT: bool, From: Element, To: Element>() -> Stage {
+        |elements, out| {
+            vectorised(
+                #[inline(always)]
+                || each_half::<EXACT, From, To>(elements, out),
+            )
+        }
+    }
+    let stage = match (from, to) {
+        (DType::BF16, DType::F8E4M3Fn) => stage::<EXACT, bf16, F8E4M3Fn>(),
+        (DType::BF16, DType::F8E4M3Fnuz) => stage::<EXACT, bf16, F8E4M3Fnuz>(),
+        (DType::BF16, DType::F8E5M2) => stage::<EXACT, bf16, F8E5M2>(),
+        (DType::BF16, DType::F8E5M2Fnuz) => stage::<EXACT, bf16, F8E5M2Fnuz>(),
+        (DType::BF16, DType::F4E2M1) => stage::<EXACT, bf16, F4E2M1>(),
+        (DType::F16, DType::F8E4M3Fn) => stage::<EXACT, f16, F8E4M3Fn>(),
+        (DType::F16, DType::F8E4M3Fnuz) => stage::<EXACT, f16, F8E4M3Fnuz>(),
+        (DType::F16, DType::F8E5M2) => stage::<EXACT, f16, F8E5M2>(),
+        (DType::F16, DType::F4E2M1) => stage::<EXACT, f16, F4E2M1>(),
+        #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+        (DType::BF16 | DType::F16, DType::BF16 | DType::F16) => {
+            super::f16c::stage::<EXACT>(from, to)?
+        }
+        _ => return None,
+    };
+    Some((stage, to.width()?))
+}
+
 /// The stages of a cast, unless this pair of real dtypes has no fast way.
 pub(super) fn chain(from: DType, to: DType, exact: bool) -> Option<SmallVec<[(Stage, usize); 4]>> {
-    if let Some(stage) = from_byte(from, to) {
+    let from_half = if exact { from_half::<true> } else { from_half::<false> };
+    if let Some(stage) = from_byte(from, to).or_else(|| from_half(from, to)) {
         return Some(smallvec::smallvec![stage]);
     }
     let (mut chain, mut at) = (SmallVec::new(), from);

@@ -100,3 +100,25 @@ fn long_runs_of_bytes_agree_with_the_definition_at_every_alignment() {
         }
     }
 }
+
+#[test]
+#[cfg_attr(miri, ignore = "it is slow")]
+fn every_half_float_goes_to_the_other_floats_as_defined() {
+    let is_narrow = |dtype: &DType| dtype.is_float() && dtype.width() <= Some(2);
+    let mut scratch = Scratch::new();
+    for from in [DType::F16, DType::BF16] {
+        for to in DType::ALL.iter().copied().filter(is_narrow) {
+            for mode in [CastMode::Exact, CastMode::Round] {
+                let cast = Cast::new(from, to, mode).unwrap();
+                for element in (0..=u16::MAX).map(u16::to_le_bytes) {
+                    let [fast, slow] = &mut [[0; 2]; 2];
+                    let [fast, slow] = [fast, slow].map(|out| &mut out[..cast.widths[1]]);
+                    if cast.in_stages(&element, fast, &mut scratch) {
+                        let is_same = cast.one_by_one(&element, slow).is_ok() && fast == slow;
+                        assert!(is_same, "{from} {element:02x?} to {to}, {mode:?}");
+                    }
+                }
+            }
+        }
+    }
+}

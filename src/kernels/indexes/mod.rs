@@ -1,7 +1,19 @@
 //! The indexes of a Parquet dictionary: unpacking them, and looking them up.
 
+#[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+mod avx2;
+
 /// Unpacks groups of eight indexes of `bits` bits, up to 32. Bytes that are missing count as zeros.
 pub(crate) fn unpack(bits: usize, packed: &[u8], out: &mut [[u32; 8]]) {
+    #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+    let (packed, out) = {
+        let done = avx2::unpack(bits, packed, out);
+        (packed.get(done * bits..).unwrap_or_default(), &mut out[done..])
+    };
+    unpack_plainly(bits, packed, out);
+}
+
+fn unpack_plainly(bits: usize, packed: &[u8], out: &mut [[u32; 8]]) {
     macro_rules! with_bits {
         ($($bits:literal)*) => {
             match bits {
@@ -92,9 +104,15 @@ fn indexes_of_every_width_come_back() {
         for bit in 0..104 * bits {
             packed[bit / 8] |= ((indexes[bit / bits] >> (bit % bits)) as u8 & 1) << (bit % 8);
         }
-        let mut unpacked = [[1; 8]; 13];
-        unpack(bits, &packed, &mut unpacked);
-        assert_eq!(unpacked.as_flattened(), indexes, "{bits} bits");
+        // Only with bytes to spare do all groups take the vectors.
+        let spare = [&packed[..], &[0xff; WINDOW]].concat();
+        for (unpack, packed) in
+            [(unpack_plainly as fn(_, &_, &mut _), &packed), (unpack, &packed), (unpack, &spare)]
+        {
+            let mut unpacked = [[1; 8]; 13];
+            unpack(bits, packed, &mut unpacked);
+            assert_eq!(unpacked.as_flattened(), indexes, "{bits} bits");
+        }
     }
     for width in 1..=9 {
         let (dictionary, mut out) = (Vec::from_iter(0..3 * width as u8), vec![0; 9 * width]);
