@@ -160,45 +160,46 @@ pub(super) fn f32_to_mini<const EXACT: bool>(value: f32, format: &MiniFloat) -> 
     )
 }
 
-/// From a float of 16 bits to one of at most 8, without leaving 16-bit lanes. Both have the same
+/// Rounds a float of 16 bits to one of at most 8, without leaving 16-bit lanes. Both have the same
 /// bias, or else the subnormals of `to` are normal in `from`.
 #[inline(always)]
-pub(super) fn half_to_mini<const EXACT: bool>(
+pub(super) fn half_to_mini(
     bits: i16,
     from: &MiniFloat,
     to: &MiniFloat,
+    bounds: &[i16; 8],
 ) -> (u8, u16) {
     let (magnitude, shift) = (bits & i16::MAX, from.mantissa_bits - to.mantissa_bits);
-    let (rebias, dropped) =
-        (((from.bias - to.bias) << from.mantissa_bits) as i16, (1 << shift) - 1);
-    let to_even = if EXACT { 0 } else { (dropped >> 1) + (magnitude >> shift & 1) };
+    let rebias = ((from.bias - to.bias) << from.mantissa_bits) as i16;
+    let to_even = (1 << (shift - 1)) - 1 + (magnitude >> shift & 1);
     let mut pattern = (magnitude - rebias).wrapping_add(to_even) >> shift;
-    let mut has_changed = magnitude & dropped != 0;
     if rebias != 0 {
         // There are so few subnormals that counting those below is quicker than a shift by the exponent.
-        let (mut below, mut is_one) = (0, magnitude == 0);
-        for subnormal in 1..=1 << to.mantissa_bits {
-            let value = half_steps(2 * subnormal, from, to);
-            let least = half_steps(2 * subnormal - 1, from, to) + (subnormal & 1) as i16;
-            below += i16::from(magnitude >= least);
-            is_one |= magnitude == value;
+        let mut below = 0;
+        for bound in bounds {
+            below += i16::from(magnitude > *bound);
         }
-        has_changed |= (pattern < 1 << to.mantissa_bits) & !is_one;
         pattern = pattern.max(below);
     }
     let loses_sign = (to.nan == Some(to.sign)) & (pattern == 0);
     let sign = if (bits < 0) & !loses_sign { to.sign as i16 } else { 0 };
     let (largest, is_special) = (to.largest as i16, magnitude > from.largest as i16);
-    let flags = flag(is_special, UNDECIDED)
-        | flag(pattern > largest, OVERFLOW)
-        | flag(EXACT & (has_changed | (loses_sign & (bits < 0))), INEXACT);
+    let flags = flag(is_special, UNDECIDED) | flag(pattern > largest, OVERFLOW);
     ((pattern.min(largest) | sign) as u8, flags as u16)
 }
 
-/// The bits in `from` of so many halves of the least subnormal of `to`.
-#[inline(always)]
-const fn half_steps(count: i32, from: &MiniFloat, to: &MiniFloat) -> i16 {
-    let high = count.ilog2() as i32;
-    let exponent = high - to.bias - to.mantissa_bits + from.bias;
-    (((exponent - 1) << from.mantissa_bits) + (count << (from.mantissa_bits - high))) as i16
+/// For zero and each subnormal of `to`, the most of `from` that rounds to it.
+pub(super) const fn subnormal_bounds(from: &MiniFloat, to: &MiniFloat) -> [i16; 8] {
+    let (mut bounds, mut at) = ([i16::MAX; 8], 0i32);
+    while at < 1 << to.mantissa_bits {
+        // The tie with the next one is so many half steps, and goes to the even one.
+        let half_steps = 2 * at + 1;
+        let high = half_steps.ilog2() as i32;
+        let exponent = high - to.bias - to.mantissa_bits + from.bias;
+        let tie =
+            ((exponent - 1) << from.mantissa_bits) + (half_steps << (from.mantissa_bits - high));
+        bounds[at as usize] = (tie - at % 2) as i16;
+        at += 1;
+    }
+    bounds
 }
