@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{Changes, Cut, Join, NameOrNumber, Slice};
 use crate::base::Result;
+use crate::dtype::DType;
 use crate::lazy::LazyTensor;
-use crate::tensor::Outgoing;
+use crate::tensor::{Entry, Outgoing};
 
 /// How much of a table one output has.
 #[derive(Clone)]
@@ -44,19 +45,22 @@ impl Changes {
 
     /// Whether they may change a tensor's axes, or their names.
     pub(crate) fn changes_axes(&self) -> bool {
-        let moves = self.slice.is_some() || self.transpose.is_some() || self.reshape.is_some();
-        moves || self.dim_names.is_some()
+        self.slices() || self.rearranges() || self.dim_names.is_some()
     }
 
     /// Whether they leave all axes but the first as they are.
     pub(crate) fn only_cuts_rows(&self) -> bool {
-        let plain = crate::tensor::Entry::new(crate::dtype::DType::U8, [0][..].into());
-        let is_of_one_axis =
-            |slice: &Slice| plain.as_ref().is_ok_and(|plain| slice.split_first(plain).is_ok());
-        self.transpose.is_none()
-            && self.reshape.is_none()
-            && self.dim_names.is_none()
-            && self.slice.iter().all(is_of_one_axis)
+        // With one axis, the last is also the first.
+        let leaves_rest = |slice: &Slice, shape: &[usize]| {
+            let split = Entry::new(DType::U8, shape.into()).and_then(|own| slice.split_first(&own));
+            split.is_ok_and(|(_, rest)| rest.is_none())
+        };
+        let is_of_rows = |slice: &Slice| leaves_rest(slice, &[0]) && leaves_rest(slice, &[0, 0]);
+        !self.rearranges() && self.dim_names.is_none() && self.slice.iter().all(is_of_rows)
+    }
+
+    pub(crate) fn rearranges(&self) -> bool {
+        self.transpose.is_some() || self.reshape.is_some()
     }
 
     pub(crate) fn slices(&self) -> bool {

@@ -414,7 +414,7 @@ def test_a_models_folder_keeps_its_shards_and_its_other_files():
     convert("whole.safetensors", "in/model.safetensors", "--max-shard-size", "16")
     st.save_file({"w": weights["norm"]}, "in/pooling/model.safetensors")
     others = {
-        "config.json": '{"dtype": "float32"}',
+        "config.json": '{"most": Infinity, "text": {"dtype": "float32"}}',
         "pooling/config.json": "{}",
         "tokenizer.model": "?",
     }
@@ -481,6 +481,8 @@ def test_parts_that_would_disagree_with_their_table_are_refused():
     os.rename("in/k=2", "in/k=__HIVE_DEFAULT_PARTITION__")
     assert "nulls of" in refused("in", "-o", "out/", "--drop-nulls")
     assert not os.path.exists("out")
+    convert("in", "selected/", "--drop-nulls", "--select", "id")
+    convert("in", "excepted/", "--drop-nulls", "--except", "k")
     convert("in", "out/", "--drop-nulls", "--only", "s")
     assert read("out/k=1/part.parquet").to_pydict() == first
 
@@ -495,7 +497,7 @@ def test_rows_of_varying_shape_follow_a_slice_and_never_take_the_table_apart():
         "id": [2, 3],
         "m": rows[1:],
     }
-    for options in "--cast f16", "--transpose 1,0":
+    for options in "--cast f16", "--transpose 1,0", "--slice ...,:1":
         assert "by itself" in refused(
             "a.parquet", "-o", "b.parquet", "--only", "m", *options.split()
         )
@@ -523,6 +525,15 @@ def test_categories_keep_their_order_or_are_refused():
 
     parts("in", k_is_1=ranks("low", "high"), k_is_2=ranks("low", "middle", "high"))
     assert "order of their categories" in refused("in", "-o", "a.arrow")
+    inputs = [write(pa.table(ranks(*own)), f"{len(own)}.arrow") for own in ["ac", "abc"]]
+    assert "order of their categories" in refused(*inputs, "--concat", "-o", "a.parquet")
+
+
+def test_no_struct_gets_two_fields_of_one_name():
+    write(pa.table({"s": [{"p": 1, "n": {"x": 2}}]}), "a.parquet")
+    assert read(convert("a.parquet", "b.parquet", "--rename", "s.p=s.n")).to_pylist() == [
+        {"s.n": 1, "s.n.x": 2}
+    ]
 
 
 def test_pandas_gets_no_stale_index_dtype_or_label():
@@ -539,6 +550,8 @@ def test_a_saved_dataset_gets_no_stale_fingerprint_or_format():
     rows.with_format("numpy", columns=["x"]).save_to_disk("in")
     convert("in", "first/", "--slice", ":2")
     convert("in", "last/", "--slice", "2:", "--rename", "x=y")
+    convert("in", "cast/", "--only", "x", "--cast", "i8")
+    assert json.loads(Path("cast/state.json").read_text())["_format_columns"] == ["x"]
     loaded = [datasets.load_from_disk(folder) for folder in ["in", "first", "last"]]
     assert len({one._fingerprint for one in loaded}) == 3
     assert loaded[2][:]["y"].tolist() == [3, 4]

@@ -107,7 +107,7 @@ fn every_half_float_goes_to_the_other_floats_as_defined() {
     let is_narrow = |dtype: &DType| dtype.is_float() && dtype.width() <= Some(2);
     let mut scratch = Scratch::new();
     for from in [DType::F16, DType::BF16] {
-        for to in DType::ALL.iter().copied().filter(is_narrow) {
+        for to in DType::ALL.iter().copied().filter(|to| is_narrow(to) && *to != from) {
             for mode in [CastMode::Exact, CastMode::Round] {
                 let cast = Cast::new(from, to, mode).unwrap();
                 for element in (0..=u16::MAX).map(u16::to_le_bytes) {

@@ -183,13 +183,8 @@ fn gather(
     if let DataType::Dictionary(_, value_type) = field.data_type() {
         let dictionary = dictionaries.next().ok_or_else(misfit)?;
         let (Some(view), Some(Items::Values(values))) = (view, items) else { return Ok(()) };
+        dictionary.is_ordered = field.dict_is_ordered() == Some(true);
         if dictionary.add_categories(values, value_type, |len| limits.check_header(len))? {
-            if dictionary.has_new_order && field.dict_is_ordered() == Some(true) {
-                return Err(error!(
-                    Unsupported,
-                    "its parts differ in the order of their categories"
-                ));
-            }
             return Ok(());
         }
         return view.for_each_run(0..values.len(), |run, is_valid| {

@@ -219,6 +219,10 @@ impl Planner<'_> {
             {
                 return Ok(None);
             } else if matches!(self.scope, Scope::Folder) && self.is_partition(listed) {
+                // It may be left out of a change, though it can't be the one that is changed.
+                if self.reading.choice.as_ref().is_some_and(|choice| !choice.has(name)) {
+                    self.pass.chooses(name);
+                }
                 continue;
             }
             let (is_chosen, is_filled) =
@@ -468,9 +472,8 @@ impl Planner<'_> {
                 field.set_name(own);
                 renamed = None;
             }
-            let path = (structs.iter().skip(1).map(|own| own.name().clone()))
-                .chain([field.name().clone()]);
-            let path = Vec::from_iter(path);
+            let inner = structs.iter().map(|own| own.name()).chain([field.name()]).skip(1);
+            let inner = Vec::from_iter(inner.cloned());
             let mut field = fields::within(&structs, field);
             if let Some(new) = renamed {
                 let below = if structs.is_empty() { "" } else { name.strip_prefix(field.name())? };
@@ -484,9 +487,12 @@ impl Planner<'_> {
                 .zip(&structs)
                 .take_while(|(a, b)| is_renamed_alike && a.name() == b.name());
             let shared_structs = shared.count();
-            let is_distinct =
-                shared_structs > 0 || names.insert((field.name().clone(), Vec::new()));
-            (is_distinct && names.insert((field.name().clone(), path))).then_some(())?;
+            // The column, and each struct that begins with it, has a dotted name of its own.
+            let mut dotted = field.name().clone();
+            for level in 0..=inner.len() {
+                (level < shared_structs || names.insert(dotted.clone())).then_some(())?;
+                dotted.extend(inner.get(level).into_iter().flat_map(|name| [".", name]));
+            }
             columns.push(KeptColumn {
                 source: listed.index,
                 name: listed.field.name().clone(),

@@ -146,8 +146,8 @@ pub(in crate::bridge::arrow) struct Dictionary {
     pub byte_len: usize,
     /// The categories that were added last.
     categories: Option<ArrayData>,
-    /// Whether some array's categories have another order here than they had.
-    pub has_new_order: bool,
+    /// Whether the order of the categories is their rank, and so must stay.
+    pub is_ordered: bool,
 }
 
 impl Dictionary {
@@ -186,7 +186,12 @@ impl Dictionary {
                 .filter(|at| view.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*at)))
             {
                 let key = Some(self.add(values.get(at, data_type)?));
-                self.has_new_order |= key < std::mem::replace(&mut last, key);
+                if key < std::mem::replace(&mut last, key) && self.is_ordered {
+                    return Err(error!(
+                        Unsupported,
+                        "its parts differ in the order of their categories"
+                    ));
+                }
                 check_len(self.byte_len)?;
             }
         }

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde_json::value::RawValue;
-
 use super::item::{Item, write_file};
 use super::names::converted;
 use crate::base::{Result, Share, WarningKind, Warnings, error};
@@ -140,17 +138,24 @@ pub(super) fn warn_of_stale_config(
         .filter(|item| item.is_copy() && item.output.rsplit('/').next() == Some("config.json"))
     {
         let text = item.input.open_sibling(&item.output)?.hold()?;
-        let settings: BTreeMap<String, &RawValue> =
-            serde_json::from_slice(text.bytes()).unwrap_or_default();
+        // Python's JSON may have `Infinity`, and a model's parts state their own dtypes, so the text is searched.
+        let text = String::from_utf8_lossy(text.bytes());
+        let values_of = |key: &str| {
+            let after = Vec::from_iter(text.split(&format!("\"{key}\"")).skip(1));
+            after
+                .into_iter()
+                .filter_map(|rest| Some(rest.trim_start().strip_prefix(':')?.trim_start()))
+        };
         let states_other_dtype = |key: &&str| {
-            let stated = settings
-                .get(*key)
-                .and_then(|value| value.get().trim_matches('"').parse::<DType>().ok());
-            stated.zip(changes.float_dtype()).is_some_and(|(stated, new)| stated != new)
+            let stated =
+                |value: &str| value.strip_prefix('"')?.split('"').next()?.parse::<DType>().ok();
+            values_of(key)
+                .filter_map(stated)
+                .any(|own| changes.float_dtype().is_some_and(|new| own != new))
         };
         let dtypes = ["dtype", "torch_dtype"].into_iter().filter(states_other_dtype);
         let schemes = Some("quantization_config")
-            .filter(|key| open.decode.dequantize && settings.contains_key(*key));
+            .filter(|key| open.decode.dequantize && values_of(key).next().is_some());
         warnings.add_about(WarningKind::ConfigStale, dtypes.chain(schemes));
     }
     Ok(())

@@ -55,8 +55,7 @@ impl Item {
         changes.is_for_one_of_many = self.is_one_of_many;
         let place = folder.location.child(&self.output);
         if let Work::Copy(relative) = &self.work {
-            let keeps_names = open.decode.selection.takes_all() && !changes.name_something();
-            return self.copy(relative, folder, keeps_names).map(|()| Warnings::default());
+            return self.copy(relative, folder, open, &changes).map(|()| Warnings::default());
         }
         let file = self.open(open)?;
         let (format, mut unread) = (save.format.unwrap_or(file.format()), file.unread);
@@ -89,11 +88,18 @@ impl Item {
     }
 
     #[cfg_attr(not(feature = "arrow-60-core"), expect(unused_variables))]
-    fn copy(&self, relative: &str, folder: &FolderWriter, keeps_names: bool) -> Result<()> {
+    fn copy(
+        &self,
+        relative: &str,
+        folder: &FolderWriter,
+        open: &OpenOptions,
+        changes: &Changes,
+    ) -> Result<()> {
         let region =
             self.input.open_sibling(relative).map_err(|error| self.input.parent().locate(error))?;
         #[cfg(feature = "arrow-60-core")]
         if matches!(relative, "dataset_info.json" | "state.json")
+            && let keeps_names = (open.decode.selection.takes_all() && changes.keeps_names())
             && let Some(text) = str::from_utf8(region.hold()?.bytes())
                 .ok()
                 .and_then(|text| crate::bridge::for_saved_dataset(relative, text, keeps_names))

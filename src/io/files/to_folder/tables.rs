@@ -55,7 +55,7 @@ pub(super) fn check(
     let fits = Rewrite::fits(changes, &table.selected.reading, &save.encode);
     let Some(whole) = plan(table, changes, &Scope::Folder, save)? else {
         let is_kept = fits && is_table(save.format.unwrap_or(table.format()));
-        return match is_kept && changes.changes_axes() && parts.len() > 1 {
+        return match is_kept && changes.rearranges() && parts.len() > 1 {
             true => Err(error!(
                 InvalidArgument,
                 "the change would move its rows among the parts; write one file"
@@ -97,7 +97,19 @@ fn check_partitions(
     let folders = parts.iter().flat_map(|part| part.output.rsplit('/').skip(1));
     let null_keys =
         folders.filter_map(|folder| folder.strip_suffix(NULL_PARTITION)?.strip_suffix('='));
-    let mut null_keys = null_keys.filter(|_| open.decode.nulls != Nulls::Refuse);
+    let selection = &open.decode.selection;
+    let is_meant = |key: &&str| match open.decode.nulls {
+        Nulls::DropRows => {
+            let is_listed = |own: &String| own == key || own.parse::<usize>().is_ok();
+            !selection.takes_only_listed
+                || !selection.matching.is_empty()
+                || selection.names_or_indexes.iter().any(is_listed)
+        }
+        // Some writers store the column in the parts too, where it would no longer fit the folder's name.
+        Nulls::Fill(_) => whole.names().any(|[old, _]| old == *key),
+        _ => false,
+    };
+    let mut null_keys = null_keys.filter(is_meant);
     let why = if whole.names().next().is_none() {
         "all the columns that are selected are in the names of folders".into()
     } else if let Some([_, new]) =

@@ -52,7 +52,7 @@ pub(super) struct LeafWriter<'r> {
     stored_type: Type,
     conversion: Conversion,
     form: Form,
-    dictionary: Dictionary,
+    pub dictionary: Dictionary,
     bounds: Option<Bounds>,
     limits: &'r Limits,
     /// The present page: its levels, their number, and its values in one of two ways.

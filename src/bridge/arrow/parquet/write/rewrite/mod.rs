@@ -127,12 +127,15 @@ impl<'r> Rewriter<'r> for ParquetRewriter<'r> {
         let column = self.columns.get(number).ok_or_else(no_member)?;
         let old = self.stored(number, window.rows.start)?.and_then(|stored| stored.codecs().next());
         let splits_floats = self.compression == Some(Compression::Zstd);
+        let is_ordered = self.rewrite.columns.get(number).is_some_and(|own| has_order(&own.field));
         let mut leaves = column.leaves.iter();
         let mut shredder = Shredder::new(&column.field, self.rewrite.meter(), &mut |data_type| {
             let leaf = leaves.next().ok_or_else(no_member)?;
             let codec = self.compression.map(PageCodec::of).or(old.map(PageCodec::or_nearest));
             let codec = codec.unwrap_or(PageCodec::of(default_compression(leaf.physical_type())));
-            LeafWriter::new(leaf, data_type, codec, splits_floats, self.rewrite)
+            let mut writer = LeafWriter::new(leaf, data_type, codec, splits_floats, self.rewrite)?;
+            writer.dictionary.is_ordered = is_ordered;
+            Ok(writer)
         })?;
         feed(&mut |chunk| shredder.add(&View::new(chunk), chunk.len()))?;
         shredder.finish()
@@ -264,6 +267,11 @@ fn converted(field: &Field) -> Result<TypePtr> {
     let schema =
         crate::bridge::arrow::without_panic(|| stored_schema(&Schema::new(vec![field.clone()])))?;
     schema.root_schema().get_fields().first().cloned().ok_or_else(no_member)
+}
+
+fn has_order(field: &Field) -> bool {
+    field.dict_is_ordered() == Some(true)
+        || types::children(field.data_type()).iter().any(|child| has_order(child))
 }
 
 fn needs_arrow(field: &Field) -> bool {
