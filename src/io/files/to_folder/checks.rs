@@ -44,6 +44,7 @@ pub(super) fn check_changes(
     let (hits, mut pass, mut is_empty) =
         (SharedHits::new(1), changes.start(save.encode.limits)?, vec![false; items.len()]);
     for at in others {
+        #[cfg_attr(not(feature = "arrow-60-core"), expect(unused_mut))]
         let mut file = open.open_one(&items[at].input, Some(hits.clone()))?;
         pass.next_input(file.name());
         #[cfg(feature = "arrow-60-core")]
@@ -66,7 +67,7 @@ pub(super) fn check_changes(
 }
 
 fn check_table(
-    #[cfg_attr(not(feature = "arrow-60-core"), expect(unused_mut))] mut table: TensorFile<'static>,
+    mut table: TensorFile<'static>,
     parts: &mut [Item],
     open: &OpenOptions,
     changes: &Changes,

@@ -79,7 +79,7 @@ def write_rows(
     partition_by: Sequence[str] | None = None,
     **options: Any,
 ) -> None:
-    """Writes the rows as parts of a folder. `mode` and the options are those of `write_tensors`, and
+    """Writes the rows into a folder. `mode` and the options are those of `write_tensors`, and
     `select`, `skip_unsupported`, `drop_nulls`, `fill_null` and `ignore_extensions`.
 
     A table takes the other columns too. It gets the partitions that `read_rows` found, unless
