@@ -125,7 +125,7 @@ def test_shards_appear_at_the_end_under_a_mark_and_their_index_last(s3, relay):
 def test_what_cannot_be_an_output_is_refused(s3, web):
     s3["a.npy"] = npy(SMALL)
     assert "only be read" in refusal("convert", s3 / "a.npy", "-o", f"{web.url}/b.npy")
-    assert "a folder" in refusal("convert", s3 / "a.npy", "-o", s3 / "", "--to", "npy")
+    assert "holds the input" in refusal("convert", s3 / "a.npy", "-o", s3 / "", "--to", "npy")
     assert "folder's inputs" in refusal("convert", s3.url, "-o", s3 / "a.npy")
     assert "NoSuchBucket" in refusal("convert", s3 / "a.npy", "-o", "s3://absent/a.npy")
     assert list(Path().iterdir()) == [] and not web.requests
