@@ -100,6 +100,12 @@ impl Replacing {
 
     /// As [`old_files`](Self::old_files), for a folder that we haven't marked ourselves.
     pub fn survey(&self, folder: &Location) -> Result<OldFiles> {
+        // On a disk, another writer may exchange the whole folder during a look, which then sees parts of two.
+        let more_looks = if folder.backend.renaming().is_some() { 4 } else { 0 };
+        (0..more_looks).fold(self.look(folder), |seen, _| seen.or_else(|_| self.look(folder)))
+    }
+
+    fn look(&self, folder: &Location) -> Result<OldFiles> {
         let old = match folder.list_or_pin()? {
             Some(entries) => {
                 let is_unfinished = entries.iter().any(|entry| entry.name() == FOLDER_MARK)
