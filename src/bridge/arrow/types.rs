@@ -154,8 +154,9 @@ pub(super) fn are_alike(a: &Field, b: &Field) -> bool {
         && has_same_names(a.data_type(), b.data_type(), true)
 }
 
-pub(super) fn has_float(data_type: &DataType) -> bool {
-    data_type.is_floating() || children(data_type).iter().any(|child| has_float(child.data_type()))
+/// Whether this holds of the field, or of one at any depth within it.
+pub(super) fn any_field(field: &Field, holds: fn(&Field) -> bool) -> bool {
+    holds(field) || children(field.data_type()).iter().any(|child| any_field(child, holds))
 }
 
 /// The same type, with what `change` makes of each of its [`children`].

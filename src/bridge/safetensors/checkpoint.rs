@@ -9,7 +9,7 @@ use super::write::{file_metadata, write_file};
 use super::{EXTENSION, METADATA};
 use crate::base::{EncodeOptions, Limits, Result, Share};
 use crate::bridge::shards::index::index_text;
-use crate::bridge::shards::{numbered_shard, stored_len, tensors_in_each_shard};
+use crate::bridge::shards::{numbered_shard, tensors_in_each_shard, total_len};
 use crate::codec::{Output, names};
 use crate::lazy::LazyTensor;
 use crate::store::{Location, Mark, Transaction};
@@ -43,9 +43,7 @@ pub(super) fn write<'a>(
     let like = replace_checkpoint(transaction, files.clone(), options.limits)?;
 
     let (mut weight_map, mut scratch) = (Map::new(), Vec::new());
-    let len_of =
-        |tensors: &[LazyTensor<'_>]| tensors.iter().map(stored_len).fold(0, u64::saturating_add);
-    let (total, mut before) = (len_of(&tensors), 0u64);
+    let (total, mut before) = (total_len(tensors.iter()), 0u64);
     let mut rest = (tensors.as_slice(), names.as_slice());
     for (file, count) in files.iter().zip(counts) {
         let ((tensors, later_tensors), (names, later_names)) =
@@ -53,7 +51,7 @@ pub(super) fn write<'a>(
         rest = (later_tensors, later_names);
         weight_map.extend(names.iter().map(|name| (name.clone(), json!(file))));
         let start = before;
-        before = before.saturating_add(len_of(tensors));
+        before = before.saturating_add(total_len(tensors));
         if !share.has(start, total) {
             continue;
         }

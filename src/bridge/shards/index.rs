@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Naming, stored_len};
+use super::{Naming, total_len};
 use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize, without_bom};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
 use crate::lazy::LazyTensor;
@@ -91,7 +91,7 @@ pub(in crate::bridge) fn index_text<'t, 'a: 't>(
 ) -> String {
     let mut about: Map<_, _> =
         metadata.into_iter().map(|(key, value)| (key, Value::from(value))).collect();
-    about.insert("total_size".into(), tensors.map(stored_len).fold(0, u64::saturating_add).into());
+    about.insert("total_size".into(), total_len(tensors).into());
     format!("{:#}\n", json!({"metadata": about, "weight_map": weight_map}))
 }
 

@@ -19,7 +19,7 @@ pub(crate) fn numbered_shard(stem: &str, number: usize, count: usize, extension:
 }
 
 #[cfg(any(feature = "pytorch", feature = "safetensors"))]
-pub(crate) use sizes::{stored_len, tensors_in_each_shard};
+pub(crate) use sizes::{tensors_in_each_shard, total_len};
 
 /// The names of one format's shards, by their extension with its dot.
 #[derive(Clone, Copy)]

@@ -4,8 +4,12 @@ use crate::bridge::packed::packed_len;
 use crate::lazy::LazyTensor;
 use crate::tensor::Outgoing;
 
-pub(crate) fn stored_len(tensor: &LazyTensor<'_>) -> u64 {
+fn stored_len(tensor: &LazyTensor<'_>) -> u64 {
     packed_len(tensor.entry()) as u64
+}
+
+pub(crate) fn total_len<'t, 'a: 't>(tensors: impl IntoIterator<Item = &'t LazyTensor<'a>>) -> u64 {
+    tensors.into_iter().map(stored_len).fold(0, u64::saturating_add)
 }
 
 /// A tensor of more than `max_bytes` stands alone.

@@ -426,7 +426,8 @@ impl Planner<'_> {
             let is_named = self.changes.only.iter().flatten().any(|glob| glob == name);
             let may_be_tensor_elsewhere = listed.field.data_type().is_null()
                 || listed.field.metadata().contains_key(UNSUPPORTED);
-            let misses_floats = self.changes.casts() && types::has_float(listed.field.data_type());
+            let misses_floats = self.changes.casts()
+                && types::any_field(&listed.field, |own| own.data_type().is_floating());
             let is_idle = is_named
                 || misses_floats
                 || !(has_tensor || matches!(self.scope, Scope::Part { .. }));

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::item::{Item, write_file};
 use super::names::converted;
 use crate::base::{Result, Share, WarningKind, Warnings, error};
-use crate::bridge::shards::{index, numbered_shard, stored_len, tensors_in_each_shard};
+use crate::bridge::shards::{index, numbered_shard, tensors_in_each_shard, total_len};
 use crate::dtype::DType;
 use crate::io::Format;
 use crate::io::files::detect::format_of_index;
@@ -52,10 +52,7 @@ pub(super) fn write(
         }
         None => as_they_were(item, tensors, [from, format], plain, save)?,
     };
-    let len_of =
-        |tensors: &[LazyTensor<'_>]| tensors.iter().map(stored_len).fold(0, u64::saturating_add);
-    let (total, mut before) =
-        (shards.iter().map(|(_, own)| len_of(own)).fold(0, u64::saturating_add), 0u64);
+    let (total, mut before) = (total_len(shards.iter().flat_map(|(_, own)| own)), 0u64);
     for (name, tensors) in &shards {
         if share.has(before, total) {
             let own = write_file(folder, &format!("{within}{name}"), format, save, |writer| {
@@ -63,7 +60,7 @@ pub(super) fn write(
             });
             warnings.extend(own?.as_slice());
         }
-        before = before.saturating_add(len_of(tensors));
+        before = before.saturating_add(total_len(tensors));
     }
 
     let name = match format_of_index(&item.input) {

@@ -190,21 +190,18 @@ impl Found {
             }
             None => (Work::Convert { among: None, piece: None }, input.open()?.len()),
         };
-        let (input, output) = (input.clone(), format!("{within}{output}"));
-        self.items.push(Item {
-            input,
-            output,
-            stored_len,
-            work,
-            is_one_of_many: false,
-            replaces_input: false,
-        });
+        self.add_item(input, format!("{within}{output}"), stored_len, work);
         Ok(())
     }
 
     fn add_copy(&mut self, anchor: &Location, relative: String) -> Result<()> {
-        let (input, stored_len) = (anchor.clone(), anchor.open_sibling(&relative)?.len());
-        let (output, work) = (relative.clone(), Work::Copy(relative));
+        let stored_len = anchor.open_sibling(&relative)?.len();
+        self.add_item(anchor, relative.clone(), stored_len, Work::Copy(relative));
+        Ok(())
+    }
+
+    fn add_item(&mut self, input: &Location, output: String, stored_len: u64, work: Work) {
+        let input = input.clone();
         self.items.push(Item {
             input,
             output,
@@ -213,7 +210,6 @@ impl Found {
             is_one_of_many: false,
             replaces_input: false,
         });
-        Ok(())
     }
 }
 

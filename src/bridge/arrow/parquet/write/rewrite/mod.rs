@@ -270,14 +270,14 @@ fn converted(field: &Field) -> Result<TypePtr> {
 }
 
 fn has_order(field: &Field) -> bool {
-    field.dict_is_ordered() == Some(true)
-        || types::children(field.data_type()).iter().any(|child| has_order(child))
+    types::any_field(field, |own| own.dict_is_ordered() == Some(true))
 }
 
 fn needs_arrow(field: &Field) -> bool {
-    field.metadata().keys().any(|key| key != "PARQUET:field_id")
-        || matches!(field.data_type(), DataType::FixedSizeList(..))
-        || types::children(field.data_type()).iter().any(|child| needs_arrow(child))
+    types::any_field(field, |own| {
+        own.metadata().keys().any(|key| key != "PARQUET:field_id")
+            || matches!(own.data_type(), DataType::FixedSizeList(..))
+    })
 }
 
 fn renamed(stored: &Type, name: &str) -> Result<TypePtr> {
