@@ -1,4 +1,4 @@
-"""Columns against pyarrow, polars and JS. A table in docs/capabilities.md rests on these."""
+"""Columns against pyarrow, polars and JS. docs/capabilities.md rests on these."""
 
 import itertools
 import json
