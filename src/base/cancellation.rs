@@ -1,17 +1,9 @@
-//! How work is stopped: from another thread, by a host that polls for signals, or because a job beside it has failed.
+//! Stopping work from another thread, and removing the files that it leaves unfinished.
 
-use std::cell::{Cell, RefCell};
-use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Entered, Error, Resources, Result, error, locked};
-
-thread_local! {
-    static IS_INTERRUPTED: Cell<fn() -> bool> = const { Cell::new(|| false) };
-    /// A flag for each run of jobs that this thread is helping with, from the outermost.
-    pub(super) static STOPS: RefCell<Vec<Arc<AtomicBool>>> = const { RefCell::new(Vec::new()) };
-}
+use super::locked;
 
 /// Stops work from another thread, or on a signal.
 ///
@@ -59,6 +51,12 @@ impl Cancellation {
         }
     }
 
+    pub(super) fn will_remove(&self, output: Weak<dyn Unfinished>) {
+        let mut outputs = locked(&self.0.outputs);
+        outputs.retain(|other| other.strong_count() > 0);
+        outputs.push(output);
+    }
+
     pub(super) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -66,70 +64,5 @@ impl Cancellation {
     #[inline]
     pub(super) fn is_set(&self) -> bool {
         self.0.flag.load(Ordering::SeqCst)
-    }
-}
-
-/// Has the present work's cancellation remove this output.
-pub(crate) fn remove_if_cancelled(output: Weak<dyn Unfinished>) {
-    for Cancellation(state) in Resources::current().cancellations() {
-        let mut outputs = locked(&state.outputs);
-        outputs.retain(|other| other.strong_count() > 0);
-        outputs.push(Weak::clone(&output));
-    }
-}
-
-/// While the result lives, no [`Cancellation`] stops this thread. A commit or a clean-up must not end halfway.
-pub(crate) fn uncancellable() -> Entered {
-    Resources::enter_uncancellable()
-}
-
-/// Runs `work`, during which the library asks `is_interrupted` between blocks of elements, and when
-/// a signal ends a wait for a pipe. Once it says yes, the call at work fails with
-/// [`Cancelled`](crate::ErrorKind::Cancelled).
-///
-/// It is for a host that must poll for its signals, as Python does. It is called often, and only on
-/// this thread.
-///
-/// ```
-/// use tensorwire::{DType, Tensor, ops::interruptible};
-///
-/// let tensor = Tensor::zeros(DType::F32, &[1000])?;
-/// assert!(interruptible(|| true, || tensor.stats()).is_err());
-/// # Ok::<(), tensorwire::Error>(())
-/// ```
-pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> T) -> T {
-    struct Restore(fn() -> bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_INTERRUPTED.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_INTERRUPTED.replace(is_interrupted));
-    work()
-}
-
-/// Every loop whose length an input decides calls this, and so does every wait.
-#[inline]
-pub(crate) fn check_cancelled() -> Result<()> {
-    let is_stopped = STOPS.with_borrow(|all| all.iter().any(|stop| stop.load(Ordering::Relaxed)));
-    if is_stopped || Resources::is_current_cancelled() || IS_INTERRUPTED.get()() {
-        return Err(cancelled());
-    }
-    Ok(())
-}
-
-#[cold]
-pub(crate) fn cancelled() -> Error {
-    error!(Cancelled, "the work was cancelled")
-}
-
-/// As `Read::read`, but a signal that is no interruption doesn't end the wait.
-pub(crate) fn read_some(reader: &mut dyn io::Read, into: &mut [u8]) -> Result<usize> {
-    loop {
-        check_cancelled()?;
-        match reader.read(into) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            outcome => return Ok(outcome?),
-        }
     }
 }

@@ -12,8 +12,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use super::cancellation::STOPS;
 use super::resources::Supply;
+use super::stopping::STOPS;
 use super::{Lease, Resources, Result, check_cancelled, locked, memory_share, threads};
 
 /// How long the caller waits before it looks for a cancellation.
@@ -37,7 +37,6 @@ pub(crate) enum Workers {
     /// Any thread that may compute.
     Any,
     /// Many threads, since the jobs mostly wait for a network.
-    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
     Waiting,
 }
 
@@ -87,14 +86,16 @@ pub(crate) fn in_order<J: Send, R: Send, W: FnMut(J) -> Result<R>>(
                 STOPS.set(stops);
                 resources.run(|| board.help(new_worker()));
             };
-            // Where no thread can be had, the others do its share.
+            // This gives the number of threads that were started. If the system refuses one, the others do its share.
             usize::from(thread::Builder::new().spawn_scoped(scope, help).is_ok())
         };
         let mut helpers =
             if workers == Workers::One && board.has_turn() { start_helper() } else { 0 };
+        // There is a lease for each job whose result is not taken yet.
         let mut leases = VecDeque::new();
         loop {
             check_cancelled()?;
+            // Two jobs for each thread keep all of them busy while the caller takes a result.
             while leases.len() < 2 * (most_helpers + 1)
                 && let Some(lease) = jobs.peek().and_then(|job| lease_for(job, leases.is_empty()))
                 && let Some(job) = jobs.next()
@@ -154,8 +155,9 @@ struct Board<J, R> {
 struct State<J, R> {
     /// The jobs that nobody has begun, with their numbers.
     waiting: VecDeque<(usize, J)>,
-    /// A place for each job that is not taken yet, and how many came before those.
+    /// A place for the outcome of each job that is not taken yet.
     outcomes: VecDeque<Option<Outcome<R>>>,
+    /// How many jobs came before those.
     taken: usize,
 }
 
@@ -176,8 +178,13 @@ impl<J, R> Board<J, R> {
     fn post(&self, job: Result<Job<J>>) {
         let mut state = locked(&self.state);
         let number = state.taken + state.outcomes.len();
-        let failure = job.map(|job| state.waiting.push_back((number, job.input))).err();
-        state.outcomes.push_back(failure.map(|error| Ok(Err(error))));
+        match job {
+            Ok(job) => {
+                state.waiting.push_back((number, job.input));
+                state.outcomes.push_back(None);
+            }
+            Err(error) => state.outcomes.push_back(Some(Ok(Err(error)))),
+        }
         self.has_job.notify_one();
     }
 

@@ -85,7 +85,7 @@ impl Limits {
         Self { input_bytes, ..self }
     }
 
-    /// All that a header tells of a tensor.
+    /// Checks a tensor's rank, its size, and how far its strides expand it.
     #[inline]
     pub(crate) fn check_layout(&self, layout: &Layout) -> Result<()> {
         self.check_rank(layout.shape().len())?;
@@ -99,12 +99,10 @@ impl Limits {
         self.check_tensor(bytes).map_err(|error| error.with_stated_len(bytes))
     }
 
-    #[cfg(any(feature = "hdf5", feature = "zarr"))]
     pub(crate) fn expansion_len(&self) -> usize {
         crate::base::to_usize(self.expansion_bytes)
     }
 
-    #[cfg(feature = "arrow-60-core")]
     pub(crate) fn header_len(&self) -> usize {
         crate::base::to_usize(self.header_bytes)
     }
@@ -138,7 +136,6 @@ impl Limits {
     }
 
     /// Lets a header of `stored` bytes take `growth` times as many in memory.
-    #[cfg(feature = "pytorch")]
     pub(crate) fn for_header(self, stored: u64, growth: usize) -> Result<Self> {
         self.check_header(crate::base::to_usize(stored))?;
         Ok(self.header_bytes(self.header_bytes.max(stored.saturating_mul(growth as u64))))
@@ -158,13 +155,11 @@ impl Limits {
 
     /// The bytes that compression, a dictionary or run lengths may make of `stored` ones, before any
     /// count as an expansion. Each stored byte may be given only once.
-    #[allow(dead_code, reason = "only formats that compress use it")]
     pub(crate) fn justified_by(&self, stored: usize) -> usize {
         stored.saturating_mul(self.inflation)
     }
 
     /// As [`check_expansion`](Self::check_expansion), for compression, a dictionary or run lengths.
-    #[allow(dead_code, reason = "only formats that compress use it")]
     pub(crate) fn check_inflation(&self, stored: usize, inflated: usize) -> Result<()> {
         self.check_expansion(self.justified_by(stored), inflated)
     }
@@ -188,7 +183,7 @@ impl Default for Limits {
     }
 }
 
-/// The bytes that one input or output has made up so far. Its clones count together.
+/// The bytes by which one input or output has so far outgrown what is stored. Its clones count together.
 #[derive(Clone)]
 pub(crate) struct Expansion {
     pub limits: Limits,
@@ -200,8 +195,7 @@ impl Expansion {
         Self { limits, bytes: Arc::default() }
     }
 
-    /// Whether this many more bytes would leave half of the limit.
-    #[cfg(any(feature = "hdf5", feature = "zarr"))]
+    /// Whether at least half of the limit would be left after this many more bytes.
     pub fn is_ample_for(&self, more: usize) -> bool {
         (self.bytes.load(Ordering::Relaxed).saturating_add(more) as u64)
             <= self.limits.expansion_bytes / 2
@@ -216,7 +210,6 @@ impl Expansion {
     }
 
     /// As [`add`](Self::add), for compression, a dictionary or run lengths.
-    #[allow(dead_code, reason = "only formats that compress use it")]
     pub fn add_inflated(&self, stored: usize, inflated: usize) -> Result<()> {
         self.add(self.limits.justified_by(stored), inflated)
     }

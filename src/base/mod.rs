@@ -19,6 +19,7 @@ mod resources;
 mod rest;
 mod share;
 mod sink;
+mod stopping;
 mod storage;
 mod warning;
 
@@ -38,6 +39,7 @@ pub use resources::*;
 pub(crate) use rest::Rest;
 pub(crate) use share::Share;
 pub(crate) use sink::*;
+pub use stopping::*;
 pub use storage::*;
 pub use warning::*;
 

@@ -1,6 +1,7 @@
 //! The order in which people sort names that have numbers.
 
-/// A key by which runs of digits sort by their value: text, then a number's length and its digits.
+/// A key by which `e2` sorts before `e10`. It has a part for each number in the name: the text before the number, how
+/// many digits it has without leading zeros, and those digits.
 pub(crate) fn natural_key(mut name: &str) -> Vec<(String, usize, String)> {
     let mut key = Vec::new();
     while !name.is_empty() {

@@ -124,10 +124,10 @@ pub(crate) enum SelectBy {
 /// Which tensors to take.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection {
-    /// Whether only what is selected or matched is taken, so that empty lists take nothing.
+    /// Whether anything was selected or matched. It tells an empty list, which takes nothing, from none.
     pub takes_only_listed: bool,
     pub names_or_indexes: Vec<String>,
-    /// One for each of `names_or_indexes`.
+    /// How each of `names_or_indexes` is meant.
     pub by: Vec<SelectBy>,
     pub matching: Vec<String>,
     pub excluding: Vec<String>,
@@ -159,7 +159,6 @@ impl Selection {
     }
 
     /// Adds to the globs of what is taken.
-    #[cfg(feature = "files")]
     pub fn add_matching(&mut self, globs: impl IntoIterator<Item = String>) {
         self.takes_only_listed = true;
         self.matching.extend(globs);
@@ -172,7 +171,7 @@ pub(crate) struct MessageOptions {
     pub schema: Option<AnySchema>,
     pub root: Option<String>,
     pub is_size_prefixed: bool,
-    /// How many came before the input, where a log is read a message at a time. Errors count on from it.
+    /// Where a log is read a message at a time, the number of messages before this input. Errors count on from it.
     pub earlier_messages: u64,
 }
 
@@ -181,7 +180,7 @@ impl MessageOptions {
         Self { schema: None, root: None, is_size_prefixed: false, earlier_messages: 0 };
 }
 
-/// Only its format knows what this is, since the formats stand on this module.
+/// A FlatBuffers schema. Its type is erased, since this module lies below the formats.
 #[derive(Clone)]
 pub(crate) struct AnySchema(pub Arc<dyn Any + Send + Sync + RefUnwindSafe>);
 
@@ -213,7 +212,7 @@ pub struct DecodeOptions {
     pub(crate) nulls: Nulls,
     pub(crate) dequantize: bool,
     pub(crate) list_quantized: bool,
-    /// A name, since dtypes stand on this module.
+    /// The dtype's name, since this module lies below the dtypes.
     pub(crate) input_dtype: Option<&'static str>,
     pub(crate) input_shape: Option<Vec<isize>>,
     pub(crate) input_offset: u64,
@@ -398,7 +397,7 @@ pub struct EncodeOptions {
     pub(crate) message: MessageOptions,
     /// `SaveOptions` sets this, since only a file can have others beside it.
     pub(crate) max_shard_size: Option<u64>,
-    /// Of an output of several files, if other processes write the rest.
+    /// Which of an output's files to write, if other processes write the others.
     pub(crate) share: Option<super::Share>,
 }
 
@@ -423,6 +422,11 @@ impl EncodeOptions {
             max_shard_size: None,
             share: None,
         }
+    }
+
+    /// For a copy that the caller has asked for by itself, however far it expands.
+    pub(crate) fn without_limit() -> Self {
+        Self::new().limits(Limits::new().expansion_bytes(u64::MAX))
     }
 
     /// Sets the limits. Writing heeds those on headers and on expansion.

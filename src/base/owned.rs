@@ -1,13 +1,12 @@
 //! A vector that tensors share. The last of them may change it or take it.
 
 use std::any::Any;
-
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 use bytes::BytesMut;
 
-use super::Word;
+use super::{Word, locked};
 
 /// A stream that is worked on in a pipeline has a few tensors under way.
 const MAX_SPARE_BUFFERS: usize = 4;
@@ -88,7 +87,7 @@ impl Drop for Owned {
         let Some(pool) = self.0.pool.upgrade().filter(|_| Arc::strong_count(&self.0) == 1) else {
             return;
         };
-        let mut spares = pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spares = locked(&pool);
         if spares.len() < MAX_SPARE_BUFFERS {
             spares.push(Arc::clone(&self.0));
         }
@@ -103,7 +102,7 @@ impl Pool {
     /// A vector with any words in it. It is a new one unless a spare is about right for `len` bytes,
     /// since a small tensor that is kept must not keep a large buffer.
     pub fn take(&self, len: usize) -> Owned {
-        let spare = self.0.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = locked(&self.0).pop();
         let spare = spare.filter(|spare| {
             spare.vector.bytes().len() / 2 <= len.saturating_add(size_of::<Word>())
         });

@@ -5,17 +5,17 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Weak};
 
-use super::Cancellation;
+use super::{Cancellation, Unfinished};
 
 const DEFAULT_MEMORY: usize = 128 << 20;
 pub(crate) const MIN_MEMORY: usize = 16 << 20;
-/// More is never used, and multiples of a share of this don't overflow.
+/// A larger budget is cut to this, so that arithmetic on its shares can't overflow.
 const MAX_MEMORY: usize = if usize::BITS == 32 { 1 << 29 } else { usize::MAX >> 20 };
 const MAX_THREADS: usize = 1024;
 
-/// What work has that was given nothing.
+/// The supply of work for which nobody has set threads or memory.
 static DEFAULT: LazyLock<Arc<Supply>> = LazyLock::new(|| Supply::new(1, DEFAULT_MEMORY));
 
 thread_local!(static CURRENT: RefCell<Resources> = const { RefCell::new(Resources::new()) });
@@ -49,7 +49,7 @@ pub struct Resources {
 pub(super) struct Supply {
     pub threads: usize,
     memory: usize,
-    /// The helping threads that compute, less the calling ones that wait.
+    /// The number of helping threads that compute. A caller that waits for them lends its turn, and counts as -1.
     pub busy: AtomicIsize,
     leased: AtomicUsize,
     /// How many of the leased bytes are those of spools.
@@ -74,7 +74,8 @@ impl Resources {
         Self { supply: None, cancellations: None }
     }
 
-    /// The most threads that compute for a call, its own among them. Calls that share these resources share the others.
+    /// The most threads that compute for a call, counting the caller's own. Calls that share these resources share the
+    /// helping threads.
     pub fn threads(self, threads: usize) -> Self {
         let supply = Supply::new(threads.clamp(1, MAX_THREADS), self.supply().memory);
         Self { supply: Some(supply), ..self }
@@ -130,12 +131,7 @@ impl Resources {
         sets_any.then(|| Entered(CURRENT.replace(self.or(&Self::current()))))
     }
 
-    /// Sets this thread's cancellations aside, until the result is dropped.
-    pub(super) fn enter_uncancellable() -> Entered {
-        Entered(CURRENT.replace(Self { cancellations: None, ..Self::current() }))
-    }
-
-    /// These, with the cancellations of others too, and with their threads and memory if these set neither.
+    /// Merges two sets of resources. The cancellations of both count, and these threads and memory win if they are set.
     pub(crate) fn or(&self, others: &Self) -> Self {
         let own = self.cancellations();
         let more =
@@ -157,7 +153,7 @@ impl Resources {
         CURRENT.with_borrow(|own| own.cancellations().iter().any(Cancellation::is_set))
     }
 
-    pub(super) fn cancellations(&self) -> &[Cancellation] {
+    fn cancellations(&self) -> &[Cancellation] {
         self.cancellations.as_deref().unwrap_or_default()
     }
 
@@ -175,12 +171,24 @@ impl Drop for Entered {
     }
 }
 
+/// Lets any cancellation of the present work remove this output.
+pub(crate) fn remove_if_cancelled(output: Weak<dyn Unfinished>) {
+    for cancellation in Resources::current().cancellations() {
+        cancellation.will_remove(Weak::clone(&output));
+    }
+}
+
+/// While the result lives, no [`Cancellation`] stops this thread. A commit or a clean-up must not end halfway.
+pub(crate) fn uncancellable() -> Entered {
+    Entered(CURRENT.replace(Resources { cancellations: None, ..Resources::current() }))
+}
+
 /// The most threads that may compute.
 pub(crate) fn threads() -> usize {
     CURRENT.with_borrow(|current| current.supply().threads)
 }
 
-/// One of so many equal parts of the memory. A buffer that its work can't do without takes its size from this.
+/// The memory divided by `parts`. Buffers that work can't do without take their sizes from this.
 pub(crate) fn memory_share(parts: usize) -> usize {
     CURRENT.with_borrow(|current| current.supply().memory / parts)
 }
@@ -211,7 +219,7 @@ impl Lease {
         lease.grow_to(bytes).then_some(lease)
     }
 
-    /// Tells whether it now has this many bytes.
+    /// Grows to this many bytes if there is room, and tells whether it did.
     pub fn grow_to(&mut self, bytes: usize) -> bool {
         let Supply { memory, leased, spooled, .. } = &*self.supply;
         let (more, most) = (bytes.saturating_sub(self.bytes), memory / 8 * 5);

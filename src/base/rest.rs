@@ -9,7 +9,6 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub(crate) struct Rest(Arc<dyn Any + Send + Sync + RefUnwindSafe>);
 
-#[allow(dead_code, reason = "only some formats have more than tensors")]
 impl Rest {
     pub fn new(value: impl Any + Send + Sync + RefUnwindSafe) -> Self {
         Self(Arc::new(value))

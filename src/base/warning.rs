@@ -158,9 +158,12 @@ impl Warnings {
             let (warning, subject) = (self.warning(kind), subject.as_ref());
             if warning.has_more {
                 return;
-            } else if !warning.subjects.iter().any(|known| known == subject) {
-                warning.has_more = warning.subjects.len() == MAX_SUBJECTS;
-                warning.subjects.extend((!warning.has_more).then(|| subject.to_owned()));
+            } else if warning.subjects.iter().any(|known| known == subject) {
+                continue;
+            } else if warning.subjects.len() < MAX_SUBJECTS {
+                warning.subjects.push(subject.to_owned());
+            } else {
+                warning.has_more = true;
             }
         }
     }

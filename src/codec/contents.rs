@@ -36,24 +36,10 @@ impl Reading {
     }
 }
 
-/// How many of an input's bytes no tensor has taken yet. Where tensors may lie in the same bytes, what
-/// they take past all of the input is an expansion.
-#[cfg(any(
-    feature = "executorch",
-    feature = "gguf",
-    feature = "npz",
-    feature = "pytorch",
-    feature = "tflite"
-))]
+/// How many of an input's bytes no tensor has taken yet. Many tensors may point at the same bytes, so whatever
+/// they take beyond the input's length counts as an expansion.
 pub(crate) struct Untaken(usize);
 
-#[cfg(any(
-    feature = "executorch",
-    feature = "gguf",
-    feature = "npz",
-    feature = "pytorch",
-    feature = "tflite"
-))]
 impl Untaken {
     pub fn of(input: &crate::store::Region<'_>) -> Self {
         Self(crate::base::to_usize(input.len()))
@@ -78,7 +64,7 @@ pub(crate) struct Container<'a> {
     pub metadata: Option<Arc<Metadata>>,
     /// Whether each tensor has that metadata too.
     pub shares_metadata: bool,
-    /// What the input has that neither its tensors nor a warning tell, and that no output holds.
+    /// A part of the input that is never read, such as a model's graph. An output must not replace such an input.
     pub unread: Option<&'static str>,
     /// What surrounds the tensors, for a writer of the same format.
     pub rest: Option<Rest>,
@@ -104,7 +90,7 @@ pub(crate) trait Contents<'a>: Send {
     /// Opens the member that was named last. After an error, the others can still be read.
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>>;
 
-    /// Whether the member that was named last ends a message of a log. Each is selected from by itself,
+    /// Whether the member that was named last ends a message of a log. The selection applies to each message by itself,
     /// so nothing waits for the log's end.
     fn ends_message(&self) -> bool {
         false

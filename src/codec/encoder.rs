@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use super::{Count, Frames, KeptRest, Output, Spec};
 use crate::base::{EncodeOptions, Expansion, Remedy, Result, WarningKind, error, push};
-use crate::lazy::LazyTensor;
-use crate::lazy::MAX_LOOSE_TENSORS;
+use crate::lazy::{LazyTensor, MAX_LOOSE_TENSORS};
 use crate::tensor::meaning::MEANING_KEYS;
-use crate::tensor::{Frame, Metadata, Outgoing, Tensor, metadata_of};
+use crate::tensor::{Frame, Metadata, Outgoing, Tensor, metadata_bytes, metadata_of};
 
 /// What a header may take without counting as an expansion.
 const ORDINARY_HEADER_BYTES: usize = 4096;
@@ -45,12 +44,13 @@ pub(crate) struct Encoder<'a> {
     /// About the memory that the held tensors take, once the format has made their header.
     held_bytes: usize,
     count: usize,
-    /// The input files' own metadata: of all, or of the last if it goes onto each tensor.
+    /// The input files' own metadata. It is merged over all of them, unless it goes onto each tensor.
     inherited: Option<Arc<Metadata>>,
     /// The keys on which the input files disagree.
     disputed: BTreeSet<String>,
-    /// The keys of that metadata which its tensors keep.
+    /// The inherited keys that say what the numbers mean. They stay with the tensors, and are not the output file's.
     moved_to_tensors: BTreeSet<String>,
+    /// The metadata of the file from which the tensors come now.
     last_inherited: Option<Arc<Metadata>>,
     /// The last tensor's metadata, as it came and as it was written. Many may share one map.
     last_metadata: Option<[Option<Arc<Metadata>>; 2]>,
@@ -112,7 +112,7 @@ impl<'a> Encoder<'a> {
         self.write_or_keep(tensor, out, Ok)
     }
 
-    /// As [`write`](Self::write), for a tensor that lasts until the end only through `keep`.
+    /// As [`write`](Self::write), for a tensor that borrows. If it must wait for the header, `keep` makes it last.
     pub fn write_or_keep<'t>(
         &mut self,
         mut tensor: LazyTensor<'t>,
@@ -146,7 +146,8 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    /// With `is_in_memory`, the caller has all the tensors at once anyway.
+    /// Keeps a tensor until the header is written. Many small ones of a table are kept as the frames of one column, to
+    /// save memory. With `is_in_memory`, the caller has all the tensors at once anyway, so neither that nor a limit applies.
     fn hold(&mut self, tensor: LazyTensor<'a>, is_in_memory: bool) -> Result<()> {
         if let Some(frames) = self.frames.as_mut().filter(|frames| frames.fits(&tensor)) {
             return frames.push(tensor);
@@ -165,7 +166,9 @@ impl<'a> Encoder<'a> {
         push(&mut self.held, tensor)?;
         if self.held.len() == MAX_LOOSE_TENSORS && self.spec.tables.is_some() && !is_in_memory {
             self.frames = Frames::of(&self.held, &self.options)?;
-            self.held.retain(|_| self.frames.is_none());
+            if self.frames.is_some() {
+                self.held.clear();
+            }
         }
         Ok(())
     }
@@ -225,7 +228,7 @@ impl<'a> Encoder<'a> {
         if holds.file_metadata {
             let is_files =
                 tensor.entry().labels.as_ref().is_some_and(|labels| labels.is_files_metadata);
-            // Where nobody has passed the file's on, each tensor keeps it, if it can.
+            // If the caller has passed on only tensors, each keeps its file's metadata, where the format lets it.
             if is_files
                 && came.is_some()
                 && (!holds.tensor_metadata || is_same(came.as_ref(), self.last_inherited.as_ref()))
@@ -246,10 +249,8 @@ impl<'a> Encoder<'a> {
             Some([last, placed]) if is_same(came.as_ref(), last.as_ref()) => {
                 // Where metadata is left out, the first tensor has warned of that.
                 let placed = placed.clone().filter(|_| holds.tensor_metadata);
-                let entries = placed.iter().flat_map(|placed| placed.iter());
-                let bytes = entries
-                    .map(|(key, value)| crate::tensor::ENTRY_OVERHEAD + key.len() + value.len());
-                self.expansion.add(ORDINARY_HEADER_BYTES, bytes.sum())?;
+                self.expansion
+                    .add(ORDINARY_HEADER_BYTES, placed.as_deref().map_or(0, metadata_bytes))?;
                 placed
             }
             _ => self.with_files_metadata(came.as_ref()),

@@ -10,7 +10,7 @@ use crate::tensor::{Entry, Outgoing};
 pub(crate) struct RowShapes {
     rank: usize,
     count: usize,
-    /// The one shape while all are equal, and else each in turn.
+    /// One shape while all the rows have that, and else the shape of each row, end to end.
     lens: Vec<usize>,
 }
 
@@ -95,20 +95,17 @@ impl<'a> Frames<'a> {
 
     /// Makes a tensor of each frame again.
     pub fn into_tensors(self) -> Result<Vec<LazyTensor<'a>>> {
-        let lens = (0..self.shapes.count()).map(|row| self.shapes.get(row).iter().product());
-        let total = { lens }.try_fold(0usize, usize::checked_add);
-        let total =
-            total.ok_or_else(|| error!(LimitExceeded, "the tensors have too many elements"))?;
+        let mut lens = (0..self.shapes.count()).map(|row| self.shapes.get(row).iter().product());
+        let total = lens
+            .try_fold(0usize, usize::checked_add)
+            .ok_or_else(|| error!(LimitExceeded, "the tensors have too many elements"))?;
         let all = LazyTensor::computed(
             Entry::new(self.first.dtype(), [total][..].into())?,
             self.elements,
         );
-        let (mut offset, labels) = (0, &self.first.entry().labels);
+        let mut offset = 0;
         let frame = |row| {
-            let entry = Entry {
-                labels: labels.clone(),
-                ..Entry::new(all.dtype(), self.shapes.get(row).into())?
-            };
+            let entry = self.first.entry().with_elements(all.dtype(), self.shapes.get(row))?;
             let frame = all.viewed(entry, offset);
             offset += frame.layout().byte_len();
             Ok(frame)

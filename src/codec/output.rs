@@ -20,8 +20,7 @@ pub(crate) struct Output<'o, 'a> {
     pub rests: Vec<KeptRest>,
 }
 
-/// The rest of an input, with what the caller has asked to leave out of it.
-#[allow(dead_code, reason = "only some formats have more than tensors")]
+/// An input's [`Rest`], and what the caller has asked to leave out of it.
 pub(crate) struct KeptRest {
     pub rest: Rest,
     /// Whether no tensor of the input was left out by its name.
@@ -33,7 +32,7 @@ pub(crate) struct KeptRest {
 pub(crate) struct DroppedKeys(pub Globs);
 
 impl DroppedKeys {
-    /// The key of a group may follow its path, and then counts with that and without.
+    /// A group's key may have the group's path before it. A glob may match it with or without that.
     pub fn has(&self, key: &str) -> bool {
         let own = key.rsplit('/').next().unwrap_or(key);
         [key, own].iter().any(|text| self.0.matching(text).next().is_some())

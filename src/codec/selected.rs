@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Contents, Member, Opened, Pick, Reading, Selector, SharedHits, TensorRows};
-use crate::base::{Error, ErrorKind, Quoted, Result, WarningKind, error};
+use crate::base::{Error, ErrorKind, Quoted, Remedy, Result, WarningKind, error};
 use crate::lazy::{LazyTensor, Origin, Unevenness};
 
 /// It goes on after a tensor that is unsupported, and ends after any other error.
@@ -19,16 +19,18 @@ pub(crate) struct Selected<'a> {
     selectors: HashMap<String, usize>,
     /// If hits are shared, a selector that finds nothing here is no error yet.
     pub hits: Option<SharedHits>,
+    /// How many members have passed, and how many tensors were given.
     members: usize,
     given: usize,
-    /// An error is given only once.
+    /// The members that the selector may still pick. An error is taken out when it is given, so that it comes only once.
     held: Vec<(Found, Option<Result<Opened<'a>>>)>,
     picks: VecDeque<Pick>,
-    /// Whether the held members are of no more use once the picks are given.
+    /// Whether the last member has ended a message of a log. The held members are dropped once the picks are given.
     has_ended_message: bool,
     /// Of a log, the number of the message that the last tensor is from.
     pub message: usize,
     unevenness: Option<Unevenness>,
+    /// A column whose rows are tensors, with the rows that are still to be given.
     rows: Option<(Arc<dyn TensorRows>, Range<usize>)>,
 }
 
@@ -184,7 +186,7 @@ impl<'a> Selected<'a> {
         Ok(())
     }
 
-    /// A member that is one tensor; the rows of any other are due next.
+    /// Gives a member that is one tensor. For a column of tensors it gives `None`, and those are due next.
     fn unfolded(
         &mut self,
         opened: Result<Opened<'a>>,
@@ -214,7 +216,7 @@ impl<'a> Selected<'a> {
         Ok(None)
     }
 
-    fn accepted(&mut self, tensor: LazyTensor<'a>, index: usize) -> Result<LazyTensor<'a>> {
+    fn accepted(&mut self, mut tensor: LazyTensor<'a>, index: usize) -> Result<LazyTensor<'a>> {
         let limits = &self.reading.options.limits;
         self.given += 1;
         limits.check_count(self.given)?;
@@ -223,18 +225,25 @@ impl<'a> Selected<'a> {
         } else {
             limits.check_layout(tensor.layout())?;
         }
-        let name = tensor.name().map(Arc::from);
-        let selected = match self.selectors.is_empty() {
-            true => None,
-            false => [tensor.name().unwrap_or_default(), &index.to_string()]
-                .iter()
-                .find_map(|text| self.selectors.get(*text))
-                .copied(),
-        };
+        let name: Option<Arc<str>> = tensor.name().map(Arc::from);
+        let selected = self.selector_of(name.as_deref(), index);
         let unevenness = self.unevenness.clone();
         let origin = Origin { index, name, selected, unevenness, ..self.origin.clone() };
-        let tensor = if self.reading.options.dequantize { tensor.unpacked()? } else { tensor };
+        if self.reading.options.dequantize {
+            // Keys are dropped only after this, so that would be no way past an error here.
+            tensor =
+                tensor.unpacked().map_err(|error| error.without_remedy(Remedy::DropMetadata))?;
+        }
         Ok(tensor.with_origin(Some(Arc::new(origin))).resources(&self.reading.options.resources))
+    }
+
+    /// The place of the selector that names this tensor or its index.
+    fn selector_of(&self, name: Option<&str>, index: usize) -> Option<usize> {
+        if self.selectors.is_empty() {
+            return None;
+        }
+        let by_name = self.selectors.get(name.unwrap_or_default());
+        by_name.or_else(|| self.selectors.get(&index.to_string())).copied()
     }
 }
 

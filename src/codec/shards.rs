@@ -12,6 +12,7 @@ pub(crate) struct Shards {
     pub inputs_of_folder: fn(Vec<Location>) -> Result<Vec<Location>>,
     /// The same for files of any formats that were named one by one.
     pub inputs_of_named: fn(Vec<Location>) -> Result<Vec<Location>>,
+    /// Whether the format's writer can split its output into shards.
     pub are_written: bool,
 }
 

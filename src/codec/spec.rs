@@ -22,20 +22,23 @@ pub(crate) struct Spec {
     pub media_type: &'static str,
     /// Whether a file of this name is of this format, though its extension doesn't say so.
     pub has_name: fn(&str) -> bool,
-    /// A format that is a folder is given the file that marks it to read.
+    /// Set for a format that is a folder. Its `open` is given the file that marks the folder.
     pub folder: Option<FolderRules>,
     /// Whether the first bytes of an input show it to be of this format, whatever it is called.
     pub has_signature: fn(&[u8]) -> bool,
-    /// Whether they suggest it, where nothing else tells.
+    /// Whether the first bytes suggest this format. That counts only where no signature or name tells.
     pub looks_like: fn(&[u8]) -> bool,
     pub holds: Holds,
     /// Whether the axes of one name in a group are one axis, as xarray takes them.
     pub shares_axes: bool,
-    /// The warning about what surrounds its tensors, which doesn't hold where the same format is written.
+    /// Whether a cast of floats leaves its scalars as wide as they are. A checkpoint's are counters and rates, which
+    /// save no space and go wrong if narrow: in bf16, 256 + 1 is 256.
+    pub keeps_scalars_wide: bool,
+    /// Its reader's warning that the [`Rest`](crate::base::Rest) is left out. It is withdrawn if this format is written.
     pub rest_warning: Option<WarningKind>,
-    /// Whether what surrounds its tensors is of use only if they keep their names, and none is picked out of it.
+    /// Whether the rest can be kept only if the tensors keep their names, and none is selected.
     pub rest_needs_names: bool,
-    /// The name of another format whose writer also keeps what surrounds its tensors.
+    /// The name of another format whose writer understands this one's rest.
     pub rest_also_for: &'static str,
     pub open: Open,
     pub write: Write,
@@ -68,7 +71,7 @@ impl Holds {
         tensors: Count::OneAfterAnother,
     };
 
-    /// What one with a place for no text starts from.
+    /// What a format without any place for names or metadata starts from.
     pub const ELEMENTS: Self =
         Self { dim_names: false, names: false, tensor_metadata: false, ..Self::TENSORS };
 }
@@ -85,7 +88,7 @@ pub(crate) enum Count {
 }
 
 impl Spec {
-    /// What a format leaves as it is if it has nothing else to say.
+    /// The values of the fields that a format doesn't set.
     pub const DEFAULTS: Self = Self {
         name: "",
         extensions: &[],
@@ -96,6 +99,7 @@ impl Spec {
         looks_like: |_| false,
         holds: Holds::TENSORS,
         shares_axes: false,
+        keeps_scalars_wide: false,
         rest_warning: None,
         rest_needs_names: false,
         rest_also_for: "",

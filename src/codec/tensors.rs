@@ -3,9 +3,7 @@
 use std::fmt;
 
 use super::{Container, Input, Reading, Selected, Spec};
-use crate::base::{
-    DecodeOptions, Error, Remedy, Result, Storage, Warning, WarningKind, Warnings, error,
-};
+use crate::base::{DecodeOptions, Error, Remedy, Result, Storage, Warning, WarningKind, error};
 use crate::tensor::Tensor;
 
 /// What every format's `decode_all` returns: an iterator that ends after the first error.
@@ -45,11 +43,7 @@ impl<'a> Tensors<'a> {
     /// What the decoder has to tell, such as that an Arrow schema's own metadata is left out.
     /// Reading a tensor may add more.
     pub fn warnings(&self) -> &[Warning] {
-        self.all_warnings().map_or(&[], Warnings::as_slice)
-    }
-
-    fn all_warnings(&self) -> Option<&Warnings> {
-        Some(&self.selected.as_ref().ok()?.reading.warnings)
+        self.selected.as_ref().map_or(&[], |selected| selected.reading.warnings.as_slice())
     }
 
     pub(crate) fn decode(spec: &Spec, input: Storage<'a>, options: &DecodeOptions) -> Self {

@@ -91,7 +91,7 @@ impl<'a> Backing<'a> {
         }
     }
 
-    /// Whether it may have more than this many bytes.
+    /// Whether it may have more than this many bytes. Only a backing that can have a checksum tells exactly.
     pub fn has_more_than(&self, bytes: usize) -> bool {
         match self {
             Self::Stored(region) => region.len() > bytes as u64,

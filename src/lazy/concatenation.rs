@@ -10,7 +10,7 @@ use crate::store::Spool;
 use crate::tensor::Entry;
 use crate::tensor::elements::Elements;
 
-/// So many small tensors in a row are read, and then kept as one.
+/// Once this many small tensors have come in a row, they are read and kept as one.
 pub(crate) const MAX_LOOSE_TENSORS: usize = 4096;
 const SMALL_BYTES: usize = 16 << 10;
 
@@ -18,7 +18,7 @@ const SMALL_BYTES: usize = 16 << 10;
 #[derive(Default)]
 pub(crate) struct Concatenation<'a> {
     parts: Vec<LazyTensor<'a>>,
-    /// How many of the last parts are small, and as they came.
+    /// How many of the last parts are small, and not yet spooled together.
     loose: usize,
     /// The position that follows each part, once it is asked for.
     ends: OnceLock<Vec<usize>>,
@@ -75,16 +75,8 @@ impl Source for Concatenation<'_> {
         (!part.is_remote()).then(|| part.next_cut(position - start).map_or(*end, |cut| start + cut))
     }
 
-    fn verify(&self) -> Result<()> {
-        self.parts.iter().try_for_each(LazyTensor::verify)
-    }
-
-    fn will_read(&self) {
-        self.parts.iter().for_each(LazyTensor::will_read);
-    }
-
-    fn is_slow_to_read(&self) -> bool {
-        self.parts.iter().any(LazyTensor::is_slow_to_read)
+    fn inputs(&self) -> &[LazyTensor<'_>] {
+        &self.parts
     }
 
     fn place_bytes(&self) -> usize {

@@ -19,14 +19,13 @@ impl<'t, 'a> JoinedCursor<'t, 'a> {
     }
 
     /// As [`new`](Self::new), where the first tensor's first element has this position.
-    #[cfg(feature = "arrow-60-core")]
     pub fn starting_at(start: usize, tensors: &'t [LazyTensor<'a>]) -> Self {
         let ends = ends_of(tensors).into_iter().map(|end| start + end).collect();
         Self { tensors, ends, current: None }
     }
 
-    /// The tensors that have these elements, and the position of their first, if another cursor can read just those.
-    #[cfg(feature = "arrow-60-core")]
+    /// The tensors that hold these elements, and the position at which the first of them starts. It gives `None` unless
+    /// the range starts and ends at cuts, so that a new cursor can read it without waste.
     pub fn around(&self, elements: &Range<usize>) -> Option<(usize, &'t [LazyTensor<'a>])> {
         let last = elements.end.checked_sub(1).filter(|last| *last >= elements.start)?;
         let ((first, own), (end, at)) =

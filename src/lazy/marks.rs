@@ -1,19 +1,26 @@
 //! Elements that stand for missing values, on their way through a change of dtype.
 
 use crate::base::{Result, resize};
+use crate::dtype::DType;
+use crate::kernels::number::{CastMode, Number, Real};
 
-/// The bits of each mark before and after the change.
 pub(crate) struct Marks {
+    /// The bits of each mark before and after the change.
     pairs: Vec<(u64, u64)>,
+    /// The bits that mark a missing element afterwards, and that no value may therefore become.
+    reserved: Vec<u64>,
     /// The bytes of an element before and after.
     widths: [usize; 2],
-    /// An element that every change takes, to stand in for the missing ones.
+    /// The number 1, which every cast takes. It stands in for the missing elements during the change.
     one: u64,
 }
 
 impl Marks {
-    pub fn new(pairs: Vec<(u64, u64)>, widths: [usize; 2], one: u64) -> Option<Self> {
-        (!pairs.is_empty()).then_some(Self { pairs, widths, one })
+    /// It gives `None` if there are no marks.
+    pub fn new([from, to]: [DType; 2], pairs: Vec<(u64, u64)>, reserved: Vec<u64>) -> Option<Self> {
+        let one = Real::of(from)?.cast(Number::Integer(1), CastMode::Exact)?;
+        let widths = [from.width()?, to.width()?];
+        (!pairs.is_empty()).then_some(Self { pairs, reserved, widths, one })
     }
 
     /// The elements with a stand-in for each missing one.
@@ -28,14 +35,14 @@ impl Marks {
         Ok(room)
     }
 
-    /// Puts the new marks into `changed`. It gives the position of the first value that has become one of `reserved`.
-    pub fn restore(&self, elements: &[u8], changed: &mut [u8], reserved: &[u64]) -> Option<usize> {
+    /// Puts the new marks into `changed`. It gives the position of the first value that has become a mark.
+    pub fn restore(&self, elements: &[u8], changed: &mut [u8]) -> Option<usize> {
         let pairs =
             elements.chunks_exact(self.widths[0]).zip(changed.chunks_exact_mut(self.widths[1]));
         for (position, (before, after)) in pairs.enumerate() {
             match self.pairs.iter().find(|(mark, _)| *mark == bits_of(before)) {
                 Some((_, new_mark)) => set_bits(after, *new_mark),
-                None if reserved.contains(&bits_of(after)) => return Some(position),
+                None if self.reserved.contains(&bits_of(after)) => return Some(position),
                 None => {}
             }
         }

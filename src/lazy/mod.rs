@@ -29,11 +29,10 @@ pub(crate) use origin::{OpenedInput, Origin, Unevenness};
 pub(crate) use pieces::*;
 pub(crate) use rearranged::spooled_variable;
 use shared::Shared;
-#[cfg(feature = "pytorch")]
 pub(crate) use shared::SharedView;
 pub(crate) use source::*;
 
-use crate::base::{EncodeOptions, Layout, Limits, MemoryOrder, Resources, Result};
+use crate::base::{EncodeOptions, Layout, MemoryOrder, Resources, Result};
 use crate::store::Region;
 use crate::tensor::{Body, Entry, Frame, Outgoing, Tensor, entry_methods, no_fixed_width};
 
@@ -58,6 +57,7 @@ pub struct LazyTensor<'a> {
     entry: Entry,
     backing: Backing<'a>,
     start: usize,
+    /// Set if many views will be taken of the backing.
     shared: Option<Arc<Shared>>,
     origin: Option<Arc<Origin>>,
     pub(crate) resources: Resources,
@@ -87,13 +87,18 @@ impl<'a> LazyTensor<'a> {
         for tensor in tensors {
             let tensor = tensor?;
             tensor.will_read();
-            let is_due = !tensor.is_remote();
+            // Remote tensors wait, so that all of them are announced before the first is read.
+            let is_remote = tensor.is_remote();
             waiting.push(tensor);
-            for tensor in waiting.drain(..if is_due { waiting.len() } else { 0 }) {
-                loaded.push(tensor.load()?);
+            if !is_remote {
+                for tensor in waiting.drain(..) {
+                    loaded.push(tensor.load()?);
+                }
             }
         }
-        waiting.iter().try_for_each(|tensor| tensor.load().map(|tensor| loaded.push(tensor)))?;
+        for tensor in waiting {
+            loaded.push(tensor.load()?);
+        }
         Ok(loaded)
     }
 
@@ -119,10 +124,8 @@ impl<'a> LazyTensor<'a> {
     /// gives those of [`load`](Self::load).
     pub fn element_bytes(&self) -> Result<Frame<'a>> {
         self.dtype().width().ok_or_else(|| no_fixed_width(self.dtype()))?;
-        let (mut frame, limits) = (Frame::new(), Limits::new().expansion_bytes(u64::MAX));
-        if let Body::Fixed(elements) =
-            self.body(false, &EncodeOptions { limits, ..EncodeOptions::new() })?
-        {
+        let mut frame = Frame::new();
+        if let Body::Fixed(elements) = self.body(false, &EncodeOptions::without_limit())? {
             frame.push(elements);
         }
         Ok(frame)
@@ -157,14 +160,8 @@ impl<'a> LazyTensor<'a> {
 
     /// The same elements under another entry, whose span lies `offset` bytes into this one's.
     pub(crate) fn viewed(&self, entry: Entry, offset: usize) -> Self {
-        Self {
-            entry,
-            backing: self.backing.clone(),
-            start: self.start + offset,
-            shared: self.shared.clone(),
-            origin: self.origin.clone(),
-            resources: self.resources.clone(),
-        }
+        let (start, shared) = (self.start + offset, self.shared.clone());
+        Self { start, shared, ..self.successor(entry, self.backing.clone()) }
     }
 
     /// The elements as they lie, along one axis. The layout must be dense.
@@ -178,17 +175,11 @@ impl<'a> LazyTensor<'a> {
         self.box_of_chunks(&entry, origin).unwrap_or_else(|| self.viewed(entry, offset))
     }
 
-    /// The view whose first element lies `origin` bytes into the backing, if that has chunks and this is a box of them.
+    /// A view as a tensor of its own, which reads only the chunks that it touches. Its first element lies `origin` bytes
+    /// into the backing. It gives `None` if the backing has no chunks, or the view is no box.
     fn box_of_chunks<'any>(&self, entry: &Entry, origin: usize) -> Option<LazyTensor<'any>> {
         let source = self.chunked()?.view(origin, &entry.layout)?;
-        let entry = Entry { layout: entry.layout.gathered(), ..entry.clone() };
-        let backing = Backing::Computed(source, entry.layout.span());
-        let tensor = LazyTensor::new(entry, backing);
-        Some(LazyTensor {
-            origin: self.origin.clone(),
-            resources: self.resources.clone(),
-            ..tensor
-        })
+        Some(self.successor(entry.gathered(), Backing::Computed(source, entry.layout.byte_len())))
     }
 
     fn chunked(&self) -> Option<&dyn Chunked> {
@@ -206,11 +197,14 @@ impl<'a> LazyTensor<'a> {
 
     /// A tensor whose elements are made from this one's, and so have its origin.
     pub(crate) fn derived(&self, entry: Entry, source: impl Source + 'a) -> Self {
-        Self {
-            origin: self.origin.clone(),
-            resources: self.resources.clone(),
-            ..Self::computed(entry, source)
-        }
+        let backing = Backing::Computed(Arc::new(source), entry.layout.span());
+        self.successor(entry, backing)
+    }
+
+    /// A new tensor with this one's origin and resources.
+    fn successor<'b>(&self, entry: Entry, backing: Backing<'b>) -> LazyTensor<'b> {
+        let (origin, resources) = (self.origin.clone(), self.resources.clone());
+        LazyTensor { origin, resources, ..LazyTensor::new(entry, backing) }
     }
 
     pub(crate) fn entry_mut(&mut self) -> &mut Entry {
@@ -229,7 +223,7 @@ impl<'a> LazyTensor<'a> {
         Tensor::from_parts(self.entry.clone(), elements).ok()
     }
 
-    /// Whether any bytes are valid elements, so that reading them can show no fault of theirs.
+    /// Whether the elements are stored as they are, so that no decoding can fail.
     pub(crate) fn is_valid_unread(&self) -> bool {
         matches!(self.backing, Backing::Ready(_) | Backing::Stored(_))
     }

@@ -22,11 +22,12 @@ pub(crate) struct Origin {
     /// Whether in its format, the axes of one name in a group are one axis.
     pub shares_axes: bool,
     pub input: Option<Arc<OpenedInput>>,
-    /// Of a log.
+    /// Set if the tensor is from a log of messages.
     pub unevenness: Option<Unevenness>,
 }
 
-/// Why the messages of a log can't be stacked, once its reader has found that. All its tensors share it.
+/// Why the messages of a log can't be stacked. All its tensors share this, since the reader may find the reason only
+/// in a later message.
 #[derive(Clone, Default)]
 pub(crate) struct Unevenness(Arc<OnceLock<(String, Remedy)>>);
 
@@ -57,7 +58,7 @@ pub(crate) struct OpenedInput {
     pub siblings: BTreeSet<String>,
     /// What it has that no output can hold, such as a model's graph.
     pub unread: Option<&'static str>,
-    /// What its opening had to tell.
+    /// The warnings from opening it.
     pub warnings: Warnings,
 }
 
@@ -80,13 +81,13 @@ impl LazyTensor<'_> {
         }
     }
 
-    /// As [`locate`](Self::locate); a tensor from no file goes by this index.
+    /// As [`locate`](Self::locate), but a tensor that came from no file is named by this index.
     pub(crate) fn locate_as(&self, index: usize, error: Error) -> Error {
         let error = self.locate(error);
         if error.has_file() { error } else { error.in_tensor(index, self.name()) }
     }
 
-    /// As [`locate_as`](Self::locate_as), unless a writer failed.
+    /// As [`locate_as`](Self::locate_as), but a failed write or a cancellation is not the tensor's fault.
     pub(crate) fn locate_refusal(&self, index: usize, error: Error) -> Error {
         if error.is_failed_work() { error } else { self.locate_as(index, error) }
     }

@@ -82,8 +82,8 @@ impl Runs {
 struct Plan {
     /// The most elements of a window whose runs fit their buffer.
     window_len: usize,
-    /// As a number of bytes copied. It is large where each window needs a few bytes of every part of
-    /// the file.
+    /// What reading all the windows costs, as a number of bytes copied. It is large where each window needs a few
+    /// bytes of every part of the file.
     cost: usize,
 }
 
@@ -120,7 +120,7 @@ pub(super) fn cost(layout: &Layout, is_remote: bool) -> Result<usize> {
     Ok(Plan::of(layout, is_remote)?.cost.min(spooling_cost(layout.span(), is_remote)))
 }
 
-/// `span` is that of the layout, which has elements. It gives `None` if they are better spooled.
+/// A cursor over a layout that is not empty, whose bytes are `span`. It gives `None` if spooling is cheaper.
 pub(super) fn picking<'s>(
     span: Region<'s>,
     layout: Layout,

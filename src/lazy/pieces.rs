@@ -26,15 +26,17 @@ pub(crate) fn pieces(
     next_cut: impl Fn(usize) -> Option<usize>,
 ) -> (bool, impl Iterator<Item = Piece>) {
     let step = (PIECE_BYTES / width).max(1);
-    let (count, first) = ((end - start).div_ceil(step), start);
-    let has_cuts = threads() > 1 && next_cut(end.min(first + step)).is_some_and(|cut| cut < end);
+    let count = (end - start).div_ceil(step);
+    let has_cuts = threads() > 1 && next_cut(end.min(start + step)).is_some_and(|cut| cut < end);
+    // The count tells `in_order` when there is too little work for another thread.
     let all = (0..count).map_while(move |_| {
-        let least = end.min(start + step);
-        let own_end =
-            if has_cuts { next_cut(least).map_or(end, |cut| cut.min(end)) } else { least };
-        let elements = std::mem::replace(&mut start, own_end)..own_end;
-        (!elements.is_empty())
-            .then_some(Piece { elements, horizon: if has_cuts { own_end } else { end } })
+        let mut piece = Piece { elements: start..end.min(start + step), horizon: end };
+        if has_cuts {
+            piece.horizon = next_cut(piece.elements.end).map_or(end, |cut| cut.min(end));
+            piece.elements.end = piece.horizon;
+        }
+        start = piece.elements.end;
+        (!piece.elements.is_empty()).then_some(piece)
     });
     (has_cuts, all)
 }
@@ -122,14 +124,13 @@ impl<'a> LazyTensor<'a> {
         elements: Range<usize>,
         take: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut take_directly = |run| self.cursor()?.for_each(run, |block| take(block.bytes()));
         let (width, most_bytes) = (self.layout().width(), memory_share(4));
         let lies_in_memory =
             self.layout().order() == MemoryOrder::RowMajor && self.ready().is_some();
         if threads() == 1 || elements.len() <= PIECE_BYTES / width || lies_in_memory {
-            return take_directly(elements);
+            return self.cursor()?.for_each(elements, |block| take(block.bytes()));
         }
-        // A piece waits in memory until it is due, so one between cuts that lie far apart can't be a job.
+        // A job's piece waits in memory until it is due, so cuts that lie far apart are of no use.
         let first_cut = self.next_cut(elements.start + PIECE_BYTES / width);
         let fits = first_cut.is_some_and(|cut| cut - elements.start <= most_bytes / width);
         let (has_cuts, pieces) = pieces(elements, width, |at| self.next_cut(at).filter(|_| fits));
@@ -159,7 +160,7 @@ impl<'a> LazyTensor<'a> {
         })
     }
 
-    /// Whether it takes computing that threads can't share, and is small enough to be computed whole.
+    /// Whether the tensor is worth a job, is small enough to be computed whole, and can't be shared among threads itself.
     fn is_one_job(&self) -> bool {
         const MIN_BYTES: usize = 16 << 10;
         let bytes = self.layout().byte_len();
@@ -173,12 +174,12 @@ impl<'a> LazyTensor<'a> {
 
 enum Run {
     Read(Vec<u8>),
+    /// The piece is too large to wait in memory, so the caller reads it when it is due.
     Unread(Range<usize>),
 }
 
 /// Gives `take` each tensor with its index. Those that are one job each, such as the deflated members of a zip, are
 /// computed ahead, side by side.
-#[allow(dead_code, reason = "only formats of many tensors use it")]
 pub(crate) fn computed_ahead<'t, 'a: 't>(
     tensors: impl Iterator<Item = &'t LazyTensor<'a>>,
     mut take: impl FnMut(usize, &LazyTensor<'a>) -> Result<()>,

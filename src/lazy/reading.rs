@@ -40,7 +40,7 @@ impl LazyTensor<'_> {
         let most = match self.backing {
             _ if is_direct => 0,
             Backing::Stored(_) => picked::cursor_bytes(),
-            // A window as it lay, and as it was gathered.
+            // One window is held before it is reordered, and one after.
             _ => 2 * rearranged::window_bytes(),
         };
         flat + most.min(self.layout().span().saturating_add(self.layout().byte_len()))
@@ -94,7 +94,7 @@ impl LazyTensor<'_> {
         self.unverified_cursor()
     }
 
-    /// As [`flat_cursor`](Self::flat_cursor), for a glance that isn't worth reading all that a checksum covers.
+    /// As [`flat_cursor`](Self::flat_cursor), for a preview, which isn't worth reading all that a checksum covers.
     pub(crate) fn unverified_cursor(&self) -> Result<Box<dyn Cursor + '_>> {
         let cursor =
             self.backing.cursor(&self.entry, self.start).map_err(|error| self.locate(error))?;

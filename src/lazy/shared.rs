@@ -2,10 +2,10 @@
 //! nearly as much to read as all of them. So once the views have wasted what one copy costs, the rest are
 //! read from a copy.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Backing, LazyTensor, picked, rearranged};
-use crate::base::{Layout, MemoryOrder, Result};
+use crate::base::{Layout, MemoryOrder, Result, locked};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::tensor::Entry;
@@ -25,20 +25,18 @@ enum State {
 }
 
 /// Where a tensor's elements come from, if that is a backing of many views.
-#[cfg_attr(not(feature = "pytorch"), expect(dead_code))]
 pub(crate) struct SharedView {
     /// An address that only the views of that backing have.
     pub backing: usize,
     /// Where the layout's span starts in the backing, in bytes.
     pub start: usize,
     pub layout: Layout,
-    /// What is made of the elements after that.
+    /// The cast that the view then goes through, if any.
     pub cast: Option<(DType, CastMode)>,
 }
 
 impl LazyTensor<'_> {
     /// It gives `None` unless the tensor is such a view, or one cast of it.
-    #[cfg_attr(not(feature = "pytorch"), expect(dead_code))]
     pub(crate) fn shared_view(&self) -> Option<SharedView> {
         let (view, cast) = match (&self.shared, &self.backing) {
             (None, Backing::Computed(source, _)) => {
@@ -55,7 +53,6 @@ impl LazyTensor<'_> {
 
     /// Prepares for any number of [views](Self::viewed). The tensor must be all of its backing, with
     /// elements of a fixed width.
-    #[cfg_attr(not(feature = "pytorch"), expect(dead_code))]
     pub(crate) fn for_many_views(self) -> Self {
         let shared = Shared { whole: self.entry.clone(), state: Mutex::new(State::Wasted(0)) };
         Self { shared: Some(Arc::new(shared)), ..self }
@@ -73,7 +70,7 @@ impl LazyTensor<'_> {
             }
             _ => return Ok(None),
         };
-        let state = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = &mut *locked(state);
         if let State::Wasted(wasted) = state {
             if *wasted < picked::spooling_cost(whole.layout.span(), is_remote) {
                 *wasted = wasted.saturating_add(waste);

@@ -28,21 +28,28 @@ pub(crate) trait Source: Send + Sync {
         None
     }
 
+    /// The tensors that the elements are made from, if any. The next three methods ask those by default.
+    fn inputs(&self) -> &[LazyTensor<'_>] {
+        &[]
+    }
+
     /// Tests the checksums that cover these elements. A cursor that is read to its end does that by
     /// itself, so this is for a reader that takes only a part.
     fn verify(&self) -> Result<()> {
-        Ok(())
+        self.inputs().iter().try_for_each(LazyTensor::verify)
     }
 
     /// Says that all the elements will be read soon, so that remote ones can be fetched ahead.
-    fn will_read(&self) {}
+    fn will_read(&self) {
+        self.inputs().iter().for_each(LazyTensor::will_read);
+    }
 
     /// Whether the elements have to be decoded, so that a listing should read only the first block.
     fn is_slow_to_read(&self) -> bool {
-        false
+        self.inputs().iter().any(LazyTensor::is_slow_to_read)
     }
 
-    /// What more there is to elements that lie in chunks.
+    /// Set if the elements lie in chunks, so that a slice can read only those that it touches.
     fn chunked(&self) -> Option<&dyn Chunked> {
         None
     }
@@ -173,8 +180,8 @@ impl dyn Cursor + '_ {
     }
 }
 
-/// A cursor over fixed-width elements that `fill` writes to a reused buffer. That must cover the first
-/// element wanted, and gives the position of the buffer's first.
+/// A cursor over fixed-width elements that `fill` writes to a reused buffer. It must write at least the first
+/// element that is wanted, and returns the position at which the buffer starts.
 pub(crate) fn filling<'s>(
     width: usize,
     fill: impl FnMut(Range<usize>, &mut Vec<u8>) -> Result<usize> + 's,
@@ -246,8 +253,8 @@ fn count(elements: &Elements<'_>, width: usize) -> usize {
     }
 }
 
-/// A cursor over elements that can only be read from their start. `start` gives what then gives one
-/// piece after another.
+/// A cursor over elements that can only be read from their start. `start` begins a reading, and returns a
+/// function that gives one piece after another.
 pub(crate) fn in_sequence<'s, N: FnMut() -> Result<Elements<'s>> + 's>(
     width: usize,
     start: impl Fn() -> Result<N> + 's,

@@ -8,7 +8,7 @@ use crate::base::{Layout, MemoryOrder, Result, error, resize};
 use crate::dtype::DType;
 use crate::kernels::cast::Cast;
 use crate::kernels::number::{CastMode, Number, Real};
-use crate::tensor::meaning::{PACKING_KEYS, RANGE_KEYS, parse_numbers, spell_all};
+use crate::tensor::meaning::{PACKING_KEYS, RANGE_KEYS, as_list, parse_numbers, spell};
 use crate::tensor::{Entry, Outgoing, ShownElement};
 
 impl LazyTensor<'_> {
@@ -21,6 +21,7 @@ impl LazyTensor<'_> {
         let (scale, offset, marks) = (meaning.scale()?, meaning.offset()?, meaning.marks()?);
         let (stored, is_scaled) =
             (meaning.other_sign().unwrap_or(self.dtype()), scale.or(offset).is_some());
+        // A missing element becomes NaN, so integers with marks become floats that hold them.
         let dtype = match stored.width() {
             _ if is_scaled => DType::F64,
             _ if !stored.is_real() => return Ok(self),
@@ -29,10 +30,7 @@ impl LazyTensor<'_> {
             Some(..=2) => DType::F32,
             _ => DType::F64,
         };
-        let mut entry = Entry {
-            labels: self.entry().labels.clone(),
-            ..Entry::new(dtype, self.shape().into())?
-        };
+        let mut entry = self.entry().with_elements(dtype, self.shape())?;
         entry.change_metadata(PACKING_KEYS.map(|key| (key, None)));
         if is_scaled || stored != self.dtype() {
             unpack_ranges(
@@ -50,20 +48,20 @@ impl LazyTensor<'_> {
         let cast = Cast::new(stored, dtype, mode).ok_or_else(|| {
             error!(Unsupported, "a scale or an offset can't be applied to {stored}")
         })?;
-        let one = Real::of(stored).and_then(|real| real.cast(Number::Integer(1), CastMode::Exact));
         let pairs = marks.into_iter().map(|mark| (mark, nan_of(dtype).unwrap_or(0))).collect();
-        let marks = Marks::new(pairs, cast.widths, one.unwrap_or(0));
+        let marks = Marks::new([stored, dtype], pairs, Vec::new());
         let rule = Arc::new(Rule { stored, dtype, cast, scale, offset, marks });
         Ok(self.derived(entry, Unpacked { from: self.clone(), rule }))
     }
 }
 
-/// netCDF's readers hide the values outside these ranges.
+/// Unpacks the valid range as the values are. netCDF's readers hide whatever lies outside it.
 fn unpack_ranges(entry: &mut Entry, [stored, meant]: [DType; 2], scale: f64, offset: f64) {
     let of_other_sign = |number: Number| {
         let bits = Real::of(stored).filter(|_| stored != meant)?.cast(number, CastMode::Exact)?;
         Some(Real::of(meant)?.value(bits))
     };
+    // Each key's new text, and whether its numbers were packed.
     let [range, least, most] = RANGE_KEYS.map(|key| {
         let text = entry.metadata().get(key)?;
         // Floats beside stored integers are unpacked already.
@@ -76,8 +74,9 @@ fn unpack_ranges(entry: &mut Entry, [stored, meant]: [DType; 2], scale: f64, off
         let packed = packed.into_iter().map(|number| of_other_sign(number).unwrap_or(number));
         let mut values = Vec::from_iter(packed.map(|number| number.as_f64() * scale + offset));
         values.sort_by(f64::total_cmp);
-        Some((spell_all(values.into_iter().map(Number::Float)), true))
+        Some((as_list(values.into_iter().map(Number::Float).map(spell))?, true))
     });
+    // A negative scale makes the minimum the maximum.
     let is_turned =
         scale < 0.0 && [&least, &most].into_iter().flatten().all(|(_, was_packed)| *was_packed);
     let texts = if is_turned { [range, most, least] } else { [range, least, most] };
@@ -119,7 +118,7 @@ impl Rule {
             }
         }
         if let Some(marks) = &self.marks {
-            marks.restore(elements, out, &[]);
+            marks.restore(elements, out);
         }
         Ok(())
     }
@@ -146,16 +145,8 @@ impl Source for Unpacked<'_> {
         self.from.next_cut(position)
     }
 
-    fn verify(&self) -> Result<()> {
-        self.from.verify()
-    }
-
-    fn will_read(&self) {
-        self.from.will_read();
-    }
-
-    fn is_slow_to_read(&self) -> bool {
-        self.from.is_slow_to_read()
+    fn inputs(&self) -> &[LazyTensor<'_>] {
+        std::slice::from_ref(&self.from)
     }
 
     fn chunked(&self) -> Option<&dyn Chunked> {

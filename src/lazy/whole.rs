@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::backing::{Backing, Packed, Unpack, unpack_offsets};
 use super::{Block, LazyTensor, rearranged, spooled_variable};
-use crate::base::{EncodeOptions, Limits, MemoryOrder, Result};
+use crate::base::{EncodeOptions, MemoryOrder, Result};
 use crate::store::Spool;
-use crate::tensor::elements::{Elements, ElementsBuilder};
+use crate::tensor::elements::{Elements, ElementsBuilder, VariableElements};
 use crate::tensor::{Body, Entry, Outgoing, Part, Tensor};
 
 impl<'a> LazyTensor<'a> {
@@ -58,48 +58,36 @@ impl<'a> LazyTensor<'a> {
                 dtype,
             )?)),
         };
-        let tensor = Self::new(Entry { layout, ..self.entry.clone() }, Backing::Ready(elements));
-        Ok(Self { origin: self.origin.clone(), resources: self.resources.clone(), ..tensor })
+        Ok(self.successor(Entry { layout, ..self.entry.clone() }, Backing::Ready(elements)))
     }
 
     /// The same tensor, with its elements in a spool of their own.
     pub(crate) fn spooled(&self) -> Result<LazyTensor<'static>> {
         let mut spool = Spool::default();
         let is_dense = self.layout().order() != MemoryOrder::Strided;
-        let options = EncodeOptions::new().limits(Limits::new().expansion_bytes(u64::MAX));
-        let lazy = match self.body(is_dense, &options)? {
+        let lazy = match self.body(is_dense, &EncodeOptions::without_limit())? {
             Body::Fixed(elements) => {
                 elements.write_to(&mut spool)?;
-                let layout =
-                    if is_dense { self.layout().clone() } else { self.layout().gathered() };
-                LazyTensor::stored(Entry { layout, ..self.entry.clone() }, spool.finish()?)?
+                let entry = if is_dense { self.entry.clone() } else { self.entry.gathered() };
+                LazyTensor::stored(entry, spool.finish()?)?
             }
             Body::Variable(elements) => {
                 // The compact packing is in one piece, and keeps a dialect that was read.
-                let dialect = elements.compact_dialect();
-                if dialect.is_some() {
-                    elements.to_lengths(dialect).write_to(&mut spool)?;
+                let media_tags = elements.compact_dialect();
+                let unpack: Unpack = if media_tags.is_some() {
+                    elements.to_lengths(media_tags).write_to(&mut spool)?;
+                    |data, layout, dtype, tags| {
+                        VariableElements::from_lengths(data, layout, dtype, tags)
+                    }
                 } else {
-                    elements
-                        .to_offsets()
-                        .into_iter()
-                        .try_for_each(|part| part.write_to(&mut spool))?;
-                }
-
-                let unpack: Unpack = match dialect {
-                    Some(_) => |data, layout, dtype, tags| {
-                        crate::tensor::elements::VariableElements::from_lengths(
-                            data, layout, dtype, tags,
-                        )
-                    },
-                    None => unpack_offsets,
+                    for part in elements.to_offsets() {
+                        part.write_to(&mut spool)?;
+                    }
+                    unpack_offsets
                 };
                 let (region, layout) = (spool.finish()?, self.layout().gathered());
-                let entry = Entry { layout: layout.clone(), ..self.entry.clone() };
-                LazyTensor::packed(
-                    entry,
-                    Packed { region, layout, unpack, media_tags: dialect, offset: 0 },
-                )
+                let packed = Packed { region, layout, unpack, media_tags, offset: 0 };
+                LazyTensor::packed(self.entry.gathered(), packed)
             }
         };
         Ok(lazy.with_origin(self.origin.clone()))

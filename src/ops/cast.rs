@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::cast_marks::{CastMarks, take_along};
+use super::cast_marks::take_along;
 use crate::base::{Error, MemoryOrder, Remedy, Result, error, resize};
 use crate::dtype::{DType, Element};
 use crate::kernels::cast::{Cast, Scratch};
 use crate::kernels::gather::Strided;
 use crate::kernels::number::CastMode;
-use crate::lazy::{BLOCK_BYTES, Block, Cursor, LazyTensor, Source};
+use crate::lazy::{BLOCK_BYTES, Block, Cursor, LazyTensor, Marks, Source};
 use crate::tensor::elements::Payload;
-use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
+use crate::tensor::{Outgoing, ShownElement, Tensor};
 
 impl Tensor<'_> {
     /// The same values in another dtype, with the same names and metadata.
@@ -127,10 +127,7 @@ impl LazyTensor<'_> {
         };
         let cast = Cast::new(own, dtype, mode).ok_or_else(refusal)?;
         self.check_size()?;
-        let mut entry = Entry {
-            labels: self.entry().labels.clone(),
-            ..Entry::new(dtype, self.shape().into())?
-        };
+        let mut entry = self.entry().with_elements(dtype, self.shape())?;
         let marks = take_along(self.entry(), &mut entry, mode)?;
         Ok(self.derived(entry, Casting { from: self.clone(), dtype, mode, cast, marks }))
     }
@@ -141,7 +138,7 @@ struct Casting<'a> {
     dtype: DType,
     mode: CastMode,
     cast: Cast,
-    marks: Option<CastMarks>,
+    marks: Option<Marks>,
 }
 
 impl Source for Casting<'_> {
@@ -158,16 +155,8 @@ impl Source for Casting<'_> {
         self.from.next_cut(position)
     }
 
-    fn verify(&self) -> Result<()> {
-        self.from.verify()
-    }
-
-    fn will_read(&self) {
-        self.from.will_read();
-    }
-
-    fn is_slow_to_read(&self) -> bool {
-        self.from.is_slow_to_read()
+    fn inputs(&self) -> &[LazyTensor<'_>] {
+        std::slice::from_ref(&self.from)
     }
 
     fn cast_of(&self) -> Option<(&LazyTensor<'_>, CastMode)> {
@@ -205,7 +194,7 @@ impl Cursor for CastCursor<'_, '_> {
     }
 
     fn copy(&mut self, elements: Range<usize>, out: &mut [u8]) -> Result<()> {
-        if elements.len() == self.casting.from.len() && self.casting.tile_by_tile(out).is_some() {
+        if elements.len() == self.casting.from.len() && self.casting.tile_by_tile(out) {
             return Ok(());
         }
         let (mut done, to) = (0, self.casting.cast.widths[1]);
@@ -223,18 +212,18 @@ impl Cursor for CastCursor<'_, '_> {
 
 impl Casting<'_> {
     /// Gathers and casts all the elements in one pass, if they are in memory in another order. It
-    /// gives up at an element that is refused, since that may not be the first.
-    fn tile_by_tile(&self, out: &mut [u8]) -> Option<()> {
+    /// tells whether it did. It gives up at an element that is refused, since that may not be the first.
+    fn tile_by_tile(&self, out: &mut [u8]) -> bool {
         let is_worth_it = self.from.memory_order() != MemoryOrder::RowMajor && self.marks.is_none();
-        let tensor = self.from.ready().filter(|_| is_worth_it)?;
-        let Payload::Fixed(storage) = tensor.payload() else { return None };
+        let Some(tensor) = self.from.ready().filter(|_| is_worth_it) else { return false };
+        let Payload::Fixed(storage) = tensor.payload() else { return false };
         let (source, [from, to], mut scratch) =
             (Strided::new(storage.bytes(), tensor.layout()), self.cast.widths, Scratch::new());
         self.cast.prepare_for(tensor.byte_len());
         let cast = |position: usize, run: &[u8]| {
             self.cast.run(run, &mut out[position * to..][..run.len() / from * to], &mut scratch)
         };
-        source.for_each_run(cast).ok()
+        source.for_each_run(cast).is_ok()
     }
 
     fn block_elements(&self) -> usize {
@@ -246,9 +235,7 @@ impl Casting<'_> {
         let values = self.without_marks(elements, &mut room)?;
         let cast = self.cast.run_once(values, out);
         cast.map_err(|at| self.refusal(&elements[at * width..][..width], position + at))?;
-        let Some(at) =
-            self.marks.as_ref().and_then(|all| all.marks.restore(elements, out, &all.reserved))
-        else {
+        let Some(at) = self.marks.as_ref().and_then(|marks| marks.restore(elements, out)) else {
             return Ok(());
         };
         let value = ShownElement::fixed(self.from.dtype(), &elements[at * width..][..width]);
@@ -262,7 +249,7 @@ impl Casting<'_> {
     }
 
     fn without_marks<'b>(&self, elements: &'b [u8], room: &'b mut Vec<u8>) -> Result<&'b [u8]> {
-        self.marks.as_ref().map_or(Ok(elements), |all| all.marks.hide(elements, room))
+        self.marks.as_ref().map_or(Ok(elements), |marks| marks.hide(elements, room))
     }
 
     fn refusal(&self, element: &[u8], position: usize) -> Error {
@@ -271,30 +258,27 @@ impl Casting<'_> {
             .at_element(self.from.layout().index_of(position));
         let mut modes =
             [(CastMode::Round, Remedy::Round), (CastMode::Saturate, Remedy::Saturate)].into_iter();
-        match modes.find(|(mode, _)| self.would_do(*mode, position).is_some()) {
+        match modes.find(|(mode, _)| self.would_do(*mode, position)) {
             Some((_, remedy)) => error.with_remedy(remedy),
             None => error,
         }
     }
 
-    /// Some if the mode takes every element from this one on.
-    fn would_do(&self, mode: CastMode, position: usize) -> Option<()> {
+    /// Whether this other mode would take every element from this one on.
+    fn would_do(&self, mode: CastMode, position: usize) -> bool {
         /// The advice isn't worth a long wait.
         const MAX_ELEMENTS: usize = 1 << 28;
-        let cast = Cast::new(self.from.dtype(), self.dtype, mode)?;
-        let (mut cursor, mut out) = (self.from.cursor().ok()?, vec![0; BLOCK_BYTES]);
-        let taken = cursor.for_each(
-            position..self.from.len().min(position.saturating_add(MAX_ELEMENTS)),
-            |block| {
-                let [from, to] = cast.widths;
-                let mut room = Vec::new();
-                let mut runs =
-                    self.without_marks(block.bytes(), &mut room)?.chunks(BLOCK_BYTES / to * from);
-                let outcome =
-                    runs.try_for_each(|run| cast.run_once(run, &mut out[..run.len() / from * to]));
-                outcome.map_err(|_| error!(WouldLoseData, "the mode refuses an element"))
-            },
-        );
-        taken.ok()
+        let Some(cast) = Cast::new(self.from.dtype(), self.dtype, mode) else { return false };
+        let ([from, to], mut room, mut out) = (cast.widths, Vec::new(), vec![0; BLOCK_BYTES]);
+        let try_block = |block: &Block<'_>| {
+            let values = self.without_marks(block.bytes(), &mut room)?;
+            for run in values.chunks(self.block_elements() * from) {
+                cast.run_once(run, &mut out[..run.len() / from * to])
+                    .map_err(|_| error!(WouldLoseData, "the mode refuses an element"))?;
+            }
+            Ok(())
+        };
+        let end = self.from.len().min(position.saturating_add(MAX_ELEMENTS));
+        self.from.cursor().and_then(|mut cursor| cursor.for_each(position..end, try_block)).is_ok()
     }
 }

@@ -5,23 +5,13 @@ use crate::dtype::DType;
 use crate::kernels::number::{CastMode, Number, Real};
 use crate::lazy::Marks;
 use crate::tensor::Entry;
-use crate::tensor::meaning::{MARK_KEYS, UNSIGNED, spell};
+use crate::tensor::meaning::{MARK_KEYS, UNSIGNED, as_list, spell};
 
-pub(super) struct CastMarks {
-    pub marks: Marks,
-    /// The new marks, which no value may become.
-    pub reserved: Vec<u64>,
-}
-
-/// Spells the marks of `from` anew in `to`, which is its entry after the cast.
+/// Writes the marks of `from` into `to`, which is its entry after the cast, and gives their bits before and after.
 ///
-/// A mark is no value, so it is rounded in any mode. One past the range becomes NaN if there is that. If it has no place
-/// at all, the cast refuses a missing element as it would any other.
-pub(super) fn take_along(
-    from: &Entry,
-    to: &mut Entry,
-    mode: CastMode,
-) -> Result<Option<CastMarks>> {
+/// A mark is no value, so it is rounded in any mode. One past the new range becomes NaN, if the dtype has that. A mark
+/// that has no place at all is dropped, and the cast then refuses a missing element as it would any other.
+pub(super) fn take_along(from: &Entry, to: &mut Entry, mode: CastMode) -> Result<Option<Marks>> {
     let meaning = from.meaning();
     let Some((source, target)) =
         Real::of(from.dtype).zip(Real::of(to.dtype)).filter(|_| !meaning.is_empty())
@@ -40,24 +30,14 @@ pub(super) fn take_along(
     };
     for key in MARK_KEYS {
         let marks = meaning.marks_of(key)?.into_iter().filter_map(new_mark);
-        let text = match &Vec::from_iter(marks.map(|bits| spell_as(to.dtype, target.value(bits))))[..]
-        {
-            [] => None,
-            [only] => Some(only.clone()),
-            several => Some(format!("[{}]", several.join(","))),
-        };
+        let text = as_list(marks.map(|bits| spell_as(to.dtype, target.value(bits))));
         to.change_metadata([(key, text)]);
     }
-    // It said nothing of the old dtype, and might of the new one.
+    // `_Unsigned` had no effect on the old dtype, but it might have one on the new.
     to.change_metadata([(UNSIGNED, None)]);
     let pairs =
         meaning.marks()?.into_iter().filter_map(|bits| Some((bits, new_mark(bits)?))).collect();
-    let one = source.cast(Number::Integer(1), CastMode::Exact).unwrap_or(0);
-    let (marks, reserved) = (
-        Marks::new(pairs, [from, to].map(|entry| entry.layout.width()), one),
-        to.meaning().marks()?,
-    );
-    Ok(marks.map(|marks| CastMarks { marks, reserved }))
+    Ok(Marks::new([from.dtype, to.dtype], pairs, to.meaning().marks()?))
 }
 
 fn spell_as(dtype: DType, value: Number) -> String {

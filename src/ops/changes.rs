@@ -1,11 +1,11 @@
 //! The changes that a conversion makes to its tensors, in one fixed order.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::pass::{Fuse, Pass, Split};
 use super::renames::Renames;
 use super::{Join, NameOrNumber, Slice};
-use crate::base::{Limits, Result, error, push};
+use crate::base::{Result, error};
 use crate::codec::{Choice, Globs};
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
@@ -36,8 +36,6 @@ pub struct Changes {
     pub(super) reshape: Option<Vec<isize>>,
     cast: Option<DType>,
     cast_floats: Option<DType>,
-    /// Whether a cast of floats narrows no 0-d tensor.
-    pub(crate) spares_scalars: bool,
     cast_mode: CastMode,
     pub(super) splits: Vec<Split>,
     pub(crate) join: Option<Join>,
@@ -45,8 +43,6 @@ pub struct Changes {
     pub(super) unstack: bool,
     pub(super) axes: Vec<AxisRule>,
     pub(super) dim_names: Option<Vec<String>>,
-    /// Whether the input is one file of a folder, so that an option may fit only others.
-    pub(crate) is_for_one_of_many: bool,
 }
 
 /// The axis of the tensors whose names match, or of all.
@@ -54,6 +50,19 @@ pub struct Changes {
 pub(super) struct AxisRule {
     pub glob: Option<String>,
     pub axis: NameOrNumber,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Fuse {
+    pub new: String,
+    pub olds: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Split {
+    pub old: String,
+    /// Each with its length along the axis. Those without one share the rest equally.
+    pub parts: Vec<(String, Option<usize>)>,
 }
 
 impl Changes {
@@ -123,7 +132,7 @@ impl Changes {
         Self { cast: Some(dtype), ..self }
     }
 
-    /// Casts the tensors of a floating-point dtype, but narrows no 0-d one that goes into a PyTorch file.
+    /// Casts the tensors of a floating-point dtype. In a PyTorch file it narrows no 0-d tensor, and no `step` of one element.
     pub fn cast_floats(self, dtype: DType) -> Self {
         Self { cast_floats: Some(dtype), ..self }
     }
@@ -187,56 +196,23 @@ impl Changes {
         Self { dim_names: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Plans the changes for these tensors.
-    ///
-    /// # Errors
-    ///
-    /// Those of the tensors, and of the operations, with the tensor that they are about.
-    pub fn apply<'a>(
-        &self,
-        tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
-    ) -> Result<Vec<LazyTensor<'a>>> {
-        self.apply_within(Limits::new(), tensors).map(|(changed, _)| changed)
-    }
-
-    pub(crate) fn apply_within<'a>(
-        &self,
-        limits: Limits,
-        tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
-    ) -> Result<(Vec<LazyTensor<'a>>, crate::base::Warnings)> {
-        let (mut pass, mut changed) = (self.start(limits)?, Vec::new());
-        tensors.into_iter().try_for_each(|tensor| {
-            pass.take_from_any_input(tensor?, &mut |tensor| push(&mut changed, tensor))
-        })?;
-        let warnings = pass.finish(&mut |tensor| push(&mut changed, tensor))?;
-        Ok((changed, warnings))
-    }
-
-    pub(crate) fn start<'a>(&self, limits: Limits) -> Result<Pass<'_, 'a>> {
-        Pass::new(self, limits)
-    }
-
     /// Refuses changes that no tensors could take.
     pub(super) fn check(&self) -> Result<()> {
-        let are_parts = |names: Vec<&String>| {
-            names.len() > 1
-                && names
-                    .iter()
-                    .enumerate()
-                    .all(|(at, name)| !name.is_empty() && !names[..at].contains(name))
-        };
-        let fuses = self.fuses.iter().map(|fuse| (&fuse.new, fuse.olds.iter().collect()));
-        let splits = self
-            .splits
-            .iter()
-            .map(|split| (&split.old, split.parts.iter().map(|(new, _)| new).collect()));
+        fn is_valid(whole: &str, parts: Vec<&String>) -> bool {
+            let are_distinct = HashSet::<_>::from_iter(&parts).len() == parts.len();
+            let are_named = !whole.is_empty() && parts.iter().all(|name| !name.is_empty());
+            parts.len() > 1 && are_distinct && are_named
+        }
+        let can_fuse = |fuse: &Fuse| is_valid(&fuse.new, fuse.olds.iter().collect());
+        let can_split =
+            |split: &Split| is_valid(&split.old, split.parts.iter().map(|(new, _)| new).collect());
         let changes_rank = self.unstack || self.join == Some(Join::Stack);
-        if !fuses.chain(splits).all(|(whole, parts)| !whole.is_empty() && are_parts(parts)) {
+        if !self.fuses.iter().all(can_fuse) || !self.splits.iter().all(can_split) {
             Err(error!(
                 InvalidArgument,
                 "fusing and splitting take a name, and two or more parts of different names"
             ))
-        } else if changes_rank && !(self.fuses.is_empty() && self.splits.is_empty()) {
+        } else if changes_rank && self.fuses_or_splits() {
             Err(error!(
                 InvalidArgument,
                 "stacking and unstacking renumber the axes, so fuse or split in a step of its own"
@@ -246,25 +222,23 @@ impl Changes {
         }
     }
 
-    /// The changes between slicing and splitting.
-    pub(super) fn after_slice<'a>(
-        &self,
-        mut tensor: LazyTensor<'a>,
-        is_chosen: bool,
-    ) -> Result<LazyTensor<'a>> {
-        if !is_chosen {
-            return Ok(tensor);
-        }
+    /// The slice, if it has an entry for one of the tensor's axes.
+    pub(super) fn slice_for(&self, tensor: &LazyTensor<'_>) -> Option<Slice> {
+        self.slice.as_ref()?.for_axes(tensor.dim_names())
+    }
+
+    /// The tensor after the transposition and the reshape.
+    pub(super) fn rearranged<'a>(&self, mut tensor: LazyTensor<'a>) -> Result<LazyTensor<'a>> {
         if let Some(order) = self.axis_order(&tensor)? {
             tensor = tensor.transpose(&order)?;
         }
-        if self.reshape.is_some() && (self.drop_dim_names || self.dim_names.is_some()) {
+        if self.reshape.is_some() && self.replaces_dim_names(true) {
             tensor = tensor.without_dim_names();
         }
         if let Some(sizes) = &self.reshape {
             tensor = tensor.reshape(sizes)?;
         }
-        self.with_cast(tensor)
+        Ok(tensor)
     }
 
     pub(super) fn axis_order(&self, tensor: &LazyTensor<'_>) -> Result<Option<Vec<usize>>> {
@@ -279,30 +253,49 @@ impl Changes {
         };
         axes.iter()
             .filter(is_its_own)
-            .map(|axis| axis_of(tensor, axis))
+            .map(|axis| axis.axis_of(tensor))
             .collect::<Result<_>>()
             .map(Some)
     }
 
     pub(crate) fn with_cast<'a>(&self, tensor: LazyTensor<'a>) -> Result<LazyTensor<'a>> {
-        let floats = self.cast_floats.filter(|_| tensor.dtype().is_float());
-        let is_spared = self.spares_scalars
-            && tensor.rank() == 0
-            && floats.is_some_and(|dtype| dtype.bits() < tensor.dtype().bits());
-        match floats.or(self.cast).filter(|_| !is_spared) {
+        match self.cast_floats.filter(|_| tensor.dtype().is_float()).or(self.cast) {
             Some(dtype) => tensor.cast_with(dtype, self.cast_mode),
             None => Ok(tensor),
         }
     }
 
+    /// Whether [`cast_floats`](Self::cast_floats) gives this dtype fewer bits.
+    pub(super) fn narrows_float(&self, dtype: DType) -> bool {
+        dtype.is_float() && self.cast_floats.is_some_and(|new| new.bits() < dtype.bits())
+    }
+
+    /// Whether a tensor's own dimension names are missing from the result.
+    pub(super) fn replaces_dim_names(&self, is_chosen: bool) -> bool {
+        self.drop_dim_names || (is_chosen && self.dim_names.is_some())
+    }
+
+    /// This is the last change, so that the others can still find an axis by its old name.
+    pub(super) fn with_final_dim_names<'a>(
+        &self,
+        tensor: LazyTensor<'a>,
+        is_chosen: bool,
+    ) -> Result<LazyTensor<'a>> {
+        match &self.dim_names {
+            Some(names) if is_chosen => tensor.with_dim_names(names),
+            _ if self.drop_dim_names => Ok(tensor.without_dim_names()),
+            _ => Ok(tensor),
+        }
+    }
+
+    pub(super) fn fuses_or_splits(&self) -> bool {
+        !self.fuses.is_empty() || !self.splits.is_empty()
+    }
+
     /// Whether each tensor gives one tensor, of the same name.
-    #[cfg(feature = "files")]
     pub(crate) fn keeps_names(&self) -> bool {
-        let regroups = self.join.is_some() || self.unstack;
-        !regroups
-            && self.renames.texts().is_empty()
-            && self.splits.is_empty()
-            && self.fuses.is_empty()
+        let regroups = self.join.is_some() || self.unstack || self.fuses_or_splits();
+        !regroups && self.renames.texts().is_empty()
     }
 
     /// The dtype that floats get.
@@ -312,12 +305,12 @@ impl Changes {
 
     /// Whether they have a name or a glob, which is an error if it fits nothing.
     pub(crate) fn name_something(&self) -> bool {
-        let names_axis = self.slice.as_ref().is_some_and(|slice| slice.names().next().is_some());
-        let has_none =
-            self.except.is_empty() && self.renames.texts().is_empty() && self.axes.is_empty();
-        names_axis
+        self.slice.as_ref().is_some_and(|slice| slice.names().next().is_some())
             || self.only.is_some()
-            || !(has_none && self.splits.is_empty() && self.fuses.is_empty())
+            || !self.except.is_empty()
+            || !self.renames.texts().is_empty()
+            || !self.axes.is_empty()
+            || self.fuses_or_splits()
     }
 
     pub(crate) fn casts(&self) -> bool {
@@ -335,22 +328,6 @@ impl Changes {
 
     /// Whether a stack gets each tensor's elements as they are, along the first axis.
     pub(super) fn only_stacks(&self) -> bool {
-        let moves = self.slice.is_some() || self.transpose.is_some() || self.reshape.is_some();
-        !moves && !self.casts() && self.axes.is_empty()
+        !self.slices() && !self.rearranges() && !self.casts() && self.axes.is_empty()
     }
-}
-
-fn axis_of(tensor: &LazyTensor<'_>, axis: &NameOrNumber) -> Result<usize> {
-    match axis {
-        NameOrNumber::Name(name) => tensor.axis(name),
-        NameOrNumber::Number(number) => from_start(*number, tensor.rank()),
-    }
-}
-
-/// An axis that may count from the end.
-pub(super) fn from_start(axis: isize, rank: usize) -> Result<usize> {
-    if !(-(rank as isize)..rank as isize).contains(&axis) {
-        return Err(error!(InvalidArgument, "there is no axis {axis} among {rank}"));
-    }
-    Ok(axis.rem_euclid(rank as isize) as usize)
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::mismatch::{Found, mismatch};
-use crate::base::{Quoted, Result, error, index_of};
+use crate::base::{Quoted, Result, error};
 use crate::dtype::DType;
 use crate::kernels::gather::Strided;
 use crate::kernels::measure::Mismatch;
 use crate::lazy::LazyTensor;
-use crate::tensor::elements::{Payload, RawElement};
-use crate::tensor::meaning::MEANING_KEYS;
+use crate::tensor::elements::Payload;
+use crate::tensor::meaning::{MEANING_KEYS, shown_value};
 use crate::tensor::{Entry, Outgoing, ShownElement, Tensor};
 
 const BYTES_A_BLOCK: usize = 4 << 20;
@@ -19,7 +19,7 @@ const BYTES_A_BLOCK: usize = 4 << 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 pub struct DiffOptions {
-    pub(super) tolerance: Option<[f64; 2]>,
+    tolerance: Option<[f64; 2]>,
     ignore_dim_names: bool,
     compare_metadata: bool,
     pub(super) all: bool,
@@ -162,11 +162,10 @@ impl Difference {
             tensor.origin().is_some_and(|origin| origin.lacks_metadata)
                 && tensor.entry().meaning().is_empty()
         };
-        let of_meaning = a.entry().meaning().difference(b.entry().meaning());
+        let of_meaning = a.entry().meaning().difference(b.entry().meaning()).map(|(_, text)| text);
         if !options.compare_metadata {
-            return of_meaning
-                .filter(|_| !has_no_place(a) && !has_no_place(b))
-                .map(Self::described);
+            let can_be_compared = !has_no_place(a) && !has_no_place(b);
+            return of_meaning.filter(|_| can_be_compared).map(Self::described);
         }
         let has_own = |key: &str| [a, b].iter().any(|tensor| tensor.metadata().contains_key(key));
         // A file's metadata is on each tensor in some formats.
@@ -180,8 +179,7 @@ impl Difference {
                 a.get(*key) != b.get(*key)
                     && !(MEANING_KEYS.contains(&key.as_str()) && has_own(key))
             })?;
-            let [a, b] = [&a, &b]
-                .map(|all| all.get(key).map_or("none".into(), |text| Quoted(text).to_string()));
+            let [a, b] = [&a, &b].map(|all| shown_value(all.get(key).copied()));
             Some(format!("metadata {}: {a} and {b}", Quoted(key)))
         };
         of_meaning.or_else(of_others).map(Self::described)
@@ -233,49 +231,21 @@ impl Tensor<'_> {
         self.lazy().diff_with(&other.lazy(), options)
     }
 
-    fn diff_elements(&self, other: &Tensor<'_>) -> Option<Difference> {
+    /// The tensors have one dtype and one shape.
+    fn has_same_elements(&self, other: &Tensor<'_>) -> bool {
         match (self.payload(), other.payload()) {
-            (Payload::Variable(left), Payload::Variable(right)) => {
-                let mut pairs = left.iter().zip(right.iter()).enumerate();
-                let (position, (left, right)) = pairs.find(|(_, (left, right))| left != right)?;
-                Some(self.describe(self.layout().index_of(position), left, right))
-            }
+            (Payload::Variable(left), Payload::Variable(right)) => left.iter().eq(right.iter()),
             (Payload::Fixed(left), Payload::Fixed(right)) => {
                 let mut left = Strided::new(left.bytes(), self.layout());
                 let mut right = Strided::new(right.bytes(), other.layout());
                 left.drop_repeats_shared_with(&mut right);
-                self.diff_strided(&left, &right)
+                let (mut left_scratch, mut right_scratch) = (Vec::new(), Vec::new());
+                let mut blocks = left.blocks(BYTES_A_BLOCK).zip(right.blocks(BYTES_A_BLOCK));
+                blocks
+                    .all(|(a, b)| a.row_major(&mut left_scratch) == b.row_major(&mut right_scratch))
             }
-            // Equal dtypes have the same kind of payload.
-            _ => None,
+            _ => false,
         }
-    }
-
-    fn diff_strided(&self, left: &Strided<'_>, right: &Strided<'_>) -> Option<Difference> {
-        let width = self.layout().width();
-        let (mut left_scratch, mut right_scratch, mut done) = (Vec::new(), Vec::new(), 0);
-        for (a, b) in left.blocks(BYTES_A_BLOCK).zip(right.blocks(BYTES_A_BLOCK)) {
-            let (a, b) = (a.row_major(&mut left_scratch), b.row_major(&mut right_scratch));
-            if a != b {
-                let mut pairs = a.chunks(width).zip(b.chunks(width)).enumerate();
-                let (at, (a, b)) = pairs.find(|(_, (a, b))| a != b)?;
-                let [a, b] = [a, b].map(|data| RawElement { tag: &[], data });
-                return Some(self.describe(index_of(&left.shape(), done + at), a, b));
-            }
-            done += a.len() / width;
-        }
-        None
-    }
-
-    fn describe(
-        &self,
-        index: Vec<usize>,
-        left: RawElement<'_>,
-        right: RawElement<'_>,
-    ) -> Difference {
-        let [left, right] =
-            [left, right].map(|element| ShownElement { dtype: self.dtype(), element });
-        Difference::of_elements(index, left, right)
     }
 }
 
@@ -290,12 +260,8 @@ impl LazyTensor<'_> {
         other: &LazyTensor<'_>,
         options: &DiffOptions,
     ) -> Result<Option<Difference>> {
-        if let Some(wrong) = options
-            .tolerance
-            .into_iter()
-            .flatten()
-            .find(|part| !(0.0..f64::INFINITY).contains(part))
-        {
+        let mut tolerances = options.tolerance.into_iter().flatten();
+        if let Some(wrong) = tolerances.find(|part| !(0.0..f64::INFINITY).contains(part)) {
             return Err(error!(
                 InvalidArgument,
                 "a tolerance must be finite and not negative, unlike {wrong}"
@@ -309,7 +275,7 @@ impl LazyTensor<'_> {
         {
             return Ok(named(difference));
         }
-        let Found { mismatch, elements } = mismatch(self, other, options)?;
+        let Found { mismatch, elements } = mismatch(self, other, options.tolerance, options.all)?;
         let Some((position, [a, b])) = mismatch.first.zip(elements) else { return Ok(None) };
         let (a, b) = (a.shown(self.dtype()), b.shown(other.dtype()));
         let mut difference = Difference::of_elements(self.layout().index_of(position), a, b);
@@ -323,7 +289,7 @@ impl LazyTensor<'_> {
 impl<'b> PartialEq<Tensor<'b>> for Tensor<'_> {
     fn eq(&self, other: &Tensor<'b>) -> bool {
         Difference::of_entries(self.entry(), other.entry(), &DiffOptions::new()).is_none()
-            && self.diff_elements(other).is_none()
+            && self.has_same_elements(other)
     }
 }
 

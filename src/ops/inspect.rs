@@ -101,11 +101,9 @@ impl LazyTensor<'_> {
             let is_dense = self.layout().order() != MemoryOrder::Strided;
             let mut cursor = if is_dense { self.flat_cursor() } else { self.cursor() }?;
             cursor.for_each(0..self.len(), |block| {
-                bytes += block
-                    .elements()
-                    .take_while(|_| !is_fixed)
-                    .map(|element| element.packed_len(None))
-                    .sum::<usize>();
+                if !is_fixed {
+                    bytes += block.elements().map(|one| one.packed_len(None)).sum::<usize>();
+                }
                 Ok(())
             })?;
         }

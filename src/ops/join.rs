@@ -8,9 +8,9 @@ use crate::base::{
 };
 use crate::lazy::{Concatenation, Interleaved, LazyTensor};
 use crate::tensor::meaning::{ENUM, MEANING_KEYS, PACKING_KEYS, PALETTE};
-use crate::tensor::{Entry, Metadata, Outgoing, Tensor};
+use crate::tensor::{Metadata, Outgoing, Tensor};
 
-/// About what it takes to be a tensor, besides the elements.
+/// About the memory that a tensor takes besides its elements.
 const BYTES_A_TENSOR: usize = 256;
 
 impl Tensor<'_> {
@@ -52,7 +52,9 @@ impl Tensor<'_> {
     pub fn unstack(&self, axis: usize) -> Result<Vec<Self>> {
         let views = self.lazy().unstack(axis)?;
         let mut tensors = reserved_vec(views.len())?;
-        { views }.try_for_each(|view| view?.load().map(|tensor| tensors.push(tensor)))?;
+        for view in views {
+            tensors.push(view?.load()?);
+        }
         Ok(tensors)
     }
 }
@@ -127,9 +129,9 @@ pub(crate) struct Joiner<'a> {
     count: usize,
     /// The length of the joined axis so far.
     len: usize,
-    /// What all the tensors agree on.
+    /// The metadata that all the tensors agree on.
     metadata: Option<Arc<Metadata>>,
-    /// The keys on which they don't.
+    /// Names the keys that were left out of that.
     warnings: Warnings,
 }
 
@@ -163,7 +165,7 @@ impl<'a> Joiner<'a> {
         self.parts.push(part)
     }
 
-    /// Adds to a stack along the first axis a tensor whose rows are like the last that was pushed.
+    /// Stacks each row of `rows`. They must be like the tensor that was pushed last, and the axis must be the first.
     pub fn push_rows(&mut self, rows: LazyTensor<'a>) -> Result<()> {
         let len = rows.shape()[0];
         (self.count, self.len) = (self.count + len, self.len.saturating_add(len));
@@ -184,27 +186,25 @@ impl<'a> Joiner<'a> {
         let first = self.with_axis_first(&self.first)?;
         let mut shape = PerAxis::from(first.shape());
         shape[0] = self.len;
-        let mut entry =
-            Entry { labels: first.entry().labels.clone(), ..Entry::new(first.dtype(), shape)? };
-        entry.relabel(|labels| labels.metadata = self.metadata.filter(|common| !common.is_empty()));
+        let mut entry = first.entry().with_elements(first.dtype(), &shape)?;
+        entry.relabel(|labels| {
+            labels.metadata = self.metadata.clone().filter(|all| !all.is_empty())
+        });
         let back: PerAxis<usize> =
             (1..=self.axis).chain([0]).chain(self.axis + 1..first.rank()).collect();
-        let interleaved =
-            self.parts.as_pushed(self.count).filter(|_| self.axis > 0).and_then(|parts| {
-                let parts = parts
-                    .iter()
-                    .map(|part| part.transpose(&back).ok())
-                    .collect::<Option<Vec<_>>>()?;
-                Interleaved::new(&parts, self.axis)
-            });
+        let interleaved = self.interleaved(&back);
         let joined = first.derived(entry, self.parts).with_origin(None).transpose(&back)?;
         Ok(match interleaved {
-            Some(source) => joined.derived(
-                Entry { layout: joined.layout().gathered(), ..joined.entry().clone() },
-                source,
-            ),
+            Some(source) => joined.derived(joined.entry().gathered(), source),
             None => joined,
         })
+    }
+
+    /// A quicker source for a join along an inner axis, if there is one. `back` gives a part its own order of axes again.
+    fn interleaved(&self, back: &[usize]) -> Option<Interleaved<'a>> {
+        let parts = self.parts.as_pushed(self.count).filter(|_| self.axis > 0)?;
+        let parts: Result<Vec<_>> = parts.iter().map(|part| part.transpose(back)).collect();
+        Interleaved::new(parts.ok()?, self.axis)
     }
 
     fn with_axis_first(&self, tensor: &LazyTensor<'a>) -> Result<LazyTensor<'a>> {
@@ -243,7 +243,7 @@ impl<'a> Joiner<'a> {
             ("shapes", format!("{:?}", first.shape()), format!("{:?}", tensor.shape()))
         } else if !tensor.dim_names().eq(first.dim_names()) {
             ("dimension names", first.entry().shown_dim_names(), tensor.entry().shown_dim_names())
-        } else if let Some(difference) =
+        } else if let Some((key, difference)) =
             first.entry().meaning().difference(tensor.entry().meaning())
         {
             let (a, b) = (place(first, 0), place(tensor, self.count));
@@ -251,10 +251,9 @@ impl<'a> Joiner<'a> {
                 InvalidArgument,
                 "{a} and {b} can't be joined, since they differ in {difference}"
             );
-            let is_in = |keys: &[&str]| keys.iter().any(|key| difference.starts_with(key));
-            return Err(if is_in(&PACKING_KEYS) {
+            return Err(if PACKING_KEYS.contains(&key) && first.dtype().is_real() {
                 error.with_remedy(Remedy::Unpack)
-            } else if is_in(&[ENUM, PALETTE]) {
+            } else if PACKING_KEYS.contains(&key) || [ENUM, PALETTE].contains(&key) {
                 error.with_remedy(Remedy::DropMetadata)
             } else {
                 error!(InvalidArgument, "{error}; save them alike first, as with xarray's encoding")

@@ -2,9 +2,8 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::DiffOptions;
 use super::runs::measure_runs;
-use crate::base::Result;
+use crate::base::{Result, check_cancelled};
 use crate::dtype::DType;
 use crate::kernels::measure::{Mismatch, Numbers, surely_match};
 use crate::lazy::LazyTensor;
@@ -33,20 +32,22 @@ impl KeptElement {
     }
 }
 
+/// It stops at the first difference, unless it `counts_all`.
 pub(super) fn mismatch(
     a: &LazyTensor<'_>,
     b: &LazyTensor<'_>,
-    options: &DiffOptions,
+    tolerance: Option<[f64; 2]>,
+    counts_all: bool,
 ) -> Result<Found> {
     let Some((left, right)) = Numbers::of(a.dtype()).zip(Numbers::of(b.dtype())) else {
-        return variable_mismatch(a, b, options);
+        return variable_mismatch(a, b, counts_all);
     };
     let up_to_first = |start, [a, b]: [&[u8]; 2]| {
         let sides = [(&left, a), (&right, b)];
-        if surely_match(sides, options.tolerance) {
+        if surely_match(sides, tolerance) {
             return Continue(None);
         }
-        let Some(first) = Mismatch::of(sides, options.tolerance, start).first else {
+        let Some(first) = Mismatch::of(sides, tolerance, start).first else {
             return Continue(None);
         };
         let elements = sides.map(|(numbers, run)| {
@@ -59,9 +60,9 @@ pub(super) fn mismatch(
     let mut found = Found::default();
     measure_runs((a, Some(b)), 0, up_to_first, |own| found = own.unwrap_or_default())?;
     // The norms take every element, so only tensors that differ pay for them.
-    if options.all && found.elements.is_some() {
+    if counts_all && found.elements.is_some() {
         let measure = |start, [a, b]: [&[u8]; 2]| {
-            Continue(Mismatch::of([(&left, a), (&right, b)], options.tolerance, start))
+            Continue(Mismatch::of([(&left, a), (&right, b)], tolerance, start))
         };
         measure_runs((a, Some(b)), 0, measure, |own| found.mismatch = found.mismatch.merged(own))?;
     }
@@ -71,12 +72,13 @@ pub(super) fn mismatch(
 fn variable_mismatch(
     left: &LazyTensor<'_>,
     right: &LazyTensor<'_>,
-    options: &DiffOptions,
+    counts_all: bool,
 ) -> Result<Found> {
     let _entered = left.resources.or(&right.resources).enter();
     let (mut found, mut start, len) = (Found::default(), 0, left.len());
     let (mut left, mut right) = (left.cursor()?, right.cursor()?);
-    while start < len && (options.all || found.elements.is_none()) {
+    while start < len && (counts_all || found.elements.is_none()) {
+        check_cancelled()?;
         let (a, b) = (left.block(start..len)?, right.block(start..len)?);
         for (position, (a, b)) in (start..).zip(a.elements().zip(b.elements())) {
             if a != b {

@@ -3,7 +3,7 @@
 use crate::base::{MemoryOrder, Result, Storage, error};
 use crate::dtype::Element;
 use crate::tensor::elements::Elements;
-use crate::tensor::{Entry, Tensor};
+use crate::tensor::{Outgoing, Tensor};
 
 impl Tensor<'_> {
     /// The elements in row-major order.
@@ -48,20 +48,14 @@ impl Tensor<'_> {
         }
     }
 
-    /// The span as the tensor's own: where it lies if it `may_stay` and can, and else in row-major order.
+    /// The span, to change. It is first copied into row-major order, unless it `may_stay` and has no other owner.
     pub(crate) fn span_mut<T: Element>(&mut self, may_stay: bool) -> Result<&mut [T]> {
         self.bytes_of::<T>()?;
         if self.is_empty() {
             return Ok(&mut []);
         } else if !may_stay || self.own_span::<T>().is_none() {
-            let entry = Entry {
-                layout: self.layout().gathered(),
-                ..crate::tensor::Outgoing::entry(self).clone()
-            };
-            *self = Self::from_parts(
-                entry,
-                Elements::fixed(T::DTYPE, Storage::from_elements(self.to_vec::<T>()?))?,
-            )?;
+            let copy = Elements::fixed(T::DTYPE, Storage::from_elements(self.to_vec::<T>()?))?;
+            *self = Self::from_parts(self.entry().gathered(), copy)?;
         }
         self.own_span().ok_or_else(|| error!(NotViewable, "the elements can't be changed"))
     }

@@ -50,8 +50,7 @@ impl<'a> Tensor<'a> {
         }
         let bytes = self.element_bytes()?;
         let copy = self.dtype().storage(bytes.len(), |out| bytes.copy_to_slice(out).map(drop))?;
-        let entry = Entry { layout: self.layout().gathered(), ..self.entry().clone() };
-        Self::from_parts(entry, Elements::fixed(self.dtype(), copy)?)
+        Self::from_parts(self.entry().gathered(), Elements::fixed(self.dtype(), copy)?)
     }
 
     /// A tensor of strings, binary or media that borrows these elements, which are in row-major order.

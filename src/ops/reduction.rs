@@ -44,7 +44,7 @@ fn key(value: f64) -> i64 {
 }
 
 impl Cell {
-    /// As keys, these extremes are NaNs, which any number replaces.
+    /// Read as floats, these extremes are NaNs. So a cell without any number gives NaN.
     fn new() -> Self {
         Self { first: 0.into(), min: i64::MAX.into(), max: i64::MIN.into(), nan: false.into() }
     }

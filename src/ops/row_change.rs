@@ -1,32 +1,17 @@
 //! What the changes do to a table's column, in a form that can be applied to a few rows at a time.
 
-use std::ops::Range;
-
 use super::{Changes, Cut, Join, NameOrNumber, Slice};
 use crate::base::Result;
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
 use crate::tensor::{Entry, Outgoing};
 
-/// How much of a table one output has.
-#[derive(Clone)]
-pub(crate) enum Scope {
-    Whole,
-    /// All of a folder whose parts will each be written by themselves. This plan only checks the options.
-    Folder,
-    /// One such part, or a piece of its rows.
-    Part {
-        /// The rows of the parts before it and of all, which a slice counts.
-        among: Option<[usize; 2]>,
-        piece: Option<Range<usize>>,
-    },
-}
-
 /// The changes of shape, for a tensor whose first axis is the rows.
 #[derive(Default)]
 pub(crate) struct RowChange {
-    /// Whether the slice is meant for this tensor, and what it takes of the rows unless that is all.
+    /// Whether the slice is meant for this tensor.
     pub is_sliced: bool,
+    /// What the slice takes of the rows, unless that is all.
     pub rows: Option<Cut>,
     slice: Option<Slice>,
     order: Option<Vec<usize>>,
@@ -39,7 +24,7 @@ impl Changes {
         let is_first = |axis: &NameOrNumber| matches!(axis, NameOrNumber::Number(0));
         self.join != Some(Join::Stack)
             && !self.unstack
-            && (self.fuses.is_empty() && self.splits.is_empty())
+            && !self.fuses_or_splits()
             && self.axes.iter().all(|rule| rule.glob.is_none() && is_first(&rule.axis))
     }
 
@@ -50,7 +35,7 @@ impl Changes {
 
     /// Whether they leave all axes but the first as they are.
     pub(crate) fn only_cuts_rows(&self) -> bool {
-        // With one axis, the last is also the first.
+        // A slice of the last axis cuts the rows of a column of one axis, so two ranks are tried.
         let leaves_rest = |slice: &Slice, shape: &[usize]| {
             let split = Entry::new(DType::U8, shape.into()).and_then(|own| slice.split_first(&own));
             split.is_ok_and(|(_, rest)| rest.is_none())
@@ -72,17 +57,16 @@ impl Changes {
     }
 
     pub(crate) fn cuts_first_axis(&self, tensor: &LazyTensor<'_>) -> Result<bool> {
-        let is_chosen =
-            self.choice()?.is_none_or(|choice| choice.has(tensor.name().unwrap_or_default()));
-        let slice = self
-            .slice
-            .as_ref()
-            .filter(|_| is_chosen)
-            .and_then(|all| all.for_axes(tensor.dim_names()));
-        slice.map_or(Ok(false), |slice| Ok(slice.split_first(tensor.entry())?.0.is_some()))
+        let name = tensor.name().unwrap_or_default();
+        let is_chosen = self.choice()?.is_none_or(|choice| choice.has(name));
+        match self.slice_for(tensor) {
+            Some(slice) if is_chosen => Ok(slice.split_first(tensor.entry())?.0.is_some()),
+            _ => Ok(false),
+        }
     }
 
-    /// What the slice takes of a tensor of one axis, unless that is all. It gives `None` if it isn't meant for one.
+    /// What the slice takes of a tensor of one axis, unless that is all. The outer `None` means that the slice
+    /// doesn't fit such a tensor, or drops its axis.
     pub(crate) fn row_cut(&self, plain: &LazyTensor<'_>) -> Option<Option<Cut>> {
         let (cut, _) = self.slice.as_ref()?.split_first(plain.entry()).ok()?;
         cut.is_none_or(|cut| cut.len.is_some()).then_some(cut)
@@ -96,15 +80,13 @@ impl Changes {
     ) -> Result<Option<(RowChange, LazyTensor<'a>)>> {
         let mut change = RowChange::default();
         if is_chosen {
-            if let Some(slice) =
-                self.slice.as_ref().and_then(|all| all.for_axes(tensor.dim_names()))
-            {
+            if let Some(slice) = self.slice_for(&tensor) {
                 (change.rows, change.slice) = slice.split_first(tensor.entry())?;
                 (change.is_sliced, tensor) = (true, tensor.slice(&slice)?);
             }
             change.order = self.axis_order(&tensor)?;
             let rows = tensor.shape().first().copied();
-            tensor = self.after_slice(tensor, true)?;
+            tensor = self.with_cast(self.rearranged(tensor)?)?;
             if change.rows.is_some_and(|cut| cut.len.is_none())
                 || change.order.as_ref().is_some_and(|order| order.first() != Some(&0))
                 || tensor.shape().first().copied() != rows
@@ -113,12 +95,7 @@ impl Changes {
             }
             change.row_shape = self.reshape.as_ref().map(|_| tensor.shape()[1..].into());
         }
-        let named = match &self.dim_names {
-            Some(names) if is_chosen => tensor.with_dim_names(names)?,
-            _ if self.drop_dim_names => tensor.without_dim_names(),
-            _ => tensor,
-        };
-        Ok(Some((change, named)))
+        Ok(Some((change, self.with_final_dim_names(tensor, is_chosen)?)))
     }
 }
 

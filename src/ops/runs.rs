@@ -6,13 +6,15 @@ use std::ops::{ControlFlow, Range};
 use crate::base::{Job, Result, Workers, in_order};
 use crate::lazy::{LazyTensor, OwnCursor, Piece, pieces};
 
-/// The elements that are measured by themselves. Runs start at its multiples, wherever the pieces of threads do, so
-/// that sums always round the same way.
+/// Elements are measured in runs of this length. The runs start at its multiples however the threads share the work,
+/// so that sums always round the same way.
 const RUN_ELEMENTS: usize = 64 << 10;
 
 /// What a piece has of a run.
 enum Share<T> {
+    /// The piece has all of the run.
     Measured(ControlFlow<T, T>),
+    /// The run goes on in another piece, so the caller puts its bytes together and measures them.
     Part(Range<usize>, [Vec<u8>; 2]),
 }
 
@@ -45,7 +47,8 @@ pub(super) fn measure_runs<T: Send>(
         let (mut a, mut b) = (Side::of(a), b.map(Side::of));
         move |Piece { elements, horizon }| {
             let (mut shares, mut start) = (Vec::new(), elements.start);
-            // A fault is a share like any other: past a break it is no error, since one thread would not come to it.
+            // An error is passed on in order, with the results. After a break it is dropped, since a single thread would
+            // never have come to it.
             while start < elements.end
                 && !matches!(
                     shares.last(),

@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 use std::str::FromStr;
 
 use super::NameOrNumber;
-use super::changes::from_start;
+use super::name_or_number::from_start;
 use crate::base::{Error, PerAxis, Quoted, Result, error};
 use crate::tensor::Entry;
 
@@ -22,7 +22,7 @@ use crate::tensor::Entry;
 #[must_use]
 pub struct Slice {
     items: Vec<Item>,
-    /// The axis of each item, if they go by name and not by place.
+    /// The axis of each item. It is empty if the items simply follow the order of the axes.
     axes: Vec<NameOrNumber>,
 }
 
@@ -129,7 +129,7 @@ impl Slice {
         self
     }
 
-    /// One for each axis.
+    /// What it takes of each of the entry's axes.
     pub(super) fn cuts(&self, entry: &Entry) -> Result<Vec<Cut>> {
         let items = self.items_for(entry)?;
         let cut = |(axis, (item, len)): (usize, (Item, &usize))| {
@@ -138,7 +138,7 @@ impl Slice {
         items.into_iter().zip(entry.shape()).enumerate().map(cut).collect()
     }
 
-    /// What it takes of the first axis, unless that is all; and the slice of the others, unless it takes all of any.
+    /// Parts the slice into its cut of the first axis, and a slice of the other axes. Each is `None` if it takes all.
     pub(super) fn split_first(&self, entry: &Entry) -> Result<(Option<Cut>, Option<Self>)> {
         let (mut items, cuts) = (self.items_for(entry)?, self.cuts(entry)?);
         let is_whole = |item: &Item| matches!(item, Item::Range(None | Some(0), None, 1));
@@ -165,8 +165,7 @@ impl Slice {
             let places: PerAxis<usize> = match axis {
                 NameOrNumber::Number(number) => [from_start(*number, entry.rank())?][..].into(),
                 NameOrNumber::Name(name) => {
-                    let named = entry.dim_names().enumerate().filter(|(_, own)| *own == Some(name));
-                    let places: PerAxis<usize> = named.map(|(place, _)| place).collect();
+                    let places: PerAxis<usize> = entry.axes_named(name).collect();
                     if places.is_empty() {
                         let names = entry.shown_dim_names();
                         return Err(error!(

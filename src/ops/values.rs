@@ -104,7 +104,7 @@ impl<'a> Values<'a> {
         let step = self.tensor.len().div_ceil(SAMPLES).max(1);
         let measure = |start: usize, widener: &Widener, run: &[u8]| {
             let end = start + run.len() / widener.width();
-            // Even steps could meet only one column.
+            // Samples at even steps might all fall into one column, so each is moved by a hash of its number.
             let jitter = |nth: usize| (nth as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 33;
             let samples = (start / step..end.div_ceil(step))
                 .map(|nth| nth * step + jitter(nth) as usize % step)
@@ -129,21 +129,23 @@ impl<'a> Values<'a> {
                 "a histogram takes 1 to {MAX_BINS} bins over a finite range, not {bins} from {low} to {high}"
             ));
         }
-        // Halves keep the width of any range finite.
+        // Where the range's width would overflow, all the numbers are halved.
         let half = if (high - low).is_finite() { 1.0 } else { 0.5 };
         let (start, width) = (low * half, high * half - low * half);
+        // The counts of the bins are followed by those below the range and above it.
         let all = Mutex::new(vec![0; bins + 2]);
         let measure = |_, widener: &Widener, run: &[u8]| {
             let mut own = vec![0; bins + 2];
             widener.for_each(run, |_, values| {
                 for &value in values.iter().filter(|value| value.is_finite()) {
-                    own[match value {
+                    let bin = match value {
                         _ if value < low => bins,
                         _ if value > high => bins + 1,
                         _ => {
                             (((value * half - start) / width * bins as f64) as usize).min(bins - 1)
                         }
-                    }] += 1;
+                    };
+                    own[bin] += 1;
                 }
             });
             locked(&all).iter_mut().zip(own).for_each(|(sum, count)| *sum += count);
@@ -187,12 +189,12 @@ impl<'a> Values<'a> {
         Ok(found.map(|position| self.tensor.layout().index_of(position)))
     }
 
-    /// What reads the elements, if they are the values themselves.
+    /// The reader of the elements, if those are the values themselves and no magnitudes or errors.
     fn plain(&self) -> Option<&Widener> {
         self.numbers.widener.as_ref().filter(|_| self.other.is_none())
     }
 
-    /// As [`measure_runs`], with each run as real elements and what reads them.
+    /// As [`measure_runs`], for the values. Magnitudes and errors are first computed as f64.
     pub(super) fn measure<T: Send>(
         &self,
         from: usize,

@@ -167,32 +167,20 @@ impl LazyTensor<'_> {
             return Err(error!(WouldLoseData, "a new shape has no place for the dimension names")
                 .with_remedy(Remedy::DropDimNames));
         }
-        let entry =
-            Entry { labels: self.entry().labels.clone(), ..Entry::new(self.dtype(), shape)? };
+        let mut entry = self.entry().with_elements(self.dtype(), &shape)?;
         if self.layout().order() == MemoryOrder::RowMajor {
             return Ok(self.viewed(entry, 0));
         }
-        Ok(match reshaped_strides(self.layout(), entry.shape()) {
-            Some(strides) => self.viewed(
-                Entry {
-                    layout: entry.layout.clone().with_strides(strides.iter().copied())?,
-                    ..entry
-                },
-                0,
-            ),
-            None => self.derived(entry, RowMajor(self.clone())),
-        })
+        let Some(strides) = reshaped_strides(self.layout(), entry.shape()) else {
+            return Ok(self.derived(entry, RowMajor(self.clone())));
+        };
+        entry.layout = entry.layout.with_strides(strides.iter().copied())?;
+        Ok(self.viewed(entry, 0))
     }
 
     /// See [`Tensor::axis`].
     pub fn axis(&self, name: &str) -> Result<usize> {
-        let named: Vec<usize> = self
-            .dim_names()
-            .enumerate()
-            .filter(|(_, own)| *own == Some(name))
-            .map(|(axis, _)| axis)
-            .collect();
-        let how_many = match named[..] {
+        let how_many = match Vec::from_iter(self.entry().axes_named(name))[..] {
             [axis] => return Ok(axis),
             [] => "no axis is",
             _ => "several axes are",
@@ -235,6 +223,7 @@ impl LazyTensor<'_> {
     }
 }
 
+/// The shape that these sizes give so many elements, with -1 for what is left.
 fn resolved(sizes: &[isize], elements: usize) -> Option<PerAxis<usize>> {
     let mut known = sizes.iter().filter(|size| **size != -1);
     let known = known.try_fold(1usize, |all, size| all.checked_mul((*size).try_into().ok()?))?;
@@ -247,7 +236,8 @@ fn resolved(sizes: &[isize], elements: usize) -> Option<PerAxis<usize>> {
         .then(|| sizes.iter().map(|size| (*size).try_into().unwrap_or(rest)).collect())
 }
 
-/// Strides for a shape of as many elements, if each of its axes lies within axes that step as one.
+/// The strides by which a new shape views the same elements. There are none if a new axis would span old axes that
+/// don't follow one another in memory.
 fn reshaped_strides(layout: &Layout, shape: &[usize]) -> Option<PerAxis<isize>> {
     let mut old =
         layout.shape().iter().copied().zip(layout.strides()).filter(|(len, _)| *len > 1).rev();
@@ -279,16 +269,8 @@ impl Source for RowMajor<'_> {
         self.0.cursor()
     }
 
-    fn verify(&self) -> Result<()> {
-        self.0.verify()
-    }
-
-    fn will_read(&self) {
-        self.0.will_read();
-    }
-
-    fn is_slow_to_read(&self) -> bool {
-        self.0.is_slow_to_read()
+    fn inputs(&self) -> &[LazyTensor<'_>] {
+        std::slice::from_ref(&self.0)
     }
 
     fn place_bytes(&self) -> usize {

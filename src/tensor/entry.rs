@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{DimNames, ENTRY_OVERHEAD, Labels, Metadata, RESERVED_PREFIX};
+use super::{DimNames, Labels, Metadata, RESERVED_PREFIX, WasColumn, metadata_bytes};
 use crate::base::{Layout, PerAxis, Quoted, Result, error};
 use crate::dtype::DType;
 
@@ -25,6 +25,16 @@ impl Entry {
         })
     }
 
+    /// The same labels, on other elements in row-major order.
+    pub fn with_elements(&self, dtype: DType, shape: &[usize]) -> Result<Self> {
+        Ok(Self { labels: self.labels.clone(), ..Self::new(dtype, shape.into())? })
+    }
+
+    /// The same entry in row-major order.
+    pub fn gathered(&self) -> Self {
+        Self { dtype: self.dtype, layout: self.layout.gathered(), labels: self.labels.clone() }
+    }
+
     #[inline]
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
@@ -43,6 +53,10 @@ impl Entry {
     #[inline]
     pub fn has_dim_names(&self) -> bool {
         self.labels.as_ref().is_some_and(|labels| !labels.dim_names.is_empty())
+    }
+
+    pub fn axes_named(&self, name: &str) -> impl Iterator<Item = usize> {
+        self.dim_names().enumerate().filter(move |(_, own)| *own == Some(name)).map(|(at, _)| at)
     }
 
     /// The dimension names, such as `["row", _]`.
@@ -68,18 +82,24 @@ impl Entry {
     }
 
     /// What the format that the tensor came from has noted of it, if that is a `T`.
-    #[allow(dead_code, reason = "only some formats note anything")]
     pub fn rest<T: 'static>(&self) -> Option<&T> {
         self.labels.as_ref()?.rest.as_ref()?.get()
+    }
+
+    pub fn was_column(&self) -> Option<WasColumn> {
+        self.labels.as_ref()?.column
+    }
+
+    /// The rows of the table whose column this was, if those were its first axis.
+    pub fn table_rows(&self) -> Option<usize> {
+        self.was_column()?.rows
     }
 
     /// About the bytes that the dimension names and labels take in a header.
     #[inline]
     pub fn label_bytes(&self) -> usize {
         let dim_names = self.labels.as_ref().map_or(0, |labels| labels.dim_names.byte_len());
-        let entries =
-            self.metadata().iter().map(|(key, value)| ENTRY_OVERHEAD + key.len() + value.len());
-        dim_names + self.name().map_or(0, str::len) + entries.sum::<usize>()
+        dim_names + self.name().map_or(0, str::len) + metadata_bytes(self.metadata())
     }
 
     pub fn set_dim_names(&mut self, names: DimNames) -> Result<()> {
@@ -226,14 +246,3 @@ macro_rules! entry_methods {
     };
 }
 pub(crate) use entry_methods;
-
-impl Entry {
-    pub fn was_column(&self) -> Option<super::WasColumn> {
-        self.labels.as_ref()?.column
-    }
-
-    /// The rows of the table whose column this was, if those were its first axis.
-    pub fn table_rows(&self) -> Option<usize> {
-        self.was_column()?.rows
-    }
-}

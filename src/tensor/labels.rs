@@ -15,6 +15,12 @@ pub(crate) const MAX_FLATBUFFER_TEXT: usize = 1 << 30;
 
 pub(crate) type Metadata = BTreeMap<String, String>;
 
+/// About the bytes that it takes in a header.
+#[inline]
+pub(crate) fn metadata_bytes(metadata: &Metadata) -> usize {
+    metadata.iter().map(|(key, value)| ENTRY_OVERHEAD + key.len() + value.len()).sum()
+}
+
 /// An input's metadata, less our own keys. Of two equal keys, the later wins.
 pub(crate) fn metadata_of(
     entries: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
@@ -29,15 +35,15 @@ pub(crate) fn metadata_of(
 #[derive(Clone, Default)]
 pub(crate) struct Labels {
     pub dim_names: DimNames,
-    /// Never empty.
+    /// It is `None` rather than empty.
     pub name: Option<Arc<str>>,
-    /// Never empty. All the tensors of a file may share it.
+    /// It is `None` rather than empty. All the tensors of a file may share it.
     pub metadata: Option<Arc<Metadata>>,
     /// Whether the metadata is that of the file which the tensor came from, and not its own.
     pub is_files_metadata: bool,
     /// What the tensor was in the table that it came from. It is no part of the tensor's value.
     pub column: Option<WasColumn>,
-    /// How its format had stored it, which is no part of its value either.
+    /// How its format had stored it, such as in which chunks. That is no part of its value either.
     pub rest: Option<Rest>,
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A number there is decimal, and several are a list in brackets. A format that spells them otherwise translates.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Entry, Metadata};
@@ -32,7 +33,7 @@ pub(crate) const MEANING_KEYS: [&str; 9] =
 /// The keys whose values are in the same units as the stored numbers.
 pub(crate) const RANGE_KEYS: [&str; 3] = ["valid_range", "valid_min", "valid_max"];
 
-/// An f8 weight has a scale for each block of this length, along an axis with several that has not one for each position.
+/// Along each axis, an f8 weight has one scale, one for each position, or one for each block of this length.
 pub(crate) const SCALE_BLOCK_LEN: usize = 128;
 
 pub(crate) fn is_f8(dtype: DType) -> bool {
@@ -80,7 +81,7 @@ impl Entry {
     }
 }
 
-impl Meaning<'_> {
+impl<'e> Meaning<'e> {
     pub fn is_empty(self) -> bool {
         MEANING_KEYS.iter().all(|key| !self.metadata.contains_key(*key))
     }
@@ -93,21 +94,15 @@ impl Meaning<'_> {
         self.one_number(OFFSET)
     }
 
-    /// The dtype that the stored bits are meant as, if that is another.
+    /// The integer dtype of the other sign, if `_Unsigned` says that the stored bits are meant as that.
     pub fn other_sign(self) -> Option<DType> {
         use DType::*;
-        let pairs = [(I8, U8), (I16, U16), (I32, U32), (I64, U64)];
-        match self.metadata.get(UNSIGNED)?.trim_matches('"') {
-            "true" => pairs
-                .into_iter()
-                .find(|(signed, _)| *signed == self.dtype)
-                .map(|(_, unsigned)| unsigned),
-            "false" => pairs
-                .into_iter()
-                .find(|(_, unsigned)| *unsigned == self.dtype)
-                .map(|(signed, _)| signed),
+        let mut pairs = [(I8, U8), (I16, U16), (I32, U32), (I64, U64)].into_iter();
+        pairs.find_map(|(signed, unsigned)| match self.text(UNSIGNED) {
+            "true" if self.dtype == signed => Some(unsigned),
+            "false" if self.dtype == unsigned => Some(signed),
             _ => None,
-        }
+        })
     }
 
     /// The bits of the elements that this key marks as missing. A mark is rounded to a float's precision, and one that no
@@ -120,7 +115,7 @@ impl Meaning<'_> {
         Ok(self.numbers(key)?.into_iter().filter_map(bits).collect())
     }
 
-    /// The bits of all missing elements but NaN, in order. Either zero stands for both.
+    /// The bits of all missing elements but NaN, sorted. A mark of 0.0 also marks -0.0, and the reverse.
     pub fn marks(self) -> Result<Vec<u64>> {
         let Some(real) = Real::of(self.dtype) else { return Ok(Vec::new()) };
         let mut marks = [self.marks_of(FILL_VALUE)?, self.marks_of(MISSING_VALUE)?].concat();
@@ -137,71 +132,76 @@ impl Meaning<'_> {
         Ok(marks)
     }
 
-    /// The first key on which two tensors disagree, with each one's value.
-    pub fn difference(self, other: Self) -> Option<String> {
-        if self.is_empty() && other.is_empty() {
-            return None;
-        }
-        let key =
-            MEANING_KEYS.into_iter().find(|key| self.normal_form(key) != other.normal_form(key))?;
-        let key = if key == FILL_VALUE && self.metadata.get(key) == other.metadata.get(key) {
-            MISSING_VALUE
-        } else {
-            key
-        };
-        let [own, others] = [self, other].map(|side| {
-            side.metadata.get(key).map_or("none".into(), |text| Quoted(text).to_string())
-        });
-        Some(format!("{key}: {own} and {others}"))
+    /// The first key on which two tensors disagree, and a message with each one's value.
+    pub fn difference(self, other: Self) -> Option<(&'static str, String)> {
+        let key = MEANING_KEYS.into_iter().find(|key| {
+            self.metadata.get(*key) != other.metadata.get(*key)
+                && self.normal_form(key) != other.normal_form(key)
+        })?;
+        let [own, others] = [self, other].map(|side| shown_value(side.metadata.get(key)));
+        Some((key, format!("{key}: {own} and {others}")))
     }
 
     /// Refuses to leave out a key that changes what the numbers are. `is_kept` tells the keys that have a place.
     pub fn refuse_loss(self, target: &str, is_kept: impl Fn(&str) -> bool) -> Result<()> {
         static NONE: Metadata = Metadata::new();
         let plain = Self { metadata: &NONE, ..self };
-        let matters = |key: &&str| match *key {
-            FILL_VALUE | MISSING_VALUE => self.marks_of(key).map_or(true, |own| {
-                own.iter().any(|mark| self.marks().is_ok_and(|all| all.contains(mark)))
-            }),
-            key => self.normal_form(key) != plain.normal_form(key),
+        let matters = |key: &str| match key {
+            FILL_VALUE | MISSING_VALUE if self.dtype.width().is_none() => false,
+            FILL_VALUE | MISSING_VALUE => !self.mark_texts(key).is_ok_and(|all| all.is_empty()),
+            _ => self.normal_form(key) != plain.normal_form(key),
         };
-        match PACKING_KEYS
-            .iter()
-            .filter(|key| self.metadata.contains_key(**key) && !is_kept(key))
-            .find(|key| matters(key))
-        {
-            Some(key) => Err(error!(
-                WouldLoseData,
-                "{target} has no place for its {key}, without which the numbers are wrong"
-            )
-            .with_remedy(Remedy::Unpack)),
-            None => Ok(()),
-        }
+        let is_lost =
+            |key: &&str| self.metadata.contains_key(*key) && !is_kept(key) && matters(key);
+        let Some(key) = PACKING_KEYS.into_iter().find(is_lost) else { return Ok(()) };
+        let error = error!(
+            WouldLoseData,
+            "{target} has no place for its {key}, without which the numbers are wrong"
+        );
+        // Only real numbers can be unpacked.
+        let remedy = if self.dtype.is_complex() { Remedy::DropMetadata } else { Remedy::Unpack };
+        Err(error.with_remedy(remedy))
     }
 
     /// Text that is equal for all spellings of one meaning, and for its default.
     fn normal_form(self, key: &str) -> String {
-        let text = self.metadata.get(key).map_or("", |text| text.trim().trim_matches('"'));
         let normal = match key {
             SCALE => self.scale().map(|scale| scale.unwrap_or(1.0).to_string()),
             OFFSET => self.offset().map(|offset| (offset.unwrap_or(0.0) + 0.0).to_string()),
-            FILL_VALUE => self.marks().map(|marks| {
-                let values =
-                    marks.into_iter().filter_map(|bits| Some(Real::of(self.dtype)?.value(bits)));
-                // Tensors of two dtypes are compared too.
-                let mut values = Vec::from_iter(
-                    values.map(|value| spell(value).trim_end_matches(".0").to_owned()),
-                );
-                values.retain(|value| value != "-0");
-                values.sort();
-                values.join(",")
+            // It makes no difference which of the two keys has a mark.
+            FILL_VALUE | MISSING_VALUE => self.mark_texts(FILL_VALUE).and_then(|mut all| {
+                all.append(&mut self.mark_texts(MISSING_VALUE)?);
+                Ok(format!("{all:?}"))
             }),
-            MISSING_VALUE => self.marks().map(|_| String::new()),
             UNSIGNED => Ok(self.other_sign().is_some().to_string()),
-            CALENDAR if ["", "standard", "gregorian"].contains(&text) => Ok(String::new()),
-            _ => Ok(text.into()),
+            CALENDAR if ["standard", "gregorian"].contains(&self.text(key)) => Ok(String::new()),
+            _ => Ok(self.text(key).into()),
         };
-        normal.unwrap_or_else(|_| format!("?{text}"))
+        normal.unwrap_or_else(|_| format!("?{}", self.text(key)))
+    }
+
+    /// The marks of one key, spelled alike for all dtypes. NaN is left out, since it is missing without any mark.
+    fn mark_texts(self, key: &str) -> Result<BTreeSet<String>> {
+        let is_nan = |number: &Number| number.as_f64().is_nan();
+        let plain = |number: Number| match spell(number).trim_end_matches(".0") {
+            "-0" => "0".to_owned(),
+            text => text.to_owned(),
+        };
+        if let Some(real) = Real::of(self.dtype) {
+            let values = self.marks_of(key)?.into_iter().map(|bits| real.value(bits));
+            return Ok(values.filter(|value| !is_nan(value)).map(plain).collect());
+        }
+        let only = match parse_numbers(self.text(key)).filter(|_| self.dtype.is_complex()) {
+            Some(parts) if parts.iter().any(is_nan) => String::new(),
+            Some(parts) => Vec::from_iter(parts.into_iter().map(plain)).join(","),
+            None => self.text(key).into(),
+        };
+        Ok(BTreeSet::from_iter((!only.is_empty()).then_some(only)))
+    }
+
+    /// A key's value without the quotes of JSON. It is empty if the key is absent.
+    fn text(self, key: &str) -> &'e str {
+        self.metadata.get(key).map_or("", |text| text.trim().trim_matches('"'))
     }
 
     fn one_number(self, key: &str) -> Result<Option<f64>> {
@@ -222,6 +222,11 @@ impl Meaning<'_> {
         error!(Unsupported, "its {key} {} is not one number", Quoted(text))
             .with_remedy(Remedy::DropMetadata)
     }
+}
+
+/// A key's value for a message.
+pub(crate) fn shown_value(value: Option<&String>) -> String {
+    value.map_or("none".into(), |text| Quoted(text).to_string())
 }
 
 /// The most numbers of one key. Each element is compared with each mark.
@@ -255,12 +260,10 @@ fn from_base64(text: &str) -> Option<f64> {
     Some(f64::from_bits(((bits >> 2) as u64).swap_bytes()))
 }
 
-/// One number by itself, and several in brackets.
-pub(crate) fn spell_all(numbers: impl IntoIterator<Item = Number>) -> String {
-    match &Vec::from_iter(numbers.into_iter().map(spell))[..] {
-        [only] => only.clone(),
-        several => format!("[{}]", several.join(",")),
-    }
+/// One number by itself, several in brackets, and `None` for none.
+pub(crate) fn as_list(spelled: impl IntoIterator<Item = String>) -> Option<String> {
+    let mut all = Vec::from_iter(spelled);
+    if all.len() > 1 { Some(format!("[{}]", all.join(","))) } else { all.pop() }
 }
 
 /// A number as JSON has it, or as Python has NaN and the infinities.
@@ -274,8 +277,7 @@ pub(crate) fn spell(number: Number) -> String {
     }
 }
 
-/// The same map, unless it has one of these keys.
-#[cfg(feature = "files")]
+/// The metadata without these keys. It stays the same map if it has none of them.
 pub(crate) fn without_keys(
     metadata: Option<Arc<Metadata>>,
     keys: &[&str],

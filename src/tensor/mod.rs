@@ -17,7 +17,7 @@ pub use frame::*;
 pub(crate) use labels::*;
 pub(crate) use show::{PREVIEW_ELEMENTS, ShownElement, preview_of};
 
-use crate::base::{EncodeOptions, Layout, Limits, MemoryOrder, Result, Storage, error};
+use crate::base::{EncodeOptions, Layout, MemoryOrder, Result, Storage, error};
 use crate::dtype::DType;
 use crate::tensor::elements::{Elements, Payload, VariableElements};
 
@@ -76,8 +76,7 @@ impl<'a> Tensor<'a> {
             return Err(no_fixed_width(self.dtype()));
         };
         let mut frame = Frame::new();
-        let unlimited = EncodeOptions::new().limits(Limits::new().expansion_bytes(u64::MAX));
-        frame.push(row_major(storage, self.layout(), &unlimited)?);
+        frame.push(row_major(storage, self.layout(), &EncodeOptions::without_limit())?);
         Ok(frame)
     }
 
@@ -135,7 +134,7 @@ impl<'a> Tensor<'a> {
         )
     }
 
-    /// `cells` are of the entry's dtype, and exactly the span of its layout.
+    /// The `elements` are of the entry's dtype, and exactly the span of its layout.
     #[inline]
     pub(crate) fn from_parts(mut entry: Entry, mut elements: Elements<'a>) -> Result<Self> {
         if let Elements::Variable(variable) = &mut elements

@@ -445,3 +445,75 @@ fn an_f8_weight_stays_under_its_scales() {
     let uneven = [pair("q", 192), pair("k", 256)].concat();
     assert_refused(convert(&[&uneven], "fuse:qk=q,k"), ErrorKind::WouldLoseData, "its scales");
 }
+
+#[test]
+fn an_axis_keeps_its_name_until_the_last_change_that_needs_it() {
+    let t = &weather(0)[..1];
+    let rows = convert(&[t, t], "concat unstack axis:time drop-dim-names").unwrap();
+    assert_eq!(rows, [0, 3, 6, 0, 3, 6].map(|first| named("t", &[3], first)));
+
+    let parts = [("q", 0), ("k", 1)].map(|(name, first)| {
+        named(name, &[1], first).with_dim_names([format!("{name}_out")]).unwrap()
+    });
+    assert_eq!(convert(&[&parts], "fuse:qk=q,k drop-dim-names").unwrap(), [named("qk", &[2], 0)]);
+    assert_refused(
+        convert(&[&parts], "fuse:qk=q,k"),
+        ErrorKind::InvalidArgument,
+        "unlike dimension names",
+    );
+}
+
+#[test]
+fn the_marks_of_strings_and_complex_numbers_count_too() {
+    let marked =
+        |dtype, mark| sample(dtype).without_dim_names().with_metadata("_FillValue", mark).unwrap();
+    for (dtype, marks) in [(DType::String, ["a", "b"]), (DType::Complex64, ["[1,0]", "[0,1]"])] {
+        let joined = Tensor::stack(&marks.map(|mark| marked(dtype, mark)), 0);
+        assert_refused(joined, ErrorKind::InvalidArgument, "_FillValue");
+    }
+    assert!(
+        Tensor::stack(&["[1,0]", "[1.0, 0.0]"].map(|mark| marked(DType::Complex64, mark)), 0)
+            .is_ok()
+    );
+    assert_refused(
+        Format::Npy.encode(&marked(DType::Complex64, "[1,0]")),
+        ErrorKind::WouldLoseData,
+        "_FillValue",
+    );
+    assert!(Format::Npy.encode(&marked(DType::Complex64, r#"["NaN",0.0]"#)).is_ok());
+}
+
+#[test]
+fn a_mark_that_each_dtype_rounds_its_own_way_is_no_difference() {
+    let keys = [("_FillValue", "1e20")];
+    let tolerant = DiffOptions::new().tolerance(0.0, 0.0);
+    assert!(with(&[1f32], &keys).diff_with(&with(&[1f64], &keys), &tolerant).unwrap().is_none());
+}
+
+#[test]
+fn halving_a_checkpoint_spares_its_counters_in_one_file_and_in_shards() -> Result<()> {
+    let of = |name, shape: &[usize]| named(name, shape, 257).cast(DType::F32).unwrap();
+    let state = [of("decay", &[]), of("state.0.step", &[1]), of("bias", &[1]), of("steps", &[2])];
+    let store = Arc::new(Memory::new());
+    store.insert("in/pytorch_model-00001-of-00001.bin", encode(Format::Pytorch, &state));
+    let entries = state.iter().map(|own| (own.name().unwrap(), "pytorch_model-00001-of-00001.bin"));
+    let index = serde_json::json!({"weight_map": serde_json::Value::from_iter(entries)});
+    store.insert("in/pytorch_model.bin.index.json", index.to_string().into_bytes());
+
+    let halve = Changes::new().cast_floats(DType::BF16).cast_mode(CastMode::Round);
+    let (open, save) = (OpenOptions::new().store(store.clone()), SaveOptions::new().store(store));
+    for output in ["one.pt", "out/"] {
+        tensorwire::convert(["in"], output, &open, &halve, &save)?;
+        let tensors = open.open(output)?.load()?;
+        let mut wide = Vec::from_iter(
+            tensors.iter().filter(|own| own.dtype() == DType::F32).map(Tensor::name),
+        );
+        wide.sort();
+        assert_eq!(
+            (wide, tensors.len()),
+            (vec![Some("decay"), Some("state.0.step")], 4),
+            "{output}"
+        );
+    }
+    Ok(())
+}

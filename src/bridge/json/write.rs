@@ -123,7 +123,7 @@ fn numbers(
 /// The brackets and commas between elements.
 struct Nesting<'s> {
     shape: &'s [usize],
-    /// That of the element before the next, if there is one.
+    /// The index of the element that was written last, if any was.
     index: Option<Vec<usize>>,
 }
 

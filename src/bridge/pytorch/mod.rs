@@ -47,6 +47,7 @@ pub(crate) static SPEC: Spec = Spec {
         tensors: Count::Together,
         ..Holds::ELEMENTS
     },
+    keeps_scalars_wide: true,
     rest_warning: Some(WarningKind::ValueLeftOut),
     rest_needs_names: true,
     open: |input, reading| super::scaled::open(read::open, input, reading),

@@ -1,8 +1,8 @@
 //! What a selection has found and missed, and the message about a miss.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use crate::base::{Error, Quoted, Result, Selection, error};
+use crate::base::{Error, Quoted, Result, Selection, error, locked};
 use crate::codec::Member;
 
 const MAX_LISTED: usize = 20;
@@ -22,7 +22,7 @@ pub(crate) struct Hits {
     has_columns: bool,
 }
 
-/// The hits of several inputs, with the number of lists of inputs that are still being read.
+/// The hits of several inputs, and the number of sides that are still being read. A comparison has two sides.
 #[derive(Clone)]
 pub(crate) struct SharedHits(Arc<Mutex<(Hits, usize)>>);
 
@@ -32,12 +32,12 @@ impl SharedHits {
     }
 
     pub fn merge(&self, input: Hits) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).0.merge(input);
+        locked(&self.0).0.merge(input);
     }
 
-    /// Checks the selectors once the last list has ended.
+    /// Checks the selectors once the last side has ended.
     pub fn end_side(&self, selection: &Selection) -> Result<()> {
-        let (hits, sides) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (hits, sides) = &mut *locked(&self.0);
         *sides -= 1;
         if *sides == 0 { hits.check(selection) } else { Ok(()) }
     }

@@ -67,8 +67,11 @@ pub(crate) struct Selector {
     best: Vec<(Fit, Vec<Pick>)>,
     matching: Globs,
     excluding: Globs,
+    /// The members that only a glob has matched. They follow those that were selected.
     matched: Vec<Pick>,
+    /// The only member so far, if it has no name and the selection spares such a tensor.
     lone: Option<Pick>,
+    /// How many members are held.
     held: usize,
     /// The members before the present message, whose indexes count from 0 again.
     earlier: usize,
@@ -192,7 +195,7 @@ impl Selector {
     }
 }
 
-/// The number and the text of each selector, but for those that are meant in this way only.
+/// The number and the text of each selector, leaving out those of the kind `other`.
 fn texts_but(selection: &Selection, other: SelectBy) -> impl Iterator<Item = (usize, &str)> {
     let texts = selection.names_or_indexes.iter().map(String::as_str).enumerate();
     texts.filter(move |(selector, _)| selection.by[*selector] != other)

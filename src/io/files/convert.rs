@@ -46,7 +46,7 @@ impl<'a> TensorWriter<'a> {
         scope: &Scope,
     ) -> Result<()> {
         match self.keep_table(vec![input], changes, scope)? {
-            Some(inputs) => self.convert_each(inputs.into_iter().map(Ok), false, changes),
+            Some(inputs) => self.convert_each(inputs.into_iter().map(Ok), false, changes, scope),
             None => Ok(()),
         }
     }
@@ -71,9 +71,12 @@ impl<'a> TensorWriter<'a> {
             tables.push(input?);
         }
         match self.keep_table(tables, changes, &Scope::Whole)? {
-            Some(opened) => {
-                self.convert_each(opened.into_iter().map(Ok).chain(inputs), uses_stems, changes)
-            }
+            Some(opened) => self.convert_each(
+                opened.into_iter().map(Ok).chain(inputs),
+                uses_stems,
+                changes,
+                &Scope::Whole,
+            ),
             None => Ok(()),
         }
     }
@@ -104,9 +107,9 @@ impl<'a> TensorWriter<'a> {
             return Ok(Some(inputs));
         };
         inputs.iter_mut().for_each(|input| self.note_source(input));
-        let changes = changes.clone();
+        let (changes, scope) = (changes.clone(), scope.clone());
         let as_tensors = Box::new(move |writer: &mut Self| {
-            writer.convert_each(inputs.into_iter().map(Ok), false, &changes)
+            writer.convert_each(inputs.into_iter().map(Ok), false, &changes, &scope)
         });
         self.table = Some(super::table::KeptTable { rewrite, as_tensors, warnings });
         Ok(None)
@@ -156,8 +159,8 @@ impl<'a> TensorWriter<'a> {
         let shared = tensors.peek().and_then(|first| first.entry().shared_metadata().cloned());
         let shared = shared.filter(|shared| **shared == *metadata);
         let _entered = self.options.resources.enter();
-        let changes = &self.fitted(changes);
-        let mut pass = changes.start(self.options.limits)?;
+        let mut pass =
+            changes.start(self.options.limits)?.for_output(self.format.spec(), &Scope::Whole);
         self.encoder.inherit(
             pass.kept_metadata(shared.or_else(|| metadata_of(metadata.iter())).as_ref()).as_ref(),
         );
@@ -167,13 +170,6 @@ impl<'a> TensorWriter<'a> {
         let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
         self.sink.warnings.extend(warnings.as_slice());
         Ok(())
-    }
-
-    /// A checkpoint's scalars are counters and rates, which save no space and go wrong if narrow: in bf16, 256 + 1 is 256.
-    fn fitted(&self, changes: &Changes) -> Changes {
-        let mut changes = changes.clone();
-        changes.spares_scalars = self.format.name() == "pytorch";
-        changes
     }
 
     /// A group's `units` or `scale_factor` says nothing of its tensors, so it must not go where it would be taken for theirs.
@@ -195,11 +191,12 @@ impl<'a> TensorWriter<'a> {
         inputs: impl Iterator<Item = Result<TensorFile<'i>>>,
         uses_stems: bool,
         changes: &Changes,
+        scope: &Scope,
     ) -> Result<()> {
         let _entered = self.options.resources.enter();
         self.give_up_table()?;
-        let changes = &self.fitted(changes);
-        let (mut pass, choice) = (changes.start(self.options.limits)?, changes.choice()?);
+        let mut pass = changes.start(self.options.limits)?.for_output(self.format.spec(), scope);
+        let choice = changes.choice()?;
         for input in inputs {
             let mut input = input?;
             pass.next_input(input.name());

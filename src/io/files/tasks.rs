@@ -100,7 +100,7 @@ impl SharedConversion {
         let mut inputs = TensorFiles::open(named, None, open)?;
         let mut count = 1;
         if format.spec().folder.is_some() || save.max_shard_size.is_some() {
-            let tensors = self.changes.apply_within(save.encode.limits, inputs.tensors())?.0;
+            let tensors = self.changes.start(save.encode.limits)?.apply(inputs.tensors())?.0;
             let total = tensors
                 .iter()
                 .map(|tensor| tensor.layout().byte_len() as u64)

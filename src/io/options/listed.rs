@@ -68,7 +68,7 @@ impl Settings {
     ) -> Result<Listed<'a>> {
         let _entered = self.resources.enter();
         let (tensors, warnings) =
-            self.changes().apply_within(self.limits, tensors.into_iter().map(Ok))?;
+            self.changes().start(self.limits)?.apply(tensors.into_iter().map(Ok))?;
         Ok(Listed { tensors, warnings: warnings.as_slice().into(), ..Listed::default() })
     }
 }

@@ -125,10 +125,6 @@ impl<'s> Strided<'s> {
         Self { bytes, origin: layout.origin(), width: layout.width(), axes: Axis::all_of(layout) }
     }
 
-    pub fn shape(&self) -> PerAxis<usize> {
-        self.axes.iter().map(|axis| axis.len).collect()
-    }
-
     /// The same axes, as they lie once they are gathered.
     fn axes_in_output(&self) -> PerAxis<Axis> {
         let (mut axes, mut bytes) = (self.axes.clone(), self.width);

@@ -1,14 +1,17 @@
 //! The axis along which each tensor is joined, unstacked, fused or split.
 
-use super::Passing;
+use super::matches_nothing;
+use super::passing::Passing;
 use crate::base::{Quoted, Result, error};
 use crate::codec::Globs;
 use crate::ops::NameOrNumber::{self, Name, Number};
-use crate::ops::changes::{AxisRule, from_start};
+use crate::ops::changes::AxisRule;
+use crate::ops::name_or_number::from_start;
+use crate::tensor::Outgoing;
 
 pub(super) struct Axes<'c> {
     rules: &'c [AxisRule],
-    /// One for each rule, with `*` for a rule without.
+    /// The glob of each rule, or `*` for a rule that has none.
     globs: Globs,
     has_fitted: Vec<bool>,
 }
@@ -23,11 +26,8 @@ impl<'c> Axes<'c> {
     /// One of the tensor's axes, unless no rule fits it.
     pub fn existing(&mut self, passing: &Passing<'_>) -> Result<Option<usize>> {
         let tensor = &passing.tensor;
-        let has_axis = |name: &str| tensor.dim_names().any(|own| own == Some(name));
-        let axis = self.first_that_fits(passing, has_axis).map(|axis| match axis {
-            Name(name) => tensor.axis(name),
-            Number(number) => from_start(*number, tensor.rank()),
-        });
+        let has_axis = |name: &str| tensor.entry().axes_named(name).next().is_some();
+        let axis = self.first_that_fits(passing, has_axis).map(|axis| axis.axis_of(tensor));
         axis.transpose().map_err(|error| passing.locate(error))
     }
 
@@ -35,10 +35,9 @@ impl<'c> Axes<'c> {
     /// given to a coordinate.
     pub fn new_axis(&mut self, passing: &Passing<'_>) -> Result<Option<(usize, Option<&'c str>)>> {
         let tensor = &passing.tensor;
-        let axis = self
-            .first_that_fits(passing, |_| !super::shared_axes::is_coordinate(passing))
-            .map(|axis| match axis {
-                Name(name) if tensor.dim_names().any(|own| own == Some(name)) => Err(error!(
+        let axis =
+            self.first_that_fits(passing, |_| !passing.is_coordinate()).map(|axis| match axis {
+                Name(name) if tensor.entry().axes_named(name).next().is_some() => Err(error!(
                     InvalidArgument,
                     "it has an axis {} already, so it can only be concatenated along that",
                     Quoted(name)
@@ -50,19 +49,14 @@ impl<'c> Axes<'c> {
     }
 
     /// A rule that fits nothing is likely a mistake.
-    pub fn check_fitted(&self, tensors: usize) -> Result<()> {
-        match self
-            .rules
-            .iter()
-            .zip(&self.has_fitted)
-            .find(|(_, has_fitted)| !**has_fitted && tensors > 0)
-        {
+    pub fn check_fitted(&self) -> Result<()> {
+        match self.rules.iter().zip(&self.has_fitted).find(|(_, has_fitted)| !**has_fitted) {
             Some((AxisRule { axis: Name(name), .. }, _)) => Err(error!(
                 InvalidArgument,
                 "no tensor that it is meant for has an axis {}",
                 Quoted(name)
             )),
-            Some((AxisRule { glob: Some(glob), .. }, _)) => Err(super::matches_nothing(glob)),
+            Some((AxisRule { glob: Some(glob), .. }, _)) => Err(matches_nothing(glob)),
             _ => Ok(()),
         }
     }

@@ -2,33 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::Passing;
 use super::axes::Axes;
+use super::passing::Passing;
 use crate::base::{Error, Quoted, Result, Warnings, error};
+use crate::ops::changes::{Fuse, Split};
 use crate::ops::{Join, Joiner, Slice};
 
-#[derive(Clone, Debug)]
-pub(in crate::ops) struct Fuse {
-    pub new: String,
-    pub olds: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub(in crate::ops) struct Split {
-    pub old: String,
-    /// Each with its length along the axis. Those without one share the rest equally.
-    pub parts: Vec<(String, Option<usize>)>,
-}
-
-/// What stands before and after `part` in a name, where that is last found between dots or slashes.
+/// What stands before and after `part` in a name. It must be whole, between dots or slashes, and the last one counts.
 pub(super) fn around<'n>(name: &'n str, part: &str) -> Option<(&'n str, &'n str)> {
     let is_edge = |beside: Option<char>| beside.is_none_or(|own| own == '.' || own == '/');
-    let starts = (0..=name.len().checked_sub(part.len())?).rev();
-    let sides = starts
-        .filter_map(|start| Some((name.get(..start)?, name.get(start..)?.strip_prefix(part)?)));
-    { sides }.find(|(before, after)| {
-        is_edge(before.chars().next_back()) && is_edge(after.chars().next())
-    })
+    (0..=name.len().checked_sub(part.len())?)
+        .rev()
+        .filter_map(|start| Some((name.get(..start)?, name.get(start..)?.strip_prefix(part)?)))
+        .find(|(before, after)| is_edge(before.chars().last()) && is_edge(after.chars().next()))
 }
 
 fn no_axis(passing: &Passing<'_>) -> Error {
@@ -120,10 +106,9 @@ impl<'c, 'a> Fusing<'c, 'a> {
         let parts = Vec::from_iter(self.waiting.remove(&key).into_iter().flatten().flatten());
         let named = parts[0].with(parts[0].tensor.clone().with_name(&name));
         let axis = axes.existing(&named)?.ok_or_else(|| no_axis(&named))?;
-        let tensors = Vec::from_iter(parts.into_iter().map(|part| part.tensor));
-        Ok(Some(named.with(
-            Joiner::join_all(&tensors, Join::Concat, axis, &mut self.warnings)?.with_name(name),
-        )))
+        let tensors: Result<Vec<_>> = parts.iter().map(|part| part.to_join_with(&named)).collect();
+        let fused = Joiner::join_all(&tensors?, Join::Concat, axis, &mut self.warnings)?;
+        Ok(Some(named.with(fused.with_name(name))))
     }
 
     pub fn finish(self, must_all_fit: bool) -> Result<Warnings> {
@@ -141,14 +126,9 @@ impl<'c, 'a> Fusing<'c, 'a> {
                 name(true)
             ));
         }
-        match self
-            .rules
-            .iter()
-            .zip(&self.has_fitted)
-            .find(|(_, has_fitted)| must_all_fit && !**has_fitted)
-        {
-            Some((rule, _)) => Err(super::matches_nothing(&rule.olds.join(","))),
-            None => Ok(self.warnings),
+        match self.rules.iter().zip(&self.has_fitted).find(|(_, has_fitted)| !**has_fitted) {
+            Some((rule, _)) if must_all_fit => Err(super::matches_nothing(&rule.olds.join(","))),
+            _ => Ok(self.warnings),
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::Passing;
 use super::axes::Axes;
+use super::passing::Passing;
 use super::shared_axes::SharedAxes;
 use crate::base::{Quoted, Remedy, Result, Warnings, error, natural_key, push};
 use crate::codec::names::or_unnamed;
@@ -16,13 +16,15 @@ pub(super) struct Joins<'a> {
     join: Join,
     /// In the order in which their names first came.
     groups: Vec<Group<'a>>,
+    /// The place of each name's group.
     places: HashMap<String, usize>,
+    /// The group of the tensor that was taken last.
     last_place: usize,
     /// What messages call each input so far.
     inputs: Vec<String>,
     /// The inputs that have a column without rows, and so add nothing.
     empty_tables: HashSet<usize>,
-    /// The input in which each old name first came, until one comes in two.
+    /// The input that has each old name. It becomes `None` once two inputs share one, and so are no shards.
     owners: Option<HashMap<String, usize>>,
     /// The logs that are stacked, with the names of their files.
     logs: Vec<(Unevenness, Option<Arc<str>>)>,
@@ -31,7 +33,8 @@ pub(super) struct Joins<'a> {
 /// The tensors of one name.
 struct Group<'a> {
     first: Passing<'a>,
-    /// The axis, with the name of a new one. Without an axis, the tensors must be equal, and the first stands for all.
+    /// The axis of the join, and its name if it is new. Without an axis, the tensors must be equal, and the first
+    /// stands for all.
     axis: Option<(usize, Option<String>)>,
     runs: Vec<Run<'a>>,
     /// The inputs that have given it a tensor, in order.
@@ -75,34 +78,33 @@ impl<'a> Joins<'a> {
         self.join == Join::Concat && tensor.entry().table_rows() == Some(0)
     }
 
-    /// With `gives_up_names`, the tensors need not agree on the names of their axes.
     pub fn take(
         &mut self,
         mut passing: Passing<'a>,
-        gives_up_names: bool,
         axes: &mut Axes<'_>,
         shared: &mut SharedAxes,
     ) -> Result<()> {
         self.check_lined_up(&passing.tensor)?;
         let input = self.inputs.len().saturating_sub(1);
         let place = *self.places.entry(passing.name().into()).or_insert(self.groups.len());
+        if place == self.groups.len() {
+            let (first, runs, inputs) = (passing.clone(), Vec::new(), Vec::new());
+            push(&mut self.groups, Group { first, axis: None, runs, inputs })?;
+        }
         if self.gives_way(&passing.tensor) {
             self.empty_tables.insert(input);
-            let placeholder =
-                Group { first: passing, axis: None, runs: Vec::new(), inputs: Vec::new() };
-            return if place == self.groups.len() {
-                push(&mut self.groups, placeholder)
-            } else {
-                Ok(())
-            };
+            return Ok(());
         }
         if let Some(owners) = &mut self.owners
             && *owners.entry(passing.old_name.clone()).or_insert(input) != input
         {
             self.owners = None;
         }
-        if self.groups.get(place).is_none_or(|group| group.inputs.is_empty()) {
-            let axis = match self.join {
+        let group = &mut self.groups[place];
+        // So far the group may have had only columns without rows.
+        if group.inputs.is_empty() {
+            group.first = passing.clone();
+            group.axis = match self.join {
                 Join::Stack => {
                     axes.new_axis(&passing)?.map(|(axis, name)| (axis, name.map(Into::into)))
                 }
@@ -112,20 +114,12 @@ impl<'a> Joins<'a> {
                     axis.map(|axis| (axis, None))
                 }
             };
-            push(
-                &mut self.groups,
-                Group { first: passing.clone(), axis, runs: Vec::new(), inputs: Vec::new() },
-            )?;
-            if place + 1 < self.groups.len() {
-                self.groups.swap_remove(place);
-            }
         }
-        if gives_up_names && self.groups[place].axis.is_some() {
-            self.groups[place].check_order_of_axes(&passing)?;
-            passing.tensor = passing.tensor.without_dim_names();
+        if group.axis.is_some() {
+            passing.tensor = passing.to_join_with(&group.first)?;
         }
         self.last_place = place;
-        self.groups[place].add(&passing, self.join, input)
+        group.add(&passing, self.join, input)
     }
 
     /// Refuses to stack a log whose messages so far differ in their fields.
@@ -156,7 +150,8 @@ impl<'a> Joins<'a> {
         self.groups.into_iter().map(|group| group.finish(warnings)).collect()
     }
 
-    /// If one episode lacks a name that the others have, the joined tensors would be out of step.
+    /// If `e0.x` and `e1.x` are joined, and `e0.y` lacks its `e1.y`, the two results would be out of step. So groups
+    /// that share a numbered part, such as `e0`, must share all of them.
     fn check_same_numbers(&self) -> Result<()> {
         let all = Vec::from_iter(self.groups.iter().filter_map(|own| Some((own, own.numbers()?))));
         let mut firsts = HashMap::new();
@@ -177,8 +172,9 @@ impl<'a> Joins<'a> {
         Ok(())
     }
 
-    /// Inputs without a name in common may be the shards of one checkpoint, whose tensors were renamed to be joined.
+    /// Refuses a name that only some of the inputs have.
     fn check_none_lacks(&self) -> Result<()> {
+        // Inputs without an old name in common may be the shards of one checkpoint, whose tensors were renamed to be joined.
         if self.owners.is_some() && self.groups.iter().any(|group| group.runs.len() > 1) {
             return Ok(());
         }
@@ -235,22 +231,6 @@ impl<'a> Group<'a> {
             .map_or(Ok(()), |run| run.joiner.push(tensor).and_then(|()| run.joiner.compact()))
     }
 
-    /// Names that are to be dropped may differ, but must not show that the axes are in another order.
-    fn check_order_of_axes(&self, passing: &Passing<'a>) -> Result<()> {
-        let (first, own) = (self.first.tensor.entry(), passing.tensor.entry());
-        let has_moved = |(was, is): (Option<&str>, Option<&str>)| {
-            is.is_some() && was != is && first.dim_names().any(|other| other == is)
-        };
-        if !first.dim_names().zip(own.dim_names()).any(has_moved) {
-            return Ok(());
-        }
-        let [first, own] = [first, own].map(|entry| entry.shown_dim_names());
-        Err(passing.locate(error!(
-            InvalidArgument,
-            "its axes are {own}, and those of the first of its name {first}"
-        )))
-    }
-
     fn check_equal(&self, passing: &Passing<'a>) -> Result<()> {
         match self.first.tensor.diff_with(&passing.tensor, &DiffOptions::new())? {
             None => Ok(()),
@@ -283,8 +263,8 @@ impl<'a> Group<'a> {
         Ok(self.first.with(joined))
     }
 
-    /// What comes before the number that renaming took from the old names, and its values. There is none to go by
-    /// where the caller has selected the tensors.
+    /// For old names such as `experts.0.w` and `experts.1.w`: the text before the number that renaming has removed, and
+    /// that number's values. It gives `None` if the caller has set the order by selecting the tensors.
     fn numbers(&self) -> Option<(String, BTreeSet<u64>)> {
         let keys = Vec::from_iter(self.runs.iter().map(|run| natural_key(&run.old_name)));
         let old = keys.first().filter(|_| self.runs.iter().all(|run| run.selected.is_none()))?;
@@ -294,6 +274,7 @@ impl<'a> Group<'a> {
             all.collect::<Option<BTreeSet<u64>>>()
         };
         let varying = (0..old.len()).find(|at| values(*at).is_some_and(|all| all.len() > 1));
+        // A lone tensor has no number that varies, so it is the first that the new name lacks.
         let gone = (0..old.len()).find(|at| old.len() > new.len() && old.get(*at) != new.get(*at));
         let at = varying.or(gone)?;
         let before = old[..at].iter().flat_map(|(text, _, digits)| [text, digits]);
@@ -321,7 +302,7 @@ impl<'a> Group<'a> {
         if are_distinct && sort(&mut self.runs) {
             return Ok(());
         }
-        // Then the inputs keep the order in which they were named.
+        // Otherwise each input is sorted by itself, and the inputs keep their order.
         for runs in self.runs.chunk_by_mut(|a, b| a.input == b.input) {
             if let (false, [a, b, ..]) = (sort(runs), &*runs) {
                 let error = error!(

@@ -3,31 +3,54 @@
 mod axes;
 mod fusing;
 mod joins;
+mod passing;
 mod scales;
 mod shared_axes;
 
 use std::sync::Arc;
 
 use self::axes::Axes;
-pub(super) use self::fusing::{Fuse, Split};
 use self::fusing::{Fusing, split};
 use self::joins::Joins;
+use self::passing::Passing;
 use self::scales::Scales;
 use self::shared_axes::SharedAxes;
-use super::{Changes, Slice};
-use crate::base::{Limits, Quoted, Result, Warning, WarningKind, Warnings, error};
-use crate::codec::{DroppedKeys, Globs};
+use super::{Changes, Scope, Slice};
+use crate::base::{Limits, Quoted, Result, Warning, WarningKind, Warnings, error, push};
+use crate::codec::{DroppedKeys, Globs, Spec};
 use crate::lazy::LazyTensor;
 use crate::tensor::{Metadata, Outgoing, metadata_of};
+
+impl Changes {
+    /// Plans the changes for these tensors.
+    ///
+    /// # Errors
+    ///
+    /// Those of the tensors, and of the operations, with the tensor that they are about.
+    pub fn apply<'a>(
+        &self,
+        tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
+    ) -> Result<Vec<LazyTensor<'a>>> {
+        self.start(Limits::new())?.apply(tensors).map(|(changed, _)| changed)
+    }
+
+    pub(crate) fn start<'a>(&self, limits: Limits) -> Result<Pass<'_, 'a>> {
+        Pass::new(self, limits)
+    }
+}
 
 /// It gives each tensor to `emit` as soon as it can.
 pub(crate) struct Pass<'c, 'a> {
     changes: &'c Changes,
     limits: Limits,
+    /// See [`Spec::keeps_scalars_wide`].
+    keeps_scalars_wide: bool,
+    /// Whether a name or a glob of the changes that fits no tensor is an error.
+    must_all_fit: bool,
     only: Patterns<'c>,
     except: Patterns<'c>,
     pub dropped_keys: Arc<DroppedKeys>,
-    /// The last map from which those were dropped, and what was left of it.
+    /// The last metadata that had keys dropped, before and after. Many tensors may share one map.
     last_metadata: Option<(Arc<Metadata>, Option<Arc<Metadata>>)>,
     has_renamed: Vec<bool>,
     has_split: Vec<bool>,
@@ -38,32 +61,6 @@ pub(crate) struct Pass<'c, 'a> {
     fusing: Fusing<'c, 'a>,
     last_file: Option<Arc<str>>,
     count: usize,
-}
-
-/// A tensor on its way through the changes.
-#[derive(Clone)]
-struct Passing<'a> {
-    tensor: LazyTensor<'a>,
-    /// Its name before any renaming.
-    old_name: String,
-    /// Its place among the tensors that have come, for messages.
-    index: usize,
-    /// Whether `only` and `except` let the changes apply to it.
-    is_chosen: bool,
-}
-
-impl<'a> Passing<'a> {
-    fn with(&self, tensor: LazyTensor<'a>) -> Self {
-        Self { tensor, ..self.clone() }
-    }
-
-    fn name(&self) -> &str {
-        self.tensor.name().unwrap_or_default()
-    }
-
-    fn locate(&self, error: crate::base::Error) -> crate::base::Error {
-        self.tensor.locate_as(self.index, error)
-    }
 }
 
 /// Globs, each of which must match something in the end.
@@ -86,11 +83,13 @@ impl<'c> Patterns<'c> {
 type Emit<'e, 'a> = &'e mut dyn FnMut(LazyTensor<'a>) -> Result<()>;
 
 impl<'c, 'a> Pass<'c, 'a> {
-    pub fn new(changes: &'c Changes, limits: Limits) -> Result<Self> {
+    fn new(changes: &'c Changes, limits: Limits) -> Result<Self> {
         changes.check()?;
         Ok(Self {
             changes,
             limits,
+            keeps_scalars_wide: false,
+            must_all_fit: true,
             only: Patterns::new(changes.only.as_deref().unwrap_or_default())?,
             except: Patterns::new(&changes.except)?,
             dropped_keys: DroppedKeys(Globs::new(&changes.drop_metadata)?).into(),
@@ -105,6 +104,25 @@ impl<'c, 'a> Pass<'c, 'a> {
             last_file: None,
             count: 0,
         })
+    }
+
+    /// Says into which format the tensors go, and how much of the input they are.
+    pub fn for_output(self, format: &Spec, scope: &Scope) -> Self {
+        let must_all_fit = !matches!(scope, Scope::Part { .. });
+        Self { keeps_scalars_wide: format.keeps_scalars_wide, must_all_fit, ..self }
+    }
+
+    /// The whole pass at once.
+    pub fn apply(
+        mut self,
+        tensors: impl IntoIterator<Item = Result<LazyTensor<'a>>>,
+    ) -> Result<(Vec<LazyTensor<'a>>, Warnings)> {
+        let mut changed = Vec::new();
+        for tensor in tensors {
+            self.take_from_any_input(tensor?, &mut |tensor| push(&mut changed, tensor))?;
+        }
+        let warnings = self.finish(&mut |tensor| push(&mut changed, tensor))?;
+        Ok((changed, warnings))
     }
 
     /// The metadata without the keys that the caller has asked to leave out. Tensors that shared one map still do.
@@ -165,25 +183,27 @@ impl<'c, 'a> Pass<'c, 'a> {
 
     /// Whether `only` and `except` let the changes apply to a tensor of this name.
     pub fn chooses(&mut self, name: &str) -> bool {
-        (self.only.matches(name) || self.changes.only.is_none()) & !self.except.matches(name)
+        // Both lists are asked in any case, so that each glob notes its match.
+        let (is_listed, is_excepted) = (self.only.matches(name), self.except.matches(name));
+        (is_listed || self.changes.only.is_none()) && !is_excepted
     }
 
     pub fn renamed(&mut self, name: &str) -> Option<String> {
         self.changes.renames.apply(name, &mut self.has_renamed)
     }
 
-    pub fn take(&mut self, original: LazyTensor<'a>, emit: Emit<'_, 'a>) -> Result<()> {
-        let old_name = original.name().unwrap_or_default().to_owned();
+    pub fn take(&mut self, mut tensor: LazyTensor<'a>, emit: Emit<'_, 'a>) -> Result<()> {
+        let old_name = tensor.name().unwrap_or_default().to_owned();
         let is_chosen = self.chooses(&old_name);
-        let mut tensor = original.clone();
         if let Some(name) = self.renamed(&old_name) {
             tensor = tensor.with_name(name);
         }
         if !self.changes.drop_metadata.is_empty() {
-            let kept = self.kept_metadata(original.entry().shared_metadata());
+            let kept = self.kept_metadata(tensor.entry().shared_metadata());
             tensor.entry_mut().relabel(|labels| labels.metadata = kept);
         }
-        let passing = Passing { tensor, old_name, index: self.count, is_chosen };
+        let loses_dim_names = self.changes.replaces_dim_names(is_chosen);
+        let passing = Passing { tensor, old_name, index: self.count, is_chosen, loses_dim_names };
         self.count += 1;
         self.scales.note(&passing, self.changes)?;
 
@@ -196,11 +216,7 @@ impl<'c, 'a> Pass<'c, 'a> {
         };
         for part in split(changed, &self.changes.splits, &mut self.has_split, &mut self.axes)? {
             match &mut self.joins {
-                Some(joins) => {
-                    let gives_up_names = self.changes.drop_dim_names
-                        || (part.is_chosen && self.changes.dim_names.is_some());
-                    joins.take(part, gives_up_names, &mut self.axes, &mut self.shared_axes)?;
-                }
+                Some(joins) => joins.take(part, &mut self.axes, &mut self.shared_axes)?,
                 None => self.after_join(part, emit)?,
             }
         }
@@ -220,8 +236,7 @@ impl<'c, 'a> Pass<'c, 'a> {
 
     pub fn finish(mut self, emit: Emit<'_, 'a>) -> Result<Warnings> {
         let mut warnings = Warnings::default();
-        let must_all_fit = !self.changes.is_for_one_of_many;
-        if must_all_fit {
+        if self.must_all_fit {
             self.check_matched()?;
             self.shared_axes.check_found(self.changes.slice.as_ref())?;
         }
@@ -230,47 +245,50 @@ impl<'c, 'a> Pass<'c, 'a> {
                 self.after_join(joined, emit)?;
             }
         }
-        if must_all_fit {
-            self.axes.check_fitted(self.count)?;
+        if self.must_all_fit && self.count > 0 {
+            self.axes.check_fitted()?;
         }
-        warnings.extend(self.fusing.finish(must_all_fit)?.as_slice());
+        warnings.extend(self.fusing.finish(self.must_all_fit)?.as_slice());
         Ok(warnings)
     }
 
     /// The changes that need no other tensor.
     fn change_alone(&mut self, passing: &Passing<'a>) -> Result<LazyTensor<'a>> {
-        let mut tensor = passing.tensor.clone();
-        if let Some(slice) = &self.changes.slice {
-            let slice = slice.for_axes(tensor.dim_names()).filter(|_| passing.is_chosen);
+        let (changes, mut tensor) = (self.changes, passing.tensor.clone());
+        let slice = changes.slice_for(&tensor).filter(|_| passing.is_chosen);
+        if changes.slices() {
             self.shared_axes.note_slice(passing, slice.as_ref())?;
-            if let Some(slice) = slice {
-                tensor = tensor.slice(&slice)?;
-            }
         }
-        self.changes.after_slice(tensor, passing.is_chosen)
+        if !passing.is_chosen {
+            return Ok(tensor);
+        } else if let Some(slice) = slice {
+            tensor = tensor.slice(&slice)?;
+        }
+        let tensor = changes.rearranged(tensor)?;
+        let stays_wide =
+            self.keeps_scalars_wide && passing.is_scalar() && changes.narrows_float(tensor.dtype());
+        if stays_wide { Ok(tensor) } else { changes.with_cast(tensor) }
     }
 
+    /// The changes that follow a join: fusing, unstacking, and the names of the axes.
     fn after_join(&mut self, passing: Passing<'a>, emit: Emit<'_, 'a>) -> Result<()> {
         let Some(passing) = self.fusing.take(passing, &mut self.axes)? else { return Ok(()) };
-        let mut emit_named = |tensor: LazyTensor<'a>| match &self.changes.dim_names {
-            Some(names) if passing.is_chosen => {
-                emit(tensor.with_dim_names(names).map_err(|error| passing.locate(error))?)
-            }
-            _ if self.changes.drop_dim_names => emit(tensor.without_dim_names()),
-            _ => emit(tensor),
+        let locate = |error| passing.locate(error);
+        let mut emit_named = |tensor| {
+            emit(self.changes.with_final_dim_names(tensor, passing.is_chosen).map_err(locate)?)
         };
-        let axis = if self.changes.unstack { self.axes.existing(&passing)? } else { None };
         if self.changes.unstack {
+            let axis = self.axes.existing(&passing)?;
             self.shared_axes.note_unstacking(&passing, axis)?;
+            if let Some(axis) = axis {
+                let mut parts = passing.tensor.unstack_within(axis, self.limits).map_err(locate)?;
+                return parts.try_for_each(|part| emit_named(part?));
+            }
         }
-        let Some(axis) = axis else { return emit_named(passing.tensor.clone()) };
-        let mut parts = passing
-            .tensor
-            .unstack_within(axis, self.limits)
-            .map_err(|error| passing.locate(error))?;
-        parts.try_for_each(|part| emit_named(part?))
+        emit_named(passing.tensor.clone())
     }
 
+    /// Refuses a glob, a rename or a split that has fitted no tensor.
     pub fn check_matched(&self) -> Result<()> {
         let splits = self.changes.splits.iter().map(|split| &split.old).zip(&self.has_split);
         let globs = [&self.only, &self.except]

@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use super::Passing;
 use super::fusing::around;
+use super::passing::Passing;
 use crate::base::{Quoted, Remedy, Result, error};
 use crate::ops::{Changes, Join};
 use crate::tensor::meaning::{SCALE_BLOCK_LEN, is_f8, weights_of_scale};
@@ -16,6 +16,7 @@ pub(super) struct Scales {
     scales: HashMap<String, Side>,
 }
 
+/// A weight, or its scales.
 struct Side {
     shape: Vec<usize>,
     is_chosen: bool,
@@ -32,6 +33,7 @@ impl Scales {
             || parts.any(|part| around(passing.name(), part).is_some());
         let side =
             || Side { shape: tensor.shape().into(), is_chosen: passing.is_chosen, is_joined };
+        // One scale for the whole weight fits it after any change.
         let mut noted = Vec::from_iter(weights_of_scale(name).filter(|_| tensor.len() > 1));
         self.scales.extend(noted.iter().map(|weight| (weight.clone(), side())));
         if noted.is_empty() && is_f8(tensor.dtype()) {
@@ -51,6 +53,7 @@ impl Scales {
     }
 }
 
+/// Refuses changes after which an element of the weight would lie under another scale.
 fn check(name: &str, weight: &Side, scale: &Side, changes: &Changes) -> Result<()> {
     let is_cut = changes.slice.is_some() || changes.reshape.is_some();
     let ends_within_block = |(len, count): (&usize, &usize)| {

@@ -3,8 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Passing;
-use crate::base::{Error, Quoted, Remedy, Result, error};
+use super::passing::Passing;
+use crate::base::{Quoted, Remedy, Result, error};
 use crate::ops::Slice;
 use crate::ops::slice::Cut;
 use crate::tensor::Outgoing;
@@ -14,9 +14,9 @@ type AxisKey = (String, String);
 
 #[derive(Default)]
 pub(super) struct SharedAxes {
-    /// What the present input's tensors take of each axis of a length, unless that is all of it.
+    /// The length of each axis in the present input, and the cut that is taken of it. `None` stands for all of it.
     cuts: HashMap<AxisKey, Uses<Option<(usize, Cut)>>>,
-    /// Whether the tensors are joined along each axis.
+    /// For each axis, whether the tensors are joined along it, and whether they are unstacked along it.
     joins: HashMap<AxisKey, Uses<bool>>,
     unstacks: HashMap<AxisKey, Uses<bool>>,
     sliced_names: HashSet<String>,
@@ -24,9 +24,11 @@ pub(super) struct SharedAxes {
 
 /// What the tensors so far have done to one axis.
 struct Uses<T> {
+    /// What the first tensor that has the axis has done, and its name.
     first: (T, String),
     /// A tensor that has done something else.
     other: Option<String>,
+    /// Whether the axis is known to be the same one in all of them.
     is_shared: bool,
 }
 
@@ -44,18 +46,18 @@ impl SharedAxes {
         let cuts = slice.unwrap_or(&Slice::new()).cuts(tensor.entry())?;
         for ((name, len), cut) in tensor.dim_names().zip(tensor.shape()).zip(cuts) {
             let Some(name) = name else { continue };
-            if slice.is_some() && !self.sliced_names.contains(name) {
+            if slice.is_some() {
                 self.sliced_names.insert(name.into());
             }
             // A tensor that drops an axis has nothing left to be out of step, unless it is the coordinate.
-            if cut.len.is_some() || is_coordinate(passing) {
+            if cut.len.is_some() || passing.is_coordinate() {
                 let is_whole = cut == Cut { start: 0, step: 1, len: Some(*len) };
-                note(&mut self.cuts, passing, name, (!is_whole).then_some((*len, cut))).map_err(
-                    |error| match slice.is_some_and(|own| own.names().count() == 0) {
-                        true => error.with_remedy(Remedy::SliceByName),
-                        false => error,
-                    },
-                )?;
+                let noted = note(&mut self.cuts, passing, name, (!is_whole).then_some((*len, cut)));
+                if slice.is_some_and(|own| own.names().next().is_none()) {
+                    noted.map_err(|error| error.with_remedy(Remedy::SliceByName))?;
+                } else {
+                    noted?;
+                }
             }
         }
         Ok(())
@@ -100,34 +102,21 @@ fn note_axis(
     Ok(())
 }
 
-/// Whether the tensor has one axis, and is named after it.
-pub(super) fn is_coordinate(passing: &Passing<'_>) -> bool {
-    let own_name = passing.old_name.rsplit('/').next();
-    passing.tensor.rank() == 1 && passing.tensor.dim_names().eq([own_name])
-}
-
+/// Notes what a tensor does to one axis, and refuses that if another has done something else to the same axis.
+///
 /// Two weights may each have an axis `out` by chance. So an axis counts as shared only if it has a coordinate, or if the
 /// tensors come from a format that ties axes by their names.
-fn note<T: PartialEq>(
+fn note<T: Copy + PartialEq>(
     all: &mut HashMap<AxisKey, Uses<T>>,
     passing: &Passing<'_>,
     axis: &str,
     done: T,
-) -> Result<(), Error> {
+) -> Result<()> {
     let group = passing.old_name.rsplit_once('/').map_or("", |(group, _)| group);
     let is_shared =
-        is_coordinate(passing) || passing.tensor.origin().is_some_and(|origin| origin.shares_axes);
-    let uses = match all.entry((group.into(), axis.into())) {
-        std::collections::hash_map::Entry::Occupied(uses) => uses.into_mut(),
-        vacant => {
-            vacant.or_insert(Uses {
-                first: (done, passing.old_name.clone()),
-                other: None,
-                is_shared,
-            });
-            return Ok(());
-        }
-    };
+        passing.is_coordinate() || passing.tensor.origin().is_some_and(|origin| origin.shares_axes);
+    let first = || Uses { first: (done, passing.old_name.clone()), other: None, is_shared };
+    let uses = all.entry((group.into(), axis.into())).or_insert_with(first);
     uses.is_shared |= is_shared;
     // One tensor may have an axis twice, and frames of one name may differ in length.
     if uses.first.0 != done && uses.first.1 != passing.old_name {

@@ -4,7 +4,7 @@ use super::OFFSET_LEN;
 use crate::base::{Result, WarningKind, error, push, to_usize, truncated};
 use crate::bridge::flatbuffers::schema::{BUNDLE_IDENTIFIER, Bundle};
 use crate::bridge::flatbuffers::table::{self, TableReader};
-use crate::codec::{Container, Input, Listing, Reading, no_member};
+use crate::codec::{Container, Input, Listing, Reading, Untaken, no_member};
 
 /// 4 if the root has a size before it, else 0.
 pub(super) fn prefix_len(bytes: &[u8]) -> Option<usize> {
@@ -45,15 +45,14 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     let unknown = unknown.then_some("an unknown field of the bundle");
     reading.warnings.add_about(WarningKind::PartLeftOut, unknown);
 
-    let mut untaken = to_usize(all.len());
+    let mut untaken = Untaken::of(&all);
     let listing = Listing::new(members, move |index, reading| {
         let (description, cells_start) =
             described.get_mut(index).and_then(Option::take).ok_or_else(no_member)?;
         let description = description?;
         let (start, len) = (cells_start + description.data.start as u64, description.data.len());
         // Any number of tensors may share one vector.
-        reading.expansion.add(untaken, len)?;
-        untaken = untaken.saturating_sub(len);
+        untaken.take(len, len, reading)?;
         description.into_lazy(all.slice(start, len)?, start, &reading.options)
     });
     Ok(Container { metadata, ..Container::new(listing) })

@@ -12,7 +12,7 @@ use crate::bridge::flatbuffers::schema::{self, Bundle, BundleArgs};
 use crate::bridge::flatbuffers::table::{self, TableReader};
 use crate::codec::Output;
 use crate::lazy::LazyTensor;
-use crate::tensor::{ENTRY_OVERHEAD, Metadata, Outgoing, Part};
+use crate::tensor::{Outgoing, Part, metadata_bytes};
 
 const ALIGNMENT: usize = 64;
 /// The default limit of the verifiers of C++ and Rust, which count a shared table each time.
@@ -66,17 +66,14 @@ pub(super) fn write<'a>(
 
 /// Refuses a header that is too large before it is built.
 fn check_size(tensors: &[LazyTensor<'_>], options: &EncodeOptions) -> Result<()> {
-    let bytes_of = |map: &Metadata| {
-        map.iter().map(|(key, value)| ENTRY_OVERHEAD + key.len() + value.len()).sum::<usize>()
-    };
     let (mut tables, mut text, mut seen) =
-        (1 + options.metadata.len(), bytes_of(&options.metadata), HashSet::new());
+        (1 + options.metadata.len(), metadata_bytes(&options.metadata), HashSet::new());
     for tensor in tensors {
         let has_extension = table::has_extension(tensor.entry());
         tables += 2 + usize::from(has_extension) + tensor.rank() + tensor.metadata().len();
         text += tensor.dim_names().chain([tensor.name()]).flatten().map(str::len).sum::<usize>();
         if seen.insert(std::ptr::from_ref(tensor.metadata())) {
-            text += bytes_of(tensor.metadata());
+            text += metadata_bytes(tensor.metadata());
         }
         if tables > MAX_TABLES {
             return Err(error!(

@@ -50,7 +50,7 @@ pub(super) struct Field {
     pub is_tag: bool,
     /// Whether a vector of its table or struct is sorted by it.
     pub is_key: bool,
-    /// The root table of the FlatBuffer that its bytes are.
+    /// For a `nested_flatbuffer`, its root table.
     pub nested: Option<usize>,
     /// What `force_align` asks of a vector's elements.
     pub alignment: usize,

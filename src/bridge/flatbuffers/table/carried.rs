@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ArrowType;
 use super::read::{Stated, checked_range, dtype_of, unknown_field};
-use super::reader::{TableReader, Vector};
+use super::reader::TableReader;
 use crate::base::{PerAxis, Result, error, to_usize};
 use crate::bridge::flatbuffers::schema::{
     self, KeyValue, Tensor, TensorDim, TensorExtension, Type,
@@ -43,8 +43,7 @@ impl TableReader<'_> {
         let stored = self.arrow_type(code, type_table)?;
 
         let shape = self.vector(table, Tensor::VT_SHAPE, 4)?.ok_or_else(|| missing("shape"))?;
-        let strides =
-            self.vector(table, Tensor::VT_STRIDES, 8)?.unwrap_or(Vector { start: 0, len: 0 });
+        let strides = self.vector_or_none(table, Tensor::VT_STRIDES, 8)?;
         self.count(to_usize(1 + shape.len.max(strides.len)).saturating_mul(TABLE_BYTES))?;
         let mut sizes = PerAxis::new();
         for offset in shape.positions(4) {

@@ -26,7 +26,7 @@ pub(crate) struct TableReader<'a> {
     header_len: usize,
     /// The end of the last table or vector that was looked at.
     end: u64,
-    /// By the position of its vector, so that tables that share one share its map.
+    /// The metadata that has been read, by the position of its vector. Tables that share a vector share one map.
     pub(super) metadata: BTreeMap<u64, Option<Arc<Metadata>>>,
 }
 
@@ -199,7 +199,6 @@ impl<'a> TableReader<'a> {
     }
 
     /// A vector with a number for each axis.
-    #[cfg(any(feature = "executorch", feature = "tflite"))]
     pub fn per_axis(&mut self, table: u64, slot: u16, width: u64) -> Result<Vec<u64>> {
         let vector = self.vector_or_none(table, slot, width)?;
         Limits::new().check_rank(to_usize(vector.len))?;

@@ -33,7 +33,8 @@ pub(super) fn write(
         .spec()
         .check_options(&save.with_shard_size())
         .map_err(|error| item.input.locate(error))?;
-    let (tensors, mut warnings) = changes.apply_within(limits, file.by_ref())?;
+    let (tensors, mut warnings) =
+        changes.start(limits)?.for_output(format.spec(), &item.scope()).apply(file.by_ref())?;
     let mut pass = changes.start(limits)?;
     warnings.extend(pass.without_dropped_keys(file.warnings()).as_slice());
     let metadata = pass.kept_metadata(file.metadata.as_ref()).unwrap_or_default();

@@ -44,6 +44,14 @@ impl Item {
         options.open_one(&self.input, self.is_one_of_many.then(|| SharedHits::new(1)))
     }
 
+    pub fn scope(&self) -> Scope {
+        match &self.work {
+            _ if !self.is_one_of_many => Scope::Whole,
+            Work::Convert { among, piece } => Scope::Part { among: *among, piece: piece.clone() },
+            _ => Scope::Part { among: None, piece: None },
+        }
+    }
+
     pub fn write(
         &self,
         folder: &FolderWriter,
@@ -51,30 +59,21 @@ impl Item {
         changes: &Changes,
         save: &SaveOptions,
     ) -> Result<Warnings> {
-        let mut changes = changes.clone();
-        changes.is_for_one_of_many = self.is_one_of_many;
         let place = folder.location.child(&self.output);
         if let Work::Copy(relative) = &self.work {
-            return self.copy(relative, folder, open, &changes).map(|()| Warnings::default());
+            return self.copy(relative, folder, open, changes).map(|()| Warnings::default());
         }
         let file = self.open(open)?;
         let (format, mut unread) = (save.format.unwrap_or(file.format()), file.unread);
         let mut warnings = match &self.work {
-            Work::Convert { among, piece } => {
-                let scope = if self.is_one_of_many {
-                    Scope::Part { among: *among, piece: piece.clone() }
-                } else {
-                    Scope::Whole
-                };
-                write_file(folder, &self.output, format, save, |writer| {
-                    writer
-                        .convert_in(file, &changes, &scope)
-                        .map(|()| unread = writer.sources.unread())
-                })?
-            }
+            Work::Convert { .. } => write_file(folder, &self.output, format, save, |writer| {
+                writer
+                    .convert_in(file, changes, &self.scope())
+                    .map(|()| unread = writer.sources.unread())
+            })?,
             #[cfg(any(feature = "pytorch", feature = "safetensors"))]
             Work::Checkpoint(share) => {
-                super::checkpoint::write(self, file, *share, folder, &changes, save)?
+                super::checkpoint::write(self, file, *share, folder, changes, save)?
             }
             _ => return Err(error!(InvalidArgument, "{format} has no shards")),
         };

@@ -1,5 +1,5 @@
-//! The rows of all the stacks of a log must come from the same messages. The reader can't always know
-//! whether its tensors will be stacked, so it notes the first fault for whoever does that.
+//! When a log is stacked, row n of each tensor must come from message n, so all messages need the same fields. The
+//! reader can't always know whether its tensors will be stacked, so it only notes the first message that differs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 //! has come.
 
 use super::lined_up::LinedUp;
-use super::message::Message;
+use super::message::{Batch, Message};
 use super::runs::Runs;
 use super::stated_len;
 use crate::base::{DecodeOptions, Remedy, Result, WarningKind};
@@ -10,9 +10,6 @@ use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::bridge::flatbuffer_message::schema::Root;
 use crate::codec::{Contents, Input, Member, Opened, Reading, no_member};
 use crate::lazy::Unevenness;
-
-/// The tensors of a message or of a run of them, and their number.
-pub(super) type Batch<'a> = (Box<dyn Contents<'a> + 'a>, usize);
 
 pub(super) struct Log<'a> {
     input: Input<'a>,

@@ -22,6 +22,9 @@ use crate::tensor::{Entry, Tensor};
 /// A table takes at least its own offset to its vtable, and the one that points at it.
 const LEAST_TABLE_BYTES: u64 = 8;
 
+/// The tensors of a message or of a run of them, and their number.
+pub(super) type Batch<'a> = (Box<dyn Contents<'a> + 'a>, usize);
+
 pub(super) struct Message<'a> {
     pub bytes: MessageBytes<'a>,
     pub leaves: Vec<Leaf>,
@@ -92,7 +95,7 @@ impl<'a> Message<'a> {
 
     /// The message's bytes, and those that its tensors take of them. Any number may share one vector.
     fn expansion(&self) -> (usize, usize) {
-        // The limit on a header holds for each message, so only this bounds the walks of a whole log.
+        // The limit on a header applies to each message by itself. Counting the walk here bounds a whole log of them.
         let walked = if self.shares_tables { self.bytes.0.header_len() } else { 0 };
         let taken = self.leaves.iter().map(Leaf::stored_len).fold(walked, usize::saturating_add);
         (to_usize(self.bytes.region().len()), taken)

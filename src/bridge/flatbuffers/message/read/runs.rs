@@ -3,11 +3,10 @@
 
 use std::sync::Arc;
 
-use super::log::Batch;
-use super::message::{Message, MessageBytes};
+use super::message::{Batch, Message, MessageBytes};
 use super::stated_len;
 use super::walk::{Leaf, Place};
-use crate::base::{DecodeOptions, MemoryOrder, PerAxis, Result, Storage, to_usize};
+use crate::base::{DecodeOptions, Error, MemoryOrder, PerAxis, Result, Storage, to_usize};
 use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::codec::{Input, Listing, Member, Reading, Selector, no_member};
 use crate::lazy::LazyTensor;
@@ -30,12 +29,13 @@ impl Runs {
     pub fn start(&mut self, message: &Message<'_>, options: &DecodeOptions) -> Result<()> {
         let wanted = Selector::wanted(&options.selection, &message.members())?;
         let mut leaves = message.leaves.iter().zip(&wanted);
-        let may_run = !leaves.any(|(leaf, is_wanted)| *is_wanted && matches!(leaf.place, Place::Refused(_)))
-            // A run is not one tensor to whoever has set a limit on tensors.
-            && options.limits.check_tensor(2 * RUN_BYTES).is_ok()
-            && options.limits.check_count(usize::MAX).is_ok();
+        let has_refusal =
+            leaves.any(|(leaf, is_wanted)| *is_wanted && matches!(leaf.place, Place::Refused(_)));
+        // A limit on the size or the number of tensors is meant for single messages, and a run would upset it.
+        let has_limit = options.limits.check_tensor(2 * RUN_BYTES).is_err()
+            || options.limits.check_count(usize::MAX).is_err();
         let entries = message.leaves.iter().map(|leaf| leaf.entry.clone());
-        self.pattern = may_run.then(|| entries.zip(wanted).collect());
+        self.pattern = (!has_refusal && !has_limit).then(|| entries.zip(wanted).collect());
         Ok(())
     }
 
@@ -66,11 +66,10 @@ impl Runs {
             message.account(reading)?;
             let Message { bytes: mut source, leaves, .. } = message;
             for (leaf, column) in leaves.into_iter().zip(&mut columns) {
-                let pushed =
-                    column.as_mut().map_or(Ok(()), |column| column.push(leaf, &mut source));
-                pushed.map_err(|error| {
-                    error.within(format_args!("message {}", *count + rows as u64))
-                })?;
+                let Some(column) = column else { continue };
+                let locate =
+                    |error: Error| error.within(format_args!("message {}", *count + rows as u64));
+                column.push(leaf, &mut source).map_err(locate)?;
             }
             (rows, read, copied) = (rows + 1, read + bytes.len(), copied + len);
         }
@@ -90,20 +89,27 @@ impl Runs {
 
 /// The bytes of a message's selected tensors, if it is like the pattern and those are few.
 fn bytes_to_copy(message: &Message<'_>, pattern: &[(Entry, bool)]) -> Option<usize> {
-    let mut bytes = (message.leaves.len() == pattern.len()).then_some(0usize)?;
+    if message.leaves.len() != pattern.len() {
+        return None;
+    }
+    let mut bytes = 0usize;
     for (leaf, (other, is_wanted)) in message.leaves.iter().zip(pattern) {
         let own = &leaf.entry;
+        // The fields of the root share their labels, which spares comparing those.
         let shares_labels =
             own.labels.as_ref().map(Arc::as_ptr) == other.labels.as_ref().map(Arc::as_ptr);
-        (shares_labels || own.name() == other.name()).then_some(())?;
-        if *is_wanted {
-            let is_alike = (own.dtype, own.shape()) == (other.dtype, other.shape())
-                && (shares_labels
-                    || (own.dim_names().eq(other.dim_names())
-                        && own.metadata() == other.metadata()));
-            (is_alike && !matches!(leaf.place, Place::Refused(_))).then_some(())?;
-            bytes = bytes.saturating_add(own.layout.byte_len().max(leaf.stored_len()));
+        if !shares_labels && own.name() != other.name() {
+            return None;
+        } else if !is_wanted {
+            continue;
         }
+        let is_alike = (own.dtype, own.shape()) == (other.dtype, other.shape())
+            && (shares_labels
+                || (own.dim_names().eq(other.dim_names()) && own.metadata() == other.metadata()));
+        if !is_alike || matches!(leaf.place, Place::Refused(_)) {
+            return None;
+        }
+        bytes = bytes.saturating_add(own.layout.byte_len().max(leaf.stored_len()));
     }
     (bytes <= SMALL_BYTES).then_some(bytes)
 }
@@ -144,8 +150,7 @@ impl Column {
     /// The stack waits for the end of the log, so it is spooled.
     fn finish(self, rows: usize) -> Result<LazyTensor<'static>> {
         let shape: PerAxis<_> = [rows].iter().chain(self.entry.shape()).copied().collect();
-        let mut entry =
-            Entry { labels: self.entry.labels.clone(), ..Entry::new(self.entry.dtype, shape)? };
+        let mut entry = self.entry.with_elements(self.entry.dtype, &shape)?;
         if self.entry.has_dim_names() {
             let names = self.entry.dim_names().map(Option::unwrap_or_default);
             entry.set_dim_names([""].into_iter().chain(names).collect())?;

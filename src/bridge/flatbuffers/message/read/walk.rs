@@ -130,7 +130,7 @@ impl Walk<'_, '_, '_> {
         self.add(Entry::new(dtype, PerAxis::new())?, place, path)
     }
 
-    /// As [`value`](Self::value), outside a union. Only a tag can show a table that gives no tensor.
+    /// As [`value`](Self::value), but it warns of a table that gives no tensor. In a union, the tag shows such a table.
     fn untagged(&mut self, kind: &Type, position: u64, path: &Path<'_>) -> Result<()> {
         let before = self.leaves.len();
         self.value(kind, position, path)?;
@@ -236,7 +236,7 @@ impl Walk<'_, '_, '_> {
         })
     }
 
-    /// A Tensor whose body lies outside the message is only a table like any other.
+    /// Whether a Tensor's elements are in the message. If they lie elsewhere, it is read like any other table.
     fn has_its_elements(&mut self, table: u64) -> Result<bool> {
         if self.reader.field(table, TensorTable::VT_CELLS)?.is_some() {
             return Ok(true);

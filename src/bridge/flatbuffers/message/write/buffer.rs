@@ -35,8 +35,9 @@ pub(super) struct Slot<'a> {
 pub(super) struct Body<'a> {
     pub frame: Box<Frame<'a>>,
     alignment: usize,
-    /// The number of its elements, and the bytes that state that before them if it is a vector.
+    /// The number of its elements.
     len: usize,
+    /// The bytes in which a vector states that number, before its elements. Anything else has 0.
     length_len: usize,
 }
 

@@ -9,7 +9,7 @@ use crate::kernels::gather::Offsets;
 use crate::lazy::{BLOCK_BYTES, LazyTensor};
 use crate::tensor::{self, Frame, Outgoing, Part};
 
-/// `rows` numbers or structs of `size` bytes, from a tensor for each of the places in one.
+/// The bytes of `rows` numbers or structs of `size` bytes. Each column is a tensor, and its place within a struct.
 pub(super) fn interleave<'a>(
     columns: Vec<(LazyTensor<'a>, Numbers)>,
     rows: usize,

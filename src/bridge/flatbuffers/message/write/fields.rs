@@ -63,7 +63,7 @@ impl<'a> Fields<'_, 'a> {
         let name = path.to_string();
         let value = match (&field.kind, field.repeat, field.nested) {
             (Type::Union(union), ..) => return self.union(field, union, path, slots),
-            // An empty vector of tables is the only kind that no tensor can stand for.
+            // No tensor can stand for an empty vector of tables, so a required one is written even without any.
             (Type::Table(_), Repeat::Vector, _) if field.absent == Absent::Error => {
                 Some(self.tables(&field.kind, path)?)
             }
@@ -126,7 +126,7 @@ impl<'a> Fields<'_, 'a> {
         values.collect::<Result<_>>().map(Value::Offsets)
     }
 
-    /// A Tensor that no index names is the next of those that have names of their own.
+    /// One element of a vector. For a Tensor, that is the one named by this index, or else the next of `own_names`.
     fn element(
         &mut self,
         kind: &Type,

@@ -44,7 +44,7 @@ impl<'a> Named<'a> {
         last.map_or(0, |last| last.saturating_add(1))
     }
 
-    /// The rests of the names below this path that are no indexes, in the order of their tensors.
+    /// For the tensors below this path that no index names: what follows the path, in the order in which they came.
     pub fn own_names(
         &self,
         path: &str,
