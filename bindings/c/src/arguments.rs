@@ -8,7 +8,7 @@ use tensorwire::options::{Group, Setting, Settings};
 use crate::errors::{Failure, Result};
 use crate::schema;
 
-/// How a C string holds a NUL, as in Java's and Tcl's.
+/// These two bytes stand for a NUL inside a C string, as they do in Java and Tcl.
 const NUL: &[u8] = b"\xc0\x80";
 
 pub fn given<T>(argument: Option<T>, name: &str) -> Result<T> {
@@ -74,20 +74,22 @@ pub fn check_array<T>(start: *const T, len: usize, name: &str) -> Result<()> {
 
 /// The entries of a list that is NULL or ends in NULL.
 pub unsafe fn list(start: *const *const c_char) -> Vec<*const c_char> {
+    if start.is_null() {
+        return Vec::new();
+    }
     // SAFETY: the header's rules; nothing is read after the NULL.
-    let entries =
-        (0..).take_while(|_| !start.is_null()).map(|index| unsafe { start.add(index).read() });
+    let entries = (0..).map(|index| unsafe { start.add(index).read() });
     entries.take_while(|entry| !entry.is_null()).collect()
 }
 
 pub fn as_option(name: &str, value: Option<&str>) -> Option<String> {
-    Some(
-        value
-            .map_or_else(|| format!("the option {name:?}"), |value| format!("{name:?}, {value:?}")),
-    )
+    Some(match value {
+        Some(value) => format!("{name:?}, {value:?}"),
+        None => format!("the option {name:?}"),
+    })
 }
 
-/// A call that has options at all has the limits.
+/// Whether a call with these groups of options takes this one. Every call that has options takes the limits.
 pub fn takes(groups: &[Group], setting: &Setting) -> bool {
     setting.group.is_among(groups) || (setting.group == Group::Limits && !groups.is_empty())
 }

@@ -29,8 +29,10 @@ pub unsafe extern "C" fn tw_tensor_from_dlpack(
     let import = if copy { dlpack::import } else { dlpack::import_shared };
     // SAFETY: the caller gives up a valid tensor, with the promise above.
     let error = make(&[], out, || Ok(unsafe { import(given(managed.take(), "managed")?) }?.into()));
-    // SAFETY: the same, and it is still here only if `out` was NULL.
-    managed.into_iter().for_each(|managed| unsafe { ManagedTensor::delete(managed) });
+    if let Some(managed) = managed {
+        // SAFETY: the same, and it is still here only if `out` was NULL.
+        unsafe { ManagedTensor::delete(managed) };
+    }
     error
 }
 
@@ -70,11 +72,8 @@ pub unsafe extern "C" fn tw_tensors_from_arrow(
     // SAFETY: the header's rules, and those of Arrow's interface.
     make(&[Group::Reading], out, || unsafe {
         let options = settings(options, &[Group::Reading])?.decode_options();
-        collected(arrow_60::from_c_array(
-            given(schema, "schema")?,
-            given(array, "array")?,
-            &options,
-        )?)
+        let (schema, array) = (given(schema, "schema")?, given(array, "array")?);
+        collected(arrow_60::from_c_array(schema, array, &options)?)
     })
 }
 
@@ -103,21 +102,16 @@ pub unsafe extern "C" fn tw_tensors_to_arrow(
     array: Option<&mut MaybeUninit<FFI_ArrowArray>>,
 ) -> Option<Box<Error>> {
     guard(&[Group::Writing], || {
-        let (schema, array) = (
-            schema.map(|out| out.write(FFI_ArrowSchema::empty())),
-            array.map(|out| out.write(FFI_ArrowArray::empty())),
-        );
+        let schema = schema.map(|out| out.write(FFI_ArrowSchema::empty()));
+        let array = array.map(|out| out.write(FFI_ArrowArray::empty()));
         let (schema, array) = (given(schema, "schema")?, given(array, "array")?);
         let tensors = given(tensors, "tensors")?;
         // SAFETY: the header's rules.
         let options = unsafe { tensors.settings(options, &[Group::Writing]) }?.encode_options();
         let tensors = LazyTensor::load_all(tensors.lazy().map(Ok))?;
         let batch = arrow_60::to_record_batch(&tensors, &options)?;
-        *schema = batch
-            .schema_ref()
-            .as_ref()
-            .try_into()
-            .map_err(|cause| Failure::invalid(&format!("{cause}")))?;
+        let exported = FFI_ArrowSchema::try_from(batch.schema_ref().as_ref());
+        *schema = exported.map_err(|cause| Failure::invalid(&cause.to_string()))?;
         *array = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
         Ok(())
     })

@@ -23,7 +23,7 @@ unsafe fn open(path: *const c_char, options: *const *const c_char) -> Result<Lis
     Ok(settings.list(settings.open_options().open_all([path])?)?)
 }
 
-pub fn loaded(listed: Listed<'_>) -> Result<Tensors> {
+fn loaded(listed: Listed<'_>) -> Result<Tensors> {
     let tensors = LazyTensor::load_all(listed.tensors.into_iter().map(Ok))?;
     warn(&listed.warnings);
     Ok(Tensors::new(tensors.into_iter().map(tensorwire::Tensor::into_owned), listed.metadata))
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn tw_decode(
     })
 }
 
-/// The address is a number, since no reference may outlive the owner.
+/// The address, the length and the owner of a caller's bytes. A reference would claim to outlive the owner.
 struct Shared(usize, usize, #[expect(dead_code)] Owner);
 
 impl AsRef<[u8]> for Shared {
@@ -160,11 +160,8 @@ pub unsafe extern "C" fn tw_encode(
         let (format, settings) =
             unsafe { (text(format, "format")?.parse()?, settings(options, WRITING)?) };
         let mut bytes = Encoded(Vec::new());
-        write(
-            settings.save_options().format(format).create_in(&mut bytes)?,
-            given(tensors, "tensors")?,
-            &settings,
-        )?;
+        let writer = settings.save_options().format(format).create_in(&mut bytes)?;
+        write(writer, given(tensors, "tensors")?, &settings)?;
         Ok(bytes)
     })
 }

@@ -40,10 +40,8 @@ pub unsafe extern "C" fn tw_decode_first(
             Some(owner) => format.decode_first(shared(bytes, owner), &options)?,
             None => format.decode_first(bytes, &options)?,
         };
-        Ok(Tensors::new(
-            tensors.into_iter().map(tensorwire::Tensor::into_owned),
-            Default::default(),
-        ))
+        let owned = tensors.into_iter().map(tensorwire::Tensor::into_owned);
+        Ok(Tensors::new(owned, Default::default()))
     })
 }
 

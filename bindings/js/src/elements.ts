@@ -171,10 +171,8 @@ export function countOf(dtype: DType, data: Elements): number {
   return ArrayBuffer.isView(data) ? data.byteLength / DTYPES[dtype].width : data.length;
 }
 
-export const [encoder, decoder] = [
-  new TextEncoder(),
-  new TextDecoder("utf-8", { ignoreBOM: true }),
-];
+export const encoder = new TextEncoder();
+export const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** Elements of varying length pass as a tag and their bytes, each after its length as a u32. */
 export function toBytes(data: Elements): Uint8Array {

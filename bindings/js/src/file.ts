@@ -84,16 +84,8 @@ export class TensorFile {
     which: string | number,
     { bins = 0, ...options }: ChangeOptions & { bins?: number } = {},
   ): Promise<Stats> {
-    return only(
-      (
-        await call<Stats[]>({
-          action: "stats",
-          ...this.#choose([which]),
-          options,
-          measure: { bins },
-        })
-      ).result,
-    );
+    const request = { ...this.#choose([which]), options, measure: { bins } };
+    return only((await call<Stats[]>({ action: "stats", ...request })).result);
   }
 
   /** Writes all the tensors, or the chosen ones, in a format. */

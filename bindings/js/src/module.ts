@@ -61,7 +61,7 @@ interface Event {
   note?: string;
 }
 
-/** The metadata is null if it is that of the last tensor, and the size is if no elements follow. */
+/** The metadata is null if the tensor before had the same. The size is null if no elements follow. */
 type Header = [
   name: string | null,
   dtype: DType,
@@ -113,7 +113,7 @@ class Run<T> {
     public json: string,
   ) {}
 
-  /** The most bytes that it takes in UTF-8. */
+  /** The most bytes that the JSON can take in UTF-8. */
   get room(): number {
     return 3 * this.json.length;
   }

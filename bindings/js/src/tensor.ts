@@ -48,7 +48,7 @@ const ONNX_TYPES = {
 } as const;
 
 type Labels = Partial<Omit<Entry, "shape" | "dtype">>;
-/** Another tensor may stand for its labels. */
+/** The keys that `labels` may have. With `shape` and `data`, another tensor can be passed for them. */
 const LABELS = ["dtype", "name", "dimNames", "metadata", "shape", "data"];
 
 /** A dtype, a shape and elements, with names and metadata. It is a plain object, with nothing to free. */

@@ -61,7 +61,7 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Value) -> Result<()> 
     let wrong = |what| Error::Invalid(format!("{} takes {what}", camel_case(name)));
     match (kind, value) {
         _ if name == "schema" => settings.set_schema(&schema(value)?),
-        // Only a query may turn a flag on with no text.
+        // An empty string is false in JavaScript, while the library would take it as true.
         (Kind::Flag, Value::String(text)) if text.is_empty() => settings.set(name, "false")?,
         (_, Value::String(text)) => settings.set(name, text)?,
         (Kind::Repeated | Kind::List, _) => {

@@ -74,10 +74,11 @@ pub fn export<'py>(
                     .then(|| ffi::PyCapsule_GetPointer(capsule, name.as_ptr()))
                     .and_then(NonNull::new)
             };
-            kept(VERSIONED).into_iter().for_each(|managed| ManagedTensor::delete(managed.cast()));
-            kept(LEGACY)
-                .into_iter()
-                .for_each(|managed| LegacyManagedTensor::delete(managed.cast()));
+            if let Some(managed) = kept(VERSIONED) {
+                ManagedTensor::delete(managed.cast());
+            } else if let Some(managed) = kept(LEGACY) {
+                LegacyManagedTensor::delete(managed.cast());
+            }
         }
     }
     let managed = match receiver {

@@ -24,10 +24,11 @@ static LAST_CHECK: Cell<Instant> = Cell::new(Instant::now());
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 fn has_raised() -> bool {
-    let raised = RAISED.take().or_else(|| {
-        (LAST_CHECK.get().elapsed() >= CHECK_INTERVAL).then(|| LAST_CHECK.set(Instant::now()))?;
-        Python::attach(|py| py.check_signals()).err()
-    });
+    let mut raised = RAISED.take();
+    if raised.is_none() && LAST_CHECK.get().elapsed() >= CHECK_INTERVAL {
+        LAST_CHECK.set(Instant::now());
+        raised = Python::attach(|py| py.check_signals()).err();
+    }
     let has_raised = raised.is_some();
     RAISED.set(raised);
     has_raised
@@ -43,7 +44,7 @@ pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
 }
 
 pub trait OrRaise<T>: Sized {
-    /// The advice names only what a function of this use takes.
+    /// Raises the error, with advice that names only options of `usage`. What a signal has raised comes first.
     fn or_raise_in(self, usage: &Use) -> PyResult<T>;
 
     fn or_raise(self) -> PyResult<T> {

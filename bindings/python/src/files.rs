@@ -18,7 +18,7 @@ use crate::options::{self, COMPARING, CONVERTING, Keywords, READING, SAVING, set
 use crate::tensor::{Tensor, from_start, loaded};
 use crate::writer::{changed, save_options};
 
-/// Only ever locked without the GIL, so that a thread that waits for it blocks no other.
+/// Call this only without the GIL, so that a thread that waits for the lock blocks no other.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -75,7 +75,7 @@ pub fn decode(
     Ok((tensors.into_iter().map(Tensor::from).collect(), file.metadata().clone()))
 }
 
-/// The format, if it is the only option and has nothing to warn of or to tell besides its tensors.
+/// The format for the fast path of `decode`: one that has no warnings and no metadata of a file, with no other option.
 fn plain_wire_format(data: &[u8], options: Option<&Keywords<'_>>) -> Option<Format> {
     let format = match options.filter(|options| !options.is_empty()) {
         None => Format::from_signature(data)?,
@@ -121,11 +121,8 @@ fn joined(
 ) -> PyResult<Tensor> {
     let axis = from_start(axis, tensors.first().map_or(0, |first| first.lazy.rank()) + new_axes)?;
     let is_lazy = tensors.iter().any(|tensor| tensor.is_lazy);
-    Tensor::planned(
-        py,
-        join(&Vec::from_iter(tensors.into_iter().map(|tensor| tensor.lazy)), axis),
-        is_lazy,
-    )
+    let parts = Vec::from_iter(tensors.into_iter().map(|tensor| tensor.lazy));
+    Tensor::planned(py, join(&parts, axis), is_lazy)
 }
 
 #[pyfunction]
@@ -162,12 +159,12 @@ pub fn inspect(
     stats: bool,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<String>> {
-    let (settings, key) =
-        (settings(options, &READING)?, sort.map(TensorRow::key).transpose().or_raise()?);
+    let settings = settings(options, &READING)?;
+    let key = sort.map(TensorRow::key).transpose().or_raise()?;
     let listing = settings.decode_options().list_quantized(true);
     let open = options::open_options(&settings, options)?.decode(listing);
-    let (stats, mut rows, mut warnings) =
-        (stats || TensorRow::needs_stats(key), Vec::new(), Vec::new());
+    let stats = stats || TensorRow::needs_stats(key);
+    let (mut rows, mut warnings) = (Vec::new(), Vec::new());
     let list = || {
         for file in open.open_all(paths)? {
             let mut file = file?;
@@ -195,8 +192,8 @@ pub fn diff(
     sort: Option<&str>,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<String>> {
-    let (settings, key) =
-        (settings(options, &COMPARING)?, sort.map(Difference::key).transpose().or_raise()?);
+    let settings = settings(options, &COMPARING)?;
+    let key = sort.map(Difference::key).transpose().or_raise()?;
     let (open, options) = (options::open_options(&settings, options)?, settings.diff_options());
     let given = |tensors: Vec<Tensor>| tensors.into_iter().map(|tensor| Ok(tensor.lazy));
     let mut files = Vec::new();

@@ -55,12 +55,14 @@ pub fn plan(
         for file in files {
             let (mut file, (path, parts)) = (file?, places.next().unwrap_or_default());
             let rows = if keeps_tables { file.table_rows()? } else { None };
-            let is_kept = |error: &tensorwire::Error| {
-                rows.is_some() && error.kind() == ErrorKind::Unsupported
-            };
-            let tensors = file.by_ref().filter(|tensor| !tensor.as_ref().is_err_and(is_kept));
-            let tensors =
-                tensors.map(|tensor| tensor.map(lazy)).collect::<tensorwire::Result<_>>()?;
+            let mut tensors = Vec::new();
+            for tensor in file.by_ref() {
+                match tensor {
+                    // A table's columns that are no tensors pass as they are.
+                    Err(error) if rows.is_some() && error.kind() == ErrorKind::Unsupported => {}
+                    tensor => tensors.push(lazy(tensor?)),
+                }
+            }
             inputs.push((path, file.format().name(), parts, tensors, rows));
             warnings.extend_from_slice(file.warnings());
         }
@@ -156,8 +158,8 @@ impl SharedConversion {
         options: Option<&Keywords<'_>>,
     ) -> PyResult<Self> {
         let settings = settings(options, &CONVERTING)?;
-        let (open, written) =
-            (options::open_options(&settings, options)?, Arc::<AtomicU64>::default());
+        let open = options::open_options(&settings, options)?;
+        let written = Arc::<AtomicU64>::default();
         let counter = Arc::clone(&written);
         let save = settings
             .save_options()
@@ -203,17 +205,19 @@ impl Commit {
     }
 }
 
-/// A table as the driver saw it: its path, some of its parts if it is a folder, and the versions of its files.
+/// An input as the driver saw it: its path, a task's parts if it is a table in a folder, and the versions of its files.
 #[derive(FromPyObject)]
-pub struct Table(PathBuf, Vec<PathBuf>, BTreeMap<String, String>);
+pub struct Planned(PathBuf, Vec<PathBuf>, BTreeMap<String, String>);
 
-impl Table {
-    fn open(self, options: OpenOptions) -> tensorwire::Result<TensorFile<'static>> {
-        let (Self(path, parts, _), options) = (&self, options.versions(&self.2.clone().into()));
+impl Planned {
+    /// A selector need find nothing here, since it may have found its tensors in another input.
+    pub fn open(self, options: OpenOptions) -> tensorwire::Result<TensorFile<'static>> {
+        let Self(path, parts, versions) = self;
+        let options = options.versions(&versions.into());
         if parts.is_empty() {
             options.open_part(path)
         } else {
-            options.open_table_parts(path, parts)
+            options.open_table_parts(path, &parts)
         }
     }
 }
@@ -222,7 +226,7 @@ impl Table {
 #[pyo3(signature = (table, /, **options))]
 pub fn table_rows(
     py: Python<'_>,
-    table: Table,
+    table: Planned,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Option<usize>> {
     let options = options::reading(options)?;
@@ -234,7 +238,7 @@ pub fn table_rows(
 #[pyo3(signature = (table, start, end, /, **options))]
 pub fn table_stream<'py>(
     py: Python<'py>,
-    table: Table,
+    table: Planned,
     start: usize,
     end: usize,
     options: Option<&Keywords<'_>>,

@@ -38,7 +38,7 @@ pub const READING: Use = Use {
 pub const WRITING: Use =
     Use { groups: &[Writing, Connecting, Limits], aliases: &[("format", "to")], ..READING };
 pub const SAVING: Use = Use { others: CHANGES_OF_EACH, ..WRITING };
-/// For the errors of a function that only reads or only writes, and so has only the errors of one side.
+/// For the advice of a function that reads or writes, and changes no tensor.
 pub const UNCHANGING: Use = Use { groups: &[Reading, Writing, Connecting, Limits], ..READING };
 pub const COMPARING: Use = Use { groups: &[Reading, Comparing, Connecting, Limits], ..READING };
 pub const CONVERTING: Use = Use {
@@ -108,7 +108,7 @@ fn set(settings: &mut Settings, setting: &Setting, value: &Bound<'_, PyAny>) -> 
         _ if name == "schema" => {
             return schema::parsed(value).map(|schema| settings.set_schema(&schema));
         }
-        // Only a query may turn a flag on with no text.
+        // An empty str is false in Python, while the library would take it as true.
         Kind::Flag if !value.is_truthy()? => settings.set(name, "false"),
         _ if value.is_instance_of::<PyString>() => settings.set(name, &text(setting, value)?),
         Kind::Flag => settings.set(name, "true"),
@@ -164,7 +164,7 @@ fn items(setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<Vec<NameOrNumb
     }
 }
 
-/// Of a str, a number or a dtype. That of bytes or of a list would be Python's notation for it.
+/// The text of a str, a number or a dtype. Bytes and lists are refused, since theirs would be Python's notation.
 fn text(setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<String> {
     if let Ok(text) = value.cast::<PyString>() {
         Ok(text.to_cow()?.into())

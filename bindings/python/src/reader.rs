@@ -10,14 +10,14 @@ use tensorwire::{LazyTensor, TensorFile, Warning};
 
 use crate::errors::{OrRaise, detached, warn};
 use crate::files::locked;
+use crate::job::Planned;
 use crate::objects::{Object, Seekable};
 use crate::options::{self, Keywords};
 use crate::tensor::{Tensor, loaded};
 
 #[derive(FromPyObject)]
 pub enum Source {
-    /// An input of a plan, in which a selector need find nothing. Of a table, some parts may be named.
-    Planned(PathBuf, Vec<PathBuf>, BTreeMap<String, String>),
+    Planned(Planned),
     Paths(Vec<PathBuf>),
     /// The paths of another reader, as they were when it opened them.
     Again(Py<Reader>),
@@ -91,15 +91,7 @@ impl Reader {
         let first_and_others =
             |mut inputs: TensorFiles| Ok((inputs.next().transpose()?, Some(inputs)));
         let opened = detached(py, || match source {
-            Source::Planned(path, parts, versions) => {
-                let options = options.versions(&versions.into());
-                if parts.is_empty() {
-                    options.open_part(path)
-                } else {
-                    options.open_table_parts(path, &parts)
-                }
-                .map(only)
-            }
+            Source::Planned(input) => input.open(options).map(only),
             Source::Paths(paths) => options.open_all(paths).and_then(first_and_others),
             Source::Again(reader) => match &locked(&reader.get().reading).others {
                 Some(inputs) => inputs.reopen().and_then(first_and_others),
@@ -119,9 +111,8 @@ impl Reader {
     }
 
     fn next_batch(&self, py: Python<'_>) -> PyResult<Option<Vec<Tensor>>> {
-        Ok(self
-            .take(py, TensorFile::next_batch)?
-            .map(|batch| batch.into_iter().map(lazy).collect()))
+        let batch = self.take(py, TensorFile::next_batch)?;
+        Ok(batch.map(|batch| batch.into_iter().map(lazy).collect()))
     }
 
     fn next_tensor(&self, py: Python<'_>) -> PyResult<Option<Tensor>> {

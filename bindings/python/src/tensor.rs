@@ -40,7 +40,7 @@ pub fn loaded(tensors: &[Tensor]) -> tensorwire::Result<Vec<Loaded>> {
 }
 
 impl Tensor {
-    /// The result of an operation: as a plan, or carried out.
+    /// The result of an operation, which is carried out at once unless it is to stay lazy.
     pub fn planned(
         py: Python<'_>,
         lazy: tensorwire::Result<LazyTensor<'static>>,
@@ -65,10 +65,10 @@ impl Tensor {
 
     /// Finds an axis by its name, or by a number that may count from the end.
     fn axis(&self, axis: &Bound<'_, PyAny>) -> PyResult<usize> {
-        axis.extract::<String>().map_or_else(
-            |_| from_start(axis.extract()?, self.lazy.rank()),
-            |name| self.lazy.axis(&name).or_raise_in(&METHOD),
-        )
+        match axis.extract::<String>() {
+            Ok(name) => self.lazy.axis(&name).or_raise_in(&METHOD),
+            Err(_) => from_start(axis.extract()?, self.lazy.rank()),
+        }
     }
 }
 
@@ -87,7 +87,7 @@ fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
         .getattr(name)
 }
 
-/// As numpy takes them: one sequence, or its items.
+/// The sizes or the axes of a call, which as in numpy are one sequence or several arguments.
 fn unpacked<'py>(arguments: &Bound<'py, PyTuple>) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let only = arguments.get_item(0).ok().filter(|_| arguments.len() == 1);
     only.and_then(|only| only.extract().ok()).map_or_else(|| arguments.extract(), Ok)
@@ -95,14 +95,19 @@ fn unpacked<'py>(arguments: &Bound<'py, PyTuple>) -> PyResult<Vec<Bound<'py, PyA
 
 fn dict_of(py: Python<'_>, stats: Stats) -> PyResult<Bound<'_, PyDict>> {
     let all = PyDict::new(py);
-    let over_finite =
-        [("min", stats.min()), ("max", stats.max()), ("mean", stats.mean()), ("std", stats.std())];
-    over_finite.into_iter().try_for_each(|(key, value)| all.set_item(key, value))?;
-    let counts = [("nan", stats.nan()), ("inf", stats.inf()), ("zeros", stats.zeros())]
-        .map(|(key, count)| (key, i128::from(count)));
-    let range =
-        stats.integer_range().into_iter().flat_map(|(min, max)| [("min", min), ("max", max)]);
-    counts.into_iter().chain(range).try_for_each(|(key, value)| all.set_item(key, value))?;
+    for (key, value) in
+        [("min", stats.min()), ("max", stats.max()), ("mean", stats.mean()), ("std", stats.std())]
+    {
+        all.set_item(key, value)?;
+    }
+    for (key, count) in [("nan", stats.nan()), ("inf", stats.inf()), ("zeros", stats.zeros())] {
+        all.set_item(key, count)?;
+    }
+    // A float would round the extremes of wide integers.
+    if let Some((min, max)) = stats.integer_range() {
+        all.set_item("min", min)?;
+        all.set_item("max", max)?;
+    }
     Ok(all)
 }
 
@@ -125,14 +130,15 @@ impl Tensor {
                 .or_raise_in(&METHOD)?;
         }
         if let Some(metadata) = metadata {
-            lazy = metadata
-                .into_iter()
-                .try_fold(lazy.without_metadata(), |lazy, (key, value)| {
-                    lazy.with_metadata(key, value)
-                })
-                .or_raise_in(&METHOD)?;
+            lazy = lazy.without_metadata();
+            for (key, value) in metadata {
+                lazy = lazy.with_metadata(key, value).or_raise_in(&METHOD)?;
+            }
         }
-        Ok(Self { lazy: name.into_iter().fold(lazy, LazyTensor::with_name), is_lazy })
+        if let Some(name) = name {
+            lazy = lazy.with_name(name);
+        }
+        Ok(Self { lazy, is_lazy })
     }
 
     /// The length of each axis.
@@ -221,10 +227,8 @@ impl Tensor {
         } else {
             mode
         };
-        self.changed(
-            dtype.py(),
-            self.lazy.cast_with(name.parse().or_raise()?, mode.parse().or_raise()?),
-        )
+        let cast = self.lazy.cast_with(name.parse().or_raise()?, mode.parse().or_raise()?);
+        self.changed(dtype.py(), cast)
     }
 
     /// The same bytes as another dtype of that width.
@@ -302,9 +306,13 @@ impl Tensor {
     ) -> PyResult<Vec<u64>> {
         let count = || {
             let values = Values::of(&self.lazy)?;
-            let whole = || values.summary().map(|all| [all.stats.min(), all.stats.max()]);
-            let range =
-                range.map_or_else(|| whole().map(|ends| ends.map(|end| end.unwrap_or(0.0))), Ok)?;
+            let range = match range {
+                Some(range) => range,
+                None => {
+                    let stats = values.summary()?.stats;
+                    [stats.min(), stats.max()].map(|end| end.unwrap_or(0.0))
+                }
+            };
             Ok(values.histogram(bins, range)?.counts)
         };
         detached(py, count).or_raise_in(&METHOD)
@@ -342,11 +350,8 @@ impl Tensor {
 
     /// The SHA-256 of the elements in hex, which is the same in every format and layout.
     fn digest(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(detached(py, || self.lazy.digest())
-            .or_raise_in(&METHOD)?
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect())
+        let digest = detached(py, || self.lazy.digest()).or_raise_in(&METHOD)?;
+        Ok(digest.iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
     fn __getitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<Self> {
@@ -368,11 +373,8 @@ impl Tensor {
     }
 
     fn __len__(&self) -> PyResult<usize> {
-        self.lazy
-            .shape()
-            .first()
-            .copied()
-            .ok_or_else(|| PyTypeError::new_err("a scalar has no length"))
+        let len = self.lazy.shape().first().copied();
+        len.ok_or_else(|| PyTypeError::new_err("a scalar has no length"))
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyIterator>> {
@@ -397,13 +399,9 @@ impl Tensor {
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        Ok((
-            helper(py, "unpickle")?,
-            (crate::files::to_bytes(
-                py,
-                &Format::Flatbuffer.encode(&self.loaded(py)?).or_raise_in(&METHOD)?,
-            )?,),
-        ))
+        let tensor = self.loaded(py)?;
+        let frame = Format::Flatbuffer.encode(&tensor).or_raise_in(&METHOD)?;
+        Ok((helper(py, "unpickle")?, (crate::files::to_bytes(py, &frame)?,)))
     }
 
     #[pyo3(signature = (dtype = None, copy = None))]
@@ -460,7 +458,7 @@ impl Tensor {
         capsules::import(capsule, share).map(Self::from)
     }
 
-    /// Each cell is a tag, which only media uses, and its bytes.
+    /// Each element is a tag, which only media uses, and its bytes.
     #[staticmethod]
     fn _from_elements(
         dtype: &str,
@@ -473,7 +471,7 @@ impl Tensor {
         tensor.or_raise_in(&METHOD).map(|tensor| tensor.into_owned().into())
     }
 
-    /// The inverse, in row-major order.
+    /// Each element's tag and bytes, in row-major order.
     fn _elements<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyBytes>)>> {
         let tensor = self.loaded(py)?;
         let elements = tensor.variable_elements().or_raise_in(&METHOD)?;

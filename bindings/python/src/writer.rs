@@ -20,8 +20,8 @@ pub fn save_options(settings: &Settings, progress: Option<Py<PyAny>>) -> SaveOpt
     }
 }
 
-/// Plans changes that give one tensor for each. One that was in memory still counts as such, since its
-/// array may change after the call.
+/// Plans a writer's changes, such as a cast. A tensor that was in memory doesn't become lazy by that, since it must
+/// still be read before its array can change.
 pub fn changed(mut tensors: Vec<Tensor>, changes: &Changes) -> tensorwire::Result<Vec<Tensor>> {
     let planned = changes.apply(tensors.iter().map(|tensor| Ok(tensor.lazy.clone())))?;
     for (tensor, lazy) in tensors.iter_mut().zip(planned) {
@@ -111,12 +111,8 @@ impl Writer {
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
-        warn(
-            py,
-            &detached(py, || locked(&self.writer).take().map(TensorWriter::finish))
-                .ok_or_else(finished)?
-                .or_raise_in(&SAVING)?,
-        )
+        let outcome = detached(py, || locked(&self.writer).take().map(TensorWriter::finish));
+        warn(py, &outcome.ok_or_else(finished)?.or_raise_in(&SAVING)?)
     }
 
     fn abandon(&self, py: Python<'_>) {

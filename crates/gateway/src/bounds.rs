@@ -276,20 +276,20 @@ impl Permit {
         &self.bounds
     }
 
-    fn with(&self, bytes: usize) -> usize {
+    fn total_with(&self, bytes: usize) -> usize {
         bytes.saturating_add(self.held.total())
     }
 
     fn check_fits(&self, bytes: usize) -> Result<(), Error> {
         let message = "the request needs more memory than the server has for all";
-        let fits = self.with(bytes) <= self.bounds.shares().large;
+        let fits = self.total_with(bytes) <= self.bounds.shares().large;
         fits.then_some(()).ok_or_else(|| Error::new(StatusCode::PAYLOAD_TOO_LARGE, message))
     }
 
     /// Takes room if there is any now.
     fn take(&mut self, bytes: usize, purpose: Purpose) -> bool {
         let (shares, memory_bytes) = (self.bounds.shares(), self.bounds.memory_bytes);
-        let is_small = self.with(bytes) <= shares.small / 16;
+        let is_small = self.total_with(bytes) <= shares.small / 16;
         let has_room = |used: &Used| {
             let large = used.large.saturating_add(bytes);
             let is_within_bound = large.saturating_add(used.unread) <= shares.large;

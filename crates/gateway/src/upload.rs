@@ -40,7 +40,7 @@ impl<S: Sync> FromRequest<S> for Upload {
         permit.take_turn().await?;
         let upload = Self { headers: parts.headers, body, permit };
         if upload.headers.contains_key(CONTENT_ENCODING) {
-            upload.work(|upload| upload.inflated(usize::MAX)).await
+            upload.work(Self::inflated).await
         } else {
             Ok(upload)
         }
@@ -124,12 +124,10 @@ impl Upload {
     ) -> Result<Vec<Tensor<'static>>, Error> {
         let load = |tensor: tensorwire::Result<LazyTensor<'static>>| {
             let tensor = tensor?;
-            self.permit.reserve(
-                size_of::<LazyTensor<'_>>()
-                    + tensor
-                        .len()
-                        .saturating_mul(tensor.dtype().width().unwrap_or(size_of::<u64>())),
-            )?;
+            // The bytes of strings are known only once they are read, so until then each counts as an offset.
+            let width = tensor.dtype().width().unwrap_or(size_of::<u64>());
+            let bytes = tensor.len().saturating_mul(width);
+            self.permit.reserve(bytes.saturating_add(size_of::<LazyTensor<'_>>()))?;
             let tensor = tensor.load()?;
             self.permit.reserve(tensor.dtype().width().map_or(tensor.byte_len(), |_| 0))?;
             Ok(tensor)
@@ -146,14 +144,9 @@ impl Upload {
         inference::decode(&self.headers, &self.body, None, &mut self.permit)
     }
 
-    /// Undoes the `Content-Encoding` of a body that came another way, to at most `max_bytes` and the bounds'.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`inflate`].
-    pub fn inflated(mut self, max_bytes: usize) -> Result<Self, Error> {
+    fn inflated(mut self) -> Result<Self, Error> {
         if let Some(coding) = self.headers.remove(CONTENT_ENCODING) {
-            self.body = inflate(&self.body, &coding, max_bytes, &mut self.permit)?;
+            self.body = inflate(&self.body, &coding, usize::MAX, &mut self.permit)?;
         }
         Ok(self)
     }

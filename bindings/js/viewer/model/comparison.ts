@@ -18,7 +18,7 @@ export interface Outcome {
   remarks: string[];
 }
 
-/** What the files of some formats have besides tensors and metadata. */
+/** What the files of some formats have besides tensors and metadata, and so is never compared. */
 const RESTS: Partial<Record<Format, string>> = {
   "onnx-model": "the model's graph",
   tflite: "the model's graph",
@@ -88,10 +88,8 @@ export const outcomes = computed((): Outcome[] => {
     if (refusal) return { kind: "uncompared", remarks: [refusal.reason] };
     return { kind: a ? "removed" : "added", remarks: [] };
   });
-  const [known, isRunning] = [
-    results.value.of === pairs.value ? results.value.all : [],
-    comparing.phase.value === "running",
-  ];
+  const known = results.value.of === pairs.value ? results.value.all : [];
+  const isRunning = comparing.phase.value === "running";
   for (const [nth, { index }] of pairs.value.entries()) {
     const [result, remarks] = [known[nth], labels.value[nth]];
     if (!result) all[index] = { kind: isRunning ? "pending" : "uncompared", remarks };
@@ -106,13 +104,16 @@ export const outcomes = computed((): Outcome[] => {
   return all;
 });
 
-/** The larger, the earlier in a list by error. */
+/** In a list by error, these follow the tensors that have changed. */
+const LATER_KINDS: Kind[] = ["added", "removed", "uncompared", "relabeled", "pending", "same"];
+/** It stands for an error that is infinite, or that has no number, as between two shapes. */
+const HUGE_ERROR = 1e300;
+
+/** The larger, the earlier in a list by error. A new NaN or infinity is worse than any error. */
 export function weightOf({ kind, difference }: Outcome): number {
-  if (!difference)
-    return -["", "added", "removed", "uncompared", "relabeled", "pending", "same"].indexOf(kind);
-  return difference.notFinite
-    ? Number.MAX_VALUE
-    : Math.min(difference.relativeError ?? 1e300, 1e300);
+  if (!difference) return -1 - LATER_KINDS.indexOf(kind);
+  if (difference.notFinite) return Number.MAX_VALUE;
+  return Math.min(difference.relativeError ?? HUGE_ERROR, HUGE_ERROR);
 }
 
 export interface Verdict {

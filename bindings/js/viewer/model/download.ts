@@ -3,6 +3,7 @@
 import { signal } from "@preact/signals";
 import { FORMATS } from "../../src/tables.js";
 import type { Item, Opened, Options } from "../types.js";
+import { haveOwnNames } from "./files.js";
 import { describe } from "./inputs.js";
 import { Lane, Task } from "./lane.js";
 
@@ -38,8 +39,7 @@ export function download(
   options: Options,
 ): void {
   const names = some?.map(({ name }) => name);
-  const isNamed =
-    new Set(file.items.map(({ name }) => name)).add(null).size > file.items.length && !file.isLoose;
+  const isNamed = haveOwnNames(file.items) && !file.isLoose;
   // A selection by name spares the others, which may be unreadable.
   const [select, chosen] = isNamed ? [names] : [undefined, some?.map(({ position }) => position)];
   const count = file.items.filter(({ refusal }) => !refusal).length;

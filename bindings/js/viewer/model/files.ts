@@ -80,12 +80,17 @@ export function close(side: number): void {
   files.value = files.value.filter((_, own) => own !== side);
 }
 
+/** Whether every tensor has a name, and no two have the same. */
+export function haveOwnNames(items: Item[]): boolean {
+  const names = new Set(items.map(({ name }) => name));
+  return !names.has(null) && names.size === items.length;
+}
+
 /** As in `tensorwire diff`, tensors are paired by name if each has its own, and else by position. */
 export const rows = computed((): Row[] => {
   const [a = [], b = []] = files.value.map(({ items }) => items);
-  const isNamed = (items: Item[]) =>
-    new Set(items.map(({ name }) => name)).add(null).size > items.length;
-  const key = isNamed(a) && isNamed(b) ? (item: Item) => item.name : (item: Item) => item.position;
+  const isByName = haveOwnNames(a) && haveOwnNames(b);
+  const key = (item: Item) => (isByName ? item.name : item.position);
   const others = new Map(b.map((item) => [key(item), item]));
   const pairs: Row["items"][] = a.map((item) => [item, others.get(key(item))]);
   for (const item of a) others.delete(key(item));

@@ -1,14 +1,11 @@
 // What the user has chosen or dropped, as inputs.
 
+import { pathOf } from "../../src/sources.js";
 import type { Origin } from "../types.js";
 
 const SCHEMA = /\.b?fbs$/i;
 /** A file that is only a part of an input: a shard, an index, or a model's data. */
 const PART = /-of-\d|^part-|\.index\.json$|[._]data$|\.ptd$|^(zarr\.json|\.z\w+)$/i;
-
-function pathOf(file: File): string {
-  return file.webkitRelativePath || file.name;
-}
 
 export function originOf(input: File[] | string): Origin {
   if (typeof input === "string") return { input, schemas: [], options: {} };

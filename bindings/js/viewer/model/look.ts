@@ -280,10 +280,8 @@ export class Look {
 
   /** The tiles of a layer, with the finest last. They may be of the last plane while the next is read. */
   tilesOf(layer: Layer): Tile[] {
-    const [coarse, fine] = [
-      this.overview.value,
-      this.viewport.isZoomed.value ? this.detail.value : undefined,
-    ];
+    const coarse = this.overview.value;
+    const fine = this.viewport.isZoomed.value ? this.detail.value : undefined;
     if (
       !coarse ||
       !isSame([coarse.question.view, coarse.question.axes], [this.view.value, this.axes.value])

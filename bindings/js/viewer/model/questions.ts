@@ -66,10 +66,8 @@ export class Questions {
     wanted: () => Q | undefined | false,
     ask: (question: Q) => Promise<T>,
   ): Answered<Q, T> {
-    const [last, isAsking] = [
-      signal<{ question: Q; answer: T } | undefined>(undefined),
-      signal(false),
-    ];
+    const last = signal<{ question: Q; answer: T } | undefined>(undefined);
+    const isAsking = signal(false);
     const dispose = effect(() => {
       const question = wanted();
       if (!question || isAsking.value || isSame(question, last.value?.question)) return;

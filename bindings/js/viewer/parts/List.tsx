@@ -50,10 +50,8 @@ export function List() {
     else choose(all[at].rows[0].name);
   };
   const onKeyDown = (event: KeyboardEvent) => {
-    const [at, page] = [
-      Math.min(active.value, all.length - 1),
-      Math.floor(height.value / LINE_PIXELS),
-    ];
+    const at = Math.min(active.value, all.length - 1);
+    const page = Math.floor(height.value / LINE_PIXELS);
     const line = all[at];
     if (!line) return;
     const parent = all.findLastIndex((other, own) => own < at && other.depth < line.depth);

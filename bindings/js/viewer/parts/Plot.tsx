@@ -67,10 +67,8 @@ export function Plot({ look, layer }: { look: Look; layer: Layer }) {
   }, []);
   // The browser puts the canvas on whole pixels, and a pixel shows what lies at its middle.
   const pointOf = ({ clientX, clientY }: MouseEvent) => {
-    const [{ left, top }, ratio] = [
-      (canvas.current as HTMLElement).getBoundingClientRect(),
-      devicePixelRatio,
-    ];
+    const { left, top } = (canvas.current as HTMLElement).getBoundingClientRect();
+    const ratio = devicePixelRatio;
     const own = (pixel: number, edge: number) =>
       (Math.floor(pixel * ratio) - Math.round(edge * ratio) + 0.5) / ratio;
     return [own(clientX, left) - MARGIN[0], own(clientY, top) - MARGIN[1]];

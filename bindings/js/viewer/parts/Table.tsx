@@ -24,11 +24,9 @@ export function quoted({ items }: Look, layer: Layer, text: string): string {
 
 export function Table({ look, layer }: { look: Look; layer: Layer }) {
   const own = useRef<HTMLTableElement>(null);
-  const [{ across = -1, down = -1 }, cursor, scale] = [
-    look.axes.value,
-    look.cursor.value,
-    look.scales.value?.[layer],
-  ];
+  const { across = -1, down = -1 } = look.axes.value;
+  const cursor = look.cursor.value;
+  const scale = look.scales.value?.[layer];
   const { question, answer } = look.texts.value ?? {};
   useLayoutEffect(
     () =>

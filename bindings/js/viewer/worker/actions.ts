@@ -30,8 +30,8 @@ const SIDES = { a: [0], b: [1], error: [0, 1] };
 
 const sources = new WeakMap<Origin, Source>();
 
-/** Gives a test that passes only now and then. */
-function seldom(): () => boolean {
+/** Gives a function that says whether it is time for another report to the page. */
+function reportTimer(): () => boolean {
   let last = performance.now();
   return () => {
     const isDue = performance.now() - last > REPORT_MILLISECONDS;
@@ -41,7 +41,7 @@ function seldom(): () => boolean {
 }
 
 export class Actions {
-  readonly #isDue = seldom();
+  readonly #isDue = reportTimer();
   readonly #callbacks = {
     onWarning() {},
     onProgress: (bytes: number) => this.#isDue() && postMessage({ bytes }),
@@ -117,7 +117,8 @@ export class Actions {
 
   /** Takes the positions of pairs, and whether their dtypes differ. It posts the results some at a time. */
   async compare(pairs: [number, number, boolean][]): Promise<void> {
-    const [sources, isDue] = [[await this.#source(0), await this.#source(1)], seldom()];
+    const sources = [await this.#source(0), await this.#source(1)];
+    const isDue = reportTimer();
     const results: Compared[] = [];
     for (const [a, b, hasTwoDtypes] of pairs) {
       const options = {
@@ -195,10 +196,8 @@ export class Actions {
   async #reduce(subject: Subject, layer: Layer, box: Box, size: number[]): Promise<Cells> {
     type Grid = { shape: number[]; steps: number[] };
     const { result, output } = await this.#measure<Grid>("reduce", subject, layer, box, { size });
-    const [{ buffer }, count] = [
-      joined(output),
-      result.shape.reduce((all, length) => all * length, 1),
-    ];
+    const { buffer } = joined(output);
+    const count = result.shape.reduce((all, length) => all * length, 1);
     const [first, min, max] = [0, 1, 2].map(
       (nth) => new Float64Array(buffer, 8 * count * nth, count),
     );

@@ -41,6 +41,10 @@ impl Failure {
         Self::new(StatusCode::BAD_GATEWAY, format!("the backend {what}"))
     }
 
+    pub fn answer_too_large(max_bytes: usize) -> Self {
+        Self::bad_gateway(format_args!("answered with more than {max_bytes} bytes"))
+    }
+
     pub fn unreadable(cause: impl Display) -> Self {
         Self::bad_gateway(format_args!("gave an answer that can't be read: {cause}"))
     }

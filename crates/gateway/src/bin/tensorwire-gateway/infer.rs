@@ -1,5 +1,6 @@
 //! Inference: a request to a replica in the form that it takes, and its outputs back.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::Bytes;
@@ -10,7 +11,8 @@ use tensorwire::ops::{MemoryOrder, Slice};
 use tensorwire::{DType, Tensor};
 use tensorwire_gateway::{Permit, inference};
 
-use crate::backend::{Answer, Replica, Route};
+use crate::backend::{Answer, Description, Replica, Route};
+use crate::calls::Call;
 use crate::client::Client;
 use crate::failure::Failure;
 use crate::names::Names;
@@ -33,7 +35,7 @@ pub struct Inference<'i> {
     pub gateway: &'i Gateway,
     pub names: &'i Names,
     pub client: &'i Client,
-    /// For an HTTP backend, with its `?`.
+    /// The query that an HTTP backend gets, with its `?`.
     pub query: String,
     pub notices: Vec<String>,
 }
@@ -41,6 +43,11 @@ pub struct Inference<'i> {
 impl<'i> Inference<'i> {
     pub fn new(gateway: &'i Gateway, names: &'i Names, client: &'i Client) -> Self {
         Self { gateway, names, client, query: String::new(), notices: Vec::new() }
+    }
+
+    /// The model's metadata or its configuration, as this client may see it.
+    pub async fn describe(&self, call: &'static Call) -> Result<Arc<Description>, Failure> {
+        self.gateway.describe_model(call, self.names, self.client).await
     }
 
     /// Calls the first replica that can be reached. `as_grpc` is the request as it came, if over gRPC.
@@ -144,8 +151,8 @@ impl<'i> Inference<'i> {
             );
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
-        let (whole, mut responses, mut headers) =
-            (std::mem::take(&mut request.parts), Vec::new(), HeaderMap::new());
+        let whole = std::mem::take(&mut request.parts);
+        let (mut responses, mut headers) = (Vec::new(), HeaderMap::new());
         for start in (0..rows).step_by(max_rows) {
             let batch = Slice::new().range(start as isize..rows.min(start + max_rows) as isize);
             request.parts.clone_from(&whole);
@@ -166,15 +173,11 @@ pub fn rows(part: &Part<'_>) -> usize {
 
 /// Whether encoding only copies a few numbers, or none.
 pub fn is_light(message: &Message<'_>) -> bool {
-    let cost = |part: &Part<'_>| match part.tensor.dtype().width() {
-        Some(width) if part.is_binary && part.tensor.memory_order() == MemoryOrder::RowMajor => {
-            part.tensor.len().saturating_mul(width)
+    let cost = |Part { tensor, is_binary, .. }: &Part<'_>| match tensor.dtype().width() {
+        Some(width) if *is_binary && tensor.memory_order() == MemoryOrder::RowMajor => {
+            tensor.len().saturating_mul(width)
         }
-        _ => part
-            .tensor
-            .byte_len()
-            .max(part.tensor.len())
-            .saturating_mul(LIGHT_BYTES / LIGHT_TEXT_BYTES),
+        _ => tensor.byte_len().max(tensor.len()).saturating_mul(LIGHT_BYTES / LIGHT_TEXT_BYTES),
     };
     message.parts.iter().map(cost).fold(0, usize::saturating_add) <= LIGHT_BYTES
 }

@@ -59,8 +59,7 @@ impl Inference<'_> {
         query: &Query,
     ) -> Result<Vec<Part<'static>>, Failure> {
         let table = OwnTable::new(self.gateway.args.schema.as_ref(), query.input_root.as_deref())?;
-        let metadata =
-            self.gateway.describe_model(&calls::METADATA, self.names, self.client).await?;
+        let metadata = self.describe(&calls::METADATA).await?;
         let inputs =
             if table.has_vector() { inputs(&metadata) } else { required_inputs(&metadata)? };
         table.inputs(fields, inputs, &mut self.notices)
@@ -86,8 +85,7 @@ impl Inference<'_> {
         if !has_unnamed && !has_column {
             return Ok(());
         }
-        let metadata =
-            self.gateway.describe_model(&calls::METADATA, self.names, self.client).await?;
+        let metadata = self.describe(&calls::METADATA).await?;
         if has_unnamed {
             name_inputs(request, required_inputs(&metadata)?)?;
         }
@@ -99,35 +97,24 @@ impl Inference<'_> {
         Ok(())
     }
 
-    /// If the backend doesn't tell, the whole goes to it, and is answered or refused.
+    /// It is `None` also if the backend doesn't tell. A request is then not split, and the backend judges it.
     async fn max_batch_size(&self) -> Option<usize> {
-        let config =
-            self.gateway.describe_model(&calls::CONFIG, self.names, self.client).await.ok()?;
-        config
-            .get("max_batch_size")
-            .as_u64()
-            .and_then(|size| size.try_into().ok())
-            .filter(|size| *size > 0)
+        let config = self.describe(&calls::CONFIG).await.ok()?;
+        let size = config.get("max_batch_size").as_u64()?;
+        usize::try_from(size).ok().filter(|size| *size > 0)
     }
 
     /// Triton's raw request is the elements of a model's only input, as a batch of one.
     async fn raw_request(&self, upload: &Upload) -> Result<Message<'static>, Failure> {
-        let metadata =
-            self.gateway.describe_model(&calls::METADATA, self.names, self.client).await?;
+        let metadata = self.describe(&calls::METADATA).await?;
         let wrong = |what| Failure::bad_request(format!("a raw request needs {what}"));
         let [input] = required_inputs(&metadata)? else {
             return Err(wrong("a model with one input"));
         };
-        let dtype = input["datatype"]
-            .as_str()
-            .and_then(dtype_of)
-            .ok_or_else(|| wrong("a known datatype"))?;
-        let mut sizes: Vec<isize> = input["shape"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|len| len.as_i64()?.try_into().ok())
-            .collect();
+        let dtype = input["datatype"].as_str().and_then(dtype_of);
+        let dtype = dtype.ok_or_else(|| wrong("a known datatype"))?;
+        let shape = input["shape"].as_array().into_iter().flatten();
+        let mut sizes: Vec<isize> = shape.filter_map(|len| len.as_i64()?.try_into().ok()).collect();
         if self.max_batch_size().await.is_some()
             && let Some(rows) = sizes.first_mut()
         {
@@ -147,9 +134,8 @@ impl Inference<'_> {
         let tensor = flat
             .and_then(|flat| flat.reshape(&sizes))
             .map_err(|_| wrong("bytes that tell the shape of the model's input"))?;
-        let mut request = Message::request([Part::new(
-            tensor.with_name(input["name"].as_str().unwrap_or_default()),
-        )]);
+        let name = input["name"].as_str().unwrap_or_default();
+        let mut request = Message::request([Part::new(tensor.with_name(name))]);
         request.set_binary_outputs(true);
         Ok(request)
     }
@@ -255,11 +241,8 @@ fn name_inputs(request: &mut Message<'static>, inputs: &[Value]) -> Result<(), F
 /// A column of plain values fits an input that has one value in each row.
 fn fit_column(part: &mut Part<'static>, inputs: &[Value]) -> tensorwire::Result<()> {
     let input = inputs.iter().find(|input| input["name"].as_str() == part.tensor.name());
-    if part.tensor.rank() == 1
-        && input
-            .and_then(|input| input["shape"].as_array())
-            .is_some_and(|shape| shape.len() == 2 && shape[1] == 1)
-    {
+    let shape = input.and_then(|input| input["shape"].as_array());
+    if part.tensor.rank() == 1 && shape.is_some_and(|shape| shape.len() == 2 && shape[1] == 1) {
         part.tensor = part.tensor.insert_axis(1)?;
     }
     Ok(())

@@ -24,7 +24,7 @@ pub struct Query {
 }
 
 impl Query {
-    pub fn none() -> Self {
+    fn none() -> Self {
         let (settings, parameters) = (Settings::new(as_parameter), Map::new());
         Self {
             settings,

@@ -25,7 +25,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// One without trailers.
+    /// An answer without trailers.
     pub fn new(protocol: Protocol, headers: HeaderMap, body: Bytes) -> Self {
         Self { protocol, headers, body, trailers: HeaderMap::new() }
     }
@@ -44,7 +44,7 @@ impl Answer {
         Ok(Self::new(Protocol::Http, head.headers, body))
     }
 
-    /// That of a call with one message each way.
+    /// Reads the answer of a call that has one message each way.
     pub(super) async fn over_grpc(
         response: Response<Incoming>,
         max_bytes: usize,
@@ -63,7 +63,7 @@ impl Answer {
         Ok(Self { protocol: Protocol::Grpc, headers, body: body.ok_or_else(not_one)?, trailers })
     }
 
-    /// All that is meant for a client that has no trailers.
+    /// The headers and the trailers that are meant for the client, together, since HTTP/1 has only headers.
     pub fn passing_headers(&self) -> HeaderMap {
         let mut headers = end_to_end(&self.headers);
         headers.extend(end_to_end(&self.trailers));
@@ -87,9 +87,7 @@ async fn whole(
         let chunk = frame.map_err(unfinished)?.into_data().unwrap_or_default();
         let needed = stated.max(body.len() + chunk.len());
         if needed > max_bytes {
-            return Err(Failure::bad_gateway(format_args!(
-                "answered with more than {max_bytes} bytes"
-            )));
+            return Err(Failure::answer_too_large(max_bytes));
         }
         permit.reserve_waiting(needed - reserved).await?;
         reserved = needed;

@@ -18,15 +18,15 @@ pub struct Question {
     pub call: &'static Call,
     pub names: Names,
     pub client: Client,
-    /// That of the body, and of the answer that is wanted.
+    /// The protocol of the body, in which the answer is wanted too.
     pub protocol: Protocol,
     pub body: Bytes,
-    /// With its `?`, or empty.
+    /// The URL's query with its `?`, or empty.
     pub query: String,
 }
 
 impl Question {
-    /// One over HTTP that has no body and no query.
+    /// A question over HTTP that has no body and no query.
     pub fn new(call: &'static Call, names: Names, client: Client) -> Self {
         let (protocol, body, query) = (Protocol::Http, Bytes::new(), String::new());
         Self { call, names, client, protocol, body, query }
@@ -49,7 +49,7 @@ impl Gateway {
 }
 
 impl Group {
-    /// Such a call changes nothing, so another replica gets it whatever became of the first.
+    /// Asks the replicas in turn until one knows. The call changes nothing, so repeating it is safe.
     async fn ask_any(&self, question: &Question, permit: &mut Permit) -> Result<Answer, Failure> {
         let another_may_know =
             |failure: &Failure| failure.status().is_server_error() || failure.is_absence();

@@ -67,7 +67,7 @@ impl Backends {
         self.changes.running.wait().await;
     }
 
-    /// Those of the client's protocol come first, so that it gets an answer that needed no translation.
+    /// Replicas of the client's protocol come first, so that it gets an answer that needed no translation.
     /// A request that can't be translated is refused here, before it has changed anything.
     fn targets(&self, question: &Question, permit: &mut Permit) -> Result<Vec<Target>, Failure> {
         let of_model = std::slice::from_ref(self.of_model(&question.names.model)?);

@@ -97,7 +97,7 @@ impl<'g> Route<'g> {
                 failure.within("the step was not run, since only one replica has its sequence")
             );
         }
-        // So a replica refuses if it is stopping, has unloaded the model, or has a full queue.
+        // These are the statuses of a replica that is stopping, has unloaded the model, or has a full queue.
         let is_refusal = matches!(failure.status().as_u16(), 404 | 503);
         match self.others.next() {
             Some(next) if failure.is_unsent || is_refusal => self.replica = next,

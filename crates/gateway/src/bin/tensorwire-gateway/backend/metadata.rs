@@ -89,7 +89,7 @@ impl Cache {
 }
 
 impl Gateway {
-    /// `call` is that for the metadata, or for the configuration.
+    /// A model's metadata or its configuration, as `call` says, from the cache or else from a backend.
     pub async fn describe_model(
         &self,
         call: &'static Call,

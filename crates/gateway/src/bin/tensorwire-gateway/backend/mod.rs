@@ -61,7 +61,7 @@ impl Backends {
     }
 }
 
-/// What is left when no replica was even tried.
+/// The failure of a call that needs a replica of this protocol, when there is none.
 pub fn none_speaks(protocol: Protocol) -> Failure {
     let scheme = if protocol == Protocol::Grpc { "grpc" } else { "http" };
     Failure::new(StatusCode::NOT_IMPLEMENTED, format!("this call needs a --backend {scheme}://"))

@@ -24,7 +24,7 @@ use crate::{Protocol, grpc, locked};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// No usual server closes an idle connection sooner. A request that crossed its closing would fail.
 const MAX_IDLE: Duration = Duration::from_millis(1500);
-/// The window of a call that has a turn, of which there are few.
+/// HTTP/2's window for a call of one message. It can be large, since `--max-requests` bounds those calls.
 const WINDOW_BYTES: u32 = 1 << 20;
 
 pub struct Pool {
@@ -161,7 +161,7 @@ impl Connection {
         }
     }
 
-    /// One of HTTP/1 is ready once its last answer has been read.
+    /// A connection of HTTP/1 is ready once its last answer has been read.
     fn is_ready(&self) -> bool {
         match self {
             Self::Http(sender) => sender.is_ready(),

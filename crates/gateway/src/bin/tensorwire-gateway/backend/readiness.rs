@@ -62,12 +62,7 @@ impl Group {
         let mut no: Option<Result<Answer, Failure>> = None;
         while let Some(outcome) = probes.next().await {
             match (&outcome, &no) {
-                (Ok(answer), _)
-                    if question.protocol == Protocol::Http
-                        || answer.body == translate::truth(true) =>
-                {
-                    return outcome;
-                }
+                (Ok(answer), _) if is_yes(answer) => return outcome,
                 // A replica's own no tells more than a failure to reach another.
                 (Err(failure), Some(_)) if failure.status().is_server_error() => {}
                 _ => no = Some(outcome),
@@ -77,13 +72,18 @@ impl Group {
     }
 }
 
+/// Over HTTP any success is a yes, while gRPC says no in a successful answer.
+fn is_yes(answer: &Answer) -> bool {
+    answer.protocol == Protocol::Http || answer.body == translate::truth(true)
+}
+
 impl Replica {
     async fn probe(&self, question: &Question, bounds: &Bounds) -> Result<Answer, Failure> {
         let (deadline, mut permit) = (Instant::now() + PROBE_TIMEOUT, bounds.permit());
         late_after(deadline, "the backend is late", self.ask(question, &mut permit)).await
     }
 
-    /// One that doesn't tell this client may have it.
+    /// A replica that denies this client the answer may still have the model, and so doesn't count as lacking it.
     pub async fn lacks_model(&self, names: &Names, client: &Client, bounds: &Bounds) -> bool {
         let question = Question::new(&calls::MODEL_READY, names.clone(), client.clone());
         self.probe(&question, bounds).await.is_err_and(|failure| {

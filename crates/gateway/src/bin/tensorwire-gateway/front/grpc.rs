@@ -20,7 +20,7 @@ use crate::infer::{self, Inference};
 use crate::names::Names;
 use crate::{Gateway, Protocol, work};
 
-/// Some of these calls need no token. Only a model that is loaded from its request is larger.
+/// The bound on a call besides inference, some of which need no token. An admin's may be larger, to load a model.
 const MAX_QUESTION_BYTES: usize = 64 << 10;
 
 pub fn router(gateway: &Arc<Gateway>) -> Router {
@@ -58,15 +58,11 @@ async fn infer(mut rpc: Rpc) -> Result<Response, Failure> {
     let answer = Inference::new(&rpc.gateway, &names, &rpc.client)
         .call(&mut request, Some(&body), &mut permit)
         .await?;
-    frames::single(
-        end_to_end(&answer.headers),
-        response(&answer, &request, &mut permit)?,
-        answer.trailers,
-        permit,
-    )
+    let message = response(&answer, &request, &mut permit)?;
+    frames::single(end_to_end(&answer.headers), message, answer.trailers, permit)
 }
 
-/// It is decoded also for a gRPC backend, which might change what doesn't fit its datatype.
+/// Decodes a request. That is done even for a gRPC backend, which might change a value that its datatype can't hold.
 pub(super) fn request(
     gateway: &Gateway,
     body: &Bytes,

@@ -101,8 +101,8 @@ async fn infer(
     uri: Uri,
     mut upload: Upload,
 ) -> Result<Response, Failure> {
-    let (names, query) =
-        (names_of(segments)?, Query::of_inference(&uri)?.with_schema(&gateway.args)?);
+    let names = names_of(segments)?;
+    let query = Query::of_inference(&uri)?.with_schema(&gateway.args)?;
     let formats = Formats::of_inference(&upload.headers)?;
     let response_table = (formats.response == Format::FlatbufferMessage)
         .then(|| OwnTable::new(gateway.args.schema.as_ref(), query.root.as_deref()))
@@ -133,10 +133,10 @@ async fn infer(
         Reply::written(formats.response, query.settings.encode_options(), permit, write)?
             .compressed(&client.headers)
     };
-    let reply = inference
-        .notices
-        .iter()
-        .fold(work(is_light, encode)?, |reply, notice| reply.with_notice(notice));
+    let mut reply = work(is_light, encode)?;
+    for notice in &inference.notices {
+        reply = reply.with_notice(notice);
+    }
     Ok((headers, reply).into_response())
 }
 

@@ -46,13 +46,13 @@ pub(super) async fn infer(rpc: Rpc) -> Result<Response, Failure> {
 struct Stream {
     gateway: Arc<Gateway>,
     client: Client,
-    /// It keeps the requests that are in no sequence on one replica, and so in their order.
+    /// Picks one replica for all the requests that are in no sequence, so that they keep their order.
     turn: usize,
     /// The streams to gRPC replicas, each of which has a relay for its answers.
     open: Vec<(Arc<Replica>, Sender)>,
     relays: JoinSet<End>,
     has_all_requests: CancellationToken,
-    /// The latest come first.
+    /// Which replicas lack which models. The latest findings come first.
     findings: Vec<Finding>,
 }
 
@@ -247,7 +247,7 @@ impl Relay {
         self.gateway.metrics.count_inference(&model, status, None);
     }
 
-    /// A stream may be silent for as long as the client may still ask.
+    /// Waits for the backend. Its timeout starts only after the client's last request, since it may be idle until then.
     async fn patiently<T>(
         &self,
         wait: impl Future<Output = Result<T, Failure>>,

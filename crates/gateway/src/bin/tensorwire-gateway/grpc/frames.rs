@@ -92,9 +92,7 @@ impl Messages {
     ) -> Result<Bytes, Failure> {
         let (is_compressed, len) = self.prefix().await.map_err(unfinished)?;
         if len > max_bytes {
-            return Err(Failure::bad_gateway(format_args!(
-                "answered with more than {max_bytes} bytes"
-            )));
+            return Err(Failure::answer_too_large(max_bytes));
         }
         permit.reserve_waiting(len).await?;
         let message = self.take(len).await.map_err(unfinished)?;

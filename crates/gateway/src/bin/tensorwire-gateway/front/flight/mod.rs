@@ -140,8 +140,7 @@ impl Exchange {
         let known = match &self.outputs {
             Some(outputs) => outputs.clone(),
             None => {
-                let metadata =
-                    self.gateway.describe_model(&calls::METADATA, names, &self.client).await?;
+                let metadata = inference.describe(&calls::METADATA).await?;
                 Output::stated(metadata.get("outputs"), &self.query.outputs)
             }
         };
