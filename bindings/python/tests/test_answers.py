@@ -2,8 +2,6 @@
 
 import base64
 import re
-import struct
-import zlib
 
 import numpy as np
 import pytest
@@ -39,16 +37,23 @@ def test_histograms_and_reductions_are_numpys():
     assert (tensor.reduce([6, 4])["max"].numpy() == array.reshape(6, 10, 4, 20).max((1, 3))).all()
 
 
+def picture_in(html):
+    return tw.decode(base64.b64decode(re.search('base64,(.*?)"', html)[1]), "png")[0].numpy()
+
+
 def test_a_notebooks_picture_loses_no_nan_and_no_outlier():
     array = np.random.default_rng(0).normal(size=(1024, 1024))
     array[7, 9], array[1023, 1023] = np.nan, 1e9
     html = tw.Tensor(array)._repr_html_()
-    png = base64.b64decode(re.search('base64,(.*?)"', html)[1])
-    width, height = struct.unpack(">II", png[16:24])
-    rows = np.frombuffer(zlib.decompress(png[41:-16]), "u1").reshape(height, -1)
-    pixels = rows[:, 1:].reshape(height, width, 3)
+    pixels = picture_in(html)
     assert (pixels[1, 4].tolist(), pixels[-1, -1].tolist()) == ([255, 0, 255], [168, 34, 24])
     assert "1 nan" in html and "clips" in html
+
+
+def test_a_notebooks_picture_loses_no_value_among_zeros():
+    array = np.zeros((1024, 1024))
+    array[512:], array[1, 1] = 4, 2
+    assert picture_in(tw.Tensor(array)._repr_html_())[0, 0].tolist() == [33, 145, 140]
 
 
 def test_a_notebooks_tables_keep_text_as_text(tmp_path):

@@ -173,3 +173,10 @@ def test_tasks_write_the_shards_of_a_checkpoint_and_of_a_store(bucket):
         assert tw.diff(result, WEIGHTS, atol=0, all=True) == []
         names, uploads = contents(result)
         assert not uploads and not any("unfinished" in name for name in names)
+
+
+def test_one_file_does_not_overwrite_its_table(bucket):
+    for name in "ab":
+        tw.save(f"{bucket}/t/{name}.parquet", {"id": np.arange(3)}, rows="first-axis")
+    with pytest.raises(tw.Error, match="b.parquet, which the Dataset has not read"):
+        write_rows(read_rows(f"{bucket}/t/a.parquet"), f"{bucket}/t/", mode="overwrite")

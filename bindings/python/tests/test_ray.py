@@ -320,6 +320,38 @@ def test_overwriting_removes_the_rows_of_partitions_and_no_other_table():
             write_rows(rows, folder, mode="overwrite")
 
 
+def test_a_part_of_a_table_does_not_overwrite_the_whole():
+    table = pa.table({"id": [1, 2, 3], "day": ["a", "b", "c"]})
+    pq.write_to_dataset(table, "t", partition_cols=["day"])
+    os.symlink("t", "link")
+    for part in [
+        read_rows("t/day=a").map_batches(lambda batch: batch).materialize(),
+        read_rows(list(Path("link").glob("day=[ab]/*"))),
+        ray.data.from_items([{"id": 4}]).union(read_rows("t/day=a")),
+        ray.data.read_parquet("t/day=a").map_batches(lambda batch: batch),
+    ]:
+        with pytest.raises(tw.Error, match="day=[bc].* has not read"):
+            write_rows(part, "t", mode="overwrite")
+
+    write_rows(read_rows("t/day=a"), "t/day=a", mode="overwrite")
+    write_rows(read_rows("t"), "t", mode="overwrite")
+    assert pq.read_table("t").sort_by("id").to_pydict() == table.to_pydict()
+    write_rows(read_rows(list(Path("t").glob("*/*"))), "t", mode="overwrite")
+    assert pq.read_table("t").sort_by("id").to_pydict() == {"id": [1, 2, 3]}
+
+
+def test_a_shard_does_not_overwrite_its_checkpoint():
+    arrays = {"a": np.ones(9), "b": np.zeros(9)}
+    os.makedirs("m/raw")
+    tw.save("m/raw/in.npz", arrays)
+    for _ in range(2):
+        write_tensors(read_tensors("m/raw"), "m", mode="overwrite", max_shard_size=80)
+    with pytest.raises(tw.Error, match="has not read"):
+        write_tensors(read_tensors(min(Path("m").glob("*.safetensors"))), "m", mode="overwrite")
+    write_tensors(read_tensors("m/model.safetensors.index.json"), "m", mode="overwrite")
+    assert tw.diff("m", arrays) == []
+
+
 def events(rows=900):
     vectors = pa.array([[at / 4, 1] for at in range(rows)], pa.list_(pa.float32()))
     at = [datetime.datetime(2024, 1, 1 + at % 28) for at in range(rows)]

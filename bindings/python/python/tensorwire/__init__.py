@@ -5,7 +5,7 @@ Wherever several tensors are taken, pass one, a list, a dict or a table, of Tens
 The options are the command's. Functions that read also take `format`, and `map`: with map=True the
 file must not change while its tensors live. Functions that write take `format` too, and
 `progress`, which is called with each number of bytes written, as tqdm's `update` is. Of the
-changes, they take `drop_dim_names` and those for casts; `convert` has all.
+options that change tensors, they take `drop_dim_names` and those for casts; `convert` has all.
 """
 
 import json
@@ -22,6 +22,7 @@ from ._native import ArrowTable, Schema, Tensor, formats
 from ._nested import pickled
 from ._objects import FileObject, format_by_name
 from ._pandas import is_frame
+from ._paths import Path, as_list
 from ._tensors import each, is_plain_dict, listed, to_join, with_metadata
 
 __all__ = [
@@ -53,7 +54,6 @@ __all__ = [
 
 __version__ = _native.VERSION
 
-_Path = str | PathLike[str]
 _Progress = Callable[[int], object] | None
 
 __doc__ = (__doc__ or "") + "".join(
@@ -86,7 +86,7 @@ def load(path: Source, format: str | None = None, **options: Any) -> Tensors:
     return Tensors(file._reader.load_rest(), file.metadata, file._name)
 
 
-def save(path: _Path | IO[bytes], tensors: Any, format: str | None = None, **options: Any) -> None:
+def save(path: Path | IO[bytes], tensors: Any, format: str | None = None, **options: Any) -> None:
     """Writes a file, which appears whole or not at all.
 
     A PyTorch file keeps a dict's nesting and plain values. Elsewhere an array is named by its path.
@@ -100,14 +100,14 @@ def save(path: _Path | IO[bytes], tensors: Any, format: str | None = None, **opt
 
 
 def convert(
-    inputs: _Path | Sequence[_Path], output: _Path, *, progress: _Progress = None, **options: Any
+    inputs: Path | Sequence[Path], output: Path, *, progress: _Progress = None, **options: Any
 ) -> None:
     """Does what the command's `convert` does, with all its options, in bounded memory.
 
     `input_format` is its `--from`, and `format` its `--to`. An output that ends with a slash is a
     folder; give it as a string, since a `Path` drops the slash.
     """
-    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    paths = as_list(inputs)
     if len(paths) == 0:
         raise Error("there are no inputs to convert")
     _native.convert(paths, output, progress, **options)
@@ -120,7 +120,7 @@ class Writer:
 
     def __init__(
         self,
-        path: _Path | IO[bytes],
+        path: Path | IO[bytes],
         format: str | None = None,
         *,
         progress: _Progress = None,
@@ -191,7 +191,7 @@ def stack(tensors: Any, axis: int = 0) -> Tensor:
 
 
 def inspect(
-    inputs: _Path | Sequence[_Path],
+    inputs: Path | Sequence[Path],
     *,
     group: int | None = None,
     sort: str | None = None,
@@ -199,8 +199,8 @@ def inspect(
     **options: Any,
 ) -> list[dict[str, Any]]:
     """The rows of the command's `inspect --json`: one for each tensor or group of names."""
-    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
-    return [json.loads(row) for row in _native.inspect(paths, group, sort, stats, **options)]
+    rows = _native.inspect(as_list(inputs), group, sort, stats, **options)
+    return [json.loads(row) for row in rows]
 
 
 def diff(a: Any, b: Any, **options: Any) -> list[str]:

@@ -55,11 +55,11 @@ def resolved(source: Any) -> Any:
 
 
 def is_arrow_column(source: Any) -> bool:
-    """Of polars or pyarrow, which would give numpy a NaN for a null at any depth."""
+    """Whether it is a column of polars or pyarrow. Through numpy, its nulls would become NaNs."""
     return (
         hasattr(source, "__arrow_c_stream__")
         and hasattr(source, "null_count")
-        and not (hasattr(source, "columns"))
+        and not hasattr(source, "columns")
     )
 
 
@@ -71,7 +71,7 @@ def only_column(source: Any) -> Tensor:
 
 
 def arrow_tensors(source: Any) -> list[Tensor]:
-    """For a function that has no options for reading."""
+    """Reads Arrow for a function that has no options for that, so advice points to from_arrow."""
     try:
         return from_arrow_stream(source.__arrow_c_stream__())
     except Error as error:
@@ -94,8 +94,10 @@ def as_numpy(source: Any) -> NDArray[Any]:
 
 
 def is_of_bytes(array: NDArray[Any]) -> bool:
-    """A read-only array may be a view of one that changes, and pickle makes writable views of
-    bytes."""
+    """Whether its memory is that of `bytes`, and so can never change.
+
+    A read-only array may be a view of one that changes, and pickle makes writable views of bytes.
+    """
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
         if isinstance(owner, np.ndarray) and owner.flags.writeable:
@@ -173,7 +175,7 @@ def as_array(tensor: Tensor, dtype: DTypeLike | None, copy: bool | None) -> NDAr
 
 
 def dtype_name(dtype: Any) -> str:
-    """Of a name, or of a dtype of numpy or PyTorch."""
+    """The name of a dtype that is given as a string, or as one of numpy or PyTorch."""
     return np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype)
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from os import PathLike
 from typing import IO, Any, Self
 
 from ._errors import Error
@@ -10,8 +9,8 @@ from ._named import Tensors
 from ._native import Reader, Tensor, describe
 from ._notebook import tensors_html
 from ._objects import FileObject, format_by_name
+from ._paths import Path, as_list
 
-Path = str | PathLike[str]
 Source = Path | Sequence[Path] | IO[bytes]
 
 
@@ -32,7 +31,7 @@ class File:
             self._source, format = (file, file.length()), format or format_by_name(source)
             self._name = ""
         else:
-            self._source = [source] if isinstance(source, str | PathLike) else list(source)
+            self._source = as_list(source)
             self._name = ", ".join(map(describe, self._source[:3]))
         self._options = options | {"format": format}
         self._reader = Reader(self._source, **self._options)
@@ -105,7 +104,7 @@ class File:
         return tensors_html(self._name, self._all(), [error.reason for error in self._refusals])
 
     def _all(self) -> Tensors:
-        """A column that is no tensor must not keep the others from being taken by name."""
+        """Lists the tensors once. Refusals are kept, so that the other columns can be taken."""
         if self._listed is None:
             if isinstance(self._source, tuple) and self._source[1] is None:
                 raise Error("a stream can't be indexed; iterate over it, or load it")

@@ -2,8 +2,6 @@
 
 import base64
 import math
-import struct
-import zlib
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
@@ -11,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._native import Tensor
+from ._native import Tensor, encode
 
 MAX_ROWS, MAX_COLUMNS, MAX_LISTED = 20, 12, 200
 # Showing a variable must not start a long read.
@@ -64,12 +62,9 @@ def _elements(plane: Tensor) -> str:
 def _picture(plane: Tensor) -> str:
     summary = plane._summary()
     cells = {key: tensor.numpy() for key, tensor in plane.reduce([HEIGHT, WIDTH]).items()}
-    (low, high), (least, most) = summary["scale"], summary["usual"]
-    # A pixel shows its first element, unless that would hide an outlier, or a value among zeros.
+    low, high = summary["scale"]
     with np.errstate(all="ignore"):
-        extreme = np.where(cells["max"] - most >= least - cells["min"], cells["max"], cells["min"])
-        is_odd = (cells["max"] > most) | (cells["min"] < least) | (cells["first"] == 0)
-        shown = np.where(is_odd, extreme, cells["first"])
+        shown = _shown_values(cells, summary["usual"])
         levels = np.nan_to_num((shown / 2 - low / 2) / (high / 2 - low / 2), nan=0.5)
     stops = np.array(DIVERGING if low < 0 < high else SEQUENTIAL)
     pixels = np.dstack([np.interp(levels, np.linspace(0, 1, len(stops)), one) for one in stops.T])
@@ -77,7 +72,7 @@ def _picture(plane: Tensor) -> str:
     rows, columns = shown.shape
     height, width = HEIGHT // rows * rows if rows > 1 else 32, WIDTH // columns * columns
     style = f"height:{height}px;width:{width}px;image-rendering:pixelated"
-    data = base64.b64encode(_png(pixels.astype(np.uint8))).decode()
+    data = base64.b64encode(encode([Tensor(pixels.astype(np.uint8))], "png")).decode()
     image = f'<img alt="its elements" style="{style}" src="data:image/png;base64,{data}">'
     numbers = [
         f"{key} {summary[key]:.4g}"
@@ -97,15 +92,12 @@ def _picture(plane: Tensor) -> str:
     return image + _line(scale) + _line(", ".join(numbers))
 
 
-def _png(pixels: NDArray[Any]) -> bytes:
-    def chunk(content: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
-        )
-
-    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + header) + chunk(b"IDAT" + rows) + chunk(b"IEND")
+def _shown_values(cells: dict[str, NDArray[Any]], usual: Sequence[float]) -> NDArray[Any]:
+    """Each cell's first element, unless that would hide an outlier, or a value among zeros."""
+    first, least, most, (low, high) = cells["first"], cells["min"], cells["max"], usual
+    shows_max = np.where(first == 0, most >= -least, most - high >= low - least)
+    is_odd = (most > high) | (least < low) | (first == 0)
+    return np.where(is_odd, np.where(shows_max, most, least), first)
 
 
 def _shape(tensor: Tensor) -> str:

@@ -22,7 +22,7 @@ def listed(tensors: Any, copy: bool | None, rows_before: int = 0) -> list[Tensor
 
 
 def to_join(tensors: Any) -> list[Tensor]:
-    """As `listed`, where an index must not pass for one more column."""
+    """As `listed`, but it refuses a frame's index, which would be joined as one more column."""
     if is_frame(tensors) and has_own_index(tensors):
         advice = "use reset_index(drop=True)"
         raise Error(f"a tensor has no place for the frame's index; {advice}", "WouldLoseData")

@@ -10,13 +10,16 @@ Paths are URLs, or else on a file system that every worker sees under the same p
 """
 
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any
 
 import ray.data
 
+from .._native import describe
+from .._paths import Path, as_list
 from ._columns import LABELS, Labels, with_metadata
 from ._convert import convert
+from ._overwriting import INPUTS, refuse_partial_overwrite
+from ._plan import for_any_worker
 from ._rows import to_row, to_tensor
 from ._sink import Mode, TensorDatasink
 from ._source import TensorDatasource
@@ -35,18 +38,16 @@ __all__ = [
     "write_tensors",
 ]
 
-_Path = str | PathLike[str]
 
-
-def read_tensors(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dataset:
+def read_tensors(paths: Path | Sequence[Path], **options: Any) -> ray.data.Dataset:
     """The tensors of files and folders. The options are those of `tensorwire.open`."""
-    paths = [paths] if isinstance(paths, str | PathLike) else paths
-    return _labelled(TensorDatasource(paths, **options))
+    paths = as_list(paths)
+    return _labelled(TensorDatasource(paths, **options), paths)
 
 
 def write_tensors(
     dataset: ray.data.Dataset,
-    directory: _Path,
+    directory: Path,
     format: str = "safetensors",
     *,
     mode: Mode = "error",
@@ -55,24 +56,26 @@ def write_tensors(
     """Writes the `tensor` of each row. The options are those of `tensorwire.save`.
 
     If the directory has tensor files already, `mode` says whether to fail, to "overwrite" them or
-    to "append" to them.
+    to "append" to them. A Dataset that was read from only some of them can't overwrite them all.
     """
+    if mode == "overwrite":
+        refuse_partial_overwrite(dataset, directory, format, options)
     options = with_metadata(options, _labels_of(dataset))
     dataset.write_datasink(TensorDatasink(directory, format, mode=mode, **options))
 
 
-def read_rows(paths: _Path | Sequence[_Path], **options: Any) -> ray.data.Dataset:
+def read_rows(paths: Path | Sequence[Path], **options: Any) -> ray.data.Dataset:
     """A column for each tensor, whose first axis is the rows. The options are those of `open`.
 
     A table's other columns come as Arrow has them.
     """
-    paths = [paths] if isinstance(paths, str | PathLike) else paths
-    return _labelled(RowDatasource(paths, **options))
+    paths = as_list(paths)
+    return _labelled(RowDatasource(paths, **options), paths)
 
 
 def write_rows(
     dataset: ray.data.Dataset,
-    directory: _Path,
+    directory: Path,
     format: str = "parquet",
     *,
     mode: Mode = "error",
@@ -88,6 +91,8 @@ def write_rows(
     A column of `read_rows` gets back its axis names and metadata, and its dtype if that holds all
     its values. If it holds those of only some tasks, the Dataset is run once more.
     """
+    if mode == "overwrite":
+        refuse_partial_overwrite(dataset, directory, format, options)
     labels, wide, as_lists = _labels_of(dataset), set[str](), set[str]()
     while True:
         try:
@@ -100,10 +105,11 @@ def write_rows(
             wide, as_lists = wide | unlike.wide, as_lists | unlike.as_lists
 
 
-def _labelled(source: TensorDatasource | RowDatasource) -> ray.data.Dataset:
+def _labelled(source: TensorDatasource | RowDatasource, paths: list[Path]) -> ray.data.Dataset:
     """Each Dataset has a context of its own, which those that are made from it inherit."""
     dataset: ray.data.Dataset = ray.data.read_datasource(source)
     dataset.context.set_config(LABELS, source.labels)
+    dataset.context.set_config(INPUTS, [describe(for_any_worker(path)) for path in paths])
     return dataset
 
 

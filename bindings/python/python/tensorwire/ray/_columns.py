@@ -60,7 +60,7 @@ def kind_of(tensor: Tensor) -> str:
 
 
 def metadata_of(input: Input, options: dict[str, Any]) -> dict[str, str]:
-    """The input's own. A table has that of its first part."""
+    """The metadata of the file itself. For a table in parts, that is the first part's."""
     return File(input.parts[0][0] if input.parts else input.path, **options).metadata
 
 
@@ -70,7 +70,7 @@ def with_metadata(options: dict[str, Any], labels: Labels) -> dict[str, Any]:
 
 
 def labels_of(tensors: list[Tensor], metadata: dict[str, str]) -> Labels:
-    """Of one input. Its tensors may repeat the file's metadata."""
+    """The labels of one input. A column keeps only the metadata that its file doesn't have."""
     columns = {}
     for tensor in tensors:
         own = dict(tensor.metadata.items() - metadata.items())
@@ -152,6 +152,7 @@ def to_array(tensor: Tensor) -> Any:
 
 
 def is_widened(column: Column | None) -> bool:
+    """Whether Ray holds the column in another dtype than it was read with, as bf16 in f32."""
     return column is not None and column.dtype not in {None, "string", "binary", *AS_THEY_ARE}
 
 
@@ -178,14 +179,14 @@ def with_columns(tensors: list[Tensor], block: pa.Table, columns: dict[str, Colu
 
 
 def narrow_columns(batches: list[Batch], but: set[str]) -> set[str]:
-    """Gives each widened column its first dtype, if that holds all its rows, and tells which."""
+    """Gives widened columns back their dtypes, where those hold all rows. Returns their names."""
     places = defaultdict(list)
     for batch in batches:
         for position, (tensor, _) in enumerate(batch):
             places[name_of(tensor)].append((batch, position))
     names = set()
     for name in places.keys() - but:
-        parts = [in_first_dtype(*batch[position]) for batch, position in places[name]]
+        parts = [in_original_dtype(*batch[position]) for batch, position in places[name]]
         narrow = [part for part in parts if part is not None]
         if len(narrow) == len(parts) and len({part.dtype for part in narrow}) == 1:
             names.add(name)
@@ -194,7 +195,7 @@ def narrow_columns(batches: list[Batch], but: set[str]) -> set[str]:
     return names
 
 
-def in_first_dtype(tensor: Tensor, column: Column | None) -> Tensor | None:
+def in_original_dtype(tensor: Tensor, column: Column | None) -> Tensor | None:
     """None unless the column was widened, and that dtype still holds its values."""
     if not (column and column.dtype and is_widened(column)):
         return None

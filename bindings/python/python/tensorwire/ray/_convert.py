@@ -11,16 +11,16 @@ import ray
 
 from .. import Error, Notice
 from .._native import SharedConversion
+from .._paths import Path, as_list
 from ._plan import for_any_worker
 from ._sink import Staged
 
-_Path = str | PathLike[str]
 _Done = tuple[Staged, int, list[str]]
 
 
 def convert(
-    inputs: _Path | Sequence[_Path],
-    output: _Path,
+    inputs: Path | Sequence[Path],
+    output: Path,
     *,
     progress: Callable[[int], object] | None = None,
     task_bytes: int = 256 << 20,
@@ -31,7 +31,7 @@ def convert(
     A task has at most about `task_bytes` of the input. In a folder, a larger part of a table
     becomes several files. An output that is one file is one task.
     """
-    paths = [inputs] if isinstance(inputs, str | PathLike) else inputs
+    paths = as_list(inputs)
     if len(paths) == 0:
         raise Error("there are no inputs to convert")
     if isinstance(schema := options.get("schema"), str | PathLike) and os.path.isfile(schema):

@@ -51,7 +51,7 @@ def of_any_length(lists: pa.DataType) -> pa.DataType:
 
 
 def partitions(table: pa.Table, keys: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
-    """Each folder with its slash, and its rows without the columns that its name has."""
+    """Each partition's folder, such as `day=3/`, and its rows without the columns of the keys."""
     if not keys:
         yield "", table
         return

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from os import PathLike
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from .. import Tensor
-from .._native import Reader, describe, plan
+from .._native import Reader, describe, described_options, plan
+from .._paths import Path
 
 MAX_TASK_BYTES = 128 << 20
 
@@ -50,14 +50,17 @@ def only(versions: dict[str, str], names: Iterable[str]) -> dict[str, str]:
     return {name: versions[name] for name in names if name in versions}
 
 
-def for_any_worker(path: str | PathLike[str]) -> str:
-    """A worker has another current folder. The library refuses a URL that has lost a slash."""
+def for_any_worker(path: Path) -> str:
+    """An absolute path, since a worker has another current folder.
+
+    A URL stays as it is, even one of which `pathlib` has dropped a slash: the library refuses that.
+    """
     text = os.fspath(path)
     return text if text.split("/")[0].endswith(":") else os.path.join(os.getcwd(), text)
 
 
 def planned_inputs(
-    paths: Sequence[str | PathLike[str]], options: dict[str, Any], keeps_tables: bool = False
+    paths: Sequence[Path], options: dict[str, Any], keeps_tables: bool = False
 ) -> Iterator[tuple[Input, list[Tensor]]]:
     """Each input that has selected tensors, or is a table that is kept."""
     inputs, versions = plan([for_any_worker(path) for path in paths], keeps_tables, **options)
@@ -67,6 +70,11 @@ def planned_inputs(
     for (path, format, parts, tensors, rows), files in zip(inputs, own, strict=True):
         if tensors or rows is not None:
             yield Input(path, format, parts, files | named, rows), tensors
+
+
+def options_of_group(group: str, options: dict[str, Any]) -> dict[str, Any]:
+    names = {name for name, own_group, _ in described_options() if own_group == group}
+    return {name: value for name, value in options.items() if name in names}
 
 
 def task_bytes(total: int, parallelism: int) -> int:

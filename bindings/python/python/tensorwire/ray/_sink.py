@@ -3,7 +3,6 @@
 import itertools
 import uuid
 from collections.abc import Iterable, Iterator
-from os import PathLike
 from typing import Any, Literal
 
 from ray.data import Datasink
@@ -11,6 +10,7 @@ from ray.data.block import BlockAccessor
 
 from .. import Writer, formats
 from .._native import Job
+from .._paths import Path
 from ._plan import for_any_worker
 from ._rows import to_tensor
 
@@ -36,7 +36,7 @@ class TensorDatasink(Datasink[Staged]):
     """Writes `part-JOB-TASK.EXTENSION`. No file is in the directory before all tasks are done."""
 
     def __init__(
-        self, directory: str | PathLike[str], format: str, *, mode: Mode = "error", **options: Any
+        self, directory: Path, format: str, *, mode: Mode = "error", **options: Any
     ) -> None:
         self._directory, self._id = for_any_worker(directory), uuid.uuid4().hex[:8]
         self._format, self._options, self._mode = format.strip().lower(), options, mode

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
-from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from ray.data.extensions import ArrowTensorArray
 
 from .. import Tensor
 from .._native import load_all
+from .._paths import Path
 from ._columns import Labels, common, metadata_of
 from ._plan import Input, planned_inputs, task_bytes
 from ._rows import array_kind, to_row
@@ -24,7 +24,7 @@ BYTES_A_ROW = 256
 class Planned(NamedTuple):
     input: Input
     position: int
-    #: Its name, if the input is a checkpoint in which that picks just this tensor.
+    #: The tensor's name, if its input is a checkpoint from which it can be selected by that.
     name: str | None
     nbytes: int
 
@@ -32,7 +32,7 @@ class Planned(NamedTuple):
 class TensorDatasource(Datasource):
     """The tensors of files and folders, a row each."""
 
-    def __init__(self, paths: Sequence[str | PathLike[str]], **options: Any) -> None:
+    def __init__(self, paths: Sequence[Path], **options: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._options = options
         self._planned: list[Planned] = []

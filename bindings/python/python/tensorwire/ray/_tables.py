@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from os import PathLike
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from ray.data.block import BlockMetadata
 
 from .. import Error, Tensor
 from .._native import describe, load_all, table_rows, table_stream
+from .._paths import Path
 from ._columns import (
     Column,
     Labels,
@@ -35,7 +35,7 @@ class Table(NamedTuple):
     input: Input
     #: Each column's name, dtype and shape of a row.
     columns: dict[str, tuple[str, tuple[int, ...]]]
-    #: Only its task learns the rows of some parts of a folder.
+    #: None for some of a folder's parts, whose rows are only counted by the task that reads them.
     rows: int | None
     nbytes: int
 
@@ -43,7 +43,7 @@ class Table(NamedTuple):
 class RowDatasource(Datasource):
     """The tensors of each input are the columns, and a large input is split over tasks."""
 
-    def __init__(self, paths: Sequence[str | PathLike[str]], **options: Any) -> None:
+    def __init__(self, paths: Sequence[Path], **options: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._options = options
         self._tables: list[Table] = []
@@ -132,7 +132,7 @@ def columns_of(tensors: list[Tensor]) -> dict[str, tuple[str, tuple[int, ...]]]:
 def read_block(
     table: Table, number: int, count: int, columns: dict[str, Column], options: dict[str, Any]
 ) -> Iterator[pa.Table]:
-    """One of `count` equal pieces of the rows."""
+    """Cuts the rows into `count` equal pieces, and reads the one with this number."""
     if table.input.rows is not None:
         if (own := rows_of_table(table.input, number, count, options)).num_rows:
             yield table_to_block(own, columns)

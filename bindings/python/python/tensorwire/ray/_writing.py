@@ -4,14 +4,13 @@ import dataclasses
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from os import PathLike
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from ray.data.block import BlockAccessor
 
 from .. import Error
-from .._native import described_options
+from .._paths import Path
 from ._columns import (
     Batch,
     Labels,
@@ -23,11 +22,11 @@ from ._columns import (
     with_metadata,
 )
 from ._parts import partitions, tensors_of, to_stream, with_tensors
+from ._plan import options_of_group
 from ._sink import TABLES, Staged, TensorDatasink
 
 #: The options by which a block becomes tensors.
 FOR_COLUMNS = ["select", "skip_unsupported", "drop_nulls", "fill_null", "ignore_extensions"]
-LIMITS = [name for name, group, _ in described_options() if group == "Limits"]
 
 
 def take(options: dict[str, Any], names: list[str]) -> dict[str, Any]:
@@ -47,7 +46,11 @@ def unlike_types(fields: list[pa.Field]) -> dict[str, tuple[pa.DataType, pa.Data
 
 
 class UnlikeParts(Exception):
-    """Only some rows of these columns fit their first dtype, or are tensors. Nothing is written."""
+    """The tasks have written these columns in unlike ways, so the job must run again.
+
+    Of those in `wide`, only some parts fit the dtype that was read. Of those in `as_lists`, only
+    some parts are tensors.
+    """
 
     def __init__(self, wide: set[str], as_lists: set[str]) -> None:
         super().__init__(wide, as_lists)
@@ -58,12 +61,13 @@ class Part(NamedTuple):
     """What a task has written."""
 
     staged: Staged
-    #: The columns that have their first dtype again.
+    #: The columns that have got back the dtype that they were read with.
     narrow: set[str]
     #: The dtype and the axis names of each column.
     columns: dict[str, tuple[str, tuple[str | None, ...]]]
-    #: The lists that are no tensors in some of its blocks, and the tensors of several axes.
+    #: The columns of lists that are no tensors in some of its blocks.
     lists: frozenset[str] = frozenset()
+    #: The columns that are tensors of several axes in some of its blocks.
     shaped: frozenset[str] = frozenset()
     #: The columns of the table that it wrote.
     fields: tuple[pa.Field, ...] = ()
@@ -77,7 +81,7 @@ class RowDatasink(TensorDatasink):
 
     def __init__(
         self,
-        directory: str | PathLike[str],
+        directory: Path,
         format: str,
         labels: Labels,
         wide: set[str],
@@ -90,8 +94,7 @@ class RowDatasink(TensorDatasink):
         self._partition_by = [partition_by] if isinstance(partition_by, str) else partition_by
         if partition_by and format.strip().lower() not in TABLES:
             raise Error(f"only a table has partitions, and {format} is none")
-        limits = {name: value for name, value in options.items() if name in LIMITS}
-        self._reading = take(options, FOR_COLUMNS) | limits
+        self._reading = take(options, FOR_COLUMNS) | options_of_group("Limits", options)
         super().__init__(directory, format, **with_metadata(options, labels))
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> Any:
@@ -128,22 +131,26 @@ class RowDatasink(TensorDatasink):
         shapes = {(name_of(one), one.shape[1:]) for own in tensors for one in own}
         lists |= {name for name, count in Counter(name for name, _ in shapes).items() if count > 1}
         job, fields = self._job(), ()
+        # A column that is both makes the job run again, so writing it now would be in vain.
         if blocks and not (lists & shaped) - self._as_lists:
             tables = [
                 with_tensors(*both, self._as_lists) for both in zip(blocks, tensors, strict=True)
             ]
             table = pa.concat_tables(tables, promote_options="permissive")
-            fields = tuple(table.schema)
-            keys, options = self._partition_by, self._reading | self._options
-            if keys is None:
-                keys = [key for key in self._found_partitions if key in table.column_names]
-                keys = keys if len(keys) < table.num_columns and "select" not in options else []
-            for folder, rows in partitions(table, keys):
+            fields, options = tuple(table.schema), self._reading | self._options
+            for folder, rows in partitions(table, self._partition_keys(table)):
                 job.write_table(folder + self._name(part), to_stream(rows), **options)
         return Part(job.staged(), narrow, columns, lists, shaped, fields)
 
+    def _partition_keys(self, table: pa.Table) -> Sequence[str]:
+        """By default those that were read, unless the files might be left with no column."""
+        if self._partition_by is not None:
+            return self._partition_by
+        keys = [key for key in self._found_partitions if key in table.column_names]
+        return keys if len(keys) < table.num_columns and "select" not in self._reading else []
+
     def on_write_complete(self, write_result: Any) -> None:
-        """The parts must be one table."""
+        """Commits the parts, if a reader could join them as one table."""
         parts: list[Part] = write_result.write_returns
         dtypes, axes = defaultdict(set), defaultdict(set)
         for part in parts:
