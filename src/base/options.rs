@@ -210,6 +210,9 @@ pub struct DecodeOptions {
     pub(crate) ragged: bool,
     pub(crate) ignore_extensions: bool,
     pub(crate) nulls: Nulls,
+    /// The patterns of `only` and `except`, which also say whose nulls are filled.
+    pub(crate) only: Option<Vec<String>>,
+    pub(crate) except: Vec<String>,
     pub(crate) dequantize: bool,
     pub(crate) list_quantized: bool,
     /// The dtype's name, since this module lies below the dtypes.
@@ -232,6 +235,8 @@ impl DecodeOptions {
             ragged: false,
             ignore_extensions: false,
             nulls: Nulls::Refuse,
+            only: None,
+            except: Vec::new(),
             dequantize: false,
             list_quantized: false,
             input_dtype: None,

@@ -31,7 +31,8 @@ impl Reading {
             siblings: BTreeSet::new(),
             expansion,
             budget: Budget::Heap,
-            choice: None,
+            // The changes report a pattern that is wrong.
+            choice: Choice::new(options.only.as_deref(), &options.except).unwrap_or_default(),
         }
     }
 }

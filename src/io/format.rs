@@ -11,9 +11,10 @@ use crate::tensor::{Frame, Tensor};
 
 macro_rules! formats {
     ($($variant:ident $module:ident $($feature:literal $extensions:literal)?;)*) => {
-/// Each format that needs a feature, with that feature and its extensions. Its `Spec` may not
-/// be compiled.
-const OPTIONAL: &[(&str, &str, &str)] = &[$($((stringify!($module), $feature, $extensions),)?)*];
+        /// Each format that needs a feature, with that feature and its extensions. Its `Spec` may not
+        /// be compiled.
+        const OPTIONAL: &[(&str, &str, &str)] = &[$($((stringify!($module), $feature, $extensions),)?)*];
+
         /// A format that is chosen at run time. It has the [same verbs](crate::bridge) as the
         /// format's module, and displays as and parses from the name that the command uses.
         ///

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::renames::Renames;
 use super::{Join, NameOrNumber, Slice};
 use crate::base::{Result, error};
-use crate::codec::{Choice, Globs};
+use crate::codec::Choice;
 use crate::dtype::DType;
 use crate::kernels::number::CastMode;
 use crate::lazy::LazyTensor;
@@ -319,11 +319,7 @@ impl Changes {
 
     /// The tensors that are changed, unless that is all.
     pub(crate) fn choice(&self) -> Result<Option<Arc<Choice>>> {
-        if self.only.is_none() && self.except.is_empty() {
-            return Ok(None);
-        }
-        let only = self.only.as_deref().map(Globs::new).transpose()?;
-        Ok(Some(Arc::new(Choice { only, except: Globs::new(&self.except)? })))
+        Choice::new(self.only.as_deref(), &self.except)
     }
 
     /// Whether a stack gets each tensor's elements as they are, along the first axis.

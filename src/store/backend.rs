@@ -144,12 +144,20 @@ pub(crate) trait Renaming {
 
     fn make_folder(&self, path: &Path) -> io::Result<()>;
 
+    fn remove_if_empty(&self, folder: &Path);
+
+    /// What tells the folder at this path from another that takes its place.
+    fn folder_id(&self, path: &Path) -> FolderId;
+
     /// Gives a file or a link another name, if it exists.
     fn set_aside(&self, path: &Path) -> io::Result<Option<Box<dyn SetAside>>>;
 
     /// Starts a folder that takes the place of the one at `path` in one step.
     fn create_folder(&self, path: &Path) -> io::Result<Box<dyn NewFolder>>;
 }
+
+/// A folder's inode and the time of its creation, as far as they are known. A new folder may get an old one's inode.
+pub(crate) type FolderId = (Option<u64>, Option<SystemTime>);
 
 /// A file that has made way for a new one. Dropping this removes it.
 pub(crate) trait SetAside: Send + Sync {

@@ -5,8 +5,8 @@ use std::hint::black_box;
 use std::io::{self, IoSlice, Write};
 use std::sync::Arc;
 
-use super::{Location, Transaction};
-use crate::base::{Error, Result, check_cancelled};
+use super::Location;
+use crate::base::{Error, check_cancelled};
 
 const STEP_BYTES: usize = 4 << 20;
 const STEP_SLICES: usize = 64;
@@ -16,6 +16,14 @@ const PAGE_BYTES: usize = 4096;
 #[derive(Clone, Default)]
 pub(crate) struct ProgressCallback(pub Option<Arc<dyn Fn(u64) + Send + Sync>>);
 
+impl ProgressCallback {
+    pub fn tell(&self, bytes: u64) {
+        if let Some(callback) = &self.0 {
+            callback(bytes);
+        }
+    }
+}
+
 impl fmt::Debug for ProgressCallback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ProgressCallback")
@@ -24,9 +32,9 @@ impl fmt::Debug for ProgressCallback {
 
 /// A writer that names itself in its errors, tells its progress, and can be cancelled.
 pub(crate) struct Destination<'a> {
-    pub(super) writer: Box<dyn Write + Send + 'a>,
+    writer: Box<dyn Write + Send + 'a>,
     pub name: Option<String>,
-    pub(super) progress: ProgressCallback,
+    progress: ProgressCallback,
 }
 
 impl<'a> Destination<'a> {
@@ -38,18 +46,8 @@ impl<'a> Destination<'a> {
         Self { progress: progress.clone(), ..self }
     }
 
-    /// A file appears when its transaction is committed. A pipe or a device has no transaction.
-    pub fn create(
-        location: &Location,
-        progress: &ProgressCallback,
-    ) -> Result<(Self, Option<Transaction>)> {
-        let stream = location.backend.write_stream(&location.absolute());
-        let Some(writer) = stream.map_err(|error| location.locate(error))? else {
-            let (transaction, destination) = Transaction::begin(location, progress)?;
-            return Ok((destination, Some(transaction)));
-        };
-        let destination = Self::of_writer(writer).watched(progress);
-        Ok((Self { name: Some(location.to_string()), ..destination }, None))
+    pub(super) fn named(self, file: &Location) -> Self {
+        Self { name: Some(file.to_string()), ..self }
     }
 
     fn locate(&self, error: io::Error) -> io::Error {
@@ -78,9 +76,7 @@ impl Write for Destination<'_> {
         }
         check_cancelled()?;
         let written = self.writer.write_vectored(&step).map_err(|error| self.locate(error))?;
-        if let Some(progress) = &self.progress.0 {
-            progress(written as u64);
-        }
+        self.progress.tell(written as u64);
         Ok(written)
     }
 

@@ -44,6 +44,12 @@ pub(crate) struct OldFiles {
     pub others: Vec<PathBuf>,
 }
 
+impl OldFiles {
+    pub fn is_empty(&self) -> bool {
+        self.indexes.is_empty() && self.others.is_empty()
+    }
+}
+
 /// How an output lies in its folder.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Footprint {
@@ -107,7 +113,7 @@ impl Exchange {
         self.earlier.as_ref()
     }
 
-    /// Steps 2 to 4.
+    /// Takes away the old files, puts the new ones but their indexes in place, and checks that they are still ours.
     pub fn replace(&mut self, old: &OldFiles, new: Vec<Staged>) -> Result<()> {
         let new_paths: BTreeSet<PathBuf> = new.iter().map(|(path, _)| path.clone()).collect();
         let (replaced, stale): (Vec<_>, Vec<_>) =
@@ -135,7 +141,7 @@ impl Exchange {
         self.check_files()
     }
 
-    /// Step 5. It may be called for the inner indexes first.
+    /// Puts indexes in place, by which readers find the other files. Those of subfolders should come first.
     pub fn put_indexes(&mut self, indexes: Vec<Staged>) -> Result<()> {
         self.new_indexes.extend(indexes.iter().map(|(path, _)| path.clone()));
         self.put_all(indexes)
@@ -145,7 +151,19 @@ impl Exchange {
         self.check_mark()?;
         Mark::clear(&self.mark_file)?;
         self.is_finished = true;
+        self.remove_old_files();
         Ok(())
+    }
+
+    /// Removes what was set aside, and the subfolders that are empty then, such as a table's old partitions.
+    fn remove_old_files(&mut self) {
+        let paths = Vec::from_iter(self.set_aside.drain(..).map(|(path, _dropped)| path));
+        let Some(renaming) = self.folder.backend.renaming() else { return };
+        let subfolders =
+            BTreeSet::from_iter(paths.iter().flat_map(|path| path.ancestors().skip(1)));
+        for subfolder in subfolders.iter().rev().filter(|path| path.file_name().is_some()) {
+            renaming.remove_if_empty(&self.folder.child(subfolder).absolute());
+        }
     }
 
     /// Takes note of a file that a streaming writer commits by itself: before it does, and again with the version.
@@ -157,7 +175,7 @@ impl Exchange {
         if self.has_mark()? { Ok(()) } else { Err(lost()) }
     }
 
-    /// Someone who may write but not read has to assume so.
+    /// Whether the mark is still ours. Someone who may write but not read has to assume so.
     fn has_mark(&self) -> Result<bool> {
         match Mark::read(&self.mark_file) {
             Err(error) if error.io_error().is_some_and(is_denied) => Ok(true),
@@ -165,7 +183,7 @@ impl Exchange {
         }
     }
 
-    /// A bucket denies this even for a file that isn't there, so it shows while the old output is still whole.
+    /// Deletes a file that isn't there. A bucket denies even that, so a lack of the right shows before any harm is done.
     fn check_right_to_delete(&self) -> Result<()> {
         let absent = PathBuf::from(format!("{}-{}", self.mark_file.name(), self.mark.writer));
         self.remove([&absent].into_iter()).map_err(|error| match is_denied(&error) {
@@ -262,7 +280,7 @@ impl Exchange {
     }
 
     fn roll_back(&mut self) -> Result<()> {
-        // An old file takes the place of the new one by itself.
+        // A new file that has replaced an old one needs no removal, since putting the old one back overwrites it.
         let old: BTreeSet<&PathBuf> = self.set_aside.iter().map(|(path, _)| path).collect();
         self.remove(self.new_indexes.iter().filter(|path| !old.contains(path)))?;
         self.remove(self.put.keys().filter(|path| !old.contains(path)))?;

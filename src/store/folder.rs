@@ -9,7 +9,7 @@ use super::backend::{Fill, NewFolder};
 use super::exchange::{Exchange, Footprint, OldFiles, STREAMING_CHECK, Staged};
 use super::mark::{FOLDER_MARK, Mark};
 use super::{Destination, ListEntry, Location, NewBlob, ProgressCallback, locked};
-use crate::base::{Quoted, Result, cancelled, error};
+use crate::base::{Quoted, Result, cancelled, check_cancelled, error};
 
 /// What file managers leave in the folders that they show.
 const LITTER: [&str; 4] = [".DS_Store", "Thumbs.db", "desktop.ini", "._"];
@@ -98,11 +98,17 @@ impl Replacing {
         error!(InvalidArgument, "it exists and has no {marker}, so it is not ours to replace")
     }
 
-    /// As [`old_files`](Self::old_files), for a folder that we haven't marked ourselves.
+    /// As [`old_files`](Self::old_files), for a folder that other writers may still replace, or that is absent.
     pub fn survey(&self, folder: &Location) -> Result<OldFiles> {
-        // On a disk, another writer may exchange the whole folder during a look, which then sees parts of two.
-        let more_looks = if folder.backend.renaming().is_some() { 4 } else { 0 };
-        (0..more_looks).fold(self.look(folder), |seen, _| seen.or_else(|_| self.look(folder)))
+        let id = || folder.backend.renaming().map(|disk| disk.folder_id(&folder.absolute()));
+        loop {
+            let before = id();
+            match self.look(folder) {
+                // Another writer has put its own folder there, so the look may have seen parts of both.
+                Err(_) if id() != before => check_cancelled()?,
+                seen => return seen,
+            }
+        }
     }
 
     fn look(&self, folder: &Location) -> Result<OldFiles> {
@@ -155,7 +161,7 @@ impl FolderWriter {
             }
             _ => {
                 // Other programs know nothing of marks, and would take some of a table's parts for all.
-                let streams = is_format && old.indexes.is_empty() && old.others.is_empty();
+                let streams = is_format && old.is_empty();
                 Box::new(FileByFile::new(location, rules.clone(), streams)?)
             }
         };
@@ -168,14 +174,14 @@ impl FolderWriter {
         })
     }
 
-    /// In the store of a job's workers, where each file only waits for the job's commit.
+    /// For one of a job's workers, whose files are only staged.
     pub fn of_worker(location: &Location, progress: &ProgressCallback) -> Self {
         let folder: Box<dyn NewFolder> = Box::new(WorkersFolder(location.clone()));
         let (folder, progress) = (Arc::new(RwLock::new(Some(folder))), progress.clone());
         Self { location: location.clone(), rules: None, folder, progress }
     }
 
-    /// That commit.
+    /// Makes the files that a job's workers have staged the folder's, in the place of its old ones.
     pub fn commit_staged(location: &Location, rules: Replacing, files: Vec<Staged>) -> Result<()> {
         location.make_folder()?;
         let folder =
@@ -220,10 +226,9 @@ impl NewBlob for PendingFolder {
 
     fn commit(self: Box<Self>) -> io::Result<Option<String>> {
         let FolderWriter { location, rules, .. } = &self.0;
-        let check_old = |old: &Path| {
-            Ok(rules
-                .iter()
-                .try_for_each(|rules| rules.survey(&location.at(old.into())).map(drop))?)
+        let check_old = |old: &Path| match rules {
+            Some(rules) => Ok(rules.survey(&location.at(old.into())).map(drop)?),
+            None => Ok(()),
         };
         self.0.take().ok_or_else(cancelled)?.commit(&check_old).map(|()| None)
     }
@@ -255,13 +260,13 @@ fn filled(file: &Location, fill: Fill<'_>) -> io::Result<Box<dyn NewBlob>> {
     blob.close().map(|()| blob)
 }
 
-/// A folder that is not renamed as a whole.
+/// A folder whose files are exchanged one by one, since it can't be renamed as a whole.
 struct FileByFile {
     location: Location,
     rules: Replacing,
     staged: Mutex<Vec<Staged>>,
-    /// Where there was nothing, files go to their places at once, and need not wait in a spool. The time is that of
-    /// the last look at the mark.
+    /// If there is no old output, files go to their places at once, and need not wait in a spool. So the exchange has
+    /// begun already. The time is that of the last check that its mark is still ours.
     streaming: Option<Mutex<(Exchange, Option<SystemTime>)>>,
 }
 
@@ -273,7 +278,7 @@ impl FileByFile {
             let exchange = folder.begin_exchange(true)?;
             let old = folder.rules.old_files(location, exchange.earlier().is_some())?;
             // Another writer may have come and gone since the first look.
-            if old.indexes.is_empty() && old.others.is_empty() {
+            if old.is_empty() {
                 folder.streaming = Some(Mutex::new((exchange, location.backend.now())));
             }
         }

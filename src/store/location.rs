@@ -24,7 +24,7 @@ pub(crate) struct Location {
     pub(super) backend: Arc<dyn Backend>,
     /// As the caller gave it.
     path: PathBuf,
-    /// The process's current folder at that time, which may be another by now.
+    /// What a relative path starts from. The process's current folder may have changed since.
     base: Option<Arc<Path>>,
     snapshot: Option<Arc<Snapshot>>,
 }
@@ -92,6 +92,16 @@ impl Location {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The part of the path that follows a folder's, or all of it if it lies elsewhere.
+    pub fn path_below(&self, folder: &Self) -> &Path {
+        self.path.strip_prefix(&folder.path).unwrap_or(&self.path)
+    }
+
+    /// Whether the path is `-`, which may stand for a standard stream.
+    pub fn is_dash(&self) -> bool {
+        self.path == Path::new("-")
     }
 
     /// The path that the store is given.
@@ -207,7 +217,7 @@ impl Location {
         self.snapshot.as_ref().map_or(Ok(()), |snapshot| snapshot.check_unmoved(&self.absolute()))
     }
 
-    /// The entries, if a path that the caller has named is a folder. If it is a file, its version is now fixed.
+    /// Looks at a path that the caller has named. It lists a folder; a file gives `None`, and its version is now fixed.
     pub fn list_or_pin(&self) -> Result<Option<Entries>> {
         let path = self.absolute();
         let pin = || match &self.snapshot {
@@ -241,8 +251,8 @@ impl Location {
         }
     }
 
-    /// Fixes the version of all that lies below this folder of an input, if that is little and may be listed. It
-    /// tells whether it has.
+    /// Lists all below this folder of an input, which fixes the versions of its files. It gives `false` if they are
+    /// too many, or may not be listed.
     pub fn pin_tree(&self) -> Result<bool> {
         let Some(snapshot) = &self.snapshot else { return Ok(false) };
         match snapshot.list_tree(&self.absolute()).map_err(Error::from) {
@@ -261,7 +271,7 @@ impl Location {
         self.snapshot.as_ref().is_some_and(|snapshot| snapshot.has_listed(&self.absolute()))
     }
 
-    /// All but the folders at any depth below this one, as they are now. Each is named by its relative path.
+    /// The files and links at any depth below this folder, as they are now. Each is named by its relative path.
     /// Files that wait for a commit are left out.
     pub fn files_below(&self) -> Result<Vec<ListEntry>> {
         let root = self.absolute();
@@ -290,9 +300,10 @@ impl Location {
     pub fn read_stream(&self) -> Result<Option<Box<dyn Read + Send>>> {
         let path = self.absolute();
         let was_file = self.snapshot.as_ref().is_some_and(|snapshot| snapshot.has_bytes(&path));
-        Ok((!was_file && self.backend.is_stream(&path))
-            .then(|| self.backend.read_stream(&path))
-            .transpose()?)
+        if was_file || !self.backend.is_stream(&path) {
+            return Ok(None);
+        }
+        Ok(Some(self.backend.read_stream(&path)?))
     }
 
     pub fn open(&self) -> Result<Region<'static>> {
@@ -330,7 +341,7 @@ impl Location {
         }
     }
 
-    /// Whether the caller has said that the server refuses so for what is absent. It may be there all the same.
+    /// Whether this is a web server's 403 that the caller has told us to take for an absent file.
     pub fn takes_for_absent(&self, error: &Error) -> bool {
         self.backend.is_forbidden_absent() && is_bare_denial(error)
     }

@@ -25,7 +25,7 @@ pub(crate) struct Mark {
     pub is_streaming: bool,
     /// The files that this and earlier unfinished commits may have added, by their relative paths.
     pub added: BTreeSet<String>,
-    /// Those of the last whole output that they may have removed or replaced.
+    /// The files of the last whole output that those commits may have removed or replaced.
     pub removed: BTreeSet<String>,
 }
 

@@ -32,7 +32,7 @@ pub(super) struct Snapshot {
 #[derive(Default)]
 struct Seen {
     folders: HashMap<PathBuf, Entries>,
-    /// The files that were opened without a listing, and those that were missing. A folder's lie side by side.
+    /// The files that were opened without a listing, and those that were missing. The order keeps a folder's together.
     files: BTreeMap<PathBuf, Option<OpenFile>>,
     /// The folders that [`Snapshot::list_tree`] was asked for, and whether they were small enough.
     trees: HashMap<PathBuf, bool>,
@@ -76,7 +76,7 @@ impl Snapshot {
                 }
                 self.check_elsewhere(&root.join(""), digest.finish().to_string())?;
             }
-            // Only their times will tell what changes from now on, so those must be later than the snapshot's.
+            // Without a listing, only a file's time shows a change. After this pause, any new time is later than ours.
             None if self.taken.is_some() => std::thread::sleep(CLOCK_TICK),
             None => {}
         }
@@ -148,7 +148,8 @@ impl Snapshot {
         }
     }
 
-    /// The files of a folder that was listed have their versions to tell.
+    /// Fails if another folder has taken this one's place. One that was listed needs no check, since each of its
+    /// files is checked when it is opened.
     pub fn check_unmoved(&self, folder: &Path) -> io::Result<()> {
         match self.known(folder) {
             Known::Absent => Ok(()),
@@ -157,6 +158,7 @@ impl Snapshot {
         }
     }
 
+    /// Fails if another snapshot of the same job has seen the path in another version.
     pub fn check_elsewhere(&self, path: &Path, version: String) -> io::Result<()> {
         self.versions.as_ref().map_or(Ok(()), |versions| versions.check(path, version))
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::backend::{Backend, PlainStore};
+use super::backend::PlainStore;
 use super::{Disk, Location, Store, url};
 
 /// The caller's own store has all paths. Without one, URLs are remote and the rest is on the disk.
@@ -29,7 +29,7 @@ impl Stores {
             let for_url = Some(&self.remote).filter(|_| url::is_supported(path));
             if let Some(remote) = own.map_or(for_url, <dyn Any>::downcast_ref) {
                 let remote = remote.downloading_at_most(max_bytes);
-                let backend: Arc<dyn Backend> = match url::is_on_the_hub(path) {
+                let backend: Arc<dyn super::backend::Backend> = match url::is_on_the_hub(path) {
                     true => Arc::new(super::remote::Hub::new(remote)),
                     false => Arc::new(remote),
                 };
@@ -37,11 +37,9 @@ impl Stores {
             }
         }
         match &self.own {
-            Some(store) if !own.is_some_and(<dyn Any>::is::<Disk>) => Location::new(
-                Arc::new(PlainStore(Arc::clone(store))) as Arc<dyn Backend>,
-                path,
-                None,
-            ),
+            Some(store) if !own.is_some_and(<dyn Any>::is::<Disk>) => {
+                Location::new(Arc::new(PlainStore(Arc::clone(store))), path, None)
+            }
             _ => {
                 let is_in_a_folder =
                     path.is_relative() && !self.disk.is_dash(path) && !url::is_url(path);

@@ -35,19 +35,24 @@ pub(crate) struct Transaction {
     siblings: Vec<PathBuf>,
     /// There is one if the old output or the new one has several files.
     survey: Option<Survey>,
-    /// If what the caller has named is a folder.
+    /// There is one if the output is a folder.
     pub folder: Option<FolderWriter>,
     progress: ProgressCallback,
 }
 
 impl Transaction {
-    pub(super) fn begin(
+    /// Starts a file. A pipe or a device is written as it is, and has no transaction.
+    pub fn begin(
         location: &Location,
         progress: &ProgressCallback,
-    ) -> Result<(Self, Destination<'static>)> {
+    ) -> Result<(Destination<'static>, Option<Self>)> {
+        let stream = location.backend.write_stream(&location.absolute());
+        if let Some(writer) = stream.map_err(|error| location.locate(error))? {
+            return Ok((Destination::of_writer(writer).named(location).watched(progress), None));
+        }
         let transaction = Self::new(location, progress);
         let (_, destination) = transaction.create(location, None)?;
-        Ok((transaction, destination))
+        Ok((destination, Some(transaction)))
     }
 
     /// For an output that is a folder, whose files go to the writer.
@@ -66,12 +71,9 @@ impl Transaction {
         Ok((transaction, folder))
     }
 
-    /// Of a folder. Nothing can be written to it.
+    /// What stands in for the destination if the output is a folder. Writing to it fails.
     pub fn destination(&self) -> Destination<'static> {
-        Destination {
-            name: Some(self.location.to_string()),
-            ..Destination::of_writer(self.writer(0))
-        }
+        Destination::of_writer(self.writer(0)).named(&self.location)
     }
 
     /// For files that other processes have written: the named one, or else its siblings with their index last.
@@ -110,7 +112,7 @@ impl Transaction {
         self.location.with_name(&format!("{}{MARK_SUFFIX}", self.location.name()))
     }
 
-    /// Says that the old output or the new one has several files.
+    /// Says that the old output or the new one has several files, and how the commit finds the old ones.
     pub fn replace_several(&mut self, survey: Survey) {
         self.survey = Some(survey);
     }
@@ -137,7 +139,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// `approve` may refuse to give up the old output's files, which it is told.
+    /// `approve` is shown the files that would be replaced, and may refuse that.
     pub fn commit(self, approve: impl FnOnce(&[Location]) -> Result<()>) -> Result<()> {
         if self.siblings.is_empty() {
             self.writer(0).with_blob(|blob| blob.close())?;
@@ -179,16 +181,11 @@ impl Transaction {
         like: Option<&Location>,
     ) -> Result<(usize, Destination<'static>)> {
         let mut pending = locked(&self.pending);
-        let create = |()| Ok(like.map_or_else(|| file.create(), |like| file.create_like(like))?);
-        let blob = check_cancelled().and_then(create);
+        check_cancelled().map_err(|error| file.locate(error))?;
+        let blob = like.map_or_else(|| file.create(), |like| file.create_like(like));
         let index = pending.len();
         pending.push(blob.map_err(|error| file.locate(error))?);
-        let destination = Destination {
-            writer: Box::new(self.writer(index)),
-            name: Some(file.to_string()),
-            progress: self.progress.clone(),
-        };
-        Ok((index, destination))
+        Ok((index, Destination::of_writer(self.writer(index)).named(file).watched(&self.progress)))
     }
 
     fn writer(&self, index: usize) -> PendingWriter {

@@ -6,6 +6,7 @@ mod hits;
 
 use std::collections::HashMap;
 use std::mem::take;
+use std::sync::Arc;
 
 pub(crate) use self::glob::Globs;
 pub(crate) use self::hits::{Hits, SharedHits};
@@ -14,11 +15,20 @@ use crate::base::{Result, SelectBy, Selection};
 
 /// The tensors that `only` and `except` let a conversion change.
 pub(crate) struct Choice {
-    pub only: Option<Globs>,
-    pub except: Globs,
+    only: Option<Globs>,
+    except: Globs,
 }
 
 impl Choice {
+    /// Gives `None` if every tensor is chosen.
+    pub fn new(only: Option<&[String]>, except: &[String]) -> Result<Option<Arc<Self>>> {
+        if only.is_none() && except.is_empty() {
+            return Ok(None);
+        }
+        let only = only.map(Globs::new).transpose()?;
+        Ok(Some(Arc::new(Self { only, except: Globs::new(except)? })))
+    }
+
     pub fn has(&self, name: &str) -> bool {
         let matches = |globs: &Globs| globs.matching(name).next().is_some();
         self.only.as_ref().is_none_or(matches) && !matches(&self.except)

@@ -2,6 +2,7 @@
 
 use super::TensorWriter;
 use crate::base::{Quoted, Result, error};
+use crate::codec::Count;
 use crate::codec::names::or_unnamed;
 use crate::ops::{Join, Joiner};
 use crate::tensor::{Outgoing, Tensor};
@@ -37,10 +38,9 @@ impl TensorWriter<'_> {
                 spooled.iter().map(|tensor| Joiner::new(tensor, Join::Concat, 0)).collect();
         }
         for joiner in &mut self.appended {
-            spooled
-                .iter()
-                .find(|tensor| tensor.name() == joiner.name())
-                .map_or(Ok(()), |tensor| joiner.push(tensor))?;
+            if let Some(tensor) = spooled.iter().find(|tensor| tensor.name() == joiner.name()) {
+                joiner.push(tensor)?;
+            }
             joiner.compact()?;
         }
         Ok(())
@@ -70,27 +70,18 @@ impl TensorWriter<'_> {
                 None => return Err(error!(InvalidArgument, "the first batch had no {name}")),
             }
         }
-        match self
-            .appended
-            .iter()
-            .find(|joiner| batch.iter().all(|tensor| tensor.name() != joiner.name()))
-        {
-            Some(joiner) => Err(error!(
-                InvalidArgument,
-                "the batch lacks {}",
-                Quoted(or_unnamed(joiner.name()))
-            )),
-            None if self.format.spec().holds.tensors == crate::codec::Count::One
-                && batch.len() > 1 =>
-            {
-                Err(error!(
-                    WouldLoseData,
-                    "{} holds one tensor, and the batch has {}",
-                    self.format,
-                    batch.len()
-                ))
-            }
-            None => Ok(()),
+        let is_lacking = |joiner: &&Joiner<'_>| batch.iter().all(|own| own.name() != joiner.name());
+        if let Some(joiner) = self.appended.iter().find(is_lacking) {
+            let name = Quoted(or_unnamed(joiner.name()));
+            return Err(error!(InvalidArgument, "the batch lacks {name}"));
         }
+        let (format, len) = (self.format, batch.len());
+        if format.spec().holds.tensors == Count::One && len > 1 {
+            return Err(error!(
+                WouldLoseData,
+                "{format} holds one tensor, and the batch has {len}"
+            ));
+        }
+        Ok(())
     }
 }

@@ -38,13 +38,15 @@ pub fn convert(
     match Target::of(&named, output, &open, save)? {
         Target::Folder(save) => {
             let plan = FolderPlan::new(&named, output, &open, changes, &save)?;
-            save.expect(Some(plan.stored_len()));
+            save.expected.tell(plan.stored_len());
             plan.write(&open, changes, &save)
         }
         Target::One(save) => {
             let inputs = super::TensorFiles::open(named, None, open)?;
-            if save.expected.0.is_some() {
-                save.expect(inputs.stored_len());
+            if save.expected.0.is_some()
+                && let Some(bytes) = inputs.stored_len()
+            {
+                save.expected.tell(bytes);
             }
             let mut writer = save.create(output)?;
             writer.convert_all(inputs, changes)?;

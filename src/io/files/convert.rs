@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::folder::is_table;
+use super::detect::is_table;
 use super::{TensorFile, TensorFiles, TensorWriter};
-use crate::base::{Result, WarningKind, Warnings};
+use crate::base::{Result, Warnings};
 use crate::codec::KeptRest;
 use crate::io::Format;
 use crate::lazy::LazyTensor;
 use crate::ops::pass::Pass;
 use crate::ops::{Changes, Join, Scope};
-use crate::tensor::meaning::{MEANING_KEYS, without_keys};
-use crate::tensor::{Metadata, Outgoing, metadata_of};
+use crate::tensor::{Outgoing, metadata_of};
 
 impl<'a> TensorWriter<'a> {
     /// Writes the tensors of an input with these changes, in bounded memory.
@@ -81,7 +80,7 @@ impl<'a> TensorWriter<'a> {
         }
     }
 
-    /// Keeps the inputs as one table for the end, or else gives them back.
+    /// If the inputs can stay one table, it plans that for `finish` to write. Otherwise it gives them back.
     #[cfg(feature = "arrow-60-core")]
     fn keep_table<'i: 'a>(
         &mut self,
@@ -125,7 +124,7 @@ impl<'a> TensorWriter<'a> {
         Ok(Some(inputs))
     }
 
-    /// Other tensors are coming, so a table that was kept can only be tensors beside them.
+    /// Converts a table that was kept for the end as tensors after all, since other tensors are joining it.
     pub(super) fn give_up_table(&mut self) -> Result<()> {
         #[cfg(feature = "arrow-60-core")]
         if let Some(table) = self.table.take() {
@@ -136,7 +135,7 @@ impl<'a> TensorWriter<'a> {
 
     fn note_source(&mut self, input: &mut TensorFile<'_>) {
         if let Some(mut opened) = input.selected.origin.input.take() {
-            // Those that still hold join the writer's own.
+            // The conversion passes on those of the input's warnings that still apply to the output.
             Arc::make_mut(&mut opened).warnings = Warnings::default();
             self.sources.add(&opened);
         }
@@ -161,29 +160,14 @@ impl<'a> TensorWriter<'a> {
         let _entered = self.options.resources.enter();
         let mut pass =
             changes.start(self.options.limits)?.for_output(self.format.spec(), &Scope::Whole);
-        self.encoder.inherit(
-            pass.kept_metadata(shared.or_else(|| metadata_of(metadata.iter())).as_ref()).as_ref(),
-        );
+        let metadata = shared.or_else(|| metadata_of(metadata.iter()));
+        self.encoder.inherit(pass.kept_metadata(metadata.as_ref()).as_ref());
         for tensor in tensors {
             pass.take_from_any_input(tensor, &mut |tensor| self.write_lazy(tensor))?;
         }
         let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
         self.sink.warnings.extend(warnings.as_slice());
         Ok(())
-    }
-
-    /// A group's `units` or `scale_factor` says nothing of its tensors, so it must not go where it would be taken for theirs.
-    fn inherit(&mut self, mut metadata: Option<Arc<Metadata>>, is_tensors_own: bool) {
-        let holds = &self.format.spec().holds;
-        let keeps_both_apart = holds.file_metadata && holds.tensor_metadata;
-        if !is_tensors_own && !keeps_both_apart {
-            let has = |key: &&str| metadata.as_ref().is_some_and(|all| all.contains_key(*key));
-            self.sink
-                .warnings
-                .add_about(WarningKind::InputMetadataLeftOut, MEANING_KEYS.into_iter().filter(has));
-            metadata = without_keys(metadata, &MEANING_KEYS);
-        }
-        self.encoder.inherit(metadata.as_ref());
     }
 
     fn convert_each<'i: 'a>(
@@ -200,7 +184,8 @@ impl<'a> TensorWriter<'a> {
         for input in inputs {
             let mut input = input?;
             pass.next_input(input.name());
-            self.inherit(pass.kept_metadata(input.metadata.as_ref()), input.shares_metadata);
+            let metadata = input.metadata_for(self.format, &mut pass, &mut self.sink.warnings);
+            self.encoder.inherit(metadata.as_ref());
             if input.format().spec().rest_needs_names {
                 let selects = input.selected.reading.options.selection.takes_only_listed;
                 input.keep_rest_if(

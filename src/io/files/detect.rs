@@ -20,6 +20,20 @@ pub(super) fn format_of_index(file: &Location) -> Option<Format> {
     Format::ALL.iter().copied().find(has_it)
 }
 
+/// Whether a file of this name marks its folder as one input, as `zarr.json` does.
+pub(super) fn is_marker(file: &Location) -> bool {
+    Format::ALL.iter().any(|format| format.spec().markers().contains(&file.name().as_str()))
+}
+
+pub(super) fn is_table(format: Format) -> bool {
+    format.spec().tables.is_some()
+}
+
+/// The format that the caller has stated, or else all.
+pub(super) fn candidates(stated: Option<Format>) -> impl Iterator<Item = Format> {
+    Format::ALL.iter().copied().filter(move |format| stated.is_none_or(|own| own == *format))
+}
+
 pub(super) fn by_name(file: &Location) -> Option<Format> {
     let name = file.name();
     let marks = |format: &Format| format.spec().markers().contains(&name.as_str());
@@ -48,7 +62,7 @@ pub(super) fn unknown_format(file: Option<&Location>, remedy: Remedy) -> Error {
     }
 }
 
-/// As [`detect`]. With a schema, what tells no other format is a message of that.
+/// As [`detect`]. If the options have a schema, an input of no known format is taken for a message of that schema.
 pub(super) fn detect_with(
     input: &mut Input<'_>,
     file: Option<&Location>,
@@ -102,7 +116,11 @@ fn detect(input: &mut Input<'_>, file: Option<&Location>) -> Result<Format> {
     for (signature, format) in
         [(b"PAR1", "parquet"), (b"GGUF", "gguf"), (b"\x89HDF", "hdf5"), (b"\x89PNG", "png")]
     {
-        lacks_feature(format).filter(|_| start.starts_with(signature)).map_or(Ok(()), Err)?;
+        if start.starts_with(signature)
+            && let Some(lacking) = lacks_feature(format)
+        {
+            return Err(lacking);
+        }
     }
     if let Some(foreign) = Foreign::by_signature(start) {
         return Err(foreign.refusal("this is"));

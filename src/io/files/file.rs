@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use super::OpenOptions;
 use super::detect::FirstBytes;
-use crate::base::{Job, Rest, Result, Warning, Warnings, Workers, in_order};
+use crate::base::{Job, Rest, Result, Warning, WarningKind, Warnings, Workers, in_order};
 use crate::codec::{Container, Input, Reading, Selected, SharedHits, TablePart, Tables};
 use crate::io::Format;
 use crate::lazy::{LazyTensor, OpenedInput, Origin};
+use crate::ops::pass::Pass;
 use crate::ops::{Changes, Join};
 use crate::store::{Budget, Location};
-use crate::tensor::meaning::{PACKING_KEYS, without_keys};
+use crate::tensor::meaning::{MEANING_KEYS, PACKING_KEYS, without_keys};
 use crate::tensor::{Metadata, Tensor};
 
 /// An open input: an iterator over the selected tensors, whose elements are not read yet.
@@ -31,9 +32,9 @@ use crate::tensor::{Metadata, Tensor};
 pub struct TensorFile<'a> {
     format: Format,
     pub(super) selected: Selected<'a>,
-    pub(super) metadata: Option<Arc<Metadata>>,
-    /// Whether each tensor has that too.
-    pub(super) shares_metadata: bool,
+    metadata: Option<Arc<Metadata>>,
+    /// Whether the file's metadata is also that of each tensor.
+    shares_metadata: bool,
     /// The file's name without its extension.
     pub(super) stem: Option<String>,
     /// What the input has besides its tensors and its metadata, such as a model's graph.
@@ -136,13 +137,31 @@ impl<'a> TensorFile<'a> {
         Self::of_container(container, reading, format, first_bytes, is_live)
     }
 
-    /// Lets a log stack its own messages, if the changes would, and tells whether it does.
+    /// Asks a log to give the rows of all its messages at once, if the changes stack them. It tells whether the log will.
     pub(crate) fn stacks_for(&mut self, changes: &Changes) -> bool {
         changes.join == Some(Join::Stack)
             && self.selected.untouched().is_some_and(|(contents, _)| contents.stack_messages())
     }
 
-    /// Gives up the rest, or else notes that an output will hold it.
+    /// The file's own metadata, as it goes to an output of this format.
+    ///
+    /// A group's `units` or `scale_factor` says nothing of its tensors, so it must not go where it would be taken for theirs.
+    pub(super) fn metadata_for(
+        &self,
+        output: Format,
+        pass: &mut Pass<'_, '_>,
+        warnings: &mut Warnings,
+    ) -> Option<Arc<Metadata>> {
+        let (metadata, holds) = (pass.kept_metadata(self.metadata.as_ref()), &output.spec().holds);
+        if self.shares_metadata || (holds.file_metadata && holds.tensor_metadata) {
+            return metadata;
+        }
+        let has = |key: &&str| metadata.as_ref().is_some_and(|all| all.contains_key(*key));
+        warnings.add_about(WarningKind::InputMetadataLeftOut, MEANING_KEYS.into_iter().filter(has));
+        without_keys(metadata, &MEANING_KEYS)
+    }
+
+    /// Says whether the output will hold what the file has besides its tensors. If so, that is no loss.
     pub(super) fn keep_rest_if(&mut self, is_kept: bool) {
         self.rest = self.rest.take().filter(|_| is_kept);
         if let (Some(_), Some(opened)) = (&self.rest, &mut self.selected.origin.input) {
@@ -200,10 +219,8 @@ impl<'a> TensorFile<'a> {
             unread: self.unread,
             warnings: self.selected.reading.warnings.clone(),
         }));
-        Self {
-            stem: Some(file.stem()).filter(|_| file.path() != "-".as_ref() as &std::path::Path),
-            ..self
-        }
+        self.stem = (!file.is_dash()).then(|| file.stem());
+        self
     }
 }
 

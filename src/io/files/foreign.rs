@@ -8,7 +8,7 @@ pub(super) struct Foreign {
     /// What such a file is, to follow "this is".
     pub what: &'static str,
     way_on: &'static str,
-    /// Only a format of data has any.
+    /// A mere wrapping, such as gzip or a web page, has none.
     extensions: &'static [&'static str],
     has_signature: fn(&[u8]) -> bool,
 }

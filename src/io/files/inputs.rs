@@ -66,7 +66,7 @@ pub struct TensorFiles {
     /// The number of all the files, also of those that have been opened.
     pub(super) count: usize,
     options: Arc<OpenOptions>,
-    /// A single input checks its own selectors, and has no hits here.
+    /// What the selectors have found in all the inputs. A single input checks that by itself, and has none.
     hits: Option<SharedHits>,
     warnings: Warnings,
 }
@@ -107,7 +107,9 @@ impl TensorFiles {
                 if let Some(tensor) = current.as_mut().and_then(Iterator::next) {
                     return Some(tensor);
                 }
-                current.take().inspect(|file| self.warnings.extend(file.warnings()));
+                if let Some(file) = current.take() {
+                    self.warnings.extend(file.warnings());
+                }
                 match self.next()? {
                     Ok(file) => current = Some(file),
                     Err(error) => return Some(Err(error)),

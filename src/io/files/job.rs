@@ -4,10 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::detect::format_of_index;
-use super::folder::{
-    Contents, is_partition, is_table, part_of_a_table_with_a_log, subfolders_at_any_depth,
-};
+use super::detect::{format_of_index, is_table};
+use super::folder::{Contents, is_partition, part_of_a_table_with_a_log, subfolders_at_any_depth};
 use super::{OpenOptions, SaveOptions};
 use crate::base::{Error, Limits, Result, error, named};
 use crate::io::Format;
@@ -15,7 +13,7 @@ use crate::store::{
     Exchange, FOLDER_MARK, Footprint, Location, Mark, OldFiles, Remote, StagedFile, Staging,
 };
 
-/// Parquet's summaries of all the parts, which would be wrong of others.
+/// Parquet's summaries of all the parts. They would be wrong once the parts have changed.
 const SUMMARIES: [&str; 2] = ["_metadata", "_common_metadata"];
 
 /// What a [`Job`] does about the tensor files that its folder has already.
@@ -178,7 +176,7 @@ impl Job {
             Some((file, _)) => {
                 Err(in_the_way(file, "is no part of an output that this one would replace"))
             }
-            None => Ok(files.iter().map(|(file, _)| self.relative(file)).collect()),
+            None => Ok(files.iter().map(|(file, _)| file.path_below(folder).into()).collect()),
         }
     }
 
@@ -186,37 +184,30 @@ impl Job {
         let (folder, appends) = (&self.staging.folder, self.mode == SaveMode::Append);
         let (root, mut files) = (folder.real(), Vec::new());
         for below in subfolders_at_any_depth(folder, subfolders, None)? {
-            let relative = self.relative(&below.folder);
-            let is_linked = below.folder.real().path() != root.path().join(&relative);
+            let relative = below.folder.path_below(folder);
+            let is_linked = below.folder.real().path() != root.path().join(relative);
             for (file, role) in below.files {
                 let Some(format) = role.format().filter(|format| is_table(*format)) else {
                     continue;
                 };
-                match relative.iter().all(is_partition) {
-                    true if is_linked && !appends => {
+                if relative.iter().all(is_partition) {
+                    if is_linked && !appends {
                         return Err(in_the_way(
                             &file,
                             "lies behind a link, where nothing is removed",
                         ));
                     }
-                    true => files.push((file, format)),
-                    false if is_table(self.format) && !appends => {
-                        let why =
-                            "would be read as a part of the new table, but lies in no partition";
-                        return Err(in_the_way(&file, why));
-                    }
-                    false => {}
+                    files.push((file, format));
+                } else if is_table(self.format) && !appends {
+                    let why = "would be read as a part of the new table, but lies in no partition";
+                    return Err(in_the_way(&file, why));
                 }
             }
         }
         Ok(files)
     }
 
-    fn relative(&self, file: &Location) -> PathBuf {
-        file.path().strip_prefix(self.staging.folder.path()).unwrap_or(file.path()).into()
-    }
-
-    /// The name and the text of what makes one checkpoint of the files, if each tensor has a name of its own.
+    /// The name and the text of an index of these files, unless two tensors have one name.
     #[cfg(feature = "safetensors")]
     fn index_of(&self, files: &[PathBuf]) -> Result<Option<(&'static str, String)>> {
         use crate::store::Ahead;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::detect::by_name;
+use super::detect::{by_name, candidates};
 use super::inputs::Pending;
 use super::{OpenOptions, folder};
 use crate::base::{Result, Warnings};
@@ -10,7 +10,7 @@ use crate::io::Format;
 use crate::store::{Ahead, Entries, Location, refuse_marked};
 
 /// What a path leads to.
-enum Found {
+pub(super) enum Found {
     File,
     /// A folder that is one input, by this file in it.
     Marker(Location),
@@ -24,8 +24,7 @@ impl OpenOptions {
         for path in paths {
             let path = path.as_ref();
             let is_beside = |last: &&Location| {
-                last.path().parent() == path.parent()
-                    && ![last.path(), path].contains(&"-".as_ref())
+                last.path().parent() == path.parent() && !last.is_dash() && path != Path::new("-")
             };
             named.push(match named.last().filter(is_beside) {
                 Some(last) => last.at(path.into()),
@@ -58,13 +57,8 @@ impl OpenOptions {
     }
 }
 
-/// Whether a file of this name marks its folder as one input.
-pub(super) fn is_marker(file: &Location) -> bool {
-    Format::ALL.iter().any(|format| format.spec().markers().contains(&file.name().as_str()))
-}
-
-fn find(path: &Location, stated: Option<Format>) -> Result<Found> {
-    // Listing such a folder may take long, and a web server can't do it at all.
+pub(super) fn find(path: &Location, stated: Option<Format>) -> Result<Found> {
+    // The marker is tried first, since listing a Zarr store may take long, and a web server can't do it at all.
     if let Some(format) = stated.or_else(|| by_name(path))
         && !format.spec().markers().contains(&path.name().as_str())
     {
@@ -75,9 +69,7 @@ fn find(path: &Location, stated: Option<Format>) -> Result<Found> {
         }
     }
     let Some(entries) = path.list_or_pin()? else { return Ok(Found::File) };
-    let formats =
-        Format::ALL.iter().filter(|format| stated.is_none_or(|stated| stated == **format));
-    let mut markers = formats.flat_map(|format| format.spec().markers());
+    let mut markers = candidates(stated).flat_map(|format| format.spec().markers());
     Ok(match markers.find(|name| entries.iter().any(|entry| entry.name() == **name)) {
         Some(marker) => Found::Marker(path.child(marker)),
         None => Found::Folder(entries),

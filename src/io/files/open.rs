@@ -29,7 +29,7 @@ use crate::store::{Blob, Budget, Location, Region, Store, Stores, Versions};
 #[must_use]
 pub struct OpenOptions {
     pub(super) decode: DecodeOptions,
-    pub(super) format: Option<Format>,
+    pub(crate) format: Option<Format>,
     stores: Stores,
     versions: Option<Versions>,
     except: Option<PathBuf>,
@@ -150,13 +150,12 @@ impl OpenOptions {
         let folder = self.location(folder);
         let parts = Vec::from_iter(parts.iter().map(|part| folder.at(part.clone())));
         let format = parts.first().and_then(|first| self.format.or_else(|| by_name(first)));
-        let table =
-            format.map(|format| folder::table_of(&folder, &parts, format, self)).transpose();
-        let table = table.and_then(|table| {
-            table
-                .flatten()
-                .ok_or_else(|| error!(InvalidArgument, "the files are no parts of one table"))
-        });
+        let table = match format {
+            Some(format) => folder::table_of(&folder, &parts, format, self),
+            None => Ok(None),
+        };
+        let unrelated = || error!(InvalidArgument, "the files are no parts of one table");
+        let table = table.and_then(|table| table.ok_or_else(unrelated));
         Ok(table.map_err(|error| folder.locate(error))?.of_file(&folder, Some(SharedHits::new(1))))
     }
 

@@ -1,9 +1,9 @@
-//! A conversion may replace its own input, but only if nothing is lost by that which nobody has asked to leave out.
+//! A conversion may replace its own input, unless that loses something that nobody has asked to leave out.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::detect::format_of_index;
+use super::detect::{format_of_index, is_marker};
 use crate::base::{Result, Warning, WarningKind, error};
 use crate::lazy::OpenedInput;
 use crate::store::Location;
@@ -11,7 +11,7 @@ use crate::store::Location;
 /// The inputs of one output.
 #[derive(Default)]
 pub(super) struct Sources {
-    /// Each by its address, since all its tensors bring it along.
+    /// Every tensor names its input, so the key is the address, by which each input is kept once.
     inputs: HashMap<usize, Arc<OpenedInput>>,
 }
 
@@ -62,7 +62,7 @@ impl Sources {
             let is_root_marker = || input.parent().identity() == output_identity;
             is_whole |= Some(&identity) == output_identity.as_ref()
                 || format_of_index(input).is_some()
-                || (is_inside && super::named::is_marker(input) && is_root_marker());
+                || (is_inside && is_marker(input) && is_root_marker());
             taken.insert(identity);
         }
         let mut shards = replaced.iter().filter(|file| format_of_index(file).is_none());
@@ -79,7 +79,7 @@ impl Sources {
     }
 }
 
-/// For an output that replaces its input. `unread` is what that has besides its tensors.
+/// Refuses any loss, for an output that replaces its input. `unread` is what the input has besides its tensors.
 pub(super) fn refuse_loss(warnings: &[Warning], unread: Option<&str>) -> Result<()> {
     let loss = warnings.iter().find(|warning| is_unasked_loss(warning.kind()));
     match loss.map(Warning::to_string).or(unread.map(|what| format!("{what} is left out"))) {

@@ -4,8 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::TensorWriter;
-use super::detect::{by_name, format_of_index, unknown_format};
-use super::named::is_marker;
+use super::detect::{by_name, format_of_index, is_marker, unknown_format};
 use crate::base::{EncodeOptions, Remedy, Result, Warning, error};
 use crate::io::Format;
 use crate::store::{
@@ -37,7 +36,7 @@ use crate::tensor::Tensor;
 #[must_use]
 pub struct SaveOptions {
     pub(super) encode: EncodeOptions,
-    pub(super) format: Option<Format>,
+    pub(crate) format: Option<Format>,
     pub(super) stores: Stores,
     pub(super) overwrites: bool,
     pub(crate) max_shard_size: Option<u64>,
@@ -126,10 +125,7 @@ impl SaveOptions {
     pub fn create<'a>(&self, path: impl AsRef<Path>) -> Result<TensorWriter<'a>> {
         let _entered = self.encode.resources.enter();
         let (file, encode) = (self.locate(path.as_ref()), self.with_shard_size());
-        let format = self
-            .format_of(&file)
-            .and_then(|format| format.spec().check_options(&encode).map(|()| format));
-        let format = format.map_err(|error| file.locate(error))?;
+        let format = self.format_of(&file).map_err(|error| file.locate(error))?;
         if let Some(rules) = format.spec().folder {
             if file.extension().is_some_and(|own| own.eq_ignore_ascii_case("zip")) {
                 return Err(file.locate(error!(
@@ -147,7 +143,7 @@ impl SaveOptions {
             let (transaction, _) = begun.map_err(|error| file.locate(error))?;
             return TensorWriter::to(transaction.destination(), Some(transaction), format, &encode);
         }
-        let (destination, transaction) = Destination::create(&file, &self.progress)?;
+        let (destination, transaction) = Transaction::begin(&file, &self.progress)?;
         if self.max_shard_size.is_some() && transaction.is_none() {
             return Err(
                 file.locate(error!(InvalidArgument, "only a file can be split into shards"))
@@ -187,7 +183,7 @@ impl SaveOptions {
     /// Saves files that hold no tensors into a folder, which is made if it is missing.
     #[doc(hidden)]
     pub fn save_texts(&self, folder: impl AsRef<Path>, files: &[(&str, &str)]) -> Result<()> {
-        let folder = self.stores.locate(folder.as_ref(), u64::MAX);
+        let folder = self.locate(folder.as_ref());
         folder.make_folder().map_err(|error| folder.locate(error))?;
         files.iter().try_for_each(|(name, text)| {
             let file = folder.child(name);
@@ -203,12 +199,7 @@ impl SaveOptions {
         EncodeOptions { max_shard_size: self.max_shard_size, ..self.encode.clone() }
     }
 
-    pub(super) fn expect(&self, bytes: Option<u64>) {
-        if let Some((tell, bytes)) = self.expected.0.as_ref().zip(bytes) {
-            tell(bytes);
-        }
-    }
-
+    /// The output's format, if the options fit it.
     pub(super) fn format_of(&self, file: &Location) -> Result<Format> {
         if let Some(format) = format_of_index(file) {
             return Err(error!(
@@ -217,6 +208,8 @@ impl SaveOptions {
             ));
         }
         let format = self.format.or_else(|| by_name(file).filter(|_| !is_marker(file)));
-        format.ok_or_else(|| unknown_format(Some(file), Remedy::StateOutputFormat))
+        let format = format.ok_or_else(|| unknown_format(Some(file), Remedy::StateOutputFormat))?;
+        format.spec().check_options(&self.with_shard_size())?;
+        Ok(format)
     }
 }

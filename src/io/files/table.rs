@@ -39,7 +39,8 @@ impl<'a> TensorWriter<'a> {
     }
 }
 
-/// The plan for these inputs as one table, with what there is to tell, unless they or the changes make it none.
+/// Plans to write these inputs as one table, and gives the warnings of that. It gives `None` if they are no tables, or
+/// if the changes need their columns as tensors.
 pub(super) fn plan(
     inputs: &mut [TensorFile<'_>],
     changes: &Changes,

@@ -1,12 +1,12 @@
 //! One conversion that many processes share. One of them plans it from headers and commits it; the others get tasks, and
 //! write from store to store.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::detect::format_of_index;
 use super::to_folder::{FolderPlan, Item, Target, Work, write_items};
@@ -27,6 +27,34 @@ pub struct SharedConversion {
     changes: Changes,
     save: SaveOptions,
     id: String,
+}
+
+/// What one worker is told.
+#[derive(Serialize, Deserialize)]
+struct Task {
+    assignment: Assignment,
+    format: Option<String>,
+    /// The versions in which the planning has seen the input's files.
+    versions: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Assignment {
+    /// Some files of an output that is a folder of files.
+    Items(Vec<Item<PathBuf>>),
+    /// A share of one file, checkpoint or Zarr store.
+    Share(Share),
+}
+
+impl Task {
+    fn text(
+        assignment: Assignment,
+        format: Option<Format>,
+        versions: BTreeMap<String, String>,
+    ) -> Result<String> {
+        let task = Self { assignment, format: format.map(|own| own.name().into()), versions };
+        Ok(serde_json::to_string(&task).map_err(io::Error::from)?)
+    }
 }
 
 /// What the process that has planned needs for the commit.
@@ -93,10 +121,6 @@ impl SharedConversion {
             }
         };
         let format = save.format_of(&commit.output).map_err(|error| commit.output.locate(error))?;
-        format
-            .spec()
-            .check_options(&save.with_shard_size())
-            .map_err(|error| commit.output.locate(error))?;
         let mut inputs = TensorFiles::open(named, None, open)?;
         let mut count = 1;
         if format.spec().folder.is_some() || save.max_shard_size.is_some() {
@@ -119,55 +143,42 @@ impl SharedConversion {
             replacing.survey(&commit.output).map_err(|error| commit.output.locate(error))?;
         }
         let task = |index| {
-            json!({"share": [index, count], "format": format.name(), "versions": versions})
-                .to_string()
+            Task::text(Assignment::Share(Share { index, count }), Some(format), versions.clone())
         };
-        Ok(((0..count).map(task).collect(), commit, Vec::new()))
+        Ok(((0..count).map(task).collect::<Result<_>>()?, commit, Vec::new()))
     }
 
-    /// Does one task. Its files wait for the commit, and may as well be left out of that.
+    /// Does one task. Its files only wait for the commit, so a task that is run twice does no harm.
     #[expect(clippy::missing_errors_doc)]
     pub fn run(&self, task: &str) -> Result<(Vec<StagedFile>, Vec<Warning>)> {
         let _entered = self.save.encode.resources.enter();
-        let mut task: BTreeMap<String, Value> =
-            serde_json::from_str(task).map_err(std::io::Error::from)?;
-        let mut take = |key: &str| task.remove(key).unwrap_or_default();
-        let versions: BTreeMap<String, String> =
-            serde_json::from_value(take("versions")).map_err(std::io::Error::from)?;
-        let (open, format) = (
-            self.open.clone().versions(&versions.into()),
-            take("format").as_str().map(str::parse::<Format>).transpose()?,
-        );
-        let share: Option<[usize; 2]> =
-            serde_json::from_value(take("share")).map_err(std::io::Error::from)?;
+        let Task { assignment, format, versions } =
+            serde_json::from_str(task).map_err(io::Error::from)?;
+        let open = self.open.clone().versions(&versions.into());
+        let format = format.as_deref().map(str::parse::<Format>).transpose()?;
         let is_folder =
-            share.is_none() || format.is_some_and(|format| format.spec().folder.is_some());
+            matches!(assignment, Assignment::Items(_)) || format.is_some_and(Format::is_folder);
         let staging = self.staging(is_folder);
-        let mut save = format
-            .into_iter()
-            .fold(self.save.clone().store(Arc::new(staging.clone())), SaveOptions::format);
+        let mut save = SaveOptions { format, ..self.save.clone() }.store(Arc::new(staging.clone()));
 
-        let Some([index, count]) = share else {
-            let items: Vec<SentItem> =
-                serde_json::from_value(take("items")).map_err(std::io::Error::from)?;
-            let items = Vec::from_iter(items.into_iter().map(|item| item.received(&open)));
-            let warnings = write_items(
-                &items,
-                &FolderWriter::of_worker(&save.locate("".as_ref()), &save.progress),
-                &open,
-                &self.changes,
-                &save,
-            )?;
-            return Ok((staging.take_staged(), warnings.as_slice().into()));
+        let share = match assignment {
+            Assignment::Share(share) => share,
+            Assignment::Items(items) => {
+                let located = |item: &Item<PathBuf>| item.with_input(open.location(&item.input));
+                let items = Vec::from_iter(items.iter().map(located));
+                let folder = FolderWriter::of_worker(&save.locate("".as_ref()), &save.progress);
+                let warnings = write_items(&items, &folder, &open, &self.changes, &save)?;
+                return Ok((staging.take_staged(), warnings.as_slice().into()));
+            }
         };
         let name =
             if is_folder { String::new() } else { self.save.locate(&self.output).exact_name()? };
-        save.encode.share = Some(Share { index, count });
+        save.encode.share = Some(share);
         let mut writer = save.create(&name)?;
         writer.convert_all(open.open_all(&self.inputs)?, &self.changes)?;
         let (warnings, mut staged) = (writer.finish()?, staging.take_staged());
         // A checkpoint that fits one file is the first task's.
-        staged.retain(|file| index == 0 || file.name != name);
+        staged.retain(|file| share.is_first() || file.name != name);
         Ok((staged, warnings))
     }
 
@@ -227,7 +238,7 @@ impl Commit {
     }
 }
 
-/// The items, with checkpoints in shares of the usual bytes, and large parts of tables in pieces.
+/// Cuts checkpoints into shares of `usual` bytes, and a table's parts of over `most` bytes into pieces.
 #[cfg_attr(not(feature = "arrow-60-core"), expect(unused_variables))]
 fn parted(
     items: Vec<Item>,
@@ -236,7 +247,7 @@ fn parted(
     save: &SaveOptions,
     [usual, most]: [u64; 2],
 ) -> Result<Vec<Item>> {
-    // These files are known by their names.
+    // A saved dataset lists its files by name, so those must stay whole.
     let has_list = items.iter().any(|item| item.output == "state.json");
     let mut all = Vec::new();
     for item in items {
@@ -260,13 +271,8 @@ fn parted(
                     && !item.output.contains("-of-")
                     && !item.replaces_input =>
             {
-                let pieces = super::to_folder::pieces_of(
-                    &item,
-                    to_usize(item.stored_len.div_ceil(most)),
-                    open,
-                    changes,
-                    save,
-                )?;
+                let count = to_usize(item.stored_len.div_ceil(most));
+                let pieces = super::to_folder::pieces_of(&item, count, open, changes, save)?;
                 let Some((stem, extension)) =
                     item.output.rsplit_once('.').filter(|_| pieces.len() > 1)
                 else {
@@ -287,71 +293,33 @@ fn parted(
     Ok(all)
 }
 
-/// An [`Item`] as it goes to another process.
-#[derive(Serialize, Deserialize)]
-struct SentItem {
-    input: PathBuf,
-    output: String,
-    stored_len: u64,
-    work: Work,
-    is_one_of_many: bool,
-    replaces_input: bool,
-}
-
-impl SentItem {
-    fn of(item: &Item) -> Self {
-        let Item { input, output, stored_len, work, is_one_of_many, replaces_input } = item.clone();
-        Self {
-            input: input.absolute().into(),
-            output,
-            stored_len,
-            work,
-            is_one_of_many,
-            replaces_input,
-        }
-    }
-
-    fn received(self, open: &OpenOptions) -> Item {
-        let Self { input, output, stored_len, work, is_one_of_many, replaces_input } = self;
-        Item {
-            input: open.location(input),
-            output,
-            stored_len,
-            work,
-            is_one_of_many,
-            replaces_input,
-        }
-    }
-}
-
+/// Gathers the items into tasks of about this many bytes.
 fn tasks_of_items(
     items: &[Item],
     bytes: u64,
     format: Option<Format>,
     versions: &BTreeMap<String, String>,
 ) -> Result<Vec<String>> {
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let own_paths = std::collections::HashSet::<String>::from_iter(
-        items.iter().map(|item| text(&item.input.absolute())),
-    );
-    // What is left are the files that inputs name, such as shards.
-    let named = Vec::from_iter(versions.iter().filter(|(path, _)| !own_paths.contains(*path)));
+    let path_of = |item: &Item| item.input.absolute().to_string_lossy().into_owned();
+    let inputs = HashSet::<String>::from_iter(items.iter().map(path_of));
+    // Any task may read the files that inputs name, such as shards, so each gets the versions of those.
+    let named = Vec::from_iter(versions.iter().filter(|(path, _)| !inputs.contains(*path)));
     let mut filled = 0u64;
     let has_room = |last: &Item, next: &Item| {
         filled = filled.saturating_add(last.stored_len);
         let fits = filled.saturating_add(next.stored_len) <= bytes
             && !matches!(last.work, Work::Checkpoint(_));
-        filled *= u64::from(fits);
+        if !fits {
+            filled = 0;
+        }
         fits
     };
     let task = |items: &[Item]| {
-        let own =
-            items.iter().filter_map(|item| versions.get_key_value(&text(&item.input.absolute())));
-        let versions = BTreeMap::from_iter(own.chain(named.iter().copied()));
-        let items = serde_json::to_value(Vec::from_iter(items.iter().map(SentItem::of)))
-            .map_err(std::io::Error::from)?;
-        Ok(json!({"items": items, "format": format.map(Format::name), "versions": versions})
-            .to_string())
+        let own = items.iter().filter_map(|item| versions.get_key_value(&path_of(item)));
+        let versions = own.chain(named.iter().copied());
+        let versions = versions.map(|(path, version)| (path.clone(), version.clone())).collect();
+        let items = items.iter().map(|item| item.with_input(item.input.absolute().into_owned()));
+        Task::text(Assignment::Items(items.collect()), format, versions)
     };
     items.chunk_by(has_room).map(task).collect()
 }

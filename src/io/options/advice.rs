@@ -53,7 +53,7 @@ fn as_placeholder(name: &str, value: Option<&str>) -> Option<String> {
     })
 }
 
-/// Those of a template's ways out that need only options that are offered.
+/// Spells out a remedy's template, without the alternatives that need an option which the call doesn't offer.
 fn advice(template: &str, spelling: Spelling, offers: impl Fn(&Setting) -> bool) -> Option<String> {
     let is_offered = |placeholder: &str| {
         let name = placeholder.split([' ', '}']).next();

@@ -18,7 +18,7 @@ use crate::base::{
 };
 use crate::bridge::flatbuffer_message::Schema;
 use crate::kernels::number::CastMode;
-use crate::ops::{Changes, DiffOptions, NameOrNumber};
+use crate::ops::{Changes, DiffOptions, Join, NameOrNumber};
 
 /// An entry of [`OPTIONS`].
 #[derive(Debug)]
@@ -124,7 +124,7 @@ pub struct Settings {
     tolerance: (f64, f64),
     #[cfg(feature = "remote")]
     remote: crate::store::Remote,
-    /// A header is refused only by [`check`](Self::check), whose errors no front end shows with the value.
+    /// A header may hold a secret, and front ends quote a value that `set` refuses. So `check` refuses it instead.
     has_wrong_header: bool,
 }
 
@@ -285,16 +285,19 @@ impl Settings {
 
     /// The options for decoding bytes.
     pub fn decode_options(&self) -> DecodeOptions {
-        self.decode.clone().limits(self.limits).resources(&self.resources)
+        let (only, except) = (self.changes.only.clone(), self.changes.except.clone());
+        DecodeOptions { only, except, limits: self.limits, ..self.decode.clone() }
+            .resources(&self.resources)
     }
 
     /// The options for opening files.
     pub fn open_options(&self) -> OpenOptions {
-        let options =
+        let mut options =
             OpenOptions::new().decode(self.decode_options()).follow_links(self.has("follow-links"));
+        options.format = self.from;
         #[cfg(feature = "remote")]
         let options = options.remote(self.remote());
-        self.from.into_iter().fold(options, OpenOptions::format)
+        options
     }
 
     /// What is to be done to the tensors.
@@ -304,10 +307,12 @@ impl Settings {
             (_, true) => CastMode::Round,
             _ => CastMode::Exact,
         };
-        let changes = self.changes.clone().cast_mode(mode);
-        let joins = [("concat", crate::ops::Join::Concat), ("stack", crate::ops::Join::Stack)];
-        let joins = joins.into_iter().filter(|(name, _)| self.has(name));
-        let changes = joins.fold(changes, |changes, (_, join)| changes.join(join));
+        let mut changes = self.changes.clone().cast_mode(mode);
+        if self.has("stack") {
+            changes = changes.join(Join::Stack);
+        } else if self.has("concat") {
+            changes = changes.join(Join::Concat);
+        }
         changes.drop_dim_names(self.has("drop-dim-names")).unstack(self.has("unstack"))
     }
 
@@ -321,10 +326,11 @@ impl Settings {
     pub fn save_options(&self) -> SaveOptions {
         let mut options = SaveOptions::new().encode(self.encode_options());
         options = options.sync(self.has("sync")).overwrite(self.has("overwrite"));
+        options.format = self.to;
         options.max_shard_size = self.encode.max_shard_size;
         #[cfg(feature = "remote")]
         let options = options.remote(self.remote());
-        self.to.into_iter().fold(options, SaveOptions::format)
+        options
     }
 
     /// The options for comparing.

@@ -68,7 +68,7 @@ pub(super) fn tolerance(text: &str) -> Result<f64> {
     value.ok_or_else(|| wrong(text, "a finite number of 0 or more"))
 }
 
-/// Of `q:64,k:16,v`.
+/// Parses a list such as `q:64,k:16,v`.
 pub(super) fn sized_names(text: &str) -> Result<Vec<(&str, Option<usize>)>> {
     let sized = |entry| match str::rsplit_once(entry, ':') {
         Some((name, size)) => number(size).map(|size| (name.trim(), Some(size))),

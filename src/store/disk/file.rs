@@ -5,7 +5,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use crate::store::{Blob, Version, changed, locked};
@@ -78,14 +78,7 @@ impl DiskFile {
             Handle::Kept(file) => return Ok(Arc::clone(file)),
             Handle::Pooled { id, path } => (*id, path),
         };
-        let pooled = {
-            let mut open = open_files();
-            let found = open.iter().rposition(|(other, _)| *other == id);
-            let entry = found.and_then(|at| open.remove(at));
-            open.extend(entry.clone());
-            entry
-        };
-        if let Some((_, file)) = pooled {
+        if let Some(file) = still_open(id) {
             return Ok(file);
         }
         // The path may lead to a pipe by now, which opening would wait for.
@@ -103,12 +96,17 @@ impl DiskFile {
     }
 }
 
-fn open_files() -> MutexGuard<'static, VecDeque<(u64, Arc<File>)>> {
-    locked(&OPEN_FILES)
+/// The blob's handle, unless others have pushed it out. It then counts as used last.
+fn still_open(id: u64) -> Option<Arc<File>> {
+    let mut open = locked(&OPEN_FILES);
+    let at = open.iter().rposition(|(other, _)| *other == id)?;
+    let (_, file) = open.remove(at)?;
+    open.push_back((id, Arc::clone(&file)));
+    Some(file)
 }
 
 fn keep_open(id: u64, file: Arc<File>) {
-    let mut open = open_files();
+    let mut open = locked(&OPEN_FILES);
     if open.len() == MAX_OPEN_FILES {
         open.pop_front();
     }
@@ -118,7 +116,7 @@ fn keep_open(id: u64, file: Arc<File>) {
 impl Drop for DiskFile {
     fn drop(&mut self) {
         if let Handle::Pooled { id, .. } = self.handle {
-            open_files().retain(|(other, _)| *other != id);
+            locked(&OPEN_FILES).retain(|(other, _)| *other != id);
         }
     }
 }

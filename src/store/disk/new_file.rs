@@ -41,7 +41,9 @@ impl NewFile {
             .prefix(TEMPORARY_PREFIX)
             .make_in(folder, |path| options.open(path));
         let (file, temporary) = created?.into_parts();
-        old.as_ref().map_or(Ok(()), |old| take_permissions(&file, old))?;
+        if let Some(old) = &old {
+            take_permissions(&file, old)?;
+        }
         let file = Some(ReservingFile::new(file));
         Ok(Self { file, temporary, destination, replaces_data: old.is_some(), disk: *disk })
     }

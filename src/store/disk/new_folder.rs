@@ -36,7 +36,9 @@ impl DiskFolder {
         let temporary =
             builder.prefix(TEMPORARY_PREFIX).tempdir_in(destination.with_file_name(""))?;
         let syncs = disk.syncs || old.is_some();
-        old.map_or(Ok(()), |old| fs::set_permissions(&temporary, old))?;
+        if let Some(old) = old {
+            fs::set_permissions(&temporary, old)?;
+        }
         Ok(Self { temporary, destination, syncs })
     }
 }

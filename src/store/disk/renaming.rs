@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::file::FileStat;
 use super::new_folder::DiskFolder;
 use super::{Disk, TEMPORARY_PREFIX, unless_missing};
-use crate::store::backend::{NewFolder, Renaming, SetAside};
+use crate::store::backend::{FolderId, NewFolder, Renaming, SetAside};
 
 impl Renaming for Disk {
     /// Where a folder can't be locked, writers still notice one another by their marks.
@@ -29,6 +30,16 @@ impl Renaming for Disk {
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
         crate::store::url::refuse(path).and_then(|()| fs::create_dir_all(path))
+    }
+
+    fn remove_if_empty(&self, folder: &Path) {
+        // This fails for a folder that has files and for a link, which both should stay.
+        let _ = fs::remove_dir(folder);
+    }
+
+    fn folder_id(&self, path: &Path) -> FolderId {
+        let Ok(metadata) = path.metadata() else { return (None, None) };
+        (FileStat::of(&metadata).version().inode, metadata.created().ok())
     }
 
     fn set_aside(&self, place: &Path) -> io::Result<Option<Box<dyn SetAside>>> {

@@ -10,7 +10,7 @@ const MAX_STEP_BYTES: u64 = 32 << 20;
 
 pub(super) struct ReservingFile {
     file: File,
-    pub written: u64,
+    written: u64,
     reserved: u64,
     may_reserve: bool,
 }

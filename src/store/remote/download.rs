@@ -14,6 +14,7 @@ use super::failure::Failure;
 use super::retries::Retries;
 use super::web::WebFile;
 use crate::base::to_usize;
+use crate::store::Version;
 
 pub(super) enum Address {
     Bucket(Key),
@@ -28,6 +29,12 @@ pub(super) struct Stamp {
     /// When a bucket's object was put, and how long before the answer that was.
     pub second: Option<i64>,
     pub age: Option<Duration>,
+}
+
+impl Stamp {
+    pub fn into_version(self, len: u64) -> Version {
+        Version { len, tag: self.version, second: self.second, inode: None }
+    }
 }
 
 pub(super) struct Reply {

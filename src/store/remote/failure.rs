@@ -51,7 +51,7 @@ impl Failure {
         }
     }
 
-    /// The same, of a request for credentials.
+    /// Marks this as the failure of a request for credentials, which says nothing of any file.
     pub fn of_login(self) -> Self {
         match self {
             Self::Status(refusal) => Refusal { is_of_login: true, ..*refusal }.into(),

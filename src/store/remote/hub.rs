@@ -19,7 +19,7 @@ use crate::store::{Blob, ListEntry, NewBlob, Store, Version, locked, url};
 /// A page of a listing has a thousand entries, and a folder may have a hundred thousand.
 const MAX_PAGES: usize = 1000;
 
-/// Each input has one of its own, which keeps to the commits that its revisions stood for at first.
+/// Each input has a `Hub` of its own. That asks once which commit a branch stands for, so its files belong together.
 #[derive(Debug)]
 pub(crate) struct Hub {
     remote: Remote,

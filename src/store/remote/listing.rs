@@ -14,7 +14,7 @@ use super::retries::Retries;
 use super::session::run;
 use super::stand_ins;
 use crate::store::backend::Tree;
-use crate::store::{EntryKind, ListEntry, Version};
+use crate::store::{EntryKind, ListEntry};
 
 /// It asks for no further page once it has `most`.
 pub(super) fn entries(folder: Key, most: usize) -> io::Result<Vec<ListEntry>> {
@@ -62,13 +62,7 @@ async fn keys_below(
         // An object that only marks the folder has no name in it.
         for object in &page.result.objects {
             if let Some(name) = object.location.as_ref().strip_prefix(prefix) {
-                let stamp = stamp_of(object);
-                let version = Version {
-                    len: object.size,
-                    tag: stamp.version,
-                    second: stamp.second,
-                    inode: None,
-                };
+                let version = stamp_of(object).into_version(object.size);
                 entries.push(ListEntry { name: name.into(), kind: EntryKind::File(version) });
             }
         }

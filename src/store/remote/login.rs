@@ -53,7 +53,7 @@ pub(super) struct Container {
     pub token: Option<String>,
 }
 
-/// Google's has only a token.
+/// Credentials and when they expire. Google gives only a token.
 #[derive(Clone, Default)]
 struct Grant {
     key_id: String,
@@ -64,7 +64,7 @@ struct Grant {
 
 struct Attempt {
     outcome: Result<Grant, Failure>,
-    /// By the wall's clock, which goes on while a laptop sleeps.
+    /// When the next attempt is due. It is by the wall's clock, which goes on while a laptop sleeps.
     next: Option<SystemTime>,
 }
 
@@ -160,7 +160,7 @@ fn aws_grant(json: &Value, token_key: &str) -> Option<Grant> {
     Some(Grant { key_id: word(&json["AccessKeyId"])?, secret_key, token, expiry })
 }
 
-/// Of ISO 8601. A time without a zone is taken as UTC.
+/// Parses ISO 8601. A time without a zone is taken as UTC.
 fn time_of(text: &str) -> Option<SystemTime> {
     let parse = |text: &str| text.parse::<chrono::DateTime<chrono::Utc>>().ok();
     parse(text).or_else(|| parse(&format!("{text}Z"))).map(Into::into)

@@ -232,9 +232,7 @@ impl Backend for Remote {
         if stamp.age.is_some_and(|age| age + Duration::from_secs(1) < elapsed) {
             return Err(changed());
         }
-        let version =
-            Version { len: blob.len(), tag: stamp.version, second: stamp.second, inode: None };
-        Ok(Some(OpenFile { blob, version }))
+        Ok(Some(OpenFile { version: stamp.into_version(blob.len()), blob }))
     }
 
     /// This needs no request, since each later one checks the version.

@@ -24,7 +24,7 @@ pub(super) struct Session {
     process: u32,
     runtime: Runtime,
     pub clients: Mutex<Clients>,
-    /// The last that were used, which keep the tokens that they have fetched.
+    /// The buckets that were connected last. They are kept for the tokens that they have fetched.
     pub buckets: Mutex<Vec<Arc<Bucket>>>,
     pub downloads: Semaphore,
     pub read_ahead: Mutex<ReadAhead>,

@@ -44,7 +44,7 @@ enum Purpose {
     Metadata,
 }
 
-/// Clients by their purpose, their settings, and whether they speak TLS. The others don't wait for the certificates.
+/// Clients by their purpose, their settings, and whether they speak TLS. One that doesn't need not load certificates.
 #[derive(Default)]
 pub(super) struct Clients(HashMap<(Purpose, Transport, bool), Client>);
 

@@ -41,7 +41,7 @@ pub(super) struct Upload {
     filling: Filling,
     /// Each gives its part's id, and its bytes for another use.
     under_way: VecDeque<Task<(PartId, Bytes)>>,
-    /// For the buffers of those.
+    /// It covers the buffers of the parts that are under way.
     lease: Lease,
     sent: Vec<PartId>,
     /// All the bytes of a small object, once it is closed.

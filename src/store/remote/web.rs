@@ -236,7 +236,7 @@ fn reply_of(answer: Response) -> Result<Reply, Failure> {
     Ok(Reply { stamp: Stamp { len, version, ..Stamp::default() }, is_partial, start, body })
 }
 
-/// Of `bytes 0-99/1000`. The length may be `*`.
+/// Parses `bytes 0-99/1000`. The length may be `*`.
 fn start_and_len(content_range: &str) -> Option<(u64, Option<u64>)> {
     let (range, len) = content_range.strip_prefix("bytes ")?.split_once('/')?;
     Some((range.split_once('-')?.0.trim().parse().ok()?, len.parse().ok()))

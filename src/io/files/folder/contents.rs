@@ -1,15 +1,14 @@
 //! What each entry of one folder is, by its name.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 
+use super::names::is_hidden;
 use super::refused;
 use crate::base::{Limits, Result, to_usize};
 use crate::codec::SavedFolder;
 use crate::io::Format;
-use crate::io::files::detect::{by_content, by_name};
+use crate::io::files::detect::{by_content, by_name, candidates, is_marker};
 use crate::io::files::foreign::is_foreign_data;
-use crate::io::files::named::is_marker;
 use crate::store::{EntryKind, ListEntry, Location, is_mark, no_regular_file, refuse_marked};
 
 /// The extensions of what comes with models and datasets, and holds no tensors: text, code and tokenizers.
@@ -25,7 +24,7 @@ pub(in crate::io::files) enum Role {
     Tensors(Format),
     /// Tensors in a format that we don't read.
     Foreign,
-    /// The same for a table's rows. Beside files that are no tables, it mostly has their labels.
+    /// A table in a format that we don't read, such as CSV. Beside tensors that are no tables, it mostly has their labels.
     ForeignRows,
     Unknown,
     DanglingLink,
@@ -46,9 +45,9 @@ impl Role {
 
 pub(in crate::io::files) struct Contents {
     pub folder: Location,
-    /// Those of all its files, also of those that are passed over.
+    /// The names of all its files, even of those that hold no tensors.
     names: Vec<String>,
-    /// All that may hold tensors.
+    /// The files that may hold tensors.
     pub files: Vec<(Location, Role)>,
     pub subfolders: Vec<Location>,
     /// Whether it is one input by itself, as a Zarr store is.
@@ -56,13 +55,13 @@ pub(in crate::io::files) struct Contents {
 }
 
 impl Contents {
-    /// It refuses a folder whose files are not what it stands for.
+    /// Refuses a folder whose writing is unfinished, or whose files can't simply be read together.
     pub fn new(folder: &Location, entries: &[ListEntry], stated: Option<Format>) -> Result<Self> {
         refuse_marked(entries, |_| true)?;
         Self::of_unfinished(folder, entries, stated)
     }
 
-    /// As [`new`](Self::new), for a writer.
+    /// As [`new`](Self::new), but a writer may look into a folder that is unfinished.
     pub fn of_unfinished(
         folder: &Location,
         entries: &[ListEntry],
@@ -103,19 +102,17 @@ impl Contents {
         stated: Option<Format>,
         limits: &Limits,
     ) -> Result<Option<(Format, SavedFolder)>> {
-        for format in
-            Format::ALL.iter().filter(|format| stated.is_none_or(|stated| stated == **format))
-        {
+        for format in candidates(stated) {
             if let Some(shards) = &format.spec().shards
                 && let Some(saved) = (shards.saved_folder)(&self.folder, &self.names, limits)?
             {
-                return Ok(Some((*format, saved)));
+                return Ok(Some((format, saved)));
             }
         }
         Ok(None)
     }
 
-    /// The files that may hold tensors, and that neither those rules nor the caller's choice of a format explain.
+    /// The files that may hold tensors and are no part of what was saved. If a format is stated, others don't count.
     pub fn files_besides(&self, saved: &SavedFolder, stated: Option<Format>) -> Vec<Location> {
         let known: HashSet<_> =
             saved.inputs.iter().chain(&saved.accounted).map(Location::path).collect();
@@ -135,7 +132,7 @@ pub(in crate::io::files) fn role_of(file: &Location, stated: Option<Format>) -> 
     let (name, extension) = (file.name(), file.extension().map(|own| own.to_ascii_lowercase()));
     let is_companion = COMPANION_NAMES.iter().any(|start| name.starts_with(start))
         || extension.as_deref().is_some_and(|extension| COMPANIONS.contains(&extension))
-        // Its model reads it.
+        // An ONNX model's external data is read through that model.
         || (name.contains(".onnx") && name.ends_with("data"));
     match (by_name(file), stated) {
         // Models and datasets have JSON beside them that holds no tensor.
@@ -165,16 +162,4 @@ fn is_model_in_disguise(file: &Location) -> bool {
 pub(super) fn first_bytes(file: &Location) -> Result<Vec<u8>> {
     let bytes = file.open().map_err(|error| file.locate(error))?;
     Ok(bytes.slice(0, to_usize(bytes.len()).min(SAMPLE_BYTES))?.load()?.bytes().into())
-}
-
-/// A partition's key may start with an underscore, as in Spark, and so do a camera's images and each file of a
-/// distributed checkpoint.
-pub(in crate::io::files) fn is_hidden(name: &OsStr) -> bool {
-    let text = name.to_string_lossy();
-    let is_input = || [".distcp", ".png", ".PNG"].iter().any(|end| text.ends_with(end));
-    text.starts_with('.') || (text.starts_with('_') && !is_partition(name) && !is_input())
-}
-
-pub(in crate::io::files) fn is_partition(name: impl AsRef<OsStr>) -> bool {
-    name.as_ref().as_encoded_bytes().contains(&b'=')
 }

@@ -2,7 +2,7 @@
 //! kind that holds no tensors.
 
 mod contents;
-mod order;
+mod names;
 mod refused;
 mod series;
 mod walk;
@@ -11,17 +11,19 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::contents::first_bytes;
-pub(super) use self::contents::{Contents, Role, is_hidden, is_partition, role_of};
+pub(super) use self::contents::{Contents, Role, role_of};
+use self::names::folders_between;
+pub(super) use self::names::{is_hidden, is_partition};
 #[cfg(feature = "remote")]
 pub(super) use self::refused::part_of_a_table_with_a_log;
 pub(super) use self::walk::subfolders_at_any_depth;
-use super::detect::by_name;
+use super::detect::{by_name, is_table};
 use super::inputs::Pending;
 use super::{OpenOptions, TensorFile};
-use crate::base::{Quoted, Remedy, Result, WarningKind, Warnings, error};
+use crate::base::{Error, Quoted, Remedy, Result, WarningKind, Warnings, error};
 use crate::codec::TablePart;
 use crate::io::Format;
-use crate::store::{Ahead, Entries, ListEntry, Location};
+use crate::store::{Ahead, Entries, ListEntry, Location, dangling_link};
 
 /// The files of unknown names whose first bytes are looked at. Any others are only named.
 const MAX_SAMPLED_FILES: usize = 1000;
@@ -30,7 +32,7 @@ const MAX_SAMPLED_FILES: usize = 1000;
 struct Choice {
     format: Format,
     files: Vec<Location>,
-    /// The files that those name, or that their format's tools keep beside them.
+    /// The files that belong with the inputs, such as the shards that an index lists.
     accounted: Vec<Location>,
     left_over: Vec<Location>,
     /// The subfolders that were not looked into.
@@ -81,11 +83,8 @@ pub(super) fn inputs(
         let is_one_file =
             matches!(files.as_slice(), [only] if folders_between(folder, only).is_empty());
         if !is_one_file && let Some(table) = table_of(folder, &files, format, options)? {
-            return Ok(vec![Pending::Table(
-                folder.clone(),
-                files,
-                Box::new(table.with_warnings(&warnings)),
-            )]);
+            let table = Box::new(table.with_warnings(&warnings));
+            return Ok(vec![Pending::Table(folder.clone(), files, table)]);
         }
     }
     Ok(files.into_iter().map(|file| Pending::File(file, std::mem::take(&mut warnings))).collect())
@@ -133,7 +132,7 @@ pub(super) fn table_of(
 fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
     let has_partitions = top.subfolders.iter().any(|subfolder| is_partition(subfolder.name()));
     let may_be_table = options.format.map_or(has_partitions, is_table)
-        || only_format(top.files.iter(), options)?.is_none_or(is_table);
+        || only_format(&top.files, options)?.is_none_or(is_table);
     let Contents { folder, mut files, mut subfolders, .. } = top;
     let mut strays = Vec::new();
     if may_be_table {
@@ -160,7 +159,7 @@ fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
             }
         }
     }
-    let found = only_format(files.iter(), options)?;
+    let found = only_format(&files, options)?;
     let of_output = files.iter().find_map(|(_, role)| role.format());
     let of_images = files.iter().find_map(|(_, role)| role.format().filter(|own| is_image(*own)));
     let format =
@@ -173,13 +172,13 @@ fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
             Role::Unknown => unknown.push(file),
             Role::ForeignRows if options.format.is_none() => strays.push(file),
             Role::Tensors(own) if is_image(own) && options.format.is_none() => strays.push(file),
-            Role::DanglingLink => return Err(file.locate(crate::store::dangling_link())),
+            Role::DanglingLink => return Err(file.locate(dangling_link())),
             // The caller has chosen among the formats, or this is an earlier run's output.
             Role::Tensors(_) | Role::Foreign | Role::ForeignRows => {}
         }
     }
     refuse_misnamed(&unknown, format)?;
-    order::sort(&mut chosen, &folder);
+    names::sort(&mut chosen, &folder);
     if let Some(shards) = &format.spec().shards {
         chosen = (shards.inputs_of_folder)(chosen)?;
     }
@@ -188,19 +187,17 @@ fn by_extension(top: Contents, options: &OpenOptions) -> Result<Choice> {
 }
 
 /// The one format that the files have. An earlier run's output doesn't make that ambiguous.
-fn only_format<'f>(
-    files: impl Iterator<Item = &'f (Location, Role)> + Clone,
-    options: &OpenOptions,
-) -> Result<Option<Format>> {
-    if files.clone().any(|(_, role)| role.format().is_some() && role.format() == options.format) {
+fn only_format(files: &[(Location, Role)], options: &OpenOptions) -> Result<Option<Format>> {
+    if options.format.is_some() && files.iter().any(|(_, role)| role.format() == options.format) {
         return Ok(options.format);
     }
     let (mut names, mut examples, mut format) = (BTreeSet::new(), Vec::new(), None);
     let has_table = files
-        .clone()
+        .iter()
         .any(|(file, role)| role.format().is_some_and(is_table) && !options.is_output(file));
-    for (file, role) in files.filter(|(_, role)| has_table || !matches!(role, Role::ForeignRows)) {
+    for (file, role) in files {
         if let Some(name) = role.format_name().filter(|name| !names.contains(name))
+            && (has_table || !matches!(role, Role::ForeignRows))
             && !options.is_output(file)
             && !role.format().is_some_and(is_image)
         {
@@ -220,26 +217,19 @@ fn only_format<'f>(
     Ok(format)
 }
 
-fn nothing_to_read(files: &[(Location, Role)], strays: &[Location]) -> crate::base::Error {
-    match (files.first(), strays.first()) {
-        (Some((file, Role::DanglingLink)), _) => file.locate(crate::store::dangling_link()),
+fn nothing_to_read(files: &[(Location, Role)], strays: &[Location]) -> Error {
+    let has = match (files.first(), strays.first()) {
+        (Some((file, Role::DanglingLink)), _) => return file.locate(dangling_link()),
         (_, Some(file)) => {
-            error!(
-                InvalidArgument,
-                "the folder has tensors only in its subfolders, such as {file}; name one of those"
-            )
+            format!("tensors only in its subfolders, such as {file}; name one of those")
         }
-        (Some((file, _)), None) => {
-            error!(
-                InvalidArgument,
-                "the folder has no file of a known format, but others such as {file}"
-            )
-        }
-        (None, None) => error!(InvalidArgument, "the folder has no file of a known format"),
-    }
+        (Some((file, _)), None) => format!("no file of a known format, but others such as {file}"),
+        (None, None) => "no file of a known format".into(),
+    };
+    error!(InvalidArgument, "the folder has {has}")
 }
 
-/// A file that is packed, half copied or only named otherwise may be meant as one of the inputs, or may not.
+/// Refuses a file such as `part-3.parquet.gz`. It may be meant as one of the inputs, so a warning would be too little.
 fn refuse_misnamed(unknown: &[Location], format: Format) -> Result<()> {
     let spec = format.spec();
     let is_misnamed = move |file: &Location| {
@@ -268,13 +258,7 @@ fn refuse_misnamed(unknown: &[Location], format: Format) -> Result<()> {
 }
 
 fn warnings_of(choice: &Choice, folder: &Location, options: &OpenOptions) -> Warnings {
-    let relative = |file: &Location| {
-        file.path()
-            .strip_prefix(folder.path())
-            .unwrap_or(file.path())
-            .to_string_lossy()
-            .into_owned()
-    };
+    let relative = |file: &Location| file.path_below(folder).to_string_lossy().into_owned();
     let mut warnings = Warnings::default();
     let left_over = choice.left_over.iter().filter(|file| !options.is_output(file));
     warnings.add_about(WarningKind::FileLeftOut, left_over.map(relative));
@@ -295,16 +279,7 @@ fn warnings_of(choice: &Choice, folder: &Location, options: &OpenOptions) -> War
     warnings
 }
 
-pub(super) fn is_table(format: Format) -> bool {
-    format.spec().tables.is_some()
-}
-
 /// Beside other tensors, an image is mostly a figure.
 fn is_image(format: Format) -> bool {
     format.media_type().starts_with("image/")
-}
-
-fn folders_between(folder: &Location, file: &Location) -> Vec<String> {
-    let between = file.path().strip_prefix(folder.path()).ok().and_then(Path::parent);
-    between.into_iter().flatten().map(|name| name.to_string_lossy().into()).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::is_partition;
+use super::names::is_partition;
 use crate::base::{Error, Quoted, Result, error};
 use crate::store::{ListEntry, Location};
 
@@ -49,7 +49,7 @@ pub(super) fn by_its_entries(folder: &Location, entries: &[ListEntry]) -> Result
     }
 }
 
-/// A partition, or Iceberg's `data`, has its table's deleted rows too.
+/// Refuses a partition, or Iceberg's `data`, of such a table. Its files still have the rows that were deleted.
 pub(in crate::io::files) fn part_of_a_table_with_a_log(folder: &Location) -> Result<()> {
     let mut name = folder.real().name();
     for above in folder.folders_above() {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{folders_between, is_partition};
+use super::names::{folders_between, is_partition};
 use crate::base::{Quoted, Result, error};
 use crate::store::Location;
 

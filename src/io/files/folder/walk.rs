@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Contents, refused};
+use super::contents::Contents;
+use super::refused;
 use crate::base::{Result, check_cancelled, error};
 use crate::io::Format;
 use crate::store::{Ahead, Location};

@@ -33,23 +33,19 @@ pub(super) fn write(
         .spec()
         .check_options(&save.with_shard_size())
         .map_err(|error| item.input.locate(error))?;
+    file.selected.reading.choice = changes.choice()?;
     let (tensors, mut warnings) =
         changes.start(limits)?.for_output(format.spec(), &item.scope()).apply(file.by_ref())?;
     let mut pass = changes.start(limits)?;
     warnings.extend(pass.without_dropped_keys(file.warnings()).as_slice());
-    let metadata = pass.kept_metadata(file.metadata.as_ref()).unwrap_or_default();
+    let metadata = file.metadata_for(format, &mut pass, &mut warnings).unwrap_or_default();
 
     let (within, plain) = item.output.split_at(item.output.rfind('/').map_or(0, |slash| slash + 1));
     let shards = match save.max_shard_size {
         Some(most) => {
             let mut rest = tensors.iter().cloned();
-            renumbered(
-                tensors_in_each_shard(&tensors, most)
-                    .into_iter()
-                    .map(|count| rest.by_ref().take(count).collect())
-                    .collect(),
-                plain,
-            )
+            let counts = tensors_in_each_shard(&tensors, most).into_iter();
+            renumbered(counts.map(|count| rest.by_ref().take(count).collect()).collect(), plain)
         }
         None => as_they_were(item, tensors, [from, format], plain, save)?,
     };
@@ -92,10 +88,11 @@ fn as_they_were(
     let mut shards = BTreeMap::from_iter(weight_map.values().map(|file| (file, Vec::new())));
     let mut last = weight_map.values().next();
     for tensor in tensors {
+        // A tensor that the index doesn't know goes with the one before it.
         last = tensor.origin().and_then(|origin| weight_map.get(origin.name.as_deref()?)).or(last);
-        last.and_then(|file| shards.get_mut(file))
-            .into_iter()
-            .for_each(|shard| shard.push(tensor.clone()));
+        if let Some(shard) = last.and_then(|file| shards.get_mut(file)) {
+            shard.push(tensor);
+        }
     }
     if shards.values().any(Vec::is_empty) {
         return Ok(renumbered(

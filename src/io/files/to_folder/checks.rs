@@ -3,22 +3,21 @@
 use std::collections::BTreeSet;
 
 use super::item::Item;
-use super::listing::Found;
-use crate::base::{Limits, Quoted, Result, error};
+use super::listing::Listing;
+use crate::base::{Quoted, Result, error};
 use crate::codec::{Globs, SharedHits};
 use crate::io::files::{OpenOptions, SaveOptions, TensorFile};
 use crate::ops::Changes;
-use crate::store::Location;
 use crate::tensor::Outgoing;
 
-/// It leaves out the files of which nothing is selected.
+/// Refuses an option that fits nothing in any input, and drops the items of which nothing is selected.
 pub(super) fn check_changes(
-    found: &mut Found,
+    found: &mut Listing,
     open: &OpenOptions,
     changes: &Changes,
     save: &SaveOptions,
 ) -> Result<()> {
-    let Found { items, tables, .. } = found;
+    let Listing { items, tables, .. } = found;
     if tables.is_empty() && items.iter().filter(|item| !item.is_copy()).count() == 1 {
         return Ok(());
     }
@@ -50,7 +49,10 @@ pub(super) fn check_changes(
         #[cfg(feature = "arrow-60-core")]
         if let Some(names) = super::tables::column_names(&mut file, changes, save)? {
             is_empty[at] = names.is_empty();
-            names.iter().for_each(|name| _ = (pass.chooses(name), pass.renamed(name)));
+            // Asking has the pass note which patterns have matched.
+            for name in &names {
+                _ = (pass.chooses(name), pass.renamed(name));
+            }
             continue;
         }
         is_empty[at] = !open.decode.selection.takes_all();
@@ -104,18 +106,4 @@ fn check_table(
         }
     }
     pass.finish(&mut |_| Ok(())).map(drop)
-}
-
-/// The bytes of the files that an index lists.
-pub(super) fn len_of_shards(index: &Location, save: &SaveOptions) -> Result<u64> {
-    let files = shards_of(index, &save.encode.limits)?;
-    files.iter().map(|file| Ok(index.open_sibling(file)?.len())).sum()
-}
-
-#[cfg_attr(not(any(feature = "pytorch", feature = "safetensors")), expect(unused_variables))]
-pub(super) fn shards_of(index: &Location, limits: &Limits) -> Result<Vec<String>> {
-    #[cfg(any(feature = "pytorch", feature = "safetensors"))]
-    return crate::bridge::shards::index::listed(index, limits);
-    #[cfg(not(any(feature = "pytorch", feature = "safetensors")))]
-    Ok(Vec::new())
 }

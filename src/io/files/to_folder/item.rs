@@ -1,25 +1,26 @@
-//! One file of the input, or one checkpoint, and how it is written.
+//! One file of the input, or one checkpoint, and what becomes of it.
 
 use std::io::Write;
 use std::ops::Range;
 
-use crate::base::{Result, Share, WarningKind, Warnings, error};
+use crate::base::{Result, Share, Warnings, error};
 use crate::codec::SharedHits;
 use crate::io::Format;
-use crate::io::files::own_input::refuse_loss;
 use crate::io::files::{OpenOptions, SaveOptions, TensorFile, TensorWriter};
-use crate::ops::{Changes, Scope};
+use crate::ops::Scope;
 use crate::store::{FolderWriter, Location};
 
+/// On its way to another process, the input is only a path.
 #[derive(Clone)]
-pub(in crate::io::files) struct Item {
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
+pub(in crate::io::files) struct Item<Input = Location> {
     /// For a copy, this is the file whose folder its links must stay in.
-    pub input: Location,
+    pub input: Input,
     /// Its relative path in the output.
     pub output: String,
     pub stored_len: u64,
     pub work: Work,
-    /// Whether other inputs share the options, so that one of those may fit nothing here.
+    /// Whether other inputs share the options, so that an option may fit nothing in this one.
     pub is_one_of_many: bool,
     pub replaces_input: bool,
 }
@@ -51,61 +52,13 @@ impl Item {
             _ => Scope::Part { among: None, piece: None },
         }
     }
+}
 
-    pub fn write(
-        &self,
-        folder: &FolderWriter,
-        open: &OpenOptions,
-        changes: &Changes,
-        save: &SaveOptions,
-    ) -> Result<Warnings> {
-        let place = folder.location.child(&self.output);
-        if let Work::Copy(relative) = &self.work {
-            return self.copy(relative, folder, open, changes).map(|()| Warnings::default());
-        }
-        let file = self.open(open)?;
-        let (format, mut unread) = (save.format.unwrap_or(file.format()), file.unread);
-        let mut warnings = match &self.work {
-            Work::Convert { .. } => write_file(folder, &self.output, format, save, |writer| {
-                writer
-                    .convert_in(file, changes, &self.scope())
-                    .map(|()| unread = writer.sources.unread())
-            })?,
-            #[cfg(any(feature = "pytorch", feature = "safetensors"))]
-            Work::Checkpoint(share) => {
-                super::checkpoint::write(self, file, *share, folder, changes, save)?
-            }
-            _ => return Err(error!(InvalidArgument, "{format} has no shards")),
-        };
-        if self.replaces_input {
-            refuse_loss(warnings.as_slice(), unread).map_err(|error| place.locate(error))?;
-        }
-        warnings.map_subjects(WarningKind::RowsDropped, |count| {
-            format!("{count} in {:?}", self.output)
-        });
-        Ok(warnings)
-    }
-
-    #[cfg_attr(not(feature = "arrow-60-core"), expect(unused_variables))]
-    fn copy(
-        &self,
-        relative: &str,
-        folder: &FolderWriter,
-        open: &OpenOptions,
-        changes: &Changes,
-    ) -> Result<()> {
-        let region =
-            self.input.open_sibling(relative).map_err(|error| self.input.parent().locate(error))?;
-        #[cfg(feature = "arrow-60-core")]
-        if matches!(relative, "dataset_info.json" | "state.json")
-            && let keeps_names = (open.decode.selection.takes_all() && changes.keeps_names())
-            && let Some(text) = str::from_utf8(region.hold()?.bytes())
-                .ok()
-                .and_then(|text| crate::bridge::for_saved_dataset(relative, text, keeps_names))
-        {
-            return folder.add(&self.output, |out| Ok(out.write_all(text.as_bytes())?));
-        }
-        folder.add(&self.output, |out| region.write_to(out))
+impl<Input> Item<Input> {
+    pub fn with_input<T>(&self, input: T) -> Item<T> {
+        let Self { stored_len, is_one_of_many, replaces_input, .. } = *self;
+        let (output, work) = (self.output.clone(), self.work.clone());
+        Item { input, output, stored_len, work, is_one_of_many, replaces_input }
     }
 }
 

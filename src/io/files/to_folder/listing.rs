@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use super::item::{Item, Work};
 use super::names::converted;
-use crate::base::{Result, Share, Warning, WarningKind, Warnings, error};
-use crate::io::files::detect::{by_name, format_of_index};
-use crate::io::files::folder::{
-    Contents, Role, is_hidden, is_table, role_of, subfolders_at_any_depth,
-};
+use crate::base::{Limits, Result, Share, WarningKind, Warnings, error};
+use crate::io::files::detect::{by_name, format_of_index, is_table};
+use crate::io::files::folder::{Contents, Role, is_hidden, role_of, subfolders_at_any_depth};
 use crate::io::files::inputs::Pending;
+use crate::io::files::named::{Found, find};
 use crate::io::files::{OpenOptions, SaveOptions, TensorFile};
 use crate::store::{Location, is_mark};
 
@@ -18,14 +17,14 @@ use crate::store::{Location, is_mark};
 const PIPELINE_INDEX: &str = "model_index.json";
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct Listing {
     pub items: Vec<Item>,
     /// Each folder that is one table, and which items are its parts.
     pub tables: Vec<(TensorFile<'static>, std::ops::Range<usize>)>,
     pub warnings: Warnings,
 }
 
-impl Found {
+impl Listing {
     pub fn add(
         &mut self,
         named: &Location,
@@ -33,18 +32,15 @@ impl Found {
         open: &OpenOptions,
         save: &SaveOptions,
     ) -> Result<()> {
-        let pending = open.inputs(std::slice::from_ref(named));
-        if let Ok([Pending::File(file, _) | Pending::Marked(file, _)]) = pending.as_deref()
-            && file.path() == named.path()
-        {
-            let input = if let Ok([Pending::Marked(_, marker)]) = pending.as_deref() {
-                marker
-            } else {
-                file
-            };
-            return self.add_input(input, named.exact_name()?, false, save);
+        if named.is_dash() {
+            return Err(error!(
+                InvalidArgument,
+                "it has no name to take in a folder; write one file"
+            ));
         }
-        let Some(entries) = named.list().ok().flatten() else { return pending.map(drop) };
+        let Found::Folder(entries) = open.decode.resources.run(|| find(named, open.format))? else {
+            return self.add_inputs(named, open, save);
+        };
         let top = Contents::new(named, &entries, open.format)?;
         let saved = top.saved_by_a_tool(open.format, &open.decode.limits)?;
         let is_pipeline =
@@ -54,34 +50,14 @@ impl Found {
         }
 
         let first = self.items.len();
-        for input in pending? {
-            match input {
-                Pending::File(file, warnings) => {
-                    self.warnings.extend(warnings.as_slice());
-                    self.add_input(&file, relative(&file, named)?, false, save)?;
-                }
-                Pending::Marked(_, marker) => {
-                    self.add_input(&marker, named.exact_name()?, false, save)?
-                }
-                Pending::Table(_, parts, table) => {
-                    let is_about_files =
-                        |warning: &&Warning| warning.kind() == WarningKind::FileLeftOut;
-                    self.warnings.extend(&Vec::from_iter(
-                        table.warnings().iter().filter(is_about_files).cloned(),
-                    ));
-                    parts.iter().try_for_each(|part| {
-                        self.add_input(part, relative(part, named)?, false, save)
-                    })?;
-                    self.tables.push((table.of_file(named, None), first..self.items.len()));
-                }
-            }
-        }
+        self.add_inputs(named, open, save)?;
         let inputs = self.items.get(first..).unwrap_or_default();
         if inputs.iter().any(|item| by_name(&item.input).or(open.format).is_some_and(is_table)) {
             refuse_output_within(named, output)?;
         }
         // The state of a saved dataset lists its files by their old names.
         let keeps_names = inputs.iter().all(|item| item.input.path().ends_with(&item.output));
+        // The links among the copied files are judged as if this input had named them.
         let anchor = inputs
             .first()
             .map(|item| item.input.clone())
@@ -94,6 +70,40 @@ impl Found {
                 && (keeps_names || name != "state.json")
             {
                 self.add_copy(&anchor, name)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The tensors that a path stands for, as any reader would take them.
+    fn add_inputs(
+        &mut self,
+        named: &Location,
+        open: &OpenOptions,
+        save: &SaveOptions,
+    ) -> Result<()> {
+        for input in open.inputs(std::slice::from_ref(named))? {
+            match input {
+                Pending::File(file, warnings) => {
+                    self.warnings.extend(warnings.as_slice());
+                    self.add_input(&file, relative(&file, named)?, false, save)?;
+                }
+                Pending::Marked(_, marker) => {
+                    self.add_input(&marker, named.exact_name()?, false, save)?
+                }
+                Pending::Table(_, parts, table) => {
+                    // Each part gives its own warnings when it is converted.
+                    let of_folder = table
+                        .warnings()
+                        .iter()
+                        .filter(|own| own.kind() == WarningKind::FileLeftOut);
+                    self.warnings.extend(&Vec::from_iter(of_folder.cloned()));
+                    let first = self.items.len();
+                    for part in &parts {
+                        self.add_input(part, relative(part, named)?, false, save)?;
+                    }
+                    self.tables.push((table.of_file(named, None), first..self.items.len()));
+                }
             }
         }
         Ok(())
@@ -184,7 +194,7 @@ impl Found {
             is_model || index.is_some(),
         );
         let (work, stored_len) = match index {
-            Some(_) => (Work::Checkpoint(Share::ALL), super::checks::len_of_shards(input, save)?),
+            Some(_) => (Work::Checkpoint(Share::ALL), len_of_shards(input, save)?),
             None if save.max_shard_size.is_some() => {
                 (Work::Checkpoint(Share::ALL), input.open()?.len())
             }
@@ -241,4 +251,18 @@ fn refuse_output_within(table: &Location, output: &Location) -> Result<()> {
         )),
         _ => Ok(()),
     }
+}
+
+/// The bytes of the files that an index lists.
+fn len_of_shards(index: &Location, save: &SaveOptions) -> Result<u64> {
+    let files = shards_of(index, &save.encode.limits)?;
+    files.iter().map(|file| Ok(index.open_sibling(file)?.len())).sum()
+}
+
+#[cfg_attr(not(any(feature = "pytorch", feature = "safetensors")), expect(unused_variables))]
+pub(super) fn shards_of(index: &Location, limits: &Limits) -> Result<Vec<String>> {
+    #[cfg(any(feature = "pytorch", feature = "safetensors"))]
+    return crate::bridge::shards::index::listed(index, limits);
+    #[cfg(not(any(feature = "pytorch", feature = "safetensors")))]
+    Ok(Vec::new())
 }

@@ -9,23 +9,20 @@ mod names;
 mod replacing;
 #[cfg(feature = "arrow-60-core")]
 mod tables;
+mod write;
 
 use std::path::Path;
 
 pub(super) use self::item::{Item, Work};
 #[cfg(feature = "arrow-60-core")]
 pub(super) use self::tables::pieces_of;
+pub(super) use self::write::write_items;
 use super::detect::by_name;
-use super::inputs::Pending;
+use super::named::{Found, find};
 use super::{OpenOptions, SaveOptions};
-use crate::base::{
-    Job, Result, Warning, Warnings, Workers, error, in_order, memory_share, to_usize,
-};
+use crate::base::{Result, Warning, Warnings, error};
 use crate::ops::Changes;
-use crate::store::{FolderWriter, Location, Replacing, Transaction};
-
-/// Files of this size take longer to reach in a bucket than to convert.
-const SMALL_FILE_BYTES: u64 = 4 << 20;
+use crate::store::{Location, Replacing, Transaction};
 
 /// What an output's path stands for, with the options that follow from that.
 pub(super) enum Target {
@@ -46,12 +43,12 @@ impl Target {
         if !output.has_slash() || format.is_some_and(|format| format.spec().folder.is_some()) {
             return Ok(Self::One(save.clone()));
         }
-        let save = format.into_iter().fold(save.clone(), SaveOptions::format);
-        // A store has no files to convert one by one, so it goes to a store.
-        if let ([_], None) = (named, format)
-            && let Ok([Pending::Marked(_, marker)]) = open.inputs(named).as_deref()
+        let save = SaveOptions { format, ..save.clone() };
+        // A Zarr store has no files to convert one by one, so it goes to a Zarr store.
+        if let ([only], None) = (named, format)
+            && let Ok(Found::Marker(marker)) = open.decode.resources.run(|| find(only, open.format))
             && let Some(own) =
-                by_name(marker).filter(|own| own.is_writable() && own.spec().folder.is_some())
+                by_name(&marker).filter(|own| own.is_writable() && own.spec().folder.is_some())
         {
             return Ok(Self::One(save.format(own)));
         }
@@ -82,14 +79,14 @@ impl FolderPlan {
                 "a join gives one output; name a file, and no folder"
             )));
         }
-        let mut found = listing::Found::default();
+        let mut found = listing::Listing::default();
         for input in named {
             found.add(input, &output, open, save).map_err(|error| input.locate(error))?;
         }
         checks::check_changes(&mut found, open, changes, save)?;
         #[cfg(any(feature = "pytorch", feature = "safetensors"))]
         checkpoint::warn_of_stale_config(&found.items, open, changes, &mut found.warnings)?;
-        let listing::Found { mut items, warnings, .. } = found;
+        let listing::Listing { mut items, warnings, .. } = found;
         let replacing = replacing::of(named, &mut items, &output, save)
             .map_err(|error| output.locate(error))?;
         Ok(Self { output, items, replacing, warnings })
@@ -111,32 +108,4 @@ impl FolderPlan {
         transaction.commit(|_| Ok(())).map_err(|error| self.output.locate(error))?;
         Ok(self.warnings.as_slice().into())
     }
-}
-
-/// Several files are converted at a time.
-pub(super) fn write_items(
-    items: &[Item],
-    folder: &FolderWriter,
-    open: &OpenOptions,
-    changes: &Changes,
-    save: &SaveOptions,
-) -> Result<Warnings> {
-    let is_distant = folder.location.is_remote() || items.iter().any(|item| item.input.is_remote());
-    let are_small = items.iter().all(|item| item.stored_len <= SMALL_FILE_BYTES);
-    let workers = if is_distant && are_small { Workers::Waiting } else { Workers::Any };
-    let jobs = items
-        .iter()
-        .map(|item| Ok(Job { bytes: to_usize(item.stored_len).min(memory_share(8)), input: item }));
-    let (write, mut all) =
-        (|item: &Item| item.write(folder, open, changes, save), Warnings::default());
-    in_order(
-        workers,
-        jobs,
-        || &write,
-        |warnings| {
-            all.extend(warnings.as_slice());
-            Ok(())
-        },
-    )?;
-    Ok(all)
 }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::checks::shards_of;
 use super::item::{Item, Work};
+use super::listing::shards_of;
 use crate::base::{Quoted, Remedy, Result, error};
 use crate::io::files::SaveOptions;
 use crate::io::files::detect::by_name;
@@ -15,7 +15,7 @@ use crate::store::{Location, Replacing};
 /// What Hadoop's and Parquet's writers leave beside a table's parts.
 const MARKERS: [&str; 3] = ["_SUCCESS", "_metadata", "_common_metadata"];
 
-/// It also notes in the items whether they replace their inputs.
+/// The rule for the old files. It also notes in each item whether that replaces its input.
 pub(super) fn of(
     named: &[Location],
     items: &mut [Item],

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::item::{Item, Work};
 use crate::base::{Nulls, Quoted, Result, error};
 use crate::bridge::{NULL_PARTITION, Rewrite};
-use crate::io::files::folder::is_table;
+use crate::io::files::detect::is_table;
 use crate::io::files::table;
 use crate::io::files::{OpenOptions, SaveOptions, TensorFile};
 use crate::ops::{Changes, Scope};
@@ -23,13 +23,6 @@ fn plan(
     Ok(table::plan(std::slice::from_mut(file), changes, scope, &save.encode)?.map(|(plan, _)| plan))
 }
 
-/// The plan of one part without any change, which tells its rows and its batches.
-fn as_it_is(part: &Item, open: &OpenOptions, save: &SaveOptions) -> Result<Option<Rewrite>> {
-    let mut open = open.clone();
-    open.decode.nulls = Nulls::Refuse;
-    plan(&mut part.open(&open)?, &Changes::new(), &Scope::Part { among: None, piece: None }, save)
-}
-
 /// The names of the columns that are selected, if the file goes from a table to a table.
 pub(super) fn column_names(
     file: &mut TensorFile<'_>,
@@ -43,7 +36,7 @@ pub(super) fn column_names(
     file.selected.names().map(Some)
 }
 
-/// It tells whether the table stays one. If so, each part learns where its rows lie among those that are sliced.
+/// Tells whether the table stays a table, and if so checks that its parts can be converted one by one.
 pub(super) fn check(
     table: &mut TensorFile<'_>,
     parts: &mut [Item],
@@ -64,24 +57,14 @@ pub(super) fn check(
         };
     };
     check_partitions(&whole, parts, open, changes, keys)?;
-    check_each_part(&whole, parts, open, changes, save)?;
-    let Some(cut) = whole.cut.filter(|_| parts.len() > 1) else { return Ok(true) };
-    if cut.step < 0 || open.decode.nulls == Nulls::DropRows {
+    let cut = whole.cut.filter(|_| parts.len() > 1);
+    if cut.is_some_and(|cut| cut.step < 0 || open.decode.nulls == Nulls::DropRows) {
         return Err(error!(
             InvalidArgument,
             "only one file can have the rows reversed, or sliced after some were dropped"
         ));
     }
-    let mut before = 0;
-    for part in parts {
-        part.work = Work::Convert { among: Some([before, whole.input_rows()]), piece: None };
-        let own = as_it_is(part, open, save)?;
-        before += own
-            .ok_or_else(|| {
-                error!(InvalidArgument, "{} has none of the columns that are selected", part.input)
-            })?
-            .input_rows();
-    }
+    check_each_part(&whole, parts, cut.is_some(), open, changes, save)?;
     Ok(true)
 }
 
@@ -127,33 +110,53 @@ fn check_partitions(
 }
 
 /// A part is converted by itself, and may lack what the others tell of a column: its type, its shape or its place.
+///
+/// If the table's rows are sliced, each part also learns where its own lie among them.
 fn check_each_part(
     whole: &Rewrite,
-    parts: &[Item],
+    parts: &mut [Item],
+    cuts_rows: bool,
     open: &OpenOptions,
     changes: &Changes,
     save: &SaveOptions,
 ) -> Result<()> {
     let is_filling = matches!(open.decode.nulls, Nulls::Fill(_));
-    let selects =
+    let has_indexes =
         open.decode.selection.names_or_indexes.iter().any(|own| own.parse::<usize>().is_ok());
-    if !(is_filling || selects || save.encode.columns.is_some() || !changes.only_cuts_rows()) {
+    let may_differ =
+        is_filling || has_indexes || save.encode.columns.is_some() || !changes.only_cuts_rows();
+    if !may_differ && !cuts_rows {
         return Ok(());
     }
     let (mut open, choice) = (open.clone(), changes.choice()?);
     open.decode.nulls = Nulls::Refuse;
     let fills = |name: &str| is_filling && choice.as_ref().is_none_or(|choice| choice.has(name));
-    let scope = Scope::Part { among: Some([0, whole.input_rows()]), piece: None };
+    let mut before = 0;
     for part in parts {
-        let own =
-            plan(&mut part.open(&open)?, changes, &scope, save)?.filter(|own| own.input_rows() > 0);
-        if let Some(name) = own.as_ref().and_then(|own| whole.unlike_column(own, fills)) {
+        let (among, input) = (Some([before, whole.input_rows()]), &part.input);
+        let scope = Scope::Part { among, piece: None };
+        let Some(own) = plan(&mut part.open(&open)?, changes, &scope, save)? else {
+            if cuts_rows {
+                return Err(error!(
+                    InvalidArgument,
+                    "{input} has none of the columns that are selected"
+                ));
+            }
+            continue;
+        };
+        if may_differ
+            && own.input_rows() > 0
+            && let Some(name) = whole.unlike_column(&own, fills)
+        {
             return Err(error!(
                 InvalidArgument,
-                "by itself, {} gives another column {} than the whole table; select by name, or write one file",
-                part.input,
+                "by itself, {input} gives another column {} than the whole table; select by name, or write one file",
                 Quoted(name)
             ));
+        }
+        if cuts_rows {
+            part.work = Work::Convert { among, piece: None };
+            before += own.input_rows();
         }
     }
     Ok(())
