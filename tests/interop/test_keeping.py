@@ -1,5 +1,6 @@
 """A table to a table keeps what no change touches, and a folder goes to a folder."""
 
+import base64
 import datetime
 import decimal
 import json
@@ -555,3 +556,59 @@ def test_a_saved_dataset_gets_no_stale_fingerprint_or_format():
     loaded = [datasets.load_from_disk(folder) for folder in ["in", "first", "last"]]
     assert len({one._fingerprint for one in loaded}) == 3
     assert loaded[2][:]["y"].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("target", ["b.parquet", "b.arrow"])
+def test_a_zone_stays_where_the_writer_has_changed_the_unit(target):
+    at = pa.array([10**9], pa.timestamp("ns", "Europe/Paris"))
+    pq.write_table(pa.table({"at": at}), "a.parquet", coerce_timestamps="us")
+    assert_equal(read(convert("a.parquet", target)), read("a.parquet"))
+
+
+def test_no_category_gets_a_false_rank():
+    numbers = pa.DictionaryArray.from_arrays([2, 0, 1], [1, 2, 3], ordered=True)
+    write(pa.table({"r": numbers}), "a.parquet")
+    assert_equal(read(convert("a.parquet", "b.arrow")), pa.table({"r": [3, 1, 2]}))
+    words = pa.DictionaryArray.from_arrays(pa.array([3, None, 0]), RANKS, ordered=True)
+    write(pa.table({"r": words}), "a.arrow")
+    for target in "c.arrow", "c.parquet":
+        assert "no rank" in refused("a.arrow", "-o", target, "--fill-null", "low")
+
+
+def tensor_of_shape(*shape):
+    storage = pa.array([range(6)], pa.list_(pa.int8(), 6))
+    return pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.int8(), shape), storage)
+
+
+def test_parts_must_agree_on_the_extension_types_within_a_column():
+    lists = [pa.ListArray.from_arrays([0, 1], tensor_of_shape(*own)) for own in [(2, 3), (3, 2)]]
+    inputs = [write(pa.table({"t": own}), f"{at}.arrow") for at, own in enumerate(lists)]
+    assert "its extension type" in refused(*inputs, "--concat", "-o", "a.arrow")
+
+
+def test_an_arrow_schema_in_the_metadata_does_not_describe_the_output():
+    table = pa.table({"t": tensor_of_shape(2, 3)})
+    stale = {"ARROW:schema": base64.b64encode(table.schema.serialize().to_pybytes())}
+    write(table.replace_schema_metadata(stale), "a.arrow")
+    assert read(convert("a.arrow", "b.parquet", "--transpose", "0,2,1"))["t"].type.shape == [3, 2]
+
+
+def test_types_that_cannot_pass_are_refused_at_any_depth():
+    tiny = pa.Array.from_buffers(pa.decimal128(10, 200), 1, [None, pa.py_buffer(bytes(16))])
+    columns = {"d": pa.ListArray.from_arrays([0, 1], tiny), "b": pa.array([b""], pa.binary(0))}
+    write(pa.table(columns), "a.arrow")
+    assert 'column "d"' in refused("a.arrow", "-o", "b.arrow")
+    assert "length 0" in refused("a.arrow", "-o", "b.parquet", "--select", "b")
+
+
+def test_a_null_in_any_field_of_a_listed_struct_drops_its_row():
+    rows = [[{"data": 1, "b": 2}], [{"data": None, "b": 3}], [{"data": 4, "b": None}]]
+    write(pa.table({"s": rows}), "a.arrow")
+    assert read(convert("a.arrow", "b.arrow", "--drop-nulls"))["s"].to_pylist() == rows[:1]
+
+
+def test_a_range_index_whose_name_is_a_number_follows_the_rows():
+    pd = pytest.importorskip("pandas")
+    pd.DataFrame({"x": [1, 2]}, index=pd.RangeIndex(5, 7, name=0)).to_parquet("a.parquet")
+    result = pd.read_parquet(convert("a.parquet", "b.parquet", "--slice", "::-1"))
+    assert result["x"].to_dict() == {6: 2, 5: 1}

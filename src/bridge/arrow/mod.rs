@@ -26,7 +26,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_schema::ArrowError;
 
-use crate::base::{Error, Result, error};
+use crate::base::{Error, Quoted, Result, error};
 use crate::codec::{Count, Holds};
 
 const HOLDS: Holds = Holds { file_metadata: true, tensors: Count::Together, ..Holds::TENSORS };
@@ -42,13 +42,17 @@ const METADATA_COLUMN: &str = "tensorwire:metadata";
 /// Field metadata under this prefix is Arrow's own.
 const EXTENSION_PREFIX: &str = "ARROW:extension:";
 
-/// In a field that we have decoded, why it can't be a tensor. It is never stored.
+// These keys are notes that a reader puts in a field's metadata. They are never stored.
+/// Why the field's values can't be read.
 const UNSUPPORTED: &str = "tensorwire:unsupported";
-
-/// In a field that we have decoded, that its stored type said more. It is never stored.
+/// The field has a Parquet type that Arrow lacks, such as UUID.
 const TYPE_LEFT_OUT: &str = "tensorwire:type_left_out";
-/// In a field that we have taken out of a struct, the struct's column. It is never stored.
+/// The name of the struct column that the field was taken out of.
 const STRUCT_COLUMN: &str = "tensorwire:struct_column";
+
+fn in_column(error: Error, name: &str) -> Error {
+    error.in_member(format_args!("column {}", Quoted(name)))
+}
 
 fn malformed(cause: ArrowError) -> Error {
     error!(Malformed, "{cause}")

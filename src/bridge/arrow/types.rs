@@ -27,8 +27,9 @@ pub(super) fn width(data_type: &DataType) -> Option<usize> {
 /// Whether reading some of its items reads all that lies below them, since they may point anywhere.
 pub(super) fn is_read_whole(data_type: &DataType) -> bool {
     use DataType::*;
-    matches!(data_type, ListView(_) | LargeListView(_) | Union(..) | RunEndEncoded(..))
-        || children(data_type).iter().any(|child| is_read_whole(child.data_type()))
+    any_type(data_type, |own| {
+        matches!(own, ListView(_) | LargeListView(_) | Union(..) | RunEndEncoded(..))
+    })
 }
 
 /// The bytes of one item with all below it, if its type fixes those.
@@ -46,16 +47,16 @@ pub(super) fn value_type(data_type: &DataType) -> &DataType {
     if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
 }
 
-pub(super) fn has_list_views(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::ListView(_) | DataType::LargeListView(_))
-        || children(data_type).iter().any(|child| has_list_views(child.data_type()))
+/// Whether its values are strings of text or of bytes, of any length.
+pub(super) fn is_text_or_binary(data_type: &DataType) -> bool {
+    use DataType::*;
+    data_type.is_string() || matches!(data_type, Binary | LargeBinary | BinaryView)
 }
 
 /// Whether any number of its items may show the same bytes, other than through a dictionary.
 pub(super) fn has_views(data_type: &DataType) -> bool {
     use DataType::*;
-    matches!(data_type, ListView(_) | LargeListView(_) | BinaryView | Utf8View)
-        || children(data_type).iter().any(|child| has_views(child.data_type()))
+    any_type(data_type, |own| matches!(own, ListView(_) | LargeListView(_) | BinaryView | Utf8View))
 }
 
 /// The type of a column's elements. Unlike the Tensor table, a column packs its bools.
@@ -154,6 +155,17 @@ pub(super) fn are_alike(a: &Field, b: &Field) -> bool {
         && has_same_names(a.data_type(), b.data_type(), true)
 }
 
+/// Whether this holds of the type, or of one at any depth within it.
+pub(super) fn any_type(data_type: &DataType, holds: fn(&DataType) -> bool) -> bool {
+    holds(data_type) || children(data_type).iter().any(|child| any_type(child.data_type(), holds))
+}
+
+/// The value of a key in the field's metadata, or in that of a field at any depth within it.
+pub(super) fn find_key<'f>(field: &'f Field, key: &str) -> Option<&'f String> {
+    let within = || children(field.data_type()).into_iter().find_map(|child| find_key(child, key));
+    field.metadata().get(key).or_else(within)
+}
+
 /// Whether this holds of the field, or of one at any depth within it.
 pub(super) fn any_field(field: &Field, holds: fn(&Field) -> bool) -> bool {
     holds(field) || children(field.data_type()).iter().any(|child| any_field(child, holds))
@@ -202,7 +214,7 @@ pub(super) fn with_nullable_children(field: &Field) -> Field {
 
 /// The same field with one more key in its metadata.
 pub(super) fn with_key(field: &Field, key: &str, value: &str) -> Field {
-    let entries = field.metadata().iter().map(|(key, value)| (key.clone(), value.clone()));
-    let metadata: crate::tensor::Metadata = entries.chain([(key.into(), value.into())]).collect();
-    field.clone().with_metadata(metadata)
+    let mut field = field.clone();
+    field.metadata_mut().insert(key, value);
+    field
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{DataType, Field, UnionMode};
 
-use crate::base::{Result, Storage, error, push, reserve};
+use crate::base::{Error, Remedy, Result, Storage, error, push, reserve};
 use crate::bridge::arrow::rewrite::{Dictionary, Items, Meter, View, misfit};
 use crate::bridge::arrow::types;
 use crate::store::{Budget, Spool};
@@ -119,11 +119,8 @@ impl<'b> Builder<'b> {
                 for range in run.clone().map(range_of) {
                     meter.add(1)?;
                     if range.start != pending.end {
-                        child.add(
-                            view,
-                            std::mem::replace(&mut pending, range.start..range.start),
-                            meter,
-                        )?;
+                        child.add(view, pending.clone(), meter)?;
+                        pending.start = range.start;
                     }
                     pending.end = range.end;
                     match data_type {
@@ -143,11 +140,8 @@ impl<'b> Builder<'b> {
                             child.add(view, at..at + 1, meter)?;
                         } else if *own == id {
                             push(&mut self.offsets, child.len() as i64)?;
-                            child.add(
-                                view,
-                                union.value_offset(at)..union.value_offset(at) + 1,
-                                meter,
-                            )?;
+                            let item = union.value_offset(at);
+                            child.add(view, item..item + 1, meter)?;
                         }
                     }
                 }
@@ -180,9 +174,10 @@ impl<'b> Builder<'b> {
     fn put_value(&mut self, value: &[u8], meter: &mut Meter<'_>) -> Result<()> {
         use DataType::*;
         match self.data_type {
-            Boolean => meter
-                .add(1)
-                .map(|()| self.bools.append(value.first().is_some_and(|byte| *byte != 0))),
+            Boolean => {
+                self.bools.append(value.first().is_some_and(|byte| *byte != 0));
+                meter.add(1)
+            }
             Utf8 | Binary | LargeUtf8 | LargeBinary => {
                 meter.add(size_of::<i32>())?;
                 push(&mut self.offsets, (self.values_len + value.len()) as i64)?;
@@ -212,7 +207,8 @@ impl<'b> Builder<'b> {
         Ok(self.values.write_all(bytes)?)
     }
 
-    /// Adds nulls, or what stands under a parent's nulls where none may be: zeros and empty lists.
+    /// Adds nulls. With `is_valid` it adds zeros and empty lists, which fill the room under a parent's nulls in a field that
+    /// allows none.
     fn add_blanks(&mut self, count: usize, is_valid: bool, meter: &mut Meter<'_>) -> Result<()> {
         use DataType::*;
         meter.add(count)?;
@@ -279,33 +275,30 @@ impl<'b> Builder<'b> {
         let starts = || [0].into_iter().chain(ends.clone());
         let mut children = self.children.into_iter();
 
-        let (nulls, buffers) = match self.data_type {
-            Null => (len, Vec::new()),
-            Boolean => (nulls, vec![validity, bits(self.bools.finish())]),
+        let buffers = match self.data_type {
+            Null | RunEndEncoded(..) => Vec::new(),
+            Boolean => vec![validity, bits(self.bools.finish())],
             Utf8 | Binary | LargeUtf8 | LargeBinary => {
-                (nulls, vec![validity, integers(starts(), width)?, values])
+                vec![validity, integers(starts(), width)?, values]
             }
-            Utf8View | BinaryView => (nulls, vec![validity, self.views.into(), values]),
-            List(_) | LargeList(_) | Map(..) => (nulls, vec![validity, integers(starts(), width)?]),
+            Utf8View | BinaryView => vec![validity, self.views.into(), values],
+            List(_) | LargeList(_) | Map(..) => vec![validity, integers(starts(), width)?],
             ListView(_) | LargeListView(_) => {
                 let sizes = starts().zip(ends.clone()).map(|(start, end)| end - start);
-                (
-                    nulls,
-                    vec![validity, integers(starts().take(len), width)?, integers(sizes, width)?],
-                )
+                vec![validity, integers(starts().take(len), width)?, integers(sizes, width)?]
             }
-            FixedSizeList(..) | Struct(_) => (nulls, vec![validity]),
-            Union(_, UnionMode::Sparse) => (0, vec![values]),
-            Union(_, UnionMode::Dense) => (0, vec![values, integers(ends.clone(), width)?]),
-            RunEndEncoded(..) => (0, Vec::new()),
-            _ => (nulls, vec![validity, values]),
+            FixedSizeList(..) | Struct(_) => vec![validity],
+            Union(_, UnionMode::Sparse) => vec![values],
+            Union(_, UnionMode::Dense) => vec![values, integers(ends.clone(), width)?],
+            _ => vec![validity, values],
         };
-        all.push(Built {
-            len,
-            nulls,
-            has_views: matches!(self.data_type, Utf8View | BinaryView),
-            buffers,
-        });
+        let nulls = match self.data_type {
+            Null => len,
+            Union(..) | RunEndEncoded(..) => 0,
+            _ => nulls,
+        };
+        let has_views = matches!(self.data_type, Utf8View | BinaryView);
+        all.push(Built { len, nulls, has_views, buffers });
         if let RunEndEncoded(run_ends, _) = self.data_type {
             let width = types::width(run_ends.data_type()).unwrap_or(0);
             let buffers = vec![Vec::new().into(), integers(ends, width)?];
@@ -316,9 +309,9 @@ impl<'b> Builder<'b> {
     }
 }
 
-fn too_large() -> crate::base::Error {
+fn too_large() -> Error {
     error!(LimitExceeded, "a batch is too large for the offsets of its type")
-        .with_remedy(crate::base::Remedy::SmallerBatches)
+        .with_remedy(Remedy::SmallerBatches)
 }
 
 fn to_i32(offset: i64) -> Result<i32> {

@@ -17,7 +17,7 @@ use crate::tensor::Part;
 pub(in crate::bridge::arrow) struct IpcRewriter<'r, const IS_FILE: bool> {
     rewrite: &'r Rewrite,
     compression: Option<Compression>,
-    /// Those of each column. A file can have only one for all its batches, so they are gathered first.
+    /// The dictionaries of each column. In a file each must serve all batches, so they are gathered before the first.
     dictionaries: Vec<Vec<Dictionary>>,
 }
 
@@ -38,30 +38,19 @@ impl<'r, const IS_FILE: bool> Rewriter<'r> for IpcRewriter<'r, IS_FILE> {
             Self { rewrite, compression: writer.encoder().compression, dictionaries: Vec::new() };
         let mut ids = 0..;
         for (number, column) in rewrite.columns.iter().enumerate() {
-            let mut types = Vec::new();
-            find_dictionaries(&column.field, &mut types)
-                .map_err(|error| rewrite.locate(number, error))?;
+            let (mut types, locate) = (Vec::new(), |error| rewrite.locate(number, error));
+            find_dictionaries(&column.field, &mut types).map_err(locate)?;
             let mut own = Vec::from_iter(types.iter().map(|_| Dictionary::default()));
             if !own.is_empty() {
                 rewrite.scan(number, &mut |chunk| {
-                    gather(
-                        &column.field,
-                        Some(&View::new(chunk)),
-                        &mut own.iter_mut(),
-                        &rewrite.limits,
-                    )
+                    let view = View::new(chunk);
+                    gather(&column.field, Some(&view), &mut own.iter_mut(), &rewrite.limits)
                 })?;
             }
             for (dictionary, [keys, values]) in own.iter().zip(types) {
-                let arrays = rewriter
-                    .values_of(dictionary, keys, values)
-                    .map_err(|error| rewrite.locate(number, error))?;
-                writer.note_dictionary(rewriter.put(
-                    dictionary.len(),
-                    arrays.iter(),
-                    ids.next(),
-                    out,
-                )?)?;
+                let arrays = rewriter.values_of(dictionary, keys, values).map_err(locate)?;
+                let lens = rewriter.put(dictionary.len(), arrays.iter(), ids.next(), out)?;
+                writer.note_dictionary(lens)?;
             }
             rewriter.dictionaries.push(own);
         }
@@ -73,17 +62,13 @@ impl<'r, const IS_FILE: bool> Rewriter<'r> for IpcRewriter<'r, IS_FILE> {
     }
 
     fn encode(&self, column: usize, _: &Window, feed: Feed<'_>) -> Result<Vec<Built>> {
-        let (own, dictionaries) = self
-            .rewrite
-            .columns
-            .get(column)
-            .zip(self.dictionaries.get(column))
-            .ok_or_else(no_member)?;
+        let own = self.rewrite.columns.get(column).ok_or_else(no_member)?;
+        let dictionaries = self.dictionaries.get(column).ok_or_else(no_member)?;
         let mut builder = Builder::new(&own.field, &mut dictionaries.iter(), self.rewrite.budget);
         let mut meter = self.rewrite.meter();
         feed(&mut |chunk| builder.add(&View::new(chunk), 0..chunk.len(), &mut meter))?;
         meter.settle()?;
-        // The column before it has the structs that they share.
+        // The structs that it shares with the column before it are written with that one.
         self.finished(builder, own.shared_structs)
     }
 

@@ -12,7 +12,7 @@ use super::batch::Batch;
 use super::column::{BatchSchema, ColumnSchema};
 use crate::base::{Limits, Result, error, to_usize};
 use crate::bridge::arrow::read::{
-    Arrays, Chunks, Holder, Prefetch, Sizes, StoredTable, Table, structs,
+    Arrays, Chunks, Holder, Prefetch, Sizes, StoredTable, Table, no_row, structs,
 };
 use crate::bridge::arrow::{malformed, types, without_panic};
 use crate::codec::no_member;
@@ -195,8 +195,7 @@ impl IpcChunks {
 impl Chunks for IpcChunks {
     fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
         let (table, schema) = (&self.table, self.table.schema(self.column)?);
-        let found = table.batches_from(row).first();
-        let (end, batch) = found.ok_or_else(|| error!(InvalidArgument, "there is no row {row}"))?;
+        let (end, batch) = table.batches_from(row).first().ok_or_else(|| no_row(row))?;
         let values = |(id, values): &(i64, Arc<BatchSchema>)| {
             let missing = || error!(Malformed, "the dictionary {id} is missing");
             let dictionary = batch.dictionaries.get(id).ok_or_else(missing)?;

@@ -18,9 +18,10 @@ pub(super) mod write;
 
 use ::parquet::basic::{Encoding, Type};
 use ::parquet::errors::ParquetError;
+use ::parquet::schema::types::{self as stored, SchemaDescriptor, TypePtr};
 use write::ParquetWriter;
 
-use crate::base::{Compression, Error, error};
+use crate::base::{Compression, Error, error, leb128};
 use crate::codec::{Spec, verbs};
 
 pub(crate) static SPEC: Spec = Spec {
@@ -77,6 +78,17 @@ fn type_number(physical_type: Type) -> u8 {
 /// The bits that hold any level up to this one.
 fn level_bits(max_level: i16) -> usize {
     (i16::BITS - max_level.leading_zeros()) as usize
+}
+
+/// Starts a run of this many levels or indexes, which follow bit-packed in groups of eight.
+fn start_packed_run(count: usize, out: &mut Vec<u8>) {
+    leb128::put((count.div_ceil(8) as u64) << 1 | 1, out);
+}
+
+/// The schema of a file that has these columns.
+fn schema_of(columns: Vec<TypePtr>) -> Result<SchemaDescriptor, ParquetError> {
+    let root = stored::Type::group_type_builder("schema").with_fields(columns).build()?;
+    Ok(SchemaDescriptor::new(root.into()))
 }
 
 fn damaged(cause: ParquetError) -> Error {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ArrayData, ArrayDataBuilder};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, IntervalUnit};
 
 use crate::base::{Error, Result, Storage, error, to_usize};
 use crate::bridge::arrow::types::{self, Node};
@@ -131,13 +131,8 @@ impl ArrayReader<'_> {
                 self.with_offsets::<i64>(builder, data_type, buffers, &items)?
             }
             (BinaryView, [views, values @ ..]) => {
-                let mut builder = builder.add_buffer(self.items(
-                    views,
-                    &items,
-                    VIEW_BYTES,
-                    swap_view,
-                    Role::Structure,
-                )?);
+                let views = self.items(views, &items, VIEW_BYTES, swap_view, Role::Structure)?;
+                let mut builder = builder.add_buffer(views);
                 for buffer in values {
                     // Any view may point anywhere, so these are read whole, and only once. What a view shows
                     // is copied before it is checked, when it becomes an element.
@@ -148,12 +143,9 @@ impl ArrayReader<'_> {
             }
             (ListView(item) | LargeListView(item), [offsets, sizes]) => {
                 let width = if matches!(data_type, ListView(_)) { 4 } else { 8 };
-                let [offsets, sizes] = [offsets, sizes].map(|buffer| {
-                    self.items(buffer, &items, width, <[u8]>::reverse, Role::Structure)
-                });
                 builder
-                    .add_buffer(offsets?)
-                    .add_buffer(sizes?)
+                    .add_buffer(self.positions(offsets, &items, width)?)
+                    .add_buffer(self.positions(sizes, &items, width)?)
                     .add_child_data(self.array(item.data_type(), None)?)
             }
             (FixedSizeList(item, size), _) => {
@@ -168,16 +160,12 @@ impl ArrayReader<'_> {
             }
             (Union(children, _), [ids, offsets @ ..]) => {
                 let mut builder =
-                    builder.add_buffer(self.numbers(&Int8, ids, &items, Role::Structure)?);
+                    builder.add_buffer(self.positions(ids, &items, size_of::<i8>())?);
                 // A dense union's offsets may point anywhere in its children.
                 let of_children = offsets.is_empty().then(|| items.clone());
                 for offsets in offsets {
-                    builder = builder.add_buffer(self.numbers(
-                        &Int32,
-                        offsets,
-                        &items,
-                        Role::Structure,
-                    )?);
+                    builder =
+                        builder.add_buffer(self.positions(offsets, &items, size_of::<i32>())?);
                 }
                 let children = children
                     .iter()
@@ -191,11 +179,22 @@ impl ArrayReader<'_> {
             (Dictionary(keys, _), [indexes]) => {
                 let values = self.dictionaries.next().ok_or_else(too_short)?;
                 builder
-                    .add_buffer(self.numbers(keys, indexes, &items, Role::Structure)?)
+                    .add_buffer(self.positions(
+                        indexes,
+                        &items,
+                        types::width(keys).ok_or_else(too_short)?,
+                    )?)
                     .add_child_data(values)
             }
             (_, [values]) => {
-                builder.add_buffer(self.numbers(data_type, values, &items, Role::Elements)?)
+                let width = types::width(data_type).ok_or_else(too_short)?;
+                builder.add_buffer(self.items(
+                    values,
+                    &items,
+                    width,
+                    swap_of(data_type),
+                    Role::Elements,
+                )?)
             }
             _ => return Err(too_short()),
         };
@@ -214,13 +213,7 @@ impl ArrayReader<'_> {
         // An array without items may lack even its one offset.
         let mut offsets = match items.is_empty() {
             true => Buffer::from_slice_ref([O::default()]),
-            false => self.items(
-                stored,
-                &(items.start..items.end + 1),
-                size_of::<O>(),
-                <[u8]>::reverse,
-                Role::Structure,
-            )?,
+            false => self.positions(stored, &(items.start..items.end + 1), size_of::<O>())?,
         };
         if !offsets.as_ptr().cast::<O>().is_aligned() {
             offsets = Buffer::from_slice_ref(offsets.as_slice());
@@ -238,45 +231,25 @@ impl ArrayReader<'_> {
                 .collect();
         }
         let builder = builder.add_buffer(offsets);
-        Ok(match (types::children(data_type).first(), buffers.get(1)) {
-            (Some(item), _) => {
-                builder.add_child_data(self.array(item.data_type(), Some(start..end))?)
-            }
-            (None, values) => builder.add_buffer(self.items(
-                values.ok_or_else(too_short)?,
-                &(start..end),
-                1,
-                |_| {},
-                Role::Elements,
-            )?),
-        })
+        if let Some(item) = types::children(data_type).first() {
+            return Ok(builder.add_child_data(self.array(item.data_type(), Some(start..end))?));
+        }
+        let values = buffers.get(1).ok_or_else(too_short)?;
+        Ok(builder.add_buffer(self.items(values, &(start..end), 1, |_| {}, Role::Elements)?))
     }
 
-    fn numbers(
+    /// Integers of this width that say where values lie: offsets, sizes, keys, a union's ids, or bytes of bits.
+    fn positions(
         &self,
-        data_type: &DataType,
-        values: &Region<'static>,
+        buffer: &Region<'static>,
         items: &Range<usize>,
-        role: Role,
+        width: usize,
     ) -> Result<Buffer> {
-        let width = types::width(data_type).ok_or_else(too_short)?;
-        self.items(
-            values,
-            items,
-            width,
-            if data_type.is_primitive() { <[u8]>::reverse } else { |_| {} },
-            role,
-        )
+        self.items(buffer, items, width, <[u8]>::reverse, Role::Structure)
     }
 
     fn bits(&self, bits: &Region<'static>, items: &Range<usize>) -> Result<BooleanBuffer> {
-        let bytes = self.items(
-            bits,
-            &(items.start / 8..items.end.div_ceil(8)),
-            1,
-            |_| {},
-            Role::Structure,
-        )?;
+        let bytes = self.positions(bits, &(items.start / 8..items.end.div_ceil(8)), 1)?;
         Ok(BooleanBuffer::new(bytes, items.start % 8, items.len()))
     }
 
@@ -315,6 +288,19 @@ impl ArrayReader<'_> {
     }
 }
 
+/// What makes one big-endian value of a type little-endian. Some intervals are several integers in a row.
+fn swap_of(data_type: &DataType) -> fn(&mut [u8]) {
+    match data_type {
+        DataType::FixedSizeBinary(_) => |_| {},
+        DataType::Interval(IntervalUnit::DayTime | IntervalUnit::MonthDayNano) => |value| {
+            let (two_i32, nanoseconds) = value.split_at_mut(8);
+            two_i32.chunks_mut(4).for_each(<[u8]>::reverse);
+            nanoseconds.reverse();
+        },
+        _ => <[u8]>::reverse,
+    }
+}
+
 fn swap_view(view: &mut [u8]) {
     if let [len, _prefix, number, offset] = view.as_chunks_mut::<4>().0 {
         if u32::from_be_bytes(*len) > MAX_INLINE_BYTES {
@@ -323,4 +309,11 @@ fn swap_view(view: &mut [u8]) {
         }
         len.reverse();
     }
+}
+
+#[test]
+fn each_integer_of_a_big_endian_interval_keeps_its_place() {
+    let mut value = [&1i32.to_be_bytes()[..], &2i32.to_be_bytes(), &3i64.to_be_bytes()].concat();
+    swap_of(&DataType::Interval(IntervalUnit::MonthDayNano))(&mut value);
+    assert_eq!(value, [&1i32.to_le_bytes()[..], &2i32.to_le_bytes(), &3i64.to_le_bytes()].concat());
 }

@@ -1,7 +1,7 @@
 //! One column of a table, and the way from some of its rows to their shape and their elements.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -16,8 +16,9 @@ use super::lists::{Descent, in_row, refuse_nulls};
 use super::nulls::whole_items;
 use super::table::{Chunks, Sizes, Table};
 use crate::base::{
-    Columns, Error, Expansion, Layout, Nulls, PerAxis, Quoted, Result, error, stated_shape,
+    Columns, Error, Expansion, Layout, Nulls, PerAxis, Result, error, locked, stated_shape,
 };
+use crate::bridge::arrow::in_column;
 use crate::codec::Reading;
 use crate::store::Region;
 use crate::tensor::{Entry, Labels, WasColumn};
@@ -27,7 +28,7 @@ pub(in crate::bridge::arrow) struct Column {
     index: usize,
     name: String,
     pub column_type: ColumnType,
-    /// It counts what is repeated, and the allowance counts what is inflated.
+    /// The expansion counts bytes that views repeat, and the allowance those that decompression makes.
     pub expansion: Expansion,
     pub allowance: Arc<Allowance>,
     has_views: bool,
@@ -89,12 +90,12 @@ impl Column {
     }
 
     pub fn locate(&self, error: Error) -> Error {
-        error.in_member(format_args!("column {}", Quoted(&self.name)))
+        in_column(error, &self.name)
     }
 
     /// Counts the bytes that these rows take as elements, and gives those of all rows so far.
     pub fn count(&self, rows: Range<usize>, bytes: usize) -> Result<usize> {
-        let mut count = self.count.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut count = locked(&self.count);
         if rows.start < count.rows {
             match self.has_views {
                 true => self.expansion.limits.check_expansion(count.allowed, bytes)?,
@@ -144,12 +145,8 @@ impl Column {
         let (mut descent, mut chunks, mut row) = (self.descent(), self.chunks(), 0);
         while row < self.table.rows() && !descent.is_known() {
             let (first, chunk) = chunks.containing(row)?;
-            descent.learn(
-                chunk
-                    .as_struct_opt()
-                    .and_then(|vectors| vectors.column_by_name("values"))
-                    .unwrap_or(&chunk),
-            );
+            let of_vectors = chunk.as_struct_opt().and_then(|spark| spark.column_by_name("values"));
+            descent.learn(of_vectors.unwrap_or(&chunk));
             row = first + chunk.len();
         }
         Ok(descent)

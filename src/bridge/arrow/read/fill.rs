@@ -8,8 +8,8 @@ use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::leaf::element_at;
-use super::lists::{Descent, in_row, list_parts};
+use super::leaf::{ElementAt, element_at};
+use super::lists::{Descent, RangeOf, in_row, list_parts};
 use super::{ColumnType, Listed};
 use crate::base::{Nulls, Quoted, Result, error, push};
 use crate::bridge::arrow::malformed;
@@ -101,14 +101,12 @@ fn bytes_of(value: &str, dtype: DType) -> Result<Vec<u8>> {
     Ok(bits.to_le_bytes().into_iter().take(dtype.width().unwrap_or(0)).collect())
 }
 
-type RangeOf<'r> = Box<dyn Fn(usize) -> Range<usize> + 'r>;
-
 struct Filling<'r> {
     /// The nulls and the items of each level of lists.
     levels: Vec<(Option<NullBuffer>, RangeOf<'r>)>,
     descent: &'r Descent,
     nulls: Option<NullBuffer>,
-    element_at: Box<dyn Fn(usize) -> &'r [u8] + 'r>,
+    element_at: ElementAt<'r>,
     value: Vec<u8>,
     bytes: Spool,
     /// Only elements of variable length have offsets.

@@ -64,11 +64,8 @@ impl Joined {
         let leaf_of = |rows: &Range<usize>| {
             let mut descent = self.column.descent();
             descent.lens.clone_from(&self.lens);
-            self.column.leaf(
-                &chunk.slice(rows.start - *first_row, rows.len()),
-                rows.start,
-                &mut descent,
-            )
+            let own = chunk.slice(rows.start - *first_row, rows.len());
+            self.column.leaf(&own, rows.start, &mut descent)
         };
         let all = *first_row..*first_row + chunk.len();
         let (leaf, rows) = match leaf_of(&all) {
@@ -79,15 +76,11 @@ impl Joined {
             }
         };
         if leaf.dtype.width().is_none() {
-            let (bytes, offsets) = (
-                leaf.byte_len(),
-                self.shape.iter().product::<usize>().saturating_mul(size_of::<i64>()),
-            );
-            self.column.expansion.limits.check_tensor(bytes)?;
-            self.column
-                .expansion
-                .limits
-                .check_tensor(self.column.count(rows.clone(), bytes)?.saturating_sub(offsets))?;
+            let (limits, bytes) = (&self.column.expansion.limits, leaf.byte_len());
+            limits.check_tensor(bytes)?;
+            // The count so far includes the offsets of all elements, which the limit is not about.
+            let offsets = self.shape.iter().product::<usize>().saturating_mul(size_of::<i64>());
+            limits.check_tensor(self.column.count(rows.clone(), bytes)?.saturating_sub(offsets))?;
         }
         Ok((Leaf { first: rows.start * self.row_elements(), ..leaf }, rows.end))
     }
@@ -112,19 +105,14 @@ impl Source for Joined {
         let mut announced = 0..0;
         let mut piece = move |wanted: &Range<usize>| {
             let (position, row) = (wanted.start, self.row_elements().max(1));
+            let rows = position / row..wanted.end.div_ceil(row);
             if wanted.start < announced.start || wanted.end > announced.end {
-                self.column.will_read(position / row..wanted.end.div_ceil(row));
+                self.column.will_read(rows.clone());
                 announced = wanted.clone();
             }
             let leaf = match current.take().filter(|leaf| leaf.positions().contains(&position)) {
                 Some(leaf) => leaf,
-                None => {
-                    self.leaf(
-                        &chunks.containing(position / row)?,
-                        position / row..wanted.end.div_ceil(row),
-                    )?
-                    .0
-                }
+                None => self.leaf(&chunks.containing(rows.start)?, rows)?.0,
             };
             current.insert(leaf).piece(position, |at| index_of(&self.shape, at))
         };

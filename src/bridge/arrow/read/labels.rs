@@ -27,7 +27,7 @@ impl RowLabels {
     pub fn in_field(field: &Field, tensors: usize, warnings: &mut Warnings) -> Result<Self> {
         let mut shared = Labels::default();
         shared.set_name(own_name(field)?.as_deref());
-        shared.set_metadata(field.metadata().iter().filter(|(key, _)| !is_the_containers(key)));
+        shared.set_metadata(field.metadata().iter().filter(|(key, _)| !is_container_key(key)));
         let stored = field.metadata().get(keys::LABELS).map(|json| serde_json::from_str(json));
         let stored: Option<Vec<(Option<String>, Metadata)>> =
             keys::parsed(keys::LABELS, stored.transpose())?;
@@ -78,7 +78,8 @@ impl RowLabels {
     }
 }
 
-pub(in crate::bridge::arrow) fn is_the_containers(key: &str) -> bool {
+/// Whether a key of a field's metadata belongs to Arrow or Parquet, and not to the tensors.
+pub(in crate::bridge::arrow) fn is_container_key(key: &str) -> bool {
     key.starts_with(EXTENSION_PREFIX) || key == "PARQUET:field_id"
 }
 

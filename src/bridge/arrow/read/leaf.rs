@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
+use arrow_array::types::ByteArrayType;
+use arrow_array::{Array, ArrayRef, GenericByteArray, downcast_dictionary_array};
 use arrow_buffer::{ArrowNativeType, Buffer};
 use arrow_schema::DataType;
 use bytes::Bytes;
@@ -16,7 +17,7 @@ use crate::lazy::BLOCK_BYTES;
 use crate::store::Budget;
 use crate::tensor::elements::{Elements, VariableElements};
 
-type ElementAt<'l> = Box<dyn Fn(usize) -> &'l [u8] + 'l>;
+pub(in crate::bridge::arrow) type ElementAt<'l> = Box<dyn Fn(usize) -> &'l [u8] + 'l>;
 
 /// Elements of a tensor that follow one another.
 pub(in crate::bridge::arrow) struct Leaf {
@@ -93,18 +94,10 @@ impl Leaf {
             return Elements::fixed(self.dtype, bytes);
         }
         let (offsets, values) = match array.data_type() {
-            DataType::Utf8 => {
-                rebased(array.as_string::<i32>().value_offsets(), array.as_string::<i32>().values())
-            }
-            DataType::LargeUtf8 => {
-                rebased(array.as_string::<i64>().value_offsets(), array.as_string::<i64>().values())
-            }
-            DataType::Binary => {
-                rebased(array.as_binary::<i32>().value_offsets(), array.as_binary::<i32>().values())
-            }
-            DataType::LargeBinary => {
-                rebased(array.as_binary::<i64>().value_offsets(), array.as_binary::<i64>().values())
-            }
+            DataType::Utf8 => rebased(array.as_string::<i32>()),
+            DataType::LargeUtf8 => rebased(array.as_string::<i64>()),
+            DataType::Binary => rebased(array.as_binary::<i32>()),
+            DataType::LargeBinary => rebased(array.as_binary::<i64>()),
             _ => self.copied(budget),
         }?;
         let offsets = Storage::from_elements(offsets);
@@ -136,12 +129,14 @@ pub(in crate::bridge::arrow) fn fixed_values(array: &dyn Array, width: usize) ->
     data.buffers().first().map(|values| values.slice(data.offset() * width)).unwrap_or_default()
 }
 
-fn rebased<O: ArrowNativeType>(own: &[O], values: &Buffer) -> Result<(Vec<i64>, Storage<'static>)> {
+/// The offsets of strings as they count from the first, and the bytes of just those strings.
+fn rebased(array: &GenericByteArray<impl ByteArrayType>) -> Result<(Vec<i64>, Storage<'static>)> {
+    let own = array.value_offsets();
     let [start, end] =
         [own.first(), own.last()].map(|offset| offset.map_or(0, |offset| offset.as_usize()));
     let mut offsets = reserved_vec(own.len())?;
     offsets.extend(own.iter().map(|offset| offset.as_usize().wrapping_sub(start) as i64));
-    Ok((offsets, shared(values, start..end)?))
+    Ok((offsets, shared(array.values(), start..end)?))
 }
 
 /// The bytes of the element at a position, for any type that has a dtype.

@@ -19,9 +19,9 @@ pub(in crate::bridge::arrow) fn in_row(error: Error, row: usize) -> Error {
 
 /// A way down through lists that have one length at each level.
 pub(in crate::bridge::arrow) struct Descent {
-    /// Where one is `None`, the first list of that level sets it.
+    /// The length of the lists at each level. Where it is `None`, the first list of that level sets it.
     pub lens: Vec<Option<usize>>,
-    /// Whether the input has stated the lengths, so that another one is its fault.
+    /// Whether the input has stated the lengths, so that a list of another length is malformed, and not just ragged.
     pub is_stated: bool,
     /// Whether an element may be null. A list never may.
     pub takes_null_elements: bool,
@@ -131,14 +131,10 @@ impl Descent {
         }
         // arrow-rs would abort if it got no memory.
         reserved_vec::<u8>(bytes)?;
-        let values = values.to_data();
-        let mut copy = MutableArrayData::try_new(vec![&values], false, 0).map_err(malformed)?;
-        { starts }
-            .try_for_each(|start| copy.try_extend(0, start, start + len))
-            .map_err(malformed)?;
-        Ok(make_array(copy.freeze()))
+        copy_of_runs(values, starts.map(|start| start..start + len))
     }
 
+    /// The length that all these lists have, which must be `len` if that is known.
     pub fn one_length(
         &self,
         lengths: impl IntoIterator<Item = usize>,
@@ -159,9 +155,24 @@ impl Descent {
     }
 }
 
+/// A new array that has these items of an array, one run after another.
+pub(in crate::bridge::arrow) fn copy_of_runs(
+    array: &ArrayRef,
+    runs: impl Iterator<Item = Range<usize>>,
+) -> Result<ArrayRef> {
+    let data = array.to_data();
+    let mut copy = MutableArrayData::try_new(vec![&data], false, 0).map_err(malformed)?;
+    for run in runs {
+        copy.try_extend(0, run.start, run.end).map_err(malformed)?;
+    }
+    Ok(make_array(copy.freeze()))
+}
+
 /// At least the bytes that a copy of the array takes.
 fn copied_bytes(array: &ArrayRef) -> Result<usize> {
-    if types::has_list_views(array.data_type()) {
+    let is_view =
+        |own: &DataType| matches!(own, DataType::ListView(_) | DataType::LargeListView(_));
+    if types::any_type(array.data_type(), is_view) {
         return Err(error!(
             Unsupported,
             "list views within list views must lie in the order of their rows"
@@ -181,42 +192,28 @@ pub(in crate::bridge::arrow) fn refuse_nulls(array: &dyn Array) -> Result<(), Fa
     }
 }
 
+/// Tells which values a list has, from its position.
+pub(in crate::bridge::arrow) type RangeOf<'a> = Box<dyn Fn(usize) -> Range<usize> + 'a>;
+
 /// The values of an array of lists, and which of them each list has.
-#[expect(clippy::type_complexity)]
-pub(in crate::bridge::arrow) fn list_parts(
-    lists: &ArrayRef,
-) -> Option<(&ArrayRef, Box<dyn Fn(usize) -> Range<usize> + '_>)> {
-    macro_rules! parts {
-        ($lists:expr, |$own:ident, $at:ident| $start:expr, $len:expr) => {{
-            let $own = $lists;
-            Some((
-                $own.values(),
-                Box::new(move |$at| $start as usize..$start as usize + $len as usize),
-            ))
-        }};
+pub(in crate::bridge::arrow) fn list_parts(lists: &ArrayRef) -> Option<(&ArrayRef, RangeOf<'_>)> {
+    fn of_lists<O: OffsetSizeTrait>(lists: &GenericListArray<O>) -> (&ArrayRef, RangeOf<'_>) {
+        let start = |at| lists.value_offsets().get(at).map_or(0, |offset: &O| offset.as_usize());
+        (lists.values(), Box::new(move |at| start(at)..start(at + 1)))
     }
-    let start = |offsets: &[i32], at: usize| offsets.get(at).copied().unwrap_or(0);
-    let large_start = |offsets: &[i64], at: usize| offsets.get(at).copied().unwrap_or(0);
-    match lists.data_type() {
+    fn of_views<O: OffsetSizeTrait>(lists: &GenericListViewArray<O>) -> (&ArrayRef, RangeOf<'_>) {
+        let start = |at| lists.value_offset(at).as_usize();
+        (lists.values(), Box::new(move |at| start(at)..start(at) + lists.value_size(at).as_usize()))
+    }
+    Some(match lists.data_type() {
         DataType::FixedSizeList(_, size) => {
-            parts!(lists.as_fixed_size_list(), |own, at| at * *size as usize, *size)
+            let size = *size as usize;
+            (lists.as_fixed_size_list().values(), Box::new(move |at| at * size..(at + 1) * size))
         }
-        DataType::List(_) => parts!(
-            lists.as_list::<i32>(),
-            |own, at| start(own.value_offsets(), at),
-            own.value_length(at)
-        ),
-        DataType::LargeList(_) => parts!(
-            lists.as_list::<i64>(),
-            |own, at| large_start(own.value_offsets(), at),
-            own.value_length(at)
-        ),
-        DataType::ListView(_) => {
-            parts!(lists.as_list_view::<i32>(), |own, at| own.value_offset(at), own.value_size(at))
-        }
-        DataType::LargeListView(_) => {
-            parts!(lists.as_list_view::<i64>(), |own, at| own.value_offset(at), own.value_size(at))
-        }
-        _ => None,
-    }
+        DataType::List(_) => of_lists(lists.as_list::<i32>()),
+        DataType::LargeList(_) => of_lists(lists.as_list::<i64>()),
+        DataType::ListView(_) => of_views(lists.as_list_view::<i32>()),
+        DataType::LargeListView(_) => of_views(lists.as_list_view::<i64>()),
+        _ => return None,
+    })
 }

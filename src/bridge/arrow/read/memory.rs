@@ -6,8 +6,8 @@ use arrow_array::ArrayRef;
 use arrow_schema::{Fields, Schema};
 
 use super::structs::{self, FlatField, Nesting};
-use super::table::{Batches, Chunks, Sizes, Table, TableFile};
-use crate::base::{Result, error};
+use super::table::{Batches, Chunks, Sizes, Table, TableFile, no_row};
+use crate::base::Result;
 use crate::bridge::arrow::types;
 use crate::codec::{Container, Reading, no_member};
 
@@ -75,26 +75,16 @@ impl Table for InMemory {
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
-        Box::new(MemoryChunks { table: self, column })
+        Box::new(move |row| {
+            let found = self.batches.get(self.batches.partition_point(|(end, _)| *end <= row));
+            let (end, batch) = found.ok_or_else(|| no_row(row))?;
+            let array = self.array(batch, column)?;
+            Ok((end - array.len(), array))
+        })
     }
 
     fn is_in_memory(&self) -> bool {
         true
-    }
-}
-
-struct MemoryChunks {
-    table: Arc<InMemory>,
-    column: usize,
-}
-
-impl Chunks for MemoryChunks {
-    fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
-        let batches = &self.table.batches;
-        let found = batches.get(batches.partition_point(|(end, _)| *end <= row));
-        let (end, batch) = found.ok_or_else(|| error!(InvalidArgument, "there is no row {row}"))?;
-        let array = self.table.array(batch, self.column)?;
-        Ok((end - array.len(), array))
     }
 }
 

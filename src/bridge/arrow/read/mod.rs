@@ -39,7 +39,8 @@ pub(super) use prefetch::Prefetch;
 use rows::{RowReader, Rows};
 use schema::Listed;
 pub(super) use table::{
-    Batches, Chunks, Holder, Sizes, StoredTable, Table, TableFile, TableHead, TableReader,
+    Batches, CachedChunks, Chunks, Holder, Sizes, StoredTable, Table, TableFile, TableHead,
+    TableReader, no_row,
 };
 
 use super::{ONE_ROW, ROWS_ARE_TENSORS, TYPE_LEFT_OUT};
@@ -174,7 +175,7 @@ impl<'a> TableContents<'a> {
         Ok(Opened::Rows(Arc::new(Rows::new(own, labels, reading.options.skip_unsupported)?)))
     }
 
-    /// With one column, what doesn't name it is meant for its rows.
+    /// If a table has only one column, a selector that doesn't name that column is meant for its rows.
     fn rows_as_members(&mut self, reading: &mut Reading) -> Result<Option<Arc<dyn TensorRows>>> {
         let selection = &reading.options.selection;
         if let ([only], 0) = (self.listed.as_slice(), self.named)

@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
+use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, bit_util};
-use arrow_data::transform::MutableArrayData;
 
 use super::allowance::Allowance;
-use super::lists::list_parts;
-use super::table::{Chunks, Sizes, Table};
-use crate::base::{Error, Expansion, Quoted, Result, WarningKind, check_cancelled, error, resize};
-use crate::bridge::arrow::{malformed, without_panic};
+use super::column_type::is_spark_vector;
+use super::lists::{copy_of_runs, list_parts};
+use super::table::{CachedChunks, Chunks, Sizes, Table, no_row};
+use crate::base::{Expansion, Result, WarningKind, check_cancelled, resize};
+use crate::bridge::arrow::{in_column, without_panic};
 use crate::codec::Reading;
 
 /// The rows that are kept are counted ahead for blocks of this many.
@@ -48,21 +48,17 @@ pub(in crate::bridge::arrow) fn rows_without_nulls(
     // This reading counts by itself, since the columns are counted again when they are opened.
     let allowance = Allowance::new(table.stored_len(), Expansion::new(reading.options.limits));
     for (column, name) in columns {
-        let locate = |error: Error| error.in_member(format_args!("column {}", Quoted(name)));
+        let locate = |error| in_column(error, name);
         let Sizes { stored, inflated, .. } = table.sizes(*column).map_err(locate)?;
         allowance.add(stored, inflated.max(rows)).map_err(locate)?;
-        table.will_read(*column, searched.clone());
-        let (mut chunks, mut row) = (Arc::clone(table).chunks(*column), searched.start);
-        while row < searched.end {
-            check_cancelled()?;
-            let (first, chunk) = chunks.containing(row).map_err(locate)?;
-            if let Some(whole) = whole_items(&chunk) {
-                resize(&mut bits, rows.div_ceil(8))?;
-                (!whole.inner())
-                    .set_indices()
-                    .for_each(|at| bit_util::set_bit(&mut bits, first + at));
-            }
-            row = first + chunk.len();
+        let mut start = searched.start;
+        let mut chunks = announced(table, *column, &searched);
+        while let Some((first, whole)) =
+            next_nulls(&mut *chunks, start..searched.end).map_err(locate)?
+        {
+            resize(&mut bits, rows.div_ceil(8))?;
+            (!whole.inner()).set_indices().for_each(|at| bit_util::set_bit(&mut bits, first + at));
+            start = first + whole.len();
         }
     }
     if bits.is_empty() {
@@ -81,20 +77,31 @@ pub(in crate::bridge::arrow) fn has_nulls(
     column: usize,
     rows: Range<usize>,
 ) -> Result<bool> {
-    table.will_read(column, rows.clone());
-    let (mut chunks, mut row) = (Arc::clone(table).chunks(column), rows.start);
-    while row < rows.end {
-        check_cancelled()?;
-        let (first, chunk) = chunks.containing(row)?;
-        if whole_items(&chunk).is_some() {
-            return Ok(true);
-        }
-        row = first + chunk.len();
-    }
-    Ok(false)
+    Ok(next_nulls(&mut *announced(table, column, &rows), rows)?.is_some())
 }
 
-/// Which items have no null at any depth, unless that is all of them.
+fn announced(table: &Arc<dyn Table>, column: usize, rows: &Range<usize>) -> Box<dyn Chunks> {
+    table.will_read(column, rows.clone());
+    Arc::clone(table).chunks(column)
+}
+
+/// Finds the first chunk among these rows that has a null. It gives the chunk's first row, and its [`whole_items`].
+fn next_nulls(
+    chunks: &mut dyn Chunks,
+    mut rows: Range<usize>,
+) -> Result<Option<(usize, NullBuffer)>> {
+    while !rows.is_empty() {
+        check_cancelled()?;
+        let (first, chunk) = chunks.containing(rows.start)?;
+        if let Some(whole) = whole_items(&chunk) {
+            return Ok(Some((first, whole)));
+        }
+        rows.start = first + chunk.len();
+    }
+    Ok(None)
+}
+
+/// Which items have no null, in themselves or in their lists and structs, unless that is all of them.
 pub(in crate::bridge::arrow) fn whole_items(array: &ArrayRef) -> Option<NullBuffer> {
     let within = if let Some((values, range_of)) = list_parts(array) {
         whole_items(values).map(|values| {
@@ -105,12 +112,13 @@ pub(in crate::bridge::arrow) fn whole_items(array: &ArrayRef) -> Option<NullBuff
             NullBuffer::new(BooleanBuffer::collect_bool(array.len(), is_whole))
         })
     } else {
-        // A dense Spark vector has nulls in its other fields.
-        let fields =
-            ["data", "shape", "values"].map(|name| array.as_struct_opt()?.column_by_name(name));
+        let mut fields = array.as_struct_opt().map_or(&[][..], |fields| fields.columns());
+        if is_spark_vector(array.data_type()) {
+            // A dense vector has its values in the last field, and nulls in the two before it.
+            fields = fields.last().map_or(fields, std::slice::from_ref);
+        }
         fields
-            .into_iter()
-            .flatten()
+            .iter()
             .fold(None, |all, field| NullBuffer::union(all.as_ref(), whole_items(field).as_ref()))
     };
     NullBuffer::union(array.logical_nulls().as_ref(), within.as_ref())
@@ -130,6 +138,24 @@ impl KeptRows {
         let (start, before) = (block * BLOCK_ROWS, self.kept_before.get(block)?);
         let rest = self.is_kept.slice(start, self.is_kept.len().checked_sub(start)?);
         rest.set_indices().nth(row - before).map(|at| start + at)
+    }
+
+    /// A chunk is a run of rows that are all kept, so that nothing is copied, unless runs are short.
+    fn chunk(&self, stored: &mut CachedChunks, row: usize) -> Result<(usize, ArrayRef)> {
+        let stored_row = self.stored_row(row).ok_or_else(|| no_row(row))?;
+        let (first, chunk) = stored.containing(stored_row)?;
+        let (start, len) = (stored_row - first, chunk.len());
+        let is_kept = self.is_kept.slice(first, len);
+        if is_kept.count_set_bits() == len {
+            return Ok((self.count_before(first), Arc::clone(chunk)));
+        } else if chunk.get_buffer_memory_size() / len >= LONG_ROW_BYTES {
+            let run =
+                is_kept.slice(start, len - start).set_slices().next().map_or(1, |(_, end)| end);
+            return Ok((row, chunk.slice(start, run)));
+        }
+        let block = is_kept.slice(start, BLOCK_ROWS.min(len - start));
+        let runs = block.set_slices().map(|(from, to)| start + from..start + to);
+        without_panic(|| Ok((row, copy_of_runs(chunk, runs)?)))
     }
 
     fn count_before(&self, stored_row: usize) -> usize {
@@ -153,11 +179,8 @@ impl Table for KeptRows {
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
-        Box::new(KeptChunks {
-            stored: Arc::clone(&self.table).chunks(column),
-            current: None,
-            rows: self,
-        })
+        let mut stored = CachedChunks::new(Arc::clone(&self.table).chunks(column));
+        Box::new(move |row| self.chunk(&mut stored, row))
     }
 
     fn will_read(&self, column: usize, rows: Range<usize>) {
@@ -167,51 +190,5 @@ impl Table for KeptRows {
 
     fn is_slow_to_read(&self) -> bool {
         self.table.is_slow_to_read()
-    }
-}
-
-struct KeptChunks {
-    rows: Arc<KeptRows>,
-    stored: Box<dyn Chunks>,
-    /// The stored chunk that was read last, with its first row.
-    current: Option<(usize, ArrayRef)>,
-}
-
-impl Chunks for KeptChunks {
-    /// A chunk is a run of rows that are all kept, so that nothing is copied, unless runs are short.
-    fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
-        let stored_row = self
-            .rows
-            .stored_row(row)
-            .ok_or_else(|| error!(InvalidArgument, "there is no row {row}"))?;
-        let current = match self
-            .current
-            .take()
-            .filter(|(first, chunk)| (*first..first + chunk.len()).contains(&stored_row))
-        {
-            Some(current) => current,
-            None => self.stored.containing(stored_row)?,
-        };
-        let (first, chunk) = self.current.insert(current);
-        let is_kept = self.rows.is_kept.slice(*first, chunk.len());
-        if is_kept.count_set_bits() == chunk.len() {
-            return Ok((self.rows.count_before(*first), Arc::clone(chunk)));
-        }
-        let (start, len) = (stored_row - *first, chunk.len());
-        let rest = is_kept.slice(start, len - start);
-        if chunk.get_buffer_memory_size() / len >= LONG_ROW_BYTES {
-            return Ok((
-                row,
-                chunk.slice(start, rest.set_slices().next().map_or(1, |(_, end)| end)),
-            ));
-        }
-        without_panic(|| {
-            let data = chunk.to_data();
-            let mut kept = MutableArrayData::try_new(vec![&data], false, 0).map_err(malformed)?;
-            for (from, to) in rest.slice(0, rest.len().min(BLOCK_ROWS)).set_slices() {
-                kept.try_extend(0, start + from, start + to).map_err(malformed)?;
-            }
-            Ok((row, make_array(kept.freeze())))
-        })
     }
 }

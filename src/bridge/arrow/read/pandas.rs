@@ -134,10 +134,13 @@ impl Table for Indexed {
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
-        match self.storing(column) {
-            Some(table) => Arc::clone(table).chunks(column),
-            None => Box::new(IndexChunks { range: self.range, rows: self.rows() }),
+        if let Some(table) = self.storing(column) {
+            return Arc::clone(table).chunks(column);
         }
+        Box::new(move |row| {
+            let values = (row..self.rows()).take(CHUNK_ROWS).map(|row| self.range.at(row));
+            Ok((row, Arc::new(Int64Array::from_iter_values(values)) as ArrayRef))
+        })
     }
 
     fn holder(self: Arc<Self>, column: usize, row: usize) -> Option<Holder> {
@@ -170,17 +173,5 @@ impl Table for Indexed {
 
     fn is_slow_to_read(&self) -> bool {
         self.stored.is_slow_to_read()
-    }
-}
-
-struct IndexChunks {
-    range: Steps,
-    rows: usize,
-}
-
-impl Chunks for IndexChunks {
-    fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
-        let values = (row..self.rows).take(CHUNK_ROWS).map(|row| self.range.at(row));
-        Ok((row, Arc::new(Int64Array::from_iter_values(values))))
     }
 }

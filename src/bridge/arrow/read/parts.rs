@@ -4,7 +4,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_schema::{Field, Fields};
 
 use super::survey::{Place, Survey};
@@ -221,7 +220,7 @@ impl Table for Parts {
             Place::Stored(own) => {
                 part.table.sizes(own as usize).map_err(|error| part.locate(error))
             }
-            // Rows cost a folder's name nothing, so it is the part's bytes that must justify them.
+            // A part may state any number of rows, and each gets this value. So the part's bytes must justify them.
             Place::Partition => Ok(Sizes {
                 stored: part.table.stored_len(),
                 inflated: part.rows.len(),
@@ -232,7 +231,27 @@ impl Table for Parts {
     }
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks> {
-        Box::new(PartChunks { parts: self, column, current: None })
+        // The reading of the part that was read last, with that part's number.
+        let mut current = None::<(usize, Box<dyn Chunks>)>;
+        Box::new(move |row| {
+            let (folder, before) = (&self.folder, self.first_row());
+            let number = folder.part_of(before + row);
+            let (part, place) =
+                folder.places(column, number..number + 1).next().ok_or_else(no_member)?;
+            let Place::Stored(own) = place else {
+                let name = folder.fields.get(column).ok_or_else(no_member)?.name();
+                let (_, value) =
+                    part.partitions.iter().rfind(|(key, _)| key == name).ok_or_else(no_member)?;
+                return Ok((row, partition::chunk(value.as_deref(), part.rows.end - before - row)));
+            };
+            current.take_if(|(last, _)| *last != number);
+            let (_, chunks) = current
+                .get_or_insert_with(|| (number, Arc::clone(&part.table).chunks(own as usize)));
+            let start = part.rows.start - before;
+            let (first, chunk) =
+                chunks.containing(row - start).map_err(|error| part.locate(error))?;
+            Ok((start + first, chunk))
+        })
     }
 
     fn holder(self: Arc<Self>, column: usize, row: usize) -> Option<Holder> {
@@ -267,35 +286,5 @@ impl Table for Parts {
 
     fn is_slow_to_read(&self) -> bool {
         true
-    }
-}
-
-struct PartChunks {
-    parts: Arc<Parts>,
-    column: usize,
-    /// The reading of the part that was read last, under that part's number.
-    current: Option<(usize, Box<dyn Chunks>)>,
-}
-
-impl Chunks for PartChunks {
-    fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
-        let (folder, before) = (&self.parts.folder, self.parts.first_row());
-        let number = folder.part_of(before + row);
-        let (part, place) =
-            folder.places(self.column, number..number + 1).next().ok_or_else(no_member)?;
-        let Place::Stored(own) = place else {
-            let name = folder.fields.get(self.column).ok_or_else(no_member)?.name();
-            let (_, value) =
-                part.partitions.iter().rfind(|(key, _)| key == name).ok_or_else(no_member)?;
-            return Ok((row, partition::chunk(value.as_deref(), part.rows.end - before - row)));
-        };
-        let chunks = match self.current.take() {
-            Some((current, chunks)) if current == number => chunks,
-            _ => Arc::clone(&part.table).chunks(own as usize),
-        };
-        let (start, (_, chunks)) =
-            (part.rows.start - before, self.current.insert((number, chunks)));
-        let (first, chunk) = chunks.containing(row - start).map_err(|error| part.locate(error))?;
-        Ok((start + first, chunk))
     }
 }

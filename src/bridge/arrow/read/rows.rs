@@ -1,6 +1,6 @@
 //! A column whose rows are tensors.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
 
@@ -8,8 +8,8 @@ use super::column::Column;
 use super::labels::RowLabels;
 use super::leaf::Leaf;
 use super::lists::in_row;
-use super::table::Chunks;
-use crate::base::{Result, index_of};
+use super::table::CachedChunks;
+use crate::base::{Remedy, Result, index_of, locked};
 use crate::codec::TensorRows;
 use crate::lazy::{Cursor, LazyTensor, Source, in_pieces};
 use crate::store::Region;
@@ -24,15 +24,12 @@ const INLINE_AXES: usize = 4;
 /// Reads a column row by row. It keeps one chunk, so that its tensors needn't keep theirs.
 pub(super) struct RowReader {
     pub column: Column,
-    reading: Mutex<(Box<dyn Chunks>, Option<KeptChunk>)>,
+    chunks: Mutex<CachedChunks>,
 }
-
-/// A chunk, with the number of its first row.
-type KeptChunk = (usize, ArrayRef);
 
 impl RowReader {
     pub fn new(column: Column) -> Self {
-        Self { reading: Mutex::new((column.chunks(), None)), column }
+        Self { chunks: Mutex::new(CachedChunks::new(column.chunks())), column }
     }
 
     /// The row's physical shape, and its elements.
@@ -41,23 +38,17 @@ impl RowReader {
         let leaf = self
             .column
             .leaf(&row, number, &mut descent)
-            .map_err(|error| error.without_remedy(crate::base::Remedy::AllowRagged))?;
+            .map_err(|error| error.without_remedy(Remedy::AllowRagged))?;
         Ok((self.column.row_shape(&descent, Some(&row), number)?, leaf))
     }
 
     fn row(&self, number: usize) -> Result<ArrayRef> {
-        let (chunks, kept) = &mut *self.reading.lock().unwrap_or_else(PoisonError::into_inner);
-        let has_it =
-            |(first, chunk): &(usize, ArrayRef)| (*first..first + chunk.len()).contains(&number);
-        let chunk = match kept.take().filter(has_it) {
-            Some(chunk) => chunk,
-            None => chunks.containing(number)?,
-        };
-        let (first, chunk) = kept.insert(chunk);
-        let row = chunk.slice(number - *first, 1);
-        // A checkpoint has a column of one row for each tensor, and all of them stay open.
+        let mut chunks = locked(&self.chunks);
+        let (first, chunk) = chunks.containing(number)?;
+        let row = chunk.slice(number - first, 1);
+        // The last chunk is let go, since a checkpoint has a column for each tensor, and all of them stay open.
         if number + 1 == self.column.table.rows() {
-            (*chunks, *kept) = (self.column.chunks(), None);
+            *chunks = CachedChunks::new(self.column.chunks());
         }
         Ok(row)
     }
@@ -149,6 +140,7 @@ impl Source for Row {
     fn is_slow_to_read(&self) -> bool {
         self.reader.column.table.is_slow_to_read()
     }
+
     fn whole(&self) -> Result<Option<Elements<'static>>> {
         let (shape, leaf) = self.reader.read(self.number)?;
         leaf.elements(|at| index_of(&shape, at)).map(Some)

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{FieldRef, Fields};
 
 use super::column_type::ColumnType;
-use super::labels::is_the_containers;
+use super::labels::is_container_key;
 use super::{TableHead, pandas};
 use crate::base::{Quoted, Result, WarningKind, Warnings, error};
 use crate::bridge::arrow::{UNSUPPORTED, types};
@@ -135,6 +136,15 @@ fn has_more_nulls(field: &FieldRef, other: &FieldRef) -> bool {
         || children.any(|(own, other)| has_more_nulls(own, other))
 }
 
+/// Whether two fields of one storage type mean the same by it, at every depth.
+fn have_same_extensions(a: &FieldRef, b: &FieldRef) -> bool {
+    let mut children =
+        types::children(a.data_type()).into_iter().zip(types::children(b.data_type()));
+    let keys = [EXTENSION_TYPE_NAME_KEY, EXTENSION_TYPE_METADATA_KEY, UNSUPPORTED];
+    keys.iter().all(|key| a.metadata().get(key) == b.metadata().get(key))
+        && children.all(|(a, b)| have_same_extensions(a, b))
+}
+
 impl SurveyedColumn {
     fn add(&mut self, field: FieldRef, file: &Arc<str>, ignore_extensions: bool) {
         if is_all_null(&self.field) {
@@ -153,7 +163,11 @@ impl SurveyedColumn {
         match (type_of(&self.field), type_of(&field)) {
             (Ok(first), Ok(own)) if own.is_like(&first) => self.add_metadata(&field, file),
             (Err(_), Err(_)) if types::are_alike(&field, &self.field) => {
-                self.add_metadata(&field, file)
+                self.add_metadata(&field, file);
+                if !have_same_extensions(&field, &self.field) {
+                    self.misfit =
+                        Some(format!("{} and {file} differ in its extension type", self.file));
+                }
             }
             _ => {
                 let (first, own) = (self.field.data_type(), field.data_type());
@@ -170,7 +184,7 @@ impl SurveyedColumn {
         let (known, own) = (before.metadata(), field.metadata());
         for (key, value) in known.iter().chain(own.iter()) {
             let in_both = known.contains_key(key) && own.contains_key(key);
-            if known.get(key) == own.get(key) || is_the_containers(key) {
+            if known.get(key) == own.get(key) || is_container_key(key) {
                 continue;
             } else if MEANING_KEYS.contains(&key.as_str())
                 || (AXIS_KEYS.contains(&key.as_str()) && in_both)

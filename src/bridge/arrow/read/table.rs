@@ -9,7 +9,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::Fields;
 
 use super::structs::Nesting;
-use crate::base::Result;
+use crate::base::{Error, Result, error};
 use crate::codec::{Input, Reading};
 use crate::store::Region;
 use crate::tensor::Metadata;
@@ -68,7 +68,7 @@ pub(in crate::bridge::arrow) trait Table: Send + Sync {
 
     fn chunks(self: Arc<Self>, column: usize) -> Box<dyn Chunks>;
 
-    /// The file that stores a row of a column. None stores a partition's key, or the index of pandas.
+    /// The file that stores a row of a column. There is none for a partition's key, or for the range index of pandas.
     fn holder(self: Arc<Self>, _column: usize, _row: usize) -> Option<Holder> {
         None
     }
@@ -116,7 +116,7 @@ pub(in crate::bridge::arrow) struct Holder {
 
 /// What a file can give to the writer of another table.
 pub(in crate::bridge::arrow) trait StoredTable: Any + Send + Sync {
-    /// The first row after this one at which a reading can start without decoding what lies before.
+    /// The first row after this one at which a new reading can start without decoding earlier rows again.
     fn batch_end(&self, row: usize) -> usize;
 
     /// As [`Table::chunks`], within the column's structs and with its dictionaries. With `is_physical`, Parquet gives
@@ -128,6 +128,36 @@ pub(in crate::bridge::arrow) trait StoredTable: Any + Send + Sync {
 pub(in crate::bridge::arrow) trait Chunks: Send {
     /// A chunk that has this row, and the row that it starts at. Its strings may come as binary.
     fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)>;
+}
+
+impl<F: FnMut(usize) -> Result<(usize, ArrayRef)> + Send> Chunks for F {
+    fn containing(&mut self, row: usize) -> Result<(usize, ArrayRef)> {
+        self(row)
+    }
+}
+
+/// A reading that keeps its last chunk, for a caller who may ask for several of its rows.
+pub(in crate::bridge::arrow) struct CachedChunks {
+    chunks: Box<dyn Chunks>,
+    last: Option<(usize, ArrayRef)>,
+}
+
+impl CachedChunks {
+    pub fn new(chunks: Box<dyn Chunks>) -> Self {
+        Self { chunks, last: None }
+    }
+
+    pub fn containing(&mut self, row: usize) -> Result<(usize, &ArrayRef)> {
+        let last =
+            self.last.take().filter(|(first, chunk)| (*first..first + chunk.len()).contains(&row));
+        let (first, chunk) =
+            self.last.insert(last.map_or_else(|| self.chunks.containing(row), Ok)?);
+        Ok((*first, chunk))
+    }
+}
+
+pub(in crate::bridge::arrow) fn no_row(row: usize) -> Error {
+    error!(InvalidArgument, "there is no row {row}")
 }
 
 /// The record batches of an input, which are taken either together or one by one.

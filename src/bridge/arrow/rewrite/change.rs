@@ -27,7 +27,7 @@ pub(super) struct ColumnChange {
     pub column: Column,
     /// The number of structs that it lies in.
     pub depth: usize,
-    /// The lengths of the first row's lists, and the shape in which its elements lie.
+    /// The length of the first row's lists at each level, and the shape in which its elements lie.
     pub lens: Vec<Option<usize>>,
     pub row_shape: Vec<usize>,
     /// If the rows are laid out anew: the moves, and the length of the new lists at each level.
@@ -41,7 +41,7 @@ pub(super) struct Cast {
     /// Whether the changes are meant for this column.
     pub is_chosen: bool,
     pub unpacks: bool,
-    /// The column's, which says what its numbers mean.
+    /// The column's metadata, which may say what its numbers mean, such as a scale.
     pub metadata: Option<Arc<Metadata>>,
 }
 
@@ -52,7 +52,8 @@ impl ColumnChange {
             self.changed(&copied(chunk, runs)?, first + runs.first().map_or(0, |run| run.start))
         };
         changed(runs).or_else(|error| {
-            // Only an error about a single row has the right number, so this looks for the first that fails.
+            // The error counts only the rows that were passed in. To name the row of the table, it is found by bisection and
+            // changed by itself.
             let all = Vec::from_iter(runs.iter().cloned().flatten().map(|at| at..at + 1));
             let mut suspects = all.as_slice();
             while suspects.len() > 1 && !error.is_failed_work() {
@@ -105,7 +106,8 @@ impl ColumnChange {
         self.in_lists(values, valid.len(), &lens, nulls)
     }
 
-    /// Numbers are moved themselves. Strings, and numbers among which some are null, get a moved list of positions.
+    /// The elements after the moves. A tensor can't have nulls, so with those, and with strings, it is their positions that
+    /// are moved, and the result looks them up.
     fn moved(&self, leaf: Leaf, rows: usize, moves: &RowChange) -> Result<ArrayRef> {
         let shape = [&[rows], self.row_shape.as_slice()].concat();
         let order = self.column.column_type.extension.order(&self.row_shape)?;
@@ -234,7 +236,7 @@ impl Cast {
     }
 }
 
-/// The writers take the bytes of an array, and the type of the output's field.
+/// Elements as opaque bytes. That will do for the writers, which take the type from the output's field.
 fn fixed_array(bytes: Storage<'_>, width: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     let array =
         ArrayData::builder(DataType::FixedSizeBinary(width as i32)).len(bytes.len() / width);
@@ -251,7 +253,9 @@ fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, last| {
         let touches = next.start <= last.end;
-        last.end = if touches { last.end.max(next.end) } else { last.end };
+        if touches {
+            last.end = last.end.max(next.end);
+        }
         touches
     });
     ranges

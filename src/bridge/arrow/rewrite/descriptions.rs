@@ -13,13 +13,14 @@ use crate::tensor::Metadata;
 /// A tree of JSON takes many times the bytes of its text.
 const MAX_PARSED_BYTES: usize = 16 << 20;
 /// These have the whole schema, in a form that we can't search for a name.
-const OPAQUE_KEYS: [&str; 2] = ["r", "lance:schema"];
+const OPAQUE_KEYS: [&str; 3] = ["r", "lance:schema", "ARROW:schema"];
 
 /// What becomes of a stored column that doesn't stay as it is.
+#[derive(Default)]
 pub(super) struct Fate {
-    /// It has none if it is left out.
+    /// Its new name, or `None` if it is left out.
     pub name: Option<String>,
-    pub has_old_type: bool,
+    pub has_new_type: bool,
     pub data_type: Option<DataType>,
 }
 
@@ -33,7 +34,7 @@ pub(super) enum RangeIndex {
 
 /// The entries that hold for the output. `fates` are by the columns' old names.
 pub(super) fn kept(all: &Metadata, fates: &HashMap<String, Fate>, range: RangeIndex) -> Metadata {
-    // A name counts up to any quote in it, so that one pass over a text finds them all.
+    // A text is searched in one pass, by splitting it at its quotes. So of a name with a quote, only the start is sought.
     let quoted = |name| json!(name).to_string().split('"').nth(1).map(String::from);
     let names: HashSet<String> = fates.keys().filter_map(quoted).collect();
     let is_named_in = |text: &str| text.split('"').any(|between| names.contains(between));
@@ -53,15 +54,18 @@ fn for_pandas(text: &str, fates: &HashMap<String, Fate>, range: RangeIndex) -> O
     all.get_mut("index_columns")?.as_array_mut()?.retain_mut(|index| {
         if index.is_object() && range != RangeIndex::BecomesColumn {
             return range == RangeIndex::Stays;
-        } else if let Some(name) = index.get("name").and_then(Value::as_str).map(String::from) {
-            added.push(json!({"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64", "metadata": null}));
+        } else if let Some(name) = index.is_object().then(|| pandas::range_name(text)).flatten() {
+            added.push(json!({
+                "name": name, "field_name": name, "metadata": null,
+                "pandas_type": "int64", "numpy_type": "int64",
+            }));
             *index = name.into();
         }
         let Some(fate) = index.as_str().and_then(|name| fates.get(name)) else { return true };
         *index = json!(fate.name);
         fate.name.is_some()
     });
-    // Labels that are numbers or tuples would be parsed from the new name.
+    // pandas parses the names of columns back into numbers or tuples if this says so, which would fail on a new name.
     let is_renamed =
         |(old, fate): (&String, &Fate)| fate.name.as_ref().is_some_and(|new| new != old);
     let labels = all.get_mut("column_indexes").and_then(Value::as_array_mut);
@@ -79,7 +83,7 @@ fn for_pandas(text: &str, fates: &HashMap<String, Fate>, range: RangeIndex) -> O
         if fate.name.as_deref() != old {
             column.extend(["name", "field_name"].map(|key| (key.into(), json!(fate.name))));
         }
-        if !fate.has_old_type {
+        if fate.has_new_type {
             let old = column.get("numpy_type").and_then(Value::as_str).unwrap_or_default();
             let new = numpy_type(old, fate.data_type.as_ref());
             column.extend([
@@ -92,7 +96,8 @@ fn for_pandas(text: &str, fates: &HashMap<String, Fate>, range: RangeIndex) -> O
     Some(all.to_string())
 }
 
-/// A nullable dtype stays one, and pandas names those as Arrow does. With `object`, it goes by the column's own type.
+/// The dtype that pandas is to give a column whose type has changed. Its nullable dtypes have the names of Arrow's types,
+/// and `object` lets it choose by itself.
 fn numpy_type(old: &str, new: Option<&DataType>) -> String {
     let is_nullable =
         old.starts_with(char::is_uppercase) || old == "boolean" || old.ends_with("[pyarrow]");
@@ -104,37 +109,39 @@ fn numpy_type(old: &str, new: Option<&DataType>) -> String {
     }
 }
 
-/// The library infers the feature of a column that has none.
+/// The feature of a column whose type has changed is left out, since `datasets` then infers it.
 fn for_datasets(text: &str, fates: &HashMap<String, Fate>) -> Option<String> {
     edited(text, &["info", "features"], &|features| {
         let follow = |(name, feature)| match fates.get(&name) {
-            Some(fate) => Some((fate.name.clone().filter(|_| fate.has_old_type)?, feature)),
+            Some(fate) => Some((fate.name.clone().filter(|_| !fate.has_new_type)?, feature)),
             None => Some((name, feature)),
         };
         *features = std::mem::take(features).into_iter().filter_map(follow).collect();
     })
 }
 
-/// What one of the files that datasets saves beside the rows says of their copy, unless it is no such file.
+/// The new text of `dataset_info.json` or `state.json`, which `datasets` saves beside the rows, for a changed copy of those.
+/// It gives `None` for a file of that name that is something else.
 pub(crate) fn for_saved_dataset(file: &str, text: &str, keeps_names: bool) -> Option<String> {
-    match file {
-        // The features would undo a cast. The files of rows have them too.
-        "dataset_info.json" => edited(text, &[], &|info| _ = info.remove("features")),
-        // With the old fingerprint, the library would take the input's cached results for these rows'.
-        _ => edited(text, &[], &|state| {
-            let stale =
-                ["_fingerprint"].into_iter().chain((!keeps_names).then_some("_format_columns"));
-            stale.for_each(|key| {
-                _ = state.entry(key.into()).and_modify(|value| *value = RawValue::NULL.to_owned())
-            });
-        })
-        .filter(|_| text.contains("\"_fingerprint\"")),
+    if file == "dataset_info.json" {
+        // The old features would undo a cast. The files of rows have the new ones.
+        return edited(text, &[], &|info| _ = info.remove("features"));
     }
+    // With the old fingerprint, the library would take results that it has cached for the input.
+    let stale: &[_] =
+        if keeps_names { &["_fingerprint"] } else { &["_fingerprint", "_format_columns"] };
+    let state = edited(text, &[], &|state| {
+        for (_, value) in state.iter_mut().filter(|(key, _)| stale.contains(&key.as_str())) {
+            *value = RawValue::NULL.to_owned();
+        }
+    });
+    state.filter(|_| text.contains("\"_fingerprint\""))
 }
 
 /// The values keep their text, and so the order of their keys.
 type Object = BTreeMap<String, Box<RawValue>>;
 
+/// The JSON with the object at this path edited.
 fn edited(text: &str, path: &[&str], edit: &dyn Fn(&mut Object)) -> Option<String> {
     let mut object: Object = serde_json::from_str(text).ok()?;
     match path.split_first() {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field};
 
 use crate::base::{Columns, Result, Rows};
-use crate::bridge::arrow::read::structs::FlatField;
 use crate::bridge::arrow::write::field;
 use crate::bridge::arrow::{EXTENSION_PREFIX, types};
 use crate::codec::{Column, keys};
@@ -67,7 +66,10 @@ pub(super) fn laid_out(
     let mut metadata = Metadata::from(old.metadata().clone());
     metadata.retain(|key, _| !is_about_layout(key));
     let mut new = field(&column, metadata, style)?.with_nullable(old.is_nullable());
-    if has_nullable_child(old) {
+    if types::children(old.data_type())
+        .iter()
+        .any(|child| types::any_field(child, Field::is_nullable))
+    {
         new = types::with_nullable_children(&new);
     }
     Ok(match style {
@@ -76,12 +78,7 @@ pub(super) fn laid_out(
     })
 }
 
-fn has_nullable_child(field: &Field) -> bool {
-    types::children(field.data_type())
-        .iter()
-        .any(|child| child.is_nullable() || has_nullable_child(child))
-}
-
+/// The new field with lists of any length in the place of its fixed-size ones, if the old type had such.
 fn with_lists_like(new: &Field, old: &DataType) -> Field {
     let DataType::FixedSizeList(item, _) = new.data_type() else { return new.clone() };
     let item = Arc::new(with_lists_like(item, old));
@@ -92,11 +89,12 @@ fn with_lists_like(new: &Field, old: &DataType) -> Field {
     }
 }
 
-/// The structs that a column lies in, from the outermost, and then its own field as it is stored.
-pub(super) fn chain_of(flat: &FlatField) -> Vec<&Field> {
-    let chain =
-        std::iter::successors(Some(&flat.alone), |field| types::children(field.data_type()).pop());
-    chain.take(flat.path.len() + 1).map(Arc::as_ref).collect()
+/// A struct that has only one field, that field, and so on for `depth` levels.
+pub(super) fn chain(outermost: &Field, depth: usize) -> Vec<&Field> {
+    let chain = std::iter::successors(Some(outermost), |field| {
+        types::children(field.data_type()).pop().map(Arc::as_ref)
+    });
+    chain.take(depth + 1).collect()
 }
 
 /// A field within these structs, which then have no other.

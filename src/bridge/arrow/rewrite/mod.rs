@@ -34,7 +34,7 @@ use crate::ops::Cut;
 use crate::store::Budget;
 use crate::tensor::Metadata;
 
-/// A conversion of which all is settled, and nothing written.
+/// A conversion that is planned in full, but not yet written.
 pub(crate) struct Rewrite {
     table: Arc<dyn Table>,
     /// What messages call the table.
@@ -46,10 +46,11 @@ pub(crate) struct Rewrite {
     pub cut: Option<Cut>,
     /// The columns whose type only Parquet has, such as UUID.
     pub(super) parquet_types: Vec<String>,
-    /// Whether some of the rows can be written by themselves, with the same columns.
+    /// Whether [`pieces`](Self::pieces) of the rows can go to files of their own.
     can_be_parted: bool,
     /// About the bytes of a row, once it is decoded.
     row_bytes: usize,
+    /// The bytes of the input, and those that a [`Meter`] has counted of the output.
     stored_len: usize,
     made_len: AtomicUsize,
     pub(super) limits: Limits,
@@ -144,8 +145,8 @@ impl Rewrite {
         self.columns.iter().map(|column| [&*column.name, column.field.name()])
     }
 
-    /// A column that one part, by itself, makes into something else than this table does. `fills` tells those whose nulls
-    /// are to be filled.
+    /// The name of a column that the plan for one `part` would write otherwise than this plan for the whole table does.
+    /// `fills` tells whether a column's nulls are to be filled.
     pub fn unlike_column<'p>(
         &self,
         part: &'p Self,
@@ -168,7 +169,7 @@ impl Rewrite {
         self.table.rows()
     }
 
-    /// Up to this many runs of about as many of those rows, none of which starts within a batch.
+    /// Cuts the input's rows into at most `count` runs of about one length. None starts within a batch.
     pub fn pieces(&self, count: usize) -> Vec<Range<usize>> {
         let rows = self.table.rows();
         let step = rows.div_ceil(if self.can_be_parted { count.max(1) } else { 1 });
@@ -234,7 +235,8 @@ fn nested<T: Clone>(
     columns.chunk_by(|_, (_, shared)| *shared > 0).filter_map(together).collect()
 }
 
-/// Counts the bytes that are about to be made. Dictionaries, views and nulls can stand for any number.
+/// Holds the output against the limits before it is made, since a small dictionary, view or run of nulls can stand for
+/// any number of bytes.
 pub(super) struct Meter<'r> {
     rewrite: &'r Rewrite,
     uncounted: usize,
@@ -250,11 +252,10 @@ impl Meter<'_> {
     pub fn settle(&mut self) -> Result<()> {
         let Rewrite { limits, stored_len, made_len, .. } = self.rewrite;
         let more = std::mem::take(&mut self.uncounted);
+        // The first check keeps the sum from wrapping around.
         limits.check_inflation(*stored_len, more)?;
-        limits.check_inflation(
-            *stored_len,
-            more.saturating_add(made_len.fetch_add(more, Ordering::Relaxed)),
-        )?;
+        let before = made_len.fetch_add(more, Ordering::Relaxed);
+        limits.check_inflation(*stored_len, before.saturating_add(more))?;
         check_cancelled()
     }
 }

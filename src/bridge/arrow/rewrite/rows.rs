@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, make_array};
+use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use arrow_data::transform::MutableArrayData;
 
 use crate::base::{Result, push};
-use crate::bridge::arrow::malformed;
+use crate::bridge::arrow::read::lists::copy_of_runs;
 use crate::ops::Cut;
 
 pub(super) struct KeptRows {
@@ -26,7 +25,7 @@ pub(in crate::bridge::arrow) struct Window {
 }
 
 impl KeptRows {
-    /// The cut counts only the rows in `mask`, and `before` more of them in earlier files.
+    /// The cut counts only the rows in `mask`. If the table is a part, its first such row has the number `before`.
     pub fn new(rows: usize, mask: Option<BooleanBuffer>, cut: Option<Cut>, before: usize) -> Self {
         let Some(Cut { start, step, len }) = cut else {
             return Self { range: 0..rows, mask, is_reversed: false };
@@ -54,7 +53,7 @@ impl KeptRows {
         Self { range: inside(piece.start)..inside(piece.end), ..self }
     }
 
-    /// Whether they follow one another as they did.
+    /// Whether the rows that stay follow one another without gaps, in their old order.
     pub fn is_one_run(&self) -> bool {
         self.mask.is_none() && !self.is_reversed
     }
@@ -130,11 +129,8 @@ pub(super) fn picked(array: &ArrayRef, runs: &[Range<usize>]) -> Result<ArrayRef
 
 /// As [`picked`], but the lists of the result hold nothing besides their own items.
 pub(super) fn copied(array: &ArrayRef, runs: &[Range<usize>]) -> Result<ArrayRef> {
-    if matches!(runs, [only] if only.len() == array.len()) {
-        return Ok(Arc::clone(array));
+    match runs {
+        [only] if only.len() == array.len() => Ok(Arc::clone(array)),
+        _ => copy_of_runs(array, runs.iter().cloned()),
     }
-    let data = array.to_data();
-    let mut copy = MutableArrayData::try_new(vec![&data], false, 0).map_err(malformed)?;
-    runs.iter().try_for_each(|run| copy.try_extend(0, run.start, run.end)).map_err(malformed)?;
-    Ok(make_array(copy.freeze()))
 }

@@ -11,8 +11,8 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use crate::base::{Error, Result, error};
-use crate::bridge::arrow::read::leaf::{element_at, fixed_values};
-use crate::bridge::arrow::read::lists::list_parts;
+use crate::bridge::arrow::read::leaf::{ElementAt, element_at, fixed_values};
+use crate::bridge::arrow::read::lists::{RangeOf, list_parts};
 use crate::bridge::arrow::types;
 
 pub(in crate::bridge::arrow) struct View<'a> {
@@ -25,7 +25,7 @@ pub(in crate::bridge::arrow) enum Items<'a> {
     Nulls,
     Values(Values<'a>),
     /// What the lists or maps hold, and which of it each one has.
-    Lists(Box<View<'a>>, Box<dyn Fn(usize) -> Range<usize> + 'a>),
+    Lists(Box<View<'a>>, RangeOf<'a>),
     Fields(Vec<View<'a>>),
     /// The members of a union, each with its id.
     Union(&'a UnionArray, Vec<(i8, View<'a>)>),
@@ -101,7 +101,7 @@ impl<'a> View<'a> {
 /// The bytes of each item. A bool is one byte.
 pub(in crate::bridge::arrow) struct Values<'a> {
     array: &'a dyn Array,
-    at: Box<dyn Fn(usize) -> &'a [u8] + 'a>,
+    at: ElementAt<'a>,
     side_by_side: Option<(Buffer, usize)>,
 }
 
@@ -127,11 +127,6 @@ impl Values<'_> {
     pub fn run(&self, items: &Range<usize>, width: usize) -> Option<&[u8]> {
         let (bytes, _) = self.side_by_side.as_ref().filter(|(_, own)| *own == width)?;
         bytes.get(items.start * width..items.end * width)
-    }
-
-    /// All that a dictionary could give, used or not.
-    fn categories(&self) -> Option<&ArrayRef> {
-        Some(self.array.as_any_dictionary_opt()?.values())
     }
 }
 
@@ -176,22 +171,30 @@ impl Dictionary {
         data_type: &DataType,
         check_len: impl Fn(usize) -> Result<()>,
     ) -> Result<bool> {
-        let Some(categories) = values.categories() else { return Ok(false) };
-        let (view, data) = (View::new(categories), categories.to_data());
-        if let Items::Values(values) = &view.items
-            && !self.categories.as_ref().is_some_and(|last| last.ptr_eq(&data))
-        {
-            let mut last = None;
-            for at in (0..categories.len())
-                .filter(|at| view.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*at)))
-            {
-                let key = Some(self.add(values.get(at, data_type)?));
-                if key < std::mem::replace(&mut last, key) && self.is_ordered {
+        let categories = match values.array.as_any_dictionary_opt() {
+            Some(array) => array.values(),
+            None if self.is_ordered => {
+                let why = "its categories are ordered, and a filled value or a part without categories has no rank among them";
+                return Err(error!(Unsupported, "{why}"));
+            }
+            None => return Ok(false),
+        };
+        let data = categories.to_data();
+        if self.categories.as_ref().is_some_and(|last| last.ptr_eq(&data)) {
+            return Ok(true);
+        }
+        let (view, mut last_key) = (View::new(categories), 0);
+        let is_valid = |at: &usize| view.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*at));
+        if let Items::Values(values) = &view.items {
+            for at in (0..values.len()).filter(is_valid) {
+                let key = self.add(values.get(at, data_type)?);
+                if self.is_ordered && key < last_key {
                     return Err(error!(
                         Unsupported,
                         "its parts differ in the order of their categories"
                     ));
                 }
+                last_key = key;
                 check_len(self.byte_len)?;
             }
         }

@@ -58,16 +58,13 @@ fn write_as_jobs<'a>(
     let encode = |(rows, encoded_len, own): (usize, usize, Vec<DetachedColumn<'_, 'a>>)| {
         let (mut bytes, mut scratch) = (spares.take(), Vec::new());
         bytes.clear();
-        // Growing would double it.
+        // Room for the headers too, since a vector that grows doubles its memory.
         reserve(&mut bytes, encoded_len + encoded_len / 16)?;
+        let mut out = Output::to_writer(&mut bytes, &mut scratch);
         let written = DetachedColumn::with_batch(own, |batch| {
-            encoder.write(
-                rows,
-                batch,
-                Budget::Heap,
-                &mut Output::to_writer(&mut bytes, &mut scratch),
-            )
+            encoder.write(rows, batch, Budget::Heap, &mut out)
         })?;
+        drop(out);
         Ok((bytes, written))
     };
     in_order(

@@ -28,6 +28,7 @@ impl Buffer<'_> {
     pub fn packed(bools: &[u8]) -> u8 {
         bools.iter().rfold(0, |bits, bool| bits << 1 | bool)
     }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Computed(part) => part.len(),
@@ -158,7 +159,7 @@ impl<'a> ColumnBatch<'_, '_, 'a> {
 pub(super) struct DetachedColumn<'t, 'a> {
     pub nodes: Vec<Node<Buffer<'a>>>,
     pub data_type: &'t DataType,
-    /// Those that have its elements, or a copy of just these.
+    /// The tensors that have its elements, or else a copy of just those elements.
     pub tensors: Cow<'t, [LazyTensor<'a>]>,
     /// The position of their first element in the column.
     pub start: usize,

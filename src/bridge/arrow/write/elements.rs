@@ -222,7 +222,7 @@ fn running_sums(lens: impl Iterator<Item = usize>) -> Vec<usize> {
     [0].into_iter().chain(sums).collect()
 }
 
-fn offset_at(offsets: &Storage<'_>, element: usize) -> usize {
+pub(in crate::bridge::arrow) fn offset_at(offsets: &Storage<'_>, element: usize) -> usize {
     let bytes = offsets.bytes().as_chunks::<8>().0.get(element);
     bytes.map_or(0, |bytes| LittleEndian::read_u64(bytes) as usize)
 }

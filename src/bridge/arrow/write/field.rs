@@ -78,10 +78,11 @@ pub(in crate::bridge::arrow) fn field(
     let shape: Option<Vec<usize>> = column.row_shape.iter().copied().collect();
     let mut names = column.dim_names.as_slice();
     match column.rows {
-        Rows::FirstAxis => names
-            .split_off_first()
-            .filter(|name| !name.is_empty())
-            .map_or((), |name| set(keys::FIRST_AXIS, name)),
+        Rows::FirstAxis => {
+            if let Some(name) = names.split_off_first().filter(|name| !name.is_empty()) {
+                set(keys::FIRST_AXIS, name);
+            }
+        }
         Rows::Tensors if shape.is_none() && style == Columns::Tensor => {}
         Rows::Tensors => set(keys::ROWS, ROWS_ARE_TENSORS),
         Rows::One => set(keys::ROWS, ONE_ROW),
@@ -90,13 +91,8 @@ pub(in crate::bridge::arrow) fn field(
         _ if column.rows == Rows::FirstAxis && names.is_empty() => leaf,
         (Columns::List, _) => {
             if names.iter().any(|name| !name.is_empty()) {
-                set(
-                    keys::DIM_NAMES,
-                    &serde_json::Value::from_iter(
-                        names.iter().map(|name| (!name.is_empty()).then_some(name.as_str())),
-                    )
-                    .to_string(),
-                );
+                let names = names.iter().map(|name| (!name.is_empty()).then_some(name.as_str()));
+                set(keys::DIM_NAMES, &serde_json::Value::from_iter(names).to_string());
             }
             nested_lists(&column.row_shape, leaf)?
         }

@@ -15,6 +15,8 @@ pub(super) use batches::last_that;
 use batches::write_batches;
 pub(super) use buffers::{Buffer, ColumnBatch};
 use elements::ColumnElements;
+#[cfg(feature = "parquet")]
+pub(super) use elements::offset_at;
 use field::SchemaBuilder;
 pub(super) use field::{MAX_LIST_DEPTH, field};
 use plan::{Plan, PlannedColumn};

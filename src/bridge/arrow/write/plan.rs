@@ -266,11 +266,8 @@ fn check_still_a_table(tensors: &[LazyTensor<'_>]) -> Result<()> {
     {
         Some(other) => {
             let [a, b] = [first, other].map(|tensor| {
-                format!(
-                    "{} has the shape {:?}",
-                    Quoted(names::or_unnamed(tensor.name())),
-                    tensor.shape()
-                )
+                let name = Quoted(names::or_unnamed(tensor.name()));
+                format!("{name} has the shape {:?}", tensor.shape())
             });
             Err(error!(InvalidArgument, "the columns no longer have one length: {a}, and {b}")
                 .with_remedy(Remedy::ChangeSomeColumns))

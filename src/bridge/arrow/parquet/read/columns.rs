@@ -8,9 +8,11 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::file::metadata::KeyValue;
-use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{
+    ColumnDescPtr, ColumnDescriptor, SchemaDescPtr, SchemaDescriptor, Type, TypePtr,
+};
 
-use super::super::damaged;
+use super::super::{damaged, schema_of};
 use super::footer::hash_path;
 use crate::base::{Result, error};
 use crate::bridge::arrow::read::structs::{self, FlatField};
@@ -28,7 +30,7 @@ pub(in crate::bridge::arrow::parquet) struct Column {
     pub flat: FlatField,
     /// Whether the footer has an Arrow schema.
     pub has_hint: bool,
-    /// The schema of a file that has nothing else, and the type that the crate is to read from that.
+    /// The schema of a file that has only this column, and the field that the crate is to read it as.
     pub schema: SchemaDescPtr,
     pub read_as: FieldRef,
     /// The number of structs that it lies in.
@@ -47,7 +49,7 @@ impl Column {
         Self { read_as: as_it_is_read(&self.flat.alone, true).into(), depth: 0, ..self.clone() }
     }
 
-    /// As [`kept`](Self::kept), with leaves that are only what stores them. So none loses a bit, whatever it means.
+    /// As [`kept`](Self::kept), with each leaf read as its physical type. So no value is converted, whatever it means.
     pub fn physical(&self) -> Result<Self> {
         let schema = Arc::new(alone(&without_meaning(self.stored_type())?)?);
         let read_as = as_it_is_read(&self.physical_field(), true).into();
@@ -144,19 +146,45 @@ fn field_of(stored: &TypePtr, hint: Option<&FieldRef>) -> Result<FieldRef> {
     if let Some(why) = hint.and_then(|hint| hint.metadata().get(UNSUPPORTED)) {
         return Err(error!(Unsupported, "{why}"));
     }
-    // Parquet stores seconds as milliseconds, and the crate would pass over such a hint with its zone.
-    let as_stored = &mut |leaf: &Field| match leaf.data_type() {
-        DataType::Timestamp(TimeUnit::Second, zone) if has_milliseconds(stored) => {
-            leaf.clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
-        }
-        _ => leaf.clone(),
-    };
-    let hint = hint
-        .map(|hint| encode_arrow_schema(&Schema::new(vec![types::map_leaves(hint, as_stored)])));
-    let entries = hint.map(|hint| vec![KeyValue::new(ARROW_SCHEMA_META_KEY.into(), hint)]);
-    let schema = parquet_to_arrow_schema(&alone(stored)?, entries.as_ref()).map_err(damaged)?;
+    let schema = alone(stored)?;
+    let mut leaves = schema.columns().iter();
+    let entries = hint.map(|hint| {
+        let hint = types::map_leaves(hint, &mut |field| match leaves.next() {
+            Some(leaf) => as_stored(field, leaf),
+            None => field.clone(),
+        });
+        vec![KeyValue::new(
+            ARROW_SCHEMA_META_KEY.into(),
+            encode_arrow_schema(&Schema::new(vec![hint])),
+        )]
+    });
+    let schema = parquet_to_arrow_schema(&schema, entries.as_ref()).map_err(damaged)?;
     let field = schema.fields().first().cloned();
     field.ok_or_else(|| error!(Unsupported, "it is a group without columns"))
+}
+
+/// Corrects a field of the footer's Arrow schema, which describes the table as it was before it was written.
+fn as_stored(hint: &Field, leaf: &ColumnDescriptor) -> Field {
+    let stored_unit = match (leaf.converted_type(), leaf.logical_type_ref()) {
+        (ConvertedType::TIMESTAMP_MILLIS, _) => Some(TimeUnit::Millisecond),
+        (ConvertedType::TIMESTAMP_MICROS, _) => Some(TimeUnit::Microsecond),
+        (_, Some(LogicalType::Timestamp { .. })) => Some(TimeUnit::Nanosecond),
+        _ => None,
+    };
+    let data_type = match (types::value_type(hint.data_type()), stored_unit) {
+        // The crate would pass over a hint of another unit, and so lose its zone.
+        (DataType::Timestamp(unit, zone), Some(stored)) if *unit != stored => {
+            DataType::Timestamp(stored, zone.clone())
+        }
+        // The crate keeps the order of a dictionary only for strings. Other categories would get a false one.
+        (values, _)
+            if hint.dict_is_ordered() == Some(true) && !types::is_text_or_binary(values) =>
+        {
+            values.clone()
+        }
+        _ => return hint.clone(),
+    };
+    hint.clone().with_data_type(data_type)
 }
 
 /// As [`structs::flatten`], for the stored type of this field.
@@ -176,12 +204,6 @@ fn each_field_alone(stored: &TypePtr, field: &Field) -> Vec<TypePtr> {
     all
 }
 
-/// arrow-rs stores seconds as plain integers.
-fn has_milliseconds(stored: &Type) -> bool {
-    stored.get_basic_info().converted_type() == ConvertedType::TIMESTAMP_MILLIS
-        || (stored.is_group() && stored.get_fields().iter().any(|child| has_milliseconds(child)))
-}
-
 fn has_leaves(stored: &Type) -> bool {
     stored.is_primitive() || stored.get_fields().iter().any(|child| has_leaves(child))
 }
@@ -198,8 +220,7 @@ fn has_lost_type(stored: &Type) -> bool {
 
 /// The schema of a file that has only this column.
 fn alone(column: &TypePtr) -> Result<SchemaDescriptor> {
-    let root = Type::group_type_builder("schema").with_fields(vec![Arc::clone(column)]).build();
-    Ok(SchemaDescriptor::new(root.map_err(damaged)?.into()))
+    schema_of(vec![Arc::clone(column)]).map_err(damaged)
 }
 
 /// The same type without what annotates its leaves. An INT96 is encoded as any twelve bytes are.
@@ -220,7 +241,7 @@ fn without_meaning(stored: &Type) -> Result<TypePtr> {
     }))
 }
 
-/// Plain lists, whose lengths we check; and views, so that a dictionary's strings are not copied
+/// The field with plain lists, whose lengths we check, and with views, so that a dictionary's strings are not copied
 /// before their total is known.
 fn as_it_is_read(field: &Field, keeps_dictionaries: bool) -> Field {
     use DataType::*;
@@ -229,11 +250,10 @@ fn as_it_is_read(field: &Field, keeps_dictionaries: bool) -> Field {
     let dictionary = |values: DataType| Dictionary(Int32.into(), values.into());
     with_type(match (field.data_type(), types::item_of(field.data_type())) {
         (_, Some(item)) => LargeList(child(item).into()),
-        (Dictionary(_, values), _) => match **values {
-            Utf8 | LargeUtf8 | Utf8View if keeps_dictionaries => dictionary(Utf8),
-            Binary | LargeBinary | BinaryView if keeps_dictionaries => dictionary(Binary),
-            _ => return child(&with_type(DataType::clone(values))),
-        },
+        (Dictionary(_, values), _) if keeps_dictionaries && types::is_text_or_binary(values) => {
+            dictionary(if values.is_string() { Utf8 } else { Binary })
+        }
+        (Dictionary(_, values), _) => return child(&with_type(DataType::clone(values))),
         (Utf8 | LargeUtf8, _) => Utf8View,
         (Binary | LargeBinary, _) => BinaryView,
         (other, _) => types::map_children(other, child),

@@ -27,7 +27,7 @@ const FIRST_PAGES_BYTES: u64 = 3 << 20;
 pub(in crate::bridge::arrow::parquet) struct File {
     /// All that lies before the footer.
     pub bytes: Region<'static>,
-    /// It is read again only to copy chunks.
+    /// The encoded footer, which is read again only when chunks are copied.
     pub footer: Region<'static>,
     pub prefetch: Prefetch,
     /// Each column, with the number of its first leaf.
@@ -227,7 +227,7 @@ impl File {
         self.leaves(group, column).map(|leaf| self.pages(leaf)).collect()
     }
 
-    /// The quickest reader that the type allows, which `form` gives the column.
+    /// The quickest reader for the type that `form` gives the column.
     pub(super) fn reader(&self, group: usize, column: usize, form: &Column) -> Result<ChunkReader> {
         let (data_type, pages) = (form.read_as.data_type(), self.all_pages(group, column)?);
         let Some(lists) = Lists::new(data_type, pages, self.budget) else {
@@ -282,7 +282,8 @@ fn check_groups(groups: &[Group], mut chunks: &[Chunk], columns: &[Arc<Column>])
         else {
             return wrong("doesn't have the columns of the schema");
         };
-        // Some writers spell a path in another way than their schema, so only the same paths are compared.
+        // Some writers spell a path in another way than their schema does. So the order is wrong only if the paths are
+        // the schema's, which the sum of their hashes tells.
         let own_paths = own.iter().map(|chunk| chunk.path);
         if !own_paths.clone().eq(paths.iter().copied())
             && sum(&mut own_paths.clone()) == sum(&mut paths.iter().copied())

@@ -1,6 +1,6 @@
 //! Decodes a column of any type from one row group, through the crate's reader.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::ArrayRef;
 use arrow_schema::Fields;
@@ -13,7 +13,7 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use super::super::damaged;
 use super::columns::Column;
 use super::pages::{Failure, Pages};
-use crate::base::Result;
+use crate::base::{Result, locked};
 use crate::bridge::arrow::malformed;
 
 /// What the crate holds for a value, at most: itself, two levels and an offset.
@@ -73,13 +73,7 @@ impl arrow_reader::RowGroups for OneGroup {
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        Ok(Box::new(OneChunk(
-            self.pages
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get_mut(leaf)
-                .and_then(Option::take),
-        )))
+        Ok(Box::new(OneChunk(locked(&self.pages).get_mut(leaf).and_then(Option::take))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {

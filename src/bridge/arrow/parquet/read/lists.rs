@@ -20,7 +20,7 @@ use super::super::{damaged, level_bits, transpose};
 use super::indexes::Indexes;
 use super::levels::Levels;
 use super::pages::{PageParts, PageSource, Pages};
-use crate::base::{Result, error, push, reserve};
+use crate::base::{Error, Result, error, push, reserve};
 use crate::bridge::arrow::{malformed, types};
 use crate::store::{Budget, Spool};
 
@@ -96,6 +96,7 @@ enum Values {
 }
 
 /// The rows that are being put together.
+#[derive(Default)]
 struct ListRows {
     /// Where each list starts, for each level of nesting.
     starts: Vec<Vec<i64>>,
@@ -134,15 +135,14 @@ impl LeafReader {
         };
         let width =
             Some(types::width(data_type).unwrap_or(1)).filter(|width| *width <= stored_width)?;
-        let (repetitions, dictionary) = Default::default();
         Some(Self {
             items,
             width,
             stored_width,
             pages,
-            repetitions,
+            repetitions: Levels::default(),
             values: Values::Other,
-            dictionary,
+            dictionary: Bytes::new(),
             to_decoder,
             decode,
             budget,
@@ -150,17 +150,18 @@ impl LeafReader {
     }
 
     fn rows(&mut self, wanted: usize) -> Result<Option<ArrayRef>> {
-        let (depth, (values, undecoded, bytes, spool)) = (self.items.len(), Default::default());
-        let mut rows =
-            ListRows { starts: vec![Vec::new(); depth], values, undecoded, bytes, spool };
+        let depth = self.items.len();
+        let mut rows = ListRows { starts: vec![Vec::new(); depth], ..ListRows::default() };
         loop {
             if self.repetitions.is_empty() {
                 self.decode_values(&mut rows)?;
-                match self.next_page()? {
-                    Some(true) => continue,
-                    Some(false) => return Ok(None),
-                    None => break,
+                let Some(page) = self.pages.next_page()? else { break };
+                if page.is_dictionary {
+                    self.dictionary = self.entries_of(page)?;
+                } else if !self.start_page(page)? {
+                    return Ok(None);
                 }
+                continue;
             }
             let Some((level, count)) = self.repetitions.peek() else { return Ok(None) };
             if level > depth || (level > 0 && rows.values == 0) {
@@ -182,21 +183,14 @@ impl LeafReader {
         self.array(rows).map(Some)
     }
 
-    /// Moves to the next data page if there is one, and tells whether each of its levels has a value.
-    fn next_page(&mut self) -> Result<Option<bool>> {
-        while let Some(page) = self.pages.next_page()? {
-            if page.is_dictionary {
-                self.dictionary = self.entries_of(page)?;
-                continue;
-            }
-            let ([repetitions, definitions], count) = (page.levels.clone(), page.count as usize);
-            self.values = self.values_of(page)?;
-            let column = &self.pages.column;
-            self.repetitions = Levels::new(repetitions, level_bits(column.max_rep_level()), count);
-            let definitions = Levels::new(definitions, level_bits(column.max_def_level()), count);
-            return Ok(Some(definitions.are_all(column.max_def_level() as usize)));
-        }
-        Ok(None)
+    /// Moves to a data page, and tells whether each of its levels has a value.
+    fn start_page(&mut self, page: PageParts) -> Result<bool> {
+        let ([repetitions, definitions], count) = (page.levels.clone(), page.count as usize);
+        self.values = self.values_of(page)?;
+        let column = &self.pages.column;
+        self.repetitions = Levels::new(repetitions, level_bits(column.max_rep_level()), count);
+        let definitions = Levels::new(definitions, level_bits(column.max_def_level()), count);
+        Ok(definitions.are_all(column.max_def_level() as usize))
     }
 
     fn entries_of(&self, mut dictionary: PageParts) -> Result<Bytes> {
@@ -227,13 +221,8 @@ impl LeafReader {
             Encoding::BYTE_STREAM_SPLIT
                 if is_of_bytes && page.values.len().is_multiple_of(self.stored_width) =>
             {
-                let join = |plain: &mut [u8]| {
-                    transpose(
-                        &page.values,
-                        [self.stored_width, plain.len() / self.stored_width],
-                        plain,
-                    )
-                };
+                let shape = [self.stored_width, page.values.len() / self.stored_width];
+                let join = |plain: &mut [u8]| transpose(&page.values, shape, plain);
                 Values::Plain(self.budget.filled(page.values.len(), join)?.into_bytes())
             }
             _ => {
@@ -254,11 +243,8 @@ impl LeafReader {
                 Values::Indexes(indexes) => {
                     let start = rows.bytes.len();
                     rows.bytes.resize(start + count * self.width, 0);
-                    let decoded = indexes.decode(
-                        &self.dictionary,
-                        self.width,
-                        rows.bytes.split_at_mut(start).1,
-                    );
+                    let (_, room) = rows.bytes.split_at_mut(start);
+                    let decoded = indexes.decode(&self.dictionary, self.width, room);
                     decoded.ok_or_else(|| {
                         error!(Malformed, "a page's indexes are too few, or past its dictionary")
                     })?;
@@ -306,12 +292,8 @@ impl LeafReader {
             };
         for (item, mut offsets) in self.items.iter().zip(rows.starts).rev() {
             push(&mut offsets, array.len() as i64)?;
-            let lists = LargeListArray::try_new(
-                Arc::clone(item),
-                OffsetBuffer::new(offsets.into()),
-                array,
-                None,
-            );
+            let offsets = OffsetBuffer::new(offsets.into());
+            let lists = LargeListArray::try_new(Arc::clone(item), offsets, array, None);
             array = Arc::new(lists.map_err(malformed)?);
         }
         Ok(array)
@@ -332,17 +314,15 @@ fn narrow(stored: &[u8], stored_width: usize, width: usize, out: &mut Vec<u8>) {
     }
 }
 
-fn too_few_values() -> crate::base::Error {
+fn too_few_values() -> Error {
     error!(Malformed, "a page has fewer values than its levels say")
 }
 
 /// The crate's decoder, which is told that the column is flat and has no nulls.
 fn decoder<T: stored::DataType>(column: &ColumnDescriptor, sent: mpsc::Receiver<Page>) -> Decode {
     let flat = Arc::new(ColumnDescriptor::new(column.self_type_ptr(), 0, 0, column.path().clone()));
-    let mut reader = ColumnReaderImpl::<T>::new(
-        flat,
-        Box::new(PageSource::new(move || Ok(sent.try_recv().ok()))),
-    );
+    let pages = PageSource::new(move || Ok(sent.try_recv().ok()));
+    let mut reader = ColumnReaderImpl::<T>::new(flat, Box::new(pages));
     let mut values = Vec::new();
     Box::new(move |count, width, out| {
         values.clear();

@@ -1,6 +1,7 @@
 //! The pages of one column chunk: checked, verified and inflated.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io::Read;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use parquet::basic::Encoding;
@@ -10,11 +11,13 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::super::codec::PageCodec;
 use super::super::thrift::{self, ThriftItem};
-use super::super::{DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE, ENCODINGS, INDEX_PAGE, level_bits};
+use super::super::{
+    DATA_PAGE, DATA_PAGE_V2, DICTIONARY_PAGE, ENCODINGS, INDEX_PAGE, level_bits, start_packed_run,
+};
 use super::footer::Chunk;
 use super::levels::Levels;
 use super::{deltas, size};
-use crate::base::{Error, ErrorKind, Limits, Result, check_cancelled, error, to_usize};
+use crate::base::{Error, ErrorKind, Limits, Result, check_cancelled, error, locked, to_usize};
 use crate::store::{Budget, Region};
 
 /// A header is short, unless an old writer has put a whole string in its statistics.
@@ -273,15 +276,15 @@ fn take_levels(body: &mut Bytes, encoding: i64, bits: usize, count: usize) -> Re
     }
     // The older encoding is one packed run without a header, whose bits go from the highest.
     let (packed, mut run) = (take(body, (count * bits).div_ceil(8))?, Vec::new());
-    crate::base::leb128::put((count.div_ceil(8) as u64) << 1 | 1, &mut run);
+    start_packed_run(count, &mut run);
     let start = run.len();
     run.resize(start + count.div_ceil(8) * bits, 0);
     for bit in 0..count * bits {
         let is_set = packed.get(bit / 8).is_some_and(|byte| byte << (bit % 8) & 0x80 != 0);
         let place = bit / bits * bits + (bits - 1 - bit % bits);
-        run.get_mut(start + place / 8)
-            .into_iter()
-            .for_each(|byte| *byte |= u8::from(is_set) << (place % 8));
+        if let Some(byte) = run.get_mut(start + place / 8) {
+            *byte |= u8::from(is_set) << (place % 8);
+        }
     }
     Ok(run.into())
 }
@@ -306,12 +309,9 @@ impl PageParts {
             values
         } else {
             let budget = if values.len() > LARGE_PAGE_BYTES { budget } else { Budget::Heap };
-            let mut parts = std::io::Read::chain(head.as_slice(), values.as_ref());
-            budget
-                .filled(head.len() + values.len(), |all| {
-                    Ok(std::io::Read::read_exact(&mut parts, all)?)
-                })?
-                .into_bytes()
+            let join =
+                |all: &mut [u8]| Ok(head.as_slice().chain(values.as_ref()).read_exact(all)?);
+            budget.filled(head.len() + values.len(), join)?.into_bytes()
         };
         let (rep_level_encoding, def_level_encoding) = (Encoding::RLE, Encoding::RLE);
         Ok(Page::DataPage {
@@ -332,12 +332,12 @@ pub(super) struct Failure(Arc<Mutex<Option<Error>>>);
 impl Failure {
     fn keep(&self, error: Error) -> ParquetError {
         let text = ParquetError::General(error.reason());
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+        *locked(&self.0) = Some(error);
         text
     }
 
     pub fn take(&self) -> Option<Error> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        locked(&self.0).take()
     }
 }
 

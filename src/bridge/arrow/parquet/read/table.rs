@@ -8,7 +8,7 @@ use parquet::basic::{ConvertedType, Type};
 
 use super::columns::Column;
 use super::file::{ChunkReader, File};
-use super::int96::CheckedTimestamps;
+use super::int96;
 use crate::base::{Error, Result, error};
 use crate::bridge::arrow::read::{Batches, Chunks, Holder, Sizes, StoredTable, Table, structs};
 use crate::bridge::arrow::without_panic;
@@ -110,8 +110,13 @@ impl StoredTable for RowGroups {
                 "Parquet's intervals can only go to Parquet of the same schema"
             ))
         } else if leaves.iter().any(|leaf| leaf.physical_type() == Type::INT96) {
-            let (typed, physical) = (chunks(stored.kept()), chunks(stored.physical()?));
-            Ok(Box::new(CheckedTimestamps::new(typed, physical, leaves)))
+            // The column is read twice, by readers that cut the rows alike.
+            let (mut typed, mut physical) = (chunks(stored.kept()), chunks(stored.physical()?));
+            let leaves = leaves.to_vec();
+            Ok(Box::new(move |row| {
+                int96::check(&physical.containing(row)?.1, &leaves)?;
+                typed.containing(row)
+            }))
         } else {
             Ok(chunks(stored.kept()))
         }

@@ -17,7 +17,7 @@ const QUEUED_PAGES: usize = 4;
 pub(in crate::bridge::arrow) struct WrittenChunk {
     pub(super) codec: PageCodec,
     pub start: u64,
-    /// From the chunk's start. A dictionary comes before it.
+    /// The offset of the first data page within the chunk, where it follows any dictionary.
     pub first_data_page: Option<u64>,
     pub stored_len: u64,
     pub inflated_len: u64,
@@ -53,10 +53,15 @@ pub(super) type ChunkWriter<'w> = PageEncoder<&'w mut dyn Write>;
 pub(super) struct PageEncoder<W> {
     pub chunk: WrittenChunk,
     queue: Vec<Page>,
-    /// Buffers are used again, since fresh memory costs more than compressing it does.
-    spare_bodies: Vec<Vec<u8>>,
-    rooms: [Vec<u8>; QUEUED_PAGES],
+    pub buffers: PageBuffers,
     out: W,
+}
+
+/// These go from page to page and from chunk to chunk, since fresh memory costs more than compressing it does.
+#[derive(Default)]
+pub(super) struct PageBuffers {
+    bodies: Vec<Vec<u8>>,
+    compressed: [Vec<u8>; QUEUED_PAGES],
 }
 
 fn number_of(encoding: Encoding) -> i64 {
@@ -70,13 +75,12 @@ impl<W: Write> PageEncoder<W> {
             encodings: vec![number_of(Encoding::RLE)],
             ..WrittenChunk::default()
         };
-        let (queue, spare_bodies, rooms) = Default::default();
-        Self { chunk, queue, spare_bodies, rooms, out }
+        Self { chunk, queue: Vec::new(), buffers: PageBuffers::default(), out }
     }
 
     /// A buffer for a page's body, with any bytes in it.
     pub fn body(&mut self, len: usize) -> Result<Vec<u8>> {
-        let mut body = self.spare_bodies.pop().unwrap_or_default();
+        let mut body = self.buffers.bodies.pop().unwrap_or_default();
         resize(&mut body, len).map(|()| body)
     }
 
@@ -89,14 +93,15 @@ impl<W: Write> PageEncoder<W> {
         }
     }
 
-    pub fn finish(mut self) -> Result<(WrittenChunk, W)> {
-        self.flush().map(|()| (self.chunk, self.out))
+    pub fn finish(mut self) -> Result<(WrittenChunk, W, PageBuffers)> {
+        self.flush().map(|()| (self.chunk, self.out, self.buffers))
     }
 
     fn flush(&mut self) -> Result<()> {
         let (pages, chunk) = (std::mem::take(&mut self.queue), &mut self.chunk);
         let codec = chunk.codec;
-        let jobs = pages.iter().zip(&mut self.rooms).map(|input| Ok(Job { bytes: 0, input }));
+        let jobs =
+            pages.iter().zip(&mut self.buffers.compressed).map(|input| Ok(Job { bytes: 0, input }));
         let new_worker = || |(page, room)| Page::encode(page, codec, room).map(|own| (page, own));
         in_order(
             Workers::Any,
@@ -118,8 +123,8 @@ impl<W: Write> PageEncoder<W> {
             },
         )?;
         let bodies = pages.into_iter().filter_map(|page| page.body.try_into_mut().ok());
-        self.spare_bodies.extend(bodies.map(Vec::from));
-        self.spare_bodies.truncate(QUEUED_PAGES);
+        self.buffers.bodies.extend(bodies.map(Vec::from));
+        self.buffers.bodies.truncate(QUEUED_PAGES);
         Ok(())
     }
 }

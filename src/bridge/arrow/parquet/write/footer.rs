@@ -81,6 +81,8 @@ impl FooterWriter {
         // Tools that don't know Arrow's schema look for the file's metadata beside it.
         let encoded = BASE64_STANDARD.encode(ipc::encode_schema(arrow, 0));
         let own = arrow.metadata().iter().map(|(key, value)| (key.as_str(), value));
+        // Some programs carry the Arrow schema of an earlier file along, and readers would take that one for this file's.
+        let own = own.filter(|(key, _)| *key != ARROW_SCHEMA_META_KEY);
         let schema = stores_arrow.then_some((ARROW_SCHEMA_META_KEY, &encoded));
         let entries = Vec::from_iter(own.chain(schema));
         let list = fields.struct_list(5, entries.len());
@@ -93,8 +95,9 @@ impl FooterWriter {
         fields.bytes(6, CREATED_BY.as_bytes());
         // Each column has the order of its type, which is the only one that every reader knows.
         let orders = fields.struct_list(7, self.schema.num_columns());
-        (0..self.schema.num_columns())
-            .for_each(|_| thrift::put_struct(orders, |order| order.child(1, |_| {})));
+        for _ in self.schema.columns() {
+            thrift::put_struct(orders, |order| order.child(1, |_| {}));
+        }
         tail.push(0);
 
         let groups = self.encoded_groups.into_storage()?;

@@ -1,5 +1,6 @@
 //! Encodes levels: a long run as its length and its level, and others packed in groups of eight.
 
+use super::super::{level_bits, start_packed_run};
 use crate::base::leb128;
 
 /// A shorter run takes less room when it is packed.
@@ -16,7 +17,7 @@ pub(super) struct LevelWriter {
 
 impl LevelWriter {
     pub fn new(max_level: u8) -> Self {
-        let bits = super::super::level_bits(max_level.into());
+        let bits = level_bits(max_level.into());
         Self { bits, encoded: Vec::new(), unpacked: Vec::new(), run: (0, 0) }
     }
 
@@ -55,7 +56,7 @@ impl LevelWriter {
 
     fn pack(&mut self) {
         if !self.unpacked.is_empty() {
-            leb128::put((self.unpacked.len().div_ceil(GROUP) as u64) << 1 | 1, &mut self.encoded);
+            start_packed_run(self.unpacked.len(), &mut self.encoded);
         }
         for group in self.unpacked.chunks(GROUP) {
             let word =

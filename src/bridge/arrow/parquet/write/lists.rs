@@ -105,8 +105,9 @@ pub(super) fn write(
     let mut pages = PageWriter { values, cursor, chunk, levels, count: 0, in_page: 0, defined };
     if lists.is_empty() {
         pages.add_values(0, rows)?;
+        return pages.flush();
     }
-    for row in 0..if lists.is_empty() { 0 } else { rows } {
+    for row in 0..rows {
         if pages.values.byte_len(pages.in_page) >= PAGE_BYTES {
             pages.flush()?;
         }

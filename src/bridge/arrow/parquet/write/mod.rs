@@ -16,8 +16,8 @@ mod values;
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow_schema::{Field, Schema};
-use chunk::{ChunkWriter, WrittenChunk};
+use arrow_schema::{DataType, Field, Schema};
+use chunk::{ChunkWriter, PageBuffers, WrittenChunk};
 use footer::{FooterWriter, ListedChunk};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::Type;
@@ -25,7 +25,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::MAGIC;
 use super::codec::PageCodec;
-use crate::base::{Compression, EncodeOptions, Error, Result, error};
+use crate::base::{Compression, EncodeOptions, Error, Result, Spares, error};
 use crate::bridge::arrow::types;
 use crate::bridge::arrow::write::{BatchEncoder, ColumnBatch, TableWriter};
 use crate::codec::Output;
@@ -66,6 +66,10 @@ fn default_compression(leaf: Type) -> Compression {
 }
 
 fn stored_schema(schema: &Schema) -> Result<SchemaDescriptor> {
+    let is_empty = |own: &DataType| *types::value_type(own) == DataType::FixedSizeBinary(0);
+    if schema.fields().iter().any(|field| types::any_type(field.data_type(), is_empty)) {
+        return Err(refused("its readers take no binary type of the fixed length 0"));
+    }
     // This names the children of lists as Parquet's specification does.
     ArrowSchemaConverter::new().with_coerce_types(true).convert(schema).map_err(refused)
 }
@@ -98,7 +102,7 @@ impl TableWriter for ParquetWriter {
 
     fn encoder(&self) -> GroupEncoder {
         let (schema, described) = (Arc::clone(&self.schema), self.footer.schema.clone());
-        GroupEncoder { schema, described, options: self.options.clone() }
+        GroupEncoder { schema, described, options: self.options.clone(), spares: Spares::default() }
     }
 
     fn note(&mut self, (rows, mut chunks): (usize, Vec<WrittenChunk>)) -> Result<()> {
@@ -120,6 +124,7 @@ pub(super) struct GroupEncoder {
     schema: Arc<Schema>,
     described: SchemaDescriptor,
     options: EncodeOptions,
+    spares: Spares<PageBuffers>,
 }
 
 impl BatchEncoder for GroupEncoder {
@@ -159,13 +164,16 @@ impl BatchEncoder for GroupEncoder {
                     leaf.values.split_bytes();
                 }
                 let mut chunk = ChunkWriter::new(PageCodec::of(compression), out);
+                chunk.buffers = self.spares.take();
                 // What gains nothing from Snappy gains nothing from a dictionary.
                 if usual != Compression::None && leaf.is_flat() && !has_long_value {
                     dictionary::write(&mut leaf.values, column.cursor, &described, &mut chunk)?;
                 } else {
                     lists::write(leaf, rows, column.cursor, &mut chunk)?;
                 }
-                chunks.push(chunk.finish()?.0);
+                let (written, _, buffers) = chunk.finish()?;
+                chunks.push(written);
+                self.spares.put(buffers);
             }
             column.rest_if_told();
         }

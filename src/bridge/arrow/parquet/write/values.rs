@@ -4,13 +4,11 @@ use std::io::Write;
 use std::ops::Range;
 
 use arrow_schema::DataType;
-use byteorder::{ByteOrder, LittleEndian};
-
 use parquet::basic::Encoding;
 
-use super::super::transpose;
-use crate::base::{Result, Storage, error, leb128, resize};
-use crate::bridge::arrow::write::Buffer;
+use super::super::{start_packed_run, transpose};
+use crate::base::{Result, Storage, error, resize};
+use crate::bridge::arrow::write::{Buffer, last_that, offset_at};
 use crate::lazy::Cursor;
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -99,7 +97,11 @@ impl<'a> PageValues<'a> {
     /// The bytes of the longest value of variable length.
     pub fn longest(&self) -> usize {
         let Form::Variable { offsets, .. } = &self.form else { return 0 };
-        self.left.clone().map(|at| offset(offsets, at + 1) - offset(offsets, at)).max().unwrap_or(0)
+        self.left
+            .clone()
+            .map(|at| offset_at(offsets, at + 1) - offset_at(offsets, at))
+            .max()
+            .unwrap_or(0)
     }
 
     /// The bytes of the next `count` values.
@@ -114,7 +116,7 @@ impl<'a> PageValues<'a> {
             Form::Widened(_) | Form::Sizes(_) => count * size_of::<i32>(),
             Form::Bits => count.div_ceil(8),
             Form::Variable { offsets, .. } => {
-                offset(offsets, self.left.start + count) - offset(offsets, self.left.start)
+                offset_at(offsets, self.left.start + count) - offset_at(offsets, self.left.start)
                     + count * LENGTH_BYTES
             }
         }
@@ -125,11 +127,7 @@ impl<'a> PageValues<'a> {
         if self.byte_len(before + most) <= bytes {
             return most;
         }
-        crate::bridge::arrow::write::last_that(
-            |more| self.byte_len(before + more) <= bytes,
-            0,
-            most,
-        )
+        last_that(|more| self.byte_len(before + more) <= bytes, 0, most)
     }
 
     /// Moves the next `count` values to `plain`, which has their [`byte_len`](Self::byte_len).
@@ -155,7 +153,7 @@ impl<'a> PageValues<'a> {
             }
             Form::Indexes(width) => {
                 let mut head = vec![8 * *width as u8];
-                leb128::put((count.div_ceil(8) as u64) << 1 | 1, &mut head);
+                start_packed_run(count, &mut head);
                 plain.write_all(&head)?;
                 let (indexes, padding) = plain.split_at_mut(count * width);
                 cursor.copy(run, indexes)?;
@@ -184,7 +182,7 @@ impl<'a> PageValues<'a> {
                 for at in run {
                     let value = bytes
                         .bytes()
-                        .get(offset(offsets, at)..offset(offsets, at + 1))
+                        .get(offset_at(offsets, at)..offset_at(offsets, at + 1))
                         .unwrap_or_default();
                     plain.write_all(&(value.len() as u32).to_le_bytes())?;
                     plain.write_all(value)?;
@@ -193,15 +191,6 @@ impl<'a> PageValues<'a> {
         }
         Ok(())
     }
-}
-
-fn offset(offsets: &Storage<'_>, at: usize) -> usize {
-    offsets
-        .bytes()
-        .as_chunks::<8>()
-        .0
-        .get(at)
-        .map_or(0, |bytes| LittleEndian::read_u64(bytes) as usize)
 }
 
 fn widen<const WIDTH: usize>(narrow: &[u8], plain: &mut [u8], value: impl Fn([u8; WIDTH]) -> i32) {

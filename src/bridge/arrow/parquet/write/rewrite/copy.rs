@@ -23,7 +23,7 @@ const DICTIONARY_PAGE: i64 = 11;
 const STATISTICS: i64 = 12;
 const FILTER_START: i64 = 14;
 const FILTER_LEN: i64 = 15;
-/// What a later field says may depend on where the chunk lies.
+/// Fields with higher numbers are left out, since they might be offsets that no longer hold.
 const LAST_KNOWN: i64 = 17;
 
 /// The chunks of one column in one row group.
@@ -47,13 +47,13 @@ impl StoredChunks {
     }
 }
 
-/// It keeps what the footer of the last file says.
+/// It keeps what it needs of the footer of the file that it copied from last.
 #[derive(Default)]
 pub(super) struct Copier {
     file: Option<Arc<File>>,
     /// Each ColumnMetaData, in Thrift.
     descriptions: Vec<Bytes>,
-    /// For each leaf, whether its statistics go by the order of its type, as our footer says of all.
+    /// For each leaf, whether its statistics go by the order of its type. Our footer says so of all, so others are left out.
     has_usual_order: Vec<bool>,
 }
 

@@ -7,12 +7,12 @@ use parquet::basic::{Encoding, Type};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::super::super::codec::PageCodec;
-use super::super::super::transpose;
+use super::super::super::{start_packed_run, transpose};
 use super::super::chunk::{Page, PageEncoder, WrittenChunk};
 use super::super::levels::LevelWriter;
 use super::plain::{Bounds, Conversion, Room};
 use super::shred::Repetitions;
-use crate::base::{Limits, Result, Storage, leb128, reserve};
+use crate::base::{Limits, Result, Storage, reserve};
 use crate::bridge::arrow::rewrite::{Dictionary, Meter, Rewrite, Values};
 use crate::bridge::arrow::types;
 use crate::bridge::arrow::write::Buffer;
@@ -26,7 +26,7 @@ const MAX_DICTIONARY_BYTES: usize = 1 << 20;
 
 pub(in crate::bridge::arrow) struct EncodedLeaf {
     pub chunk: WrittenChunk,
-    /// Its page comes first, but is known last.
+    /// The dictionary's page goes before the others, but is known only after them.
     pub dictionary: Vec<u8>,
     pub pages: Storage<'static>,
 }
@@ -134,44 +134,54 @@ impl<'r> LeafWriter<'r> {
         while !items.is_empty() {
             let step = items.start..items.end.min(items.start + most);
             self.add_levels([first, rest], defined, step.len())?;
-            let needs_no_look = self.bounds.is_none()
-                && (self.conversion == Conversion::None || self.form == Form::OwnIndexes);
-            match (
-                self.form,
-                width.and_then(|width| values.run(&step, width)).filter(|_| needs_no_look),
-            ) {
-                (Form::Plain | Form::Split | Form::OwnIndexes, Some(bytes)) => {
-                    meter.add(bytes.len()).and_then(|()| extend(&mut self.plain, bytes))?;
+            match width
+                .and_then(|width| values.run(&step, width))
+                .filter(|_| self.takes_whole_runs())
+            {
+                Some(bytes) => {
+                    meter.add(bytes.len())?;
+                    extend(&mut self.plain, bytes)?;
                 }
-                _ => step
-                    .clone()
-                    .try_for_each(|at| self.add_value(values.get(at, &self.data_type)?, meter))?,
+                None => {
+                    for at in step.clone() {
+                        self.add_value(values.get(at, &self.data_type)?, meter)?;
+                    }
+                }
             }
             (first, items.start) = (rest, step.end);
         }
         Ok(())
     }
 
+    /// Whether values go to the page as they are, so that none needs to be looked at.
+    fn takes_whole_runs(&self) -> bool {
+        let is_plain =
+            matches!(self.form, Form::Plain | Form::Split) && self.conversion == Conversion::None;
+        self.bounds.is_none() && (is_plain || self.form == Form::OwnIndexes)
+    }
+
     fn add_value(&mut self, value: &[u8], meter: &mut Meter<'_>) -> Result<()> {
         meter.add(value.len().max(1))?;
         let mut room = Room::default();
         let stored = self.conversion.apply(value, &mut room)?;
-        self.bounds.take_if(|bounds| !bounds.add(stored));
+        if let Some(bounds) = &mut self.bounds {
+            bounds.add(stored);
+        }
         match self.form {
-            Form::Indexes | Form::Categories => {
+            Form::Indexes => {
                 self.indexes.push(self.dictionary.add(stored));
-                if self.form == Form::Categories {
-                    self.limits.check_header(self.dictionary.byte_len)
-                } else {
-                    Ok(())
-                }
+                Ok(())
+            }
+            Form::Categories => {
+                self.indexes.push(self.dictionary.add(stored));
+                self.limits.check_header(self.dictionary.byte_len)
             }
             Form::OwnIndexes => extend(&mut self.plain, value),
             Form::Plain | Form::Split => put_plain(stored, self.stored_type, &mut self.plain),
         }
     }
 
-    /// The levels go before their values, so this is where a page ends.
+    /// Levels are added before their values, so this is also where a full page is ended.
     fn add_levels(&mut self, [first, rest]: Repetitions, defined: u8, count: usize) -> Result<()> {
         let size = self.count.max(self.plain.len() + size_of_val(self.indexes.as_slice()));
         let is_overgrown =
@@ -204,7 +214,7 @@ impl<'r> LeafWriter<'r> {
                 Encoding::RLE_DICTIONARY
             }
             Form::OwnIndexes => {
-                start_packed_run(8, self.plain.len(), &mut body);
+                start_indexes(8, self.plain.len(), &mut body);
                 body.extend_from_slice(&self.plain);
                 body.resize(body.len() + self.plain.len().wrapping_neg() % 8, 0);
                 Encoding::RLE_DICTIONARY
@@ -235,7 +245,7 @@ impl<'r> LeafWriter<'r> {
 
     pub fn finish(mut self) -> Result<EncodedLeaf> {
         self.flush()?;
-        let (mut chunk, pages) = self.pages.finish()?;
+        let (mut chunk, pages, _) = self.pages.finish()?;
         let mut first = PageEncoder::new(chunk.codec, Vec::new());
         if self.dictionary.len() > 0 {
             let mut body = Vec::new();
@@ -249,9 +259,9 @@ impl<'r> LeafWriter<'r> {
                 body: body.into(),
             })?;
         }
-        let (before, dictionary) = first.finish()?;
+        let (before, dictionary, _) = first.finish()?;
         chunk.put_after(&before);
-        chunk.range = self.bounds.and_then(|bounds| bounds.range);
+        chunk.range = self.bounds.and_then(Bounds::into_range);
         Ok(EncodedLeaf { chunk, dictionary, pages: pages.into_storage()? })
     }
 }
@@ -271,17 +281,17 @@ fn put_plain(value: &[u8], stored_type: Type, out: &mut Vec<u8>) -> Result<()> {
     }
 }
 
-fn start_packed_run(bits: u32, count: usize, out: &mut Vec<u8>) {
+fn start_indexes(bits: u32, count: usize, out: &mut Vec<u8>) {
     out.push(bits as u8);
     if count > 0 {
-        leb128::put((count.div_ceil(8) as u64) << 1 | 1, out);
+        start_packed_run(count, out);
     }
 }
 
 /// One packed run of whole groups of eight.
 fn put_indexes(indexes: &[u32], entries: usize, out: &mut Vec<u8>) {
     let bits = entries.next_power_of_two().ilog2().max(1);
-    start_packed_run(bits, indexes.len(), out);
+    start_indexes(bits, indexes.len(), out);
     let (mut word, mut filled) = (0u64, 0);
     for index in indexes.iter().chain(std::iter::repeat_n(&0, indexes.len().wrapping_neg() % 8)) {
         (word, filled) = (word | u64::from(*index) << filled, filled + bits);

@@ -11,20 +11,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
-use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
 
 use self::copy::{Copier, StoredChunks};
 use self::leaf::{EncodedLeaf, LeafWriter};
 use self::shred::Shredder;
-use super::super::MAGIC;
 use super::super::codec::PageCodec;
 use super::super::read::{Column, RowGroups};
+use super::super::{MAGIC, schema_of};
 use super::footer::{FooterWriter, ListedChunk};
 use super::{adapted, default_compression, refused, row_group_bytes, stored_schema};
-use crate::base::{Compression, EncodeOptions, Result, WarningKind};
+use crate::base::{Compression, EncodeOptions, Remedy, Result, WarningKind, error};
 use crate::bridge::arrow::read::Holder;
 use crate::bridge::arrow::rewrite::{Feed, Rewrite, Rewriter, View, Window};
-use crate::bridge::arrow::types;
+use crate::bridge::arrow::{types, without_panic};
 use crate::codec::{Output, no_member};
 
 pub(in crate::bridge::arrow) struct ParquetRewriter<'r> {
@@ -71,12 +71,13 @@ impl<'r> Rewriter<'r> for ParquetRewriter<'r> {
                     let lost = rewrite.parquet_types.iter().filter(|name| **name == column.name);
                     out.warnings.add_about(WarningKind::ColumnTypeLeftOut, lost);
                     let field = fitted(&column.field);
-                    fields.push(types::map_leaves(&field, &mut with_finer_unit));
-                    let converted = converted(fields.last().unwrap_or(&field));
+                    let as_stored = types::map_leaves(&field, &mut with_finer_unit);
+                    let converted = converted(&as_stored);
+                    fields.push(as_stored);
                     (field, converted.map_err(|error| rewrite.locate(number, error))?)
                 }
             };
-            // Without an Arrow schema, readers give Parquet's own types their fullest meaning.
+            // An input without an Arrow schema gets none unless it needs one, which would hide types such as UUID from readers.
             let had_none = source(rewrite, number, 0).is_some_and(|(file, holder)| {
                 file.file.column(holder.column).is_ok_and(|own| !own.has_hint)
             });
@@ -85,7 +86,8 @@ impl<'r> Rewriter<'r> for ParquetRewriter<'r> {
             columns.push(OutputColumn { field, leaves: Vec::new(), is_physical: stored.is_some() });
         }
         let counts = Vec::from_iter(types.iter().map(|own| leaf_count(own)));
-        let schema = described(rewrite.nested(types, &only_child, &with_children))?;
+        let schema =
+            schema_of(rewrite.nested(types, &only_child, &with_children)).map_err(refused)?;
         let mut leaves = schema.columns().iter().cloned();
         for (column, count) in columns.iter_mut().zip(counts) {
             column.leaves = leaves.by_ref().take(count).collect();
@@ -190,6 +192,7 @@ impl ParquetRewriter<'_> {
     }
 }
 
+/// The file that stores this row of a column, if that is Parquet.
 fn source(rewrite: &Rewrite, column: usize, row: usize) -> Option<(Arc<RowGroups>, Holder)> {
     let holder = rewrite.holder(column, row)?;
     let file: Arc<dyn Any + Send + Sync> = Arc::clone(&holder.file) as _;
@@ -203,9 +206,11 @@ fn common_column(rewrite: &Rewrite, column: usize) -> Option<Column> {
     while row < rewrite.input_rows() {
         let (groups, holder) = source(rewrite, column, row)?;
         let own = groups.file.column(holder.column).ok()?;
-        (own.stored_type() == first.stored_type()
-            && own.flat.alone.data_type() == first.flat.alone.data_type())
-        .then_some(())?;
+        if own.stored_type() != first.stored_type()
+            || own.flat.alone.data_type() != first.flat.alone.data_type()
+        {
+            return None;
+        }
         row = holder.rows.end;
     }
     Some(first.clone())
@@ -258,14 +263,10 @@ fn converted(field: &Field) -> Result<TypePtr> {
         }
     }
     if let Some(data_type) = lacking(field.data_type()) {
-        return Err(crate::base::error!(
-            WouldLoseData,
-            "parquet has no place for the type {data_type}"
-        )
-        .with_remedy(crate::base::Remedy::Select));
+        let error = error!(WouldLoseData, "parquet has no place for the type {data_type}");
+        return Err(error.with_remedy(Remedy::Select));
     }
-    let schema =
-        crate::bridge::arrow::without_panic(|| stored_schema(&Schema::new(vec![field.clone()])))?;
+    let schema = without_panic(|| stored_schema(&Schema::new(vec![field.clone()])))?;
     schema.root_schema().get_fields().first().cloned().ok_or_else(no_member)
 }
 
@@ -273,6 +274,7 @@ fn has_order(field: &Field) -> bool {
     types::any_field(field, |own| own.dict_is_ordered() == Some(true))
 }
 
+/// Whether the field says more than Parquet's own schema can.
 fn needs_arrow(field: &Field) -> bool {
     types::any_field(field, |own| {
         own.metadata().keys().any(|key| key != "PARQUET:field_id")
@@ -333,9 +335,4 @@ fn only_child(group: &TypePtr) -> TypePtr {
 
 fn with_children(group: &TypePtr, fields: Vec<TypePtr>) -> TypePtr {
     Arc::new(Type::GroupType { basic_info: group.get_basic_info().clone(), fields })
-}
-
-fn described(columns: Vec<TypePtr>) -> Result<SchemaDescriptor> {
-    let root = Type::group_type_builder("schema").with_fields(columns).build();
-    Ok(SchemaDescriptor::new(root.map_err(refused)?.into()))
 }

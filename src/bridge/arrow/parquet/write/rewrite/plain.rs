@@ -8,11 +8,11 @@ use parquet::schema::types::ColumnDescriptor;
 
 use crate::base::{Result, error};
 
-const MILLISECONDS_A_DAY: i64 = 86_400_000;
+const MILLISECONDS_A_DAY: i128 = 86_400_000;
 /// A longer string is no use in statistics.
 const MAX_BOUND_BYTES: usize = 256;
 
-/// Enough for any number.
+/// Room for the bytes of any converted value. The widest is a decimal of 256 bits.
 pub(super) type Room = [u8; 32];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,19 +63,15 @@ impl Conversion {
                 }
                 return Ok(resized);
             }
-            Self::SecondsToMilliseconds => (integer(value, true).checked_mul(1000), value.len()),
-            Self::MillisecondsToDays => {
-                let time = integer(value, true);
-                (
-                    (time % i128::from(MILLISECONDS_A_DAY) == 0)
-                        .then(|| time / i128::from(MILLISECONDS_A_DAY)),
-                    4,
-                )
+            Self::SecondsToMilliseconds => (integer(value) * 1000, value.len()),
+            Self::MillisecondsToDays if integer(value) % MILLISECONDS_A_DAY != 0 => {
+                return Err(error!(
+                    WouldLoseData,
+                    "a date has a time of day, which Parquet's dates lack"
+                ));
             }
+            Self::MillisecondsToDays => (integer(value) / MILLISECONDS_A_DAY, 4),
         };
-        let number = number.ok_or_else(|| {
-            error!(WouldLoseData, "a date has a time of day, which Parquet's dates lack")
-        })?;
         Ok(resized(&number.to_le_bytes(), true, len, room)?)
     }
 }
@@ -101,17 +97,18 @@ fn resized<'r>(
     Ok(kept)
 }
 
-/// One of up to eight bytes.
-fn integer(bytes: &[u8], is_signed: bool) -> i128 {
+/// A signed little-endian integer of up to eight bytes.
+fn integer(bytes: &[u8]) -> i128 {
     let unsigned = bytes.iter().rfold(0, |number, byte| number << 8 | i128::from(*byte));
-    let is_negative = is_signed && bytes.last().is_some_and(|last| *last >= 0x80);
+    let is_negative = bytes.last().is_some_and(|last| *last >= 0x80);
     if is_negative { unsigned - (1 << (8 * bytes.len())) } else { unsigned }
 }
 
 /// The least and the greatest value of a plain column, by which a query passes over row groups.
 pub(super) struct Bounds {
     compare: fn(&[u8], &[u8]) -> Ordering,
-    pub range: Option<[Vec<u8>; 2]>,
+    range: Option<[Vec<u8>; 2]>,
+    has_long_value: bool,
 }
 
 impl Bounds {
@@ -119,22 +116,24 @@ impl Bounds {
         let compare: fn(&[u8], &[u8]) -> Ordering = match (leaf.physical_type(), leaf.sort_order())
         {
             _ if leaf.max_rep_level() > 0 => return None,
-            (Type::INT32 | Type::INT64, SortOrder::SIGNED) => {
-                |a, b| integer(a, true).cmp(&integer(b, true))
-            }
+            (Type::INT32 | Type::INT64, SortOrder::SIGNED) => |a, b| integer(a).cmp(&integer(b)),
             (Type::INT32 | Type::INT64, SortOrder::UNSIGNED) => {
                 |a, b| a.iter().rev().cmp(b.iter().rev())
             }
             (Type::BYTE_ARRAY, SortOrder::UNSIGNED) => Ord::cmp,
             _ => return None,
         };
-        Some(Self { compare, range: None })
+        Some(Self { compare, range: None, has_long_value: false })
     }
 
-    /// It gives `false` if there can be no bounds any more.
-    pub fn add(&mut self, value: &[u8]) -> bool {
-        if value.len() > MAX_BOUND_BYTES {
-            return false;
+    pub fn into_range(self) -> Option<[Vec<u8>; 2]> {
+        self.range.filter(|_| !self.has_long_value)
+    }
+
+    pub fn add(&mut self, value: &[u8]) {
+        self.has_long_value |= value.len() > MAX_BOUND_BYTES;
+        if self.has_long_value {
+            return;
         }
         let [least, greatest] = self.range.get_or_insert_with(|| [value.into(), value.into()]);
         if (self.compare)(value, least).is_lt() {
@@ -142,6 +141,5 @@ impl Bounds {
         } else if (self.compare)(value, greatest).is_gt() {
             value.clone_into(greatest);
         }
-        true
     }
 }

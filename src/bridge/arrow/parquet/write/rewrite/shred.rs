@@ -48,16 +48,12 @@ impl Node {
                 Shape::Struct(children.collect::<Result<_>>()?)
             }
             (data_type, [item]) => {
-                let len = if let DataType::FixedSizeList(_, len) = data_type {
-                    Some(*len as usize)
-                } else {
-                    None
+                let len = match data_type {
+                    DataType::FixedSizeList(_, len) => Some(*len as usize),
+                    _ => None,
                 };
-                Shape::List(
-                    Self::new(item, [depth + 1, defined + 1], leaves, new_leaf)?.into(),
-                    depth + 1,
-                    len,
-                )
+                let item = Self::new(item, [depth + 1, defined + 1], leaves, new_leaf)?;
+                Shape::List(item.into(), depth + 1, len)
             }
             (data_type, _) => {
                 let leaf = new_leaf(data_type)?;
