@@ -74,7 +74,6 @@ pub mod safetensors;
 mod scaled;
 #[cfg(feature = "serde")]
 mod serde;
-#[cfg(any(feature = "gguf", feature = "pytorch", feature = "safetensors"))]
 pub(crate) mod shards;
 #[cfg(feature = "tflite")]
 pub mod tflite;

@@ -52,7 +52,7 @@ pub(in crate::bridge) fn open<'a>(
     Ok(Container { contents: Box::new(listing), ..container })
 }
 
-/// All of a checkpoint. A tensor's error counts only if it is selected.
+/// All the tensors of a checkpoint. One that can't be opened keeps its error, which matters only if it is selected.
 struct Tensors<'a>(Vec<(Member, Result<LazyTensor<'a>>)>);
 
 impl<'a> Tensors<'a> {
@@ -168,7 +168,7 @@ struct Axis {
     block_len: usize,
 }
 
-/// A scale with fewer axes is one for all of the last ones.
+/// How each axis of a weight is shared among scales, if their shapes show that. Axes that the scale lacks have one.
 fn blocks(weight: &[usize], scale: &[usize]) -> Option<Vec<Axis>> {
     if scale.iter().skip(weight.len()).any(|count| *count != 1) {
         return None;

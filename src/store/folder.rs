@@ -35,17 +35,16 @@ type ForeignFile = dyn Fn(&[&Path], bool) -> Result<Option<PathBuf>> + Send + Sy
 #[derive(Clone)]
 pub(crate) enum Replacing {
     Format(FolderRules),
-    /// A folder of files that each stand by themselves.
-    Files(Arc<ForeignFile>),
+    /// A folder of files that each stand by themselves. The function tells by its name whether a file describes others.
+    Files(fn(&str) -> bool, Arc<ForeignFile>),
 }
 
 impl Replacing {
     fn is_document(&self, path: &Path) -> bool {
         match self {
             Self::Format(rules) => rules.documents.iter().any(|name| path.ends_with(name)),
-            Self::Files(_) => {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                name.contains(".index.") || name == "_SUCCESS"
+            Self::Files(is_document, _) => {
+                is_document(&path.file_name().unwrap_or_default().to_string_lossy())
             }
         }
     }
@@ -66,7 +65,7 @@ impl Replacing {
         let paths = Vec::from_iter(paths.filter(|path| !is_litter(path)));
 
         let foreign = match self {
-            Self::Files(foreign_file) => foreign_file(&paths, is_unfinished)?,
+            Self::Files(_, foreign_file) => foreign_file(&paths, is_unfinished)?,
             Self::Format(rules) => {
                 let has_marker =
                     rules.markers.iter().any(|marker| paths.contains(&Path::new(marker)));

@@ -182,6 +182,31 @@ fn shards_are_written_read_by_need_checked_and_replaced() {
 }
 
 #[test]
+fn an_index_keeps_its_count_of_parameters_while_that_is_true() -> Result<()> {
+    let folder = TempDir::new()?;
+    let options = SaveOptions::new().max_shard_size(4);
+    let tensors = ["a", "b", "c"].map(|name| counting(DType::U8, &[4]).with_name(name));
+    options.save(folder.path().join("m.safetensors"), &tensors)?;
+    let index = folder.path().join("m.safetensors.index.json");
+    let stated = r#""total_parameters": 8, "total_size""#;
+    fs::write(&index, fs::read_to_string(&index)?.replace(r#""total_size""#, stated))?;
+
+    let rewritten = |tensors: Vec<LazyTensor<'static>>| -> Result<String> {
+        let mut writer = options.create(folder.path().join("n.safetensors"))?;
+        tensors.into_iter().try_for_each(|tensor| writer.write_lazy(tensor))?;
+        writer.finish()?;
+        Ok(fs::read_to_string(folder.path().join("n.safetensors.index.json"))?)
+    };
+    let all: Vec<_> = open(&index)?.collect::<Result<_>>()?;
+    let cast = all.iter().map(|tensor| tensor.cast(DType::F32)).collect::<Result<_>>()?;
+    assert!(rewritten(cast)?.contains(r#""total_parameters": 8"#));
+    assert!(!rewritten(all[..2].into())?.contains("total_parameters"));
+    let shorter = vec![all[0].index(0, 0)?, all[1].clone(), all[2].clone()];
+    assert!(!rewritten(shorter)?.contains("total_parameters"));
+    Ok(())
+}
+
+#[test]
 fn thousands_of_shards_replace_thousands_of_others() {
     let folder = TempDir::new().unwrap();
     for count in [3000, 2000] {

@@ -253,3 +253,13 @@ fn a_link_in_a_store_leads_neither_out_of_it_nor_round_and_round() -> anyhow::Re
     assert_refused(load(&path), ErrorKind::LimitExceeded, "groups deep");
     Ok(())
 }
+
+#[test]
+fn a_fill_value_loses_its_padding_as_stored_bytes_do() {
+    let store = Arc::new(Watched::default());
+    let document = r#"{"zarr_format": 2, "shape": [2], "chunks": [1], "dtype": "|S3", "fill_value": "YWIA", "order": "C"}"#;
+    store.0.insert("a.zarr/.zarray", document.to_owned());
+    store.0.insert("a.zarr/0", "ab\0".to_owned());
+    let [stored, absent] = [0, 1].map(|at| first(&store).index(0, at).unwrap().load().unwrap());
+    assert_eq!(absent, stored);
+}

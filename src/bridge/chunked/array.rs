@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::compression::{Compressor, check_len};
 use super::filters::{Pipeline, Rooms};
-use super::grid::{Piece, Placed, Positions, chunk_count, pieces};
+use super::grid::{Piece, Placed, Positions, chunk_count, pieces, shape_of};
 use super::selection::Selection;
 use super::texts::{RECORD_LEN, Record, Texts};
 use super::{Block, ChunkJobs, Element, is_variable, max_heap_chunk_bytes};
@@ -43,7 +43,7 @@ pub(in crate::bridge) trait Chunks: Send + Sync {
 
     fn is_remote(&self) -> bool;
 
-    /// Whether they lie in one file, whose blob can fetch them ahead and together.
+    /// Whether all chunks lie in one file, which can then fetch them ahead and together.
     fn share_a_file(&self) -> bool {
         false
     }
@@ -69,7 +69,7 @@ pub(in crate::bridge) struct ArrayFormat {
     /// One element, little-endian.
     pub fill: Vec<u8>,
     pub chunk: Block,
-    /// The most bytes that all its chunks really take.
+    /// The most bytes that all its chunks can really take, whatever lengths they state.
     pub most_bytes: usize,
 }
 
@@ -81,7 +81,7 @@ pub(in crate::bridge) struct Array {
     pub(super) jobs: ChunkJobs,
     limits: Limits,
     expansion: Expansion,
-    /// The most that has been allowed. Each slice of an array may take that much anew.
+    /// The bytes of the largest box that has passed the limits. Any other box of that size passes without counting again.
     allowed: Mutex<usize>,
 }
 
@@ -166,10 +166,7 @@ impl Array {
         spares: &Spares<Buffers>,
         out: &mut [u8],
     ) -> Result<()> {
-        let all = Layout::row_major(
-            target.axes.iter().map(|axis| axis.len).collect(),
-            self.chunk.width(),
-        )?;
+        let all = Layout::row_major(shape_of(target.axes), self.chunk.width())?;
         let fill = match is_variable(self.format.element.dtype) {
             true => target.texts.add(&self.format.fill)?.to_vec(),
             false => self.format.fill.clone(),
@@ -183,30 +180,20 @@ impl Array {
         let out = Mutex::new(out);
         each(self.jobs.workers, pieces(target.axes), self.jobs.bytes, |piece| {
             let mut buffers = spares.take();
-            let (first, place) = (
-                first_element(target.order, &piece),
-                Placed::part_of(&all, &piece.corner, piece.shape())?,
-            );
+            let first = first_element(target.order, &piece);
+            let place = Placed::part_of(&all, &piece.corner, piece.shape())?;
             let read = self.chunks.find(&first).and_then(|stored| {
                 let Some(stored) = stored else { return place.fill(&fill, &mut locked(&out)) };
                 let Buffers { rooms, spare, gathered } = &mut buffers;
                 let mut elements = self.decode(&stored, rooms, spare)?;
                 if is_variable(self.format.element.dtype) {
                     let records = spare.room(self.chunk.byte_len())?;
-                    self.chunks.to_records(
-                        &first,
-                        elements,
-                        target.texts,
-                        records.as_chunks_mut().0,
-                    )?;
+                    let each = records.as_chunks_mut().0;
+                    self.chunks.to_records(&first, elements, target.texts, each)?;
                     elements = records;
                 }
-                self.in_chunk(target.order, &piece)?.copy(
-                    elements,
-                    &place,
-                    &mut locked(&out),
-                    gathered,
-                )
+                let taken = self.in_chunk(target.order, &piece)?;
+                taken.copy(elements, &place, &mut locked(&out), gathered)
             });
             spares.put(buffers);
             read.map_err(|error| match error.is_failed_work() {
@@ -227,11 +214,8 @@ impl Array {
             axes().map(|(axis, stride)| axis.start % axis.chunk_len * stride.unsigned_abs()).sum();
         let steps: PerAxis<isize> =
             axes().map(|(axis, stride)| stride.wrapping_mul(axis.step)).collect();
-        Placed::new(
-            origin,
-            Layout::row_major(piece.shape(), self.chunk.width())?
-                .with_strides(steps.iter().copied())?,
-        )
+        let layout = Layout::row_major(piece.shape(), self.chunk.width())?;
+        Ok(Placed::new(origin, layout.with_strides(steps.iter().copied())?))
     }
 
     /// Undoes the codecs of bytes, and makes numbers little-endian.
@@ -260,11 +244,9 @@ impl Array {
             element.swap(bytes);
             normalise(element.dtype, bytes);
         } else {
-            // Each string has its length before it, so this bounds the records.
-            check_len(
-                bytes.len().min(4 * self.chunk.element_count()),
-                4 * self.chunk.element_count(),
-            )?;
+            // Each string takes 4 bytes for its length, so a short chunk is refused before room is made for its records.
+            let least = 4 * self.chunk.element_count();
+            check_len(bytes.len().min(least), least)?;
         }
         Ok(bytes)
     }

@@ -15,7 +15,8 @@ pub(in crate::bridge) fn to_metadata(attributes: &Object) -> Option<Arc<Metadata
     metadata_of(attributes.iter().map(|(key, value)| (key, to_text(value))))
 }
 
-/// Text can't tell the number NaN from the word, so what is unchanged is taken from the `originals`.
+/// The reverse of [`to_metadata`]. As text the number NaN looks like the word, so an attribute that is unchanged is taken
+/// from the `originals`.
 pub(in crate::bridge) fn of_metadata(
     metadata: &Metadata,
     originals: Option<&Object>,
@@ -63,7 +64,7 @@ pub fn attribute_text(json: &str) -> Result<String> {
     Ok(to_text(&parsed(json)?))
 }
 
-/// A string is itself, unless it could be taken for other JSON. That and all else is JSON.
+/// An attribute as text. A string goes without its quotes, unless it would then be read back as other JSON.
 fn to_text(value: &RawValue) -> String {
     let plain = json::as_string(value).filter(|text| as_json(text).is_none());
     plain
@@ -71,7 +72,7 @@ fn to_text(value: &RawValue) -> String {
         .unwrap_or_else(|| json::with_bare_specials(value.get().into()))
 }
 
-/// The value for which [`to_text`] gives this text, unless that is the text itself.
+/// The reverse of [`to_text`]. It gives `None` for text that stands for itself, as a plain string.
 fn as_json(text: &str) -> Option<Box<RawValue>> {
     let value: Box<RawValue> = json::parse(text.as_bytes()).ok()?;
     let is_json = match json::as_string(&value) {

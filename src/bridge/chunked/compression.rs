@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use byteorder::{ByteOrder, LittleEndian};
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
-use super::blosc::{self, Lz};
+use super::blosc;
+use super::lz::{Lz, inflate_lz};
 use crate::base::{Compression, Error, Result, error, to_usize};
 use crate::bridge::compressed::{Codec, can_inflate, zstandard};
 use crate::store::Workspace;
@@ -45,8 +46,8 @@ impl Compressor {
             Self::Zstd => {
                 return zstandard::inflated_len(stored, past).map(to_usize).map_err(damaged);
             }
-            Self::Lz4 => return stated(0).ok_or_else(|| damaged("it is cut short")),
-            Self::Blosc => return stated(4).ok_or_else(|| damaged("it is cut short")),
+            Self::Lz4 => return stated(0).ok_or_else(cut_short),
+            Self::Blosc => return stated(4).ok_or_else(cut_short),
             Self::Lzf => return Err(damaged("its length is not known")),
         };
         io::copy(&mut stream.take(past), &mut io::sink()).map(to_usize).map_err(damaged)
@@ -74,7 +75,7 @@ impl Compressor {
             Self::Zstd => (Codec::Zstd, stored),
             Self::Lz4 => (Codec::Lz4Block, stored.get(4..).unwrap_or_default()),
             Self::Blosc => return blosc::inflate(stored, plain, spare),
-            Self::Lzf => return blosc::inflate_lz(Lz::Lzf, stored, plain),
+            Self::Lzf => return inflate_lz(Lz::Lzf, stored, plain),
         };
         codec.inflate(stored, plain).map_err(damaged)
     }
@@ -82,6 +83,10 @@ impl Compressor {
 
 pub(in crate::bridge) fn damaged(cause: impl std::fmt::Display) -> Error {
     error!(Malformed, "it is damaged: {cause}")
+}
+
+pub(in crate::bridge) fn cut_short() -> Error {
+    damaged("it is cut short")
 }
 
 pub(in crate::bridge) fn check_len(have: usize, need: usize) -> Result<()> {

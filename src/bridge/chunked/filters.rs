@@ -5,9 +5,12 @@ use std::ops::Range;
 use super::blosc::unshuffle_bytes;
 use super::checksums::{self, Checksum};
 use super::compression::{Compressor, check_len};
-use crate::base::Result;
+use crate::base::{Result, error};
 use crate::dtype::DType;
 use crate::store::Workspace;
+
+/// No writer has this many, and each is a pass over the chunk.
+const MAX_FILTERS: usize = 16;
 
 /// A step that keeps the length of the bytes, or adds a checksum's.
 #[derive(Clone, Copy)]
@@ -17,13 +20,19 @@ pub(in crate::bridge) enum Filter {
     Shuffle(usize),
 }
 
+#[derive(Clone, Copy)]
+pub(in crate::bridge) enum Step {
+    Filter(Filter),
+    Compressor(Compressor),
+}
+
 /// The steps in the order in which a writer takes them.
 #[derive(Clone, Default)]
 pub(in crate::bridge) struct Pipeline {
     pub delta: Option<Delta>,
-    pub before: Vec<Filter>,
-    pub compressor: Option<Compressor>,
-    pub after: Vec<Filter>,
+    before: Vec<Filter>,
+    compressor: Option<Compressor>,
+    after: Vec<Filter>,
 }
 
 /// The room that undoing a pipeline needs.
@@ -41,8 +50,24 @@ impl Rooms {
 }
 
 impl Pipeline {
-    /// Decodes the first `stored_len` bytes of [`Rooms::stored`]. Unless the elements differ in length, their bytes are
-    /// known: `need`. Otherwise `measure` says how many a compressor gives.
+    /// Adds the next step that the writer took.
+    pub fn add(&mut self, step: Step) -> Result<()> {
+        match (step, self.compressor) {
+            _ if self.before.len() + self.after.len() == MAX_FILTERS => {
+                return Err(error!(Malformed, "it has more than {MAX_FILTERS} filters"));
+            }
+            (Step::Filter(filter), None) => self.before.push(filter),
+            (Step::Filter(filter), Some(_)) => self.after.push(filter),
+            (Step::Compressor(compressor), None) => self.compressor = Some(compressor),
+            (Step::Compressor(_), Some(_)) => {
+                return Err(error!(Unsupported, "a second compressor is not supported"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Decodes the first `stored_len` bytes of [`Rooms::stored`], which must give `need` bytes. Strings of any length have
+    /// no such number, and then `measure` is asked how many the compressor gives.
     pub fn undo<'r>(
         &self,
         rooms: &'r mut Rooms,

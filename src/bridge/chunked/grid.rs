@@ -61,7 +61,17 @@ impl Positions {
     }
 }
 
-/// A box's elements that follow one another in row-major order, and share no chunk with its others.
+pub(in crate::bridge) fn shape_of(axes: &[Positions]) -> PerAxis<usize> {
+    axes.iter().map(|axis| axis.len).collect()
+}
+
+/// All the positions of a shape that is cut into such chunks.
+pub(in crate::bridge) fn all_positions(shape: &[usize], chunk: &[usize]) -> PerAxis<Positions> {
+    shape.iter().zip(chunk).map(|(len, chunk_len)| Positions::all(*len, *chunk_len)).collect()
+}
+
+/// A run of a box's elements in row-major order, which has all that the box takes of its chunks. Going band by band
+/// decodes or encodes each chunk once.
 pub(in crate::bridge) struct Band {
     pub elements: Range<usize>,
     pub axes: PerAxis<Positions>,
@@ -73,11 +83,11 @@ impl Band {
         let chunk_bytes = axes
             .iter()
             .fold(width, |bytes, axis| bytes.saturating_mul(axis.chunk_len.min(axis.len)));
-        // It may be larger, so that each thread gets a chunk.
+        // A band may exceed its usual size, so that each thread gets a chunk.
         let goal = chunk_bytes
             .saturating_mul(workers)
             .clamp(band_bytes().min(16 << 20), 16 * band_bytes());
-        let shape: PerAxis<usize> = axes.iter().map(|axis| axis.len).collect();
+        let shape = shape_of(axes);
         let (mut band, mut slab) =
             (Self { elements: 0..0, axes: axes.into() }, shape.iter().product::<usize>());
         for (axis, index) in band.axes.iter_mut().zip(index_of(&shape, position)) {
@@ -88,7 +98,7 @@ impl Band {
             let own = axis.within(first..first + count.max(1));
             band.elements.start += own.start * slab;
             *axis = axis.part(own);
-            // Only within one position of an axis can the next one be cut.
+            // The band is one run of elements, so the next axis can be cut only if it has one position of this one.
             if count > 0 || run > 1 {
                 break;
             }
@@ -108,7 +118,7 @@ pub(in crate::bridge) struct Piece {
 
 impl Piece {
     pub fn shape(&self) -> PerAxis<usize> {
-        self.axes.iter().map(|axis| axis.len).collect()
+        shape_of(&self.axes)
     }
 }
 
@@ -142,15 +152,14 @@ impl Placed {
         let strides = all.strides();
         let origin =
             corner.iter().zip(&strides).map(|(at, stride)| at * stride.unsigned_abs()).sum();
-        Self::new(
-            origin,
-            Layout::row_major(shape, all.width())?.with_strides(strides.iter().copied())?,
-        )
+        let layout =
+            Layout::row_major(shape, all.width())?.with_strides(strides.iter().copied())?;
+        Ok(Self::new(origin, layout))
     }
 
     /// The first element lies at `origin`.
-    pub fn new(origin: usize, layout: Layout) -> Result<Self> {
-        Ok(Self { start: origin - layout.origin(), layout })
+    pub fn new(origin: usize, layout: Layout) -> Self {
+        Self { start: origin - layout.origin(), layout }
     }
 
     /// Where each element lies, in row-major order.
@@ -171,11 +180,8 @@ impl Placed {
         let strides = self.layout.strides();
         let starts = Layout::row_major(outer.into(), 1)?
             .with_strides(strides.iter().copied().take(outer.len()))?;
-        let start = self.start;
-        Ok((
-            Offsets::of(&starts).map(move |offset| start + offset),
-            inner.iter().product::<usize>() * self.layout.width(),
-        ))
+        let (start, len) = (self.start, inner.iter().product::<usize>() * self.layout.width());
+        Ok((Offsets::of(&starts).map(move |offset| start + offset), len))
     }
 
     /// Copies these elements of `from` to a box of the same shape in `to`, whose last axis has no gaps.
@@ -193,13 +199,12 @@ impl Placed {
             source.gather(to.split_at_mut(place.start).1.split_at_mut(place.layout.byte_len()).0);
             return Ok(());
         }
-        let (places, len) = place.runs(axes)?;
+        let (mut places, len) = place.runs(axes)?;
         if self.dense_axes() >= axes {
             let runs = self.runs(axes)?.0.map(|start| from.split_at(start).1.split_at(len).0);
             scatter(runs, places, to);
             return Ok(());
         }
-        let mut places = places;
         // A block has whole runs, since it has whole slabs along one axis.
         for block in source.blocks(GATHERED_BYTES.max(len)) {
             resize(spare, block.byte_len())?;

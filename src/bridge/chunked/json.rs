@@ -1,5 +1,5 @@
-//! The JSON of attributes and of Zarr's documents, kept as text. Parsed, its values would take a hundred times the memory, and would lose
-//! large integers and Python's bare `NaN`.
+//! The JSON of attributes and of Zarr's documents, kept as text. Parsed, its values would take a hundred times the
+//! memory, and would lose large integers and Python's bare `NaN`.
 
 use std::collections::BTreeMap;
 

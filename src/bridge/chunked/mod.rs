@@ -10,6 +10,7 @@ pub(super) mod compression;
 pub(super) mod filters;
 pub(super) mod grid;
 pub(super) mod json;
+mod lz;
 pub(super) mod rest;
 mod selection;
 pub(super) mod texts;
@@ -17,6 +18,9 @@ pub(super) mod texts;
 use super::array_data::swap_bytes;
 use crate::base::{PerAxis, Workers, memory_share};
 use crate::dtype::DType;
+
+/// How deep groups may lie within one another. A link can make a group its own member.
+pub(super) const MAX_GROUP_DEPTH: usize = 32;
 
 /// How an array stores one element.
 #[derive(Clone, Copy)]

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::array::{Array, Buffers, Target};
-use super::grid::{Band, Positions, band_bytes};
+use super::grid::{Band, Positions, all_positions, band_bytes, shape_of};
 use super::is_variable;
 use super::texts::{Texts, text_of};
-use crate::base::{Layout, PerAxis, Result, Spares, Storage, index_of};
+use crate::base::{Layout, PerAxis, Result, Spares, Storage};
 use crate::lazy::{Block, Chunked, Cursor, Source};
 use crate::store::Workspace;
 use crate::tensor::elements::RawElement;
@@ -23,14 +23,25 @@ pub(super) struct Selection {
 
 impl Selection {
     pub fn all(array: Arc<Array>) -> Self {
-        let axes = array.format.shape.iter().zip(array.chunk.shape());
-        let axes: PerAxis<_> =
-            axes.map(|(len, chunk_len)| Positions::all(*len, *chunk_len)).collect();
+        let axes = all_positions(&array.format.shape, array.chunk.shape());
         Self { order: (0..axes.len()).collect(), axes, array }
     }
 
     fn band(&self, position: usize) -> Band {
         Band::around(position, &self.axes, self.array.chunk.width(), self.array.jobs.count())
+    }
+
+    /// Decodes a band into `out`. For strings that gets records, and the result has the text that they point to.
+    fn read(
+        &self,
+        band: &Band,
+        buffers: &Spares<Buffers>,
+        out: &mut [u8],
+    ) -> Result<Storage<'static>> {
+        let texts = Texts::default();
+        let target = Target { order: &self.order, axes: &band.axes, texts: &texts };
+        self.array.read(&target, buffers, out)?;
+        texts.finish()
     }
 }
 
@@ -71,24 +82,21 @@ impl Source for Selection {
 impl Chunked for Selection {
     /// Each axis of the view must step along one of ours, and stay within it.
     fn view(&self, origin: usize, layout: &Layout) -> Option<Arc<dyn Source>> {
-        let own =
-            Layout::row_major(self.axes.iter().map(|axis| axis.len).collect(), layout.width())
-                .ok()?;
-        let mut taken = Vec::new();
-        let corner = index_of(own.shape(), origin / layout.width());
+        let array = Arc::clone(&self.array);
+        if layout.element_count() == 0 {
+            let (order, axes) = [(0, Positions::all(0, 1))].into_iter().unzip();
+            return Some(Arc::new(Self { array, order, axes }));
+        }
+        let own = Layout::row_major(shape_of(&self.axes), layout.width()).ok()?;
+        let corner = own.index_of(origin / layout.width());
+        // These are our axes that the view doesn't step along, each with the view's first index and with its stride.
         let mut left = Vec::from_iter(
             self.order.iter().zip(&self.axes).zip(corner.into_iter().zip(own.strides())),
         );
-        if layout.element_count() == 0 {
-            left.clear();
-            taken.push((0, Positions::all(0, 1)));
-        }
-        let long_axes = layout
-            .shape()
-            .iter()
-            .zip(layout.strides())
-            .filter(|(len, _)| **len > 1 && layout.element_count() > 0);
-        for (&len, stride) in long_axes {
+        let mut taken = Vec::new();
+        for (&len, stride) in
+            layout.shape().iter().zip(layout.strides()).filter(|(len, _)| **len > 1)
+        {
             let fits = |&((_, axis), (start, unit)): &((_, &Positions), (usize, isize))| {
                 let last = (stride / unit)
                     .checked_mul(len as isize - 1)
@@ -96,21 +104,14 @@ impl Chunked for Selection {
                 stride != 0 && stride % unit == 0 && last.is_some_and(|last| last < axis.len)
             };
             let ((stored, axis), (start, unit)) = left.remove(left.iter().position(fits)?);
-            taken.push((
-                *stored,
-                Positions {
-                    start: axis.at(start),
-                    step: axis.step * (stride / unit),
-                    len,
-                    ..*axis
-                },
-            ));
+            let (start, step) = (axis.at(start), axis.step * (stride / unit));
+            taken.push((*stored, Positions { start, step, len, ..*axis }));
         }
         let single = |((stored, axis), (start, _)): ((&usize, &Positions), (usize, _))| {
             (*stored, Positions { start: axis.at(start), step: 1, len: 1, ..*axis })
         };
         let (order, axes) = left.into_iter().map(single).chain(taken).unzip();
-        Some(Arc::new(Self { array: Arc::clone(&self.array), order, axes }))
+        Some(Arc::new(Self { array, order, axes }))
     }
 
     fn check_size(&self) -> Result<()> {
@@ -122,24 +123,9 @@ struct Bands<'s> {
     selection: &'s Selection,
     buffers: Spares<Buffers>,
     band: Workspace,
-    /// The elements that are in it, and the strings that those point to.
+    /// The elements that are in the band, and the text that its records point to.
     held: Range<usize>,
     texts: Storage<'static>,
-}
-
-fn read(
-    selection: &Selection,
-    band: &Band,
-    buffers: &Spares<Buffers>,
-    out: &mut [u8],
-) -> Result<Storage<'static>> {
-    let texts = Texts::default();
-    selection.array.read(
-        &Target { order: &selection.order, axes: &band.axes, texts: &texts },
-        buffers,
-        out,
-    )?;
-    texts.finish()
 }
 
 impl Cursor for Bands<'_> {
@@ -148,20 +134,12 @@ impl Cursor for Bands<'_> {
         if !self.held.contains(&elements.start) {
             let band = self.selection.band(elements.start);
             (self.held, self.texts) = (0..0, Vec::new().into());
-            self.texts = read(
-                self.selection,
-                &band,
-                &self.buffers,
-                self.band.room(band.elements.len() * width)?,
-            )?;
+            let room = self.band.room(band.elements.len() * width)?;
+            self.texts = self.selection.read(&band, &self.buffers, room)?;
             self.held = band.elements;
         }
-        let block = Block::within(
-            self.band.room(self.held.len() * width)?,
-            width,
-            self.held.start,
-            elements,
-        );
+        let held = self.band.room(self.held.len() * width)?;
+        let block = Block::within(held, width, self.held.start, elements);
         if !is_variable(array.format.element.dtype) {
             return Ok(block);
         }
@@ -181,7 +159,7 @@ impl Cursor for Bands<'_> {
             let own = elements.start..elements.end.min(band.elements.end);
             let (room, rest) = out.split_at_mut(own.len() * width);
             if own == band.elements && own != self.held {
-                read(self.selection, &band, &self.buffers, room)?;
+                self.selection.read(&band, &self.buffers, room)?;
             } else {
                 room.copy_from_slice(self.block(own.clone())?.bytes());
             }

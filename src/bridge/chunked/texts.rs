@@ -12,7 +12,7 @@ use crate::store::{Spool, locked};
 pub(super) const RECORD_LEN: usize = 16;
 pub(in crate::bridge) type Record = [u8; RECORD_LEN];
 
-/// The bytes of the strings that have been decoded, and how many they are.
+/// The text of the strings that have been decoded, one after another, and its length.
 #[derive(Default)]
 pub(in crate::bridge) struct Texts(Mutex<(Spool, u64)>);
 

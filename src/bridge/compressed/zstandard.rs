@@ -25,24 +25,20 @@ pub(in crate::bridge) fn compress(
 }
 
 /// Puts one frame at the start of `room`, which may grow, and gives its length.
-#[cfg(feature = "parquet")]
 pub(in crate::bridge) fn compress_page(plain: &[u8], room: &mut Vec<u8>) -> Result<usize> {
     crate::base::resize(room, zstd::zstd_safe::compress_bound(plain.len()).max(room.len()))?;
     Ok(zstd::bulk::compress_to_buffer(plain, room, LEVEL)?)
 }
 
 /// The length that the frames inflate to, up to `most`.
-#[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(in crate::bridge) fn inflated_len(stored: &[u8], most: u64) -> io::Result<u64> {
     io::copy(&mut io::Read::take(zstd::Decoder::with_buffer(stored)?, most), &mut io::sink())
 }
 
 /// Makes one frame after another, each with a checksum.
-#[cfg(feature = "zarr")]
 #[derive(Default)]
 pub(in crate::bridge) struct Framer(Option<zstd::bulk::Compressor<'static>>);
 
-#[cfg(feature = "zarr")]
 impl Framer {
     pub fn compress(&mut self, plain: &[u8], level: i32, room: &mut [u8]) -> io::Result<usize> {
         let mut context = self.0.take().map_or_else(|| zstd::bulk::Compressor::new(level), Ok)?;

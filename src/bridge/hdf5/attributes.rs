@@ -5,8 +5,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::datatype::{Class, Dataspace, Datatype};
-use super::file::{Fields, File, OVERHEAD, text_of, until_nul};
-use super::heaps::{FractalHeap, in_global_heap};
+use super::fields::{Fields, text_of, until_nul};
+use super::file::{File, OVERHEAD};
+use super::heaps::{FractalHeap, heap_text, in_global_heap};
 use super::object::{self, ATTRIBUTE, ATTRIBUTE_INFO, DATASPACE, DATATYPE, Header, IS_SHARED};
 use super::trees::Tree;
 use super::{damaged, unsupported};
@@ -46,7 +47,7 @@ impl Attributes {
         Ok(all)
     }
 
-    /// A list of one counts as its item too.
+    /// The value of an attribute, if it is of this type or a list of one such.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         let json = self.values.get(name)?.get();
         serde_json::from_str(json)
@@ -142,7 +143,7 @@ fn item(file: &File<'_>, datatype: &Datatype, mut element: Fields) -> Result<Str
             if dtype.is_complex() { format!("[{numbers}]") } else { numbers }
         }
         Class::Text(_, padding) => string(padding.strip(&element))?,
-        Class::HeapText(_) => string(until_nul(&in_global_heap(file, &mut element, 1)?))?,
+        Class::HeapText(_) => string(&heap_text(file, &element)?)?,
         Class::References => {
             let mut scales = in_global_heap(file, &mut element, file.sizes.address)?;
             Value::from(scales.address().ok().flatten()).to_string()

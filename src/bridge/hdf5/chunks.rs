@@ -5,14 +5,13 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use super::damaged;
-use super::dataset::Step;
 use super::datatype::{Class, Datatype};
-use super::file::{File, until_nul};
-use super::heaps::in_global_heap;
+use super::file::File;
+use super::heaps::heap_text;
 use super::index::Index;
 use crate::base::{Expansion, PerAxis, Result, Storage, error, locked, to_usize, zeroed_vec};
 use crate::bridge::chunked::array::{Chunk, Chunks};
-use crate::bridge::chunked::filters::Pipeline;
+use crate::bridge::chunked::filters::{Pipeline, Step};
 use crate::bridge::chunked::texts::{Record, Texts};
 use crate::dtype::DType;
 use crate::store::Region;
@@ -20,7 +19,7 @@ use crate::store::Region;
 pub(super) struct DatasetChunks {
     pub file: Arc<File<'static>>,
     pub datatype: Datatype,
-    /// Those of the tensor and of a chunk, with the axes of the datatype.
+    /// The shapes of the tensor and of a chunk. Both end with the axes of the datatype, if that is an array.
     pub shape: PerAxis<usize>,
     pub chunk: PerAxis<usize>,
     pub source: Source,
@@ -36,7 +35,6 @@ pub(super) enum Source {
     Index {
         index: Index,
         steps: Vec<Step>,
-        has_plain_edges: bool,
     },
 }
 
@@ -74,19 +72,14 @@ impl Chunks for DatasetChunks {
         let stored = match &self.source {
             Source::Nothing => return Ok(None),
             Source::Slabs(all) => self.slab(all, &corner)?,
-            Source::Index { index, steps, has_plain_edges } => {
+            Source::Index { index, steps } => {
                 let Some(place) = index.find(&self.file, element)? else { return Ok(None) };
                 let mut axes = corner.iter().zip(&self.chunk).zip(&self.shape);
-                let is_plain = *has_plain_edges && axes.any(|((at, len), all)| *len > all - at);
-                let taken = steps
-                    .iter()
-                    .enumerate()
-                    .filter(|(bit, _)| !is_plain && place.skipped >> bit & 1 == 0);
-                for (_, step) in taken {
-                    match (*step, pipeline.compressor) {
-                        (Step::Compressor(compressor), _) => pipeline.compressor = Some(compressor),
-                        (Step::Filter(filter), None) => pipeline.before.push(filter),
-                        (Step::Filter(filter), Some(_)) => pipeline.after.push(filter),
+                let is_plain =
+                    index.has_plain_edges && axes.any(|((at, len), all)| *len > all - at);
+                for (bit, step) in steps.iter().enumerate() {
+                    if !is_plain && place.skipped >> bit & 1 == 0 {
+                        pipeline.add(*step)?;
                     }
                 }
                 self.file
@@ -102,7 +95,7 @@ impl Chunks for DatasetChunks {
         format!("at {:?}", self.corner(element))
     }
 
-    /// Adding up the chunks would read all of the index, so it takes what it needs of the file's bytes.
+    /// Adding up the chunks would read all of the index. So the dataset claims bytes of the file that no other has claimed.
     fn stored_bytes(&self, enough: usize) -> Result<usize> {
         let (taken, _) = &mut *locked(&self.counted);
         if !matches!(self.source, Source::Nothing) {
@@ -118,27 +111,20 @@ impl Chunks for DatasetChunks {
         texts: &Texts,
         records: &mut [Record],
     ) -> Result<()> {
-        // Any number of elements may point to one string.
+        // Any number of elements may point to one string, so the text counts as an expansion, but once for each chunk.
         let is_new = locked(&self.counted).1.insert(self.corner(element));
         for (stored, record) in chunk.chunks_exact(self.datatype.width).zip(records) {
             let in_heap;
             let text = match self.datatype.class {
                 Class::Text(_, padding) => padding.strip(stored),
                 _ => {
-                    in_heap = in_global_heap(
-                        &self.file,
-                        &mut self.file.fields(stored.to_vec().into()),
-                        1,
-                    )?;
+                    in_heap = heap_text(&self.file, stored)?;
                     let len = if is_new { in_heap.len() } else { 0 };
                     self.expansion.add(self.file.take(len), len)?;
-                    until_nul(&in_heap)
+                    &in_heap[..]
                 }
             };
-            if matches!(
-                self.datatype.class,
-                Class::Text(DType::String, _) | Class::HeapText(DType::String)
-            ) {
+            if self.datatype.class.dtype() == Some(DType::String) {
                 str::from_utf8(text).map_err(|_| error!(Malformed, "a string is not UTF-8"))?;
             }
             *record = texts.add(text)?;

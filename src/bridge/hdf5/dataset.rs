@@ -1,17 +1,15 @@
 //! What a dataset's header says of how its elements are stored.
 
 use super::datatype::{Dataspace, Datatype};
-use super::file::{Fields, File};
+use super::fields::Fields;
+use super::file::File;
 use super::index::{Index, Kind};
 use super::object::*;
 use super::{damaged, unsupported};
 use crate::base::{Error, Layout, PerAxis, Result};
 use crate::bridge::chunked::checksums::{Algorithm, Checksum};
 use crate::bridge::chunked::compression::Compressor;
-use crate::bridge::chunked::filters::Filter;
-
-/// A chunk has one bit for each.
-const MAX_FILTERS: usize = 32;
+use crate::bridge::chunked::filters::{Filter, Pipeline, Step};
 
 pub(super) struct Dataset {
     pub datatype: Datatype,
@@ -28,14 +26,7 @@ pub(super) enum Stored {
     InHeader(Fields),
     /// At this address, and in this many bytes if the file says that.
     Contiguous(u64, Option<u64>),
-    /// And whether a chunk that sticks out of the dataset has no filters.
-    Chunks(Index, bool),
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Step {
-    Filter(Filter),
-    Compressor(Compressor),
+    Chunks(Index),
 }
 
 impl Dataset {
@@ -66,8 +57,15 @@ fn storage(mut fields: Fields, space: &Dataspace, value_len: usize) -> Result<St
         let bytes = Layout::byte_len_of(&chunk, value_len).filter(|bytes| fits && *bytes > 0);
         let (chunk_bytes, limits) =
             (bytes.ok_or_else(|| damaged("its shape of chunks"))? as u64, space.limits.clone());
-        let index = address.map(|address| Index { kind, address, chunk, chunk_bytes, limits });
-        Ok(index.map_or(Stored::Nowhere, |index| Stored::Chunks(index, has_plain_edges)))
+        let index = address.map(|address| Index {
+            kind,
+            address,
+            chunk,
+            chunk_bytes,
+            limits,
+            has_plain_edges,
+        });
+        Ok(index.map_or(Stored::Nowhere, Stored::Chunks))
     };
     let contiguous = |address: Option<u64>, len| {
         address.map_or(Stored::Nowhere, |at| Stored::Contiguous(at, len))
@@ -80,12 +78,10 @@ fn storage(mut fields: Fields, space: &Dataspace, value_len: usize) -> Result<St
             fields.take(len).map(Stored::InHeader)
         }
         (1 | 2, 1) => Ok(contiguous(fields.skip(5)?.address()?, None)),
-        (1 | 2, 2) => chunks(
-            Kind::OldTree,
-            fields.skip(5)?.address()?,
-            sizes(&mut fields, old_rank, 4)?,
-            false,
-        ),
+        (1 | 2, 2) => {
+            let address = fields.skip(5)?.address()?;
+            chunks(Kind::OldTree, address, sizes(&mut fields, old_rank, 4)?, false)
+        }
         (3..=5, 0) => fields.small(2).and_then(|len| fields.take(len)).map(Stored::InHeader),
         (3..=5, 1) => Ok(contiguous(fields.address()?, Some(fields.length()?))),
         (3, 2) => {
@@ -153,11 +149,10 @@ fn steps(mut fields: Fields) -> Result<Vec<Step>> {
         })
     };
     let steps: Vec<Step> = (0..count).map(step).collect::<Result<_>>()?;
-    match steps.iter().filter(|step| matches!(step, Step::Compressor(_))).count() {
-        _ if count > MAX_FILTERS => Err(damaged("its list of filters")),
-        0 | 1 => Ok(steps),
-        _ => Err(unsupported("a second compressor")),
-    }
+    // Each chunk may skip some steps, and gets a pipeline of its own. This one only shows that all are supported.
+    let mut all = Pipeline::default();
+    steps.iter().try_for_each(|step| all.add(*step))?;
+    Ok(steps)
 }
 
 fn unknown_filter(id: u64) -> Error {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::file::{Fields, until_nul};
+use super::fields::{Fields, until_nul};
 use super::{damaged, unsupported};
 use crate::base::{PerAxis, Result, stated_shape};
 use crate::bridge::array_data::swap_bytes;
@@ -43,6 +43,16 @@ pub(super) enum Class {
     Reference,
     /// Any number of those, which lie in the global heap.
     References,
+}
+
+impl Class {
+    /// The dtype of such elements, if a tensor can have them.
+    pub fn dtype(self) -> Option<DType> {
+        match self {
+            Self::Number(dtype) | Self::Text(dtype, _) | Self::HeapText(dtype) => Some(dtype),
+            Self::Opaque | Self::Reference | Self::References => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,11 +1,11 @@
 //! The superblock, and the small blocks that all of a file's structure is made of.
 
 use std::collections::HashMap;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
+use super::fields::{Fields, Sizes};
 use super::heaps::Collections;
 use super::{damaged, unsupported};
 use crate::base::{Limits, Result, WarningKind, error, locked, memory_share, to_usize};
@@ -28,13 +28,6 @@ pub(super) fn places() -> impl Iterator<Item = u64> {
     [0].into_iter().chain((9..u64::BITS).map(|power| 1 << power))
 }
 
-/// The bytes of an address and of a length, which each file chooses.
-#[derive(Clone, Copy)]
-pub(super) struct Sizes {
-    pub address: usize,
-    pub length: usize,
-}
-
 pub(super) struct File<'a> {
     /// From the superblock on, which addresses count from.
     pub region: Region<'a>,
@@ -45,7 +38,8 @@ pub(super) struct File<'a> {
     pub collections: Mutex<Collections>,
     /// The memory that the file's structure has taken.
     counted: Mutex<usize>,
-    /// The bytes that no dataset has taken for its own yet. Any number of them could point to the same ones.
+    /// How many of the file's bytes no dataset has claimed yet. Many datasets could point to the same bytes, and what
+    /// they claim beyond the file's length counts as an expansion.
     untaken: Arc<Mutex<usize>>,
 }
 
@@ -54,20 +48,13 @@ struct Blocks {
     /// Those that were read last, by their address, length and signature, and the bytes of them all.
     kept: HashMap<(u64, usize, &'static str), Bytes>,
     kept_bytes: usize,
-    /// Long ones that overlap, or that push each other out, would take quadratic time.
+    /// All the bytes that were read in long blocks. Without a bound, blocks that overlap could take quadratic time.
     long_bytes: u64,
 }
 
 impl<'a> File<'a> {
     pub fn open(all: &Region<'a>, reading: &mut Reading) -> Result<Self> {
-        let mut found = None;
-        for place in places().take_while(|place| *place < all.len()) {
-            found = has_signature_at(all, place)?.then_some(place);
-            if found.is_some() {
-                break;
-            }
-        }
-        let base = found.ok_or_else(|| error!(Malformed, "it lacks the signature of HDF5"))?;
+        let base = find_superblock(all)?;
         let (sizes, untaken) = (Sizes { address: 8, length: 8 }, to_usize(all.len()));
         let region = all.slice(base, all.len() - base)?;
         let mut file = Self::new(region, sizes, reading.options.limits, Arc::new(untaken.into()));
@@ -100,7 +87,7 @@ impl<'a> File<'a> {
             return Err(damaged("the superblock"));
         }
         self.sizes = Sizes { address, length };
-        fields.sizes = self.sizes;
+        let mut fields = self.fields(fields.to_vec().into());
         if version < 2 {
             fields.skip(if version == 0 { 9 } else { 13 })?;
         } else {
@@ -129,7 +116,7 @@ impl<'a> File<'a> {
         Ok(File::new(region, self.sizes, self.limits, Arc::clone(&self.untaken)))
     }
 
-    /// The first bytes of something whose length they tell.
+    /// The first bytes of a header or a node, which tell how long it is.
     pub fn start_of(&self, address: u64) -> Result<Fields> {
         let len = self.region.len().saturating_sub(address).clamp(1, USUAL_LEN);
         self.read(address, to_usize(len), "")
@@ -182,7 +169,7 @@ impl<'a> File<'a> {
     }
 
     pub fn fields(&self, bytes: Bytes) -> Fields {
-        Fields { bytes, sizes: self.sizes }
+        Fields::new(bytes, self.sizes)
     }
 
     /// Says that the headers or nodes here will be read, so that a remote file fetches them together.
@@ -190,7 +177,7 @@ impl<'a> File<'a> {
         addresses.for_each(|at| self.region.will_read(at..at.saturating_add(USUAL_LEN)));
     }
 
-    /// Headers lie among the elements. Where they are this many, a small remote file takes fewer requests as a whole.
+    /// Fetches all of a small remote file, if that takes fewer requests than fetching this many scattered headers.
     pub fn expect_objects(&self, count: u64) -> Result<()> {
         let len = self.region.len();
         if self.region.is_remote()
@@ -224,95 +211,18 @@ impl<'a> File<'a> {
     }
 }
 
+fn find_superblock(all: &Region<'_>) -> Result<u64> {
+    for place in places().take_while(|place| *place < all.len()) {
+        if has_signature_at(all, place)? {
+            return Ok(place);
+        }
+    }
+    Err(error!(Malformed, "it lacks the signature of HDF5"))
+}
+
 fn has_signature_at(region: &Region<'_>, offset: u64) -> Result<bool> {
     match region.slice(offset, SIGNATURE.len()) {
         Ok(start) => Ok(start.load()?.bytes() == SIGNATURE),
         Err(_) => Ok(false),
     }
-}
-
-/// The bytes of a block that have not been read yet. Numbers are little-endian.
-#[derive(Clone)]
-pub(super) struct Fields {
-    bytes: Bytes,
-    sizes: Sizes,
-}
-
-impl Fields {
-    pub fn take(&mut self, len: usize) -> Result<Self> {
-        if len > self.len() {
-            return Err(error!(Malformed, "a block of its structure ends too soon"));
-        }
-        Ok(Self { bytes: self.bytes.split_to(len), sizes: self.sizes })
-    }
-
-    pub fn skip(&mut self, len: usize) -> Result<&mut Self> {
-        self.take(len).map(|_| self)
-    }
-
-    /// The fields from an offset on.
-    pub fn at(&self, offset: usize) -> Result<Self> {
-        let mut rest = self.clone();
-        rest.skip(offset)?;
-        Ok(rest)
-    }
-
-    pub fn number(&mut self, len: usize) -> Result<u64> {
-        Ok(self.take(len)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
-    }
-
-    pub fn small(&mut self, len: usize) -> Result<usize> {
-        self.number(len).map(to_usize)
-    }
-
-    pub fn byte(&mut self) -> Result<u8> {
-        Ok(self.number(1)? as u8)
-    }
-
-    pub fn length(&mut self) -> Result<u64> {
-        self.number(self.sizes.length)
-    }
-
-    /// A length that may be unlimited.
-    pub fn limit(&mut self) -> Result<Option<u64>> {
-        self.unless_all_ones(self.sizes.length)
-    }
-
-    /// An address that may be undefined.
-    pub fn address(&mut self) -> Result<Option<u64>> {
-        self.unless_all_ones(self.sizes.address)
-    }
-
-    /// An address that must be there.
-    pub fn pointer(&mut self) -> Result<u64> {
-        self.address()?.ok_or_else(|| damaged("an address"))
-    }
-
-    fn unless_all_ones(&mut self, len: usize) -> Result<Option<u64>> {
-        Ok(Some(self.number(len)?).filter(|number| *number != u64::MAX >> (64 - 8 * len)))
-    }
-
-    /// A name, whose NUL and padding end at a multiple of `alignment`.
-    pub fn name(&mut self, alignment: usize) -> Result<String> {
-        let name = text_of(until_nul(self));
-        self.skip((until_nul(self).len() + 1).next_multiple_of(alignment)).map(|_| name)
-    }
-}
-
-impl Deref for Fields {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
-}
-
-/// Old programs write Latin-1, as which any bytes can be read.
-pub(super) fn text_of(bytes: &[u8]) -> String {
-    let as_latin_1 = |_| bytes.iter().map(|byte| char::from(*byte)).collect();
-    str::from_utf8(bytes).map_or_else(as_latin_1, String::from)
 }

@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 
 use super::attributes::Attributes;
-use super::file::{Fields, File, OVERHEAD, text_of};
+use super::fields::{Fields, text_of};
+use super::file::{File, OVERHEAD};
 use super::heaps::FractalHeap;
 use super::object::{DATASPACE, DATATYPE, Header, LAYOUT, LINK, LINK_INFO, SYMBOL_TABLE};
 use super::trees::{Tree, old_leaves};
 use super::{damaged, matlab};
 use crate::base::{Error, Quoted, Result, WarningKind, Warnings, check_cancelled, error, to_usize};
-
-/// As for Zarr.
-const MAX_DEPTH: usize = 32;
+use crate::bridge::chunked::MAX_GROUP_DEPTH;
 
 pub(super) struct Node {
     /// It is empty for the root.
@@ -24,7 +23,7 @@ pub(super) struct Node {
 pub(super) enum Kind {
     Group,
     Dataset(Header),
-    /// What it is, which has no tensor.
+    /// Something that we can't give as a tensor. The text says what it is.
     Unsupported(&'static str),
 }
 
@@ -63,9 +62,8 @@ pub(super) fn walk(file: &File<'_>, is_matlab: bool, warnings: &mut Warnings) ->
                 pass_over(format!("{path}, which is a second name of a group"));
                 continue;
             } else {
-                for Link { name, target } in
-                    links(file, &header).map_err(|error| node.locate(error))?
-                {
+                let links = links(file, &header).map_err(|error| node.locate(error))?;
+                for Link { name, target } in links {
                     let path =
                         if node.path.is_empty() { name } else { format!("{}/{name}", node.path) };
                     file.count(4 * (path.len() + OVERHEAD))?;
@@ -92,10 +90,10 @@ impl Node {
         Self { path, address, kind: Kind::Group, attributes: Attributes::default() }
     }
 
-    /// It gives no header for a datatype with a name, which only matters where it is used.
+    /// Reads the node's header and attributes. It gives `None` for a named datatype, which is read where it is used.
     fn read(&mut self, file: &File<'_>) -> Result<Option<Header>> {
-        if self.path.matches('/').count() > MAX_DEPTH {
-            return Err(error!(LimitExceeded, "it lies more than {MAX_DEPTH} groups deep"));
+        if self.path.matches('/').count() > MAX_GROUP_DEPTH {
+            return Err(error!(LimitExceeded, "it lies more than {MAX_GROUP_DEPTH} groups deep"));
         }
         let header = Header::read(file, self.address)?;
         if ![LAYOUT, DATASPACE, LINK_INFO, SYMBOL_TABLE].into_iter().any(|kind| header.has(kind)) {

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::file::{Fields, File, OVERHEAD};
+use super::fields::{Fields, until_nul};
+use super::file::{File, OVERHEAD};
 use super::trees::{Tree, len_of_count};
 use super::{damaged, unsupported};
 use crate::base::{Result, locked, memory_share, to_usize};
@@ -109,6 +110,12 @@ impl<'f, 'a> FractalHeap<'f, 'a> {
 pub(super) struct Collections {
     by_address: HashMap<u64, HashMap<u64, Fields>>,
     bytes: usize,
+}
+
+/// The string that a stored element points to.
+pub(super) fn heap_text(file: &File<'_>, element: &[u8]) -> Result<Fields> {
+    let mut text = in_global_heap(file, &mut file.fields(element.to_vec().into()), 1)?;
+    text.take(until_nul(&text).len())
 }
 
 /// The items that an element of variable length points to, each of `width` bytes.

@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 
 use super::damaged;
-use super::file::{Fields, File};
+use super::fields::Fields;
+use super::file::File;
 use super::trees::{Tree, find_in_old};
 use crate::base::{PerAxis, Result, to_usize};
 
@@ -16,8 +17,10 @@ pub(super) struct Index {
     /// The shape of a chunk, and the bytes of one that has no filters.
     pub chunk: PerAxis<usize>,
     pub chunk_bytes: u64,
-    /// As in the dataspace. Arrays have a place for each chunk that the dataset may ever have.
+    /// How long each axis may become. An index that is an array has a place for each chunk that there may ever be.
     pub limits: PerAxis<Option<u64>>,
+    /// Whether a chunk that sticks out of the dataset has no filters.
+    pub has_plain_edges: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -66,11 +69,8 @@ impl Index {
                 })?;
                 let Some(mut key) = found else { return Ok(None) };
                 let (len, skipped) = (key.number(4)?, key.number(4)?);
-                return Ok(Some(Place {
-                    address: key.skip(8 + 8 * rank)?.pointer()?,
-                    len,
-                    skipped,
-                }));
+                let address = key.skip(8 + 8 * rank)?.pointer()?;
+                return Ok(Some(Place { address, len, skipped }));
             }
             Kind::FixedArray => in_fixed_array(file, self.address, self.position(&numbers))?,
             Kind::ExtensibleArray => {
@@ -87,14 +87,11 @@ impl Index {
         // An entry is an address. With filters, a length of any width and the skipped ones follow.
         let Some(mut entry) = entry else { return Ok(None) };
         let Some(address) = entry.address()? else { return Ok(None) };
-        Ok(Some(match entry.len() {
-            0 => plain(address),
-            rest => Place {
-                address,
-                len: entry.number(rest.saturating_sub(4))?,
-                skipped: entry.number(4)?,
-            },
-        }))
+        if entry.is_empty() {
+            return Ok(Some(plain(address)));
+        }
+        let len = entry.number(entry.len().saturating_sub(4))?;
+        Ok(Some(Place { address, len, skipped: entry.number(4)? }))
     }
 
     /// A chunk's place in row-major order, where an unlimited axis counts as the first.
@@ -128,7 +125,7 @@ struct Entries {
 }
 
 impl Entries {
-    /// It is 0 for a block without pages.
+    /// The number of pages, which is 0 for a block that is not cut.
     fn pages(&self) -> u64 {
         if self.count > self.in_a_page() { self.count.div_ceil(self.in_a_page()) } else { 0 }
     }
@@ -141,7 +138,7 @@ impl Entries {
         to_usize(count).saturating_mul(self.entry_len)
     }
 
-    /// `is_written` tells whether a page has any entries.
+    /// The entry with this index, unless its page was never written, which `is_written` tells.
     fn get(
         &self,
         file: &File<'_>,
@@ -160,11 +157,8 @@ impl Entries {
                 (self.bytes_of(self.in_a_page()) as u64).saturating_add(4).saturating_mul(page);
             let start =
                 address.saturating_add(prefix as u64).saturating_add(4).saturating_add(before);
-            file.checked(
-                start,
-                self.bytes_of(self.in_a_page().min(self.count - (index - in_page))),
-                "",
-            )?
+            let count = self.in_a_page().min(self.count - (index - in_page));
+            file.checked(start, self.bytes_of(count), "")?
         } else {
             return Ok(None);
         };

@@ -32,7 +32,7 @@ pub(super) fn weights<'a>(zip: Region<'a>, reading: &mut Reading) -> Result<Regi
 }
 
 /// Refuses a folder's files unless its shards, `STEM_00000.weights.h5` and so on, are those that their index lists.
-pub(super) fn whole(files: Vec<Location>) -> Result<Vec<Location>> {
+pub(super) fn check_shards(files: Vec<Location>) -> Result<Vec<Location>> {
     let Some(folder) = files.first().map(Location::parent) else { return Ok(files) };
     let names = BTreeSet::from_iter(files.iter().map(Location::name));
     for stem in BTreeSet::from_iter(names.iter().filter_map(|name| stem_of(name))) {

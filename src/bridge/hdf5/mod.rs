@@ -16,6 +16,7 @@ mod attributes;
 mod chunks;
 mod dataset;
 mod datatype;
+mod fields;
 mod file;
 mod groups;
 mod heaps;
@@ -52,7 +53,7 @@ pub(crate) static SPEC: Spec = Spec {
     shares_axes: true,
     rest_also_for: "zarr",
     open: read::open,
-    shards: Some(Shards { inputs_of_folder: keras::whole, ..Shards::DEFAULTS }),
+    shards: Some(Shards { inputs_of_folder: keras::check_shards, ..Shards::DEFAULTS }),
     ..Spec::DEFAULTS
 };
 

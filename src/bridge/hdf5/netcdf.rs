@@ -38,7 +38,7 @@ pub(super) fn with_axes(file: &File<'_>, nodes: Vec<Node>) -> Result<Vec<(Node, 
             .or_insert(scale.path.rsplit('/').next().unwrap_or_default().to_owned());
         by_id.extend(scale.attributes.get::<u64>(DIMENSION_ID).map(|id| (id, scale.address)));
     }
-    let (mut kept, mut lens) = (Vec::new(), HashMap::new());
+    let (mut kept, mut unlimited_lens) = (Vec::new(), HashMap::new());
     for node in nodes.into_iter().filter(|node| !is_only_a_dimension(&node.attributes)) {
         let space = match &node.kind {
             Kind::Dataset(header) if !names.is_empty() => {
@@ -46,56 +46,57 @@ pub(super) fn with_axes(file: &File<'_>, nodes: Vec<Node>) -> Result<Vec<(Node, 
             }
             _ => None,
         };
+        // Each axis's scale, and the same again if the axis is one of NetCDF's unlimited dimensions.
         let mut scales = Vec::new();
         if let Some(Dataspace { shape, limits }) = space {
             let own = scales_of(&node, shape.len(), &by_id);
             for ((scale, len), limit) in own.into_iter().zip(shape).zip(limits) {
-                let is_unlimited = is_netcdf && limit.is_none();
-                if let Some(scale) = scale.filter(|_| is_unlimited) {
-                    lens.entry(scale).and_modify(|most| *most = len.max(*most)).or_insert(len);
+                let unlimited = scale.filter(|_| is_netcdf && limit.is_none());
+                if let Some(scale) = unlimited {
+                    let longest = unlimited_lens.entry(scale).or_insert(len);
+                    *longest = len.max(*longest);
                 }
-                scales.push((scale, is_unlimited));
+                scales.push((scale, unlimited));
             }
         }
         kept.push((node, scales));
     }
-    let finish = |(mut node, scales): (Node, Vec<(Option<u64>, bool)>)| {
+    let mut all = Vec::new();
+    for (mut node, scales) in kept {
         let labels: Vec<String> = node.attributes.get(LABELS).unwrap_or_default();
         let mut axes = Vec::new();
         for axis in 0..scales.len().max(labels.len()) {
-            let (scale, is_unlimited) = scales.get(axis).copied().unwrap_or_default();
-            let name =
-                labels.get(axis).filter(|label| !label.is_empty()).or_else(|| names.get(&scale?));
-            file.count(name.map_or(0, String::len))?;
-            let least_len = scale.filter(|_| is_unlimited).and_then(|scale| lens.get(&scale));
-            axes.push(Axis {
-                name: name.cloned().unwrap_or_default(),
-                least_len: least_len.copied().unwrap_or(0),
-            });
+            let (scale, unlimited) = scales.get(axis).copied().unwrap_or_default();
+            let label = labels.get(axis).filter(|label| !label.is_empty());
+            let name = label.or_else(|| names.get(&scale?)).cloned().unwrap_or_default();
+            file.count(name.len())?;
+            let longest = unlimited.and_then(|scale| unlimited_lens.get(&scale));
+            axes.push(Axis { name, least_len: longest.copied().unwrap_or(0) });
         }
-        let was_scale = is_scale(&node.attributes);
-        node.attributes.remove_if(|key| {
-            is_bookkeeping(key)
-                || [DIMENSION_LIST, DIMENSION_ID, DIMENSION_IDS, LABELS, "_nc3_strict"]
-                    .contains(&key)
-                || (was_scale && ["CLASS", "NAME", "REFERENCE_LIST"].contains(&key))
-        });
-        // Only its scales show an old file to be NetCDF.
-        node.attributes.unwrap_if(|key| {
-            is_netcdf
-                || !names.is_empty()
-                || MEANING_KEYS.contains(&key)
-                || RANGE_KEYS.contains(&key)
-        });
+        // An old NetCDF file shows what it is only by its scales.
+        tidy(&mut node.attributes, is_netcdf || !names.is_empty());
         if is_netcdf {
             node.path = node.path.replace(NO_COORDINATE, "");
         }
-        Ok((node, axes))
-    };
-    kept.into_iter().map(finish).collect()
+        all.push((node, axes));
+    }
+    Ok(all)
 }
 
-/// The address of each axis's scale. A scale can point to none, so with several axes it has their numbers.
+/// Removes the attributes that only state the axes, and makes numbers of NetCDF's lists of one.
+fn tidy(attributes: &mut Attributes, is_netcdf: bool) {
+    let was_scale = is_scale(attributes);
+    attributes.remove_if(|key| {
+        is_bookkeeping(key)
+            || [DIMENSION_LIST, DIMENSION_ID, DIMENSION_IDS, LABELS, "_nc3_strict"].contains(&key)
+            || (was_scale && ["CLASS", "NAME", "REFERENCE_LIST"].contains(&key))
+    });
+    attributes
+        .unwrap_if(|key| is_netcdf || MEANING_KEYS.contains(&key) || RANGE_KEYS.contains(&key));
+}
+
+/// The address of each axis's scale. HDF5 lets no scale have scales itself, so for one with several axes NetCDF lists
+/// the ids of the dimensions.
 fn scales_of(node: &Node, rank: usize, by_id: &HashMap<u64, u64>) -> Vec<Option<u64>> {
     match (is_scale(&node.attributes), rank) {
         (false, _) => node.attributes.get(DIMENSION_LIST).unwrap_or_default(),

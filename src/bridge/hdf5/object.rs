@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::file::{Fields, File, OVERHEAD};
+use super::fields::Fields;
+use super::file::{File, OVERHEAD};
 use super::{damaged, unsupported};
 use crate::base::{Error, Result, to_usize};
 
@@ -49,10 +50,8 @@ impl Header {
             let if_set = |flag: u8, len: usize| if flags & flag != 0 { len } else { 0 };
             let len = start.skip(if_set(32, 16) + if_set(16, 4))?.small(1 << (flags & 3))?;
             let prefix = all - start.len();
-            (
-                if_set(4, 2),
-                file.checked(address, len.saturating_add(prefix), "OHDR")?.at(prefix - 4)?,
-            )
+            let block = file.checked(address, len.saturating_add(prefix), "OHDR")?;
+            (if_set(4, 2), block.at(prefix - 4)?)
         };
         let (mut messages, mut due, mut seen) = (Vec::new(), vec![first], HashSet::new());
         let kind_len = if is_old { 2 } else { 1 };

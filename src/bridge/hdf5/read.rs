@@ -7,9 +7,9 @@ use super::attributes::Attributes;
 use super::chunks::{DatasetChunks, Source, slab_of};
 use super::dataset::{Dataset, Stored};
 use super::datatype::Class;
-use super::file::{File, until_nul};
+use super::file::File;
 use super::groups::{self, Kind, Node};
-use super::heaps::in_global_heap;
+use super::heaps::heap_text;
 use super::matlab::{self, Variable};
 use super::netcdf::{self, Axis};
 use super::{damaged, keras, unsupported};
@@ -72,8 +72,9 @@ fn warn_of_unread(path: &str, attributes: &Attributes, warnings: &mut Warnings) 
 
 struct OpenFile<'a> {
     file: File<'a>,
-    /// The same, once a dataset in chunks has needed it.
+    /// A handle that borrows nothing, made when the first dataset in chunks needs one.
     owned: Option<Arc<File<'static>>>,
+    /// Whether the file is a member of a zip, and has not been read in full.
     has_untested_checksum: bool,
 }
 
@@ -156,13 +157,10 @@ impl<'a> OpenFile<'a> {
         }
         let mut fill = match dataset.datatype.class {
             Class::Text(_, padding) => padding.strip(first).to_vec(),
-            Class::HeapText(_) => {
-                let text =
-                    in_global_heap(&self.file, &mut self.file.fields(first.to_vec().into()), 1)?;
-                self.file.count(text.len()).map(|()| until_nul(&text).to_vec())?
-            }
+            Class::HeapText(_) => heap_text(&self.file, first)?.to_vec(),
             _ => first.to_vec(),
         };
+        self.file.count(fill.len())?;
         element.swap(&mut fill);
         normalise(element.dtype, &mut fill);
         let is_sound = element.dtype != DType::String || str::from_utf8(&fill).is_ok();
@@ -178,7 +176,7 @@ impl<'a> OpenFile<'a> {
     ) -> Result<Option<Region<'a>>> {
         let len = Layout::byte_len_of(entry.shape(), dataset.datatype.width);
         let bytes = match (&dataset.storage, len) {
-            (Stored::Nowhere | Stored::Chunks(..), _) => return Ok(None),
+            (Stored::Nowhere | Stored::Chunks(_), _) => return Ok(None),
             (Stored::InHeader(bytes), _) => Some(Storage::from(bytes.to_vec()).into()),
             (Stored::Contiguous(address, stated), Some(len)) => {
                 self.file.region.slice(*address, stated.unwrap_or(len as u64)).ok()
@@ -206,9 +204,9 @@ impl<'a> OpenFile<'a> {
         let file = Arc::clone(self.owned.insert(file));
         let Dataset { datatype, storage, steps, .. } = dataset;
         let (chunk, source) = match (storage, contiguous) {
-            (Stored::Chunks(index, has_plain_edges), _) => {
+            (Stored::Chunks(index), _) => {
                 let chunk = index.chunk.iter().chain(&datatype.axes).copied().collect();
-                (chunk, Source::Index { index, steps, has_plain_edges })
+                (chunk, Source::Index { index, steps })
             }
             (_, Some(all)) => {
                 (slab_of(entry.shape(), datatype.width), Source::Slabs(all.into_owned()?))
@@ -237,13 +235,10 @@ impl<'a> OpenFile<'a> {
 }
 
 fn entry_of(dataset: &Dataset, axes: &[Axis]) -> Result<Entry> {
-    let dtype = match dataset.datatype.class {
-        Class::Number(dtype) | Class::Text(dtype, _) | Class::HeapText(dtype) => dtype,
-        Class::Opaque => return Err(unsupported("an opaque datatype")),
-        Class::Reference | Class::References => {
-            return Err(unsupported("a datatype of references"));
-        }
-    };
+    let class = dataset.datatype.class;
+    let what =
+        if class == Class::Opaque { "an opaque datatype" } else { "a datatype of references" };
+    let dtype = class.dtype().ok_or_else(|| unsupported(what))?;
     let mut shape = dataset.space.shape.clone();
     for (len, axis) in shape.iter_mut().zip(axes).filter(|(len, axis)| **len < axis.least_len) {
         if dataset.fill.is_empty() {

@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use super::damaged;
-use super::file::{Fields, File, OVERHEAD};
+use super::fields::Fields;
+use super::file::{File, OVERHEAD};
 use crate::base::Result;
 
-/// How many of these first things are at most what is looked for. They are in order.
+/// A binary search: how many of `len` sorted keys are at most the wanted one. `compare` takes a key's position.
 fn count_at_most(len: usize, compare: impl Fn(usize) -> Result<Ordering>) -> Result<usize> {
     let (mut low, mut high) = (0, len);
     while low < high {
@@ -170,9 +171,9 @@ impl<'f, 'a> Tree<'f, 'a> {
                 self.file.count(fields.len() + (node.count + 1) * OVERHEAD)?;
                 for index in 0..=node.count {
                     due.extend(self.child(node, &fields, index)?);
-                    records.extend(
-                        (index < node.count).then(|| self.record(&fields, index)).transpose()?,
-                    );
+                    if index < node.count {
+                        records.push(self.record(&fields, index)?);
+                    }
                 }
             }
         }

@@ -65,6 +65,11 @@ impl Descr {
         Ok(Self { is_big_endian: text.starts_with('>'), letter, size })
     }
 
+    /// How numpy stores the numbers of a dtype, if it has that.
+    pub fn of_number(dtype: DType) -> Option<Self> {
+        Some(Self { is_big_endian: false, letter: dtype.code_in(LETTERS)?, size: dtype.width()? })
+    }
+
     /// There is none for numpy's opaque bytes, or for a width that we lack.
     pub fn dtype(&self) -> Option<DType> {
         let fits = |(dtype, letter): &&(DType, char)| {

@@ -39,13 +39,8 @@ impl<'a> Contents<'a> for NpyArrays<'a> {
 }
 
 impl ArrayHeader {
-    /// The stored bytes of one element.
-    fn width(&self) -> usize {
-        self.descr.width()
-    }
-
     pub fn data_len(&self) -> usize {
-        self.shape.iter().fold(self.width(), |bytes, len| bytes.saturating_mul(*len))
+        self.shape.iter().fold(self.descr.width(), |bytes, len| bytes.saturating_mul(*len))
     }
 
     fn dtype(&self, stated: Option<&str>) -> Result<DType> {
@@ -55,11 +50,11 @@ impl ArrayHeader {
             return self.descr.dtype().ok_or_else(unsupported);
         }
         match stated.map(str::parse::<DType>).transpose()? {
-            Some(dtype) if dtype.width() == Some(self.width()) => Ok(dtype),
+            Some(dtype) if dtype.width() == Some(self.descr.width()) => Ok(dtype),
             Some(dtype) => Err(error!(
                 InvalidArgument,
                 "its elements have {} bytes, so they are not {dtype}",
-                self.width()
+                self.descr.width()
             )),
             None => Err(unsupported().with_remedy(Remedy::StateInputDType)),
         }
@@ -86,7 +81,6 @@ impl ArrayHeader {
     }
 
     /// Checks the length of an array that is all that its container holds.
-    #[cfg(feature = "npz")]
     pub fn check_fills(&self, data_len: usize) -> Result<()> {
         match self.data_len() {
             need if need == data_len => Ok(()),
@@ -99,7 +93,8 @@ impl ArrayHeader {
         entry: Entry,
         data: impl ArrayData<'a> + 'a,
     ) -> Result<LazyTensor<'a>> {
-        let (dtype, width, is_big_endian) = (entry.dtype, self.width(), self.descr.is_big_endian);
+        let (dtype, width, is_big_endian) =
+            (entry.dtype, self.descr.width(), self.descr.is_big_endian);
         if dtype.width().is_some() {
             return numbers(entry, data, is_big_endian);
         }

@@ -71,6 +71,7 @@ impl Padded<'_> {
         }
         Elements::single(spool.into_storage()?, self.dtype)
     }
+
     fn unpadded<'c>(&self, element: &'c [u8], text: &'c mut Vec<u8>) -> Result<&'c [u8]> {
         super::descr::unpadded(element, self.dtype, self.is_big_endian, text)
     }

@@ -22,6 +22,8 @@ use crate::store::{Ahead, Location, Region};
 use crate::tensor::Entry;
 
 pub(super) const INDEX: &str = ".metadata";
+/// A save writes this when all its ranks have written their files, and then renames it to the index.
+const UNFINISHED_INDEX: &str = ".metadata.tmp";
 pub(super) const EXTENSION: &str = ".distcp";
 /// What each piece counts for against the limit on headers, since tensors may share one list of pieces.
 const PIECE_BYTES: usize = 128;
@@ -109,7 +111,8 @@ fn numbering_optimizer(path: &[Step], value: &Pickle<'_>) -> Option<Vec<Step>> {
     (groups == "param_groups" && list == "params").then(|| optimizer.into())
 }
 
-/// Every key is saved as text. With such keys an optimizer would start anew, and a schedule would miss its milestones.
+/// Turns the keys of an optimizer's state and of a schedule's milestones back into integers. All keys are saved as text,
+/// and with text the optimizer would start anew, and the schedule would miss its milestones.
 fn restore_numbers(path: &mut [Step], optimizers: &HashSet<Vec<Step>>) {
     for end in 2..=path.len() {
         if let Some([outer @ .., Step::Key(dict), Step::Key(key)]) = path.get(..end)
@@ -130,7 +133,7 @@ type Key<'p> = (&'p str, Option<Vec<usize>>);
 
 struct Index<'p> {
     pickle: &'p Pickle<'p>,
-    /// The bytes of what has not been taken yet.
+    /// Where the values and the pieces lie that have not been opened yet.
     stored: HashMap<Key<'p>, Region<'static>>,
     /// The path of each value in the dict that was saved.
     paths: HashMap<&'p str, Id>,
@@ -168,7 +171,7 @@ impl<'p> Index<'p> {
             files.entry(file).or_default().push((extent, (name, start)));
         }
         reading.siblings.extend(files.keys().map(|file| file.to_string()));
-        warn_of_other_files(place, reading)?;
+        check_other_files(place, reading)?;
 
         let mut opening = Ahead::new();
         for file in files.keys() {
@@ -182,7 +185,9 @@ impl<'p> Index<'p> {
         Ok(index)
     }
 
-    /// The values must make up the file. One that another save has overwritten mostly fails here.
+    /// Notes where each value lies in a file, which they must fill exactly.
+    ///
+    /// Only this can show that the file is of another save. The metadata has no checksums, and the file has no id.
     fn add_file(
         &mut self,
         file: &Region<'static>,
@@ -255,7 +260,7 @@ impl<'p> Index<'p> {
         Ok(assembled(entry, pieces, self.options.limits)?.with_name(name))
     }
 
-    /// A listing holds a name several times, with a tensor that may have no pieces.
+    /// Counts what a tensor takes in a listing, which holds its name several times.
     fn count_member(&mut self, name: &str) -> Result<()> {
         self.count(4 * (PIECE_BYTES + name.len()))
     }
@@ -286,10 +291,18 @@ fn open_piece(region: Region<'static>, options: &DecodeOptions) -> Result<LazyTe
     }
 }
 
-/// An earlier save of more ranks leaves such files. The listing also fixes the versions of the others.
-fn warn_of_other_files(index: &Location, reading: &mut Reading) -> Result<()> {
+/// Warns of `.distcp` files that the metadata doesn't name, which an earlier save of more ranks leaves behind.
+///
+/// Listing the folder also notes each file's version, so that a later change to one is noticed.
+fn check_other_files(index: &Location, reading: &mut Reading) -> Result<()> {
     for entry in index.parent().list_if_allowed()?.iter() {
         let name = entry.name().to_string_lossy();
+        if name == UNFINISHED_INDEX {
+            return Err(error!(
+                Malformed,
+                "a later save has overwritten its files and not finished, as {UNFINISHED_INDEX} shows"
+            ));
+        }
         // A rank that has nothing to save writes an empty file.
         let is_empty = entry.version().is_some_and(|version| version.len == 0);
         if name.ends_with(EXTENSION) && !is_empty && !reading.siblings.contains(&*name) {

@@ -31,9 +31,10 @@ mod write;
 #[cfg(feature = "files")]
 pub(crate) use self::given::named;
 use super::shards::Naming;
-use crate::base::WarningKind;
-use crate::codec::{Count, Holds, Shards, Spec, verbs};
+use crate::base::{Limits, Result, WarningKind};
+use crate::codec::{Count, Holds, SavedFolder, Shards, Spec, verbs};
 use crate::dtype::DType;
+use crate::store::Location;
 
 pub(crate) static SPEC: Spec = Spec {
     name: "pytorch",
@@ -54,15 +55,7 @@ pub(crate) static SPEC: Spec = Spec {
     write: write::write,
     shards: Some(Shards {
         is_index: |name| NAMING.is_index(name) || name == distributed::INDEX,
-        saved_folder: |folder, names, limits| match NAMING.checkpoint_in(
-            folder,
-            names,
-            MODEL_STEMS,
-            limits,
-        )? {
-            None => distributed::checkpoint_in(folder, names),
-            found => Ok(found),
-        },
+        saved_folder,
         inputs_of_named: |files| {
             NAMING.check_named(files.iter().filter(|file| is_model(&file.name()))).map(|()| files)
         },
@@ -119,6 +112,17 @@ verbs!();
 
 /// What the Hugging Face libraries call a model's weights.
 const MODEL_STEMS: &[&str] = &["pytorch_model", "diffusion_pytorch_model", "adapter_model"];
+
+fn saved_folder(
+    folder: &Location,
+    names: &[String],
+    limits: &Limits,
+) -> Result<Option<SavedFolder>> {
+    match NAMING.checkpoint_in(folder, names, MODEL_STEMS, limits)? {
+        None => distributed::checkpoint_in(folder, names),
+        found => Ok(found),
+    }
+}
 
 fn is_model(name: &str) -> bool {
     name.ends_with(NAMING.0) && MODEL_STEMS.iter().any(|stem| name.starts_with(stem))

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use crate::base::{Limits, Rest, Warnings};
 use crate::store::Region;
 
-/// What messages call it.
+/// What messages call a checkpoint's nesting.
 pub(super) const NESTING: &str = "the nesting of its tensors";
 
 /// It only says where the pickles lie, so it costs nothing unless a checkpoint is written.
@@ -14,7 +14,7 @@ pub(super) struct Nesting {
     pub items: Vec<Item>,
     /// Whether a flat dict would differ in more than its plain values.
     pub is_nested: bool,
-    /// What reading the pickles had to tell, which holds if a flat dict is written after all.
+    /// The warnings about values that are no tensors. They are given if the output has to be a flat dict after all.
     pub warnings: Warnings,
     pub limits: Limits,
 }

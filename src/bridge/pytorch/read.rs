@@ -98,7 +98,8 @@ impl<'a> Saved<'a> {
 /// The elements in a file's storages.
 struct StorageElements<'a> {
     storages: Storages<'a>,
-    /// By its key and dtype: all of a storage, and how many of its inflated bytes no view has taken.
+    /// Each storage as one flat tensor, by its key and dtype. The number counts its inflated bytes that no view has used
+    /// yet. Views that use more than those repeat elements, which counts as an expansion.
     opened: HashMap<(String, DType), (LazyTensor<'a>, usize)>,
     untaken: Untaken,
 }

@@ -65,12 +65,9 @@ impl<'a> Storages<'a> {
         limits: Limits,
         warnings: &mut Warnings,
     ) -> Result<(Pickle<'a>, Self)> {
-        // Only its name tells such a file of one piece from a whole tensor.
-        if input
-            .location
-            .as_ref()
-            .is_some_and(|file| file.name().ends_with(super::distributed::EXTENSION))
-        {
+        // A `.distcp` with one piece in it looks just like a saved tensor, and only its name tells them apart.
+        let name = input.location.as_ref().map(|file| file.name()).unwrap_or_default();
+        if name.ends_with(super::distributed::EXTENSION) {
             return Err(error!(
                 Unsupported,
                 "this is a .distcp, which has pieces of a torch.distributed.checkpoint; name its folder"

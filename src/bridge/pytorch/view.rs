@@ -8,12 +8,12 @@ use crate::dtype::DType;
 /// A parameter may be of a subclass, and that around a tensor. No real file has more layers.
 const MAX_WRAPPERS: usize = 8;
 
-/// What holds numbers, whether we can read it or not.
+/// A value of a pickle that holds elements, whether we can read it or not.
 pub(super) enum Tensorlike<'p> {
     /// A function of PyTorch's that makes a tensor, and its arguments.
     Rebuilt(&'p str, &'p [Id]),
     NumpyArray(&'p Object),
-    /// With what it is.
+    /// The text says what it is, and completes the words "it is".
     Unsupported(&'static str),
 }
 

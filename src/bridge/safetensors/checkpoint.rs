@@ -2,14 +2,12 @@
 
 use std::io::Write;
 
-use serde_json::{Map, json};
-
 use super::replaced::{index_beside, old_files, stem_of};
 use super::write::{file_metadata, write_file};
 use super::{EXTENSION, METADATA};
 use crate::base::{EncodeOptions, Limits, Result, Share};
 use crate::bridge::shards::index::index_text;
-use crate::bridge::shards::{numbered_shard, tensors_in_each_shard, total_len};
+use crate::bridge::shards::split;
 use crate::codec::{Output, names};
 use crate::lazy::LazyTensor;
 use crate::store::{Location, Mark, Transaction};
@@ -23,9 +21,10 @@ pub(super) fn write<'a>(
     let metadata = file_metadata(&tensors, options, &mut out.warnings)?;
     let names = names::distinct(&tensors, &[METADATA]);
     let share = options.share.unwrap_or(Share::ALL);
-    let counts = tensors_in_each_shard(&tensors, options.max_shard_size.unwrap_or(u64::MAX));
+    let groups =
+        options.max_shard_size.map(|most| split::by_size(&tensors, most)).unwrap_or_default();
     let transaction = match out.transaction.take() {
-        Some(transaction) if counts.len() > 1 => transaction,
+        Some(transaction) if groups.len() > 1 => transaction,
         _ if !share.is_first() => return Ok(()),
         transaction => {
             if let Some(transaction) = transaction {
@@ -36,25 +35,12 @@ pub(super) fn write<'a>(
     };
 
     let plain = transaction.location().exact_name()?;
-    let stem = stem_of(&plain);
-    let files: Vec<String> = (1..=counts.len())
-        .map(|shard| numbered_shard(stem, shard, counts.len(), EXTENSION))
-        .collect();
-    let like = replace_checkpoint(transaction, files.clone(), options.limits)?;
-
-    let (mut weight_map, mut scratch) = (Map::new(), Vec::new());
-    let (total, mut before) = (total_len(tensors.iter()), 0u64);
-    let mut rest = (tensors.as_slice(), names.as_slice());
-    for (file, count) in files.iter().zip(counts) {
-        let ((tensors, later_tensors), (names, later_names)) =
-            (rest.0.split_at(count), rest.1.split_at(count));
-        rest = (later_tensors, later_names);
-        weight_map.extend(names.iter().map(|name| (name.clone(), json!(file))));
-        let start = before;
-        before = before.saturating_add(total_len(tensors));
-        if !share.has(start, total) {
-            continue;
-        }
+    let shards = split::numbered(groups, stem_of(&plain), EXTENSION);
+    let files = shards.iter().map(|(file, _)| file.clone()).collect();
+    let like = replace_checkpoint(transaction, files, options.limits)?;
+    let mut scratch = Vec::new();
+    for (positions, (file, tensors)) in split::of_share(&shards, share) {
+        let names = names.get(positions).unwrap_or_default();
         transaction.write_sibling(file, &like, |shard| {
             let mut buffered = std::io::BufWriter::new(shard);
             write_file(
@@ -70,12 +56,12 @@ pub(super) fn write<'a>(
     if !share.is_first() {
         return Ok(());
     }
-    let text = index_text(tensors.iter(), weight_map, metadata);
+    let text = index_text(&shards, names.iter().map(String::as_str), metadata);
     let index = index_beside(transaction.location()).name();
     transaction.write_sibling(&index, &like, |file| Ok(file.write_all(text.as_bytes())?))
 }
 
-/// Has the commit of files that other processes have written replace the checkpoint of their name.
+/// Prepares the commit of shards that other processes have written. It will replace the old checkpoint of their name.
 pub(crate) fn replacing_shards(
     mut transaction: Transaction,
     limits: Limits,
@@ -85,14 +71,14 @@ pub(crate) fn replacing_shards(
     replace_checkpoint(&mut transaction, shards, limits).map(|_| transaction)
 }
 
-/// Has the commit replace the checkpoint of this name, and gives a file of that whose permissions the new ones take.
+/// Tells the commit to remove the old checkpoint of this name. Gives the old file whose permissions the new ones take.
 fn replace_checkpoint(
     transaction: &mut Transaction,
     new_shards: Vec<String>,
     limits: Limits,
 ) -> Result<Location> {
     let output = transaction.location().clone();
-    // The commit looks again. This saves the work of a write that it would refuse.
+    // The commit checks the old files again. Checking them now saves writing shards that it would refuse.
     let unfinished = Mark::read_if_allowed(&transaction.mark())?;
     let old = old_files(&output, &new_shards, unfinished.as_ref(), &limits)?;
     let like =

@@ -26,8 +26,10 @@ use ::safetensors::tensor::Dtype;
 
 pub(crate) use self::checkpoint::replacing_shards;
 use super::shards::Naming;
-use crate::codec::{Count, Holds, Shards, Spec, verbs};
+use crate::base::{Limits, Result};
+use crate::codec::{Count, Holds, SavedFolder, Shards, Spec, verbs};
 use crate::dtype::DType;
+use crate::store::Location;
 
 pub(crate) static SPEC: Spec = Spec {
     name: "safetensors",
@@ -48,15 +50,7 @@ pub(crate) static SPEC: Spec = Spec {
     write: checkpoint::write,
     shards: Some(Shards {
         is_index: |name| NAMING.is_index(name),
-        saved_folder: |folder, names, limits| match NAMING.checkpoint_in(
-            folder,
-            names,
-            MODEL_STEMS,
-            limits,
-        )? {
-            None => ranks::checkpoint_in(folder, names, limits),
-            found => Ok(found),
-        },
+        saved_folder,
         inputs_of_folder: |files| NAMING.check_unindexed(&files).map(|()| files),
         inputs_of_named: |files| NAMING.check_named(files.iter()).map(|()| files),
         are_written: true,
@@ -97,6 +91,17 @@ const FORMAT: (&str, &str) = ("format", "pt");
 const PREFIX_LEN: usize = 8;
 
 verbs!();
+
+fn saved_folder(
+    folder: &Location,
+    names: &[String],
+    limits: &Limits,
+) -> Result<Option<SavedFolder>> {
+    match NAMING.checkpoint_in(folder, names, MODEL_STEMS, limits)? {
+        None => ranks::checkpoint_in(folder, names, limits),
+        found => Ok(found),
+    }
+}
 
 /// A file has one set of metadata, so a tensor's keys end with its stored name.
 fn key_of(key: &str, stored: &str) -> String {

@@ -49,7 +49,7 @@ fn files_among(names: impl Iterator<Item = String>) -> Vec<String> {
     files
 }
 
-/// The first rank's first file stands for all.
+/// The input is the first rank's first file. Opening that opens the others too.
 pub(super) fn checkpoint_in(
     folder: &Location,
     names: &[String],
@@ -74,7 +74,8 @@ pub(super) fn open_by_first<'a>(first: &Location, reading: &mut Reading) -> Resu
     open(first, &files, reading).map(|(container, _)| container)
 }
 
-/// Each rank must have each part. A rank skips a part of which it has nothing, but that looks just like a lost file.
+/// Counts the ranks, each of which must have each numbered file. PyTorch skips a file for which a rank has nothing,
+/// but that looks just like a lost one. No file states the number of ranks, so the loss of the last ones can't be seen.
 fn count_ranks(files: &[String]) -> Result<u32> {
     let found = BTreeSet::from_iter(files.iter().filter_map(|name| rank_of(name)));
     let parts = BTreeSet::from_iter(found.iter().map(|(_, part)| *part));

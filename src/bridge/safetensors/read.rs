@@ -83,10 +83,8 @@ pub(super) fn open<'a>(mut input: Input<'a>, reading: &mut Reading) -> Result<Co
     }
     let header = FileHeader::read(&mut input, &reading.options.limits)?;
     if ranks::has_pieces(header.metadata.as_deref()) {
-        return ranks::open_by_first(
-            input.location.as_ref().ok_or_else(ranks::only_pieces)?,
-            reading,
-        );
+        let first = input.location.as_ref().ok_or_else(ranks::only_pieces)?;
+        return ranks::open_by_first(first, reading);
     }
     if input.total_len().is_none() {
         header.check_wanted(reading)?;
@@ -195,7 +193,7 @@ impl FileHeader {
         Ok(Self { tensors, members, all_metadata, metadata, data_len })
     }
 
-    /// A pipe's data has to be spooled, so a limit is better found before.
+    /// Checks the selected tensors against the limits, before all of a pipe is spooled in vain.
     fn check_wanted(&self, reading: &Reading) -> Result<()> {
         let wanted = Selector::wanted(&reading.options.selection, &self.members)?;
         for (index, (stored, info)) in self.tensors.iter().enumerate() {

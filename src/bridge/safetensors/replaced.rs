@@ -8,7 +8,7 @@ use crate::base::{Limits, Quoted, Result, error};
 use crate::bridge::shards::index::listed;
 use crate::store::{Location, Mark, OldFiles};
 
-/// `model.small` keeps all its name, so that it can't be taken for `model.large`.
+/// Only our own extension is taken off. Else the shards of `model.small` and `model.large` would have the same names.
 pub(super) fn stem_of(name: &str) -> &str {
     name.strip_suffix(EXTENSION).unwrap_or(name)
 }
@@ -17,8 +17,10 @@ pub(super) fn index_beside(output: &Location) -> Location {
     output.with_name(&format!("{}{EXTENSION}.index.json", stem_of(&output.name())))
 }
 
-/// The plain file, the index, and the shards that it or an unfinished commit lists. It refuses to touch or to leave any
-/// other shard of this name. `new_shards` is empty if the result is one plain file.
+/// The files to remove: the plain file, the index, and the shards that the index or an unfinished commit lists.
+///
+/// Any other shard of this name is an error, since it may be someone else's, and would be read as ours if it stayed.
+/// `new_shards` is empty if the result is one plain file.
 pub(super) fn old_files(
     output: &Location,
     new_shards: &[String],

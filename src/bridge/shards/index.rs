@@ -6,15 +6,19 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Naming, total_len};
-use crate::base::{Limits, Quoted, Result, WarningKind, Warnings, error, to_usize, without_bom};
+use super::Naming;
+use super::split::{NewShard, total_len};
+use crate::base::{
+    Limits, Quoted, Rest, Result, Selection, WarningKind, Warnings, error, to_usize, without_bom,
+};
 use crate::codec::{Container, Contents, Input, Member, Opened, Reading, Selector, no_member};
 use crate::lazy::LazyTensor;
 use crate::store::{Ahead, Location, Region, refuse_marked};
-use crate::tensor::{Metadata, metadata_of};
+use crate::tensor::{Metadata, Outgoing, metadata_of};
 
-/// These keys of an index's metadata describe its shards, and would be wrong of any other file.
-const TOTALS: [&str; 2] = ["total_size", "total_parameters"];
+/// These keys of an index's metadata describe all its tensors together, and so are no metadata of any one.
+const TOTAL_SIZE: &str = "total_size";
+const TOTAL_PARAMETERS: &str = "total_parameters";
 
 /// One file of a checkpoint, whose header has been read.
 pub(in crate::bridge) trait ShardFile: Send + Sized + 'static {
@@ -29,7 +33,7 @@ pub(in crate::bridge) trait ShardFile: Send + Sized + 'static {
         None
     }
 
-    /// Gives the members, whose tensors are to have the metadata of all the checkpoint.
+    /// Lists the file's tensors. They are to have this `metadata`, which is the whole checkpoint's.
     fn start(&mut self, metadata: Option<Arc<Metadata>>, warnings: &mut Warnings) -> Vec<Member>;
 
     fn tensor(&mut self, index: usize, reading: &mut Reading) -> Result<LazyTensor<'static>>;
@@ -38,7 +42,7 @@ pub(in crate::bridge) trait ShardFile: Send + Sized + 'static {
 #[derive(Deserialize)]
 struct Index {
     weight_map: BTreeMap<String, String>,
-    metadata: Option<BTreeMap<String, serde_json::Value>>,
+    metadata: Option<BTreeMap<String, Value>>,
 }
 
 impl Index {
@@ -49,6 +53,30 @@ impl Index {
         serde_json::from_slice(json)
             .map_err(|cause| error!(Malformed, "the index is wrong: {cause}"))
     }
+
+    fn total(&self, key: &str) -> Option<u64> {
+        self.metadata.as_ref()?.get(key)?.as_u64()
+    }
+}
+
+/// The `total_parameters` of an index, which each of its tensors carries. Only the model's code can tell parameters from
+/// buffers, so the count can't be made anew. It stays true while no tensor is added, left out or resized.
+#[derive(Clone, Copy)]
+struct Parameters {
+    total: u64,
+    /// How many tensors the index listed.
+    tensors: usize,
+    /// How many elements this tensor had.
+    elements: usize,
+}
+
+fn kept_parameters(tensors: &[&LazyTensor<'_>]) -> Option<u64> {
+    let mut totals = tensors.iter().map(|tensor| {
+        let stated = tensor.entry().rest::<Parameters>()?;
+        (stated.tensors == tensors.len() && stated.elements == tensor.len()).then_some(stated.total)
+    });
+    let first = totals.next()?;
+    first.filter(|_| totals.all(|total| total == first))
 }
 
 /// The file of each tensor.
@@ -65,37 +93,39 @@ pub(crate) fn listed(index: &Location, limits: &Limits) -> Result<Vec<String>> {
 }
 
 /// The bytes of all the tensors, if an index states them.
-#[cfg(feature = "safetensors")]
 pub(in crate::bridge) fn total_size(index: &Location, limits: &Limits) -> Result<Option<u64>> {
-    let metadata = Index::read(&index.open()?, limits)?.metadata.unwrap_or_default();
-    Ok(metadata.get("total_size").and_then(serde_json::Value::as_u64))
+    Ok(Index::read(&index.open()?, limits)?.total(TOTAL_SIZE))
 }
 
-/// The index of shards that others have written, each with its name, if every tensor has a name of its own.
-pub(crate) fn of_shards(shards: &[(String, Vec<LazyTensor<'_>>)]) -> Option<String> {
-    let mut weight_map = Map::new();
-    for (file, tensors) in shards {
-        for tensor in tensors {
-            if weight_map.insert(tensor.name()?.into(), json!(file)).is_some() {
-                return None;
-            }
-        }
-    }
-    Some(index_text(shards.iter().flat_map(|(_, tensors)| tensors), weight_map, []))
+/// The text of an index without metadata, if every tensor has a name of its own.
+pub(crate) fn of_shards(shards: &[NewShard<'_>]) -> Option<String> {
+    let names = shards.iter().flat_map(|(_, tensors)| tensors).map(LazyTensor::name);
+    let names: Vec<&str> = names.collect::<Option<_>>()?;
+    let are_distinct = BTreeSet::from_iter(&names).len() == names.len();
+    are_distinct.then(|| index_text(shards, names, Metadata::new()))
 }
 
-pub(in crate::bridge) fn index_text<'t, 'a: 't>(
-    tensors: impl Iterator<Item = &'t LazyTensor<'a>>,
-    weight_map: Map<String, Value>,
-    metadata: impl IntoIterator<Item = (String, String)>,
+/// `names` are those under which the tensors are stored, in their order.
+pub(in crate::bridge) fn index_text<'n>(
+    shards: &[NewShard<'_>],
+    names: impl IntoIterator<Item = &'n str>,
+    metadata: Metadata,
 ) -> String {
-    let mut about: Map<_, _> =
-        metadata.into_iter().map(|(key, value)| (key, Value::from(value))).collect();
-    about.insert("total_size".into(), total_len(tensors).into());
+    let files = shards.iter().flat_map(|(file, tensors)| std::iter::repeat_n(file, tensors.len()));
+    let weight_map = BTreeMap::from_iter(names.into_iter().zip(files));
+    let mut about =
+        Map::from_iter(metadata.into_iter().map(|(key, value)| (key, Value::from(value))));
+    let tensors = Vec::from_iter(shards.iter().flat_map(|(_, tensors)| tensors));
+    if let Some(total) = kept_parameters(&tensors) {
+        about.insert(TOTAL_PARAMETERS.into(), total.into());
+    }
+    about.insert(TOTAL_SIZE.into(), total_len(shards).into());
     format!("{:#}\n", json!({"metadata": about, "weight_map": weight_map}))
 }
 
-/// Refuses an index that leaves out a shard of a series that it lists. The listing fixes the shards' versions.
+/// Refuses an index that leaves out a shard of a series that it lists.
+///
+/// Listing the folder also notes each shard's version, so that a later change to one is noticed.
 fn check_lists_all(naming: Naming, files: &BTreeSet<&str>, index: &Location) -> Result<()> {
     naming.check_whole(files.iter().copied(), 1).map_err(|error| error.within("in the index"))?;
     let series: BTreeSet<_> =
@@ -131,40 +161,26 @@ pub(in crate::bridge) fn open<'a, F: ShardFile>(
     reading: &mut Reading,
 ) -> Result<Container<'a>> {
     let index = Index::read(&input.into_rest()?, &reading.options.limits)?;
+    let (tensors, total) = (index.weight_map.len(), index.total(TOTAL_PARAMETERS));
     let mut files = BTreeMap::<String, BTreeSet<String>>::new();
     for (name, file) in index.weight_map {
         files.entry(file).or_default().insert(name);
     }
     reading.siblings.extend(files.keys().cloned());
-    check_lists_all(
-        F::NAMING,
-        &files.keys().map(|file| file.trim_start_matches("./")).collect(),
-        &place,
-    )?;
-    let members: Vec<Member> =
-        files.values().flatten().map(|name| Member::tensor(Some(name))).collect();
-    let selection = &reading.options.selection;
-    let mut wanted = Selector::wanted(selection, &members)?.into_iter();
-    // Only a shard tells its order, and the real name under one that we made up.
-    let asked: BTreeSet<&str> = selection.names_or_indexes.iter().map(String::as_str).collect();
-    let has_index = asked.iter().any(|text| text.parse::<usize>().is_ok());
-    let may_be_asked = |name: &String| {
-        name.trim_end_matches('_').rsplit_once('_').is_some_and(|(own, _)| asked.contains(own))
-    };
-    let shard = |(file, names): (String, BTreeSet<String>)| {
-        let is_wanted =
-            wanted.by_ref().take(names.len()).fold(has_index, |any, is_wanted| any | is_wanted);
-        Shard { is_wanted: is_wanted || names.iter().any(may_be_asked), file, names }
-    };
-    let shards: VecDeque<Arc<Shard>> = files.into_iter().map(shard).map(Arc::new).collect();
+    let listed = files.keys().map(|file| file.trim_start_matches("./")).collect();
+    check_lists_all(F::NAMING, &listed, &place)?;
+    let shards = with_wanted_marked(files, &reading.options.selection)?;
     let (mut opening, limits) = (Ahead::new(), reading.options.limits);
     for shard in shards.iter().filter(|shard| shard.is_wanted) {
         let (shard, index) = (Arc::clone(shard), place.clone());
         opening.push(place.is_remote(), move || shard.open::<F>(&index, limits));
     }
     let first = opening.next().transpose()?;
-    let of_index =
-        index.metadata.into_iter().flatten().filter(|(key, _)| !TOTALS.contains(&key.as_str()));
+    let of_index = index
+        .metadata
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| ![TOTAL_SIZE, TOTAL_PARAMETERS].contains(&key.as_str()));
     let of_index = of_index
         .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), Into::into)));
     let of_first = first.as_ref().and_then(F::metadata);
@@ -179,16 +195,37 @@ pub(in crate::bridge) fn open<'a, F: ShardFile>(
         named: 0,
         current: None,
         metadata: metadata.clone(),
+        parameters: total.map(|total| Parameters { total, tensors, elements: 0 }),
     };
     Ok(Container { metadata, shares_metadata: true, ..Container::new(checkpoint) })
 }
 
+/// Makes shards of the names in each file, and marks those that may have a selected tensor.
+fn with_wanted_marked(
+    files: BTreeMap<String, BTreeSet<String>>,
+    selection: &Selection,
+) -> Result<VecDeque<Arc<Shard>>> {
+    let members = Vec::from_iter(files.values().flatten().map(|name| Member::tensor(Some(name))));
+    let mut wanted = Selector::wanted(selection, &members)?.into_iter();
+    let asked: BTreeSet<&str> = selection.names_or_indexes.iter().map(String::as_str).collect();
+    // The index doesn't tell the tensors' order, so a tensor that is asked for by its number may be in any shard.
+    let has_number = asked.iter().any(|text| text.parse::<usize>().is_ok());
+    // A second tensor called `a` is stored as `a_1` or so, and only its shard has the real name.
+    let may_be_asked = |name: &String| {
+        name.trim_end_matches('_').rsplit_once('_').is_some_and(|(own, _)| asked.contains(own))
+    };
+    let shard = |(file, names): (String, BTreeSet<String>)| {
+        let selected = wanted.by_ref().take(names.len()).filter(|is_wanted| *is_wanted).count();
+        let is_wanted = selected > 0 || has_number || names.iter().any(may_be_asked);
+        Arc::new(Shard { file, names, is_wanted })
+    };
+    Ok(files.into_iter().map(shard).collect())
+}
+
 impl Shard {
     fn open<F: ShardFile>(&self, index: &Location, limits: Limits) -> Result<F> {
-        let input = Input::whole(
-            index.open_sibling(&self.file).map_err(|error| error.within("the shard"))?,
-            limits,
-        )?;
+        let bytes = index.open_sibling(&self.file).map_err(|error| error.within("the shard"))?;
+        let input = Input::whole(bytes, limits)?;
         let opened = F::read(input, limits).and_then(|file| {
             let stored: BTreeSet<&str> = file.stored_names().collect();
             if let Some(name) = self.names.iter().find(|name| !stored.contains(name.as_str())) {
@@ -222,6 +259,7 @@ struct Checkpoint<F> {
     named: usize,
     current: Option<F>,
     metadata: Option<Arc<Metadata>>,
+    parameters: Option<Parameters>,
 }
 
 impl<'a, F: ShardFile> Contents<'a> for Checkpoint<F> {
@@ -233,20 +271,16 @@ impl<'a, F: ShardFile> Contents<'a> for Checkpoint<F> {
                     (shard.names.iter().map(|name| Member::tensor(Some(name))).collect(), None);
                 continue;
             }
-            let mut file = self
-                .first
-                .take()
-                .map(Ok)
-                .or_else(|| self.opening.next())
-                .ok_or_else(no_member)??;
+            let mut file = match self.first.take() {
+                Some(first) => first,
+                None => self.opening.next().ok_or_else(no_member)??,
+            };
             let differs = |(key, value): &(&String, &String)| {
                 self.metadata.as_ref().and_then(|all| all.get(*key)) != Some(value)
             };
             let own = file.metadata().into_iter().flatten();
-            reading.warnings.add_about(
-                WarningKind::InputMetadataLeftOut,
-                own.filter(differs).map(|(key, _)| key),
-            );
+            let left_out = own.filter(differs).map(|(key, _)| key);
+            reading.warnings.add_about(WarningKind::InputMetadataLeftOut, left_out);
             self.members = file.start(self.metadata.clone(), &mut reading.warnings).into();
             (self.named, self.current) = (0, Some(file));
         }
@@ -256,6 +290,11 @@ impl<'a, F: ShardFile> Contents<'a> for Checkpoint<F> {
 
     fn open_member(&mut self, reading: &mut Reading) -> Result<Opened<'a>> {
         let file = self.current.as_mut().ok_or_else(no_member)?;
-        file.tensor(self.named - 1, reading).map(Opened::Tensor)
+        let mut tensor = file.tensor(self.named - 1, reading)?;
+        if let Some(stated) = self.parameters {
+            let stated = Rest::new(Parameters { elements: tensor.len(), ..stated });
+            tensor.entry_mut().relabel(|labels| labels.rest = Some(stated));
+        }
+        Ok(Opened::Tensor(tensor))
     }
 }

@@ -1,17 +1,16 @@
 //! The checkpoint that a folder stands for.
 
-use super::Naming;
+use super::{Naming, plain_of_index};
 use crate::base::{Limits, Quoted, Result, error, natural_key};
 use crate::codec::SavedFolder;
 use crate::store::Location;
 
 impl Naming {
-    /// `NAME.safetensors.index.json`, or a variant's `NAME.safetensors.index.fp16.json`.
     pub fn is_index(self, name: &str) -> bool {
-        name.contains(&format!("{}.index.", self.0)) && name.ends_with(".json")
+        plain_of_index(name).is_some_and(|plain| plain.ends_with(self.0))
     }
 
-    /// One shard may be named by itself. Several are taken to be meant as the checkpoint.
+    /// A user may name one shard to read only that. Whoever names several means the checkpoint, which must be whole.
     pub fn check_named<'f>(self, files: impl Iterator<Item = &'f Location>) -> Result<()> {
         let names: Vec<_> = files.map(Location::name).collect();
         self.check_whole(names.iter().map(AsRef::as_ref), 2)
@@ -22,8 +21,7 @@ impl Naming {
         let mut names = Vec::from_iter(files.iter().map(Location::name));
         names.sort();
         for name in &names {
-            let plain =
-                self.numbered(name).map(|(series, _)| format!("{}{}", series.stem, series.suffix));
+            let plain = self.numbered(name).map(|(series, _)| series.plain());
             if let Some(plain) = plain.filter(|plain| names.binary_search(plain).is_ok()) {
                 return Err(two_of_one_name(&plain, name));
             }
@@ -45,16 +43,15 @@ impl Naming {
         }
         let mut accounted = Vec::new();
         for index in &indexes {
-            let plain = index.split_once(".index.").map_or(*index, |(plain, _)| plain);
-            let is_its_shard = |name: &&String| {
-                self.numbered(name)
-                    .is_some_and(|(series, _)| plain == format!("{}{}", series.stem, series.suffix))
-            };
-            // The index is read now only if the names leave a doubt.
+            let plain = plain_of_index(index).unwrap_or(index);
+            // If all files of the format are one series of the index's name, the index need not be read yet.
             let of_format = names.iter().filter(|name| name.ends_with(self.0));
-            if of_format.clone().all(|name| is_its_shard(&name))
-                && self.are_one_series(of_format.clone())
-            {
+            let mut series =
+                of_format.clone().map(|name| self.numbered(name).map(|(series, _)| series));
+            let is_clear = series.next().is_none_or(|first| {
+                first.is_some_and(|own| own.plain() == plain) && series.all(|other| other == first)
+            });
+            if is_clear {
                 accounted.extend(of_format.map(|name| folder.child(name)));
                 continue;
             }
@@ -87,11 +84,6 @@ impl Naming {
             )),
             _ => Ok(variants),
         }
-    }
-
-    fn are_one_series<'n>(self, names: impl Iterator<Item = &'n String>) -> bool {
-        let mut series = names.map(|name| self.numbered(name).map(|(series, _)| series));
-        series.next().is_none_or(|first| series.all(|other| other == first))
     }
 
     fn unindexed_model(

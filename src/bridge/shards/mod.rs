@@ -7,19 +7,21 @@ mod inputs;
 #[cfg(any(feature = "pytorch", feature = "safetensors"))]
 pub(super) mod pieces;
 #[cfg(any(feature = "pytorch", feature = "safetensors"))]
-mod sizes;
+pub(crate) mod split;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::{Quoted, Result, error};
 
-/// `extension` starts with its dot.
-pub(crate) fn numbered_shard(stem: &str, number: usize, count: usize, extension: &str) -> String {
-    format!("{stem}-{number:05}-of-{count:05}{extension}")
+/// If this is the name of an index, the name that its checkpoint would have as one file. An index is called
+/// `model.safetensors.index.json`, or `model.safetensors.index.fp16.json` for a variant.
+pub(crate) fn plain_of_index(name: &str) -> Option<&str> {
+    name.rsplit_once(".index.").filter(|_| name.ends_with(".json")).map(|(plain, _)| plain)
 }
 
-#[cfg(any(feature = "pytorch", feature = "safetensors"))]
-pub(crate) use sizes::{tensors_in_each_shard, total_len};
+pub(crate) fn is_index(name: &str) -> bool {
+    plain_of_index(name).is_some()
+}
 
 /// The names of one format's shards, by their extension with its dot.
 #[derive(Clone, Copy)]
@@ -32,6 +34,13 @@ pub(super) struct Series<'n> {
     pub count: u64,
     /// The extension, perhaps after a variant.
     pub suffix: &'n str,
+}
+
+impl Series<'_> {
+    /// The name that the checkpoint would have as one file.
+    fn plain(self) -> String {
+        format!("{}{}", self.stem, self.suffix)
+    }
 }
 
 impl Naming {

@@ -20,10 +20,10 @@ pub(in crate::bridge) struct Piece {
     start: Vec<usize>,
     shape: Vec<usize>,
     is_remote: bool,
-    /// Whether the piece before it is of the same box, as that of a replica is.
+    /// Whether an earlier piece covers the same box, as when several ranks have saved a replicated tensor.
     is_copy: bool,
     open: Box<dyn Fn() -> Result<LazyTensor<'static>> + Send + Sync>,
-    /// All readers share it, and so the test of its checksum.
+    /// All readers share the opened piece, so that its checksum is tested only once.
     opened: OnceLock<LazyTensor<'static>>,
 }
 
@@ -59,7 +59,7 @@ impl Piece {
     }
 }
 
-/// The pieces must make up the tensor. Those of one box are compared when they are read.
+/// The tensor that the pieces make up, without a gap or an overlap. Copies of a piece are compared when they are read.
 pub(in crate::bridge) fn assembled(
     entry: Entry,
     mut pieces: Vec<Piece>,
@@ -141,25 +141,25 @@ struct Assembled {
 }
 
 /// The elements that a piece gives to a box.
-struct Share<'s> {
+struct Part<'s> {
     piece: &'s Arc<Piece>,
     /// Their place in the box.
     ranges: Vec<Range<usize>>,
-    /// It is kept while they are being read.
+    /// The elements themselves, from the first window that needs them to the last.
     tensor: Option<LazyTensor<'static>>,
 }
 
 impl Assembled {
-    fn shares(&self) -> Vec<Share<'_>> {
-        let shares = self.pieces.iter().map(|piece| {
+    fn parts(&self) -> Vec<Part<'_>> {
+        let parts = self.pieces.iter().map(|piece| {
             let axes = self.axes.iter().zip(piece.start.iter().zip(&piece.shape));
             let ranges = axes.map(|(axis, (at, len))| axis.before(*at)..axis.before(at + len));
-            Share { piece, ranges: ranges.collect(), tensor: None }
+            Part { piece, ranges: ranges.collect(), tensor: None }
         });
-        shares.filter(|share| !share.ranges.iter().any(Range::is_empty)).collect()
+        parts.filter(|part| !part.ranges.iter().any(Range::is_empty)).collect()
     }
 
-    fn tensor_of(&self, Share { piece, ranges, .. }: &Share<'_>) -> Result<LazyTensor<'static>> {
+    fn tensor_of(&self, Part { piece, ranges, .. }: &Part<'_>) -> Result<LazyTensor<'static>> {
         let mut slice = Slice::new();
         for ((axis, range), start) in self.axes.iter().zip(ranges).zip(&piece.start) {
             let [first, last] =
@@ -170,53 +170,57 @@ impl Assembled {
     }
 
     /// Opens remote pieces side by side, and has them fetched ahead.
-    fn announce(&self, shares: &[Share<'_>]) -> Result<()> {
-        let remote = shares.iter().filter(|share| share.piece.is_remote);
+    fn announce(&self, parts: &[Part<'_>]) -> Result<()> {
+        let remote = parts.iter().filter(|part| part.piece.is_remote);
         let mut opening = Ahead::new();
-        for Share { piece, .. } in remote.clone() {
+        for Part { piece, .. } in remote.clone() {
             let (piece, dtype) = (Arc::clone(piece), self.dtype);
             opening
                 .push(true, move || piece.tensor(dtype).map(drop).map_err(|own| piece.locate(own)));
         }
         opening.for_all(drop)?;
-        { remote }.try_for_each(|share| self.tensor_of(share).map(|tensor| tensor.will_read()))
+        for part in remote {
+            self.tensor_of(part)?.will_read();
+        }
+        Ok(())
     }
 
-    /// Fills in what the share has of a window, which is a box of whole slabs with these `ranges`. Those elements follow
-    /// one another in the share too, so they take one read.
+    /// Fills in what the part has of a window, which is a box of whole slabs with these `ranges`. Those elements follow
+    /// one another in the part too, so they take one read.
     fn fill(
         &self,
-        share: &mut Share<'_>,
+        part: &mut Part<'_>,
         ranges: &[Range<usize>],
         window: &mut [u8],
         scratch: &mut Vec<u8>,
     ) -> Result<()> {
-        let both = |(a, b): (&Range<usize>, &Range<usize>)| a.start.max(b.start)..a.end.min(b.end);
-        if ranges.iter().zip(&share.ranges).map(both).any(|range| range.is_empty()) {
+        let overlap =
+            |(a, b): (&Range<usize>, &Range<usize>)| a.start.max(b.start)..a.end.min(b.end);
+        if ranges.iter().zip(&part.ranges).map(overlap).any(|range| range.is_empty()) {
             return Ok(());
         }
-        let common = Vec::from_iter(ranges.iter().zip(&share.ranges).map(both));
-        let tensor = match share.tensor.take() {
+        let common = Vec::from_iter(ranges.iter().zip(&part.ranges).map(overlap));
+        let tensor = match part.tensor.take() {
             Some(tensor) => tensor,
             None => {
-                // Such a piece would be read from its start for each window.
-                let piece = share.piece.tensor(self.dtype)?;
+                // A piece that is slow or out of order is read once and kept. Else each window would read it from its start.
+                let piece = part.piece.tensor(self.dtype)?;
                 let is_slow =
                     piece.is_slow_to_read() || piece.layout().order() != MemoryOrder::RowMajor;
-                let tensor = self.tensor_of(share)?;
+                let tensor = self.tensor_of(part)?;
                 if is_slow { tensor.materialized()? } else { tensor }
             }
         };
-        let (first, width) = (position_in(&share.ranges, &common), self.layout.width());
+        let (first, width) = (position_in(&part.ranges, &common), self.layout.width());
         let elements = first..first + common.iter().map(Range::len).product::<usize>();
-        share.tensor = (elements.end < tensor.len()).then(|| tensor.clone());
-        if common == ranges && !share.piece.is_copy {
+        part.tensor = (elements.end < tensor.len()).then(|| tensor.clone());
+        if common == ranges && !part.piece.is_copy {
             return tensor.cursor()?.copy(elements, window);
         }
         resize(scratch, elements.len() * width)?;
         tensor.cursor()?.copy(elements, scratch)?;
 
-        // A run goes on through the last axes, up to the first of which it has only a part.
+        // The elements are copied in runs. A run covers the last axes of the window that the piece fills, and one more.
         let outer = common.iter().zip(ranges).rposition(|(own, all)| own != all).unwrap_or(0);
         let strides = Layout::row_major(ranges.iter().map(Range::len).collect(), width)?.strides();
         let starts = Layout::row_major(common.iter().take(outer).map(Range::len).collect(), 1)?
@@ -226,7 +230,7 @@ impl Assembled {
         for (start, run) in Offsets::from_position(&starts, 0).zip(runs) {
             let start = corner * width + start;
             match window.get_mut(start..start + run.len()) {
-                Some(room) if !share.piece.is_copy => room.copy_from_slice(run),
+                Some(room) if !part.piece.is_copy => room.copy_from_slice(run),
                 Some(room) if room == run => {}
                 _ => return Err(error!(Malformed, "another piece has other values there")),
             }
@@ -249,8 +253,8 @@ fn position_in(outer: &[Range<usize>], inner: &[Range<usize>]) -> usize {
 
 impl Source for Assembled {
     fn cursor(&self) -> Result<Box<dyn Cursor + '_>> {
-        let (mut shares, mut scratch) = (self.shares(), Vec::new());
-        self.announce(&shares)?;
+        let (mut parts, mut scratch) = (self.parts(), Vec::new());
+        self.announce(&parts)?;
         Ok(filling(self.layout.width(), move |wanted, buffer| {
             let most = wanted.len().min(self.window_len());
             let window = self.layout.window(wanted.start, most, usize::MAX)?;
@@ -258,9 +262,9 @@ impl Source for Assembled {
             let ranges =
                 Vec::from_iter(corner.zip(window.layout.shape()).map(|(at, len)| at..at + len));
             resize(buffer, window.layout.byte_len())?;
-            for share in &mut shares {
-                let filled = self.fill(share, &ranges, buffer, &mut scratch);
-                filled.map_err(|error| share.piece.locate(error))?;
+            for part in &mut parts {
+                let filled = self.fill(part, &ranges, buffer, &mut scratch);
+                filled.map_err(|error| part.piece.locate(error))?;
             }
             Ok(window.first)
         }))
@@ -275,9 +279,13 @@ impl Source for Assembled {
     }
 
     fn verify(&self) -> Result<()> {
-        let verify = |piece: &Piece| piece.tensor(self.dtype)?.verify();
-        let pieces = self.shares().into_iter().map(|share| share.piece);
-        { pieces }.try_for_each(|piece| verify(piece).map_err(|error| piece.locate(error)))
+        for Part { piece, .. } in self.parts() {
+            piece
+                .tensor(self.dtype)
+                .and_then(LazyTensor::verify)
+                .map_err(|error| piece.locate(error))?;
+        }
+        Ok(())
     }
 
     fn is_slow_to_read(&self) -> bool {

@@ -11,7 +11,7 @@ use crate::base::{Result, WarningKind, Warnings};
 use crate::bridge::flatbuffers::table::TableReader;
 use crate::store::Region;
 
-/// What a field leads to. Each stands with the field's index in TFLite's schema.
+/// What a field of a table points to. The lists below pair that with the field's index in TFLite's schema.
 enum Leads {
     /// Elements of this width. A string is such a vector too.
     Vector(u64),

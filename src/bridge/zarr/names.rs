@@ -25,6 +25,22 @@ pub(super) fn below(path: &str, name: &str) -> String {
     if path.is_empty() { name.into() } else { format!("{path}/{name}") }
 }
 
+/// The paths of the groups above a path, the nearest first and without the root.
+pub(super) fn parents(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/').map(|(end, _)| path.split_at(end).0)
+}
+
+/// The path, within its array, of the file that has these numbers along the axes.
+pub(super) fn chunk_key(
+    has_prefix: bool,
+    numbers: impl Iterator<Item = usize>,
+    separator: &str,
+) -> String {
+    let mut parts = Vec::from_iter(has_prefix.then(|| "c".to_owned()));
+    parts.extend(numbers.map(|number| number.to_string()));
+    if parts.is_empty() { "0".into() } else { parts.join(separator) }
+}
+
 /// Whether a path within an array is a chunk's in any of the encodings: `c/0/1`, `c.0.1`, `0/1` or `0.1`.
 pub(super) fn is_chunk_key(key: &str) -> bool {
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());

@@ -17,30 +17,35 @@ pub(super) fn foreign_file(
     let folders_with = |name| -> HashSet<&Path> {
         files.iter().filter(|file| file.ends_with(name)).filter_map(|file| file.parent()).collect()
     };
-    let (arrays, nodes, mut are_groups) =
-        (folders_with(ARRAY_2), folders_with(NODE), HashMap::new());
-    'files: for file in files {
-        if DOCUMENTS.iter().any(|name| file.ends_with(name)) || is_partial(file) {
-            continue;
-        }
+    let (arrays, nodes) = (folders_with(ARRAY_2), folders_with(NODE));
+    let mut are_groups = HashMap::<PathBuf, bool>::new();
+    let mut is_chunk = |file: &Path| -> Result<bool> {
         for folder in file.ancestors().skip(1) {
             let key = file.strip_prefix(folder).unwrap_or(file).to_string_lossy();
             if !is_chunk_key(&key) {
                 continue;
             } else if is_unfinished || arrays.contains(folder) {
-                continue 'files;
+                return Ok(true);
             } else if nodes.contains(folder) {
-                // Bare numbers may be anyone's, as `2024/01` is. The usual `c/0/1` is not worth a request.
+                // In a group, a path such as `2024/01` is someone else's file. The usual `c/0/1` is taken for a chunk
+                // without a request for the document.
                 if !key.starts_with('c') && !are_groups.contains_key(folder) {
                     let document = document(&store.child(folder.join(NODE)))?;
-                    are_groups.insert(folder, document.is_some_and(|own| is_group(&own)));
+                    are_groups
+                        .insert(folder.to_owned(), document.is_some_and(|own| is_group(&own)));
                 }
                 if are_groups.get(folder) != Some(&true) {
-                    continue 'files;
+                    return Ok(true);
                 }
             }
         }
-        return Ok(Some(file.into()));
+        Ok(false)
+    };
+    for file in files {
+        let is_document = DOCUMENTS.iter().any(|name| file.ends_with(name));
+        if !is_document && !is_partial(file) && !is_chunk(file)? {
+            return Ok(Some(file.into()));
+        }
     }
     Ok(None)
 }
@@ -76,7 +81,7 @@ fn is_partial(file: &Path) -> bool {
     id.is_some_and(|(_, id)| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-/// A damaged one is empty.
+/// The JSON object in a file, if that exists. A damaged file gives an empty object.
 fn document(file: &Location) -> Result<Option<Object>> {
     if !file.exists()? {
         return Ok(None);

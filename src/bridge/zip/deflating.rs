@@ -58,7 +58,7 @@ impl Write for Deflating {
         let most =
             (memory_share(8) / BLOCK_BYTES).min(if threads() == 1 { 1 } else { 8 * threads() })
                 * BLOCK_BYTES;
-        // The threads may differ from write to write, and a block is never cut short.
+        // The number of threads may fall between two writes. A block that has begun is still filled.
         let most = most.max(self.plain.len().next_multiple_of(BLOCK_BYTES));
         if self.plain.len() == most {
             self.deflate()?;

@@ -15,8 +15,9 @@ const ZIP64_END: &[u8] = b"PK\x06\x06";
 const ZIP64_LOCATOR: &[u8] = b"PK\x06\x07";
 const END: &[u8] = b"PK\x05\x06";
 
-/// Walks the records from the directory's `start`. They must list `members` names, once each unless they `may_repeat`,
-/// and end where the file does. If they may, it gives where each record's member starts.
+/// Walks the records from the directory's `start`. They must list `members` different names, and end with the file.
+///
+/// If names `may_repeat`, it gives where each record's member starts, since the crate forgets the replaced ones.
 pub(super) fn check(
     zip: &Region<'_>,
     start: u64,

@@ -14,7 +14,9 @@ use ::zip::read::ZipArchiveMetadata;
 use ::zip::result::ZipError;
 use ::zip::{CompressionMethod, ZipArchive};
 pub(super) use deflated::Deflated;
-pub(super) use kinds::refuse_other_kinds;
+pub(super) use kinds::{
+    is_of_keras, is_of_pytorch, is_of_zarr, is_zarr_document, refuse_other_kinds,
+};
 use stored::Place;
 pub(super) use write::{Packing, ZipWriter};
 
@@ -32,7 +34,6 @@ pub(super) struct Zip<'a> {
 pub(super) struct Listed {
     pub index: usize,
     pub name: String,
-    #[cfg_attr(not(feature = "npz"), expect(dead_code))]
     pub comment: String,
 }
 
@@ -51,7 +52,6 @@ impl<'a> Zip<'a> {
     }
 
     /// As [`open`](Self::open), for a zip whose writer replaces a member by adding another of its name.
-    #[cfg(feature = "zarr")]
     pub fn open_appended(region: Region<'a>, limits: &Limits) -> Result<Self> {
         Self::open_with(region, limits, true)
     }
@@ -113,36 +113,6 @@ impl<'a> ZipMember<'a> {
         };
         Deflated::new(self.stored, len, Some(self.crc)).spooled(limits)
     }
-}
-
-/// The name of a zip's first member.
-fn first_name(start: &[u8]) -> Option<&[u8]> {
-    let len = start.get(26..28).filter(|_| start.starts_with(stored::SIGNATURE))?;
-    start.get(30..30 + usize::from(u16::from_le_bytes(len.try_into().ok()?)))
-}
-
-/// Whether a zip starts with one of the members that PyTorch puts first.
-pub(super) fn is_of_pytorch(start: &[u8]) -> bool {
-    first_name(start).is_some_and(|name| {
-        [&b"/data.pkl"[..], b"/version", b"/data/0"].iter().any(|end| name.ends_with(end))
-    })
-}
-
-/// Whether a zip starts with a document of Zarr, or with a folder that is named as a store.
-pub(super) fn is_of_zarr(start: &[u8]) -> bool {
-    let name = first_name(start).map(String::from_utf8_lossy).unwrap_or_default();
-    let is_store = name.contains(".zarr/") && !name.ends_with(".npy");
-    is_store || is_zarr_document(&name)
-}
-
-/// Whether a zip starts with the member that Keras puts first.
-pub(super) fn is_of_keras(start: &[u8]) -> bool {
-    first_name(start) == Some(b"metadata.json")
-}
-
-pub(super) fn is_zarr_document(name: &str) -> bool {
-    let own = name.rsplit('/').next().unwrap_or_default();
-    ["zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata"].contains(&own)
 }
 
 /// A region's own errors come through the crate's reader as they are.

@@ -54,6 +54,7 @@ impl Place {
     }
 }
 
+/// A member's bytes, whose header is read when they first are.
 struct Unfound {
     zip: Region<'static>,
     place: Place,

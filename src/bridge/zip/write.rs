@@ -3,7 +3,6 @@
 
 use std::io::{self, Write};
 
-use byteorder::{LittleEndian, WriteBytesExt};
 use flate2::CrcWriter;
 
 use super::deflating::Deflating;
@@ -20,7 +19,6 @@ const ZIP64_VERSION: u16 = 45;
 const MADE_ON_UNIX: u16 = 3 << 8;
 
 #[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(not(all(feature = "npz", feature = "pytorch")), allow(dead_code))]
 pub(in crate::bridge) enum Packing {
     /// As it is, and aligned. It is read twice, since its checksum comes first.
     Stored,
@@ -58,15 +56,15 @@ impl<'w, 'o, 'a> ZipWriter<'w, 'o, 'a> {
                 let mut hashing = CrcWriter::new(io::sink());
                 frame.write_through(&mut hashing, &mut self.scratch)?;
                 member.crc = hashing.crc().sum();
-                self.out.write_all(&member.local_header()?)?;
+                self.out.write_all(&member.local_header())?;
                 self.out.put_frame(frame)?;
             }
             Packing::Streamed => {
-                self.out.write_all(&member.local_header()?)?;
+                self.out.write_all(&member.local_header())?;
                 let mut hashing = CrcWriter::new(&mut *self.out);
                 frame.write_through(&mut hashing, &mut self.scratch)?;
                 member.crc = hashing.crc().sum();
-                self.out.write_all(&member.descriptor()?)?;
+                self.out.write_all(&member.descriptor())?;
             }
             Packing::Deflated => {
                 let mut deflating = Deflating::default();
@@ -74,16 +72,17 @@ impl<'w, 'o, 'a> ZipWriter<'w, 'o, 'a> {
                 let (deflated, crc) = deflating.finish()?;
                 member.crc = crc;
                 member.stored_len = deflated.len() as u64;
-                self.out.write_all(&member.local_header()?)?;
+                self.out.write_all(&member.local_header())?;
                 self.out.put(Part::Ready(deflated))?;
             }
         }
         self.members += 1;
-        Ok(member.write_entry(comment, &mut self.directory)?)
+        member.write_entry(comment, &mut self.directory);
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
-        write_end(self.members, (self.out.len() - self.start) as u64, &mut self.directory)?;
+        write_end(self.members, (self.out.len() - self.start) as u64, &mut self.directory);
         Ok(self.out.write_all(&self.directory)?)
     }
 }
@@ -98,51 +97,51 @@ struct ZipEntry {
 }
 
 impl ZipEntry {
-    fn local_header(&self) -> io::Result<Vec<u8>> {
+    fn local_header(&self) -> Vec<u8> {
         const FIXED_LEN: usize = 30;
         const ALIGNMENT_FIELD_LEN: usize = 6;
         let is_large = self.len.max(self.stored_len) >= ELSEWHERE;
         let mut extra =
-            if is_large { zip64_field(&[self.len, self.stored_len])? } else { Vec::new() };
+            if is_large { zip64_field(&[self.len, self.stored_len]) } else { Vec::new() };
         if self.packing != Packing::Deflated {
             let before = FIXED_LEN + self.name.len() + extra.len() + ALIGNMENT_FIELD_LEN;
             let padding = (self.offset as usize + before).wrapping_neg() % ALIGNMENT;
-            put_u16s(&[ALIGNMENT_FIELD, 2 + padding as u16, ALIGNMENT as u16], &mut extra)?;
+            put_u16s(&[ALIGNMENT_FIELD, 2 + padding as u16, ALIGNMENT as u16], &mut extra);
             extra.resize(extra.len() + padding, 0);
         }
         let mut header = b"PK\x03\x04".to_vec();
-        self.write_common(is_large, extra.len(), &mut header)?;
-        Ok([header, self.name.clone().into(), extra].concat())
+        self.write_common(is_large, extra.len(), &mut header);
+        [header, self.name.clone().into(), extra].concat()
     }
 
     /// What follows a streamed member.
-    fn descriptor(&self) -> io::Result<Vec<u8>> {
+    fn descriptor(&self) -> Vec<u8> {
         let mut descriptor = b"PK\x07\x08".to_vec();
-        put_u32s(&[self.crc.into()], &mut descriptor)?;
+        put_u32s(&[self.crc.into()], &mut descriptor);
         let put = if self.len >= ELSEWHERE { put_u64s } else { put_u32s };
-        put(&[self.stored_len, self.len], &mut descriptor).map(|()| descriptor)
+        put(&[self.stored_len, self.len], &mut descriptor);
+        descriptor
     }
 
     /// Writes the member's entry in the central directory.
-    fn write_entry(&self, comment: &str, out: &mut Vec<u8>) -> io::Result<()> {
+    fn write_entry(&self, comment: &str, out: &mut Vec<u8>) {
         const REGULAR_FILE: u32 = 0o100_644 << 16;
         let is_large = self.len.max(self.stored_len).max(self.offset) >= ELSEWHERE;
         let extra = if is_large {
-            zip64_field(&[self.len, self.stored_len, self.offset])?
+            zip64_field(&[self.len, self.stored_len, self.offset])
         } else {
             Vec::new()
         };
         out.extend(b"PK\x01\x02");
-        put_u16s(&[MADE_ON_UNIX | ZIP64_VERSION], out)?;
-        self.write_common(is_large, extra.len(), out)?;
-        put_u16s(&[comment.len() as u16, 0, 0], out)?;
-        put_u32s(&[REGULAR_FILE.into(), if is_large { ELSEWHERE } else { self.offset }], out)?;
+        put_u16s(&[MADE_ON_UNIX | ZIP64_VERSION], out);
+        self.write_common(is_large, extra.len(), out);
+        put_u16s(&[comment.len() as u16, 0, 0], out);
+        put_u32s(&[REGULAR_FILE.into(), if is_large { ELSEWHERE } else { self.offset }], out);
         out.extend([self.name.as_bytes(), &extra, comment.as_bytes()].concat());
-        Ok(())
     }
 
     /// Writes the fields that both headers have.
-    fn write_common(&self, is_large: bool, extra_len: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    fn write_common(&self, is_large: bool, extra_len: usize, out: &mut Vec<u8>) {
         const UTF8_NAME: u16 = 1 << 11;
         const FIRST_DAY_OF_1980: u16 = 0x21;
         const HAS_DESCRIPTOR: u16 = 1 << 3;
@@ -152,47 +151,48 @@ impl ZipEntry {
             Packing::Streamed => (UTF8_NAME | HAS_DESCRIPTOR, 0),
             Packing::Deflated => (UTF8_NAME, 8),
         };
-        put_u16s(&[version, flags, method, 0, FIRST_DAY_OF_1980], out)?;
+        put_u16s(&[version, flags, method, 0, FIRST_DAY_OF_1980], out);
         let [stored_len, len] = if is_large { [ELSEWHERE; 2] } else { [self.stored_len, self.len] };
-        put_u32s(&[self.crc.into(), stored_len, len], out)?;
-        put_u16s(&[self.name.len() as u16, extra_len as u16], out)
+        put_u32s(&[self.crc.into(), stored_len, len], out);
+        put_u16s(&[self.name.len() as u16, extra_len as u16], out);
     }
 }
 
-fn zip64_field(values: &[u64]) -> io::Result<Vec<u8>> {
+fn zip64_field(values: &[u64]) -> Vec<u8> {
     let mut field = Vec::new();
-    put_u16s(&[ZIP64_FIELD, size_of_val(values) as u16], &mut field)?;
-    put_u64s(values, &mut field).map(|()| field)
+    put_u16s(&[ZIP64_FIELD, size_of_val(values) as u16], &mut field);
+    put_u64s(values, &mut field);
+    field
 }
 
 /// Ends the central directory, which is all that `out` holds and starts at `offset` in the zip.
-fn write_end(members: u64, offset: u64, out: &mut Vec<u8>) -> io::Result<()> {
+fn write_end(members: u64, offset: u64, out: &mut Vec<u8>) {
     let len = out.len() as u64;
     if members >= u64::from(u16::MAX) || offset.max(len) >= ELSEWHERE {
         const RECORD_LEN: u64 = 44;
         out.extend(b"PK\x06\x06");
-        put_u64s(&[RECORD_LEN], out)?;
-        put_u16s(&[MADE_ON_UNIX | ZIP64_VERSION, ZIP64_VERSION, 0, 0, 0, 0], out)?;
-        put_u64s(&[members, members, len, offset], out)?;
+        put_u64s(&[RECORD_LEN], out);
+        put_u16s(&[MADE_ON_UNIX | ZIP64_VERSION, ZIP64_VERSION, 0, 0, 0, 0], out);
+        put_u64s(&[members, members, len, offset], out);
         out.extend(b"PK\x06\x07\0\0\0\0");
-        put_u64s(&[offset + len], out)?;
-        put_u32s(&[1], out)?;
+        put_u64s(&[offset + len], out);
+        put_u32s(&[1], out);
     }
     let members = members.try_into().unwrap_or(u16::MAX);
     out.extend(b"PK\x05\x06");
-    put_u16s(&[0, 0, members, members], out)?;
-    put_u32s(&[len, offset], out)?;
-    put_u16s(&[0], out)
+    put_u16s(&[0, 0, members, members], out);
+    put_u32s(&[len, offset], out);
+    put_u16s(&[0], out);
 }
 
-fn put_u16s(values: &[u16], out: &mut Vec<u8>) -> io::Result<()> {
-    values.iter().try_for_each(|value| out.write_u16::<LittleEndian>(*value))
+fn put_u16s(values: &[u16], out: &mut Vec<u8>) {
+    out.extend(values.iter().flat_map(|value| value.to_le_bytes()));
 }
 
-fn put_u32s(values: &[u64], out: &mut Vec<u8>) -> io::Result<()> {
-    values.iter().try_for_each(|value| out.write_u32::<LittleEndian>(ELSEWHERE.min(*value) as u32))
+fn put_u32s(values: &[u64], out: &mut Vec<u8>) {
+    out.extend(values.iter().flat_map(|value| (ELSEWHERE.min(*value) as u32).to_le_bytes()));
 }
 
-fn put_u64s(values: &[u64], out: &mut Vec<u8>) -> io::Result<()> {
-    values.iter().try_for_each(|value| out.write_u64::<LittleEndian>(*value))
+fn put_u64s(values: &[u64], out: &mut Vec<u8>) {
+    out.extend(values.iter().flat_map(|value| value.to_le_bytes()));
 }

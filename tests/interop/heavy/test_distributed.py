@@ -150,6 +150,12 @@ def test_the_metadata_may_take_the_memory_that_its_bytes_justify():
     assert "limit" in tensorwire("inspect", "d", "--max-header-bytes", str(size - 1), status=1)
 
 
+def test_the_metadata_of_an_overwritten_save_is_refused():
+    dcp.save({"w": torch.ones(2)}, checkpoint_id="d", no_dist=True)
+    shutil.copy("d/.metadata", "d/.metadata.tmp")
+    assert "a later save" in tensorwire("inspect", "d", status=1)
+
+
 def save_ranks(*pieces):
     shutil.rmtree("d", ignore_errors=True)
     os.mkdir("d")

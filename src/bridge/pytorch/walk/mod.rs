@@ -30,7 +30,7 @@ pub(super) struct Found {
     pub name_fault: Option<&'static str>,
 }
 
-/// The pickle's own value lies at `path`.
+/// All the tensors of a pickle. Their names start with `path`.
 pub(super) fn tensors(
     pickle: &Pickle<'_>,
     path: &str,
@@ -70,7 +70,7 @@ fn with_clashes_marked(mut found: Vec<Found>) -> Vec<Found> {
 enum Mark {
     /// It lies on the present path, at this depth.
     Entered(usize),
-    /// It is part of a cycle and has been visited. Else there would be a name for each way around.
+    /// It is part of a cycle, and is visited only once. Else its tensors would get a name for each way around.
     Done,
 }
 
@@ -89,7 +89,7 @@ struct Walk<'w, 'a> {
     bytes: usize,
 }
 
-/// The least depth of the present path that something leads back to.
+/// The least depth on the present path that a visited value refers back to, and so closes a cycle.
 type Back = usize;
 const NOWHERE: Back = usize::MAX;
 
@@ -163,11 +163,11 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Follows only the ways that the module's state dict does.
+    /// Finds the tensors that the module's `state_dict()` would give, under the same names.
     fn module(&mut self, module: &Module<'_>, depth: usize) -> Result<Back> {
         let mut back = NOWHERE;
         for &(name, id) in &module.tensors {
-            back = back.min(self.below(name, |walk| walk.module_s_tensor(id, depth))?);
+            back = back.min(self.below(name, |walk| walk.parameter_or_buffer(id, depth))?);
         }
         for &(name, id) in &module.others {
             self.below(name, |walk| walk.put_aside(id))?;
@@ -182,7 +182,7 @@ impl Walk<'_, '_> {
     }
 
     /// A state dict has a parameter without its attributes.
-    fn module_s_tensor(&mut self, id: Id, depth: usize) -> Result<Back> {
+    fn parameter_or_buffer(&mut self, id: Id, depth: usize) -> Result<Back> {
         if Tensorlike::of(self.pickle, id).is_none() {
             return self.visit(id, depth);
         }
@@ -206,7 +206,7 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// A class among them, such as the one that a `defaultdict` makes, is no value.
+    /// Visits the arguments that an object is made from. A class among them, as in `defaultdict(list)`, is no value.
     fn arguments(&mut self, arguments: &[Id], depth: usize) -> Result<Back> {
         let mut back = NOWHERE;
         for (index, &id) in arguments.iter().enumerate() {
@@ -278,7 +278,7 @@ impl Walk<'_, '_> {
         back
     }
 
-    /// Only the whole walk shows whether its tensors have names by another way.
+    /// Keeps a value that is in no state dict for later. Only the end of the walk shows whether another path names it.
     fn put_aside(&mut self, id: Id) -> Result<()> {
         self.count(size_of::<(String, Id)>() + self.path.len())?;
         self.set_aside.push((self.path.clone(), id));

@@ -23,7 +23,7 @@ pub(super) fn write<'a>(
     let places = ties::places(&tensors, &mut out.warnings)?;
     let pickle = nested(&tensors, &places, out)?.map_or_else(|| flat(&tensors, &places), Ok)?;
     options.limits.check_header(pickle.len())?;
-    // A frame shares the elements, which a streamed member would copy into it.
+    // A frame can share the elements of a stored member, but would have to copy those of a streamed one.
     let packing = if out.is_frame() { Packing::Stored } else { Packing::Streamed };
     let mut zip = ZipWriter::new(out);
     let mut add = |name: &str, part: Part<'a>, packing| {

@@ -29,7 +29,7 @@ const PLAIN_CLASSES: &[[&str; 2]] = &[
     ["torch", "device"],
 ];
 
-/// The pickle with its warnings, unless a tensor has no place in the nesting.
+/// The new pickle, and warnings of what it leaves out. There is none if a tensor has no place in the nesting.
 pub(super) fn pickle(
     nesting: &Nesting,
     tensors: &[LazyTensor<'_>],
@@ -163,7 +163,7 @@ type TensorObject<'t> = (Id, usize, usize, &'t [usize], &'t [usize]);
 impl Copier<'_, '_> {
     fn value(&mut self, id: Id, depth: usize) -> Result<bool> {
         let pickle = self.pickle;
-        // The tensors are looked up by the whole path.
+        // Looking for the tensors below a value costs the length of its path.
         self.target
             .count(STEP_BYTES + if self.reach.has_tensor(id) { self.path.len() } else { 0 })?;
         self.target.limits.check_tensor_list(pickle.copied_bytes())?;
@@ -277,7 +277,7 @@ impl Copier<'_, '_> {
         Ok(())
     }
 
-    /// It has attributes too, such as the `_metadata` in which a state dict notes the versions of its modules.
+    /// An `OrderedDict` has attributes too, such as the `_metadata` in which a state dict notes the versions of its modules.
     fn ordered_dict(
         &mut self,
         id: Id,
@@ -351,8 +351,8 @@ impl Copier<'_, '_> {
         Ok(())
     }
 
-    /// Gives the last dict the tensors below it that have found no place, such as a module's, but none under one of the
-    /// `keys` that it has. The outermost dict takes what no other has.
+    /// Adds the tensors below the present path that have found no place, such as a module's, to the dict that was put
+    /// last. The rest of each name is the key, unless it is among the `keys` that the dict has already.
     fn take_in_tensors(&mut self, keys: &HashSet<String>) {
         let below = self.target.below(&self.path).filter(|(_, key)| !keys.contains(*key));
         let mut below = Vec::from_iter(

@@ -50,7 +50,8 @@ pub(super) fn places(tensors: &[LazyTensor<'_>], warnings: &mut Warnings) -> Res
         (*backing, *start, size, layout.shape().to_vec(), layout.strides())
     });
 
-    // For each cast, the last row-major view that has got a storage, and the last other one.
+    // The views with storages of their own that may still hold a later one. In that order, those are only the last
+    // row-major view and the last other view of each cast.
     let mut owners = Vec::<(&SharedView, usize)>::new();
     for (view, index) in &views {
         let holders = owners.iter().filter(|(owner, _)| holds(owner, view));

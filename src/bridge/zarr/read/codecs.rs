@@ -7,10 +7,7 @@ use crate::base::{Result, to_usize};
 use crate::bridge::chunked::Element;
 use crate::bridge::chunked::checksums::{Algorithm, Checksum};
 use crate::bridge::chunked::compression::Compressor;
-use crate::bridge::chunked::filters::{Delta, Filter, Pipeline};
-
-/// No writer has this many, and each is a pass over the chunk.
-const MAX_FILTERS: usize = 16;
+use crate::bridge::chunked::filters::{Delta, Filter, Step};
 
 /// Version 3 has numcodecs' own codecs under a prefix.
 pub(super) fn plain_name(codec: &Value) -> &str {
@@ -44,23 +41,12 @@ pub(super) fn delta(codec: &Value, element: Element) -> Result<Delta> {
         .ok_or_else(|| unsupported("dtype of the codec", name_of(codec)))
 }
 
-/// Adds a codec that makes bytes of bytes.
-pub(super) fn add(pipeline: &mut Pipeline, codec: &Value, element: Element) -> Result<()> {
-    if let Some(compressor) = Compressor::named(plain_name(codec)) {
-        return match pipeline.compressor.replace(compressor) {
-            Some(_) => Err(unsupported("second compressor", name_of(codec))),
-            None => Ok(()),
-        };
+/// The step for a codec that makes bytes of bytes.
+pub(super) fn step(codec: &Value, element: Element) -> Result<Step> {
+    match Compressor::named(plain_name(codec)) {
+        Some(compressor) => Ok(Step::Compressor(compressor)),
+        None => filter(codec, element).map(Step::Filter),
     }
-    let filters = match pipeline.compressor {
-        Some(_) => &mut pipeline.after,
-        None => &mut pipeline.before,
-    };
-    if filters.len() == MAX_FILTERS {
-        return Err(wrong("list of codecs"));
-    }
-    filters.push(filter(codec, element)?);
-    Ok(())
 }
 
 fn filter(codec: &Value, element: Element) -> Result<Filter> {

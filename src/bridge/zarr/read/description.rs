@@ -7,9 +7,10 @@ use super::hierarchy::Node;
 use crate::base::{Error, Limits, PerAxis, Quoted, Result, error, to_usize};
 use crate::bridge::chunked::filters::Pipeline;
 use crate::bridge::chunked::json::Object;
-use crate::bridge::chunked::{Block, Element};
+use crate::bridge::chunked::{Block, Element, is_variable};
 use crate::bridge::zarr::attributes::DIMENSIONS_2;
 use crate::bridge::zarr::elements::fill_bytes;
+use crate::bridge::zarr::names::chunk_key;
 use crate::dtype::DType;
 use crate::kernels::number::{Number, Real};
 
@@ -37,8 +38,8 @@ pub(super) struct Description {
     pub fill: Vec<u8>,
     has_key_prefix: bool,
     /// What may stand between the numbers of a key. Old stores have nested folders without saying so.
-    pub separators: &'static [char],
-    /// Those that hold the chunks, the outermost first.
+    pub separators: &'static [&'static str],
+    /// The levels of shards around the chunks, the outermost first.
     pub shards: Vec<Shards>,
     pub chunks: Block,
     pub pipeline: Pipeline,
@@ -103,11 +104,11 @@ fn chunk_shape(value: &Value, shape: &[usize]) -> Result<PerAxis<usize>> {
         .ok_or_else(|| wrong("chunk shape"))
 }
 
-fn separators(value: &Value, default: &'static [char]) -> Result<&'static [char]> {
+fn separators(value: &Value, default: &'static [&'static str]) -> Result<&'static [&'static str]> {
     match value.as_str() {
         None => Ok(default),
-        Some("/") => Ok(&['/']),
-        Some(".") => Ok(&['.']),
+        Some("/") => Ok(&["/"]),
+        Some(".") => Ok(&["."]),
         Some(_) => Err(wrong("separator")),
     }
 }
@@ -121,7 +122,7 @@ fn dim_names(names: &Value) -> Result<Option<Vec<String>>> {
 }
 
 impl Description {
-    /// It takes from the attributes what only stands there because version 2 has no other place.
+    /// Version 2 keeps the names of the axes among the `attributes`, from which they are removed.
     pub fn of(node: &Node, attributes: &mut Object) -> Result<Self> {
         if node.document.iter().map(|(key, value)| key.len() + value.get().len()).sum::<usize>()
             > MAX_DOCUMENT_BYTES
@@ -141,35 +142,42 @@ impl Description {
         }
     }
 
+    /// The shape of what one file holds, which is a shard or else a chunk.
+    pub fn file_shape(&self) -> &[usize] {
+        &self.shards.first().map_or(&self.chunks, |shards| &shards.block).shape
+    }
+
     /// The path, within the array, of the file that has this element.
-    pub fn key(&self, element: &[usize], separator: char) -> String {
-        let block = self.shards.first().map_or(&self.chunks, |shards| &shards.block);
-        let numbers = element.iter().zip(&block.shape).map(|(at, len)| (at / len).to_string());
-        let parts =
-            Vec::from_iter(self.has_key_prefix.then(|| "c".into()).into_iter().chain(numbers));
-        if parts.is_empty() { "0".into() } else { parts.join(&separator.to_string()) }
+    pub fn key(&self, element: &[usize], separator: &str) -> String {
+        let numbers = element.iter().zip(self.file_shape()).map(|(at, len)| at / len);
+        chunk_key(self.has_key_prefix, numbers, separator)
     }
 
     /// Whether a chunk's key has the form of this array's. Chunks past its end are left when it shrinks.
     pub fn has_key(&self, key: &str) -> bool {
         let form = |key: &str| key.replace(|c: char| c.is_ascii_digit(), "");
         let origin = vec![0; self.shape.len()];
-        self.separators.iter().any(|separator| form(&self.key(&origin, *separator)) == form(key))
+        self.separators.iter().any(|separator| form(&self.key(&origin, separator)) == form(key))
     }
 
     fn new(document: &Value, element: Element, chunks: &Value) -> Result<Self> {
         let shape = sizes(field(document, "shape"), "shape")?;
+        let mut fill = fill_bytes(element.dtype, field(document, "fill_value"))?;
+        // NULs only pad strings of one width, in the fill value as in the chunks.
+        if is_variable(element.dtype) && element.width.is_some() {
+            fill.truncate(fill.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
+        }
         Ok(Self {
             chunks: Block {
                 shape: chunk_shape(chunks, &shape)?,
                 order: (0..shape.len()).collect(),
             },
-            fill: fill_bytes(element.dtype, field(document, "fill_value"))?,
+            fill,
             shape,
             dim_names: None,
             element,
             has_key_prefix: false,
-            separators: &['.'],
+            separators: &["."],
             shards: Vec::new(),
             pipeline: Pipeline::default(),
             mark: None,
@@ -203,7 +211,7 @@ impl Description {
             Some("F") => array.chunks.order.reverse(),
             _ => return Err(wrong("order")),
         }
-        let undeclared: &[char] = if array.shape.len() > 1 { &['.', '/'] } else { &['.'] };
+        let undeclared: &[&str] = if array.shape.len() > 1 { &[".", "/"] } else { &["."] };
         array.separators = separators(field(document, "dimension_separator"), undeclared)?;
         if let Some(names) = attributes.remove(DIMENSIONS_2) {
             let names: Vec<Option<String>> =
@@ -231,8 +239,8 @@ impl Description {
         let element = Element::of_version_3(field(document, "data_type"))?;
         let mut array = Self::new(document, element, setting(grid, "chunk_shape"))?;
         (array.has_key_prefix, array.separators) = match name_of(keys) {
-            "default" => (true, separators(setting(keys, "separator"), &['/'])?),
-            "v2" => (false, separators(setting(keys, "separator"), &['.'])?),
+            "default" => (true, separators(setting(keys, "separator"), &["/"])?),
+            "v2" => (false, separators(setting(keys, "separator"), &["."])?),
             other => return Err(unsupported("chunk key encoding", other)),
         };
         array.dim_names = dim_names(field(document, "dimension_names"))?;
@@ -311,7 +319,7 @@ impl Description {
     }
 
     fn add_codec_of_bytes(&mut self, codec: &Value) -> Result<()> {
-        codecs::add(&mut self.pipeline, codec, self.element)
+        self.pipeline.add(codecs::step(codec, self.element)?)
     }
 }
 

@@ -23,19 +23,20 @@ const KEPT_SHARDS: usize = 1024;
 
 /// A shard's depth among shards, and its first element.
 type Key = (usize, PerAxis<usize>);
-/// It is empty until a thread has looked for the shard, which others wait for.
+/// A shard, or `Some(None)` if it is absent. The first thread that needs it holds the lock while it reads the index.
 type Slot = Arc<Mutex<Option<Option<Arc<Shard>>>>>;
 
-pub(super) struct Files {
+pub(super) struct ArrayFiles {
+    pub description: Description,
     pub marker: Location,
     /// The array's path within the store.
     pub path: String,
-    /// There is none if each chunk's version is known.
+    /// The array's document, whose change shows that the array was replaced. It is needless if each chunk's version is known.
     witness: Option<Witness>,
     limits: Limits,
     /// Whether the stored keys are known to have the array's form.
     has_sampled: Mutex<bool>,
-    /// The latest first.
+    /// The shards that were used last, the latest first.
     kept: Mutex<VecDeque<(Key, Slot)>>,
 }
 
@@ -44,21 +45,23 @@ struct Shard {
     index: Storage<'static>,
 }
 
-impl Files {
-    pub fn new(marker: Location, path: &str, witness: Option<Witness>, limits: Limits) -> Self {
+impl ArrayFiles {
+    pub fn new(
+        description: Description,
+        marker: Location,
+        path: &str,
+        witness: Option<Witness>,
+        limits: Limits,
+    ) -> Self {
         let (has_sampled, kept) = Default::default();
-        Self { marker, path: path.into(), witness, limits, has_sampled, kept }
+        Self { description, marker, path: path.into(), witness, limits, has_sampled, kept }
     }
 
-    /// The path of the file that has this element.
-    pub fn key(&self, array: &Description, element: &[usize]) -> String {
-        below(&self.path, &array.key(element, array.separators.first().copied().unwrap_or('.')))
-    }
-
-    /// That file, unless all its elements are the fill value.
-    pub fn file(&self, array: &Description, element: &[usize]) -> Result<Option<Region<'static>>> {
+    /// The file that has this element, unless all its elements are the fill value.
+    pub fn file(&self, element: &[usize]) -> Result<Option<Region<'static>>> {
+        let array = &self.description;
         for separator in array.separators {
-            let key = below(&self.path, &array.key(element, *separator));
+            let key = below(&self.path, &array.key(element, separator));
             let file = self.marker.find_sibling(&key)?;
             for (end, _) in key.match_indices('/').filter(|(end, _)| *end > self.path.len()) {
                 self.marker.sibling(key.split_at(end).0)?.check_unmoved()?;
@@ -76,36 +79,29 @@ impl Files {
     }
 
     /// The bytes of the shard or the chunk that lies within this many shards.
-    fn within(
-        &self,
-        array: &Description,
-        depth: usize,
-        element: &[usize],
-    ) -> Result<Option<Region<'static>>> {
+    fn within(&self, depth: usize, element: &[usize]) -> Result<Option<Region<'static>>> {
+        let Description { shards, chunks, .. } = &self.description;
         let Some((outer, Shards { block, index })) =
-            array.shards.iter().enumerate().take(depth).next_back()
+            shards.iter().enumerate().take(depth).next_back()
         else {
-            return self.file(array, element);
+            return self.file(element);
         };
-        let inner = array.shards.get(depth).map_or(&array.chunks, |inner| &inner.block);
+        // The shard's index lists the blocks within it in row-major order.
+        let inner = shards.get(depth).map_or(chunks, |inner| &inner.block);
         let axes = block.order.iter().filter_map(|axis| {
             Some((element.get(*axis)?, block.shape.get(*axis)?, inner.shape.get(*axis)?))
         });
-        let (position, count) =
-            axes.fold((0usize, 1usize), |(position, count), (at, len, inner_len)| {
-                (
-                    position.saturating_mul(len / inner_len).saturating_add(at % len / inner_len),
-                    count.saturating_mul(len / inner_len),
-                )
-            });
-        let index_len = count.saturating_mul(INDEX_ENTRY_LEN);
-        let slot = self.slot(
-            (outer, element.iter().zip(&block.shape).map(|(at, len)| at - at % len).collect()),
-            index_len,
-        );
+        let (mut position, mut index_len) = (0usize, INDEX_ENTRY_LEN);
+        for (at, len, inner_len) in axes {
+            let count = len / inner_len;
+            position = position.saturating_mul(count).saturating_add(at % len / inner_len);
+            index_len = index_len.saturating_mul(count);
+        }
+        let corner = element.iter().zip(&block.shape).map(|(at, len)| at - at % len).collect();
+        let slot = self.slot((outer, corner), index_len);
         let mut slot = locked(&slot);
         if slot.is_none() {
-            let bytes = self.within(array, outer, element)?;
+            let bytes = self.within(outer, element)?;
             *slot = Some(bytes.map(|bytes| self.shard(bytes, *index, index_len)).transpose()?);
         }
         let Some(Some(shard)) = &*slot else { return Ok(None) };
@@ -145,20 +141,16 @@ impl Files {
     }
 }
 
-pub(super) struct ArrayFiles {
-    pub description: Description,
-    pub files: Files,
-}
-
 impl Chunks for ArrayFiles {
     fn find(&self, element: &[usize]) -> Result<Option<Chunk<'_>>> {
         let array = &self.description;
-        let stored = self.files.within(array, array.shards.len(), element)?;
+        let stored = self.within(array.shards.len(), element)?;
         Ok(stored.map(|stored| Chunk { stored, pipeline: Cow::Borrowed(&array.pipeline) }))
     }
 
     fn name(&self, element: &[usize]) -> String {
-        Quoted(&self.files.key(&self.description, element)).to_string()
+        let separator = self.description.separators.first().unwrap_or(&".");
+        Quoted(&below(&self.path, &self.description.key(element, separator))).to_string()
     }
 
     fn stored_bytes(&self, enough: usize) -> Result<usize> {
@@ -176,14 +168,14 @@ impl Chunks for ArrayFiles {
     }
 
     fn is_remote(&self) -> bool {
-        self.files.marker.is_remote()
+        self.marker.is_remote()
     }
 
     fn check_unchanged(&self) -> Result<()> {
-        self.files.witness.as_ref().map_or(Ok(()), Witness::check)
+        self.witness.as_ref().map_or(Ok(()), Witness::check)
     }
 
     fn forget(&self) {
-        locked(&self.files.kept).clear();
+        locked(&self.kept).clear();
     }
 }

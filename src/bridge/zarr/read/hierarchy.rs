@@ -10,22 +10,23 @@ use super::strays;
 use crate::base::{
     Limits, Quoted, Result, WarningKind, Warnings, check_cancelled, error, to_usize,
 };
+use crate::bridge::chunked::MAX_GROUP_DEPTH;
 use crate::bridge::chunked::attributes::is_bookkeeping;
 use crate::bridge::chunked::json::{self, Object};
-use crate::bridge::zarr::names::{ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, NODE, below};
+use crate::bridge::zarr::names::{
+    ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, NODE, below, parents,
+};
 use crate::bridge::zarr::surroundings::is_group;
 use crate::bridge::zarr::{attributes, is_no_folder};
 use crate::store::{
     Ahead, Location, TEMPORARY_PREFIX, Witness, cannot_be_listed, changed, is_denied, refuse_marked,
 };
 
-/// A link can make a folder its own subfolder.
-const MAX_DEPTH: usize = 32;
 /// What a folder, a byte of JSON and a key count for toward the limit on a header.
 const FOLDER_BYTES: usize = 512;
 const PARSED_BYTES: usize = 4;
 const KEY_BYTES: usize = 256;
-/// Any array's description has about this many keys, which its bytes pay for.
+/// Any array's description has about this many keys. Only further ones count for more than their text.
 const USUAL_KEYS: usize = 12;
 
 /// An array or a group.
@@ -41,6 +42,10 @@ pub(super) struct Node {
 }
 
 impl Node {
+    fn of_version_2(path: &str, document: Object, attributes: Object, witness: Witness) -> Self {
+        Self { path: path.into(), is_version_3: false, document, attributes, witness }
+    }
+
     pub fn is_array(&self) -> bool {
         match self.is_version_3 {
             true => !is_group(&self.document),
@@ -104,7 +109,8 @@ struct Found {
 }
 
 impl Documents {
-    /// The folders are the truth. The consolidated list of them may be stale, so it is only for a web server.
+    /// The nodes below a group, from its folders. Consolidated metadata may be stale, so it is used only where folders
+    /// can't be listed, as on a web server.
     fn below_root(&self, root: &mut Node, warnings: &mut Warnings) -> Result<Vec<Node>> {
         match self.group("", None) {
             Ok(found) => {
@@ -129,7 +135,7 @@ impl Documents {
     fn nodes_below(&self, root: Found, warnings: &mut Warnings) -> Result<Vec<Node>> {
         warnings.add_about(WarningKind::FileLeftOut, root.strays);
         let (mut nodes, mut level) = (Vec::new(), root.subfolders);
-        for _ in 0..MAX_DEPTH {
+        for _ in 0..MAX_GROUP_DEPTH {
             let mut reading = Ahead::new();
             for path in std::mem::take(&mut level) {
                 let store = self.clone();
@@ -145,7 +151,7 @@ impl Documents {
         match level.first() {
             Some(path) => Err(error!(
                 LimitExceeded,
-                "{} lies more than {MAX_DEPTH} groups deep",
+                "{} lies more than {MAX_GROUP_DEPTH} groups deep",
                 Quoted(path)
             )),
             None => Ok(nodes),
@@ -179,7 +185,7 @@ impl Documents {
         Ok(Found { node, subfolders, strays: strays::of_group(path, &entries)? })
     }
 
-    /// A store's own version is tried first.
+    /// The array or the group at a path, in either version. The root's version is tried first.
     fn node(&self, path: &str) -> Result<Option<Node>> {
         let names =
             if self.is_version_3 { [NODE, ARRAY_2, GROUP_2] } else { [ARRAY_2, GROUP_2, NODE] };
@@ -200,13 +206,7 @@ impl Documents {
                 }
                 found => found?.map(|(all, _)| all).unwrap_or_default(),
             };
-            return Ok(Some(Node {
-                path: path.into(),
-                is_version_3: false,
-                document,
-                attributes,
-                witness,
-            }));
+            return Ok(Some(Node::of_version_2(path, document, attributes, witness)));
         }
         Ok(None)
     }
@@ -236,13 +236,7 @@ impl Documents {
             } else if let Some((path, ARRAY_2 | GROUP_2)) = key.rsplit_once('/') {
                 let attributes =
                     self.object(all.get(&below(path, ATTRIBUTES_2)).map(Box::as_ref))?;
-                nodes.push(Node {
-                    path: path.into(),
-                    is_version_3: false,
-                    document,
-                    attributes,
-                    witness,
-                });
+                nodes.push(Node::of_version_2(path, document, attributes, witness));
             }
         }
         Ok(Some(nodes))
@@ -253,8 +247,7 @@ impl Documents {
         let Some(arrays) = attributes::order(&root.attributes) else { return Ok(None) };
         let mut paths = BTreeSet::new();
         for array in &arrays {
-            let groups = array.match_indices('/').map(|(end, _)| array.split_at(end).0);
-            paths.extend(groups.take(MAX_DEPTH).chain([array.as_str()]));
+            paths.extend(parents(array).take(MAX_GROUP_DEPTH).chain([array.as_str()]));
         }
         let mut reading = Ahead::new();
         for path in paths.into_iter().map(String::from) {
@@ -277,7 +270,7 @@ impl Documents {
         Ok(Some((object, witness)))
     }
 
-    /// Its keys are counted before they are kept.
+    /// Parses an object, if the limit on a header allows its keys.
     fn object(&self, value: Option<&RawValue>) -> Result<Object> {
         let Some(value) = value.filter(|value| value.get() != "null") else {
             return Ok(Object::new());

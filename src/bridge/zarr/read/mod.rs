@@ -12,7 +12,7 @@ mod zipped;
 use std::collections::{BTreeMap, HashMap};
 
 use self::description::Description;
-use self::files::{ArrayFiles, Files};
+use self::files::ArrayFiles;
 use self::hierarchy::{Hierarchy, Node};
 use super::attributes::order;
 use super::is_no_folder;
@@ -101,7 +101,7 @@ fn tensor(
     let stored = StoredArray {
         chunks: Some(description.chunks.shape.clone()),
         shards: description.shards.first().map(|shards| shards.block.shape.clone()),
-        has_nested_keys: !node.is_version_3 && description.separators == ['/'],
+        has_nested_keys: !node.is_version_3 && description.separators == ["/"],
         ..StoredArray::new(&node.path, &entry, description.element, attributes, &description.fill)
     };
     entry.relabel(|labels| labels.rest = Some(Rest::new(stored)));
@@ -109,9 +109,8 @@ fn tensor(
     let Place { marker, is_pinned, most_bytes } = place;
     let strays = strays::of_array(&marker.sibling(&node.path)?, &node.path, &description)?;
     reading.warnings.add_about(WarningKind::FileLeftOut, strays);
-    // A disk's listing leaves out the folders that are links, and its witness costs next to nothing.
+    // On a disk the document is always checked again. That is cheap, and the listing has not followed links.
     let witness = (!is_pinned || !marker.is_remote()).then(|| node.witness.clone());
-    let files = Files::new(marker.clone(), &node.path, witness, reading.options.limits);
     let format = ArrayFormat {
         shape: description.shape.clone(),
         element: description.element,
@@ -119,5 +118,7 @@ fn tensor(
         chunk: description.chunks.clone(),
         most_bytes: *most_bytes,
     };
-    Ok(Array::new(format, ArrayFiles { description, files }, reading)?.into_tensor(entry))
+    let limits = reading.options.limits;
+    let files = ArrayFiles::new(description, marker.clone(), &node.path, witness, limits);
+    Ok(Array::new(format, files, reading)?.into_tensor(entry))
 }

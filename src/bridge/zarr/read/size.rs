@@ -3,7 +3,7 @@
 use super::files::ArrayFiles;
 use crate::base::{Result, check_cancelled, to_usize};
 use crate::bridge::chunked::array::LEAST_STORED_BYTES;
-use crate::bridge::chunked::grid::{Positions, pieces};
+use crate::bridge::chunked::grid::{all_positions, pieces};
 use crate::bridge::zarr::names::is_chunk_key;
 use crate::store::cannot_be_listed;
 
@@ -14,11 +14,11 @@ const MAX_PROBES: usize = 1024;
 pub(super) fn stored_bytes(array: &ArrayFiles, enough: usize) -> Result<usize> {
     // Links could make a few folders look like any number.
     const MAX_FOLDERS: usize = 1 << 20;
-    let (mut bytes, mut due) = (0usize, vec![(array.files.marker.sibling(&array.files.path)?, 0)]);
+    let (mut bytes, mut due) = (0usize, vec![(array.marker.sibling(&array.path)?, 0)]);
     for _ in 0..MAX_FOLDERS {
         let Some((folder, depth)) = due.pop().filter(|_| bytes < enough) else { break };
         check_cancelled()?;
-        // A listing that is this late must not fix any chunk's version.
+        // Chunks may have changed since the store was opened, so this listing must not be taken for their first versions.
         let folder = if folder.is_listed() { folder } else { folder.live() };
         let entries = match folder.list() {
             Err(error) if cannot_be_listed(&error) => return probed_bytes(array, enough),
@@ -39,13 +39,10 @@ pub(super) fn stored_bytes(array: &ArrayFiles, enough: usize) -> Result<usize> {
 
 /// As [`stored_bytes`], from the first few files, where no folder can be listed.
 fn probed_bytes(array: &ArrayFiles, enough: usize) -> Result<usize> {
-    let description = &array.description;
-    let block = description.shards.first().map_or(&description.chunks, |shards| &shards.block);
-    let axes =
-        description.shape.iter().zip(&block.shape).map(|(len, own)| Positions::all(*len, *own));
+    let axes = all_positions(&array.description.shape, array.description.file_shape());
     let mut bytes = 0usize;
-    for piece in pieces(&Vec::from_iter(axes)).take(MAX_PROBES) {
-        if let Some(file) = array.files.file(description, &piece.corner)? {
+    for piece in pieces(&axes).take(MAX_PROBES) {
+        if let Some(file) = array.file(&piece.corner)? {
             bytes = bytes.saturating_add(counted(file.len()));
         }
         if bytes >= enough {

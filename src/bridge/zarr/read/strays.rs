@@ -24,7 +24,7 @@ pub(super) fn of_group(path: &str, entries: &[ListEntry]) -> Result<Vec<String>>
     Ok(strays)
 }
 
-/// It looks only at the folders that the store's opening has listed.
+/// The strays in an array's folder. To spare requests, it looks only at folders that have been listed already.
 pub(super) fn of_array(folder: &Location, path: &str, array: &Description) -> Result<Vec<String>> {
     let (mut strays, mut due) = (Vec::new(), vec![(folder.clone(), String::new())]);
     while let Some((folder, prefix)) = due.pop() {

@@ -4,7 +4,7 @@ use byteorder::{ByteOrder, LittleEndian};
 
 use crate::base::{Result, to_usize};
 use crate::bridge::chunked::Element;
-use crate::bridge::chunked::compression::{check_len, damaged};
+use crate::bridge::chunked::compression::{check_len, cut_short, damaged};
 use crate::bridge::chunked::texts::{Record, Texts, record};
 use crate::bridge::npy::descr::unpadded;
 use crate::dtype::DType;
@@ -16,11 +16,12 @@ pub(super) fn to_records(
     texts: &Texts,
     records: &mut [Record],
 ) -> Result<()> {
-    let start = match element.width {
+    let text = match element.width {
         Some(width) => unpad(element.dtype, width, chunk, records)?,
         None => find_prefixed(element.dtype, chunk, records)?,
     };
-    let start = LittleEndian::read_u64(&texts.add(start)?);
+    // The records count from the start of the chunk's text, which now follows that of other chunks.
+    let start = LittleEndian::read_u64(&texts.add(text)?);
     for own in records {
         *own =
             (u128::from_le_bytes(*own) + u128::from_le_bytes(record(start, start))).to_le_bytes();
@@ -37,9 +38,7 @@ fn find_prefixed<'c>(dtype: DType, chunk: &'c [u8], records: &mut [Record]) -> R
         return Err(damaged(format_args!("it doesn't have {} strings", records.len())));
     }
     for own in records {
-        let text = number(&mut rest)
-            .and_then(|len| rest.split_off(..len))
-            .ok_or_else(|| damaged("it is cut short"))?;
+        let text = number(&mut rest).and_then(|len| rest.split_off(..len)).ok_or_else(cut_short)?;
         if dtype == DType::String {
             str::from_utf8(text).map_err(|_| damaged("a string is not UTF-8"))?;
         }

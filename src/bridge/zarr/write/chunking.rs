@@ -14,13 +14,13 @@ const STRING_BYTES: usize = 64;
 
 pub(super) struct Chunking {
     pub chunk: PerAxis<usize>,
-    /// That of a shard, or else of a chunk.
+    /// The shape of what one file holds, which is a shard or else a chunk.
     pub file: PerAxis<usize>,
     pub is_sharded: bool,
     pub width: usize,
 }
 
-/// Refuses a shape that is of no tensor's rank.
+/// Refuses chunks or shards that would apply to no tensor, since none has that many axes.
 pub(super) fn check_applies(tensors: &[LazyTensor<'_>], options: &EncodeOptions) -> Result<()> {
     for (what, sizes) in [("chunks", &options.chunks), ("shards", &options.shards)] {
         let Some(sizes) = sizes else { continue };
@@ -42,10 +42,8 @@ pub(super) fn check_applies(tensors: &[LazyTensor<'_>], options: &EncodeOptions)
 
 impl Chunking {
     pub fn of(entry: &Entry, options: &EncodeOptions) -> Result<Self> {
-        let (width, whole) = (
-            entry.dtype.width().unwrap_or(STRING_BYTES),
-            entry.shape().iter().map(|len| (*len).max(1)),
-        );
+        let width = entry.dtype.width().unwrap_or(STRING_BYTES);
+        let whole = entry.shape().iter().map(|len| (*len).max(1));
         let [chunks, shards] = [&options.chunks, &options.shards]
             .map(|sizes| sizes.as_ref().filter(|sizes| sizes.len() == entry.rank()));
         let stated = |sizes: &Vec<isize>| -> PerAxis<usize> {

@@ -7,11 +7,13 @@ use super::chunking::Chunking;
 use crate::base::{
     Compression, EncodeOptions, Layout, PerAxis, Result, Spares, ZarrVersion, each, error, threads,
 };
-use crate::bridge::chunked::grid::{Band, Piece, Placed, Positions, band_bytes, pieces};
+use crate::bridge::chunked::grid::{
+    Band, Piece, Placed, all_positions, band_bytes, pieces, shape_of,
+};
 use crate::bridge::chunked::{ChunkJobs, is_variable, max_heap_chunk_bytes};
 use crate::bridge::compressed::zstandard::Framer;
 use crate::bridge::zarr::INDEX_ENTRY_LEN;
-use crate::bridge::zarr::names::below;
+use crate::bridge::zarr::names::{below, chunk_key};
 use crate::lazy::{Cursor, LazyTensor, spooled_variable};
 use crate::store::{FolderWriter, Workspace};
 use crate::tensor::elements::{Mark, VariableElements};
@@ -25,7 +27,8 @@ enum Held<'h> {
     Variable(VariableElements<'h>),
 }
 
-/// `is_ours` tells whether to write the file that comes after this part of the array's files.
+/// Several processes may share an array. `is_ours` gets the fraction of its files that come before one, from 0 to 1,
+/// and tells whether this process writes that file.
 pub(super) fn write(
     array: &NewArray<'_, '_>,
     is_ours: &(dyn Fn(f64) -> bool + Sync),
@@ -33,12 +36,7 @@ pub(super) fn write(
     folder: &FolderWriter,
 ) -> Result<()> {
     let NewArray { tensor, chunking, .. } = array;
-    let axes: PerAxis<_> = tensor
-        .shape()
-        .iter()
-        .zip(&chunking.file)
-        .map(|(len, own)| Positions::all(*len, *own))
-        .collect();
+    let axes = all_positions(tensor.shape(), &chunking.file);
     let chunk = Layout::row_major(chunking.chunk.clone(), tensor.layout().width())?;
     let jobs = ChunkJobs::new(chunk.element_count() * chunking.width, folder.location.is_remote());
     let spares = Spares::<Option<Encoder>>::default();
@@ -57,8 +55,7 @@ pub(super) fn write(
         if !pieces(&band.axes).any(|file| is_ours(&file)) {
             continue;
         }
-        let layout =
-            Layout::row_major(band.axes.iter().map(|axis| axis.len).collect(), chunk.width())?;
+        let layout = Layout::row_major(shape_of(&band.axes), chunk.width())?;
         with_band(cursor.as_mut(), tensor, &band, &mut room, |held| {
             let cutter = Cutter {
                 held,
@@ -70,13 +67,11 @@ pub(super) fn write(
             each(jobs.workers, pieces(&band.axes).filter(is_ours), jobs.bytes, |file| {
                 let mut encoder = spares.take().unwrap_or_else(|| Encoder::new(options));
                 let key = key(array, &file, options.zarr_version);
-                match chunking.is_sharded {
-                    true => encoder.add_shard(&cutter, &file, chunking, &key, folder),
-                    false => match encoder.encode(&cutter, &file.corner, file.shape())? {
-                        Some(bytes) => folder.add(&key, |out| Ok(out.write_all(bytes)?)),
-                        None => Ok(()),
-                    },
-                }?;
+                if chunking.is_sharded {
+                    encoder.add_shard(&cutter, &file, chunking, &key, folder)?;
+                } else if let Some(bytes) = encoder.encode(&cutter, &file.corner, file.shape())? {
+                    folder.add(&key, |out| Ok(out.write_all(bytes)?))?;
+                }
                 spares.put(Some(encoder));
                 Ok(())
             })
@@ -87,10 +82,8 @@ pub(super) fn write(
 
 /// The path of the file that has this piece.
 fn key(array: &NewArray<'_, '_>, file: &Piece, version: ZarrVersion) -> String {
-    let numbers = file.axes.iter().map(|axis| (axis.start / axis.chunk_len).to_string());
-    let prefix = (version == ZarrVersion::V3).then(|| "c".to_owned());
-    let key = Vec::from_iter(prefix.into_iter().chain(numbers)).join(array.separator);
-    below(array.path, if key.is_empty() { "0" } else { &key })
+    let numbers = file.axes.iter().map(|axis| axis.start / axis.chunk_len);
+    below(array.path, &chunk_key(version == ZarrVersion::V3, numbers, array.separator))
 }
 
 /// The band is used where it lies if the cursor has it in one block.
@@ -113,10 +106,8 @@ fn with_band(
     if first.len() == elements.len() {
         return visit(&Held::Fixed(first.bytes()));
     }
-    let (all, rest) = (
-        room.room(elements.len() * tensor.layout().width())?,
-        elements.start + first.len()..elements.end,
-    );
+    let all = room.room(elements.len() * tensor.layout().width())?;
+    let rest = elements.start + first.len()..elements.end;
     let (start, end) = all.split_at_mut(first.bytes().len());
     start.copy_from_slice(first.bytes());
     cursor.copy(rest, end)?;
@@ -141,65 +132,69 @@ impl Cutter<'_> {
         room: &'r mut Workspace,
         spare: &mut Vec<u8>,
     ) -> Result<Option<&'r [u8]>> {
-        let (from, to) = (
-            Placed::part_of(self.layout, corner, shape.clone())?,
-            Placed::part_of(self.chunk, &[], shape.clone())?,
-        );
+        let from = Placed::part_of(self.layout, corner, shape.clone())?;
+        let to = Placed::part_of(self.chunk, &[], shape.clone())?;
         match self.held {
             Held::Fixed(band) => {
                 let chunk = room.room(self.chunk.byte_len())?;
                 if *shape != *self.chunk.shape() {
                     let zero = vec![0; self.chunk.width()];
-                    Placed::new(0, self.chunk.clone())?.fill(self.fill.unwrap_or(&zero), chunk)?;
+                    Placed::new(0, self.chunk.clone()).fill(self.fill.unwrap_or(&zero), chunk)?;
                 }
                 from.copy(band, &to, chunk, spare)?;
-                Ok(Some(&*chunk)
-                    .filter(|chunk| !self.fill.is_some_and(|fill| has_only(chunk, fill))))
+                let is_stored = !self.fill.is_some_and(|fill| has_only(chunk, fill));
+                Ok(is_stored.then_some(&*chunk))
             }
             Held::Variable(band) => {
                 let texts = || {
                     from.offsets().filter_map(|at| band.iter_from(at, &mut Mark::default()).next())
                 };
-                let (count, text_len) = (
-                    self.chunk.element_count(),
-                    texts().map(|text| text.data.len()).sum::<usize>(),
-                );
+                let count = self.chunk.element_count();
+                let text_len = texts().map(|text| text.data.len()).sum::<usize>();
+                let chunk =
+                    room.room(if self.has_chars { count } else { 4 * (count + 1) + text_len })?;
+                let placed = to.offsets().zip(texts().map(|text| text.data));
+                match self.has_chars {
+                    true => put_chars(placed, chunk)?,
+                    false => put_prefixed(placed, count, chunk)?,
+                }
                 let is_stored = text_len > 0 || self.fill != Some(&[]);
-                if self.has_chars {
-                    let all = room.room(count)?;
-                    all.fill(0);
-                    for (position, text) in to.offsets().zip(texts()) {
-                        match (text.data, all.get_mut(position)) {
-                            ([], _) => {}
-                            ([byte @ 1..=u8::MAX], Some(place)) => *place = *byte,
-                            _ => {
-                                return Err(error!(
-                                    WouldLoseData,
-                                    "chars are joined with longer strings"
-                                ));
-                            }
-                        }
-                    }
-                    return Ok(is_stored.then_some(&*all));
-                }
-                let too_long =
-                    || error!(WouldLoseData, "a string of 4 GiB or more has no place in zarr");
-                let all = room.room(4 * (count + 1) + text_len)?;
-                let (mut rest, mut done) = (&mut *all, 0);
-                rest.write_all(&(count as u32).to_le_bytes())?;
-                for (position, text) in to.offsets().zip(texts()) {
-                    (done..position).try_for_each(|_| rest.write_all(&[0; 4]))?;
-                    rest.write_all(
-                        &u32::try_from(text.data.len()).map_err(|_| too_long())?.to_le_bytes(),
-                    )?;
-                    rest.write_all(text.data)?;
-                    done = position + 1;
-                }
-                rest.fill(0);
-                Ok(is_stored.then_some(&*all))
+                Ok(is_stored.then_some(&*chunk))
             }
         }
     }
+}
+
+/// Puts each text at its position as one byte, which is NUL for an empty one.
+fn put_chars<'t>(texts: impl Iterator<Item = (usize, &'t [u8])>, chunk: &mut [u8]) -> Result<()> {
+    chunk.fill(0);
+    for (position, text) in texts {
+        match (text, chunk.get_mut(position)) {
+            ([], _) => {}
+            ([byte @ 1..=u8::MAX], Some(place)) => *place = *byte,
+            _ => return Err(error!(WouldLoseData, "chars are joined with longer strings")),
+        }
+    }
+    Ok(())
+}
+
+/// Puts the count, and then each text behind its length. The positions that have no text are empty.
+fn put_prefixed<'t>(
+    texts: impl Iterator<Item = (usize, &'t [u8])>,
+    count: usize,
+    mut chunk: &mut [u8],
+) -> Result<()> {
+    let too_long = |_| error!(WouldLoseData, "a string of 4 GiB or more has no place in zarr");
+    chunk.write_all(&(count as u32).to_le_bytes())?;
+    let mut done = 0;
+    for (position, text) in texts {
+        (done..position).try_for_each(|_| chunk.write_all(&[0; 4]))?;
+        chunk.write_all(&u32::try_from(text.len()).map_err(too_long)?.to_le_bytes())?;
+        chunk.write_all(text)?;
+        done = position + 1;
+    }
+    chunk.fill(0);
+    Ok(())
 }
 
 /// Bytes that start with an element, and equal themselves one element later, have no other.
@@ -264,12 +259,7 @@ impl Encoder {
         key: &str,
         folder: &FolderWriter,
     ) -> Result<()> {
-        let axes: PerAxis<_> = shard
-            .axes
-            .iter()
-            .zip(&chunking.chunk)
-            .map(|(axis, own)| Positions::all(axis.len, *own))
-            .collect();
+        let axes = all_positions(&shard.shape(), &chunking.chunk);
         let in_band = |chunk: &Piece| -> PerAxis<usize> {
             chunk.corner.iter().zip(&shard.corner).map(|(a, b)| a + b).collect()
         };

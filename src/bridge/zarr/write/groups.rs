@@ -5,14 +5,13 @@ use std::iter::repeat;
 
 use super::{Groups, NewArray};
 use crate::base::{EncodeOptions, Quoted, Remedy, Result, WarningKind, Warnings, error};
+use crate::bridge::chunked::MAX_GROUP_DEPTH;
 use crate::bridge::chunked::attributes::{self, raw};
 use crate::bridge::chunked::json::{self, Object};
 use crate::bridge::chunked::rest::StoredGroups;
-use crate::bridge::zarr::names::{DOCUMENTS, below};
+use crate::bridge::zarr::names::{DOCUMENTS, below, parents};
 use crate::codec::{KeptRest, Output};
 
-/// As for reading.
-const MAX_DEPTH: usize = 32;
 /// The attribute in which xarray lists the coordinates that are no axis's own.
 const COORDINATES: &str = "coordinates";
 /// Where OME-Zarr 0.4 and 0.5 describe an image.
@@ -38,15 +37,11 @@ pub(super) fn around(
     Ok(groups)
 }
 
-/// The paths of the groups above a path, the nearest first and without the root.
-fn parents(path: &str) -> impl Iterator<Item = &str> {
-    path.rmatch_indices('/').map(|(end, _)| path.split_at(end).0)
-}
-
 fn group_and_name(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
+/// Whether a folder of a store may have this name.
 fn is_plain(part: &str) -> bool {
     !part.bytes().all(|byte| byte == b'.')
         && !["__", crate::store::TEMPORARY_PREFIX].iter().any(|reserved| part.starts_with(reserved))
@@ -55,9 +50,9 @@ fn is_plain(part: &str) -> bool {
         && part.len() <= 255
 }
 
-/// It refuses a name that would be no path of its own.
+/// The groups that the arrays' paths lie in. It refuses a path that no folder could have, or that a group has.
 fn of_names(arrays: &[NewArray<'_, '_>]) -> Result<Groups> {
-    let paths = arrays.iter().flat_map(|array| parents(array.path).take(MAX_DEPTH));
+    let paths = arrays.iter().flat_map(|array| parents(array.path).take(MAX_GROUP_DEPTH));
     let groups = BTreeSet::from_iter(paths);
     for (index, NewArray { tensor, path, .. }) in arrays.iter().enumerate() {
         let error = match path.split('/').find(|part| !is_plain(part)) {
@@ -71,7 +66,7 @@ fn of_names(arrays: &[NewArray<'_, '_>]) -> Result<Groups> {
             None if groups.contains(path) => {
                 error!(WouldLoseData, "in zarr, its name is that of other tensors' group")
             }
-            None if parents(path).count() >= MAX_DEPTH => {
+            None if parents(path).count() >= MAX_GROUP_DEPTH => {
                 error!(WouldLoseData, "its name lies too many groups deep")
             }
             None => continue,
@@ -106,6 +101,7 @@ fn check_shared_axes(arrays: &[NewArray<'_, '_>]) -> Result<()> {
     Ok(())
 }
 
+/// Whether both arrays come from one input, in which the axis didn't have one length either.
 fn differed_before(a: &NewArray<'_, '_>, b: &NewArray<'_, '_>, axis: &str) -> bool {
     let file = |array: &NewArray<'_, '_>| array.tensor.origin().and_then(|own| own.file.clone());
     let stored = a.stored().zip(b.stored()).filter(|_| file(a) == file(b));
@@ -133,8 +129,10 @@ fn check_images(stored: &StoredGroups, kept: &KeptRest, arrays: &[NewArray<'_, '
     Ok(())
 }
 
-/// Gives an input's inner groups their places. One whose arrays have all left it follows them, but not into
-/// the root or into a group that stays.
+/// Copies the attributes of an input's inner groups to the new ones.
+///
+/// If renaming has moved all arrays of a group, its attributes follow them, but not into the root or into a group that
+/// keeps its own. Attributes that find no place are named in a warning.
 fn take_over(
     stored: &StoredGroups,
     kept: &KeptRest,

@@ -25,7 +25,7 @@ use crate::lazy::LazyTensor;
 use crate::store::FolderWriter;
 use crate::tensor::Outgoing;
 
-/// An array of which all is settled, and nothing written.
+/// The plan for one array. All are made before anything is written, so that a refusal comes first.
 struct NewArray<'t, 'a> {
     tensor: &'t LazyTensor<'a>,
     /// Within the store, and empty for its root.

@@ -7,6 +7,7 @@ use super::{Groups, NewArray, add_document, note_order};
 use crate::base::{Compression, EncodeOptions, Result};
 use crate::bridge::chunked::attributes::raw;
 use crate::bridge::chunked::json::Object;
+use crate::bridge::npy::descr::Descr;
 use crate::bridge::zarr::attributes::DIMENSIONS_2;
 use crate::bridge::zarr::names::{ARRAY_2, ATTRIBUTES_2, CONSOLIDATED_2, GROUP_2, below};
 use crate::dtype::DType;
@@ -16,18 +17,10 @@ use crate::tensor::{Entry, Outgoing};
 
 /// numpy's name for the dtype, if it has one.
 pub(super) fn type_string(dtype: DType) -> Option<String> {
-    use DType::*;
-    let kind = match dtype {
-        String | Binary => return Some("|O".into()),
-        Bool => 'b',
-        I8 | I16 | I32 | I64 => 'i',
-        U8 | U16 | U32 | U64 => 'u',
-        F16 | F32 | F64 => 'f',
-        Complex64 | Complex128 => 'c',
-        _ => return None,
-    };
-    let width = dtype.width()?;
-    Some(format!("{}{kind}{width}", if width == 1 { '|' } else { '<' }))
+    match dtype {
+        DType::String | DType::Binary => Some("|O".into()),
+        _ => Descr::of_number(dtype).map(|descr| descr.to_string()),
+    }
 }
 
 /// Whether xarray can read the array, and so takes its fill value for what is missing.

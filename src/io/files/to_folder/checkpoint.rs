@@ -6,7 +6,8 @@ use std::path::Path;
 use super::item::{Item, write_file};
 use super::names::converted;
 use crate::base::{Result, Share, WarningKind, Warnings, error};
-use crate::bridge::shards::{index, numbered_shard, tensors_in_each_shard, total_len};
+use crate::bridge::shards::split::{self, NewShard};
+use crate::bridge::shards::{index, is_index};
 use crate::dtype::DType;
 use crate::io::Format;
 use crate::io::files::detect::format_of_index;
@@ -14,8 +15,6 @@ use crate::io::files::{OpenOptions, SaveOptions, TensorFile};
 use crate::lazy::LazyTensor;
 use crate::ops::Changes;
 use crate::store::FolderWriter;
-
-type Shard = (String, Vec<LazyTensor<'static>>);
 
 /// Writes the shards that are this share's, and with the first share the index. The item's output is the name that the
 /// checkpoint has as one file.
@@ -42,28 +41,18 @@ pub(super) fn write(
 
     let (within, plain) = item.output.split_at(item.output.rfind('/').map_or(0, |slash| slash + 1));
     let shards = match save.max_shard_size {
-        Some(most) => {
-            let mut rest = tensors.iter().cloned();
-            let counts = tensors_in_each_shard(&tensors, most).into_iter();
-            renumbered(counts.map(|count| rest.by_ref().take(count).collect()).collect(), plain)
-        }
+        Some(most) => renumbered(split::by_size(&tensors, most), plain),
         None => as_they_were(item, tensors, [from, format], plain, save)?,
     };
-    let (total, mut before) = (total_len(shards.iter().flat_map(|(_, own)| own)), 0u64);
-    for (name, tensors) in &shards {
-        if share.has(before, total) {
-            let own = write_file(folder, &format!("{within}{name}"), format, save, |writer| {
-                writer.convert_tensors(tensors.iter().cloned(), &metadata, &Changes::new())
-            });
-            warnings.extend(own?.as_slice());
-        }
-        before = before.saturating_add(total_len(tensors));
+    for (_, (name, tensors)) in split::of_share(&shards, share) {
+        let own = write_file(folder, &format!("{within}{name}"), format, save, |writer| {
+            writer.convert_tensors(tensors.iter().cloned(), &metadata, &Changes::new())
+        });
+        warnings.extend(own?.as_slice());
     }
 
     let name = match format_of_index(&item.input) {
-        Some(own) if own == format && item.input.name().contains(".index.") => {
-            item.input.exact_name()?
-        }
+        Some(own) if own == format && is_index(&item.input.name()) => item.input.exact_name()?,
         _ => format!("{plain}.index.json"),
     };
     let has_index = format_of_index(&folder.location.child(&name)) == Some(format);
@@ -83,7 +72,7 @@ fn as_they_were(
     [from, to]: [Format; 2],
     plain: &str,
     save: &SaveOptions,
-) -> Result<Vec<Shard>> {
+) -> Result<Vec<NewShard<'static>>> {
     let weight_map = index::weight_map(&item.input, &save.encode.limits)?;
     let mut shards = BTreeMap::from_iter(weight_map.values().map(|file| (file, Vec::new())));
     let mut last = weight_map.values().next();
@@ -107,18 +96,13 @@ fn as_they_were(
     Ok(shards.into_iter().map(named).collect())
 }
 
-fn renumbered(mut shards: Vec<Vec<LazyTensor<'static>>>, plain: &str) -> Vec<Shard> {
-    let count = shards.len();
-    if count <= 1 {
+fn renumbered(mut shards: Vec<Vec<LazyTensor<'static>>>, plain: &str) -> Vec<NewShard<'static>> {
+    if shards.len() <= 1 {
         return vec![(plain.into(), shards.pop().unwrap_or_default())];
     }
     let extension = Path::new(plain).extension().map_or(0, |own| own.len() + 1);
     let (stem, extension) = plain.split_at(plain.len() - extension);
-    shards
-        .into_iter()
-        .zip(1..)
-        .map(|(shard, number)| (numbered_shard(stem, number, count, extension), shard))
-        .collect()
+    split::numbered(shards, stem, extension)
 }
 
 /// A model's settings are copied as they are, but its libraries load it in the dtype that those state.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::item::{Item, Work};
 use super::names::converted;
 use crate::base::{Limits, Result, Share, WarningKind, Warnings, error};
+use crate::bridge::shards::{is_index, plain_of_index};
 use crate::io::files::detect::{by_name, format_of_index, is_table};
 use crate::io::files::folder::{Contents, Role, is_hidden, role_of, subfolders_at_any_depth};
 use crate::io::files::inputs::Pending;
@@ -139,8 +140,7 @@ impl Listing {
                 }
                 for input in &saved.inputs {
                     // The files of ranks give whole tensors only together, and so become one.
-                    let is_of_ranks =
-                        !saved.accounted.is_empty() && !input.name().contains(".index.");
+                    let is_of_ranks = !saved.accounted.is_empty() && !is_index(&input.name());
                     let whole = input.with_name(&format!(
                         "model.{}",
                         format.extensions().first().unwrap_or(&"")
@@ -184,9 +184,8 @@ impl Listing {
         save: &SaveOptions,
     ) -> Result<()> {
         let (within, name) = relative.split_at(relative.rfind('/').map_or(0, |slash| slash + 1));
-        let index = format_of_index(input).filter(|_| name.contains(".index."));
-        let plain =
-            name.split_once(".index.").filter(|_| index.is_some()).map_or(name, |(plain, _)| plain);
+        let index = format_of_index(input).filter(|_| is_index(name));
+        let plain = index.and(plain_of_index(name)).unwrap_or(name);
         let output = converted(
             plain,
             by_name(&input.with_name(plain)),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::item::{Item, Work};
 use super::listing::shards_of;
 use crate::base::{Quoted, Remedy, Result, error};
+use crate::bridge::shards::is_index;
 use crate::io::files::SaveOptions;
 use crate::io::files::detect::by_name;
 use crate::io::files::folder::is_partition;
@@ -39,7 +40,7 @@ pub(super) fn of(
         converted.filter_map(|item| Some(Path::new(&item.output).parent()?.into())).collect();
     for item in items.iter_mut().filter(|_| is_in_place) {
         item.replaces_input = true;
-        if matches!(item.work, Work::Checkpoint(_)) && item.input.name().contains(".index.") {
+        if matches!(item.work, Work::Checkpoint(_)) && is_index(&item.input.name()) {
             let files =
                 shards_of(&item.input, &save.encode.limits)?.into_iter().chain([item.input.name()]);
             new.extend(files.map(|file| Path::new(&item.output).with_file_name(file)));
@@ -59,21 +60,25 @@ pub(super) fn of(
             || ((is_marker || is_alike)
                 && (folders.contains(folder) || folder.iter().all(is_partition)))
     };
-    Ok(Replacing::Files(Arc::new(move |old, is_unfinished| {
-        let foreign = old.iter().find(|path| !is_old_output(path));
-        match (foreign, old.first()) {
-            (None, Some(first)) if !(overwrites || is_unfinished) => {
-                let (count, first) = (old.len(), first.to_string_lossy());
-                let error = error!(
-                    InvalidArgument,
-                    "the folder has files already: {count}, such as {}, which would all go",
-                    Quoted(&first)
-                );
-                Err(error.with_remedy(Remedy::Overwrite))
+    let is_document = |name: &str| is_index(name) || name == "_SUCCESS";
+    Ok(Replacing::Files(
+        is_document,
+        Arc::new(move |old, is_unfinished| {
+            let foreign = old.iter().find(|path| !is_old_output(path));
+            match (foreign, old.first()) {
+                (None, Some(first)) if !(overwrites || is_unfinished) => {
+                    let (count, first) = (old.len(), first.to_string_lossy());
+                    let error = error!(
+                        InvalidArgument,
+                        "the folder has files already: {count}, such as {}, which would all go",
+                        Quoted(&first)
+                    );
+                    Err(error.with_remedy(Remedy::Overwrite))
+                }
+                _ => Ok(foreign.map(PathBuf::from)),
             }
-            _ => Ok(foreign.map(PathBuf::from)),
-        }
-    })))
+        }),
+    ))
 }
 
 /// Whether the output is the input's own folder. It may hold no input in any other way.
