@@ -83,9 +83,7 @@ impl<'o, 'a> Output<'o, 'a> {
     }
 
     pub fn put(&mut self, part: Part<'a>) -> Result<()> {
-        let mut frame = Frame::new();
-        frame.push(part);
-        self.put_frame(frame)
+        self.put_frame(Frame::of(part))
     }
 
     /// Puts fixed-width elements in row-major order, shared where they lie so.

@@ -123,12 +123,12 @@ impl<'a> LazyTensor<'a> {
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if the dtype has no fixed width. The frame
     /// gives those of [`load`](Self::load).
     pub fn element_bytes(&self) -> Result<Frame<'a>> {
+        // This comes first, since making a body of strings would read them all.
         self.dtype().width().ok_or_else(|| no_fixed_width(self.dtype()))?;
-        let mut frame = Frame::new();
-        if let Body::Fixed(elements) = self.body(false, &EncodeOptions::without_limit())? {
-            frame.push(elements);
+        match self.body(false, &EncodeOptions::without_limit())? {
+            Body::Fixed(elements) => Ok(Frame::of(elements)),
+            Body::Variable(_) => Err(no_fixed_width(self.dtype())),
         }
-        Ok(frame)
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) struct ShortHead {
 }
 
 impl ShortHead {
-    /// With the `len` low bytes of `little_endian`, whose others are 0, if they fit.
+    /// Appends the `len` low bytes of `little_endian`, if they fit. Its other bytes must be 0.
     #[inline(always)]
     pub fn then(self, little_endian: u128, len: usize) -> Option<Self> {
         (self.len + len <= size_of::<u128>()).then(|| Self {
@@ -180,7 +180,7 @@ impl<'a> Frame<'a> {
         Ok(bytes)
     }
 
-    /// Writes the frame with vectored writes, gathering through a buffer of at most 16 MiB. It
+    /// Writes the frame with vectored writes, gathering through a buffer of 16 MiB by default. It
     /// doesn't flush the writer.
     ///
     /// # Errors
@@ -211,6 +211,13 @@ impl<'a> Frame<'a> {
         Self { short_head, head, first, rest, len, warnings }
     }
 
+    #[inline]
+    pub(crate) fn of(part: Part<'a>) -> Self {
+        let mut frame = Self::new();
+        frame.push(part);
+        frame
+    }
+
     #[inline(always)]
     pub(crate) fn short(head: ShortHead, elements: Storage<'a>) -> Self {
         let (short_head, len) =
@@ -231,7 +238,7 @@ impl<'a> Frame<'a> {
         self.first.iter().chain(&self.rest)
     }
 
-    /// The head too, and none that is empty.
+    /// The head and the parts, leaving out those that are empty.
     fn into_parts(self) -> impl Iterator<Item = Part<'a>> {
         let head = if self.head.is_empty() { self.head().to_vec() } else { self.head };
         [Part::Ready(head.into())]

@@ -75,9 +75,7 @@ impl<'a> Tensor<'a> {
         let Payload::Fixed(storage) = self.payload() else {
             return Err(no_fixed_width(self.dtype()));
         };
-        let mut frame = Frame::new();
-        frame.push(row_major(storage, self.layout(), &EncodeOptions::without_limit())?);
-        Ok(frame)
+        row_major(storage, self.layout(), &EncodeOptions::without_limit()).map(Frame::of)
     }
 
     entry_methods!();

@@ -19,7 +19,7 @@ struct Kept {
 /// Shares the elements, marked as read-only. The receiver must not write to them, which PyTorch doesn't
 /// heed; and it must call the deleter.
 ///
-/// Elements that would end PyTorch's process are copied: those with a reversed axis, and those that
+/// Elements that would crash PyTorch are copied: those with a reversed axis, and those that
 /// are not aligned to their whole width.
 ///
 /// # Errors
@@ -33,7 +33,7 @@ pub fn export(tensor: &Tensor<'static>) -> Result<NonNull<ManagedTensor>> {
     share_if_aligned(tensor, tensor.layout().width())
 }
 
-/// As [`export`], for numpy. That takes reversed axes, and a complex128 that is aligned as its parts.
+/// As [`export`], for numpy. It also shares reversed axes, and a complex128 that is aligned to only 8 bytes.
 ///
 /// # Errors
 ///

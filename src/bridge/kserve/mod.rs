@@ -272,6 +272,10 @@ fn set_flag(owner: &mut Map<String, Value>, key: &str, is_set: bool) {
     let mut parameters =
         if let Some(Value::Object(own)) = owner.remove("parameters") { own } else { Map::new() };
     parameters.remove(key);
-    parameters.extend(is_set.then(|| (key.into(), true.into())));
-    owner.extend((!parameters.is_empty()).then(|| ("parameters".into(), parameters.into())));
+    if is_set {
+        parameters.insert(key.into(), true.into());
+    }
+    if !parameters.is_empty() {
+        owner.insert("parameters".into(), parameters.into());
+    }
 }

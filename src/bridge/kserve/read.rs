@@ -135,12 +135,9 @@ fn parse(
     })?;
     let (is_response, mut tensors) = match (inputs, outputs) {
         (Some(inputs), asked) => {
-            fields.extend(
-                asked
-                    .map(|(mut at, _)| parser.value(&mut at))
-                    .transpose()?
-                    .map(|asked| ("outputs".into(), asked)),
-            );
+            if let Some((mut lexer, _)) = asked {
+                fields.insert("outputs".into(), parser.value(&mut lexer)?);
+            }
             (false, inputs)
         }
         (None, Some((_, outputs))) => (true, outputs),
@@ -155,11 +152,10 @@ fn parse(
     let mut start = body
         .len()
         .checked_sub(payloads_len)
-        .filter(|start| *start >= header_len.unwrap_or(lexer.position));
-    let between = start
-        .and_then(|start| body.get(lexer.position..start))
+        .filter(|start| *start >= header_len.unwrap_or(lexer.position))
         .ok_or_else(|| truncated(body.len(), lexer.position.saturating_add(payloads_len)))?;
-    if !between.trim_ascii().is_empty() || header_len.is_some_and(|len| Some(len) != start) {
+    let between = body.get(lexer.position..start).unwrap_or_default();
+    if !between.trim_ascii().is_empty() || header_len.is_some_and(|len| len != start) {
         return Err(error!(Malformed, "bytes follow that no tensor states").at_byte(lexer.position));
     }
     // The binary parts are found from the end, so a line break after them would shift them all.
@@ -171,7 +167,8 @@ fn parse(
     }
     check_text(json.split_at(lexer.position).0)?;
     for (own_start, len) in tensors.iter_mut().filter_map(|tensor| tensor.payload.as_mut()) {
-        (*own_start, start) = (start.unwrap_or(0), start.map(|start| start + *len));
+        *own_start = start;
+        start += *len;
     }
     Ok(Parsed { is_response, fields, tensors })
 }
@@ -188,7 +185,7 @@ impl Parser {
         self.limits.check_tensor_list(self.header_bytes)
     }
 
-    /// `keys` are those of its object so far.
+    /// Refuses a key that is among `keys`, which are those that its object has had so far.
     fn note_key<'t>(
         &mut self,
         keys: &mut HashSet<Cow<'t, str>>,
@@ -201,14 +198,8 @@ impl Parser {
 
     fn value(&mut self, lexer: &mut Lexer<'_>) -> Result<Value> {
         let (start, text) = (*lexer, lexer.skip()?);
-        self.count(
-            size_of::<Value>()
-                + text.len().saturating_mul(if text.starts_with(b"\"") {
-                    1
-                } else {
-                    BYTES_A_PARSED_BYTE
-                }),
-        )?;
+        let growth = if text.starts_with(b"\"") { 1 } else { BYTES_A_PARSED_BYTE };
+        self.count(size_of::<Value>() + text.len().saturating_mul(growth))?;
         serde_json::from_slice(text)
             .map_err(|cause| start.located(error!(Malformed, "the value is wrong: {cause}")))
     }
@@ -240,11 +231,11 @@ impl Parser {
                         .map_err(|_| error!(Malformed, "its parameters are no object"))?
                 }
                 "data" => {
-                    let (start, dtype) =
-                        (lexer.position, tensor.dtype().ok().filter(|_| self.is_eager));
-                    let elements =
-                        dtype.map(|dtype| elements(lexer, dtype, self.limits)).transpose()?;
-                    elements.is_none().then(|| lexer.skip()).transpose()?;
+                    let start = lexer.position;
+                    let elements = match tensor.dtype() {
+                        Ok(dtype) if self.is_eager => Some(elements(lexer, dtype, self.limits)?),
+                        _ => lexer.skip().map(|_| None)?,
+                    };
                     tensor.data = Some((start, elements));
                 }
                 _ => {

@@ -1,6 +1,7 @@
 //! From tensors to a body.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Map, Value, json};
 
@@ -103,7 +104,7 @@ fn describe<'a>(
     }
     if payload.is_none() {
         text.extend(b",\"data\":");
-        let has_other_nan = std::sync::atomic::AtomicBool::new(false);
+        let has_other_nan = AtomicBool::new(false);
         data(tensor, &[tensor.len()], true, &mut text, out, |element, text| {
             match readable::Value::of(dtype, element) {
                 _ if dtype == DType::Binary => {
@@ -116,8 +117,8 @@ fn describe<'a>(
                     Ok(text.write_all(quoted(own).as_bytes())?)
                 }
                 readable::Value::Text(bits) if dtype.is_float() && bits.starts_with("0x") => {
-                    // Any arithmetic can give one: x86 sets the sign of 0 / 0.
-                    has_other_nan.store(true, std::sync::atomic::Ordering::Relaxed);
+                    // Such a NaN gets only a warning, since any arithmetic can give one: x86 sets the sign of 0 / 0.
+                    has_other_nan.store(true, Ordering::Relaxed);
                     Ok(text.write_all(b"NaN")?)
                 }
                 // Triton and Python spell NaN and the infinities bare.
@@ -127,17 +128,15 @@ fn describe<'a>(
                 value => Ok(put(&value, text)?),
             }
         })?;
-        out.warnings.add_about(
-            crate::base::WarningKind::NanBitsLeftOut,
-            has_other_nan.into_inner().then_some(name),
-        );
+        out.warnings
+            .add_about(WarningKind::NanBitsLeftOut, has_other_nan.into_inner().then_some(name));
     }
     text.push(b'}');
     out.write_all(&text)?;
     Ok(payload)
 }
 
-/// Gives a binary part, and whether that is of binary elements which are all UTF-8.
+/// Gives a tensor's binary part, and whether a reader would take its binary elements for strings.
 pub(super) fn payload<'a>(
     tensor: &LazyTensor<'a>,
     options: &EncodeOptions,

@@ -39,7 +39,12 @@ impl<'a> Elements<'a> {
         })
     }
 
-    /// These bytes of fixed-width elements. Of other elements, it gives only all.
+    /// One string or binary element, which shares these bytes.
+    pub fn single(bytes: Storage<'a>, dtype: DType) -> Result<Self> {
+        Ok(Self::Variable(Arc::new(VariableElements::single(bytes, dtype)?)))
+    }
+
+    /// The fixed-width elements in this range of bytes. Elements of variable length can only be taken all together.
     pub fn narrow(self, range: Range<usize>) -> Option<Self> {
         match self {
             Self::Plain(storage) => storage.narrow(range).map(Self::Plain),
@@ -86,14 +91,4 @@ fn masked(storage: Storage<'_>, mask: u8) -> Result<Storage<'_>> {
         out.iter_mut().zip(storage.bytes()).for_each(|(out, byte)| *out = byte & mask);
         Ok(())
     })
-}
-
-impl<'a> Elements<'a> {
-    /// One string or binary element, which shares these bytes.
-    pub fn single(bytes: Storage<'a>, dtype: DType) -> Result<Self> {
-        let offsets = [0, bytes.len() as i64].map(i64::to_le_bytes).concat();
-        let elements =
-            VariableElements::from_offsets(offsets.into(), bytes, 1, dtype, |_| Vec::new())?;
-        Ok(Self::Variable(Arc::new(elements)))
-    }
 }

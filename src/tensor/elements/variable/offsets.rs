@@ -55,6 +55,12 @@ impl<'a> VariableElements<'a> {
         Ok(Self { packing, count, tags, content_len, all_are_short })
     }
 
+    /// Validates all of `bytes` as one element.
+    pub fn single(bytes: Storage<'a>, dtype: DType) -> Result<Self> {
+        let offsets = Storage::from_elements(vec![0, bytes.len() as i64]);
+        Self::from_offsets(offsets, bytes, 1, dtype, |_| Vec::new())
+    }
+
     /// The offsets and the values.
     pub fn to_offsets(self: &Arc<Self>) -> [Part<'a>; 2] {
         if let Packing::Offsets { offsets, values } = &self.packing {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::walk::{Leaf, Place, Walk};
 use crate::base::{
-    DecodeOptions, ErrorKind, Layout, MediaTags, Quoted, Remedy, Result, Storage, Warnings, error,
-    to_usize,
+    DecodeOptions, ErrorKind, Quoted, Remedy, Result, Storage, Warnings, error, to_usize,
 };
 use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::bridge::flatbuffer_message::path::Path;
@@ -185,6 +184,7 @@ impl<'a> MessageBytes<'a> {
         start: u64,
         budget: Budget,
     ) -> Result<LazyTensor<'a>> {
+        let unpack_one: Unpack = |bytes, _, dtype, _| VariableElements::single(bytes, dtype);
         let slice = |bytes: Vector| self.0.region().slice(bytes.start, bytes.len);
         Ok(match place {
             Place::Refused(error) => return Err(error.shifted(start)),
@@ -219,15 +219,4 @@ impl<'a> MessageBytes<'a> {
 fn packed(entry: Entry, region: Region<'_>, unpack: Unpack, offset: u64) -> LazyTensor<'_> {
     let layout = entry.layout.clone();
     LazyTensor::packed(entry, Packed { region, layout, unpack, media_tags: None, offset })
-}
-
-/// An [`Unpack`] for one string, which is all of the bytes.
-fn unpack_one<'a>(
-    bytes: Storage<'a>,
-    _: &Layout,
-    dtype: DType,
-    _: Option<MediaTags>,
-) -> Result<VariableElements<'a>> {
-    let offsets = Storage::from_elements(vec![0, bytes.len() as i64]);
-    VariableElements::from_offsets(offsets, bytes, 1, dtype, |_| Vec::new())
 }

@@ -22,8 +22,7 @@ pub(super) fn interleave<'a>(
     {
         return row_major_body(only, options);
     }
-    let mut frame = Frame::new();
-    frame.push(Part::deferred(rows * size, move |sink| {
+    Ok(Frame::of(Part::deferred(rows * size, move |sink| {
         let cursors = columns.iter().map(|(tensor, _)| tensor.cursor());
         let mut cursors = cursors.collect::<Result<Vec<_>>>()?;
         let (step, mut elements) = ((BLOCK_BYTES / size).max(1), Vec::new());
@@ -39,8 +38,7 @@ pub(super) fn interleave<'a>(
             sink.put(&block)?;
         }
         Ok(())
-    }));
-    Ok(frame)
+    })))
 }
 
 /// Puts the elements of some rows into their places in structs of `size` bytes.
@@ -66,8 +64,7 @@ pub(super) fn strings<'a>(tensor: &LazyTensor<'a>, options: &EncodeOptions) -> R
     let lens = strings.iter().map(|string| stored_len(string.data.len()));
     let len = lens.fold(OFFSET_LEN.saturating_mul(offsets), usize::saturating_add);
     check_flatbuffer_len(len)?;
-    let mut frame = Frame::new();
-    frame.push(Part::deferred(len, move |sink| {
+    let frame = Frame::of(Part::deferred(len, move |sink| {
         if offsets > 0 {
             sink.put(&(strings.count() as u32).to_le_bytes())?;
             let mut distance = OFFSET_LEN * strings.count();

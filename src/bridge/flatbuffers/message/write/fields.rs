@@ -186,8 +186,7 @@ impl<'a> Fields<'_, 'a> {
         };
         let bytes =
             tags.iter().flat_map(|tag| tag.to_le_bytes().into_iter().take(width(union.tag)));
-        let mut frame = Frame::new();
-        frame.push(Part::Ready(Vec::from_iter(bytes).into()));
+        let frame = Frame::of(Part::Ready(Vec::from_iter(bytes).into()));
         let rows = Body::rows(frame, tags.len(), width(union.tag));
         let tags =
             if is_vector { Value::Body(rows.into_vector(field)) } else { Value::inline(rows)? };
