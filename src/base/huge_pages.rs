@@ -2,20 +2,21 @@
 //! longer than filling it; docs/performance.md has the figures.
 #![allow(unsafe_code)]
 
-/// From this size on, glibc never reuses memory that is already touched.
-const MIN_BYTES: usize = 32 << 20;
+/// A smaller buffer holds few whole huge pages, and is often memory that the allocator has used before.
+const MIN_BYTES: usize = 8 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// This is only a hint, which changes no byte and may be ignored.
-pub fn prefer_huge_pages(buffer: &mut [u8]) {
-    if buffer.len() < MIN_BYTES {
+pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
+    let (start, len) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(buffer));
+    if len < MIN_BYTES {
         return;
     }
-    let to_boundary = buffer.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let pages = buffer[to_boundary..].as_chunks_mut::<HUGE_PAGE>().0;
+    let to_boundary = start.addr().wrapping_neg() % HUGE_PAGE;
+    let whole_pages = (len - to_boundary) / HUGE_PAGE * HUGE_PAGE;
     // SAFETY: the range lies within `buffer`, which we hold exclusively, and this advice leaves its
     // contents and its protection as they are.
-    unsafe { libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE) };
+    unsafe { libc::madvise(start.add(to_boundary).cast(), whole_pages, libc::MADV_HUGEPAGE) };
 }
 
 #[test]

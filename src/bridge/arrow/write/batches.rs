@@ -60,6 +60,8 @@ fn write_as_jobs<'a>(
         bytes.clear();
         // Room for the headers too, since a vector that grows doubles its memory.
         reserve(&mut bytes, encoded_len + encoded_len / 16)?;
+        #[cfg(all(feature = "files", target_os = "linux"))]
+        crate::base::huge_pages::prefer_huge_pages(bytes.spare_capacity_mut());
         let mut out = Output::to_writer(&mut bytes, &mut scratch);
         let written = DetachedColumn::with_batch(own, |batch| {
             encoder.write(rows, batch, Budget::Heap, &mut out)
