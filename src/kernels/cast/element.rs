@@ -188,6 +188,22 @@ pub(super) fn half_to_mini(
     ((pattern.min(largest) | sign) as u8, flags as u16)
 }
 
+/// As [`half_to_mini`], for a cast that may change no value.
+#[inline(always)]
+pub(super) fn half_to_same_mini(bits: i16, from: &MiniFloat, to: &MiniFloat) -> (u8, u16) {
+    let magnitude = (bits & i16::MAX) as u16;
+    // Each exponent below the least normal one of `to` shifts one more bit out.
+    let least_normal = (from.bias - to.bias + 1) as u16;
+    let exponent = (magnitude >> from.mantissa_bits).clamp(1, least_normal);
+    let rebiased = magnitude - ((exponent - 1) << from.mantissa_bits);
+    let shift = ((from.mantissa_bits - to.mantissa_bits) as u16 + least_normal - exponent).min(15);
+    let pattern = rebiased >> shift;
+    let sign = if bits < 0 { to.sign } else { 0 };
+    let loses_sign = (to.nan == Some(to.sign)) & (bits == i16::MIN);
+    let is_unusual = (pattern << shift != rebiased) | (pattern > to.largest) | loses_sign;
+    ((pattern | sign) as u8, flag(is_unusual, UNDECIDED) as u16)
+}
+
 /// For zero and each subnormal of `to`, the most of `from` that rounds to it.
 pub(super) const fn subnormal_bounds(from: &MiniFloat, to: &MiniFloat) -> [i16; 8] {
     let (mut bounds, mut at) = ([i16::MAX; 8], 0i32);

@@ -11,9 +11,17 @@ use super::stages::Stage;
 use crate::dtype::DType;
 
 /// The least that rounds past the range of f16.
-const OVERFLOWING: f32 = 65520.0;
+pub(super) const OVERFLOWING: f32 = 65520.0;
 
 pub(super) fn stage<const EXACT: bool>(from: DType, to: DType) -> Option<Stage> {
+    #[cfg(tensorwire_avx512)]
+    if let Some(stage) = super::vbmi::stage::<EXACT>(from, to) {
+        return Some(stage);
+    }
+    in_avx2::<EXACT>(from, to)
+}
+
+pub(super) fn in_avx2<const EXACT: bool>(from: DType, to: DType) -> Option<Stage> {
     (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c")).then_some(())?;
     let stage: Stage = match (from, to) {
         // SAFETY: it needs only the features that were just found.

@@ -87,13 +87,20 @@ fn from_byte(from: DType, to: DType) -> Option<(Stage, usize)> {
 
 /// Its flags have 16 bits too, or they would halve the elements in a vector.
 #[inline(always)]
-fn each_half<From: Element, To: Element>(elements: &[u8], out: &mut [u8]) -> u32 {
+fn each_half<From: Element, To: Element, const EXACT: bool>(
+    elements: &[u8],
+    out: &mut [u8],
+) -> u32 {
     let (from, to) = const { (minifloat(From::DTYPE), minifloat(To::DTYPE)) };
     let bounds = const { subnormal_bounds(minifloat(From::DTYPE), minifloat(To::DTYPE)) };
     let mut flags = 0;
     for (element, out) in elements.as_chunks().0.iter().zip(out) {
+        let bits = i16::from_le_bytes(*element);
         let raised;
-        (*out, raised) = half_to_mini(i16::from_le_bytes(*element), from, to, &bounds);
+        (*out, raised) = match EXACT {
+            true => half_to_same_mini(bits, from, to),
+            false => half_to_mini(bits, from, to, &bounds),
+        };
         flags |= raised;
     }
     flags.into()
@@ -104,11 +111,11 @@ fn from_half<const EXACT: bool>(from: DType, to: DType) -> Option<(Stage, usize)
     use half::{bf16, f16};
 
     use crate::dtype::{F4E2M1, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz};
-    fn stage<From: Element, To: Element>() -> Stage {
+    fn stage<From: Element, To: Element, const EXACT: bool>() -> Stage {
         |elements, out| {
             vectorised(
                 #[inline(always)]
-                || each_half::<From, To>(elements, out),
+                || each_half::<From, To, EXACT>(elements, out),
             )
         }
     }
@@ -117,17 +124,15 @@ fn from_half<const EXACT: bool>(from: DType, to: DType) -> Option<(Stage, usize)
         (DType::BF16 | DType::F16, DType::BF16 | DType::F16) => {
             super::f16c::stage::<EXACT>(from, to)?
         }
-        // To tell a lost bit in these lanes takes longer than the way through f32.
-        _ if EXACT => return None,
-        (DType::BF16, DType::F8E4M3Fn) => stage::<bf16, F8E4M3Fn>(),
-        (DType::BF16, DType::F8E4M3Fnuz) => stage::<bf16, F8E4M3Fnuz>(),
-        (DType::BF16, DType::F8E5M2) => stage::<bf16, F8E5M2>(),
-        (DType::BF16, DType::F8E5M2Fnuz) => stage::<bf16, F8E5M2Fnuz>(),
-        (DType::BF16, DType::F4E2M1) => stage::<bf16, F4E2M1>(),
-        (DType::F16, DType::F8E4M3Fn) => stage::<f16, F8E4M3Fn>(),
-        (DType::F16, DType::F8E4M3Fnuz) => stage::<f16, F8E4M3Fnuz>(),
-        (DType::F16, DType::F8E5M2) => stage::<f16, F8E5M2>(),
-        (DType::F16, DType::F4E2M1) => stage::<f16, F4E2M1>(),
+        (DType::BF16, DType::F8E4M3Fn) => stage::<bf16, F8E4M3Fn, EXACT>(),
+        (DType::BF16, DType::F8E4M3Fnuz) => stage::<bf16, F8E4M3Fnuz, EXACT>(),
+        (DType::BF16, DType::F8E5M2) => stage::<bf16, F8E5M2, EXACT>(),
+        (DType::BF16, DType::F8E5M2Fnuz) => stage::<bf16, F8E5M2Fnuz, EXACT>(),
+        (DType::BF16, DType::F4E2M1) => stage::<bf16, F4E2M1, EXACT>(),
+        (DType::F16, DType::F8E4M3Fn) => stage::<f16, F8E4M3Fn, EXACT>(),
+        (DType::F16, DType::F8E4M3Fnuz) => stage::<f16, F8E4M3Fnuz, EXACT>(),
+        (DType::F16, DType::F8E5M2) => stage::<f16, F8E5M2, EXACT>(),
+        (DType::F16, DType::F4E2M1) => stage::<f16, F4E2M1, EXACT>(),
         _ => return None,
     };
     Some((stage, to.width()?))

@@ -122,3 +122,45 @@ fn every_half_float_goes_to_the_other_floats_as_defined() {
         }
     }
 }
+
+#[test]
+#[cfg_attr(miri, ignore = "it is slow")]
+fn every_half_float_that_an_exact_stage_narrows_keeps_its_value() {
+    let is_narrower = |dtype: &&DType| dtype.is_float() && dtype.width() == Some(1);
+    for (from, &to) in [DType::F16, DType::BF16]
+        .into_iter()
+        .flat_map(|from| DType::ALL.iter().filter(is_narrower).map(move |to| (from, to)))
+    {
+        let (cast, mut scratch) = (Cast::new(from, to, CastMode::Exact).unwrap(), Scratch::new());
+        for element in (0..=u16::MAX).map(u16::to_le_bytes) {
+            let (mut fast, mut slow) = ([0], [0]);
+            if cast.in_stages(&element, &mut fast, &mut scratch) {
+                let defined = cast.one_by_one(&element, &mut slow).map(|()| slow);
+                assert_eq!(Ok(fast), defined, "{from} {element:02x?} to {to}");
+            }
+        }
+    }
+}
+
+/// Where there is AVX-512, the other tests reach only its stages.
+#[test]
+#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+fn the_stages_of_avx2_agree_with_those_of_avx512() {
+    use DType::{F16, F32, U8};
+    for (from, to) in [(F16, F32), (F32, F16), (U8, F16)] {
+        let exact = vbmi::stage::<true>(from, to).zip(f16c::in_avx2::<true>(from, to));
+        let rounding = vbmi::stage::<false>(from, to).zip(f16c::in_avx2::<false>(from, to));
+        let (width, to_width) = (from.width().unwrap(), to.width().unwrap());
+        for ((wide, narrow), len) in
+            exact.into_iter().chain(rounding).flat_map(|pair| [(pair, 1), (pair, 37)])
+        {
+            for run in elements(from).chunks(len * width) {
+                let made = |stage: Stage| {
+                    let mut out = vec![0; run.len() / width * to_width];
+                    (stage(run, &mut out), out)
+                };
+                assert_eq!(made(wide), made(narrow), "{from} {run:02x?} to {to}");
+            }
+        }
+    }
+}

@@ -50,7 +50,7 @@ fn total<T: Into<i64>, const N: usize>(lanes: [T; N]) -> i64 {
     lanes.into_iter().map(Into::into).sum()
 }
 
-fn range<T: Into<i64> + Ord, const N: usize>(least: [T; N], most: [T; N]) -> [i64; 2] {
+pub(super) fn range<T: Into<i64> + Ord, const N: usize>(least: [T; N], most: [T; N]) -> [i64; 2] {
     [least.into_iter().min(), most.into_iter().max()].map(|end| end.map_or(0, Into::into))
 }
 
@@ -120,10 +120,13 @@ fn floats<const IS_BF16: bool>(vectors: &[Vector]) -> Sums {
             squares[at] = _mm256_fmadd_pd(wide, wide, squares[at]);
         }
     }
-    let value = |ordered: i64| {
-        let bits = if ordered < 0 { ordered ^ 0x7fff } else { ordered } as u16;
-        if IS_BF16 { bf16::from_bits(bits).to_f64() } else { f16::from_bits(bits).to_f64() }
-    };
     let zeros = total::<u16, 16>(cast(zeros)) as u64;
-    of_lanes(range::<i16, 16>(cast(min), cast(max)).map(value), zeros, cast([values, squares]))
+    let range = range::<i16, 16>(cast(min), cast(max)).map(from_ordered::<IS_BF16>);
+    of_lanes(range, zeros, cast([values, squares]))
+}
+
+/// The value of a half float whose bits were put in the order of integers.
+pub(super) fn from_ordered<const IS_BF16: bool>(ordered: i64) -> f64 {
+    let bits = if ordered < 0 { ordered ^ 0x7fff } else { ordered } as u16;
+    if IS_BF16 { bf16::from_bits(bits).to_f64() } else { f16::from_bits(bits).to_f64() }
 }

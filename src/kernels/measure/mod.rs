@@ -5,6 +5,8 @@
 
 #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
 mod avx2;
+#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+mod avx512;
 mod mismatch;
 mod moments;
 mod short;

@@ -22,13 +22,20 @@ pub(super) struct Sums {
     pub squares: f64,
 }
 
+type Kernel = fn(DType, &[u8]) -> Option<Sums>;
+
+/// The fastest first. Each gives `None` for what it can't do.
+const KERNELS: &[Kernel] = &[
+    #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+    super::avx512::sums,
+    #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
+    super::avx2::sums,
+];
+
 /// It gives `None` if an element is not finite.
 pub(super) fn moments(dtype: DType, run: &[u8]) -> Option<Moments> {
-    #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
-    let sums = super::avx2::sums(dtype, run).unwrap_or_else(|| plain_sums(dtype, run));
-    #[cfg(not(all(target_arch = "x86_64", not(tensorwire_portable))))]
-    let sums = plain_sums(dtype, run);
-
+    let sums = KERNELS.iter().find_map(|sums| sums(dtype, run));
+    let sums = sums.unwrap_or_else(|| plain_sums(dtype, run));
     let (Sums { min, max, zeros, values, squares }, count) = (sums, run.len() / dtype.width()?);
     let spread = match dtype.is_float() {
         true => (squares * count as f64 - values * values).max(0.0),
@@ -133,16 +140,13 @@ mod tests {
                     let exact = |moments| Moments { mean: 0.0, squares: 0.0, ..moments };
                     assert_eq!(exact(fast), exact(slow), "{dtype}");
 
-                    #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
                     for run in bytes
                         .chunks(RUN_ELEMENTS * widener.width())
                         .filter(|_| widener.to_bf16.is_none() && slow.nan + slow.infinite == 0)
                     {
-                        assert!(
-                            super::super::avx2::sums(dtype, run)
-                                .is_none_or(|sums| sums == plain_sums(dtype, run)),
-                            "{dtype}"
-                        );
+                        for sums in KERNELS.iter().filter_map(|sums| sums(dtype, run)) {
+                            assert_eq!(sums, plain_sums(dtype, run), "{dtype}");
+                        }
                     }
                 }
             }
