@@ -21,6 +21,16 @@ pub(super) unsafe trait Registers: Copy {
     fn riffle<const W: usize>(self, a: Self::Pair, b: Self::Pair) -> [Self::Pair; 2];
 
     fn lanes(self, pair: Self::Pair) -> [Self::Lane; 2];
+
+    /// Copies some of a panel's first rows, if the processor has a faster way, and tells how many.
+    ///
+    /// # Safety
+    ///
+    /// The panel is as its type says.
+    #[inline(always)]
+    unsafe fn first_rows<const W: usize, const N: usize>(self, _: &Panel<'_>) -> usize {
+        0
+    }
 }
 
 /// Transposes the `N` by `N` elements of `W` bytes that each lane holds, by riffling the two halves of
@@ -57,11 +67,11 @@ pub(super) struct Blocks {
 /// From `origin`, each column has its rows and then two lanes more that may be read. From
 /// `corner`, each row has an element for every column that may be written.
 #[derive(Clone, Copy)]
-struct Panel<'p> {
-    origin: *const u8,
-    columns: &'p [usize],
-    corner: *mut u8,
-    rows: &'p [usize],
+pub(super) struct Panel<'p> {
+    pub origin: *const u8,
+    pub columns: &'p [usize],
+    pub corner: *mut u8,
+    pub rows: &'p [usize],
 }
 
 /// The least and the greatest of these offsets.
@@ -132,71 +142,65 @@ impl Blocks {
                         let corner = corner.wrapping_add(left * width);
                         left += columns.len();
 
-                        // Lanes go on past a column's end. Near the end of the source, the last rows go one by one.
-                        let (mut whole, mut own) = (rows.len(), self.extents[1]);
-                        if !has(bytes, origin, own, whole * width + 2 * LANE) {
-                            own = extent(columns);
-                            while whole > 0 && !has(bytes, origin, own, whole * width + 2 * LANE) {
-                                whole -= 1;
-                            }
-                            one_by_one(
-                                width,
-                                bytes,
-                                origin.wrapping_add(whole * width),
-                                columns,
-                                out,
-                                corner,
-                                &rows[whole..],
-                            );
-                        }
-                        let panel = Panel {
+                        let whole = self.rows_with_room(bytes, origin, columns, rows.len());
+                        let place = out.as_mut_ptr().wrapping_add(corner);
+                        let mut panel = Panel {
                             origin: bytes.as_ptr().wrapping_add(origin),
                             columns,
-                            corner: out.as_mut_ptr().wrapping_add(corner),
+                            corner: place,
                             rows: &rows[..whole],
                         };
-                        // SAFETY: `has` has shown all that a panel needs, for the source just now and for whole
-                        // rows of the output above. Each arm has the columns that its function needs.
-                        unsafe {
-                            match columns.len() * W {
-                                0 if width <= 8 => panel.spilling::<8>(width),
-                                0 if width <= 16 => panel.spilling::<16>(width),
-                                0 => panel.spilling::<32>(width),
-                                32.. => panel.wide::<W, N>(registers),
-                                16.. => panel.medium::<W, N>(registers),
-                                8.. => panel.narrow::<W, N, 8>(registers),
-                                4.. if W <= 4 => panel.narrow::<W, N, 4>(registers),
-                                2.. if W <= 2 => panel.narrow::<W, N, 2>(registers),
-                                _ => one_by_one(
-                                    width, bytes, origin, columns, out, corner, panel.rows,
-                                ),
+                        let (mut padded, mut last_rows) = (Padded::default(), &rows[whole..]);
+                        loop {
+                            // SAFETY: `has` has shown that whole rows of the output may be written. The
+                            // source has room after these rows, as a padded copy has after all of its own.
+                            unsafe { panel.copy::<W, N>(registers, width) };
+                            if last_rows.is_empty() {
+                                break;
                             }
+                            let top = origin.wrapping_add(whole * width);
+                            padded.fill(bytes, top, columns, last_rows.len() * width);
+                            panel = Panel {
+                                origin: padded.bytes.as_ptr(),
+                                columns: &padded.columns,
+                                corner: place,
+                                rows: std::mem::take(&mut last_rows),
+                            };
                         }
                     }
                 }
             }
         }
     }
+
+    /// How many of these rows have two more lanes of the source after them, in all these columns.
+    #[inline(always)]
+    fn rows_with_room(&self, bytes: &[u8], origin: usize, columns: &[usize], rows: usize) -> usize {
+        let has_room = |extent, rows| has(bytes, origin, extent, rows * self.width + 2 * LANE);
+        if has_room(self.extents[1], rows) {
+            return rows;
+        }
+        let own = extent(columns);
+        (0..=rows).rfind(|rows| has_room(own, *rows)).unwrap_or(0)
+    }
 }
 
-#[inline(never)]
-fn one_by_one(
-    width: usize,
-    bytes: &[u8],
-    origin: usize,
-    columns: &[usize],
-    out: &mut [u8],
-    corner: usize,
-    rows: &[usize],
-) {
-    for (at, row) in rows.iter().enumerate() {
-        for (element, column) in
-            out[corner.wrapping_add(*row)..].chunks_exact_mut(width).zip(columns)
-        {
-            element.copy_from_slice(
-                &bytes[origin.wrapping_add(*column).wrapping_add(at * width)..][..width],
-            );
+/// Lanes go on past a column's end, so the last rows of the source are read from this copy.
+#[derive(Default)]
+struct Padded {
+    bytes: Vec<u8>,
+    columns: Vec<usize>,
+}
+
+impl Padded {
+    #[inline(never)]
+    fn fill(&mut self, bytes: &[u8], origin: usize, columns: &[usize], column_bytes: usize) {
+        self.bytes.reserve(columns.len() * column_bytes + 2 * LANE);
+        for column in columns {
+            self.bytes.extend_from_slice(&bytes[origin.wrapping_add(*column)..][..column_bytes]);
         }
+        self.bytes.extend([0; 2 * LANE]);
+        self.columns.extend((0..columns.len()).map(|column| column * column_bytes));
     }
 }
 
@@ -217,6 +221,35 @@ macro_rules! unrolled {
 ///
 /// Each function here needs the panel to be as its type says, and its rows to have the stated bytes.
 impl Panel<'_> {
+    /// Copies rows of any length, of elements of `width` bytes. `W` is as in [`Blocks::run`].
+    #[inline(always)]
+    unsafe fn copy<const W: usize, const N: usize>(&self, registers: impl Registers, width: usize) {
+        // SAFETY: each arm has the columns that its function needs.
+        unsafe {
+            match self.columns.len() * W {
+                0 if width <= 8 => self.spilling::<8>(width),
+                0 if width <= 16 => self.spilling::<16>(width),
+                0 => self.spilling::<32>(width),
+                32.. => self.wide::<W, N>(registers),
+                16.. => self.medium::<W, N>(registers),
+                8.. => self.narrow::<W, N, 8>(registers),
+                4.. if W <= 4 => self.narrow::<W, N, 4>(registers),
+                2.. if W <= 2 => self.narrow::<W, N, 2>(registers),
+                _ => self.single::<W>(),
+            }
+        }
+    }
+
+    /// For rows of one element.
+    #[inline(always)]
+    unsafe fn single<const W: usize>(&self) {
+        let column = self.origin.wrapping_add(self.columns[0]);
+        for (index, row) in self.rows.iter().enumerate() {
+            // SAFETY: it is the element that the column has for this row.
+            unsafe { self.put(*row, 0, column.add(index * W).cast::<[u8; W]>().read()) };
+        }
+    }
+
     /// The lanes of two sets of `N` columns, each from its own `top` on, transposed.
     #[inline(always)]
     unsafe fn block<const W: usize, const N: usize, R: Registers>(
@@ -278,7 +311,9 @@ impl Panel<'_> {
     /// For rows of two lanes or more. At a ragged edge, the last block overlaps the one before it.
     #[inline(always)]
     unsafe fn wide<const W: usize, const N: usize>(&self, registers: impl Registers) {
-        for (index, rows) in self.rows.chunks(N).enumerate() {
+        // SAFETY: it is the caller's panel.
+        let done = unsafe { registers.first_rows::<W, N>(self) };
+        for (index, rows) in self.rows[done..].chunks(N).enumerate() {
             for block in 0..self.columns.len().div_ceil(2 * N) {
                 let left = (block * 2 * N).min(self.columns.len() - 2 * N);
                 // SAFETY: the block's rows and columns are the panel's.
@@ -286,7 +321,7 @@ impl Panel<'_> {
                     let vectors = self.block::<W, N, _>(
                         registers,
                         [&self.columns[left..], &self.columns[left + N..]],
-                        [index * LANE; 2],
+                        [done * W + index * LANE; 2],
                     );
                     unrolled!(at < N => {
                         if let Some(row) = rows.get(at) {

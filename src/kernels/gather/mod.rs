@@ -2,6 +2,7 @@
 //!
 //! [`planner`] merges axes and picks a kernel: from [`lines`] where the elements of an output row lie
 //! closest together in the source too, else from [`planes`], or for a [`grid`], a [`pattern`] or a [`table`].
+//! With AVX-512, short axes go by the `tile`.
 
 #[cfg(all(target_arch = "x86_64", not(tensorwire_portable)))]
 mod avx2;
@@ -22,6 +23,10 @@ mod runs;
 mod table;
 #[cfg(test)]
 mod tests;
+#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+mod tile;
+#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+mod vbmi;
 
 use smallvec::smallvec;
 

@@ -59,13 +59,51 @@ pub(super) fn gather(source: &Strided<'_>, out: &mut [u8], whole_len: usize) {
 /// The kernel for any bytes whose elements lie as the source's do. There must be some.
 pub(super) fn plan(source: &Strided<'_>, whole_len: usize) -> Kernel {
     let source = merged(source);
+    #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+    if let Some(kernel) = in_tiles(&source, whole_len) {
+        return kernel;
+    }
+    plan_without_tiles(&source, whole_len)
+}
+
+/// Tiles are for the short axes of an output that the caches hold. Long lines, a few plain channels
+/// and large squares each have a faster kernel.
+#[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+fn in_tiles(source: &Strided<'_>, whole_len: usize) -> Option<Kernel> {
+    use super::tile::VECTOR;
+    /// A smaller source is copied in the time that it takes to plan a tile.
+    const LEAST_BYTES: usize = 2048;
+    const MOST_BYTES: usize = 8 << 20;
+
+    let (width, (&columns, outer)) = (source.width, source.axes.split_last()?);
+    let is_candidate =
+        width <= VECTOR / 2 && whole_len < MOST_BYTES && source.byte_len() >= LEAST_BYTES;
+    (is_candidate && super::vbmi::is_available()).then_some(())?;
+    if matches!(width, 1 | 2 | 4 | 8) {
+        let at = row_axis(outer, columns)?;
+        let (rows, is_last_but_one) = (outer[at], at + 1 == outer.len());
+        let is_packed = |axis: Axis, len: usize| axis.stride == (len * width) as isize;
+        let has_channels =
+            columns.len <= 4 && is_last_but_one || rows.len <= 4 && is_packed(columns, rows.len);
+        let is_long = is_packed(rows, 1) && rows.len * columns.len * width >= 2 * LEAST_BYTES;
+        let has_squares = |grid: Grid| grid.rows.len.min(grid.columns.len) * width >= VECTOR;
+        if has_channels && is_long || Grid::of(source).is_some_and(has_squares) {
+            return None;
+        }
+    }
+    // The other kernels are at their slowest with single bytes.
+    super::vbmi::kernel(source, if width == 1 { 9 } else { 7 })
+}
+
+/// The source's axes are merged.
+pub(super) fn plan_without_tiles(source: &Strided<'_>, whole_len: usize) -> Kernel {
     match source.width {
-        _ if source.axes.is_empty() => rows(&source, whole_len),
-        1 => elements::<1>(&source, whole_len),
-        2 => elements::<2>(&source, whole_len),
-        4 => elements::<4>(&source, whole_len),
-        8 => elements::<8>(&source, whole_len),
-        _ => wide_elements(&source, whole_len),
+        _ if source.axes.is_empty() => rows(source, whole_len),
+        1 => elements::<1>(source, whole_len),
+        2 => elements::<2>(source, whole_len),
+        4 => elements::<4>(source, whole_len),
+        8 => elements::<8>(source, whole_len),
+        _ => wide_elements(source, whole_len),
     }
 }
 

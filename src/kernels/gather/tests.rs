@@ -49,8 +49,22 @@ fn by_runs(source: &Strided<'_>, out: &mut [u8]) {
     assert!(visited.is_ok() && given == out.len());
 }
 
+/// Checks the planner's choice, and each kernel that only some processors would choose.
+fn check_kernels(layout: &Layout, shifts: impl IntoIterator<Item = usize> + Clone) {
+    check(layout, shifts.clone(), |source, out| source.gather(out));
+    #[cfg(all(tensorwire_avx512, not(tensorwire_portable)))]
+    if vbmi::is_available() && layout.element_count() > 0 {
+        check(layout, shifts.clone(), |source, out| {
+            planner::plan_without_tiles(&planner::merged(source), out.len())(source.bytes, out)
+        });
+        check(layout, shifts, |source, out| {
+            vbmi::kernel(&planner::merged(source), usize::MAX).unwrap()(source.bytes, out)
+        });
+    }
+}
+
 /// Miri has time for only one.
-fn every_shift() -> impl Iterator<Item = usize> {
+fn every_shift() -> impl Iterator<Item = usize> + Clone {
     (0..64).rev().take(if cfg!(miri) { 1 } else { 64 })
 }
 
@@ -87,7 +101,7 @@ proptest! {
 
     #[test]
     fn any_layout_gathers_like_the_plain_loop(layout in layouts(), shift in 0..64usize) {
-        check(&layout, [shift], |source, out| source.gather(out));
+        check_kernels(&layout, [shift]);
     }
 
     #[test]
@@ -113,9 +127,7 @@ proptest! {
     #[test]
     fn strides_need_not_be_multiples_of_the_width(strides in [-40..40isize, -40..40isize]) {
         let layout = Layout::row_major([9, 21][..].into(), 4).unwrap();
-        check(&layout.with_strides(strides.into_iter()).unwrap(), [1], |source, out| {
-            source.gather(out)
-        });
+        check_kernels(&layout.with_strides(strides.into_iter()).unwrap(), [1]);
     }
 }
 
@@ -131,7 +143,7 @@ fn channels_and_steps_gather_at_every_alignment() {
                 layout(&[131], &[apart], width),
                 layout(&[channels, 131], &[131, -1], width),
             ] {
-                check(&layout, every_shift(), |source, out| source.gather(out));
+                check_kernels(&layout, every_shift());
             }
         }
     }
@@ -202,7 +214,7 @@ fn patterns_and_small_grids_gather_at_every_alignment() {
             layout(&[70, 17], &[-1, 70], width),
         ];
         for layout in layouts {
-            check(&layout, every_shift(), |source, out| source.gather(out));
+            check_kernels(&layout, every_shift());
             check(&layout, [0], |source, out| table::kernel(source)(source.bytes, out));
         }
     }
@@ -216,7 +228,7 @@ fn blocks_of_every_raggedness_gather_like_the_plain_loop() {
             .flat_map(|rows| (2..36).chain([127, 130, 257]).map(move |columns| (rows, columns)))
         {
             let layout = layout(&[rows, 1 + rows % 2, columns], &[1, 0, rows as isize], width);
-            check(&layout, [columns % 64], |source, out| source.gather(out));
+            check_kernels(&layout, [columns % 64]);
         }
     }
 }

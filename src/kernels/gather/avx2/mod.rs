@@ -218,6 +218,13 @@ unsafe impl Registers for Avx2 {
     fn lanes(self, pair: __m256i) -> [__m128i; 2] {
         bytemuck::cast(pair)
     }
+
+    #[cfg(tensorwire_avx512)]
+    #[inline(always)]
+    unsafe fn first_rows<const W: usize, const N: usize>(self, panel: &blocks::Panel<'_>) -> usize {
+        // SAFETY: it is the caller's panel.
+        unsafe { super::vbmi::squares::<W, N>(panel) }
+    }
 }
 
 /// As [`blocks::transpose_lanes`], for code that is compiled for AVX2 anyway.
