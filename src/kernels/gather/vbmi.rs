@@ -6,7 +6,7 @@
 use std::arch::x86_64::*;
 
 use super::blocks::Panel;
-use super::tile::{MAX_VECTORS, Steps, Tile, VECTOR};
+use super::tile::{MAX_VECTORS, OUTPUT, SOURCE, Tile, TileAxis, VECTOR};
 use super::{Kernel, Strided};
 
 pub(super) fn is_available() -> bool {
@@ -29,11 +29,11 @@ pub(super) fn kernel(source: &Strided<'_>, most_cycles: usize) -> Option<Kernel>
         // SAFETY: VBMI was found, and every element has just been shown to lie in its slice.
         unsafe {
             match tile.vectors {
-                1 => walk::<1>(&tile, &tile.steps, from, to),
-                2 => walk::<2>(&tile, &tile.steps, from, to),
-                4 => walk::<4>(&tile, &tile.steps, from, to),
-                8 => walk::<8>(&tile, &tile.steps, from, to),
-                _ => walk::<MAX_VECTORS>(&tile, &tile.steps, from, to),
+                1 => walk::<1>(&tile, &tile.axes, from, to),
+                2 => walk::<2>(&tile, &tile.axes, from, to),
+                4 => walk::<4>(&tile, &tile.axes, from, to),
+                8 => walk::<8>(&tile, &tile.axes, from, to),
+                _ => walk::<MAX_VECTORS>(&tile, &tile.axes, from, to),
             }
         }
     }))
@@ -41,16 +41,16 @@ pub(super) fn kernel(source: &Strided<'_>, most_cycles: usize) -> Option<Kernel>
 
 /// Runs `$body` with `$from` and `$to` moved to each tile along an axis.
 macro_rules! for_each_tile {
-    ($steps:expr, $from:ident, $to:ident => $body:expr) => {
+    ($axis:expr, $from:ident, $to:ident => $body:expr) => {
         let mut start = 0;
         loop {
-            let $from = $from.wrapping_offset(start as isize * $steps.strides[0]);
-            let $to = $to.wrapping_offset(start as isize * $steps.strides[1]);
+            let $from = $from.wrapping_offset(start as isize * $axis.strides[SOURCE]);
+            let $to = $to.wrapping_offset(start as isize * $axis.strides[OUTPUT]);
             $body;
-            if start == $steps.last_start {
+            if start == $axis.last_start {
                 break;
             }
-            start = $steps.last_start.min(start + $steps.tile_len);
+            start = $axis.last_start.min(start + $axis.tile_len);
         }
     };
 }
@@ -62,15 +62,15 @@ macro_rules! for_each_tile {
 /// `from` and `to` point to the first element of the first tile, and all elements of these tiles may
 /// be read there and written here.
 #[target_feature(enable = "avx512vbmi")]
-unsafe fn walk<const N: usize>(tile: &Tile, steps: &[Steps], from: *const u8, to: *mut u8) {
-    const ONE: Steps = Steps { tile_len: 1, last_start: 0, strides: [0; 2] };
-    let [outer, inner] = match *steps {
+unsafe fn walk<const N: usize>(tile: &Tile, axes: &[TileAxis], from: *const u8, to: *mut u8) {
+    const ONE: TileAxis = TileAxis { tile_len: 1, last_start: 0, strides: [0; 2] };
+    let [outer, inner] = match *axes {
         [] => [ONE; 2],
         [inner] => [ONE, inner],
         [outer, inner] => [outer, inner],
         [first, ..] => {
             // SAFETY: these are some of the caller's tiles.
-            for_each_tile!(first, from, to => unsafe { walk::<N>(tile, &steps[1..], from, to) });
+            for_each_tile!(first, from, to => unsafe { walk::<N>(tile, &axes[1..], from, to) });
             return;
         }
     };
@@ -85,7 +85,7 @@ unsafe fn walk<const N: usize>(tile: &Tile, steps: &[Steps], from: *const u8, to
         .windows
         .each_ref()
         .map(|windows| std::array::from_fn(|at| *windows.get(at).unwrap_or(&windows[0])));
-    let place_count = tile.windows[1].len();
+    let place_count = tile.windows[OUTPUT].len();
 
     for_each_tile!(outer, from, to => {
         for_each_tile!(inner, from, to => {
@@ -144,6 +144,9 @@ pub(super) unsafe fn squares<const W: usize, const N: usize>(panel: &Panel<'_>) 
     panel.rows.len() - panel.rows.len() % (4 * N)
 }
 
+/// # Safety
+///
+/// The panel is as its type says, and has at least `4 * N` columns.
 #[target_feature(enable = "avx512vbmi")]
 unsafe fn run_squares<const W: usize, const N: usize>(panel: &Panel<'_>) {
     let side = 4 * N;
