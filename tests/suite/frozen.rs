@@ -131,3 +131,29 @@ fn the_files_of_0_3_have_every_written_format_and_dtype() {
     // Each of its 20 written formats, with each of its 30 dtypes that the format holds.
     assert_eq!(formats_and_dtypes("0.3").len(), 408);
 }
+
+/// These are the forms that 0.4 added. Beside each lie the tensors that it was made from, as JSON.
+#[test]
+fn the_files_of_0_4_read_as_what_they_were_made_from() {
+    let folder = format!("{}/tests/frozen/0.4", env!("CARGO_MANIFEST_DIR"));
+    let files = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().file_name());
+    let names = Vec::from_iter(
+        files.filter_map(|file| Some(file.to_str()?.strip_suffix(".expected")?.to_owned())),
+    );
+    assert_eq!(names.len(), 13);
+    for name in names {
+        let options = match name.as_str() {
+            "log.bin" => {
+                let schema = project_file("tests/frozen/0.4/log.fbs");
+                let schema = bridge::flatbuffer_message::Schema::from_bytes(&schema).unwrap();
+                DecodeOptions::new().schema(&schema).size_prefixed(true)
+            }
+            "nulls.parquet" => DecodeOptions::new().fill_null(-1),
+            _ => DecodeOptions::new(),
+        };
+        let file = OpenOptions::new().decode(options).open(format!("{folder}/{name}"));
+        let expected = project_file(&format!("tests/frozen/0.4/{name}.expected"));
+        let expected = decode(Format::Json, expected).unwrap();
+        assert_same_with_labels(&file.expect(&name).load().expect(&name), &expected);
+    }
+}
