@@ -68,7 +68,7 @@ typedef struct tw_element {
 extern "C" {
 #endif // __cplusplus
 
-// The library's version, such as "0.3.0".
+// The library's version, such as "0.4.0".
 const char *tw_version(void);
 
 // One line that says what is wrong and where, and which option would get past it.

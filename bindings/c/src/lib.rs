@@ -13,7 +13,7 @@ mod stream;
 mod tensor;
 mod tensors;
 
-/// The library's version, such as "0.3.0".
+/// The library's version, such as "0.4.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn tw_version() -> *const std::ffi::c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
