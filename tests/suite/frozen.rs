@@ -152,8 +152,11 @@ fn the_files_of_0_4_read_as_what_they_were_made_from() {
             _ => DecodeOptions::new(),
         };
         let file = OpenOptions::new().decode(options).open(format!("{folder}/{name}"));
+        let mut json = Vec::new();
+        let mut writer = SaveOptions::new().format(Format::Json).create_in(&mut json).unwrap();
+        writer.convert(file.expect(&name), &Changes::new()).expect(&name);
+        writer.finish().expect(&name);
         let expected = project_file(&format!("tests/frozen/0.4/{name}.expected"));
-        let expected = decode(Format::Json, expected).unwrap();
-        assert_same_with_labels(&file.expect(&name).load().expect(&name), &expected);
+        assert_eq!(str::from_utf8(&json), str::from_utf8(&expected), "{name}");
     }
 }
