@@ -1,4 +1,4 @@
-//! Dimension scales, by which NetCDF-4 and h5py name axes. A scale is a dataset that others point to.
+//! NetCDF-4's conventions. It names axes by dimension scales, as h5py does. A scale is a dataset that others point to.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,9 @@ use super::groups::{Kind, Node};
 use super::object::DATASPACE;
 use crate::base::Result;
 use crate::bridge::chunked::attributes::is_bookkeeping;
-use crate::tensor::meaning::{MEANING_KEYS, RANGE_KEYS};
+use crate::dtype::DType;
+use crate::kernels::number::Number;
+use crate::tensor::meaning::{MEANING_KEYS, OFFSET, RANGE_KEYS, SCALE, UNSIGNED};
 
 /// How a scale's `NAME` starts if it only stands for a dimension.
 const NO_VARIABLE: &str = "This is a netCDF dimension but not a netCDF variable";
@@ -81,6 +83,25 @@ pub(super) fn with_axes(file: &File<'_>, nodes: Vec<Node>) -> Result<Vec<(Node, 
         all.push((node, axes));
     }
     Ok(all)
+}
+
+/// Whether this is the value that NetCDF takes for missing where there is no `_FillValue`. Bytes have none. Integers
+/// without a scale don't count, or every coordinate would turn into floats.
+pub(super) fn is_default_fill(fill: Number, dtype: DType, attributes: &Attributes) -> bool {
+    let has = |key| attributes.values.contains_key(key);
+    let default = match dtype {
+        DType::F32 | DType::F64 => return fill.as_f64() == 9.969_209_968_386_869e36,
+        DType::I16 => -32_767,
+        DType::U16 => 65_535,
+        DType::I32 => -2_147_483_647,
+        DType::U32 => 4_294_967_295,
+        DType::I64 => -9_223_372_036_854_775_806,
+        DType::U64 => 18_446_744_073_709_551_614,
+        _ => return false,
+    };
+    matches!(fill, Number::Integer(own) if own == default)
+        && (has(SCALE) || has(OFFSET))
+        && !has(UNSIGNED)
 }
 
 /// Removes the attributes that only state the axes, and makes numbers of NetCDF's lists of one.

@@ -108,9 +108,10 @@ impl<'a> OpenFile<'a> {
         let mut entry = entry_of(&dataset, axes)?;
         if reading.options.dequantize {
             keras::refuse_quantized(&path, &entry)?;
-            // The records that fill up a short variable are missing, even if no attribute names their value.
-            if !entry.shape().starts_with(&dataset.space.shape)
-                && let [mark] = dataset.datatype.numbers(&dataset.fill)[..]
+            // What was never written is missing, even if no attribute names its value.
+            let is_filled_up = !entry.shape().starts_with(&dataset.space.shape);
+            if let [mark] = dataset.datatype.numbers(&dataset.fill)[..]
+                && (is_filled_up || netcdf::is_default_fill(mark, entry.dtype, &attributes))
             {
                 attributes.values.entry(FILL_VALUE.into()).or_insert(parsed(&spell(mark))?);
             }

@@ -253,6 +253,14 @@ def test_the_filling_of_a_short_variable_is_missing():
     assert arrays["time"].dtype == "i4"
 
 
+@pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])
+def test_netcdf_s_default_fill_value_is_missing(dtype):
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createVariable("v", dtype, file.createDimension("x", 3)).scale_factor = 0.5
+        file["v"][:] = np.ma.masked_array([1, 2, 3], [False, True, False])
+    np.testing.assert_equal(read("a.nc", "--dequantize")["v"], [1, np.nan, 3])
+
+
 def test_a_group_s_attributes_follow_its_arrays_or_are_named():
     with h5py.File("a.h5", "w") as file:
         for name in "pq":
