@@ -277,10 +277,12 @@ fn a_log_is_stacked_as_its_messages_would_be_one_by_one() {
         ErrorKind::InvalidArgument,
         "drop_nulls",
     );
-    assert_eq!(
-        stacked(&log[..], rare.drop_nulls(true), Changes::new()).unwrap()[0].shape(),
-        [3, 3]
-    );
+    let rare = rare.drop_nulls(true).size_prefixed(true);
+    assert_eq!(stacked(&log[..], rare.clone(), Changes::new()).unwrap()[0].shape(), [3, 3]);
+    let input = OpenOptions::new().decode(rare).open_reader(&log[..]).unwrap();
+    let mut writer = TensorWriter::new(Vec::new(), Format::Json, &EncodeOptions::new()).unwrap();
+    writer.convert(input, &Changes::new().join(Join::Stack)).unwrap();
+    assert_eq!(writer.finish().unwrap()[0].subjects(), ["297 of 300"]);
 
     let uneven = stacked(&log[..], options.clone(), Changes::new());
     assert_refused(

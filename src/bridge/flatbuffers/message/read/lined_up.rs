@@ -16,6 +16,8 @@ pub(super) struct LinedUp {
     first: Option<(u64, BTreeSet<Option<Arc<str>>>)>,
     /// The names in the last message, each with whether it is skipped. Most messages have the same.
     last: Option<Vec<(Option<Arc<str>>, bool)>>,
+    /// Whether the last message has none of the selected fields, and gives no row.
+    pub is_dropped: bool,
     pub unevenness: Unevenness,
 }
 
@@ -36,7 +38,8 @@ impl LinedUp {
         let given = self.last.insert(all).iter().zip(wanted);
         let given = given.filter(|((_, is_skipped), is_wanted)| *is_wanted && !is_skipped);
         let names = BTreeSet::from_iter(given.map(|((name, _), _)| name.clone()));
-        if names.is_empty() && options.nulls == Nulls::DropRows {
+        self.is_dropped = names.is_empty() && options.nulls == Nulls::DropRows;
+        if self.is_dropped {
             return Ok(());
         }
         let (first, first_names) = self.first.get_or_insert_with(|| (number, names.clone()));

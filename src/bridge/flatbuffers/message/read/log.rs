@@ -15,6 +15,8 @@ pub(super) struct Log<'a> {
     input: Input<'a>,
     /// The number of messages so far.
     count: u64,
+    /// How many of them gave no row.
+    dropped: u64,
     /// The present batch, with the number of its tensors that are not named yet.
     batch: Option<Batch<'a>>,
     runs: Option<Runs>,
@@ -25,10 +27,23 @@ impl<'a> Log<'a> {
     pub fn new(input: Input<'a>, options: &DecodeOptions) -> Result<Self> {
         Root::of(&options.message, Remedy::StateInputRoot)?;
         let count = options.message.earlier_messages;
-        Ok(Self { input, count, batch: None, runs: None, lined_up: LinedUp::default() })
+        Ok(Self { input, count, dropped: 0, batch: None, runs: None, lined_up: LinedUp::default() })
     }
 
     fn read_batch(&mut self, reading: &mut Reading) -> Result<Option<Batch<'a>>> {
+        let before = self.count;
+        let batch = self.read_messages(reading)?;
+        self.dropped += if self.lined_up.is_dropped { self.count - before } else { 0 };
+        if batch.is_none() && self.dropped > 0 {
+            let all = self.count - reading.options.message.earlier_messages;
+            let subject = format!("{} of {all}", self.dropped);
+            reading.warnings.add_about(WarningKind::RowsDropped, [subject]);
+        }
+        Ok(batch)
+    }
+
+    /// The next message, or a run of messages that are like the last.
+    fn read_messages(&mut self, reading: &mut Reading) -> Result<Option<Batch<'a>>> {
         if let Some(runs) = &mut self.runs
             && let Some(run) = runs.next(&mut self.input, &mut self.count, reading)?
         {
