@@ -45,7 +45,7 @@ pub fn encode<'py>(
 ) -> PyResult<Bound<'py, PyBytes>> {
     let (format, settings) = (format.parse::<Format>().or_raise()?, settings(options, &SAVING)?);
     let frame = detached(py, || {
-        let tensors = changed(tensors, &settings.changes())?;
+        let tensors = changed(tensors, &settings.changes(), format)?;
         format.encode_all(&loaded(&tensors)?, &settings.encode_options())
     });
     let frame = frame.or_raise_in(&SAVING)?;

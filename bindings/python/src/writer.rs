@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use tensorwire::options::Settings;
-use tensorwire::{Changes, ErrorKind, SaveOptions, TensorWriter};
+use tensorwire::{Changes, ErrorKind, Format, SaveOptions, TensorWriter};
 
 use crate::errors::{OrRaise, detached, refusal, warn};
 use crate::files::locked;
@@ -22,8 +22,12 @@ pub fn save_options(settings: &Settings, progress: Option<Py<PyAny>>) -> SaveOpt
 
 /// Plans a writer's changes, such as a cast. A tensor that was in memory doesn't become lazy by that, since it must
 /// still be read before its array can change.
-pub fn changed(mut tensors: Vec<Tensor>, changes: &Changes) -> tensorwire::Result<Vec<Tensor>> {
-    let planned = changes.apply(tensors.iter().map(|tensor| Ok(tensor.lazy.clone())))?;
+pub fn changed(
+    mut tensors: Vec<Tensor>,
+    changes: &Changes,
+    format: Format,
+) -> tensorwire::Result<Vec<Tensor>> {
+    let planned = format.planned(tensors.iter().map(|tensor| tensor.lazy.clone()), changes)?;
     for (tensor, lazy) in tensors.iter_mut().zip(planned) {
         tensor.lazy = lazy;
     }
@@ -84,7 +88,7 @@ impl Writer {
     /// With `keep`, the tensor stays as it is until the end, and so needs no spool.
     fn write(&self, py: Python<'_>, tensor: Tensor, keep: bool) -> PyResult<()> {
         self.with(py, |writer| {
-            for tensor in changed(vec![tensor], &self.changes)? {
+            for tensor in changed(vec![tensor], &self.changes, writer.format())? {
                 if keep || tensor.is_lazy {
                     writer.write_lazy(tensor.lazy)?;
                 } else {
@@ -107,7 +111,10 @@ impl Writer {
     }
 
     fn append(&self, py: Python<'_>, batch: Vec<Tensor>) -> PyResult<()> {
-        self.with(py, |writer| writer.append(&loaded(&changed(batch, &self.changes)?)?))
+        self.with(py, |writer| {
+            let batch = changed(batch, &self.changes, writer.format())?;
+            writer.append(&loaded(&batch)?)
+        })
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {

@@ -37,6 +37,15 @@ def test_a_checkpoint_keeps_its_nesting_values_and_ties():
     optimizer.load_state_dict(back["optimizer"])
 
 
+def test_every_way_to_write_keeps_a_step_counter_wide():
+    step, half = tw.Tensor(np.float32(301), name="step"), {"cast_floats": "bf16", "round": True}
+    tw.save("a.pt", [step], **half)
+    with tw.Writer("b.pt", **half) as writer:
+        writer.write(step)
+    for source in "a.pt", "b.pt", io.BytesIO(tw.encode([step], "pytorch", **half)):
+        assert torch.load(source)["step"] == 301
+
+
 def test_parameters_and_gradients_stay():
     given = [torch.nn.Parameter(torch.ones(1)), torch.ones(1, requires_grad=True), torch.ones(1)]
     tw.save("a.pt", {"all": given})

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::detect::is_table;
 use super::{TensorFile, TensorFiles, TensorWriter};
-use crate::base::{Result, Warnings};
+use crate::base::{Limits, Result, Warnings};
 use crate::codec::KeptRest;
 use crate::io::Format;
 use crate::lazy::LazyTensor;
@@ -238,5 +238,22 @@ impl<'a> TensorWriter<'a> {
         let warnings = pass.finish(&mut |tensor| self.write_lazy(tensor))?;
         self.sink.warnings.extend(warnings.as_slice());
         Ok(())
+    }
+}
+
+impl Format {
+    /// As [`Changes::apply`], for tensors that go into this format, which may keep a step counter wide.
+    ///
+    /// # Errors
+    ///
+    /// The same as there.
+    #[doc(hidden)]
+    pub fn planned<'a>(
+        self,
+        tensors: impl IntoIterator<Item = LazyTensor<'a>>,
+        changes: &Changes,
+    ) -> Result<Vec<LazyTensor<'a>>> {
+        let pass = changes.start(Limits::new())?.for_output(self.spec(), &Scope::Whole);
+        pass.apply(tensors.into_iter().map(Ok)).map(|(changed, _)| changed)
     }
 }

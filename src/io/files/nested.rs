@@ -12,6 +12,11 @@ use crate::ops::Changes;
 
 #[doc(hidden)]
 impl<'a> TensorWriter<'a> {
+    /// The format that is written.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
     /// Whether [`write_nested`](Self::write_nested) keeps more than the arrays.
     pub fn keeps_nesting(&self) -> bool {
         self.format == Format::Pytorch
