@@ -10,7 +10,7 @@ use crate::base::{Quoted, Remedy, Result, error};
 use crate::bridge::shards::is_index;
 use crate::io::files::SaveOptions;
 use crate::io::files::detect::by_name;
-use crate::io::files::folder::is_partition;
+use crate::io::files::folder::{is_hidden, is_partition};
 use crate::store::{Location, Replacing};
 
 /// What Hadoop's and Parquet's writers leave beside a table's parts.
@@ -53,9 +53,10 @@ pub(super) fn of(
             (path.file_name().unwrap_or_default().to_string_lossy(), path.parent().unwrap_or(path));
         let is_marker =
             MARKERS.contains(&&*name) || (name.starts_with('.') && name.ends_with(".crc"));
-        // In its own place, a file of tensors that was no input would be lost.
-        let is_alike =
-            !is_in_place && by_name(&output.child(path)).is_some_and(|own| formats.contains(&own));
+        // A hidden file is no part of the old output. In its own place, nor is a file that was no input.
+        let is_alike = !is_in_place
+            && !is_hidden(name.as_ref().as_ref())
+            && by_name(&output.child(path)).is_some_and(|own| formats.contains(&own));
         new.contains(path)
             || ((is_marker || is_alike)
                 && (folders.contains(folder) || folder.iter().all(is_partition)))
