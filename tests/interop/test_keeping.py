@@ -377,9 +377,10 @@ def test_a_folder_is_replaced_only_when_asked_and_only_if_it_is_such_an_output()
     )
 
     os.rename("out/year=2023", "out/year=1999")
-    Path("out/notes.txt").write_text("mine")
-    assert "notes.txt" in tensorwire("convert", "events", "-o", "out/", "--overwrite", status=1)
-    os.remove("out/notes.txt")
+    for name in "notes.txt", "_backup.parquet", ".keep.parquet":
+        Path("out", name).write_text("mine")
+        assert name in tensorwire("convert", "events", "-o", "out/", "--overwrite", status=1)
+        Path("out", name).unlink()
     convert("events", "out/", "--overwrite")
     assert files_of("out") == files_of("events")
     convert("out", "out/", "--overwrite", "--only", "embedding", "--cast", "f16")
@@ -570,9 +571,22 @@ def test_no_category_gets_a_false_rank():
     write(pa.table({"r": numbers}), "a.parquet")
     assert_equal(read(convert("a.parquet", "b.arrow")), pa.table({"r": [3, 1, 2]}))
     words = pa.DictionaryArray.from_arrays(pa.array([3, None, 0]), RANKS, ordered=True)
-    write(pa.table({"r": words}), "a.arrow")
+    write(pa.table({"r": words, "id": range(3)}), "a.arrow")
     for target in "c.arrow", "c.parquet":
         assert "no rank" in refused("a.arrow", "-o", target, "--fill-null", "low")
+        alone = read(convert("a.arrow", target, "--select", "r", "--fill-null", "low"))
+        assert alone.to_pydict() == {"r": ["high", "low", "low"]}
+
+
+def test_ordered_categories_are_joined_only_where_the_parts_fix_their_order():
+    def parts(*all):
+        ranks = [pa.DictionaryArray.from_arrays([0], own, ordered=True) for own in all]
+        return [write(pa.table({"r": own}), f"{at}.arrow") for at, own in enumerate(ranks)]
+
+    for later in ["lo"], ["mid", "top"]:
+        assert "leave it open" in refused(*parts(["mid", "hi"], later), "--concat", "-o", "a.arrow")
+    tensorwire("convert", *parts(["lo", "mid"], ["mid", "hi"], ["lo"]), "--concat", "-o", "a.arrow")
+    assert read("a.arrow")["r"].chunks[-1].dictionary.to_pylist() == ["lo", "mid", "hi"]
 
 
 def tensor_of_shape(*shape):

@@ -10,7 +10,7 @@ use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use crate::base::{Error, Result, error};
+use crate::base::{Error, Remedy, Result, error};
 use crate::bridge::arrow::read::leaf::{ElementAt, element_at, fixed_values};
 use crate::bridge::arrow::read::lists::{RangeOf, list_parts};
 use crate::bridge::arrow::types;
@@ -175,7 +175,7 @@ impl Dictionary {
             Some(array) => array.values(),
             None if self.is_ordered => {
                 let why = "its categories are ordered, and a filled value or a part without categories has no rank among them";
-                return Err(error!(Unsupported, "{why}"));
+                return Err(error!(Unsupported, "{why}").with_remedy(Remedy::Select));
             }
             None => return Ok(false),
         };
@@ -183,18 +183,19 @@ impl Dictionary {
         if self.categories.as_ref().is_some_and(|last| last.ptr_eq(&data)) {
             return Ok(true);
         }
-        let (view, mut last_key) = (View::new(categories), 0);
+        let (view, mut next_key) = (View::new(categories), 0);
         let is_valid = |at: &usize| view.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*at));
         if let Items::Values(values) = &view.items {
             for at in (0..values.len()).filter(is_valid) {
+                let known = self.len() as u32;
                 let key = self.add(values.get(at, data_type)?);
-                if self.is_ordered && key < last_key {
-                    return Err(error!(
-                        Unsupported,
-                        "its parts differ in the order of their categories"
-                    ));
+                // A new category has a rank only if it follows the last of those that are known.
+                let has_rank = if key == known { key == next_key } else { key >= next_key };
+                if self.is_ordered && !has_rank {
+                    let why = "its parts differ in the order of their categories, or leave it open";
+                    return Err(error!(Unsupported, "{why}"));
                 }
-                last_key = key;
+                next_key = key + 1;
                 check_len(self.byte_len)?;
             }
         }

@@ -81,6 +81,10 @@ impl Planner<'_> {
             && !is_ragged
             && self.is_written()
             && has_nulls(&self.table, index, self.piece())?;
+        // A filled value has no rank among ordered categories, but a tensor has no categories.
+        if fills && is_alone && field.dict_is_ordered() == Some(true) {
+            return Err(Stop::NoTable);
+        }
         let (table, allowance) = (Arc::clone(&self.table), Arc::clone(&self.allowance));
         let own =
             Column::open(table, allowance, index, field.name(), column_type, fills, self.reading)?;
