@@ -64,6 +64,21 @@ fn each_kind_of_field_is_read_and_written_by_its_path() {
 }
 
 #[test]
+fn tensors_that_are_named_like_indexes_keep_their_names_and_order() {
+    let listed = schema("all: [tensorwire.Tensor];");
+    // A vector of two, whose Tensors are named "x" and "y", and then "1" and "0".
+    let mut message = write(&listed, &[number("all.x", 5u8), number("all.y", 6u8)]).unwrap();
+    for (old, new) in [(b'x', b'1'), (b'y', b'0')] {
+        let at = message.windows(6).position(|text| text == [1, 0, 0, 0, old, 0]).unwrap();
+        message[at + 4] = new;
+    }
+    let tensors = read(&listed, &message).unwrap();
+    let names = tensors.iter().map(|one| (one.name().unwrap(), one.metadata()["name"].as_str()));
+    assert_eq!(Vec::from_iter(names), [("all.0", "1"), ("all.1", "0")]);
+    assert_eq!(write(&listed, &tensors).unwrap(), message);
+}
+
+#[test]
 fn elements_are_shared_and_aligned_and_a_root_may_be_a_tensor() {
     let own = schema(
         "flag: bool; far: [double] (vector64); word: string (offset64); t: tensorwire.Tensor;",

@@ -42,7 +42,7 @@ impl fmt::Display for Name {
 pub(super) enum Path<'p> {
     Root,
     Field(&'p Path<'p>, &'p Name),
-    Index(&'p Path<'p>, usize),
+    Index { vector: &'p Path<'p>, index: usize, len: usize },
 }
 
 impl Path<'_> {
@@ -74,7 +74,7 @@ impl Path<'_> {
         match self {
             Self::Root => 0,
             Self::Field(parent, _) => parent.depth() + 1,
-            Self::Index(parent, _) => parent.depth(),
+            Self::Index { vector, .. } => vector.depth(),
         }
     }
 }
@@ -85,7 +85,18 @@ impl fmt::Display for Path<'_> {
             Self::Root => Ok(()),
             Self::Field(Path::Root, name) => write!(f, "{name}"),
             Self::Field(parent, name) => write!(f, "{parent}.{name}"),
-            Self::Index(parent, index) => write!(f, "{parent}.{index}"),
+            Self::Index { vector, index, .. } => write!(f, "{vector}.{index}"),
         }
     }
+}
+
+/// The first part of a path, if it is an index as the reader writes one.
+pub(super) fn leading_index(path: &str) -> Option<usize> {
+    let first = path.split('.').next()?;
+    first.parse().ok().filter(|index: &usize| index.to_string() == first)
+}
+
+/// Whether this name stands for an element of a vector of this length.
+pub(super) fn is_index(name: &str, len: usize) -> bool {
+    !name.contains('.') && leading_index(name).is_some_and(|index| index < len)
 }

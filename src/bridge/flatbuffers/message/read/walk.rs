@@ -10,7 +10,7 @@ use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::bridge::flatbuffer_message::model::{
     Absent, FIRST_SLOT, Field, Model, Numbers, Object, Repeat, SLOT_LEN, Type, Union, width,
 };
-use crate::bridge::flatbuffer_message::path::Path;
+use crate::bridge::flatbuffer_message::path::{Path, is_index};
 use crate::bridge::flatbuffers::schema::Tensor as TensorTable;
 use crate::bridge::flatbuffers::table::{TableReader, Vector};
 use crate::dtype::DType;
@@ -185,7 +185,8 @@ impl Walk<'_, '_, '_> {
                 )
             }
             (kind, _) => offsets.enumerate().try_for_each(|(index, offset)| {
-                let (path, target) = (Path::Index(path, index), self.follow(offset, OFFSET_LEN)?);
+                let path = Path::Index { vector: path, index, len };
+                let target = self.follow(offset, OFFSET_LEN)?;
                 self.untagged(kind, target, &path).map_err(|error| path.locate(error))
             }),
         }
@@ -201,12 +202,13 @@ impl Walk<'_, '_, '_> {
         if tags.len != offsets.len {
             return Err(error!(Malformed, "it has {} unions and {} tags", offsets.len, tags.len));
         }
-        self.reader.count(to_usize(tags.len).saturating_mul(FIELD_BYTES))?;
+        let len = to_usize(tags.len);
+        self.reader.count(len.saturating_mul(FIELD_BYTES))?;
         let pairs =
             tags.positions(width(union.tag) as u64).zip(offsets.positions(OFFSET_LEN as u64));
         for (index, (tag, offset)) in pairs.enumerate() {
             let tag = self.reader.number(tag, width(union.tag))?;
-            self.member(union, tag, offset, &Path::Index(path, index))?;
+            self.member(union, tag, offset, &Path::Index { vector: path, index, len })?;
         }
         Ok(())
     }
@@ -275,7 +277,10 @@ impl Walk<'_, '_, '_> {
     fn rename(&mut self, labels: &mut Labels, path: &Path<'_>) {
         let name = match (path, labels.name.take()) {
             (Path::Root, own) => return labels.name = own,
-            (Path::Index(vector, _), Some(own)) => format!("{vector}.{own}"),
+            // A name such as "1" would be taken for another element's index.
+            (Path::Index { vector, len, .. }, Some(own)) if !is_index(&own, *len) => {
+                format!("{vector}.{own}")
+            }
             (_, Some(own)) => {
                 let metadata = Arc::make_mut(labels.metadata.get_or_insert_default());
                 if *metadata.entry("name".into()).or_insert_with(|| own.to_string()) != *own {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::buffer::{self, Body, Slot, Value};
-use super::named::{Named, leading_index};
+use super::named::Named;
 use super::{elements, keys};
 use crate::base::{EncodeOptions, Error, Remedy, Result, WarningKind, Warnings, error};
 use crate::bridge::flatbuffer_message::OFFSET_LEN;
 use crate::bridge::flatbuffer_message::model::{
     Absent, Field, Model, Numbers, Object, Repeat, SLOT_LEN, Type, Union, width,
 };
-use crate::bridge::flatbuffer_message::path::Path;
+use crate::bridge::flatbuffer_message::path::{Path, is_index, leading_index};
 use crate::bridge::flatbuffer_message::schema::Root;
 use crate::dtype::DType;
 use crate::lazy::LazyTensor;
@@ -119,10 +119,8 @@ impl<'a> Fields<'_, 'a> {
             false => self.tensors.vector_len(&name),
         };
         self.count(len)?;
-        let is_index =
-            |rest: &str| !rest.contains('.') && leading_index(rest).is_some_and(|at| at < len);
-        let mut own_names = self.tensors.own_names(&name, is_index);
-        let values = (0..len).map(|index| self.element(kind, path, index, &mut own_names));
+        let mut own_names = self.tensors.own_names(&name, |rest| is_index(rest, len));
+        let values = (0..len).map(|index| self.element(kind, path, index, len, &mut own_names));
         values.collect::<Result<_>>().map(Value::Offsets)
     }
 
@@ -132,11 +130,16 @@ impl<'a> Fields<'_, 'a> {
         kind: &Type,
         vector: &Path<'_>,
         index: usize,
+        len: usize,
         own_names: &mut impl Iterator<Item = String>,
     ) -> Result<Value<'a>> {
-        let path = Path::Index(vector, index);
+        let path = Path::Index { vector, index, len };
+        let is_named_like_an_index = |tensor: &LazyTensor<'_>| {
+            tensor.metadata().get("name").is_some_and(|own| is_index(own, len))
+        };
         let tensor =
             self.model.is_tensor(kind).then(|| match self.tensors.take(&path.to_string()) {
+                Some(tensor) if is_named_like_an_index(&tensor) => Some(with_own_name(tensor)),
                 Some(unnamed) => Some(unnamed.with_name("")),
                 None => {
                     let own = own_names.next()?;
@@ -206,12 +209,13 @@ impl<'a> Fields<'_, 'a> {
         let len = if tags.is_empty() { self.tensors.vector_len(&name) } else { tags.len() };
         self.count(len)?;
         for index in tags.len()..len {
-            tags.push(self.only_fitting(&union.members, &Path::Index(path, index))?);
+            let path = Path::Index { vector: path, index, len };
+            tags.push(self.only_fitting(&union.members, &path)?);
         }
-        let is_index = |rest: &str| leading_index(rest).is_some_and(|index| index < len);
-        let mut own_names = self.tensors.own_names(&name, is_index);
+        let is_member = |rest: &str| leading_index(rest).is_some_and(|index| index < len);
+        let mut own_names = self.tensors.own_names(&name, is_member);
         let values = tags.iter().enumerate().map(|(index, tag)| match member(union, *tag)? {
-            Some(kind) => self.element(kind, path, index, &mut own_names),
+            Some(kind) => self.element(kind, path, index, len, &mut own_names),
             None => Ok(Value::Table(Vec::new())),
         });
         values.collect::<Result<_>>().map(Value::Offsets)

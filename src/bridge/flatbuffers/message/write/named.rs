@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use crate::base::{Error, Quoted, Remedy, Result, error};
+use crate::bridge::flatbuffer_message::path::leading_index;
 use crate::lazy::LazyTensor;
 
 /// By their names, each with its place among all that were given.
@@ -69,10 +70,4 @@ impl<'a> Named<'a> {
         };
         Some(tensor.locate_as(*index, error.with_remedy(Remedy::Rename)))
     }
-}
-
-/// The first part of a path, if it is an index as the reader writes one.
-pub(super) fn leading_index(path: &str) -> Option<usize> {
-    let first = path.split('.').next()?;
-    first.parse().ok().filter(|index: &usize| index.to_string() == first)
 }
