@@ -78,8 +78,12 @@ def test_pyarrow_reads_each_codec(codec):
 )
 def test_pyarrow_opens_and_keeps_everything(path):
     pq.write_table(pq.read_table(convert(path, "ours.parquet")), "theirs.parquet")
-    # pyarrow writes an item into a list of size 0, which the checkpoint has.
-    tensorwire("diff", path, "theirs.parquet", status=2 if path.stem == "checkpoint" else 0)
+    if path.stem == "nulls":
+        # Columns with nulls are no tensors, so pyarrow compares them.
+        assert pq.read_table("theirs.parquet").equals(pq.read_table(path))
+    else:
+        # pyarrow writes an item into a list of size 0, which the checkpoint has.
+        tensorwire("diff", path, "theirs.parquet", status=2 if path.stem == "checkpoint" else 0)
 
 
 def test_polars_both_ways():
