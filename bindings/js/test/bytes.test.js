@@ -23,10 +23,13 @@ test("every frozen file gives what the native command gives", async () => {
   assert.ok(paths.length > 100);
   for (const { parentPath, name } of paths) {
     const path = join(parentPath, name);
-    const file = await open(new File([readFileSync(path)], name), quiet);
-    const tensors = decode(readFileSync(path), file.format, quiet);
+    const hasNulls = name === "nulls.parquet";
+    const options = hasNulls ? { ...quiet, fillNull: -1 } : quiet;
+    const file = await open(new File([readFileSync(path)], name), options);
+    const tensors = decode(readFileSync(path), file.format, options);
     assert.deepEqual(tensors, await Promise.all(file.entries.map((_, at) => file.load(at))), name);
-    const native = command("convert", path, "--to", "flatbuffer-bundle", "-o", "-");
+    const filling = hasNulls ? ["--fill-null=-1"] : [];
+    const native = command("convert", path, ...filling, "--to", "flatbuffer-bundle", "-o", "-");
     assert.deepEqual(
       Buffer.from(await (await file.convert("flatbuffer-bundle", quiet)).arrayBuffer()),
       native,
