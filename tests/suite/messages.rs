@@ -79,6 +79,21 @@ fn tensors_that_are_named_like_indexes_keep_their_names_and_order() {
 }
 
 #[test]
+fn a_name_that_starts_with_an_index_is_a_tensors_own_in_a_vector_of_unions() {
+    let mixed: Schema = "include 'tensor.fbs'; table Note { text: string; }
+        union Item { Weight: tensorwire.Tensor, Note } table T { all: [Item]; } root_type T;"
+        .parse()
+        .unwrap();
+    let tensors = [
+        Tensor::from_vec(&[3], vec![1u8, 2, 1]).unwrap().with_name("all_type"),
+        number("all.2.weight", 5u8),
+        text("all.1.text", "between"),
+        number("all.0.weight", 6u8),
+    ];
+    assert_same_with_labels(&read(&mixed, &write(&mixed, &tensors).unwrap()).unwrap(), &tensors);
+}
+
+#[test]
 fn elements_are_shared_and_aligned_and_a_root_may_be_a_tensor() {
     let own = schema(
         "flag: bool; far: [double] (vector64); word: string (offset64); t: tensorwire.Tensor;",

@@ -212,8 +212,13 @@ impl<'a> Fields<'_, 'a> {
             let path = Path::Index { vector: path, index, len };
             tags.push(self.only_fitting(&union.members, &path)?);
         }
-        let is_member = |rest: &str| leading_index(rest).is_some_and(|index| index < len);
-        let mut own_names = self.tensors.own_names(&name, is_member);
+        // `0.weight` is a field of the first member, unless that is a Tensor or nothing.
+        let is_field = |rest: &str| {
+            let kind = leading_index(rest).and_then(|index| union.members.get(tags.get(index)?));
+            kind.is_some_and(|kind| !self.model.is_tensor(kind))
+        };
+        let mut own_names =
+            self.tensors.own_names(&name, |rest| is_index(rest, len) || is_field(rest));
         let values = tags.iter().enumerate().map(|(index, tag)| match member(union, *tag)? {
             Some(kind) => self.element(kind, path, index, len, &mut own_names),
             None => Ok(Value::Table(Vec::new())),
