@@ -11,6 +11,7 @@ mod columns;
 mod command;
 mod command_io;
 mod containers;
+mod counted;
 mod decthings;
 mod exactness;
 mod failures;

@@ -23,14 +23,9 @@ fn shown(tensor: &Tensor<'_>) -> String {
     format!("{} {values:?} {:?}", tensor.dtype(), tensor.metadata())
 }
 
-/// Each file is a list of tensors. The options are as on a command line, without their dashes.
+/// Each file is a list of tensors.
 fn convert(files: &[&[Tensor<'_>]], options: &str) -> Result<Vec<Tensor<'static>>> {
-    let (store, mut settings) =
-        (Arc::new(Memory::new()), Settings::new(|name, _| Some(name.into())));
-    for option in options.split_whitespace() {
-        let (name, value) = option.split_once(':').unwrap_or((option, ""));
-        settings.set(name, value)?;
-    }
+    let (store, settings) = (Arc::new(Memory::new()), settings_of(options));
     let paths = Vec::from_iter((0..files.len()).map(|number| format!("{number}.fb")));
     paths
         .iter()

@@ -1,13 +1,13 @@
 //! PyTorch, GGUF, TFLite and ExecuTorch: their own libraries' files, damage to those, and hostile pickles.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ndarray::array;
 use proptest::prelude::*;
-use tensorwire::store::{Blob, Memory};
+use tensorwire::store::Memory;
 use tensorwire::*;
 
+use crate::counted::Counted;
 use crate::support::*;
 
 const FILES: [(Format, &str); 7] = [
@@ -143,31 +143,17 @@ fn a_module_and_numpy_s_arrays_have_their_names_and_values() -> Result<()> {
     Ok(())
 }
 
-/// A blob that counts the bytes that are read, and the reads.
-struct Counting(bytes::Bytes, AtomicUsize, AtomicUsize);
-
-impl Blob for Counting {
-    fn len(&self) -> u64 {
-        self.0.len() as u64
-    }
-
-    fn read_at(&self, offset: u64, into: &mut [u8]) -> std::io::Result<()> {
-        self.1.fetch_add(into.len(), Ordering::Relaxed);
-        self.2.fetch_add(1, Ordering::Relaxed);
-        self.0.read_at(offset, into)
-    }
-}
-
 #[test]
 fn a_listing_reads_only_headers_and_a_tensor_only_its_own_bytes() -> Result<()> {
     let tensor = |index| counting(DType::I32, &[1 << 16]).with_name(format!("w{index}"));
     for format in [Format::Pytorch, Format::Executorch] {
         let file = encode(format, &Vec::from_iter((0..30).map(tensor)));
-        let blob = Arc::new(Counting(file.into(), AtomicUsize::new(0), AtomicUsize::new(0)));
+        let blob = Counted::local(file);
         let tensors = OpenOptions::new().open_blob(blob.clone())?.collect::<Result<Vec<_>>>()?;
-        assert!(blob.1.swap(0, Ordering::Relaxed) < 64 << 10, "{format}");
+        let headers = blob.bytes_read();
+        assert!(headers < 64 << 10, "{format}");
         assert_eq!(tensors[7].load()?, tensor(7));
-        assert!(blob.1.load(Ordering::Relaxed) < (1 << 18) + 100, "{format}");
+        assert!(blob.bytes_read() - headers < (1 << 18) + 100, "{format}");
     }
     Ok(())
 }
@@ -192,15 +178,14 @@ fn the_columns_of_one_storage_cost_a_few_readings_of_it() -> Result<()> {
             &(elements.len() as u64).to_le_bytes(),
             &elements,
         ];
-        let blob =
-            Arc::new(Counting(file.concat().into(), AtomicUsize::new(0), AtomicUsize::new(0)));
+        let blob = Counted::local(file.concat());
         let tensors = OpenOptions::new().open_blob(blob.clone())?.load()?;
         assert_eq!(tensors.len(), 300);
         for (at, tensor) in tensors.iter().enumerate() {
             assert!(tensor.to_vec::<u8>()?.iter().eq(elements[at..].iter().step_by(columns)));
         }
-        assert!(blob.1.load(Ordering::Relaxed) < 12 * elements.len());
-        assert!(blob.2.load(Ordering::Relaxed) < 15 * ROWS);
+        assert!(blob.bytes_read() < 12 * elements.len() as u64);
+        assert!(blob.reads() < 15 * ROWS as u64);
     }
     Ok(())
 }

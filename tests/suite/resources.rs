@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use proptest::prelude::*;
-use tensorwire::options::Settings;
 use tensorwire::store::Cancellation;
 use tensorwire::*;
 
@@ -28,14 +27,6 @@ const OUTPUTS: [(&str, &str); 6] = [
 ];
 const CHANGES: [&str; 4] = ["", "cast:f64", "transpose:1,0 rows:one", "slice:3::2 cast:i32"];
 
-fn settings(options: &str) -> Settings {
-    let mut settings = Settings::new(|name, _| Some(name.into()));
-    for (name, value) in options.split_whitespace().filter_map(|option| option.split_once(':')) {
-        settings.set(name, value).unwrap();
-    }
-    settings
-}
-
 /// Each of its two tensors is several pieces.
 fn folder() -> &'static std::path::Path {
     static FOLDER: std::sync::LazyLock<tempfile::TempDir> = std::sync::LazyLock::new(|| {
@@ -45,7 +36,7 @@ fn folder() -> &'static std::path::Path {
             Tensor::from_vec(&[333, 999], values(step)).unwrap().with_name(name)
         });
         for (name, options) in INPUTS {
-            settings(options).save_options().save(folder.path().join(name), &tensors).unwrap();
+            settings_of(options).save_options().save(folder.path().join(name), &tensors).unwrap();
         }
         folder
     });
@@ -53,7 +44,7 @@ fn folder() -> &'static std::path::Path {
 }
 
 fn converted(input: &str, output: &str, options: &str) -> Vec<u8> {
-    let (settings, store) = (settings(options), Arc::new(Memory::new()));
+    let (settings, store) = (settings_of(options), Arc::new(Memory::new()));
     let mut writer = settings.save_options().store(store.clone()).create(output).unwrap();
     let input = settings.open_options().open(folder().join(input)).unwrap();
     writer.convert(input, &settings.changes()).unwrap();
@@ -81,7 +72,8 @@ proptest! {
 #[test]
 fn answers_dont_depend_on_the_resources_or_the_format() {
     let answers = |input: &str, options: &str| {
-        let open = |name: &str| settings(options).open_options().open(folder().join(name)).unwrap();
+        let open =
+            |name: &str| settings_of(options).open_options().open(folder().join(name)).unwrap();
         let (a, b) =
             (open(input).next().unwrap().unwrap(), open("in.npz").last().unwrap().unwrap());
         let differences =
@@ -104,7 +96,7 @@ fn threads_test_a_checksum_together() {
     bytes[1_500_000] ^= 1;
     let damaged = tempfile::Builder::new().suffix(".npz").tempfile().unwrap();
     std::fs::write(&damaged, bytes).unwrap();
-    let tensor = settings("threads:4").open_options().open(&damaged).unwrap().next().unwrap();
+    let tensor = settings_of("threads:4").open_options().open(&damaged).unwrap().next().unwrap();
     assert_refused(tensor.unwrap().stats(), ErrorKind::Malformed, "checksum");
 }
 

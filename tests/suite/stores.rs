@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tensorwire::*;
 
+use crate::counted::Counted;
 use crate::support::*;
 
 struct Folder {
@@ -190,32 +190,9 @@ fn a_folder_sorts_by_value_and_never_stands_for_the_output() {
     });
 }
 
-/// Counts what is read of it, and fails from the byte `fails_at` on.
-struct Counted {
-    bytes: Vec<u8>,
-    read: AtomicU64,
-    fails_at: AtomicU64,
-}
-
-impl Blob for Counted {
-    fn len(&self) -> u64 {
-        self.bytes.len() as u64
-    }
-
-    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        if self.read.fetch_add(into.len() as u64, Ordering::Relaxed)
-            >= self.fails_at.load(Ordering::Relaxed)
-        {
-            return Err(io::Error::other("the network is down"));
-        }
-        into.copy_from_slice(&self.bytes[offset as usize..][..into.len()]);
-        Ok(())
-    }
-}
-
 fn counted(format: Format, tensor: &Tensor<'_>, options: &EncodeOptions) -> Arc<Counted> {
     let bytes = format.encode_all(std::slice::from_ref(tensor), options).unwrap().to_vec().unwrap();
-    Arc::new(Counted { bytes, read: 0.into(), fails_at: u64::MAX.into() })
+    Counted::local(bytes)
 }
 
 #[test]
@@ -230,7 +207,7 @@ fn ten_rows_of_a_blob_read_little_of_it() {
         let mut file = OpenOptions::new().format(*format).open_blob(blob.clone()).unwrap();
         let part = file.next().unwrap().unwrap().slice(&rows).unwrap().load().unwrap();
         assert_eq!(part, tensor.slice(&rows).unwrap());
-        let read = blob.read.load(Ordering::Relaxed);
+        let read = blob.bytes_read();
         assert!(read < blob.len() / 8, "{format} read {read} bytes");
     }
 }
@@ -244,8 +221,7 @@ fn a_failed_read_is_io_wherever_it_comes() {
         let blob = counted(format, &tensor, &options);
         let load = || OpenOptions::new().format(format).open_blob(blob.clone())?.load();
         for fails_at in (0..).step_by(1500) {
-            blob.read.store(0, Ordering::Relaxed);
-            blob.fails_at.store(fails_at, Ordering::Relaxed);
+            blob.fail_after(fails_at);
             let Err(error) = load() else { break };
             assert_eq!(error.kind(), ErrorKind::Io, "{format}: {error}");
         }

@@ -248,3 +248,13 @@ impl Kinds for [Warning] {
         self.iter().map(Warning::kind).collect()
     }
 }
+
+/// Options as on a command line, each as `NAME` or `NAME:VALUE`.
+pub fn settings_of(options: &str) -> Settings {
+    let mut settings = Settings::new(|name, _| Some(name.into()));
+    for option in options.split_whitespace() {
+        let (name, value) = option.split_once(':').unwrap_or((option, ""));
+        settings.set(name, value).unwrap();
+    }
+    settings
+}

@@ -1,7 +1,6 @@
 //! Record batches, fixed schemas, lists, labels and others' columns, in Arrow IPC and Parquet alike.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_60::arrow_array::types::{Int8Type, Int32Type};
 use arrow_60::arrow_array::*;
@@ -11,6 +10,7 @@ use parquet::file::metadata::{
 use tensorwire::bridge::arrow_60;
 use tensorwire::*;
 
+use crate::counted::Counted;
 use crate::support::*;
 
 const TABLES: [Format; 3] = [Format::ArrowStream, Format::ArrowFile, Format::Parquet];
@@ -471,24 +471,6 @@ fn a_buffer_gets_no_more_room_than_its_codec_could_fill() {
     assert_refused(decode(Format::ArrowStream, stream), ErrorKind::Malformed, "can't have");
 }
 
-/// A remote file that counts its reads.
-struct Counted(Vec<u8>, AtomicUsize);
-
-impl store::Blob for Counted {
-    fn len(&self) -> u64 {
-        self.0.len() as u64
-    }
-
-    fn read_at(&self, offset: u64, into: &mut [u8]) -> std::io::Result<()> {
-        self.1.fetch_add(1, Ordering::Relaxed);
-        std::io::Read::read_exact(&mut &self.0[offset as usize..], into)
-    }
-
-    fn is_remote(&self) -> bool {
-        true
-    }
-}
-
 #[test]
 fn the_short_columns_of_a_remote_table_are_fetched_together() {
     const BATCHES: usize = 10;
@@ -502,10 +484,10 @@ fn the_short_columns_of_a_remote_table_are_fetched_together() {
         TABLES.into_iter().zip([Compression::Lz4, Compression::None, Compression::Zstd])
     {
         let options = EncodeOptions::new().compression(compression).batch_bytes(16 * 200);
-        let file = Arc::new(Counted(encode_with(format, &columns, &options), AtomicUsize::new(0)));
+        let file = Counted::remote(encode_with(format, &columns, &options));
         let mut tensors = OpenOptions::new().open_blob(Arc::clone(&file) as _).unwrap();
         assert_same_with_labels(&tensors.load().unwrap(), &columns);
-        let reads = file.1.load(Ordering::Relaxed);
-        assert!(reads < 20 * BATCHES, "{format} takes {reads} reads");
+        let reads = file.reads();
+        assert!(reads < 20 * BATCHES as u64, "{format} takes {reads} reads");
     }
 }
